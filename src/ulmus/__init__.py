@@ -1,0 +1,52 @@
+"""Evolution through language models: a seed and a scorer in, a map of good and different solutions out."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ulmus.api.evolve import evolve
+    from ulmus.api.result import Result, open_run
+    from ulmus.api.search import Candidate, Search
+    from ulmus.core.errors import CandidateError, UlmusError
+    from ulmus.core.records import Individual, Progress, Score
+    from ulmus.sandbox.program import Program
+
+__all__ = [
+    "Candidate",
+    "CandidateError",
+    "Individual",
+    "Program",
+    "Progress",
+    "Result",
+    "Score",
+    "Search",
+    "UlmusError",
+    "evolve",
+    "open_run",
+]
+
+# Each name is imported when it is first used, so that `import ulmus` is instant.
+_HOMES = {
+    "Candidate": "api.search",
+    "CandidateError": "core.errors",
+    "Individual": "core.records",
+    "Program": "sandbox.program",
+    "Progress": "core.records",
+    "Result": "api.result",
+    "Score": "core.records",
+    "Search": "api.search",
+    "UlmusError": "core.errors",
+    "evolve": "api.evolve",
+    "open_run": "api.result",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'ulmus' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"ulmus.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

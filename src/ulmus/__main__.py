@@ -1,0 +1,3 @@
+from ulmus.cli import main
+
+main()

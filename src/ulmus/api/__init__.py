@@ -1,0 +1,1 @@
+"""What Python users call: `evolve`, `Search` and `open_run`."""

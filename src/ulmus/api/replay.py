@@ -1,0 +1,51 @@
+"""Making a run again from its logged replies, with no model."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+from ulmus.api.header import read_header
+from ulmus.api.settings import CHANGEABLE
+from ulmus.core.errors import UlmusError, UsageError
+from ulmus.core.model import Reply, Request
+from ulmus.operators.variation import Arm
+from ulmus.runs.log import Log
+
+
+@dataclass
+class RecordedModel:
+    name: str
+    log: Log
+    batch: int
+    small: bool = False
+    chats: bool = True
+
+    def overflow(self, request: Request) -> None:
+        return None
+
+    def generate(self, requests: Sequence[Request], cancel: Event) -> list[Reply]:
+        replies = [reply for request in requests if (reply := self.log.reply(self.name, request))]
+        if len(replies) < len(requests):
+            raise UlmusError(
+                f"The replay needs a reply that {self.log.folder} does not hold: it has gone past that run's "
+                "end, or the task or its scores differ. To go on with the model, run again without --replay."
+            )
+        return replies
+
+
+@contextlib.contextmanager
+def replaying(folder: Path, given: Mapping[str, Any]) -> Iterator[tuple[dict[str, Any], tuple[Arm, ...]]]:
+    """The settings and the arms that make the run in `folder` again."""
+    with Log(folder) as log:
+        header = read_header(log)
+        if header.window is None:
+            raise UsageError(f"The run in {folder} has not started yet.")
+        stored = {name: value for name, value in header.settings if name not in CHANGEABLE} | header.options
+        if fixed := sorted(name for name in stored if given.get(name) is not None):
+            raise UsageError(f"A replay takes its settings from {folder}. Leave out: {', '.join(fixed)}.")
+        stored["model"] = [RecordedModel(name, log, header.window.batch) for name in header.settings.model]
+        changes = {name: value for name, value in given.items() if value is not None}
+        yield {**stored, "budget": log.progress(len(log) - 1).evaluated, **changes}, header.arms

@@ -1,0 +1,106 @@
+"""A run as it stands in its folder, finished or live. Reading one executes nothing from it."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ulmus import domains
+from ulmus.api.files import replacing
+from ulmus.api.header import read_header
+from ulmus.api.settings import validate
+from ulmus.core.records import Individual
+from ulmus.core.task import Artist
+from ulmus.runs.log import Log
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_CURVE_POINTS = 500
+
+
+class Result:
+    """A run at the moment that it was opened.
+
+    Attributes:
+        folder: Where the run is.
+        progress: Its totals.
+        best: The fittest individual, or None if the seeds are not yet scored.
+        archive: The elites, best first.
+        digest: A hash of the archive's content. Equal runs have equal digests.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        with Log(folder) as log:
+            self._count = len(log)
+            self._header = read_header(log)
+            self._model_calls = log.model_calls()
+            self.progress = log.progress(self._count - 1)
+            self._archive = self._header.empty_archive()
+            for entrant in log.individuals(self._count, entrants=True):
+                self._archive.add(entrant)
+        self.best = self._archive.best
+        self.archive = tuple(self._archive)
+        self.digest = self._archive.digest()
+
+    def individuals(self) -> Iterator[Individual]:
+        """The seeds and every child, failed ones too, in order of id."""
+        with Log(self.folder) as log:
+            yield from log.individuals(self._count)
+
+    def summary(self) -> dict[str, Any]:
+        """What `ulmus show --json` prints."""
+        best, settings = self.best, self._header.settings
+        return {
+            "task": self._header.name,
+            "budget": settings.budget,
+            "evaluated": self.progress.evaluated,
+            "valid": self.progress.valid,
+            "niches": self.progress.niches,
+            "qd_score": self.progress.qd_score,
+            "model_calls": self._model_calls,
+            "best": best
+            and {"id": best.id, "fitness": best.fitness, "measures": best.measures, "genome": best.genome},
+            "digest": self.digest,
+            "settings": {**settings.model_dump(mode="json"), **self._header.options},
+        }
+
+    def plot(self) -> "Figure":
+        """The map, as a Matplotlib figure."""
+        from ulmus.report.map import draw_map
+
+        return draw_map(self._archive, self._artist())
+
+    def report(self) -> Path:
+        """Write the run's page, `report.html` in its folder, and return its path."""
+        from ulmus.report.page import render
+
+        with Log(self.folder) as log:
+            ids = {*range(0, self._count, 1 + self._count // _CURVE_POINTS), self._count - 1}
+            history = [log.progress(id) for id in sorted(ids)]
+            lineage = [self.best] if self.best else []
+            while lineage and lineage[-1].parents and lineage[-1].parents[0] < lineage[-1].id:
+                lineage.append(log.individual(lineage[-1].parents[0]))
+        page = render(
+            self.summary(), self._archive, history, self.individuals(), lineage[::-1], self._artist()
+        )
+        path = self.folder / "report.html"
+        with replacing(path) as file:
+            file.write(page.encode(errors="replace"))
+        return path
+
+    def __repr__(self) -> str:
+        return f"Result({str(self.folder)!r}, {self.progress})"
+
+    def _artist(self) -> Artist | None:
+        if self._header.domain not in domains.DOMAINS:
+            return None
+        domain = domains.load(self._header.domain)
+        artist: Artist | None = domain.task(validate(domain.Options, self._header.options)).artist
+        return artist
+
+
+def open_run(folder: str | os.PathLike[str]) -> Result:
+    """Read the run in a folder, by replaying its log. It needs neither the model nor the task."""
+    return Result(Path(folder))

@@ -1,0 +1,109 @@
+"""Ask and tell, for people who evaluate candidates elsewhere."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+from typing import Any, Self
+
+from ulmus.api import scoring
+from ulmus.api.result import Result, open_run
+from ulmus.api.session import open_session
+from ulmus.api.tasks import told
+from ulmus.core.errors import CandidateError, UsageError
+from ulmus.core.records import Score
+from ulmus.runs.jobs import Trial
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A genome that awaits its score. `key` names it in any later process that opens the same run."""
+
+    key: str
+    genome: str
+
+
+class Search:
+    """A run whose candidates you score yourself. Ulmus executes none of them, and so confines none.
+
+    It takes the settings of `evolve`, and keeps the same log. The order of `tell` calls does not matter.
+
+        with ulmus.Search([SEED], out="runs/lab", budget=100) as search:
+            while candidates := search.ask():
+                for candidate in candidates:
+                    search.tell(candidate, measure_somehow(candidate.genome))
+    """
+
+    def __init__(self, seeds: Sequence[str], *, out: str | os.PathLike[str], **settings: Any) -> None:
+        if unused := sorted(settings.keys() & {"workers", "timeout", "memory", "allow_unconfined"}):
+            raise UsageError(f"A Search evaluates nothing itself, so it has no use for {unused[0]}.")
+        self._stack = contextlib.ExitStack()
+        self._session = self._stack.enter_context(
+            open_session(told(), Path(out), {"seeds": seeds, **settings})
+        )
+        self._steps = self._session.steps(lambda child, progress: None, lambda message: None)
+        self._asked: dict[str, Trial] = {}
+        self._advance()
+
+    @property
+    def done(self) -> bool:
+        """Whether the budget is spent and every score is in."""
+        return self._session.finished
+
+    def ask(self) -> list[Candidate]:
+        """New candidates, the seeds first. Empty if the run is done, or needs scores before it can go on."""
+        jobs = self._session.jobs
+        while jobs.batches and not jobs.trials:
+            batch = jobs.batches[0]
+            requests = [question.request for question in batch.questions.values()]
+            jobs.save_replies(batch, self._session.models[batch.model].generate(requests, Event()))
+            jobs.replied(jobs.batches.popleft())
+            self._advance()
+        trials = list(jobs.trials)
+        jobs.trials.clear()
+        self._asked |= {trial.key: trial for trial in trials}
+        return [Candidate(trial.key, trial.genome) for trial in trials]
+
+    def tell(self, candidate: Candidate | str, score: Score | float | Exception) -> None:
+        """Record the score of a candidate, or of its key. An exception records a failure."""
+        jobs = self._session.jobs
+        key = candidate if isinstance(candidate, str) else candidate.key
+        trial = self._asked.get(key) or next((trial for trial in jobs.trials if trial.key == key), None)
+        if trial is None:
+            raise UsageError(
+                f"No candidate {key!r} awaits a score: it was told already, or is of another run."
+            )
+        try:
+            if isinstance(score, Exception):
+                raise score if isinstance(score, CandidateError) else CandidateError(str(score))
+            evaluation = scoring.check(score)
+        except CandidateError as error:
+            evaluation = scoring.failure(error)
+        evaluation = evaluation if trial.is_seed else self._session.placeable(evaluation)
+        jobs.save_evaluation(trial, evaluation)
+        if not self._asked.pop(key, None):
+            jobs.trials.remove(trial)
+        jobs.evaluated(trial, evaluation)
+        self._advance()
+
+    def result(self) -> Result:
+        """The run so far."""
+        return open_run(self._session.log.folder)
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _advance(self) -> None:
+        try:
+            next(self._steps, None)
+        except BaseException:
+            self.close()
+            raise

@@ -1,0 +1,130 @@
+"""The three ways to name a task: a scoring function, a task file, or a built-in domain."""
+
+import importlib.machinery
+import inspect
+import os
+import sys
+import textwrap
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from ulmus import domains
+from ulmus.api.fingerprint import fingerprint
+from ulmus.api.settings import Names, Settings, validate
+from ulmus.core.errors import UlmusError, UsageError, unknown
+from ulmus.core.task import Brief, Language, Task
+from ulmus.edits.python import parse
+from ulmus.runs.jobs import MAX_GENOME
+
+Scorer = Callable[[Any], Any]
+
+
+class Definition(BaseModel):
+    """What a user says of a task, besides its scorer."""
+
+    seeds: Names = Field(max_length=10_000)
+    description: str = ""
+    language: Annotated[Language, BeforeValidator(lambda name: str(name).lower())] = "python"
+    minimize: bool = False
+    noisy: bool = False
+
+
+@dataclass(frozen=True)
+class Source:
+    """A task that still needs its options."""
+
+    name: str
+    domain: str | None
+    options: type[BaseModel]
+    build: Callable[[Any], Task]
+    given: Mapping[str, Any]  # what its file sets
+
+
+def find(task: Scorer | str | os.PathLike[str]) -> Source:
+    if callable(task):
+        return _own(getattr(task, "__name__", "task").strip("<>"), task, {})
+    if not isinstance(task, str | os.PathLike):
+        raise UsageError("The task should be a scoring function, a task file or the name of a built-in task.")
+    if (name := str(task).lower()) in domains.DOMAINS:
+        domain = domains.load(name)
+        return Source(name, name, domain.Options, domain.task, {})
+    path = Path(task)
+    if path.suffix.lower() != ".py":
+        raise unknown("task", str(task), domains.DOMAINS, "Or give a task file that ends in .py.")
+    if not path.is_file():
+        raise UsageError(f"Unknown task: there is no file {path}.")
+    return _from_file(path)
+
+
+def told() -> Source:
+    """A task whose scores are told from outside."""
+    return _own("search", None, {})
+
+
+def _own(name: str, score: Scorer | None, given: Mapping[str, Any]) -> Source:
+    if inspect.iscoroutinefunction(score):
+        raise UsageError("The scorer is `async`. Make it a plain function; it may call asyncio.run() inside.")
+    scorer = fingerprint(score)
+
+    def build(definition: Definition) -> Task:
+        seeds = [seed.replace("\r\n", "\n") for seed in definition.seeds]
+        if definition.language == "python":  # as written inside an indented string
+            seeds = [seed if parse(seed) else textwrap.dedent(seed) for seed in seeds]
+        if not seeds or not all(seed.strip() and len(seed) <= MAX_GENOME for seed in seeds):
+            raise UsageError(f"Give at least one seed, each of 1 to {MAX_GENOME:,} characters.")
+        brief = Brief(definition.language, definition.description, definition.minimize)
+        return Task(name, tuple(dict.fromkeys(seeds)), score, scorer, brief, noisy=definition.noisy)
+
+    return Source(name, None, Definition, build, given)
+
+
+def _from_file(path: Path) -> Source:
+    names = vars(_import(path))
+    if not callable(names.get("score")):
+        raise UsageError(f"{path} defines no scorer. Add `def score(program): ...`.")
+    known = {*Definition.model_fields, "measures"}
+    given = {
+        name.lower(): value for name, value in names.items() if name.lower() in known and not callable(value)
+    }
+    if "seeds" not in given:
+        raise UsageError(f'{path} defines no seeds. Add `seeds = ["def ..."]`.')
+    return _own(path.stem, names["score"], given)
+
+
+def _import(path: Path) -> ModuleType:
+    """Run the task file, which is the user's own and trusted. It can import the files beside it."""
+    location = str(path.resolve())
+    loader = importlib.machinery.SourceFileLoader("ulmus_task", location)
+    module = sys.modules[loader.name] = ModuleType(loader.name)
+    module.__file__ = location
+    if (folder := os.path.dirname(location)) not in sys.path:
+        sys.path.append(folder)
+    try:
+        exec(loader.source_to_code(path.read_bytes(), location), vars(module))
+    except (Exception, SystemExit) as error:
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == location
+        ]
+        where = f" on line {lines[-1]}" if lines else ""
+        raise UlmusError(
+            f"{path} raised {type(error).__name__}{where}: {error}. Mend the task file."
+        ) from None
+    return module
+
+
+def check_names(source: Source, given: Mapping[str, Any]) -> None:
+    """Refuse unknown or unsound settings, before anything is made."""
+    known = [*Settings.model_fields, *source.options.model_fields]
+    for name in given:
+        if name not in known:
+            raise unknown("setting", name, known)
+    if source.domain is None and "seeds" not in given:
+        raise UsageError("Give the seeds to start from: seeds=[...].")
+    validate(Settings, given)
+    validate(source.options, given)

@@ -1,0 +1,24 @@
+"""The command line: parse, call, print. Each command imports what it needs, so that --help is instant."""
+
+import os
+import sys
+
+from ulmus.cli.commands import app
+from ulmus.cli.printing import printable
+from ulmus.core.errors import UlmusError, UsageError
+
+
+def main() -> None:
+    try:
+        app(prog_name="ulmus")
+    except UlmusError as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        os.dup2(
+            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
+        )  # or the exit would flush and fail again
+        print(
+            f"Error: cannot use {error.filename or 'the output'}: {error.strerror or error}.", file=sys.stderr
+        )
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""Records, protocols, errors and seeding: the vocabulary that every other layer shares."""

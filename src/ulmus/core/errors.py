@@ -1,0 +1,41 @@
+"""A bad candidate is data; a broken setup is an error. Each has its own family of exceptions."""
+
+import difflib
+from collections.abc import Iterable
+
+from ulmus.core.records import Status
+
+
+class UlmusError(Exception):
+    """The run cannot go on. The message names the cause and the remedy."""
+
+
+class UsageError(UlmusError):
+    """A wrong argument or setting."""
+
+
+class Stopped(UlmusError):
+    """Work was given up because the run is closing. It is never recorded."""
+
+
+class CandidateError(Exception):
+    """One candidate failed. It is recorded with this status and message, and the run goes on."""
+
+    def __init__(self, reason: str, status: Status = Status.INVALID) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> UsageError:
+    """The error for a name that is not among `known`, with the nearest one if there is one."""
+    names = sorted(known)
+    near = difflib.get_close_matches(name.lower(), names, n=1)
+    guess = f" Did you mean {near[0]!r}?" if near else ""
+    return UsageError(f"Unknown {kind} {name!r}.{guess} Choose from: {', '.join(names)}. {advice}".strip())
+
+
+def missing_extra(need: str, extra: str) -> UlmusError:
+    return UlmusError(
+        f"{need} needs the extra {extra!r}. Install it from the source that Ulmus came from; "
+        f'in a clone: pip install ".[{extra}]"'
+    )

@@ -1,0 +1,81 @@
+"""The frozen records that a run is made of."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+
+class Status(StrEnum):
+    """What became of a candidate. Only `ok` ones enter the archive."""
+
+    OK = "ok"
+    DUPLICATE = "duplicate"  # an earlier individual has the same genome
+    UNPARSED = "unparsed"  # the operator got no child out of the reply or the parent
+    TOO_LONG = "too_long"  # the prompt did not fit the model's context
+    SYNTAX = "syntax"
+    ERROR = "error"  # the candidate raised an exception
+    CRASH = "crash"  # its process ended
+    TIMEOUT = "timeout"
+    LIMIT = "limit"  # too much memory, output or scratch space
+    INVALID = "invalid"  # it ran, and the scorer rejected what it made
+
+
+@dataclass(frozen=True)
+class Score:
+    """What a scorer says of one candidate.
+
+    `measures` place it in the map. `feedback` is shown to the model when it rewrites this candidate.
+    `data` is any JSON worth keeping, such as the design that the candidate produced.
+    """
+
+    fitness: float
+    measures: Mapping[str, float] = field(default_factory=dict)
+    feedback: str = ""
+    data: Any = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """A checked score, or a failure with its reason in `feedback`."""
+
+    status: Status
+    fitness: float | None = None
+    measures: Mapping[str, float] = field(default_factory=dict)
+    feedback: str = ""
+    data: Any = None
+
+    @property
+    def ok(self) -> bool:
+        return self.status == Status.OK
+
+
+@dataclass(frozen=True, kw_only=True)
+class Individual(Evaluation):
+    """A genome, where it came from and how it did. Seeds take the first ids, and children follow."""
+
+    id: int
+    genome: str
+    parents: tuple[int, ...] = ()
+    operator: str = "seed"
+    model: str | None = None
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One axis of the map: `bins` equal cells from `low` to `high`."""
+
+    low: float
+    high: float
+    bins: int = 10
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A run's totals after some individual. `evaluated` and `valid` count children, not seeds."""
+
+    evaluated: int = 0
+    valid: int = 0
+    niches: int = 0
+    qd_score: float = 0.0
+    best: float | None = None

@@ -1,0 +1,1 @@
+"""Reading and changing the text of genomes. Nothing here runs one."""

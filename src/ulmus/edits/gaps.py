@@ -1,0 +1,71 @@
+"""Places in a line where a model can take over, so that the line keeps its opening and its end."""
+
+import io
+import re
+import tokenize
+from dataclasses import dataclass
+
+_OPENERS, _CLOSERS = ("(", "[", "{"), (")", "]", "}")
+_LEADS_TO_A_VALUE = re.compile(r"[(\[{,]|[-+*/%<>=!]+|return|if|elif|while|in")
+_DECLARATIONS = ("def", "async", "class", "import", "from", "@", "global", "nonlocal")
+_LAYOUT = (
+    tokenize.NL,
+    tokenize.NEWLINE,
+    tokenize.INDENT,
+    tokenize.DEDENT,
+    tokenize.COMMENT,
+    tokenize.ENDMARKER,
+)
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Columns `start` to `end` of a line. `holds_a_literal` if there is a number or a string in it."""
+
+    start: int
+    end: int
+    holds_a_literal: bool = False
+
+
+def python_gaps(text: str) -> dict[int, list[Gap]]:
+    """By line, from 0: each gap runs from a value to the bracket around it, or to the line's end."""
+    lines: dict[int, list[tokenize.TokenInfo]] = {}
+    try:
+        for token in tokenize.generate_tokens(io.StringIO(text).readline):
+            if token.type not in _LAYOUT and token.start[0] == token.end[0]:
+                lines.setdefault(token.start[0] - 1, []).append(token)
+    except (tokenize.TokenError, SyntaxError):
+        return {}
+    gaps = {row: _gaps(tokens) for row, tokens in lines.items() if tokens[0].string not in _DECLARATIONS}
+    return {row: found for row, found in gaps.items() if found}
+
+
+def _gaps(tokens: list[tokenize.TokenInfo]) -> list[Gap]:
+    if tokens[-1].string in (":", ","):
+        tokens = tokens[:-1]
+    gaps = []
+    for first in range(1, len(tokens)):
+        lead = tokens[first - 1].string
+        is_sign = lead == "-" and first > 1 and _LEADS_TO_A_VALUE.fullmatch(tokens[first - 2].string)
+        if not _LEADS_TO_A_VALUE.fullmatch(lead) or is_sign:
+            continue
+        depth, inside = 0, []
+        for token in tokens[first:]:
+            depth += (token.string in _OPENERS) - (token.string in _CLOSERS)
+            if depth < 0:
+                break
+            inside.append(token)
+        if inside and depth <= 0:
+            literal = any(token.type in (tokenize.NUMBER, tokenize.STRING) for token in inside)
+            gaps.append(Gap(inside[0].start[1], inside[-1].end[1], literal))
+    return gaps
+
+
+def text_gaps(text: str) -> dict[int, list[Gap]]:
+    """By line, from 0: each gap runs from the start of a word to the end of its sentence."""
+    gaps: dict[int, list[Gap]] = {}
+    for row, line in enumerate(text.split("\n")):
+        for sentence in re.finditer(r"[^\s.!?][^.!?]*", line):
+            for word in re.finditer(r"\S+", sentence[0]):
+                gaps.setdefault(row, []).append(Gap(sentence.start() + word.start(), sentence.end()))
+    return gaps

@@ -1,0 +1,47 @@
+"""Python source as both text and tree."""
+
+import ast
+import itertools
+import warnings
+
+from ulmus.core.errors import CandidateError
+from ulmus.core.records import Status
+
+# What the parser would say of a candidate, such as a bad escape in a string, is not news to the user.
+warnings.filterwarnings("ignore", module="<genome>")
+
+
+def parse(text: str) -> ast.Module | None:
+    try:
+        return ast.parse(text, "<genome>")
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+class Source:
+    """A program, and where in its text each node lies."""
+
+    def __init__(self, text: str) -> None:
+        tree = parse(text)
+        if tree is None:
+            raise CandidateError("the parent is not valid Python", Status.UNPARSED)
+        self.text, self.tree = text, tree
+        self._lines = text.encode().splitlines(keepends=True)  # bytes break only where Python's lines do
+        self._starts = [0, *itertools.accumulate(len(line.decode()) for line in self._lines)]
+
+    def start(self, node: ast.expr | ast.stmt) -> int:
+        return self._offset(node.lineno, node.col_offset)
+
+    def end(self, node: ast.expr | ast.stmt) -> int:
+        assert node.end_lineno is not None and node.end_col_offset is not None
+        return self._offset(node.end_lineno, node.end_col_offset)
+
+    def indent(self, node: ast.stmt) -> str:
+        line = self._lines[node.lineno - 1].decode()
+        return line[: len(line) - len(line.lstrip())]
+
+    def functions(self) -> list[ast.FunctionDef]:
+        return [node for node in self.tree.body if isinstance(node, ast.FunctionDef)]
+
+    def _offset(self, line: int, column: int) -> int:
+        return self._starts[line - 1] + len(self._lines[line - 1][:column].decode())  # columns count bytes

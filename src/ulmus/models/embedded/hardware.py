@@ -1,0 +1,32 @@
+"""The device and the number type that suit this machine."""
+
+from dataclasses import dataclass
+
+import torch
+
+_GB = 2**30
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: str
+    dtype: torch.dtype
+    label: str
+    block: int  # prompts are read and cached in pieces of this many tokens
+    step_cost: float  # a step's fixed cost, in units of the cost of one more token
+    memory: int  # bytes for keys and values; never from what is free, which would make runs differ
+
+
+def detect() -> Hardware:
+    if torch.cuda.is_available():
+        card = torch.cuda.get_device_properties(0)
+        dtype = torch.bfloat16 if card.major >= 8 else torch.float16  # older cards only emulate bfloat16
+        return Hardware("cuda", dtype, card.name, 256, 400, card.total_memory // 5)
+    if torch.backends.mps.is_available():
+        return Hardware("mps", torch.float16, "Apple GPU", 256, 150, 2 * _GB)
+    # Without instructions for it, bfloat16 is several times slower than float32.
+    return cpu(torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32)
+
+
+def cpu(dtype: torch.dtype) -> Hardware:
+    return Hardware("cpu", dtype, f"CPU ({torch.backends.cpu.get_cpu_capability()})", 64, 36, _GB)

@@ -1,0 +1,69 @@
+"""Getting a network and its tokenizer from a folder, the local cache or the Hugging Face Hub."""
+
+import contextlib
+import errno
+import os
+from pathlib import Path
+from typing import Any
+
+import transformers
+from huggingface_hub import errors as hub
+
+from ulmus.core.errors import UlmusError, UsageError
+from ulmus.models.embedded.hardware import Hardware
+
+
+def load_checkpoint(name: str, hardware: Hardware) -> tuple[Any, Any]:
+    """A model that is already cached needs no network, and does not change under a run."""
+    source = os.path.expanduser(name)
+    is_folder = Path(source).is_dir()
+    if not is_folder and source.startswith((".", os.sep)):
+        raise UsageError(f"Unknown model 'hf:{name}': there is no such folder.")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.set_tqdm_hook(
+        lambda factory, args, options: factory(*args, **options | {"disable": True})
+    )
+    try:
+        if not is_folder:
+            with contextlib.suppress(OSError, ValueError):
+                return _load(source, hardware, cached=True)
+        return _load(source, hardware, cached=False)
+    except Exception as error:  # the loaders raise many kinds, from several libraries
+        raise _explain(name, is_folder, error) from None
+
+
+def _load(source: str, hardware: Hardware, *, cached: bool) -> tuple[Any, Any]:
+    options: dict[str, Any] = {"local_files_only": cached, "trust_remote_code": False}
+    config = transformers.AutoConfig.from_pretrained(source, **options)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
+    if not tokenizer.encode("def", add_special_tokens=False):
+        raise ValueError("its tokenizer's files are missing")
+    network: Any = transformers.AutoModelForCausalLM.from_pretrained(
+        source, config=config, dtype=hardware.dtype, **options
+    )
+    return network.to(hardware.device).eval(), tokenizer
+
+
+def _explain(name: str, is_folder: bool, error: BaseException) -> UlmusError:
+    causes = [error]
+    while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
+        causes.append(cause)
+    detail = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+    if any(os.strerror(errno.ENOSPC) in str(cause) for cause in causes):
+        return UlmusError(
+            f"The disk is too full to download {name}. Free some space, or set HF_HOME elsewhere."
+        )
+    statuses = {cause.response.status_code for cause in causes if isinstance(cause, hub.HfHubHTTPError)}
+    if statuses & {401, 403, 404} or any(isinstance(cause, hub.HFValidationError) for cause in causes):
+        return UsageError(
+            f"Unknown model 'hf:{name}': it is no folder, and the Hugging Face Hub does not offer it. "
+            "Check the name; for a gated or private model, set HF_TOKEN."
+        )
+    if not is_folder and not isinstance(error, ValueError):
+        return UlmusError(
+            f"The model {name} could not be downloaded: {detail}. Check the connection and run the same "
+            "command again, or give a folder that holds the model as hf:FOLDER."
+        )
+    return UsageError(
+        f"'hf:{name}' cannot be loaded: {detail}. Give a causal language model that transformers loads."
+    )

@@ -1,0 +1,125 @@
+"""The model that runs in this process."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from threading import Event
+from typing import Any
+
+import torch
+
+from ulmus.core.errors import UlmusError
+from ulmus.core.model import Reply, Request
+from ulmus.models.embedded import packed
+from ulmus.models.embedded.general import GeneralDecoder
+from ulmus.models.embedded.hardware import Hardware, detect
+from ulmus.models.embedded.loading import load_checkpoint
+from ulmus.models.embedded.row import Row
+from ulmus.models.embedded.vocabulary import Vocabulary
+
+_SMALL = 2_000_000_000  # parameters
+
+
+def load(name: str) -> "EmbeddedModel":
+    hardware = detect()
+    return EmbeddedModel(f"hf:{name}", *load_checkpoint(name, hardware), hardware)
+
+
+class EmbeddedModel:
+    """It takes the network over, and changes its layers."""
+
+    batch = 32
+
+    def __init__(
+        self, name: str, network: Any, tokenizer: Any, hardware: Hardware, *, drafts: bool = True
+    ) -> None:
+        self.name = name
+        self.small = network.num_parameters() < _SMALL
+        self.chats = bool(tokenizer.chat_template)
+        config = network.config.get_text_config()
+        limits = (getattr(config, key, None) for key in ("max_position_embeddings", "max_seq_len"))
+        self.context: int = next((limit for limit in limits if limit and limit > 0), 2**20)
+        ends = network.generation_config.eos_token_id
+        ends = [*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id]
+        self._vocabulary = Vocabulary(tokenizer, (end for end in ends if end is not None))
+        self.decoder = (
+            packed.PackedDecoder(network, hardware, drafts=drafts)
+            if packed.supports(network.config)
+            else GeneralDecoder(network)
+        )
+
+    def overflow(self, request: Request) -> str | None:
+        return self._overflow(len(self.prepare(request)[1]), request)
+
+    def generate(self, requests: Sequence[Request], cancel: Event | None = None) -> list[Reply]:
+        replies: dict[int, Reply] = {}
+        rows: dict[int, tuple[Row, str, int]] = {}
+        for index, request in enumerate(requests):
+            rest, prompt, opening, overlap = self.prepare(request)
+            if problem := self._overflow(len(prompt), request):
+                replies[index] = Reply(problem, "too_long", len(prompt))
+            else:
+                room = min(request.max_tokens + bool(overlap), self.context - len(prompt))
+                rows[index] = Row(rest, prompt, room, self._vocabulary), opening, overlap
+        self._decode([row for row, _, _ in rows.values()], cancel)
+        for index, (row, opening, overlap) in rows.items():
+            reply = row.reply()
+            replies[index] = replace(reply, text=opening + reply.text[overlap:])
+        return [replies[index] for index in range(len(requests))]
+
+    def logprobs(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        """For each prompt and continuation, the sum of the log-probabilities of the continuation's tokens."""
+        rows = []
+        for prompt, continuation in pairs:
+            before, after = self._encode(prompt, chat=False), self._vocabulary.encode(continuation)
+            if len(before) + len(after) > self.context:
+                raise UlmusError(
+                    f"A text is longer than the {self.context} tokens that {self.name} can read."
+                )
+            rows.append(Row(Request(prompt), before, len(after), self._vocabulary))
+            rows[-1].force(after)
+        self._decode([row for row in rows if row.room], None)
+        return [row.logprob for row in rows]
+
+    def prepare(self, request: Request) -> tuple[Request, list[int], str, int]:
+        """The request as a row takes it, the prompt's tokens, and how to mend the row's text.
+
+        A form's opening text is moved into the prompt, and the prompt's last token into the form, where it
+        can merge with what follows. So the reply is that opening, then the row's text less that overlap.
+        """
+        opening = request.form[0] if request.form and isinstance(request.form[0], str) else ""
+        if len(request.form) < 2:
+            opening = ""
+        prompt = self._encode(request.preamble + request.prompt, request.chat, opening)
+        if request.preamble and len(prompt) + request.max_tokens > self.context:
+            prompt = self._encode(request.prompt, request.chat, opening)
+        if not request.form:
+            return request, prompt, "", 0
+        last = self._vocabulary.piece(prompt[-1]) if len(prompt) > 1 else ""
+        rest = replace(request, form=(last, *request.form[bool(opening) :]))
+        return rest, prompt[: len(prompt) - bool(last)], opening, len(last)
+
+    def _encode(self, text: str, chat: bool, opening: str = "") -> list[int]:
+        tokenizer = self._vocabulary.tokenizer
+        if chat:
+            messages = [{"role": "user", "content": text}]
+            text = tokenizer.apply_chat_template(
+                messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
+            )
+        return self._vocabulary.encode(text + opening, start=not chat) or [
+            min(self._vocabulary.ends, default=0)
+        ]
+
+    def _overflow(self, length: int, request: Request) -> str | None:
+        least = max(1, min(request.max_tokens // 2, length // 2))  # of a reply that could be of use
+        if length + least > self.context:
+            return f"a prompt of {length} tokens leaves no room for a reply in a context of {self.context}"
+        return None
+
+    def _decode(self, rows: Sequence[Row], cancel: Event | None) -> None:
+        try:
+            self.decoder.decode(rows, cancel or Event())
+        except torch.OutOfMemoryError:
+            raise UlmusError(
+                f"The device ran out of memory for {self.name}. Free it and run the same command again, "
+                "or start a run with a smaller model or --window."
+            ) from None

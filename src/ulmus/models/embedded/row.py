@@ -1,0 +1,123 @@
+"""One sample while it is being written.
+
+A row chooses each token from the logits at its own position, with its own generator. Drafts only decide
+which positions are computed together, so they cannot change what is sampled.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import regex
+
+from ulmus.core.model import Reply, Request
+from ulmus.models.embedded.drafts import Lookup
+from ulmus.models.embedded.form import Cursor
+from ulmus.models.embedded.sampling import Logits, log_probability, sample, sample_allowed
+from ulmus.models.embedded.vocabulary import Vocabulary
+
+
+class Row:
+    def __init__(self, request: Request, prompt: Sequence[int], room: int, vocabulary: Vocabulary) -> None:
+        self.tokens = list(prompt)
+        self.prompt_length = len(prompt)
+        self.room = room  # how many tokens it may add
+        self.finish: Literal["stop", "length"] | None = None
+        self.logprob = 0.0
+        self._request, self._vocabulary = request, vocabulary
+        self._rng = np.random.default_rng(request.seed)
+        self._lookup = Lookup(prompt, room)
+        self._stops = [regex.compile(pattern) for pattern in request.stop]
+        self._bias = [
+            (spelt[0], bias) for text, bias in request.bias if len(spelt := vocabulary.spell(text)) == 1
+        ]
+        self._cursor = Cursor.start(request.form) if request.form else None
+        self._forced: deque[int] = deque()
+        self._stopped_text: str | None = None
+        self._force_fixed_text()
+
+    def force(self, tokens: Sequence[int]) -> None:
+        """Take these tokens next, whatever the logits say."""
+        self._forced.extend(tokens)
+
+    def draft(self, worth: float) -> list[int]:
+        """The likely next tokens: those with a chance above `worth`, if that can be told."""
+        if self._forced:
+            guess = list(self._forced)
+        elif self._cursor is None:
+            guess = self._lookup.guess(worth)
+        else:
+            guess = []
+        return guess[: self.prompt_length + self.room - len(self.tokens) - 1]
+
+    def take(self, logits: Logits) -> None:
+        """Choose the next token from the network's output after the present ones."""
+        token = self._forced.popleft() if self._forced else self._choose(logits)
+        if token is None:
+            self.finish = "stop" if self._cursor and self._cursor.complete else "length"
+            return
+        self.logprob += log_probability(logits, token)
+        self.tokens.append(token)
+        self._lookup.append(token)
+        self._force_fixed_text()
+        if self._is_over(token):
+            self.finish = "stop"
+        elif len(self.tokens) - self.prompt_length >= self.room:
+            self.finish = "length"
+
+    def reply(self) -> Reply:
+        assert self.finish is not None
+        text = self._text() if self._stopped_text is None else self._stopped_text
+        return Reply(
+            text, self.finish, self.prompt_length, len(self.tokens) - self.prompt_length, self.logprob
+        )
+
+    def _choose(self, logits: Logits) -> int | None:
+        request, cursor = self._request, self._cursor
+        if self._bias:
+            logits = logits.copy()
+            for token, bias in self._bias:
+                logits[token] += bias
+        if cursor is None:
+            return sample(logits, request.temperature, request.top_p, self._rng)
+
+        def allowed(token: int) -> bool:
+            if token in self._vocabulary.ends:
+                return cursor.complete
+            piece = self._vocabulary.piece(token)
+            return bool(piece and cursor.after(piece))
+
+        chosen = sample_allowed(logits, request.temperature, allowed, self._rng)
+        if chosen is not None:
+            self._cursor = cursor.after(self._vocabulary.piece(chosen))
+        return chosen
+
+    def _force_fixed_text(self) -> None:
+        if self._forced or self._cursor is None:
+            return
+        text, certain, before_slot = self._cursor.ahead()
+        if certain:
+            tokens = self._vocabulary.spell(text)
+            # The last token is left to the model, as it may run on into the slot: ", " and "-3" make " -".
+            if tokens and before_slot and self._vocabulary.piece(tokens[-1]):
+                tokens.pop()
+            self.force(tokens)
+            self._cursor = self._cursor.after(self._vocabulary.text(tokens))
+
+    def _is_over(self, token: int) -> bool:
+        if self._forced:
+            return False
+        if token in self._vocabulary.ends or (self._cursor and self._cursor.must_end):
+            return True
+        if self._stops:
+            text = self._text()
+            if ends := [match.start() for stop in self._stops if (match := stop.search(text))]:
+                self._stopped_text = text[: min(ends)]
+        return self._stopped_text is not None
+
+    def _text(self) -> str:
+        written = self.tokens[self.prompt_length :]
+        return self._vocabulary.text(
+            written[:-1] if written and written[-1] in self._vocabulary.ends else written
+        )

@@ -1,0 +1,64 @@
+"""Drawing one token from logits."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+Logits = NDArray[np.float32]
+
+
+def log_probability(logits: Logits, token: int) -> float:
+    top = logits.max()
+    return float(logits[token] - top - np.log(np.exp(logits - top).sum()))
+
+
+def sample(logits: Logits, temperature: float, top_p: float, rng: np.random.Generator) -> int:
+    if temperature == 0:
+        return int(logits.argmax())
+    weights = np.exp((logits - logits.max()) / np.float32(temperature))
+    if top_p >= 1:
+        return _draw(weights, rng)
+    # Tokens below this weight cannot add up to the tail that is cut, so only the others need sorting.
+    total = weights.sum()
+    tokens = np.flatnonzero(weights >= (1 - top_p) * total / len(weights))
+    tokens = tokens[np.argsort(-weights[tokens], kind="stable")]
+    tokens = tokens[: np.searchsorted(np.cumsum(weights[tokens], dtype=np.float64), top_p * total) + 1]
+    return int(tokens[_draw(weights[tokens], rng)])
+
+
+def sample_allowed(
+    logits: Logits, temperature: float, allowed: Callable[[int], bool], rng: np.random.Generator
+) -> int | None:
+    """A draw from the distribution restricted to the allowed tokens, of which only a few are tested.
+
+    If a plain draw is refused, the first allowed token in the order of the logits plus Gumbel noise is taken.
+    Each of the two has exactly the restricted distribution.
+    """
+    token = sample(logits, temperature, 1.0, rng)
+    if allowed(token):
+        return token
+    keys = logits + np.float32(temperature) * -np.log(
+        rng.standard_exponential(len(logits), np.float32) + 1e-30
+    )
+    return next(filter(allowed, _descending(keys)), None)
+
+
+def _draw(weights: Logits, rng: np.random.Generator) -> int:
+    """In two levels, since a running sum over a whole vocabulary is slow."""
+    starts = np.arange(0, len(weights), 256)
+    start = int(starts[_pick(np.add.reduceat(weights, starts), rng)])
+    return start + _pick(weights[start : start + 256], rng)
+
+
+def _pick(weights: Logits, rng: np.random.Generator) -> int:
+    running = np.cumsum(weights, dtype=np.float64)
+    return int(np.searchsorted(running, rng.random() * running[-1], side="right"))
+
+
+def _descending(keys: NDArray[np.floating]) -> Iterator[int]:
+    high, top = np.inf, keys.max()
+    for low in (top - 4, top - 8, top - 16, -np.inf):
+        band = np.flatnonzero((keys >= low) & (keys < high))
+        yield from band[np.argsort(-keys[band], kind="stable")].tolist()
+        high = low

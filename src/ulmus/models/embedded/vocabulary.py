@@ -1,0 +1,40 @@
+"""Between tokens and text in the middle of a sequence, where tokenizers treat spaces differently."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+class Vocabulary:
+    def __init__(self, tokenizer: Any, ends: Iterable[int]) -> None:
+        self.tokenizer = tokenizer
+        self.ends = frozenset(ends)
+        self.size = len(tokenizer)  # a network may have more outputs than this
+        self._special = frozenset(tokenizer.all_special_ids)
+        self._anchor = self.encode("\n")
+        self._anchor_length = len(self._decode(self._anchor))
+        self._pieces: dict[int, str] = {}
+
+    def encode(self, text: str, *, start: bool = False) -> list[int]:
+        """With `start`, the tokens that open a sequence are added."""
+        return list(self.tokenizer.encode(text, add_special_tokens=start, verbose=False))
+
+    def text(self, tokens: Sequence[int]) -> str:
+        """What these tokens add to a text."""
+        return self._decode([*self._anchor, *tokens])[self._anchor_length :]
+
+    def piece(self, token: int) -> str:
+        """The token's text; empty if it is special, or only a part of a character."""
+        if token not in self._pieces:
+            text = "" if token in self._special or token >= self.size else self.text([token])
+            self._pieces[token] = "" if "\ufffd" in text else text
+        return self._pieces[token]
+
+    def spell(self, text: str) -> list[int]:
+        """Tokens that add exactly this text, or none if the tokenizer offers none."""
+        for tokens in (self.encode(text), self.encode("\n" + text)[len(self._anchor) :]):
+            if self.text(tokens) == text:
+                return tokens
+        return []
+
+    def _decode(self, tokens: Sequence[int]) -> str:
+        return str(self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False))

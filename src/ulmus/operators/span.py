@@ -1,0 +1,98 @@
+"""Replace or insert one to three lines. It knows nothing of the domain, and asks little of the model.
+
+A small model gets several aids: each line keeps an old opening, the old digits are discouraged, brackets
+must balance, comments are ruled out, and if the child fails it is tried again with fewer of the new lines.
+"""
+
+import re
+from collections.abc import Sequence
+from random import Random
+
+from ulmus.core.errors import CandidateError
+from ulmus.core.model import Reply, Request, Slot
+from ulmus.core.operator import Question
+from ulmus.core.records import Individual, Status
+from ulmus.core.task import Brief
+from ulmus.edits.gaps import Gap, python_gaps, text_gaps
+from ulmus.edits.python import parse
+from ulmus.operators.prompts import preamble
+
+_PLAIN = r"[^()\[\]{}\n#;]"
+_BALANCED = _PLAIN
+for _ in range(3):  # levels of brackets
+    _BALANCED = rf"(?:{_PLAIN}|[(\[{{]{_BALANCED}*[)\]}}])"
+_FILLING = {"python": rf"(?!\s){_BALANCED}{{1,100}}", "text": r"[^\s.!?][^\n.!?]{0,300}"}
+
+_INSERT_SHARE = 0.25
+_OLD_DIGIT_BIAS = -2.0
+_LITERAL_WEIGHT = 4  # a small model does better with values than with structure
+
+Form = list[str | Slot]
+
+
+def span(parent: Individual, brief: Brief, rng: Random) -> Question:
+    is_program = brief.language == "python"
+    gaps = python_gaps(parent.genome) if is_program else text_gaps(parent.genome)
+    if not gaps:
+        raise CandidateError("there is no line to edit", Status.UNPARSED)
+    lines = parent.genome.split("\n")
+    row = rng.choices(list(gaps), [max(map(_weight, found)) for found in gaps.values()])[0]
+    count = rng.randint(1, 3)
+    inserting = is_program and rng.random() < _INSERT_SHARE and _is_statement(lines[row])
+
+    if inserting:  # after the line, with the openings of lines like it
+        at, removed = row + 1, 0
+        models = [other for other in gaps if other <= row and _indent(lines[other]) == _indent(lines[row])]
+        models = [other for other in models if _is_statement(lines[other])]
+        rows = sorted(rng.choices(models, k=count))
+    else:
+        rows = [row]
+        while len(rows) < count and rows[-1] + 1 in gaps:
+            rows.append(rows[-1] + 1)
+        at, removed = row, len(rows)
+
+    form: Form = []
+    old = ""
+    for line, gap in ((lines[row], _choose(gaps[row], rng)) for row in rows):
+        was, rest = line[gap.start : gap.end], line[gap.end :]
+        unchanged = re.escape(was)
+        form += [line[: gap.start], Slot(rf"(?!{unchanged}\Z){_FILLING[brief.language]}"), rest + "\n"]
+        old += was
+
+    def read(reply: Reply) -> list[str]:
+        new = reply.text.split("\n")[:-1]
+        if inserting:
+            new = [line for line in dict.fromkeys(new) if line not in lines]
+        children = [
+            "\n".join([*lines[:at], *new[:kept], *lines[at + min(kept, removed) :]])
+            for kept in range(len(new), 0, -1)
+        ]
+        if not children:
+            raise CandidateError("the reply has no new, whole line", Status.UNPARSED)
+        return [child for child in children if not is_program or parse(child)] or children[:1]
+
+    request = Request(
+        "".join(f"{line}\n" for line in lines[:at]),
+        preamble(brief),
+        form=tuple(form),
+        bias=tuple((digit, _OLD_DIGIT_BIAS) for digit in sorted(set(re.findall("[0-9]", old)))),
+        max_tokens=sum(30 + len(lines[row]) for row in rows),
+    )
+    return Question(request, read)
+
+
+def _weight(gap: Gap) -> int:
+    return _LITERAL_WEIGHT if gap.holds_a_literal else 1
+
+
+def _choose(gaps: Sequence[Gap], rng: Random) -> Gap:
+    return rng.choices(gaps, [_weight(gap) for gap in gaps])[0]
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _is_statement(line: str) -> bool:
+    """Whether the line stands alone, so that another may follow it."""
+    return not line.lstrip().startswith("return") and parse(line.strip()) is not None

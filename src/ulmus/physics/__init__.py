@@ -1,0 +1,1 @@
+"""Simulators. They take plain numbers and know nothing of programs or search."""

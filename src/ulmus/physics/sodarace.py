@@ -1,0 +1,42 @@
+"""A Sodarace trial: stand the walker on the ground, let it settle, then run its muscles."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ulmus.physics.solver import RADIUS, STEP, simulate
+from ulmus.physics.terrain import TERRAINS, Terrain
+from ulmus.physics.walker import Walker
+
+SETTLE_STEPS = round(3 / STEP)
+RUN_STEPS = round(30 / STEP)
+
+
+def first_pose(walker: Walker) -> NDArray[np.float64]:
+    """The joints, moved so that the leftmost is at x = 0 and the lowest rests on the ground."""
+    return np.asarray(walker.joints - walker.joints.min(axis=0) + (0.0, RADIUS))
+
+
+def strokes(walker: Walker) -> NDArray[np.float64]:
+    """How far each muscle's length swings: its amplitude, up to half its length."""
+    return np.clip(walker.amplitudes, -walker.lengths / 2, walker.lengths / 2)
+
+
+def trial(walker: Walker, terrain: Terrain, frames: int = 1) -> NDArray[np.float64]:
+    """Joint positions, (frames + 1, joints, 2), from the end of settling to the end of the trial."""
+    floor, ceiling = terrain.around(0.0, walker.width)
+    muscles = walker.lengths, strokes(walker), 2 * np.pi * walker.phases
+    poses: NDArray[np.float64] = simulate(
+        first_pose(walker), walker.links, *muscles, floor, ceiling, SETTLE_STEPS, RUN_STEPS // frames, frames
+    )
+    return poses
+
+
+def distance(poses: NDArray[np.float64]) -> float:
+    """How far every joint went in one direction. A body that topples leaves a foot behind, and gets 0."""
+    moved = poses[-1, :, 0] - poses[0, :, 0]
+    return float(max(0.0, moved.min(), -moved.max()))
+
+
+def compile_solver() -> None:
+    """Takes some seconds the first time on a machine, and is then cached."""
+    trial(Walker(np.eye(2), np.array([[0, 1]]), np.zeros(1), np.zeros(1)), TERRAINS["flat"])

@@ -1,0 +1,96 @@
+"""The report: one page, with no script and nothing to fetch."""
+
+import base64
+import difflib
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from ulmus.archives.grid import GridArchive
+from ulmus.core.records import Individual, Progress
+from ulmus.core.task import Artist
+from ulmus.report.curves import draw_curves
+from ulmus.report.map import draw_map
+
+_ELITES = 6
+_EDITS = 200  # the latest, if the best has more ancestors than this
+_REASONS = 1000  # kept for each status
+
+
+@dataclass
+class _Failure:
+    count: int = 0
+    reasons: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, Individual] = field(default_factory=dict)
+
+
+def render(
+    summary: Mapping[str, Any],
+    archive: GridArchive,
+    history: Sequence[Progress],
+    individuals: Iterable[Individual],
+    lineage: Sequence[Individual],
+    artist: Artist | None,
+) -> str:
+    """`lineage` runs from a seed to the best individual."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("ulmus.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters["number"] = lambda value: (
+        f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.5g}"
+    )
+    elites = [
+        (elite, artist and _uri("image/svg+xml", artist.animate(elite.data).encode()))
+        for elite in itertools.islice(archive, _ELITES)
+    ]
+    return environment.get_template("report.html.jinja").render(
+        summary=summary,
+        map=_png(draw_map(archive, artist)) if len(archive) and archive.measures else None,
+        curves=_png(draw_curves(history)) if summary["evaluated"] else None,
+        elites=elites,
+        failures=_failures(individuals),
+        lineage=lineage,
+        edits=[
+            (parent, child, _diff(parent, child))
+            for parent, child in itertools.pairwise(lineage[-_EDITS - 1 :])
+        ],
+    )
+
+
+def _failures(individuals: Iterable[Individual]) -> list[tuple[str, _Failure]]:
+    """By status, the commonest first. Reasons that differ only in their numbers count as one."""
+    failures: dict[str, _Failure] = {}
+    for individual in individuals:
+        if not individual.ok:
+            failure = failures.setdefault(individual.status, _Failure())
+            failure.count += 1
+            reason = re.sub(r"\d+", "", individual.feedback)
+            if reason in failure.reasons or len(failure.reasons) < _REASONS:
+                failure.reasons[reason] += 1
+                failure.examples.setdefault(reason, individual)
+    return sorted(failures.items(), key=lambda item: -item[1].count)
+
+
+def _diff(parent: Individual, child: Individual) -> list[str]:
+    lines = difflib.unified_diff(parent.genome.splitlines(), child.genome.splitlines(), n=1, lineterm="")
+    return ["  ..." if line.startswith("@@") else line for line in itertools.islice(lines, 3, None)]
+
+
+def _png(figure: Figure) -> str:
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=160)
+    return _uri("image/png", picture.getvalue())
+
+
+def _uri(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"

@@ -1,0 +1,88 @@
+"""Progress on standard error: a live display on a terminal, and plain lines elsewhere."""
+
+import sys
+import time
+from collections import deque
+from datetime import timedelta
+from typing import Self
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.text import Text
+
+from ulmus.core.records import Progress
+
+_PLAIN_EVERY = 10.0  # seconds
+_RATE_OVER = 120  # seconds; batches come in bursts, and grow
+
+
+class Display:
+    def __init__(self, budget: int, progress: Progress, *, shown: bool = True) -> None:
+        self._budget, self._progress, self._shown = budget, progress, shown
+        self._console = Console(stderr=True, force_jupyter=False)
+        self._spinner = Spinner("dots")
+        self._marks = deque([(time.monotonic(), progress.evaluated)], maxlen=_RATE_OVER)
+        self._printed_at, self._printed = time.monotonic(), progress
+        self._live: Live | None = None
+        if shown and sys.stderr.isatty() and self._console.is_interactive:
+            self._live = Live(
+                console=self._console, get_renderable=self._render, refresh_per_second=4, transient=True
+            )
+
+    def __enter__(self) -> Self:
+        if self._progress.evaluated:
+            self.tell(f"Resuming after {self._progress.evaluated} children")
+        if self._live:
+            self._live.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._live:
+            self._live.stop()
+        if self._progress != self._printed:
+            self._print(self._line())
+
+    def tell(self, activity: str) -> None:
+        self._marks.clear()
+        self._marks.append((time.monotonic(), self._progress.evaluated))
+        if self._live:
+            self._spinner.update(text=Text(activity))
+        else:
+            self._print(activity)
+
+    def warn(self, message: str) -> None:
+        print(f"Warning: {message}", file=sys.stderr, flush=True)
+
+    def update(self, progress: Progress) -> None:
+        self._progress, now = progress, time.monotonic()
+        if now - self._marks[-1][0] >= 1:
+            self._marks.append((now, progress.evaluated))
+        if not self._live and now - self._printed_at >= _PLAIN_EVERY:
+            self._printed_at, self._printed = now, progress
+            self._print(self._line())
+
+    def _print(self, line: str) -> None:
+        if self._shown:
+            print(line, file=sys.stderr, flush=True)
+
+    def _render(self) -> Group:
+        bar = ProgressBar(total=self._budget, completed=self._progress.evaluated, width=60)
+        return Group(self._spinner, bar, Text(), Text(self._line()))
+
+    def _line(self) -> str:
+        progress = self._progress
+        best = "-" if progress.best is None else f"{progress.best:.5g}"
+        return (
+            f"evaluated {progress.evaluated}/{self._budget}  valid {progress.valid}  "
+            f"niches {progress.niches}  QD score {progress.qd_score:.5g}  best {best}  "
+            f"left {self._time_left()}"
+        )
+
+    def _time_left(self) -> str:
+        marks, evaluated = self._marks.copy(), self._progress.evaluated
+        if not marks or evaluated == marks[0][1]:
+            return "-"
+        seconds = (time.monotonic() - marks[0][0]) / (evaluated - marks[0][1]) * (self._budget - evaluated)
+        return str(timedelta(seconds=round(seconds)))

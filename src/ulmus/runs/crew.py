@@ -1,0 +1,112 @@
+"""The threads that do a run's work: one asks the model while the others evaluate."""
+
+import ctypes
+import queue
+import threading
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from ulmus.core.model import Model
+from ulmus.core.records import Evaluation, Status
+from ulmus.runs.jobs import Batch, Jobs, Trial
+
+_POLL = 0.25  # seconds; also lets Ctrl-C through on Windows
+_GRACE = 3.0  # a candidate dies at its deadline; its scorer is given up on this much later
+
+
+class Crew:
+    """Each thread saves its result at once, and then reports to the thread that calls `work`."""
+
+    def __init__(
+        self,
+        jobs: Jobs,
+        models: Mapping[str, Model],
+        evaluate: Callable[[Trial], Evaluation],
+        *,
+        workers: int,
+        timeout: float,
+    ) -> None:
+        self._jobs, self._models, self._evaluate = jobs, models, evaluate
+        self._workers, self._timeout = workers, timeout
+        self._closing = threading.Event()
+        self._batches: queue.SimpleQueue[Batch | None] = queue.SimpleQueue()
+        self._trials: queue.SimpleQueue[Trial | None] = queue.SimpleQueue()
+        self._reports: queue.SimpleQueue[Callable[[], None] | BaseException] = queue.SimpleQueue()
+        self._running: dict[threading.Thread, tuple[Trial, float]] = {}
+        self._evaluators: list[threading.Thread] = []
+        self._asker = self._hire(self._ask)
+
+    def work(self) -> None:
+        """Hand out what is waiting, and take in one result if it comes soon."""
+        while self._jobs.batches:
+            self._batches.put(self._jobs.batches.popleft())
+        while self._jobs.trials:
+            self._trials.put(self._jobs.trials.popleft())
+        self._give_up_on_stuck_scorers()
+        if len(self._evaluators) < self._workers and not self._trials.empty():
+            wanted = min(self._workers - len(self._evaluators), self._trials.qsize())
+            self._evaluators += [self._hire(self._score) for _ in range(wanted)]
+        try:
+            report = self._reports.get(timeout=_POLL)
+        except queue.Empty:
+            return
+        if isinstance(report, BaseException):
+            raise report
+        report()
+
+    def stop(self) -> None:
+        """Start nothing more."""
+        self._closing.set()
+        self._batches.put(None)
+        for _ in self._evaluators:
+            self._trials.put(None)
+
+    def join(self) -> None:
+        """Let work that is all but finished be saved."""
+        deadline = time.monotonic() + _GRACE
+        for thread in self._evaluators:
+            thread.join(max(0.0, deadline - time.monotonic()))
+        self._asker.join()
+
+    def _hire(self, loop: Callable[[], None]) -> threading.Thread:
+        def run() -> None:
+            try:
+                loop()
+            except SystemExit:
+                pass  # it was given up on
+            except BaseException as error:
+                self._reports.put(error)
+
+        thread = threading.Thread(target=run, daemon=True)
+        thread.start()
+        return thread
+
+    def _ask(self) -> None:
+        while (batch := self._batches.get()) and not self._closing.is_set():
+            requests = [question.request for question in batch.questions.values()]
+            self._jobs.save_replies(batch, self._models[batch.model].generate(requests, self._closing))
+            self._reports.put(partial(self._jobs.replied, batch))
+
+    def _score(self) -> None:
+        myself = threading.current_thread()
+        while (trial := self._trials.get()) and not self._closing.is_set():
+            self._running[myself] = trial, time.monotonic() + self._timeout + _GRACE
+            evaluation = self._evaluate(trial)
+            if self._running.pop(myself, None) is None:
+                return
+            self._conclude(trial, evaluation)
+
+    def _conclude(self, trial: Trial, evaluation: Evaluation) -> None:
+        self._jobs.save_evaluation(trial, evaluation)
+        self._reports.put(partial(self._jobs.evaluated, trial, evaluation))
+
+    def _give_up_on_stuck_scorers(self) -> None:
+        """A thread cannot be killed. One that runs Python is asked to exit, and another takes its place."""
+        for thread, (trial, deadline) in self._running.copy().items():
+            if time.monotonic() > deadline and self._running.pop(thread, None):
+                self._evaluators.remove(thread)
+                ident = ctypes.c_ulong(thread.ident or 0)
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(SystemExit))
+                reason = "the scorer was still running at the deadline"
+                self._conclude(trial, Evaluation(status=Status.TIMEOUT, feedback=reason))

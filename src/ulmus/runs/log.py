@@ -1,0 +1,215 @@
+"""The log: one append-only SQLite file that holds all that a run has paid for."""
+
+import contextlib
+import json
+import sqlite3
+import threading
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any, Self
+
+from ulmus.core.errors import Stopped, UlmusError, UsageError
+from ulmus.core.model import Reply, Request
+from ulmus.core.records import Evaluation, Individual, Progress, Status
+from ulmus.core.seeding import digest
+
+FILENAME = "run.sqlite"
+FORMAT = 1
+_APPLICATION = int.from_bytes(b"Ulms")
+
+# Each individual carries the run's totals, and says whether it entered the archive. So a summary reads
+# one row, and a resume replays only the entrants.
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE headers (body TEXT NOT NULL);
+CREATE TABLE replies (key TEXT PRIMARY KEY, job INTEGER, model TEXT, request BLOB, body TEXT NOT NULL);
+CREATE TABLE evaluations (key TEXT PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE individuals (
+    id INTEGER PRIMARY KEY, genome_key TEXT NOT NULL, entered INTEGER NOT NULL,
+    evaluated INTEGER, valid INTEGER, niches INTEGER, qd_score REAL, best REAL, body TEXT NOT NULL
+);
+CREATE INDEX genomes ON individuals (genome_key);
+CREATE INDEX entrants ON individuals (id) WHERE entered;
+PRAGMA application_id = {_APPLICATION};
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+_TOTALS = "evaluated, valid, niches, qd_score, best"
+_PAGE = 500
+
+
+def request_key(model: str, request: Request) -> str:
+    """A request holds its job's seed, so siblings never share a reply."""
+    return digest(model, astuple(request))
+
+
+class Log:
+    """Any thread may call any method. What a method adds is on disk when it returns."""
+
+    def __init__(self, folder: Path, *, write: bool = False) -> None:
+        self.folder = folder
+        self._write = write
+        self._lock = threading.RLock()
+        self._closed = False
+        path = folder / FILENAME
+        if not write and not path.is_file():
+            raise UsageError(f"{folder} is not a run: it has no {FILENAME}. Give the --out folder of a run.")
+        with self._guarded():
+            uri = f"{path.absolute().as_uri()}?mode={'rwc' if write else 'rw'}"
+            self._db = sqlite3.connect(uri, uri=True, timeout=30, check_same_thread=False)
+            try:
+                self._prepare()
+            except BaseException:
+                self._db.close()
+                raise
+
+    def _prepare(self) -> None:
+        [(application, version, tables)] = self._db.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        )
+        if tables and application != _APPLICATION:
+            raise UsageError(f"{self.folder} is not a run: another program wrote its {FILENAME}.")
+        if version > FORMAT:
+            raise UsageError(
+                f"{self.folder} is from a newer Ulmus (format {version}; this one reads {FORMAT}). "
+                "Upgrade Ulmus to open it."
+            )
+        if self._write:
+            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+            if not tables:
+                self._db.executescript(_SCHEMA)
+        elif not tables:
+            raise UsageError(f"The run in {self.folder} has not started yet.")
+        else:
+            self._db.execute("PRAGMA query_only = ON")
+
+    def close(self) -> None:
+        with self._lock:
+            if self._write:
+                # Back to one plain file, which opens on read-only media too. A reader may prevent that.
+                with contextlib.suppress(sqlite3.Error):
+                    self._db.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE;")
+            self._db.close()
+            self._closed = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def add_header(self, header: str, seeds: Iterable[tuple[Individual, bool, Progress]] = ()) -> None:
+        """The latest header is in force. Seeds land together with the header that fixes the run."""
+        with self._guarded(), self._db:
+            self._db.execute("INSERT INTO headers VALUES (?)", [header])
+            for seed in seeds:
+                self._insert(*seed)
+
+    def header(self) -> str | None:
+        rows = self._select("SELECT body FROM headers ORDER BY rowid DESC LIMIT 1")
+        return rows[0][0] if rows else None
+
+    def add_replies(self, model: str, calls: Iterable[tuple[int, Request, Reply]]) -> None:
+        """All of a batch, or none of it."""
+        rows = [
+            (request_key(model, request), job, model, zlib.compress(_json(request).encode()), _json(reply))
+            for job, request, reply in calls
+        ]
+        with self._guarded(), self._db:
+            self._db.executemany("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?)", rows)
+
+    def reply(self, model: str, request: Request) -> Reply | None:
+        rows = self._select("SELECT body FROM replies WHERE key = ?", request_key(model, request))
+        return Reply(**json.loads(rows[0][0])) if rows else None
+
+    def model_calls(self) -> int:
+        return int(self._select("SELECT coalesce(max(rowid), 0) FROM replies")[0][0])
+
+    def add_evaluation(self, key: str, evaluation: Evaluation) -> None:
+        with self._guarded(), self._db:
+            self._db.execute("INSERT INTO evaluations VALUES (?, ?)", [key, _json(evaluation)])
+
+    def evaluation(self, key: str) -> Evaluation | None:
+        rows = self._select("SELECT body FROM evaluations WHERE key = ?", key)
+        return Evaluation(**_fields(rows[0][0])) if rows else None
+
+    def add_individual(self, individual: Individual, entered: bool, progress: Progress) -> None:
+        with self._guarded(), self._db:
+            self._insert(individual, entered, progress)
+
+    def __len__(self) -> int:
+        return int(self._select("SELECT coalesce(max(id) + 1, 0) FROM individuals")[0][0])
+
+    def individual(self, id: int) -> Individual:
+        return _individual(self._select("SELECT body FROM individuals WHERE id = ?", id)[0][0])
+
+    def individuals(self, stop: int, *, entrants: bool = False) -> Iterator[Individual]:
+        """Those with ids below `stop`, in order; with `entrants`, only those that entered the archive."""
+        query = (
+            f"SELECT id, body FROM individuals WHERE id > ? AND id < ? {'AND entered' * entrants} ORDER BY id"
+        )
+        last = -1
+        while rows := self._select(f"{query} LIMIT {_PAGE}", last, stop):
+            yield from (_individual(body) for _, body in rows)
+            last = rows[-1][0]
+
+    def original(self, genome: str) -> int | None:
+        """The id of the first individual with this genome."""
+        rows = self._select(
+            "SELECT id FROM individuals WHERE genome_key = ? ORDER BY id LIMIT 1", digest(genome)
+        )
+        return rows[0][0] if rows else None
+
+    def progress(self, id: int) -> Progress:
+        """The totals as they stood after this individual."""
+        rows = self._select(f"SELECT {_TOTALS} FROM individuals WHERE id = ?", id)
+        return Progress(*rows[0]) if rows else Progress()
+
+    def _insert(self, individual: Individual, entered: bool, progress: Progress) -> None:
+        row = (individual.id, digest(individual.genome), entered, *astuple(progress), _json(individual))
+        self._db.execute("INSERT INTO individuals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+
+    def _select(self, query: str, *parameters: object) -> Sequence[Any]:
+        with self._guarded():
+            return self._db.execute(query, parameters).fetchall()
+
+    @contextlib.contextmanager
+    def _guarded(self) -> Iterator[None]:
+        with self._lock:
+            if self._closed:
+                raise Stopped("The run is closed.")
+            try:
+                yield
+            except sqlite3.DatabaseError as error:
+                raise self._explain(error) from None
+
+    def _explain(self, error: sqlite3.DatabaseError) -> UlmusError:
+        path = self.folder / FILENAME
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_NOTADB:
+            return UsageError(f"{self.folder} is not a run: its {FILENAME} is not a database.")
+        if code == sqlite3.SQLITE_CORRUPT:
+            return UlmusError(f"{path} is damaged. Copy it again, with any -wal file that lay beside it.")
+        if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            return UlmusError(
+                f"Cannot write {path}: the disk is full or failing ({error}). Finished work is safe. "
+                "Free some space, then run the same command to carry on."
+            )
+        return UlmusError(f"Cannot use {path}: {error}. Check the folder's permissions and free space.")
+
+
+def _json(record: object) -> str:
+    return json.dumps(record, default=vars, separators=(",", ":"))
+
+
+def _fields(body: str) -> dict[str, Any]:
+    fields = json.loads(body)
+    return {**fields, "status": Status(fields["status"])}
+
+
+def _individual(body: str) -> Individual:
+    fields = _fields(body)
+    fields["parents"] = tuple(fields["parents"])
+    return Individual(**fields)

@@ -1,0 +1,33 @@
+"""Which jobs may be in flight together. This follows from job numbers alone, so a seed fixes the run."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Jobs `start` to `stop` - 1. They choose parents after the first `sees` jobs, and form one batch."""
+
+    start: int
+    stop: int
+    sees: int
+
+
+@dataclass(frozen=True)
+class Window:
+    """Holds `first` jobs at the start, so that short runs have many generations, and grows to `limit`."""
+
+    limit: int
+    batch: int = 1  # the largest cohort
+    first: int = 4
+    every: int = 6  # jobs for each step of growth
+
+    def width(self, job: int) -> int:
+        return min(self.limit, self.first + job // self.every)
+
+    def cohort(self, job: int) -> Cohort:
+        # Two cohorts fit in the window, so the model writes one while the other is evaluated.
+        size = 1
+        while 2 * size <= self.batch and 4 * size <= self.width(job - job % (2 * size)):
+            size *= 2
+        start = job - job % size
+        return Cohort(start, start + size, sees=max(0, start + size - self.width(start)))

@@ -1,0 +1,8 @@
+"""Run this source, call this function, and give back plain data or the reason why not."""
+
+from ulmus.sandbox.limits import MB as MB
+from ulmus.sandbox.limits import Limits as Limits
+from ulmus.sandbox.pool import Sandbox as Sandbox
+from ulmus.sandbox.pool import confined as confined
+from ulmus.sandbox.pool import open_sandbox as open_sandbox
+from ulmus.sandbox.program import Program as Program

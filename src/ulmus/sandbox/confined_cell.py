@@ -1,0 +1,71 @@
+"""The driver's side of a warden: the cell that the kernel confines."""
+
+import contextlib
+import os
+import subprocess
+
+from ulmus.core.errors import CandidateError, UlmusError
+from ulmus.core.records import Status
+from ulmus.sandbox.cell import Answer, crashed, timed_out, too_large
+from ulmus.sandbox.launch import launch
+from ulmus.sandbox.limits import Limits
+
+
+class ConfinedCell:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._mailbox = os.memfd_create("ulmus-mailbox")
+        self._output = os.memfd_create("ulmus-output")
+        shared = (self._mailbox, self._output)
+        self._warden = launch(
+            "warden", *shared, list(limits), pass_fds=shared, stderr=subprocess.PIPE, bufsize=0
+        )
+        try:
+            self._order(b"")
+        except BaseException:
+            self.close()
+            raise
+
+    def exchange(self, message: bytes, seconds: float) -> Answer:
+        os.ftruncate(self._mailbox, 0)
+        os.pwrite(self._mailbox, message, 0)
+        state, took, detail = self._order(f"run {seconds}".encode())
+        if state == "crash":
+            raise crashed(int(detail))
+        if state == "timeout":
+            raise timed_out()
+        if state == "limit":
+            raise CandidateError(detail, Status.LIMIT)
+        size = os.fstat(self._mailbox).st_size
+        if size > self._limits.result:
+            raise too_large(self._limits)
+        return Answer(os.pread(self._mailbox, size, 0), float(took))
+
+    def output(self) -> str:
+        return os.pread(self._output, self._limits.output, 0).decode(errors="replace")
+
+    def clear(self) -> None:
+        self._order(b"end")
+        os.ftruncate(self._output, 0)
+        os.lseek(self._output, 0, os.SEEK_SET)
+
+    def interrupt(self) -> None:
+        assert self._warden.stdin is not None
+        self._warden.stdin.close()
+
+    def close(self) -> None:
+        with self._warden:  # closes the pipes, and waits
+            os.close(self._mailbox)
+            os.close(self._output)
+
+    def _order(self, order: bytes) -> list[str]:
+        assert self._warden.stdin and self._warden.stdout and self._warden.stderr
+        with contextlib.suppress(OSError, ValueError):  # a warden that is gone shows below
+            self._warden.stdin.write(order)
+        if line := os.read(self._warden.stdout.fileno(), 4096):
+            return line.decode().removesuffix("\n").split(" ", 2)
+        complaint = self._warden.stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
+        raise UlmusError(
+            f"The sandbox's server stopped ({complaint or 'it was killed'}). "
+            "Nothing is lost: run the same command again, or `ulmus doctor` if this repeats."
+        )

@@ -1,0 +1,68 @@
+"""The cell for machines that cannot confine: a fresh, guarded interpreter for each candidate."""
+
+import contextlib
+import os
+import subprocess
+import tempfile
+import threading
+import time
+
+from ulmus.core.errors import CandidateError
+from ulmus.core.records import Status
+from ulmus.sandbox.cell import Answer, crashed, timed_out, too_large
+from ulmus.sandbox.launch import launch
+from ulmus.sandbox.limits import MB, Limits
+
+
+class GuardedCell:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._process: subprocess.Popen[bytes] | None = None
+        self._leftovers = contextlib.ExitStack()
+
+    def exchange(self, message: bytes, seconds: float) -> Answer:
+        process = self._process or self._start()
+        assert process.stdin and process.stdout
+        started = time.monotonic()
+        deadline = threading.Timer(seconds, process.kill)
+        deadline.start()
+        with contextlib.suppress(OSError):  # a process that is gone shows below
+            process.stdin.write(message + b"\n")
+            process.stdin.flush()
+        line = process.stdout.readline(self._limits.result + 1)
+        took = time.monotonic() - started
+        deadline.cancel()
+        if len(line) > self._limits.result:
+            raise too_large(self._limits)
+        if os.fstat(self._output.fileno()).st_size > self._limits.output:
+            raise CandidateError(f"it printed more than {self._limits.output / MB:g} MB", Status.LIMIT)
+        if not line.endswith(b"\n"):
+            process.kill()
+            raise timed_out() if took >= seconds else crashed(process.wait())
+        return Answer(line, took)
+
+    def output(self) -> str:
+        if not self._process:
+            return ""
+        self._output.seek(0)
+        return self._output.read(self._limits.output).decode(errors="replace")
+
+    def clear(self) -> None:
+        self.interrupt()
+        with contextlib.suppress(BrokenPipeError):
+            self._leftovers.close()
+        self._process = None
+
+    def interrupt(self) -> None:
+        if process := self._process:
+            process.kill()
+
+    close = clear
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        keep = self._leftovers.enter_context
+        scratch = keep(tempfile.TemporaryDirectory(prefix="ulmus-", ignore_cleanup_errors=True))
+        self._output = keep(tempfile.TemporaryFile("a+b"))  # noqa: SIM115
+        limits = self._limits
+        self._process = keep(launch("guard", limits.memory, limits.scratch, cwd=scratch, stderr=self._output))
+        return self._process

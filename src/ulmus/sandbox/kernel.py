@@ -1,0 +1,36 @@
+"""The raw Linux calls that Python does not wrap."""
+
+import ctypes
+import os
+import signal
+import struct
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_syscall, _prctl, _capset = _libc.syscall, _libc.prctl, _libc.capset
+
+_SET_PDEATHSIG, _SET_NO_NEW_PRIVS = 1, 38
+_CAPABILITY_VERSION_3 = 0x20080522
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def syscall(*args: object) -> int:
+    return _checked(_syscall(*(ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args)))
+
+
+def prctl(option: int, first: int, second: int = 0) -> None:
+    _checked(_prctl(option, *map(ctypes.c_ulong, (first, second, 0, 0))))
+
+
+def drop_privileges() -> None:
+    """Give up root's capabilities, and any way to gain others, for this process and its children."""
+    prctl(_SET_NO_NEW_PRIVS, 1)
+    _checked(_capset(ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION_3, 0)), bytes(24)))
+
+
+def die_with_parent() -> None:
+    prctl(_SET_PDEATHSIG, signal.SIGKILL)

@@ -1,0 +1,55 @@
+"""Start a clean interpreter that sees installed libraries, and none of the user's code or keys."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+from typing import Any
+
+_ENVIRONMENT = {
+    "PYTHONHASHSEED": "0",  # or the order of a set would differ from run to run
+    "PYTHONUTF8": "1",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "MALLOC_ARENA_MAX": "1",  # an arena for each thread would use up the address space
+}
+_INHERITED = ("LD_LIBRARY_PATH", "OPENBLAS_CORETYPE", "SYSTEMROOT")  # some installs do not run without
+
+# Bare stand-ins for the two packages keep their `__init__` files, and all that those import, out of a
+# process whose size sets the cost of every fork.
+_BOOT = """\
+import sys, types
+sys.path += {libraries!r}
+for name, folder in {packages!r}.items():
+    sys.modules[name] = types.ModuleType(name)
+    sys.modules[name].__path__ = [folder]
+from ulmus.sandbox.{module} import main
+main(*{arguments!r})
+"""
+
+
+def launch(module: str, *arguments: object, **options: Any) -> "subprocess.Popen[bytes]":
+    """Run `main(*arguments)` of a module of this package, with pipes to its input and output."""
+    here = Path(__file__).parent
+    packages = {"ulmus": str(here.parent), "ulmus.sandbox": str(here)}
+    boot = _BOOT.format(libraries=_libraries(), packages=packages, module=module, arguments=arguments)
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    return subprocess.Popen(
+        [sys.executable, "-S", "-P", "-B", "-c", boot],
+        env={**_ENVIRONMENT, **inherited, "TMPDIR": tempfile.gettempdir()},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,  # Ctrl-C is the driver's to handle
+        **options,
+    )
+
+
+def _libraries() -> list[str]:
+    folders = [entry for entry in sys.path if Path(entry).name in ("site-packages", "dist-packages")]
+    numpy = importlib.util.find_spec("numpy")
+    assert numpy is not None and numpy.origin is not None
+    return list(dict.fromkeys([*folders, sysconfig.get_path("purelib"), str(Path(numpy.origin).parents[1])]))

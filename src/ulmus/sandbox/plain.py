@@ -1,0 +1,75 @@
+"""Plain data as JSON: all that crosses the sandbox's wall, in either direction.
+
+Tuples, sets, bytes, complex numbers, dictionaries with any keys and NumPy arrays keep their types, as
+objects of one member. Reading builds those types and nothing else, so a forged message can run no code.
+"""
+
+import base64
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+_SCALARS = frozenset({type(None), bool, int, float, str})
+_ARRAY_KINDS = "biufc"
+
+
+def dumps(value: object) -> bytes:
+    """Raises `TypeError` for anything that is not plain data."""
+    return json.dumps(_tagged(value)).encode()
+
+
+def loads(message: bytes) -> Any:
+    """Raises `ValueError` for anything that `dumps` could not have written."""
+    try:
+        return json.loads(message, object_hook=_untagged)
+    except (TypeError, RecursionError, OverflowError) as error:
+        raise ValueError(str(error)) from None
+
+
+def _tagged(value: object) -> object:
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, list):
+        return value if _SCALARS.issuperset(map(type, value)) else [_tagged(item) for item in value]
+    if isinstance(value, tuple):
+        return {"tuple": _tagged(list(value))}
+    if isinstance(value, set | frozenset):
+        return {"set": _tagged(list(value))}
+    if isinstance(value, Mapping):
+        return {"dict": [_tagged(list(value)), _tagged(list(value.values()))]}
+    if isinstance(value, bytes | bytearray):
+        return {"bytes": base64.b64encode(value).decode()}
+    if isinstance(value, complex):
+        return {"complex": [value.real, value.imag]}
+    if isinstance(value, np.ndarray) and value.dtype.kind in _ARRAY_KINDS:
+        return {"array": [value.dtype.str, list(value.shape), _tagged(value.tobytes())]}
+    if isinstance(value, np.generic) and value.dtype.kind in _ARRAY_KINDS:
+        return _tagged(value.item())
+    raise TypeError(
+        f"{type(value).__name__} is not plain data: use numbers, text, lists, tuples, sets, "
+        "dictionaries or arrays of numbers"
+    )
+
+
+def _untagged(tagged: dict[str, Any]) -> object:
+    # Sets and dictionaries are built in a Python loop, which a deadline can interrupt if keys collide.
+    match tagged:
+        case {"tuple": list(items)}:
+            return tuple(items)
+        case {"set": list(items)}:
+            return {item for item in items}  # noqa: C416
+        case {"dict": [list(keys), list(values)]}:
+            return {key: value for key, value in zip(keys, values, strict=True)}  # noqa: C416
+        case {"bytes": str(text)}:
+            return base64.b64decode(text)
+        case {"complex": [float(real), float(imaginary)]}:
+            return complex(real, imaginary)
+        case {"array": [str(kind), list(shape), bytes(raw)]} if _numeric(kind):
+            return np.frombuffer(raw, kind).reshape(shape).copy()
+    raise ValueError("not plain data")
+
+
+def _numeric(kind: str) -> bool:
+    return 3 <= len(kind) <= 4 and kind[0] in "<>|" and kind[1] in _ARRAY_KINDS and kind[2:].isdigit()

@@ -1,0 +1,84 @@
+"""A candidate, as its scorer sees it."""
+
+import errno
+import os
+import re
+import shutil
+import tempfile
+import time
+from typing import Any
+
+from ulmus.core.errors import CandidateError, UlmusError
+from ulmus.core.records import Status
+from ulmus.sandbox import plain
+from ulmus.sandbox.cell import Cell, timed_out
+from ulmus.sandbox.limits import Limits
+
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # differs from run to run
+
+
+class Program:
+    """A candidate's source, loaded in a confined process. Its globals last from one call to the next."""
+
+    def __init__(self, source: str, cell: Cell, deadline: float, prelude: str, seed: int) -> None:
+        self.source = source
+        self.seconds = 0.0  # how long the last call took, by a clock outside the candidate's process
+        self._cell, self._deadline = cell, deadline
+        self._load: list[object] | None = ["load", prelude, source, seed]
+        self._fatal: Exception | None = None
+
+    @property
+    def output(self) -> str:
+        """What the candidate has printed so far."""
+        return self._cell.output()
+
+    def call(self, name: str, /, *args: object, **kwargs: object) -> Any:
+        """Call one of the candidate's functions. Plain data goes in and comes out.
+
+        Raises `CandidateError` if the candidate fails. A scorer need not catch that.
+        """
+        request = plain.dumps(["call", name, list(args), kwargs])
+        if self._fatal:
+            raise self._fatal
+        try:
+            if self._load:
+                self._exchange(plain.dumps(self._load))
+                self._load = None
+            return self._exchange(request)
+        except CandidateError as error:
+            if self._load or error.status != Status.ERROR:
+                self._fatal = error
+            raise
+        except UlmusError as error:
+            self._fatal = error
+            raise
+
+    def _finish(self) -> None:
+        """Raise what the scorer may have swallowed, and refuse calls from now on."""
+        fatal, self._fatal = self._fatal, UlmusError("A Program cannot be called after its scorer returns.")
+        if fatal:
+            raise fatal
+
+    def _exchange(self, request: bytes) -> Any:
+        left = self._deadline - time.monotonic()
+        if left <= 0:
+            raise timed_out()
+        answer = self._cell.exchange(request, left)
+        self.seconds = answer.seconds
+        try:
+            message = plain.loads(answer.message)
+        except ValueError:
+            message = None
+        match message:
+            case ["ok", value]:
+                return value
+            case ["syntax" | "error" | "limit" as status, str(reason)]:
+                _blame_a_full_disk(reason)
+                raise CandidateError(_ADDRESS.sub("", reason), Status(status))
+        raise CandidateError("its answer could not be read", Status.CRASH)
+
+
+def _blame_a_full_disk(reason: str) -> None:
+    folder = tempfile.gettempdir()
+    if os.strerror(errno.ENOSPC) in reason and shutil.disk_usage(folder).free < Limits().scratch:
+        raise UlmusError(f"The disk that holds {folder} is full. Free some space, then run the same command.")

@@ -1,0 +1,173 @@
+"""The warm server: it forks one confined process for each candidate, and owns that process's clock.
+
+Requests and answers lie in a shared memory file that the warden never reads, so no candidate inherits
+another's data. A candidate runs only during a call: it is woken with SIGCONT, and the call ends when
+the kernel reports that all its threads have stopped. The warden then answers with one line,
+`STATE SECONDS DETAIL`. If the driver dies, the warden ends the candidate and removes its files.
+"""
+
+import contextlib
+import gc
+import os
+import resource
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from typing import NoReturn
+
+from ulmus.sandbox import kernel, landlock, plain, seccomp
+from ulmus.sandbox.guest import Guest
+from ulmus.sandbox.limits import MB, Limits
+
+_TICK = 0.02  # seconds between looks at what a running candidate uses
+_SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache", "/dev/urandom")
+_MAILBOX = 3  # the descriptor of the shared file in a candidate's process
+
+
+class Warden:
+    def __init__(self, mailbox: int, output: int, scratch: str, limits: Limits) -> None:
+        self.mailbox, self.output, self.scratch, self.limits = mailbox, output, scratch, limits
+        self.candidate = 0  # its process id, while it lives
+        self.null = os.open(os.devnull, os.O_RDONLY)
+        libraries = [*sys.path, os.path.join(sys.base_prefix, "lib"), *_SYSTEM]
+        self.rules = landlock.ruleset(read=libraries, write=[scratch, os.devnull])
+        self.filter = seccomp.build()
+        self.guest = Guest()
+        self.guest.answer(plain.dumps(["load", "", "", 0]))  # pay for first uses once, not in each fork
+        with open("/proc/self/statm") as sizes:
+            self.address_space = int(sizes.read().split()[0]) * resource.getpagesize() + limits.memory
+        os.chdir(scratch)
+        os.environ.update(HOME=scratch, TMPDIR=scratch)
+        tempfile.tempdir = scratch
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        kernel.drop_privileges()
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+        gc.freeze()  # a collection in a fork would copy every page
+
+    def serve(self) -> None:
+        os.write(1, b"ready 0 \n")
+        while order := os.read(0, 64).split():
+            if order[0] == b"end":
+                self.end()
+                os.write(1, b"ended 0 \n")
+                continue
+            started = time.monotonic()
+            self.wake()
+            state, detail = self.watch(started + float(order[1]))
+            seconds = time.monotonic() - started
+            if state == "answered" and (excess := self.excess()):
+                state, detail = "limit", excess
+            if state != "answered":
+                self.kill()
+            os.write(1, f"{state} {seconds} {detail}\n".encode())
+
+    def wake(self) -> None:
+        if self.candidate:
+            os.kill(self.candidate, signal.SIGCONT)
+            return
+        warden = os.getpid()
+        self.candidate = os.fork()
+        if not self.candidate:
+            self.become_candidate(warden)
+
+    def watch(self, deadline: float) -> tuple[str, str]:
+        while True:
+            signalled = signal.sigtimedwait([signal.SIGCHLD], min(_TICK, max(0, deadline - time.monotonic())))
+            changed, status = os.waitpid(self.candidate, os.WNOHANG | os.WUNTRACED)
+            if changed and os.WIFSTOPPED(status):
+                return "answered", ""
+            if changed:
+                self.candidate = 0
+                return "crash", str(os.waitstatus_to_exitcode(status))
+            if time.monotonic() >= deadline:
+                return "timeout", ""
+            if not signalled and select.select([0], [], [], 0)[0]:  # the driver has hung up
+                raise BrokenPipeError
+            if not signalled and (excess := self.excess()):
+                return "limit", excess
+
+    def excess(self) -> str:
+        """Which limit the candidate has passed, among those that the kernel cannot hold it to."""
+        limits, process = self.limits, f"/proc/{self.candidate}"
+        if os.fstat(self.output).st_size > limits.output:
+            return f"it printed more than {limits.output / MB:g} MB"
+        if os.stat(f"{process}/task").st_nlink - 2 > limits.threads:
+            return f"it started more than {limits.threads} threads"
+        sizes = []
+        for descriptor in os.listdir(f"{process}/fd"):
+            with contextlib.suppress(OSError):
+                if (
+                    int(descriptor) > _MAILBOX
+                    and not (file := os.stat(f"{process}/fd/{descriptor}")).st_nlink
+                ):
+                    sizes.append(file.st_size)  # deleted, and still taking space
+        folders = [self.scratch]
+        for folder in folders:
+            try:
+                for entry in os.scandir(folder):
+                    sizes.append(entry.stat(follow_symlinks=False).st_size)
+                    folders += [entry.path] if entry.is_dir(follow_symlinks=False) else []
+                    if len(sizes) > limits.files:
+                        return f"it made more than {limits.files} files"
+            except (FileNotFoundError, NotADirectoryError):
+                continue  # removed while we looked
+            except OSError:
+                return "it made a folder that cannot be measured"
+        return f"it wrote more than {limits.scratch / MB:g} MB" if sum(sizes) > limits.scratch else ""
+
+    def kill(self) -> None:
+        if self.candidate:
+            os.kill(self.candidate, signal.SIGKILL)
+            os.waitpid(self.candidate, 0)
+            self.candidate = 0
+
+    def end(self) -> None:
+        self.kill()
+        if os.listdir(self.scratch):
+            # Python's own removal gives up on a tree that is very deep or has no permissions.
+            script = "chmod -R u+rwx . && find . -mindepth 1 -delete"
+            subprocess.run(script, shell=True, cwd=self.scratch, check=True, env={"PATH": os.defpath})
+
+    def become_candidate(self, warden: int) -> NoReturn:
+        try:
+            kernel.die_with_parent()
+            if os.getppid() != warden:
+                os._exit(1)
+            landlock.restrict(self.rules)
+            for source, target in (
+                (self.null, 0),
+                (self.output, 1),
+                (self.output, 2),
+                (self.mailbox, _MAILBOX),
+            ):
+                os.dup2(source, target)
+            os.closerange(_MAILBOX + 1, 2**16)
+            largest_file = max(self.limits.scratch, self.limits.result) + 1
+            resource.setrlimit(resource.RLIMIT_AS, (self.address_space, self.address_space))
+            resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+            resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+            seccomp.install(self.filter)
+            myself = os.getpid()
+            while True:
+                answer = self.guest.answer(os.pread(_MAILBOX, os.fstat(_MAILBOX).st_size, 0))
+                os.ftruncate(_MAILBOX, 0)
+                os.pwrite(_MAILBOX, answer, 0)
+                os.kill(myself, signal.SIGSTOP)
+        finally:
+            os._exit(1)
+
+
+def main(mailbox: int, output: int, limits: list[int]) -> None:
+    scratch = tempfile.mkdtemp(prefix="ulmus-")
+    try:
+        warden = Warden(mailbox, output, scratch, Limits(*limits))
+        try:
+            with contextlib.suppress(BrokenPipeError):
+                warden.serve()
+        finally:
+            warden.end()
+    finally:
+        os.rmdir(scratch)
