@@ -104,7 +104,7 @@ class Crew:
     def _give_up_on_stuck_scorers(self) -> None:
         """A thread cannot be killed. One that runs Python is asked to exit, and another takes its place."""
         for thread, (trial, deadline) in self._running.copy().items():
-            if time.monotonic() > deadline and self._running.pop(thread, None):
+            if time.monotonic() > deadline and self._running.pop(thread, None) is not None:
                 self._evaluators.remove(thread)
                 ident = ctypes.c_ulong(thread.ident or 0)
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(SystemExit))

@@ -1,0 +1,92 @@
+"""The embedded engine beside transformers' generate(), on one batch of 8 parents with 4 children each.
+
+Both get the same prompts and write the same number of tokens for each. The engine starts with an empty
+cache, and obeys its forms and stop conditions. generate() is spared those, gets its prompts sorted by
+length, and is credited with its best number type and batch size.
+"""
+
+import argparse
+import time
+from random import Random
+
+import torch
+from transformers import StoppingCriteriaList
+
+from benchmarks.evolved import evolved
+from ulmus import Individual
+from ulmus.core.model import Request
+from ulmus.domains import sodarace
+from ulmus.models import DEFAULT
+from ulmus.models.embedded.hardware import detect
+from ulmus.models.embedded.loading import load_checkpoint
+from ulmus.models.embedded.model import load
+from ulmus.operators.variation import Arm, Variation
+
+WORKLOADS = {"guided": "the demo's prompts", "complete": "whole-function rewrites"}
+
+
+def requests(operator: str, parents: list[Individual]) -> list[Request]:
+    variation = Variation((), sodarace.task(sodarace.Options()).brief)
+    rng = Random(0)
+    return [variation.vary(Arm(operator), parent, rng).request for parent in parents for _ in range(4)]
+
+
+def generate(network: torch.nn.Module, work: list[tuple[list[int], int]], batch: int) -> float:
+    """Seconds to write, after each prompt, that many tokens."""
+    started = time.perf_counter()
+    for start in range(0, len(work), batch):
+        prompts, counts = zip(*work[start : start + batch], strict=True)
+        width = max(map(len, prompts))
+        tokens = torch.tensor([[0] * (width - len(prompt)) + prompt for prompt in prompts])
+        mask = torch.tensor([[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts])
+        ends = torch.tensor(counts, device=network.device) + width
+        output = network.generate(
+            tokens.to(network.device),
+            attention_mask=mask.to(network.device),
+            do_sample=True,
+            max_new_tokens=max(counts),
+            min_new_tokens=max(counts),
+            stopping_criteria=StoppingCriteriaList([lambda ids, _, ends=ends: ids.shape[1] >= ends]),
+        )
+        assert output.shape[1] == width + max(counts)
+    return time.perf_counter() - started
+
+
+def best_baseline(name: str) -> torch.nn.Module:
+    """The network in whichever number type is the fastest here on a short sample."""
+    network, _ = load_checkpoint(name, detect())
+    probe = [(list(range(100, 200)), 6)] * 4
+    seconds = {
+        dtype: min(generate(network.to(dtype), probe, 4) for _ in range(2))
+        for dtype in (torch.float32, torch.bfloat16, torch.float16)
+    }
+    print("generate() on a sample:", ", ".join(f"{dtype} {took:.1f} s" for dtype, took in seconds.items()))
+    return network.to(min(seconds, key=seconds.get))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default=DEFAULT.removeprefix("hf:"))
+    parser.add_argument("--batches", type=int, nargs="+", default=[4, 8, 32], help="sizes for generate()")
+    arguments = parser.parse_args()
+    parents = Random(0).sample(evolved(), 8)
+    baseline = best_baseline(arguments.model)
+    for operator, label in WORKLOADS.items():
+        engine, batch = load(arguments.model), requests(operator, parents)
+        engine.generate([Request("Warm up. " * 40, max_tokens=8)])
+        started = time.perf_counter()
+        replies = engine.generate(batch)
+        ours = time.perf_counter() - started
+        prompts = [engine.prepare(request)[1] for request in batch]
+        work = sorted(zip(prompts, (reply.tokens for reply in replies), strict=True), key=lambda w: len(w[0]))
+        theirs = {size: generate(baseline, work, size) for size in arguments.batches}
+        sizes = ", ".join(f"{took:.1f} s in batches of {size}" for size, took in theirs.items())
+        print(
+            f"engine, {label} ({sum(map(len, prompts))} tokens read, {sum(n for _, n in work)} written): "
+            f"{ours:.1f} s; generate(): {sizes}; {min(theirs.values()) / ours:.1f}x (target 6x)",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+import itertools
+import runpy
+from pathlib import Path
+
+import pytest
+
+from ulmus.api.fingerprint import fingerprint
+
+TASK = """
+import functools, math
+import numpy as np
+LIMIT = 3
+targets = [1, 2]
+weights = np.ones(3)
+calls, cache, count = [], {}, 0
+
+@functools.cache
+def helper(x):
+    return math.sqrt(x) + LIMIT
+
+class Judge:
+    def __init__(self): self.strictness, self.seen = 5, []
+    def rate(self, x):
+        self.seen.append(x)
+        return x * 7
+
+judge = Judge()
+
+def score(x, scale=10):
+    global count
+    count += 1
+    calls.append(x)
+    cache[x] = 1
+    return helper(x) + sum(targets) + weights.sum() + judge.rate(x)
+
+def unrelated():
+    return 99
+"""
+numbers = itertools.count()
+
+
+def scorer(source):
+    path = Path(f"task{next(numbers)}.py")
+    path.write_text(source)
+    return runpy.run_path(str(path.resolve()))["score"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("+ sum", "- sum"), ("LIMIT = 3", "LIMIT = 4"), ("[1, 2]", "[1, 3]"), ("ones", "zeros"), ("sqrt", "log"),
+     ("x * 7", "x * 8"), ("= 5,", "= 6,"), ("scale=10", "scale=11")],
+)  # fmt: skip
+def test_a_change_to_anything_the_scorer_uses_is_noticed(old, new):
+    assert fingerprint(scorer(TASK.replace(old, new))) != fingerprint(scorer(TASK))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("99", "98"), ("count += 1", "count+=1  # one more\n"), ("\n", "\r\n")]
+)
+def test_comments_layout_and_unrelated_code_do_not_count(old, new):
+    assert fingerprint(scorer(TASK.replace(old, new))) == fingerprint(scorer(TASK))
+
+
+def test_state_that_the_scorer_keeps_does_not_count():
+    score = scorer(TASK)
+    before = fingerprint(score)
+    score(4)
+    assert fingerprint(score) == before
+
+
+def test_closures_and_functions_without_source_are_told_apart():
+    def scaled(factor):
+        return lambda x: factor * x
+
+    assert fingerprint(scaled(1)) == fingerprint(scaled(1)) != fingerprint(scaled(2))
+    assert fingerprint(eval("lambda x: x + 1")) != fingerprint(eval("lambda x: x + 2"))

@@ -1,0 +1,18 @@
+import pytest
+from hypothesis import settings
+
+from ulmus.sandbox import MB, Limits, confined
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    with confined(Limits(memory=256 * MB, scratch=4 * MB, result=2 * MB)) as sandbox:
+        yield sandbox

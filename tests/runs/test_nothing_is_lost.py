@@ -1,0 +1,121 @@
+"""Guarantee 1."""
+
+import resource
+import signal
+import sqlite3
+import threading
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from random import Random
+
+import pytest
+
+import ulmus
+from tests.stand_ins import Mover, evaluated, evolve, score, start_python, wait_for
+
+SCRIPT = """
+import sys, ulmus
+from tests.stand_ins import Mover, evolve
+try:
+    evolve(budget=300, model=Mover(delay=0.02, journal="asked"))
+except ulmus.UlmusError as error:
+    sys.exit(str(error))
+"""
+
+
+def stored(table):
+    with closing(sqlite3.connect("run/run.sqlite")) as db:
+        return db.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_a_run_that_is_killed_again_and_again_ends_as_if_it_never_was(how):
+    points = sorted(Random(how).sample(range(1, 220), 4))
+    for point in points:
+        with start_python(SCRIPT) as process:
+            wait_for(lambda point=point: evaluated("run") >= point)
+            process.send_signal(how)
+        assert process.returncode != 0
+    result = evolve(budget=300, model=Mover(journal="asked"))
+    whole = evolve("whole", budget=300)
+    assert result.digest == whole.digest
+    assert list(result.individuals()) == list(whole.individuals())
+    assert result.summary()["model_calls"] == whole.summary()["model_calls"]
+    asked_twice = sum(count - 1 for count in Counter(Path("asked").read_text().split()).values())
+    assert asked_twice <= len(points) * Mover().batch  # at most the batch that was on its way
+
+
+def test_a_reply_is_on_disk_before_it_is_evaluated():
+    on_disk = []
+
+    def checking(program):
+        with closing(sqlite3.connect("run/run.sqlite")) as db:
+            replies = "".join(body for (body,) in db.execute("SELECT body FROM replies"))
+        on_disk.append(program.source.split("return")[1].strip() in replies)
+        return score(program)
+
+    evolve(scorer=checking, budget=20)
+    assert len(on_disk) > 10
+    assert all(on_disk[1:])  # the first is the seed
+
+
+def test_an_evaluation_is_on_disk_while_an_earlier_job_is_still_running():
+    calls = []
+
+    def first_child_is_slow(program):
+        calls.append(program.source)
+        if len(calls) > 1 and program.source == calls[1]:
+            wait_for(lambda: stored("evaluations") >= 3, seconds=5)
+        return score(program)
+
+    result = evolve(scorer=first_child_is_slow, operator="jitter", budget=4, workers=2)
+    assert result.progress.valid == 4
+
+
+def test_after_an_outage_only_the_missing_replies_are_asked_for_and_nothing_is_scored_twice():
+    scored = []
+
+    def counting(program):
+        result = score(program)
+        scored.append(program.source)
+        return result
+
+    failing, recovered = Mover(fail_after=20), Mover()
+    with pytest.raises(ulmus.UlmusError, match="down"):
+        evolve(scorer=counting, model=failing)
+    result = evolve(scorer=counting, model=recovered)
+    assert not set(failing.asked) & set(recovered.asked)
+    assert len(scored) == len(set(scored))
+    assert result.digest == evolve("whole").digest
+
+
+def test_a_full_disk_is_one_message_and_the_run_carries_on_afterwards():
+    def fill_up():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, resource.RLIM_INFINITY))
+
+    with start_python(SCRIPT, preexec_fn=fill_up) as process:
+        message = process.stderr.read()
+    assert "disk is full" in message
+    assert len(message.splitlines()) == 1
+    assert 0 < evaluated("run") < 300
+    assert evolve(budget=300).digest == evolve("whole", budget=300).digest
+
+
+def test_the_model_and_the_evaluators_work_at_the_same_time():
+    writing, overlaps = threading.Event(), []
+
+    class Watched(Mover):
+        def generate(self, requests, cancel):
+            writing.set()
+            replies = super().generate(requests, cancel)
+            writing.clear()
+            return replies
+
+    def watching(program):
+        result = score(program)
+        overlaps.append(writing.is_set())
+        return result
+
+    evolve(scorer=watching, model=Watched(delay=0.1), budget=12)
+    assert any(overlaps)

@@ -1,0 +1,96 @@
+"""A task and a model that are instant, for tests of everything around them."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from random import Random
+
+import ulmus
+from ulmus.core.errors import UlmusError
+from ulmus.core.model import Reply
+from ulmus.edits.fences import blocks
+
+ROOT = Path(__file__).parents[1]
+SEED = "def point():\n    return 1.0, 2.0\n"
+MEASURES = {"x": (-10, 10, 8), "y": (-10, 10, 8)}
+
+
+class Mover:
+    """Rewrites a point. As in a real engine, a reply depends a little on the rest of its batch."""
+
+    name, small, chats = "stand-in", False, True
+
+    def __init__(self, batch=8, fail_after=None, delay=0.0, journal=None):
+        self.batch, self.fail_after, self.delay, self.journal = batch, fail_after, delay, journal
+        self.asked = []
+
+    def overflow(self, request):
+        return None
+
+    def generate(self, requests, cancel):
+        if self.fail_after is not None and len(self.asked) >= self.fail_after:
+            raise UlmusError("The model is down.")
+        time.sleep(self.delay)
+        self.asked += requests
+        if self.journal:
+            with open(self.journal, "a") as file:
+                file.write("".join(f"{request.seed}\n" for request in requests))
+        return [Reply(self.move(request, sum(other.seed for other in requests))) for request in requests]
+
+    def move(self, request, company):
+        rng = Random(request.seed + company)
+        x, y = map(float, blocks(request.prompt)[0].split("return")[1].split(","))
+        point = f"{x + rng.gauss(0, 2):.2f}, {y + rng.gauss(0, 2):.2f}"
+        value = rng.choices([point, "1 / 0", "0.0, 0.0", None], [14, 1, 1, 1])[0]
+        return f"```python\ndef point():\n    return {value}\n```" if value else "I would rather not."
+
+
+def score(program):
+    x, y = program.call("point")
+    time.sleep(Random().random() * 0.002)  # so that evaluations finish out of order
+    return ulmus.Score(100 - abs(x - 5) - abs(y + 5), {"x": x, "y": y})
+
+
+def evolve(out="run", scorer=score, **settings):
+    defaults = {"model": Mover(), "budget": 60, "measures": MEASURES, "progress": False}
+    return ulmus.evolve(scorer, [SEED], out=out, **defaults | settings)
+
+
+def start_python(code, **options):
+    """Another process, in which this module can be imported."""
+    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, "-c", code], env=environment, **pipes, **options)
+
+
+def cli(*arguments, **options):
+    command = [sys.executable, "-m", "ulmus", *map(str, arguments)]
+    return subprocess.run(command, **{"capture_output": True, "text": True, "timeout": 600} | options)
+
+
+def shown(folder):
+    return json.loads(cli("show", folder, "--json", check=True).stdout)
+
+
+def evaluated(folder):
+    try:
+        return ulmus.open_run(folder).progress.evaluated
+    except UlmusError:
+        return 0
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
