@@ -54,7 +54,7 @@ def generate(network: torch.nn.Module, work: list[tuple[list[int], int]], batch:
 
 def best_baseline(name: str) -> torch.nn.Module:
     """The network in whichever number type is the fastest here on a short sample."""
-    network, _ = load_checkpoint(name, detect())
+    network, _ = load_checkpoint(name, detect().device, lambda config: torch.float32)
     probe = [(list(range(100, 200)), 6)] * 4
     seconds = {
         dtype: min(generate(network.to(dtype), probe, 4) for _ in range(2))

@@ -27,6 +27,7 @@ class Request:
     temperature: float = 1.0  # 0 is greedy
     top_p: float = 1.0
     seed: int = 0
+    logprob: bool = False  # whether the reply should give its log-probability
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,8 @@
 """A Sodarace trial: stand the walker on the ground, let it settle, then run its muscles."""
 
+import itertools
+from collections import defaultdict
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,12 +24,24 @@ def strokes(walker: Walker) -> NDArray[np.float64]:
     return np.clip(walker.amplitudes, -walker.lengths / 2, walker.lengths / 2)
 
 
+def _interleaved(links: list[list[int]]) -> list[int]:
+    """The links in rounds whose members share no joint, so that the processor solves them side by side."""
+    busy: dict[int, set[int]] = defaultdict(set)
+    rounds = []
+    for a, b in links:
+        rounds.append(next(n for n in itertools.count() if n not in busy[a] and n not in busy[b]))
+        busy[a].add(rounds[-1])
+        busy[b].add(rounds[-1])
+    return sorted(range(len(links)), key=rounds.__getitem__)
+
+
 def trial(walker: Walker, terrain: Terrain, frames: int = 1) -> NDArray[np.float64]:
     """Joint positions, (frames + 1, joints, 2), from the end of settling to the end of the trial."""
     floor, ceiling = terrain.around(0.0, walker.width)
-    muscles = walker.lengths, strokes(walker), 2 * np.pi * walker.phases
+    order = _interleaved(walker.links.tolist())
+    muscles = (column[order] for column in (walker.links, walker.lengths, strokes(walker), 2 * np.pi * walker.phases))
     poses: NDArray[np.float64] = simulate(
-        first_pose(walker), walker.links, *muscles, floor, ceiling, SETTLE_STEPS, RUN_STEPS // frames, frames
+        first_pose(walker), *muscles, floor, ceiling, SETTLE_STEPS, RUN_STEPS // frames, frames
     )
     return poses
 

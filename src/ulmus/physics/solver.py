@@ -40,6 +40,7 @@ _OMEGA = 2 * math.pi * SPRING_HERTZ
 _SOFTNESS = 2 / (STEP * _OMEGA * (2 * SPRING_DAMPING + STEP * _OMEGA))
 _PULL = _OMEGA / (2 * SPRING_DAMPING + STEP * _OMEGA)  # closing speed for each unit of stretch
 _SHARE = 1 / (2 + _SOFTNESS)
+_COS, _SIN = math.cos(MUSCLE_RATE * STEP), math.sin(MUSCLE_RATE * STEP)
 
 # Columns of the tables of discs, springs and contacts.
 _X, _Y, _VX, _VY = range(4)
@@ -51,6 +52,8 @@ _NX, _NY, _OFFSET, _BOUNCE, _PUSH, _RUB = range(6)
 def _nearest(line: Floats, at: int, side: float, x: float, y: float) -> tuple[int, float, float, float]:
     """The segment under the point, and the normal and distance to the line. `side` is -1 for a ceiling."""
     last = len(line) - 2
+    if last == 0 and line[0, 1] == line[1, 1]:  # level from end to end
+        return 0, 0.0, side, side * (y - line[0, 1])
     while at > 0 and x < line[at, 0]:
         at -= 1
     while at < last and x > line[at + 1, 0]:
@@ -113,7 +116,7 @@ def _land(discs: Floats, i: int, nx: float, ny: float, start: float, end: float)
     discs[i, _Y] += rest * discs[i, _VY]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 def simulate(
     pose: Floats,
     links: Ints,
@@ -141,11 +144,13 @@ def simulate(
     near = np.zeros(len(contacts), np.uint32)
     gaps = np.zeros(len(contacts))
     poses = np.empty((frames + 1, n, 2))
+    frame = 0
+    cos = sin = 0.0  # of the muscles' angle
 
     for step in range(settle + every * frames):
         for i in range(n):
-            discs[i, _VX] /= 1 + STEP * DAMPING
-            discs[i, _VY] = (discs[i, _VY] - STEP * GRAVITY) / (1 + STEP * DAMPING)
+            discs[i, _VX] *= 1 - STEP * DAMPING
+            discs[i, _VY] = (discs[i, _VY] - STEP * GRAVITY) * (1 - STEP * DAMPING)
 
         touches = nears = 0
         for c in range(len(contacts)):
@@ -171,8 +176,8 @@ def simulate(
             contacts[c, _BOUNCE] = RESTITUTION * closing if closing > _BOUNCE_SPEED else 0.0
             _kick(discs, i, nx, ny, contacts[c, _PUSH], contacts[c, _RUB])
 
-        angle = MUSCLE_RATE * STEP * (step - settle)
-        cos, sin = (math.cos(angle), math.sin(angle)) if step >= settle else (0.0, 0.0)
+        # Until the muscles start, both are zero and stay so.
+        cos, sin = (1.0, 0.0) if step == settle else (cos * _COS - sin * _SIN, sin * _COS + cos * _SIN)
         for k in range(m):
             a, b = ends[k, 0], ends[k, 1]
             dx, dy = discs[b, _X] - discs[a, _X], discs[b, _Y] - discs[a, _Y]
@@ -226,6 +231,7 @@ def simulate(
             if gap < _REACH - 3 * _SLOP:
                 _land(discs, i, nx, ny, gaps[c], gap)
 
-        if step + 1 >= settle and (step + 1 - settle) % every == 0:
-            poses[(step + 1 - settle) // every] = discs[:, :2]
+        if step + 1 == settle + frame * every:
+            poses[frame] = discs[:, :2]
+            frame += 1
     return poses

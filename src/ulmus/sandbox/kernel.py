@@ -8,6 +8,8 @@ import struct
 _libc = ctypes.CDLL(None, use_errno=True)
 _syscall, _prctl, _capset = _libc.syscall, _libc.prctl, _libc.capset
 
+_fork = ctypes.PyDLL(None, use_errno=True).fork
+
 _SET_PDEATHSIG, _SET_NO_NEW_PRIVS = 1, 38
 _CAPABILITY_VERSION_3 = 0x20080522
 
@@ -30,6 +32,11 @@ def drop_privileges() -> None:
     """Give up root's capabilities, and any way to gain others, for this process and its children."""
     prctl(_SET_NO_NEW_PRIVS, 1)
     _checked(_capset(ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION_3, 0)), bytes(24)))
+
+
+def fork() -> int:
+    """For a process with one thread. It skips the hooks of `os.fork`, which touch, and so copy, many pages."""
+    return _checked(_fork())
 
 
 def die_with_parent() -> None:

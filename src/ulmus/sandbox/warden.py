@@ -24,6 +24,7 @@ from ulmus.sandbox.limits import MB, Limits
 
 _TICK = 0.02  # seconds between looks at what a running candidate uses
 _SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache", "/dev/urandom")
+_WARM_UP = "import math, numpy as np\ndef f(): return [{0: 0.5}, np.sqrt(np.arange(9.0) * 2 + 1)[np.ones(9) > 0]]"
 _MAILBOX = 3  # the descriptor of the shared file in a candidate's process
 
 
@@ -36,7 +37,10 @@ class Warden:
         self.rules = landlock.ruleset(read=libraries, write=[scratch, os.devnull])
         self.filter = seccomp.build()
         self.guest = Guest()
-        self.guest.answer(plain.dumps(["load", "", "", 0]))  # pay for first uses once, not in each fork
+        for _ in range(10):  # pay for first uses once, not in each fork
+            self.guest.answer(plain.dumps(["load", "", _WARM_UP, 0]))
+            self.guest.answer(plain.dumps(["call", "f", [], {}]))
+        self.guest = Guest()
         with open("/proc/self/statm") as sizes:
             self.address_space = int(sizes.read().split()[0]) * resource.getpagesize() + limits.memory
         os.chdir(scratch)
@@ -69,7 +73,7 @@ class Warden:
             os.kill(self.candidate, signal.SIGCONT)
             return
         warden = os.getpid()
-        self.candidate = os.fork()
+        self.candidate = kernel.fork()
         if not self.candidate:
             self.become_candidate(warden)
 

@@ -29,4 +29,4 @@ def detect() -> Hardware:
 
 
 def cpu(dtype: torch.dtype) -> Hardware:
-    return Hardware("cpu", dtype, f"CPU ({torch.backends.cpu.get_cpu_capability()})", 64, 36, _GB)
+    return Hardware("cpu", dtype, f"CPU ({torch.backends.cpu.get_cpu_capability()})", 64, 16, _GB)

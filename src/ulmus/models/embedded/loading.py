@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,9 @@ import transformers
 from huggingface_hub import errors as hub
 
 from ulmus.core.errors import UlmusError, UsageError
-from ulmus.models.embedded.hardware import Hardware
 
 
-def load_checkpoint(name: str, hardware: Hardware) -> tuple[Any, Any]:
+def load_checkpoint(name: str, device: str, dtype_for: Callable[[Any], Any]) -> tuple[Any, Any]:
     """A model that is already cached needs no network, and does not change under a run."""
     source = os.path.expanduser(name)
     is_folder = Path(source).is_dir()
@@ -26,22 +26,22 @@ def load_checkpoint(name: str, hardware: Hardware) -> tuple[Any, Any]:
     try:
         if not is_folder:
             with contextlib.suppress(OSError, ValueError):
-                return _load(source, hardware, cached=True)
-        return _load(source, hardware, cached=False)
+                return _load(source, device, dtype_for, cached=True)
+        return _load(source, device, dtype_for, cached=False)
     except Exception as error:  # the loaders raise many kinds, from several libraries
         raise _explain(name, is_folder, error) from None
 
 
-def _load(source: str, hardware: Hardware, *, cached: bool) -> tuple[Any, Any]:
+def _load(source: str, device: str, dtype_for: Callable[[Any], Any], *, cached: bool) -> tuple[Any, Any]:
     options: dict[str, Any] = {"local_files_only": cached, "trust_remote_code": False}
     config = transformers.AutoConfig.from_pretrained(source, **options)
     tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
     if not tokenizer.encode("def", add_special_tokens=False):
         raise ValueError("its tokenizer's files are missing")
     network: Any = transformers.AutoModelForCausalLM.from_pretrained(
-        source, config=config, dtype=hardware.dtype, **options
+        source, config=config, dtype=dtype_for(config), **options
     )
-    return network.to(hardware.device).eval(), tokenizer
+    return network.to(device).eval(), tokenizer
 
 
 def _explain(name: str, is_folder: bool, error: BaseException) -> UlmusError:

@@ -9,10 +9,13 @@ import torch
 
 from ulmus.core.errors import UlmusError
 from ulmus.core.model import Reply, Request
-from ulmus.models.embedded import packed
+from ulmus.models.embedded import torch_runner
+from ulmus.models.embedded.native import runner as native_runner
+from ulmus.models.embedded.packed import PackedDecoder
 from ulmus.models.embedded.general import GeneralDecoder
 from ulmus.models.embedded.hardware import Hardware, detect
 from ulmus.models.embedded.loading import load_checkpoint
+from ulmus.models.embedded.pieces import Runner
 from ulmus.models.embedded.row import Row
 from ulmus.models.embedded.vocabulary import Vocabulary
 
@@ -21,7 +24,15 @@ _SMALL = 2_000_000_000  # parameters
 
 def load(name: str) -> "EmbeddedModel":
     hardware = detect()
-    return EmbeddedModel(f"hf:{name}", *load_checkpoint(name, hardware), hardware)
+
+    def dtype_for(config: Any) -> torch.dtype | str:
+        return "auto" if _is_native(config, hardware) else hardware.dtype  # our kernels widen as they read
+
+    return EmbeddedModel(f"hf:{name}", *load_checkpoint(name, hardware.device, dtype_for), hardware)
+
+
+def _is_native(config: Any, hardware: Hardware) -> bool:
+    return hardware.device == "cpu" and native_runner.supports(config)
 
 
 class EmbeddedModel:
@@ -41,11 +52,13 @@ class EmbeddedModel:
         ends = network.generation_config.eos_token_id
         ends = [*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id]
         self._vocabulary = Vocabulary(tokenizer, (end for end in ends if end is not None))
-        self.decoder = (
-            packed.PackedDecoder(network, hardware, drafts=drafts)
-            if packed.supports(network.config)
-            else GeneralDecoder(network)
-        )
+        self.runner: Runner | None = None
+        if _is_native(network.config, hardware):
+            self.runner = native_runner.NativeRunner(network, hardware)
+        elif torch_runner.supports(network.config):
+            self.runner = torch_runner.TorchRunner(network, hardware)
+        self.decoder = PackedDecoder(self.runner, hardware, drafts=drafts) if self.runner else GeneralDecoder(network)
+        self.context = min(self.context, self.runner.slots) if self.runner else self.context
 
     def overflow(self, request: Request) -> str | None:
         return self._overflow(len(self.prepare(request)[1]), request)
@@ -75,7 +88,7 @@ class EmbeddedModel:
                 raise UlmusError(
                     f"A text is longer than the {self.context} tokens that {self.name} can read."
                 )
-            rows.append(Row(Request(prompt), before, len(after), self._vocabulary))
+            rows.append(Row(Request(prompt, logprob=True), before, len(after), self._vocabulary))
             rows[-1].force(after)
         self._decode([row for row in rows if row.room], None)
         return [row.logprob for row in rows]

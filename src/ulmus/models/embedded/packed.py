@@ -1,43 +1,26 @@
 """The fast decoder: shared prefixes, no padding, and drafts that are verified in one pass."""
 
-from collections import OrderedDict
+from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from threading import Event
-from typing import Any
 
 import numpy as np
-import torch
 
 from ulmus.core.errors import Stopped
-from ulmus.models.embedded import attention
-from ulmus.models.embedded.attention import Family, Feed
 from ulmus.models.embedded.hardware import Hardware
-from ulmus.models.embedded.layers import tune
+from ulmus.models.embedded.pieces import Indices, Piece, Runner, common_length
+from ulmus.models.embedded.pool import Pool, Prefix
 from ulmus.models.embedded.row import Row
-
-# Each of these is checked against transformers in the tests.
-ARCHITECTURES = frozenset(
-    {"llama", "mistral", "qwen2", "qwen3", "gemma", "gemma3_text", "phi", "phi3", "olmo2", "gpt2", "gpt_neox"}
-)
-_CACHE_SHARE = 0.4  # of the hardware's memory for keys and values; batches have the rest
-_LOGITS_AT_ONCE = 256
-
-
-def supports(config: Any) -> bool:
-    rope = str(getattr(config, "rope_parameters", ""))
-    changes_with_length = "dynamic" in rope or "longrope" in rope
-    caps = getattr(config, "final_logit_softcapping", None) or getattr(config, "attn_logit_softcapping", None)
-    return config.model_type in ARCHITECTURES and not changes_with_length and not caps
+from ulmus.models.embedded.sampling import Logits
 
 
 @dataclass
-class _Member:
-    """A row, and its place in a family."""
-
+class _Active:
     row: Row
-    index: int
-    slots: list[int] = field(default_factory=list)  # those that are its alone
+    slots: Indices  # of all its tokens but the last, which has yet to be fed
+    own: int  # slots from this position on are its own to give back
+    lender: "_Active | None"  # the row whose slots it shares beyond its blocks
 
 
 class PackedDecoder:
@@ -46,144 +29,101 @@ class PackedDecoder:
     That is because a cached block is always computed by itself, so it has the same bits however it came.
     """
 
-    def __init__(self, network: Any, hardware: Hardware, *, drafts: bool = True) -> None:
-        network.set_attn_implementation(attention.NAME)
-        tune(network)
-        self._network, self._hardware, self._drafts = network, hardware, drafts
-        config = network.config
-        heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
-        channels = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-        self._shape = config.num_hidden_layers, 2, heads, channels
-        tokens = hardware.memory // (int(np.prod(self._shape)) * hardware.dtype.itemsize)
-        self._cache_blocks = int(tokens * _CACHE_SHARE) // hardware.block
-        self._wave_slots = int(tokens * (1 - _CACHE_SHARE))
-        self._cache: OrderedDict[tuple[int, ...], torch.Tensor] = OrderedDict()
-        self.passes = 0
+    def __init__(self, runner: Runner, hardware: Hardware, *, drafts: bool = True) -> None:
+        self._runner, self._hardware, self._drafts = runner, hardware, drafts
+        self._pool = Pool(runner.slots)
+        self.passes = self.tokens_fed = 0
 
-    @torch.inference_mode()
     def decode(self, rows: Sequence[Row], cancel: Event) -> None:
-        """Finish every row."""
-        for wave in self._waves(rows):
-            members: list[list[_Member]] = []
-            feeds: list[Feed] = []
-            for kin in wave:
-                members.append([_Member(row, index) for index, row in enumerate(kin)])
-                feeds.append(self._read_prompts(kin, cancel))
-            while feeds:
-                self._step(members, feeds, cancel)
-                alive = [[member for member in kin if not member.row.finish] for kin in members]
-                feeds = [Feed(feed.family) for feed, kin in zip(feeds, alive, strict=True) if kin]
-                members = [kin for kin in alive if kin]
+        """Finish every row. Those that do not fit in the pool together wait for others to end."""
+        waiting = deque(sorted(rows, key=lambda row: row.tokens))  # prompts that start alike become neighbours
+        holding: list[_Active] = []
+        try:
+            while waiting or holding:
+                self._admit(waiting, holding, cancel)
+                self._step([active for active in holding if not active.row.finish], cancel)
+                holding = self._release(holding)
+        except BaseException:
+            self._pool = Pool(self._runner.slots)
+            raise
 
-    def _stem(self, row: Row) -> tuple[int, ...]:
+    def _prefixes(self, row: Row) -> list[Prefix]:
         """The prompt's whole blocks. Its last token stays out, since that one's logits are needed."""
-        return tuple(row.tokens[: (row.prompt_length - 1) // self._hardware.block * self._hardware.block])
+        block = self._hardware.block
+        return [tuple(row.tokens[:stop]) for stop in range(block, row.prompt_length, block)]
 
-    def _slots(self, kin: Sequence[Row]) -> int:
-        return len(self._stem(kin[0])) + sum(
-            row.prompt_length - len(self._stem(row)) + row.room for row in kin
-        )
+    def _reserved(self, row: Row) -> int:
+        """The most slots that the row can come to hold outside its blocks."""
+        return (row.prompt_length - 1) % self._hardware.block + (len(row.tokens) - row.prompt_length if row.finish else row.room)
 
-    def _waves(self, rows: Sequence[Row]) -> Iterator[list[list[Row]]]:
-        """Families, longest stem first in each, in groups that fit in memory together."""
-        families: list[list[Row]] = []
-        for row in sorted(rows, key=lambda row: -row.prompt_length):
-            stem = list(self._stem(row))
-            fitting = [kin for kin in families if kin[0].tokens[: len(stem)] == stem and len(kin) < 8]
-            if fitting and self._slots([*fitting[-1], row]) <= self._wave_slots:
-                fitting[-1].append(row)
-            else:
-                families.append([row])
-        wave: list[list[Row]] = []
-        for kin in families:
-            if wave and sum(map(self._slots, [*wave, kin])) > self._wave_slots:
-                yield wave
-                wave = []
-            wave.append(kin)
-        yield wave
+    def _admit(self, waiting: deque[Row], holding: list[_Active], cancel: Event) -> None:
+        """Read the prompts of as many waiting rows as are sure to fit."""
+        pieces: list[Piece] = []
+        before: _Active | None = None
+        while waiting:
+            row, prefixes = waiting[0], self._prefixes(waiting[0])
+            reserved = sum(self._reserved(one) for one in (row, *(active.row for active in holding)))
+            if holding and reserved + len(self._pool.pinned.union(prefixes)) * self._hardware.block > self._runner.slots:
+                break
+            waiting.popleft()
+            self._pool.pinned.update(prefixes)
+            slots = self._read_blocks(prefixes, cancel)
+            prompt = np.array(row.tokens[:-1], np.int64)
+            shared = common_length(np.array(before.row.tokens[:-1]), prompt) if before else 0
+            # Past the blocks, only slots that are filled in this very pass are shared.
+            lends = before and len(slots) < shared and len(self._prefixes(before.row)) == len(prefixes)
+            if before and lends:
+                slots = before.slots[:shared]
+            own = len(slots)
+            slots = np.concatenate([slots, self._pool.take(len(prompt) - own)])
+            pieces += [Piece(row.tokens[own:-1], slots)] if own < len(prompt) else []
+            holding.append(before := _Active(row, slots, own, before if lends else None))
+        if pieces:
+            self._forward(pieces, [], cancel)
 
-    def _read_prompts(self, kin: Sequence[Row], cancel: Event) -> Feed:
-        """A family that holds the rows' stems, and the feed of the rest of each prompt but its last token."""
-        hardware, (layers, _, heads, channels) = self._hardware, self._shape
-        shape = layers, 2, heads, self._slots(kin), channels
-        family = Family(torch.empty(shape, dtype=hardware.dtype, device=hardware.device), len(kin))
-        stem = self._stem(kin[0])
-        prefixes = [stem[:stop] for stop in range(hardware.block, len(stem) + 1, hardware.block)]
+    def _read_blocks(self, prefixes: Sequence[Prefix], cancel: Event) -> Indices:
+        slots, size = np.empty(0, np.int64), self._hardware.block
         for prefix in prefixes:
-            feed = Feed(family)
-            for position in range(len(prefix) - hardware.block, len(prefix)):
-                feed.add(prefix[position], 0, position)
-            block = family.store[:, :, :, len(prefix) - hardware.block : len(prefix)]
-            if prefix in self._cache:
-                block.copy_(self._cache[prefix])
-            else:
-                self._forward([feed], cancel)
-                self._cache[prefix] = block.clone()
-        for prefix in reversed(prefixes):  # a block outlives those that follow it
-            self._cache.move_to_end(prefix)
-        while len(self._cache) > self._cache_blocks:
-            self._cache.popitem(last=False)
+            cached = self._pool.block(prefix)
+            slots = np.concatenate([slots, self._pool.take(size) if cached is None else cached])
+            if cached is None:
+                self._forward([Piece(prefix[-size:], slots)], [], cancel)
+                self._pool.keep(prefix, slots[-size:].copy())
+        self._pool.touch(reversed(prefixes))  # a block outlives those that follow it
+        return slots
 
-        feed = Feed(family)
-        following: dict[tuple[int, int], int] = {}  # by the slot before, and the token
-        for index, row in enumerate(kin):
-            start = len(self._stem(row))
-            family.visible[index, :start] = True
-            slot = start - 1
-            for position, token in enumerate(row.tokens[start:-1], start):
-                if (slot, token) not in following:
-                    following[slot, token] = feed.add(token, index, position)
-                slot = following[slot, token]
-                family.visible[index, slot] = True
-        return feed
-
-    def _step(self, members: Sequence[Sequence[_Member]], feeds: Sequence[Feed], cancel: Event) -> None:
+    def _step(self, writing: Sequence[_Active], cancel: Event) -> None:
         """Feed each row its last token and a draft, and keep as much of the draft as the row then chooses."""
-        rows = sum(map(len, members))
-        worth = rows / (rows + self._hardware.step_cost)
-        wanted: list[int] = []
-        drafts: list[list[int]] = []
-        offset = 0
-        for kin, feed in zip(members, feeds, strict=True):
-            for member in kin:
-                drafts.append(member.row.draft(worth) if self._drafts else [])
-                last = len(member.row.tokens) - 1
-                for position, token in enumerate([member.row.tokens[last], *drafts[-1]], last):
-                    wanted.append(offset + len(feed.tokens))
-                    member.slots.append(feed.add(token, member.index, position))
-            offset += len(feed.tokens)
+        worth = len(writing) / (len(writing) + self._hardware.step_cost)
+        pieces = []
+        for active in writing:
+            tokens = [active.row.tokens[-1], *(active.row.draft(worth) if self._drafts else ())]
+            pieces.append(Piece(tokens, np.concatenate([active.slots, self._pool.take(len(tokens))])))
+        logits = self._forward(pieces, range(sum(len(piece.tokens) for piece in pieces)), cancel)
+        for active, piece in zip(writing, pieces, strict=True):
+            row = active.row
+            for token, output in zip(piece.tokens, [next(logits) for _ in piece.tokens], strict=True):
+                if row.finish or row.tokens[-1] != token:
+                    break
+                row.take(output)
+            active.slots = piece.slots[: len(row.tokens) - 1]
+            self._pool.give(piece.slots[len(active.slots) :])
 
-        logits = self._logits(self._forward(feeds, cancel)[wanted])
-        placed = ((member, feed.family) for kin, feed in zip(members, feeds, strict=True) for member in kin)
-        for (member, family), draft in zip(placed, drafts, strict=True):
-            wrong = 0
-            for guess in [*draft, None]:
-                output = next(logits)
-                if not wrong:
-                    member.row.take(output)
-                wrong += guess is not None and bool(
-                    wrong or member.row.finish or member.row.tokens[-1] != guess
-                )
-            kept = 0 if member.row.finish else len(member.slots) - wrong
-            family.release(member.index, member.slots[kept:])
-            del member.slots[kept:]
+    def _release(self, holding: Sequence[_Active]) -> list[_Active]:
+        """Give back the slots of finished rows, unless a row that is still held shares them."""
+        kept: list[_Active] = []
+        for active in reversed(holding):
+            if not active.row.finish or (kept and kept[-1].lender is active):
+                kept.append(active)
+            else:
+                self._pool.give(active.slots[active.own :])
+        if len(kept) < len(holding):
+            self._pool.pinned = {prefix for active in kept for prefix in self._prefixes(active.row)}
+        return kept[::-1]
 
-    def _forward(self, feeds: Sequence[Feed], cancel: Event) -> torch.Tensor:
+    def _forward(self, pieces: Sequence[Piece], wanted: Sequence[int], cancel: Event) -> Iterator[Logits]:
         if cancel.is_set():
             raise Stopped
         self.passes += 1
-        device = self._hardware.device
-        tokens = torch.tensor([[token for feed in feeds for token in feed.tokens]], device=device)
-        positions = np.concatenate([feed.family.positions[feed.slots] for feed in feeds])
-        output = self._network.base_model(
-            input_ids=tokens,
-            position_ids=torch.from_numpy(positions)[None].to(device),
-            use_cache=False,
-            feeds=feeds,
-        )
-        hidden: torch.Tensor = output.last_hidden_state[0]
-        return hidden
-
-    def _logits(self, hidden: torch.Tensor) -> Iterator[Any]:
-        for part in hidden.split(_LOGITS_AT_ONCE):
-            yield from self._network.get_output_embeddings()(part).float().cpu().numpy()
+        self.tokens_fed += sum(len(piece.tokens) for piece in pieces)
+        return self._runner.forward(pieces, wanted)

@@ -35,6 +35,7 @@ class Row:
         self._cursor = Cursor.start(request.form) if request.form else None
         self._forced: deque[int] = deque()
         self._stopped_text: str | None = None
+        self._so_far = ""  # for the stop conditions
         self._force_fixed_text()
 
     def force(self, tokens: Sequence[int]) -> None:
@@ -57,7 +58,8 @@ class Row:
         if token is None:
             self.finish = "stop" if self._cursor and self._cursor.complete else "length"
             return
-        self.logprob += log_probability(logits, token)
+        if self._request.logprob:
+            self.logprob += log_probability(logits, token)
         self.tokens.append(token)
         self._lookup.append(token)
         self._force_fixed_text()
@@ -68,9 +70,10 @@ class Row:
 
     def reply(self) -> Reply:
         assert self.finish is not None
+        logprob = self.logprob if self._request.logprob else None
         text = self._text() if self._stopped_text is None else self._stopped_text
         return Reply(
-            text, self.finish, self.prompt_length, len(self.tokens) - self.prompt_length, self.logprob
+            text, self.finish, self.prompt_length, len(self.tokens) - self.prompt_length, logprob
         )
 
     def _choose(self, logits: Logits) -> int | None:
@@ -106,12 +109,11 @@ class Row:
             self._cursor = self._cursor.after(self._vocabulary.text(tokens))
 
     def _is_over(self, token: int) -> bool:
-        if self._forced:
-            return False
-        if token in self._vocabulary.ends or (self._cursor and self._cursor.must_end):
+        if not self._forced and (token in self._vocabulary.ends or (self._cursor and self._cursor.must_end)):
             return True
         if self._stops:
-            text = self._text()
+            piece = self._vocabulary.piece(token)
+            text = self._so_far = self._so_far + piece if piece else self._text()
             if ends := [match.start() for stop in self._stops if (match := stop.search(text))]:
                 self._stopped_text = text[: min(ends)]
         return self._stopped_text is not None

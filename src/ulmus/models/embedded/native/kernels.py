@@ -1,0 +1,174 @@
+"""The arithmetic of a Llama-style network, in float32.
+
+Each sum is taken in one fixed order, so a token's result does not depend on the number of threads.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import njit, prange
+from numpy.typing import NDArray
+
+from ulmus.models.embedded.native.vectors import (
+    LANES,
+    add,
+    add_product,
+    divide,
+    exp,
+    load,
+    maximum,
+    multiply,
+    prefetch,
+    splat,
+    store,
+    subtract,
+)
+
+Floats = NDArray[np.float32]
+Indices = NDArray[np.int64]
+Panels = NDArray[Any]  # a matrix as (outputs / LANES, inputs, LANES), in float32 or bfloat16
+
+TILE = 6  # rows at a time: their sums fill 12 of AVX2's 16 registers
+
+
+@njit(inline="always")
+def _tile(x: Floats, rows: Any, panel: Panels, at: int, depth: int, ahead: Any) -> Any:
+    """The products of six rows of x with one panel. `ahead` says what to prefetch along the way."""
+    a = b = c = d = e = f = splat(0)
+    source, start, pace = ahead
+    for k in range(depth):
+        prefetch(source, start + k * pace)
+        column = load(panel, at + k * LANES)
+        a = add_product(a, x, rows[0] + k, column)
+        b = add_product(b, x, rows[1] + k, column)
+        c = add_product(c, x, rows[2] + k, column)
+        d = add_product(d, x, rows[3] + k, column)
+        e = add_product(e, x, rows[4] + k, column)
+        f = add_product(f, x, rows[5] + k, column)
+    return a, b, c, d, e, f
+
+
+@njit(cache=True, nogil=True, parallel=True)
+def linear(x: Floats, weights: Panels, out: Floats, accumulate: bool) -> None:
+    """out = x @ weights, or out += that. The rows of x are a multiple of TILE."""
+    count, depth = x.shape
+    width = out.shape[1]
+    pace = -(-LANES * TILE // count)  # the next panel arrives from memory evenly, while this one is used
+    for p in prange(len(weights)):
+        at = np.int64(p) * depth * LANES
+        widen = weights.itemsize == 2 and count > 2 * TILE  # once, and not again for each tile
+        wide = np.empty(depth * LANES, np.float32)
+        for k in range(0, depth * LANES if widen else 0, LANES):
+            store(wide, k, load(weights, at + k))
+        for row in range(0, count, TILE):
+            r = row * depth
+            rows = r, r + depth, r + 2 * depth, r + 3 * depth, r + 4 * depth, r + 5 * depth
+            ahead = weights, at + depth * LANES + row // TILE * depth * pace, pace
+            sums = _tile(x, rows, wide, 0, depth, ahead) if widen else _tile(x, rows, weights, at, depth, ahead)
+            for i in range(TILE):
+                to = (row + i) * width + np.int64(p) * LANES
+                store(out, to, add(sums[i], load(out, to)) if accumulate else sums[i])
+
+
+@njit(cache=True, nogil=True)
+def _attend_group(qkv: Floats, pool: Floats, out: Floats, head: int, begin: int, end: int, slots: Indices, mask: Floats) -> None:
+    """One key head for one group. Each lane is one query head of one token. Slots are a multiple of TILE."""
+    _, heads, size, channels = pool.shape
+    repeats = out.shape[1] // channels // heads
+    lanes = (end - begin) * repeats
+    queries = np.zeros((channels, LANES), np.float32)
+    for lane in range(lanes):
+        token, start = begin + lane // repeats, (head * repeats + lane % repeats) * channels
+        for k in range(channels):
+            queries[k, lane] = qkv[token, start + k]
+
+    keys = (slots + head * size) * channels
+    to_values = heads * size * channels
+    weights = np.empty((len(slots), LANES), np.float32)
+    top = splat(-1e30)
+    for s in range(0, len(slots), TILE):
+        for later in range(s + 2 * TILE, min(s + 3 * TILE, len(slots))):
+            for k in range(0, channels, LANES):
+                prefetch(pool, keys[later] + k)
+        rows = keys[s], keys[s + 1], keys[s + 2], keys[s + 3], keys[s + 4], keys[s + 5]
+        ahead = pool, keys[s] + to_values, TILE
+        sums = _tile(pool, rows, queries, 0, channels, ahead)
+        for i in range(TILE):
+            score = add(sums[i], load(mask, (s + i) * LANES))
+            store(weights, (s + i) * LANES, score)
+            top = maximum(top, score)
+
+    total = splat(1e-30)  # unused lanes see nothing
+    for s in range(len(slots)):
+        weight = exp(subtract(load(weights, s * LANES), top))
+        store(weights, s * LANES, weight)
+        total = add(total, weight)
+    totals = np.empty(LANES, np.float32)
+    store(totals, 0, total)
+
+    for k in range(0, channels, LANES):
+        for first in range(0, lanes, 4):
+            a = b = c = d = splat(0)
+            for s in range(len(slots)):
+                value, at = load(pool, keys[s] + to_values + k), s * LANES + first
+                a, b = add_product(a, weights, at, value), add_product(b, weights, at + 1, value)
+                c, d = add_product(c, weights, at + 2, value), add_product(d, weights, at + 3, value)
+            for lane in range(first, min(first + 4, lanes)):
+                token, start = begin + lane // repeats, (head * repeats + lane % repeats) * channels
+                store(out, token * out.shape[1] + start + k, divide((a, b, c, d)[lane - first], splat(totals[lane])))
+
+
+@njit(cache=True, nogil=True, parallel=True)
+def attend(qkv: Floats, pool: Floats, out: Floats, bounds: Indices, slots: Indices, masks: Floats) -> None:
+    """`bounds` has each group's first token and the start of its part of `slots` and `masks`."""
+    count = len(bounds) - 1
+    for task in prange(pool.shape[1] * count):
+        head, group = divmod(np.int64(task), count)
+        start, stop = bounds[group, 1], bounds[group + 1, 1]
+        _attend_group(qkv, pool, out, head, bounds[group, 0], bounds[group + 1, 0], slots[start:stop], masks[start:stop])
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc"})
+def normalise(x: Floats, gain: Floats, epsilon: float, out: Floats) -> None:
+    for row in range(len(x)):
+        squares = np.float32(0)
+        for k in range(x.shape[1]):
+            squares += x[row, k] * x[row, k]
+        scale = np.float32(1 / math.sqrt(squares / x.shape[1] + epsilon))
+        for k in range(x.shape[1]):
+            out[row, k] = x[row, k] * scale * gain[k]
+
+
+@njit(cache=True, nogil=True)
+def rotate_and_store(qkv: Floats, bias: Floats, turns: Floats, slots: Indices, pool: Floats) -> None:
+    """Give queries and keys their positions, scale the queries, and put keys and values in the pool."""
+    _, heads, size, channels = pool.shape
+    half, width = channels // 2, qkv.shape[1]
+    queries = width - 2 * heads * channels
+    for token in range(len(slots)):
+        at = token * width
+        for k in range(0, width, LANES):
+            store(qkv, at + k, add(load(qkv, at + k), load(bias, k)))
+        for start in range(0, queries + heads * channels, channels):
+            scale = splat(1 / math.sqrt(channels) if start < queries else 1)
+            for k in range(0, half, LANES):
+                cos, sin = load(turns, token * channels + k), load(turns, token * channels + half + k)
+                a, b = load(qkv, at + start + k), load(qkv, at + start + half + k)
+                store(qkv, at + start + k, multiply(scale, subtract(multiply(a, cos), multiply(b, sin))))
+                store(qkv, at + start + half + k, multiply(scale, add(multiply(b, cos), multiply(a, sin))))
+        for head in range(2 * heads):
+            for k in range(0, channels, LANES):
+                value = load(qkv, at + queries + head * channels + k)
+                store(pool, (head * size + slots[token]) * channels + k, value)
+
+
+@njit(cache=True, nogil=True)
+def gate(both: Floats, out: Floats) -> None:
+    """SwiGLU: the first half of each row gates the second."""
+    count, width = out.shape
+    for row in range(count):
+        for k in range(0, width, LANES):
+            opening, value = load(both, 2 * row * width + k), load(both, (2 * row + 1) * width + k)
+            opened = divide(opening, add(splat(1), exp(subtract(splat(0), opening))))
+            store(out, row * width + k, multiply(opened, value))
