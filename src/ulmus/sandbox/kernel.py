@@ -39,5 +39,9 @@ def fork() -> int:
     return _checked(_fork())
 
 
+def current_core() -> int:
+    return _checked(_libc.sched_getcpu())
+
+
 def die_with_parent() -> None:
     prctl(_SET_PDEATHSIG, signal.SIGKILL)

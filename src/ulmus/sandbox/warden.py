@@ -32,6 +32,7 @@ class Warden:
     def __init__(self, mailbox: int, output: int, scratch: str, limits: Limits) -> None:
         self.mailbox, self.output, self.scratch, self.limits = mailbox, output, scratch, limits
         self.candidate = 0  # its process id, while it lives
+        self.cores = os.sched_getaffinity(0)
         self.null = os.open(os.devnull, os.O_RDONLY)
         libraries = [*sys.path, os.path.join(sys.base_prefix, "lib"), *_SYSTEM]
         self.rules = landlock.ruleset(read=libraries, write=[scratch, os.devnull])
@@ -72,6 +73,8 @@ class Warden:
         if self.candidate:
             os.kill(self.candidate, signal.SIGCONT)
             return
+        # A short candidate costs a fifth less if it is born, run and buried on one core.
+        self.keep_to({kernel.current_core()}, 0)
         warden = os.getpid()
         self.candidate = kernel.fork()
         if not self.candidate:
@@ -92,6 +95,14 @@ class Warden:
                 raise BrokenPipeError
             if not signalled and (excess := self.excess()):
                 return "limit", excess
+            if not signalled:  # not a short one
+                self.keep_to(self.cores, 0, *map(int, os.listdir(f"/proc/{self.candidate}/task")))
+
+    @staticmethod
+    def keep_to(cores: set[int], *threads: int) -> None:
+        for thread in threads:
+            with contextlib.suppress(OSError):  # it has ended, or the machine's cores have changed
+                os.sched_setaffinity(thread, cores)
 
     def excess(self) -> str:
         """Which limit the candidate has passed, among those that the kernel cannot hold it to."""
@@ -101,7 +112,10 @@ class Warden:
         if os.stat(f"{process}/task").st_nlink - 2 > limits.threads:
             return f"it started more than {limits.threads} threads"
         sizes = []
-        for descriptor in os.listdir(f"{process}/fd"):
+        descriptors = []
+        with contextlib.suppress(OSError):  # it has just died
+            descriptors = os.listdir(f"{process}/fd")
+        for descriptor in descriptors:
             with contextlib.suppress(OSError):
                 if (
                     int(descriptor) > _MAILBOX
@@ -130,6 +144,7 @@ class Warden:
 
     def end(self) -> None:
         self.kill()
+        self.keep_to(self.cores, 0)
         if os.listdir(self.scratch):
             # Python's own removal gives up on a tree that is very deep or has no permissions.
             script = "chmod -R u+rwx . && find . -mindepth 1 -delete"
