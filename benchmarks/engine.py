@@ -1,8 +1,8 @@
-"""The embedded engine beside transformers' generate(), on one batch of 8 parents with 4 children each.
+"""The embedded engine beside transformers' generate(), on one batch, with 4 children of each parent.
 
 Both get the same prompts and write the same number of tokens for each. The engine starts with an empty
 cache, and obeys its forms and stop conditions. generate() is spared those, gets its prompts sorted by
-length, and is credited with its best number type and batch size.
+length, and is credited with its best number type and the better of two batch sizes.
 """
 
 import argparse
@@ -22,7 +22,9 @@ from ulmus.models.embedded.loading import load_checkpoint
 from ulmus.models.embedded.model import load
 from ulmus.operators.variation import Arm, Variation
 
-WORKLOADS = {"guided": "the demo's prompts", "complete": "whole-function rewrites"}
+# By operator: a label, how many parents, and among how many first children of a run they are drawn.
+# Rewrites get fewer and shorter parents only to keep generate() to a few minutes.
+WORKLOADS = {"guided": ("the demo's prompts", 8, 320), "complete": ("whole-function rewrites", 4, 40)}
 
 
 def requests(operator: str, parents: list[Individual]) -> list[Request]:
@@ -67,11 +69,11 @@ def best_baseline(name: str) -> torch.nn.Module:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=DEFAULT.removeprefix("hf:"))
-    parser.add_argument("--batches", type=int, nargs="+", default=[4, 8, 32], help="sizes for generate()")
     arguments = parser.parse_args()
-    parents = Random(0).sample(evolved(), 8)
+    children = evolved()
     baseline = best_baseline(arguments.model)
-    for operator, label in WORKLOADS.items():
+    for operator, (label, count, first) in WORKLOADS.items():
+        parents = Random(0).sample(children[:first], count)
         engine, batch = load(arguments.model), requests(operator, parents)
         engine.generate([Request("Warm up. " * 40, max_tokens=8)])
         started = time.perf_counter()
@@ -79,7 +81,7 @@ def main() -> None:
         ours = time.perf_counter() - started
         prompts = [engine.prepare(request)[1] for request in batch]
         work = sorted(zip(prompts, (reply.tokens for reply in replies), strict=True), key=lambda w: len(w[0]))
-        theirs = {size: generate(baseline, work, size) for size in arguments.batches}
+        theirs = {size: generate(baseline, work, size) for size in (8, len(work))}
         sizes = ", ".join(f"{took:.1f} s in batches of {size}" for size, took in theirs.items())
         print(
             f"engine, {label} ({sum(map(len, prompts))} tokens read, {sum(n for _, n in work)} written): "

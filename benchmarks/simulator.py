@@ -29,7 +29,9 @@ def main() -> None:
     walkers = [read_body(child.data).walker() for child in evolved()[-200:]]
     for name, terrain in TERRAINS.items():
         rounds = [[timed(run, walkers, terrain) for run in (trial, box2d_trial.trial)] for _ in range(ROUNDS)]
-        ours, theirs = (statistics.median(seconds for seconds, _ in side) for side in zip(*rounds, strict=True))
+        ours, theirs = (
+            statistics.median(seconds for seconds, _ in side) for side in zip(*rounds, strict=True)
+        )
         agreement = spearmanr(rounds[0][0][1], rounds[0][1][1]).statistic
         print(
             f"simulator, {name}: {ours / len(walkers) * 1e3:.2f} ms a walker, "

@@ -17,8 +17,8 @@ import math
 
 def centres():
     points = [(0.5, 0.5)]
-    points += ring(8, 0.17, 0.0)
-    points += ring(13, 0.35, 0.1)
+    points += ring(8, 0.12, 0.0)
+    points += ring(13, 0.28, 0.1)
     points += [(0.08, 0.08), (0.08, 0.92)]
     points += [(0.92, 0.08), (0.92, 0.92)]
     return points

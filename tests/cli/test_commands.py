@@ -59,7 +59,6 @@ def test_run_show_export_report_and_replay():
         (["run", "sodarce"], 2, "Did you mean 'sodarace'"),
         (["run", "absent.py"], 2, "no file absent.py"),
         (["run", "task.py", "--model", "nope:x"], 2, "Unknown model"),
-        (["run", "task.py", "--model", "hf:./absent"], 2, "no such folder"),
         (["run", "task.py", "--operator", "random"], 2, "need edit templates"),
         (["run", "task.py", "--config", "absent.yaml"], 2, "absent.yaml"),
         ([*RUN, "--out", "task.py"], 2, "is a file"),

@@ -43,18 +43,18 @@ def test_known_values(body, measures, moves, fitness):
     assert (body.height, body.width, body.mass) == pytest.approx(measures)
     assert distance(box2d_trial.trial(body, FLAT)) == pytest.approx(fitness, abs=0.01)
     poses = trial(body, FLAT)
-    assert (poses[1] - poses[0])[:, 0].mean() == pytest.approx(moves, rel=0.02)
-    assert distance(poses) == pytest.approx(fitness, rel=0.02)
+    assert (poses[1] - poses[0])[:, 0].mean() == pytest.approx(moves, rel=0.01)
+    assert distance(poses) == pytest.approx(fitness, rel=0.01)
 
 
 @pytest.mark.parametrize("terrain", TERRAINS)
 def test_evolved_walkers_rank_as_in_box2d(walkers, terrain):
     ours = [distance(trial(body, TERRAINS[terrain])) for body in walkers]
     theirs = [distance(box2d_trial.trial(body, TERRAINS[terrain])) for body in walkers]
-    assert spearmanr(ours, theirs).statistic >= (0.99 if terrain == "flat" else 0.97)
+    assert spearmanr(ours, theirs).statistic >= 0.99
 
 
-@pytest.mark.parametrize("top", [(1, 20), (-3, 60), (0.1, 5)])
+@pytest.mark.parametrize("top", [(1, 20), (-30, 60), (0.1, 5)])
 def test_a_stick_that_falls_over_scores_about_nothing(top):
     poses = trial(walker([(0, 0), top], [(0, 1)]), FLAT)
     assert poses[-1, :, 1].max() < 2.1  # it did fall

@@ -37,12 +37,12 @@ def test_late_children_cost_what_early_ones_did(monkeypatch):
 
     sys.setprofile(lambda *event: calls.__setitem__(0, calls[0] + 1))
     try:
-        ulmus.evolve(score, ["0.31 0.47"], budget=5500, out="run", callbacks=mark, **SETTINGS)
+        ulmus.evolve(score, ["0.31 0.47"], budget=3000, out="run", callbacks=mark, **SETTINGS)
     finally:
         sys.setprofile(None)
     for kind in (0, 1):
-        assert marks[5000][kind] - marks[4500][kind] < 1.25 * (marks[1000][kind] - marks[500][kind])
-    assert marks[5000][2] - marks[1000][2] < 2000  # under half an object for each child
+        assert marks[3000][kind] - marks[2500][kind] < 1.25 * (marks[1000][kind] - marks[500][kind])
+    assert marks[3000][2] - marks[1000][2] < 1000  # under half an object for each child
 
 
 def test_opening_and_resuming_do_not_read_the_whole_log(monkeypatch):

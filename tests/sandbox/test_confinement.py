@@ -150,6 +150,7 @@ with confined(Limits()).load(source, timeout=1000) as program:
         ("import tempfile\nos.held = [tempfile.TemporaryFile() for _ in range(8)]\n"
          "for file in os.held: file.write(bytes(2**20))", "wrote"),
         ("for n in range(10**6): open(str(n), 'w').close()", "files"),
+        ("os.mkdir('hidden', 0o300)", "folder"),
         ("while True: os.mkdir('deep'); os.chdir('deep')", "folder|files"),
         ("import threading\nthreading.stack_size(2**16)\n"
          "for _ in range(100): threading.Thread(target=time.sleep, args=[9]).start()", "threads"),
@@ -163,7 +164,7 @@ def test_resources_are_limited_and_the_next_candidate_starts_clean(sandbox, body
 
 
 def test_one_candidate_leaves_nothing_for_the_next(sandbox):
-    attempt(sandbox, "import math\nmath.pi = 3\nos.mkdir('locked', 0)\nprint('hello')")
+    attempt(sandbox, "import math\nmath.pi = 3\nos.mkdir('locked', 0o500)\nprint('hello')")
     with sandbox.load("import math, os\ndef f(): return math.pi, os.listdir()", timeout=10) as program:
         assert program.call("f") == (pytest.approx(3.14159, abs=1e-5), [])
         assert program.output == ""

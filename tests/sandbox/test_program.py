@@ -23,7 +23,13 @@ def either(request):
 
 
 def test_calls_share_the_programs_state_and_its_prelude(either):
-    source = "seen = []\ndef add(x, times=1):\n    print('adding', x)\n    seen.extend([x * unit] * times)\n    return seen"
+    source = """
+seen = []
+def add(x, times=1):
+    print('adding', x)
+    seen.extend([x * unit] * times)
+    return seen
+"""
     with either.load(source, timeout=30, prelude="unit = 10") as program:
         assert program.call("add", 1) == [10]
         assert program.call("add", 2, times=2) == [10, 20, 20]
@@ -113,7 +119,7 @@ def test_an_object_that_equals_everything_comes_back_as_plain_data(sandbox):
     ids=range(5),
 )
 def test_a_forged_answer_is_only_a_failure(sandbox, forged):
-    source = "import sys\ndef f(forged): sys.modules['ulmus.sandbox.plain'].dumps = lambda value: forged"
+    source = "import os\ndef f(x): os.ftruncate(3, 0), os.pwrite(3, x, 0), os.kill(os.getpid(), 19)"
     with pytest.raises(CandidateError, match="could not be read"), sandbox.load(source, timeout=9) as program:
         program.call("f", forged)
 

@@ -10,6 +10,7 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import sys
 import sysconfig
 import textwrap
 from collections.abc import Iterator, Mapping
@@ -83,14 +84,14 @@ class _Reader:
             return self._source(value) or all_of(value.__code__), defaults, members(_named_by(value))
         if isinstance(value, ModuleType) and _is_users(value):
             return self._source(value)
-        if isinstance(value, type) and value.__module__ != "builtins" and _is_users(value):
+        if isinstance(value, type) and _is_users(value):
             own = {name: item for name, item in vars(value).items() if callable(item) or name[0] != "_"}
             return members(own), all_of(*value.__bases__)
         if callable(value) and (inner := getattr(value, "__wrapped__", None)):
             return all_of(inner)
         if isinstance(value, FunctionType | ModuleType | type):
             return value.__name__
-        if type(value).__module__ != "builtins" and _is_users(type(value)):
+        if _is_users(type(value)):
             return all_of(type(value)), members(getattr(value, "__dict__", {}))
         return type(value).__name__
 
@@ -110,8 +111,8 @@ class _Reader:
 def _is_users(value: FunctionType | ModuleType | type) -> bool:
     try:
         path = value.__code__.co_filename if isinstance(value, FunctionType) else inspect.getfile(value)
-    except (TypeError, OSError):
-        return not isinstance(value, ModuleType) and value.__module__ == "__main__"
+    except (TypeError, OSError):  # built in, or written in a notebook
+        return isinstance(value, type) and value.__module__.partition(".")[0] not in sys.stdlib_module_names
     home = value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
     installed = "site-packages" in path or "dist-packages" in path or path.startswith("<frozen")
     return not (installed or path.startswith(sysconfig.get_path("stdlib")) or home.split(".")[0] == "ulmus")

@@ -56,7 +56,7 @@ def span(parent: Individual, brief: Brief, rng: Random) -> Question:
     for line, gap in ((lines[row], _choose(gaps[row], rng)) for row in rows):
         was, rest = line[gap.start : gap.end], line[gap.end :]
         unchanged = re.escape(was)
-        form += [line[: gap.start], Slot(rf"(?!{unchanged}\Z){_FILLING[brief.language]}"), rest + "\n"]
+        form += [line[: gap.start], Slot(rf"{_FILLING[brief.language]}(?<!\A{unchanged})"), rest + "\n"]
         old += was
 
     def read(reply: Reply) -> list[str]:

@@ -39,9 +39,10 @@ def trial(walker: Walker, terrain: Terrain, frames: int = 1) -> NDArray[np.float
     """Joint positions, (frames + 1, joints, 2), from the end of settling to the end of the trial."""
     floor, ceiling = terrain.around(0.0, walker.width)
     order = _interleaved(walker.links.tolist())
-    muscles = (column[order] for column in (walker.links, walker.lengths, strokes(walker), 2 * np.pi * walker.phases))
+    muscles = walker.lengths[order], strokes(walker)[order], 2 * np.pi * walker.phases[order]
+    steps = SETTLE_STEPS, RUN_STEPS // frames, frames
     poses: NDArray[np.float64] = simulate(
-        first_pose(walker), *muscles, floor, ceiling, SETTLE_STEPS, RUN_STEPS // frames, frames
+        first_pose(walker), walker.links[order], *muscles, floor, ceiling, *steps
     )
     return poses
 

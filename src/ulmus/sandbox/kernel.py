@@ -35,7 +35,7 @@ def drop_privileges() -> None:
 
 
 def fork() -> int:
-    """For a process with one thread. It skips the hooks of `os.fork`, which touch, and so copy, many pages."""
+    """For a process with one thread. It skips the hooks of `os.fork`, which copy many pages."""
     return _checked(_fork())
 
 

@@ -24,7 +24,9 @@ from ulmus.sandbox.limits import MB, Limits
 
 _TICK = 0.02  # seconds between looks at what a running candidate uses
 _SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache", "/dev/urandom")
-_WARM_UP = "import math, numpy as np\ndef f(): return [{0: 0.5}, np.sqrt(np.arange(9.0) * 2 + 1)[np.ones(9) > 0]]"
+_WARM_UP = (
+    "import math, numpy as np\ndef f(): return [{0: 0.5}, np.sqrt(np.arange(9.0) * 2 + 1)[np.ones(9) > 0]]"
+)
 _MAILBOX = 3  # the descriptor of the shared file in a candidate's process
 
 

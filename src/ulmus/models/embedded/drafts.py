@@ -39,4 +39,5 @@ class Lookup:
         """As many tokens as are each accepted with a chance above `worth`, going by recent guesses."""
         chance = min(self._hits / self._tries, 0.99)
         count = min(_LONGEST, int(np.log(worth) / np.log(max(chance, 1e-9))))
-        return list(self._tokens[self._source : min(self._source + count, self._length)].tolist())
+        copied = self._tokens[self._source : self._length][:count]
+        return list(np.resize(copied, count if len(copied) else 0).tolist())  # a copy of the end repeats

@@ -10,11 +10,11 @@ import torch
 from ulmus.core.errors import UlmusError
 from ulmus.core.model import Reply, Request
 from ulmus.models.embedded import torch_runner
-from ulmus.models.embedded.native import runner as native_runner
-from ulmus.models.embedded.packed import PackedDecoder
 from ulmus.models.embedded.general import GeneralDecoder
 from ulmus.models.embedded.hardware import Hardware, detect
 from ulmus.models.embedded.loading import load_checkpoint
+from ulmus.models.embedded.native import runner as native_runner
+from ulmus.models.embedded.packed import PackedDecoder
 from ulmus.models.embedded.pieces import Runner
 from ulmus.models.embedded.row import Row
 from ulmus.models.embedded.vocabulary import Vocabulary
@@ -57,7 +57,9 @@ class EmbeddedModel:
             self.runner = native_runner.NativeRunner(network, hardware)
         elif torch_runner.supports(network.config):
             self.runner = torch_runner.TorchRunner(network, hardware)
-        self.decoder = PackedDecoder(self.runner, hardware, drafts=drafts) if self.runner else GeneralDecoder(network)
+        self.decoder = (
+            PackedDecoder(self.runner, hardware, drafts=drafts) if self.runner else GeneralDecoder(network)
+        )
         self.context = min(self.context, self.runner.slots) if self.runner else self.context
 
     def overflow(self, request: Request) -> str | None:

@@ -36,7 +36,9 @@ class PackedDecoder:
 
     def decode(self, rows: Sequence[Row], cancel: Event) -> None:
         """Finish every row. Those that do not fit in the pool together wait for others to end."""
-        waiting = deque(sorted(rows, key=lambda row: row.tokens))  # prompts that start alike become neighbours
+        waiting = deque(
+            sorted(rows, key=lambda row: row.tokens)
+        )  # prompts that start alike become neighbours
         holding: list[_Active] = []
         try:
             while waiting or holding:
@@ -54,7 +56,9 @@ class PackedDecoder:
 
     def _reserved(self, row: Row) -> int:
         """The most slots that the row can come to hold outside its blocks."""
-        return (row.prompt_length - 1) % self._hardware.block + (len(row.tokens) - row.prompt_length if row.finish else row.room)
+        return (row.prompt_length - 1) % self._hardware.block + (
+            len(row.tokens) - row.prompt_length if row.finish else row.room
+        )
 
     def _admit(self, waiting: deque[Row], holding: list[_Active], cancel: Event) -> None:
         """Read the prompts of as many waiting rows as are sure to fit."""
@@ -63,7 +67,11 @@ class PackedDecoder:
         while waiting:
             row, prefixes = waiting[0], self._prefixes(waiting[0])
             reserved = sum(self._reserved(one) for one in (row, *(active.row for active in holding)))
-            if holding and reserved + len(self._pool.pinned.union(prefixes)) * self._hardware.block > self._runner.slots:
+            if (
+                holding
+                and reserved + len(self._pool.pinned.union(prefixes)) * self._hardware.block
+                > self._runner.slots
+            ):
                 break
             waiting.popleft()
             self._pool.pinned.update(prefixes)

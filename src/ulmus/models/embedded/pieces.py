@@ -42,7 +42,9 @@ def flatten(pieces: Sequence[Piece]) -> tuple[Indices, Indices, Indices]:
     """Each token of the pass, its position and its slot."""
     return (
         np.concatenate([piece.tokens for piece in pieces]),
-        np.concatenate([np.arange(len(piece.slots) - len(piece.tokens), len(piece.slots)) for piece in pieces]),
+        np.concatenate(
+            [np.arange(len(piece.slots) - len(piece.tokens), len(piece.slots)) for piece in pieces]
+        ),
         np.concatenate([piece.slots[-len(piece.tokens) :] for piece in pieces]),
     )
 
@@ -88,7 +90,9 @@ def common_length(one: Indices, other: Indices) -> int:
 
 def pool_shape(config: object, memory: int, itemsize: int) -> tuple[int, int, int, int, int]:
     """(layer, key or value, head, slot, channel), with as many slots as fit in `memory` bytes."""
-    layers, heads, width = (getattr(config, name) for name in ("num_hidden_layers", "num_attention_heads", "hidden_size"))
+    layers, heads, width = (
+        getattr(config, name) for name in ("num_hidden_layers", "num_attention_heads", "hidden_size")
+    )
     channels = getattr(config, "head_dim", None) or width // heads
     heads = getattr(config, "num_key_value_heads", None) or heads
     return layers, 2, heads, min(2**18, memory // (layers * 2 * heads * channels * itemsize)), channels

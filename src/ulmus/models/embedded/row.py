@@ -72,9 +72,7 @@ class Row:
         assert self.finish is not None
         logprob = self.logprob if self._request.logprob else None
         text = self._text() if self._stopped_text is None else self._stopped_text
-        return Reply(
-            text, self.finish, self.prompt_length, len(self.tokens) - self.prompt_length, logprob
-        )
+        return Reply(text, self.finish, self.prompt_length, len(self.tokens) - self.prompt_length, logprob)
 
     def _choose(self, logits: Logits) -> int | None:
         request, cursor = self._request, self._cursor

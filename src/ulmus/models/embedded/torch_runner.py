@@ -36,7 +36,9 @@ class TorchRunner:
 
     @torch.no_grad()
     def forward(self, pieces: Sequence[Piece], wanted: Sequence[int]) -> Iterator[NDArray[np.float32]]:
-        tokens, positions, slots = (torch.from_numpy(column).to(self._pool.device) for column in flatten(pieces))
+        tokens, positions, slots = (
+            torch.from_numpy(column).to(self._pool.device) for column in flatten(pieces)
+        )
         state = _Pass(self._pool, slots, list(groups(pieces, self._group)))
         output = self._network.base_model(
             input_ids=tokens[None], position_ids=positions[None], use_cache=False, ulmus_pass=state

@@ -65,14 +65,18 @@ def linear(x: Floats, weights: Panels, out: Floats, accumulate: bool) -> None:
             r = row * depth
             rows = r, r + depth, r + 2 * depth, r + 3 * depth, r + 4 * depth, r + 5 * depth
             ahead = weights, at + depth * LANES + row // TILE * depth * pace, pace
-            sums = _tile(x, rows, wide, 0, depth, ahead) if widen else _tile(x, rows, weights, at, depth, ahead)
+            sums = (
+                _tile(x, rows, wide, 0, depth, ahead) if widen else _tile(x, rows, weights, at, depth, ahead)
+            )
             for i in range(TILE):
                 to = (row + i) * width + np.int64(p) * LANES
                 store(out, to, add(sums[i], load(out, to)) if accumulate else sums[i])
 
 
 @njit(cache=True, nogil=True)
-def _attend_group(qkv: Floats, pool: Floats, out: Floats, head: int, begin: int, end: int, slots: Indices, mask: Floats) -> None:
+def _attend_group(
+    qkv: Floats, pool: Floats, out: Floats, head: int, begin: int, end: int, slots: Indices, mask: Floats
+) -> None:
     """One key head for one group. Each lane is one query head of one token. Slots are a multiple of TILE."""
     _, heads, size, channels = pool.shape
     repeats = out.shape[1] // channels // heads
@@ -116,7 +120,11 @@ def _attend_group(qkv: Floats, pool: Floats, out: Floats, head: int, begin: int,
                 c, d = add_product(c, weights, at + 2, value), add_product(d, weights, at + 3, value)
             for lane in range(first, min(first + 4, lanes)):
                 token, start = begin + lane // repeats, (head * repeats + lane % repeats) * channels
-                store(out, token * out.shape[1] + start + k, divide((a, b, c, d)[lane - first], splat(totals[lane])))
+                store(
+                    out,
+                    token * out.shape[1] + start + k,
+                    divide((a, b, c, d)[lane - first], splat(totals[lane])),
+                )
 
 
 @njit(cache=True, nogil=True, parallel=True)
@@ -124,9 +132,11 @@ def attend(qkv: Floats, pool: Floats, out: Floats, bounds: Indices, slots: Indic
     """`bounds` has each group's first token and the start of its part of `slots` and `masks`."""
     count = len(bounds) - 1
     for task in prange(pool.shape[1] * count):
-        head, group = divmod(np.int64(task), count)
+        head, group = int(np.int64(task) // count), np.int64(task) % count
         start, stop = bounds[group, 1], bounds[group + 1, 1]
-        _attend_group(qkv, pool, out, head, bounds[group, 0], bounds[group + 1, 0], slots[start:stop], masks[start:stop])
+        _attend_group(
+            qkv, pool, out, head, bounds[group, 0], bounds[group + 1, 0], slots[start:stop], masks[start:stop]
+        )
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc"})

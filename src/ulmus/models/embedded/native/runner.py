@@ -61,9 +61,16 @@ class NativeRunner:
         turns = np.hstack([np.cos(angles), np.sin(angles)]) * np.float32(self._turn_scale)
         plan = self._plan(pieces)
         embedded = self._embeddings[tokens]
-        x = _tiled((embedded.astype(np.uint32) << 16).view(np.float32) if embedded.dtype == np.uint16 else embedded)
+        x = _tiled(
+            (embedded.astype(np.uint32) << 16).view(np.float32) if embedded.dtype == np.uint16 else embedded
+        )
         first = self._layers[0]
-        widths = (x.shape[1], len(first.qkv_bias), first.attention_out.shape[1], *(n * first.down.shape[1] for n in (2, 1)))
+        widths = (
+            x.shape[1],
+            len(first.qkv_bias),
+            first.attention_out.shape[1],
+            *(n * first.down.shape[1] for n in (2, 1)),
+        )
         normal, qkv, mixed, both, gated = (np.zeros((len(x), width), np.float32) for width in widths)
         for layer, pool in zip(self._layers, self._pool, strict=True):
             kernels.normalise(x, layer.attention_gain, self._epsilon, normal)

@@ -9,10 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.datamodel.models import PrimitiveModel
-from numba.extending import intrinsic, register_model
+
+# The result is called without the first argument, and only from compiled code.
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
 LANES = 16
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
@@ -24,7 +26,7 @@ class _VectorType(types.Type):
 
 
 _VECTOR = _VectorType()
-register_model(_VectorType)(lambda manager, kind: PrimitiveModel(manager, kind, _FLOATS))
+extending.register_model(_VectorType)(lambda manager, kind: PrimitiveModel(manager, kind, _FLOATS))
 
 
 def _all(value: float, kind: Any = _FLOATS) -> Any:
@@ -86,7 +88,9 @@ def _spread(builder: Any, number: Any) -> Any:
 @intrinsic
 def splat(typing: Any, number: Any) -> Any:
     """The number in every lane."""
-    return _VECTOR(types.float32), lambda context, builder, signature, arguments: _spread(builder, arguments[0])
+    return _VECTOR(types.float32), lambda context, builder, signature, arguments: _spread(
+        builder, arguments[0]
+    )
 
 
 @intrinsic
@@ -117,7 +121,7 @@ maximum = _of_two(lambda builder, a, b: builder.select(builder.fcmp_ordered(">",
 
 @intrinsic
 def exp(typing: Any, vector: Any) -> Any:
-    """To float32 precision, as a power of two times a series. Exactly 0 below -60, so nothing is subnormal."""
+    """A power of two times a series. Exactly 0 below -60, so that nothing is subnormal."""
 
     def code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         x = arguments[0]
@@ -131,6 +135,8 @@ def exp(typing: Any, vector: Any) -> Any:
             series = _llvm(builder, "fmuladd", series, rest, _all(1 / math.factorial(order)))
         exponent = builder.add(builder.fptosi(power, _INTEGERS), _all(127, _INTEGERS))
         scale = builder.bitcast(builder.shl(exponent, _all(23, _INTEGERS)), _FLOATS)
-        return builder.select(builder.fcmp_ordered(">", x, _all(-60.0)), builder.fmul(series, scale), _all(0.0))
+        return builder.select(
+            builder.fcmp_ordered(">", x, _all(-60.0)), builder.fmul(series, scale), _all(0.0)
+        )
 
     return _VECTOR(_VECTOR), code

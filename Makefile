@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test slow lint bench
+
+demo: .venv/.local
+	$(BIN)/ulmus run sodarace --out runs/demo --budget 480
+	$(BIN)/ulmus report runs/demo --picture runs/demo/map.png
+	@echo "Open runs/demo/report.html to watch them walk."
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+slow: .venv/.dev
+	$(BIN)/pytest -q -m slow
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks.simulator
+	$(BIN)/python -m benchmarks.sandbox
+	$(BIN)/python -m benchmarks.engine
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# Installs Ulmus with the extra that the stamp is named after.
+.venv/.local .venv/.dev: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv, which takes a few minutes the first time."
+	$(PIP) --editable ".[$*]"
+	@touch $@

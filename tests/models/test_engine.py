@@ -1,0 +1,147 @@
+import re
+from collections import Counter
+from dataclasses import replace
+from threading import Event
+
+import pytest
+import torch
+from scipy.stats import chisquare
+
+from tests.models import tiny
+from ulmus.core.errors import Stopped
+from ulmus.core.model import Request, Slot
+from ulmus.domains.sodarace.programs import SEEDS
+
+SQUARE = SEEDS[0]
+PROMPTS = [SQUARE, SQUARE, SQUARE[:200], SQUARE[:200] + "x", SQUARE[:203] + "yz", SEEDS[1], "d"]
+
+
+@pytest.mark.parametrize("architecture", tiny.ARCHITECTURES)
+def test_greedy_output_and_log_probabilities_equal_transformers_own(architecture):
+    network, words = tiny.network(architecture), tiny.tokenizer()
+    engine = tiny.engine(network)
+    assert type(engine.runner).__name__ == tiny.ARCHITECTURES[architecture][0]
+    replies = engine.generate([Request(prompt, temperature=0, max_tokens=16) for prompt in PROMPTS])
+    assert [reply.text for reply in replies] == [
+        tiny.greedy(network, words, prompt, 16) for prompt in PROMPTS
+    ]
+
+    before, after = words.encode(SQUARE), words.encode(SEEDS[1][:60])
+    logprobs = network(torch.tensor([before + after])).logits[0, len(before) - 1 : -1].log_softmax(-1)
+    expected = logprobs[range(len(after)), after].sum().item()
+    assert engine.logprobs([(SQUARE, SEEDS[1][:60]), (SQUARE, "")]) == pytest.approx([expected, 0], abs=2e-3)
+
+
+@pytest.mark.parametrize(("architecture", "tolerance"), [("llama", 1e-5), ("qwen3", 0.02)])
+def test_bfloat16_weights_give_the_same_log_probabilities(architecture, tolerance):
+    network, pairs = tiny.network(architecture).bfloat16(), [(SQUARE, SEEDS[1])]
+    narrow = tiny.engine(network).logprobs(pairs)
+    assert narrow == pytest.approx(tiny.engine(network.float()).logprobs(pairs), rel=tolerance)
+
+
+def test_drafts_leave_the_sampling_distribution_unchanged():
+    """With three letters, drafts are often right and often wrong, and all 27 texts can be counted."""
+    network, words = tiny.network(), tiny.tokenizer()
+    letters = {letter: words.encode(letter)[0] for letter in "abc"}
+    prompt = [letters[letter] for letter in "abcabcabcab"]
+    bias = tuple((letter, 100.0) for letter in letters)
+    requests = [
+        Request(words.decode(prompt), bias=bias, max_tokens=3, temperature=2, seed=n) for n in range(1500)
+    ]
+    eager = replace(tiny.HARDWARE, step_cost=10**6)
+    drafting, plain = tiny.engine(network, hardware=eager), tiny.engine(network, drafts=False)
+    texts = [reply.text for reply in drafting.generate(requests)]
+    assert texts == [reply.text for reply in plain.generate(requests)]
+    assert drafting.decoder.tokens_fed > 1.2 * plain.decoder.tokens_fed
+
+    chances = {"": 1.0}
+    for _ in range(3):
+        longer = {}
+        for text, chance in chances.items():
+            logits = (
+                network(torch.tensor([prompt + [letters[letter] for letter in text]])).logits[0, -1].double()
+            )
+            shares = (logits[list(letters.values())] / 2).softmax(-1).tolist()
+            longer |= {text + letter: chance * share for letter, share in zip(letters, shares, strict=True)}
+        chances = longer
+    counts = Counter(texts)
+    assert chisquare([counts[text] for text in chances], [1500 * p for p in chances.values()]).pvalue > 0.001
+
+
+def test_drafts_save_passes_when_the_reply_repeats():
+    engine = tiny.engine()
+    [reply] = engine.generate([Request("aaaa", bias=(("a", 100),), max_tokens=100)])
+    assert reply.text == "a" * 100
+    assert engine.decoder.passes < 20
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen3"])
+def test_a_batch_does_not_depend_on_what_the_cache_holds_or_on_the_room_in_it(architecture):
+    network = tiny.network(architecture)
+    requests = [Request(prompt, max_tokens=20, seed=n, logprob=True) for n, prompt in enumerate(PROMPTS * 2)]
+    for slots in (260, 4000):
+        hardware = replace(tiny.HARDWARE, memory=slots * 1024)
+        used = tiny.engine(network, hardware=hardware)
+        used.generate([Request(prompt, max_tokens=9) for prompt in (*SEEDS, SQUARE[:150])])
+        replies = used.generate(requests)
+        assert replies == tiny.engine(network, hardware=hardware).generate(requests)  # to the last bit
+        assert [reply.text for reply in replies] == [used.generate([request])[0].text for request in requests]
+
+
+def test_a_shared_prefix_is_read_once():
+    engine = tiny.engine()
+    replies = engine.generate([Request(SQUARE, max_tokens=1, seed=n) for n in range(8)])
+    assert engine.decoder.tokens_fed == replies[0].prompt_tokens + 7
+    assert len({reply.text for reply in replies}) > 4
+    engine.generate([Request(SQUARE, max_tokens=1)])
+    assert engine.decoder.tokens_fed <= replies[0].prompt_tokens + 7 + tiny.HARDWARE.block
+
+
+@pytest.mark.parametrize(
+    ("architecture", "style"), [("llama", "bytes"), ("llama", "spaces"), ("codegen", "bytes")]
+)
+def test_a_reply_follows_its_form(architecture, style):
+    mark = "é→" if style == "bytes" else "!"
+    form = ("wc.add_joint(", Slot(r"-?\d{1,2}"), ", ", Slot("j1|j10"), f")  {mark}\n    ", Slot("[a-c]{2}"))
+    engine = tiny.engine(tiny.network(architecture), style)
+    replies = engine.generate([Request("def f():\n    ", form=form, seed=n) for n in range(30)])
+    assert all(
+        re.fullmatch(rf"wc\.add_joint\(-?\d\d?, j10?\)  {mark}\n    [a-c]{{2}}", r.text) for r in replies
+    )
+    assert {reply.finish for reply in replies} == {"stop"}
+    assert len({reply.text for reply in replies}) > 15
+
+
+def test_a_reply_ends_at_a_stop_condition_at_its_limit_or_at_the_end_token():
+    engine, request = tiny.engine(), Request(SQUARE, max_tokens=60)
+    [whole] = engine.generate([request])
+    assert (whole.finish, whole.tokens) == ("length", 60)
+    stopped, ended = engine.generate(
+        [replace(request, stop=("[a-z]{2}",)), replace(request, bias=(("<end>", 99),))]
+    )
+    assert (stopped.text, stopped.finish) == (re.split("[a-z]{2}", whole.text)[0], "stop")
+    assert (ended.text, ended.finish) == ("", "stop")
+
+
+def test_a_prompt_beyond_the_context_loses_its_preamble_and_then_fails_alone():
+    engine = tiny.engine(tiny.network("gpt2", context=64))
+    long, trimmed = Request(SQUARE * 3, max_tokens=8), Request("def", preamble=SQUARE * 3, max_tokens=8)
+    assert "context of 64" in engine.overflow(long)
+    assert engine.overflow(trimmed) is None
+    replies = engine.generate([long, trimmed, Request("def", max_tokens=500)])
+    assert [reply.finish for reply in replies[:2]] == ["too_long", "length"]
+    assert replies[2].prompt_tokens + replies[2].tokens <= 64
+
+
+@pytest.mark.parametrize("architecture", ["llama", "codegen"])
+def test_generation_can_be_cancelled_and_the_engine_used_again(architecture):
+    engine, cancel, requests = (
+        tiny.engine(tiny.network(architecture)),
+        Event(),
+        [Request(SQUARE, max_tokens=4)],
+    )
+    before = engine.generate(requests)
+    cancel.set()
+    with pytest.raises(Stopped):
+        engine.generate(requests, cancel)
+    assert engine.generate(requests) == before

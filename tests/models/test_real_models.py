@@ -1,0 +1,64 @@
+"""These download the default model and distilgpt2."""
+
+import subprocess
+import sys
+import time
+from random import Random
+
+import pytest
+import torch
+
+import ulmus
+from tests.models.tiny import greedy
+from tests.stand_ins import ROOT, cli, evaluated, shown, wait_for
+from ulmus.core.model import Request
+from ulmus.domains.sodarace.programs import SEEDS
+from ulmus.models import DEFAULT
+from ulmus.models.embedded.hardware import cpu
+from ulmus.models.embedded.loading import load_checkpoint
+from ulmus.models.embedded.model import EmbeddedModel
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize(("name", "dtype"), [(DEFAULT[3:], "auto"), ("distilbert/distilgpt2", torch.float32)])
+def test_greedy_output_equals_transformers_own(name, dtype):
+    engine = EmbeddedModel(name, *load_checkpoint(name, "cpu", lambda config: dtype), cpu(torch.float32))
+    network, words = load_checkpoint(name, "cpu", lambda config: torch.float32)
+    prompts = [f"{SEEDS[0]}\n\ndef make_walker():", SEEDS[0][:150], "The elm is a tree that"]
+    replies = engine.generate([Request(prompt, temperature=0, max_tokens=48) for prompt in prompts])
+    assert [reply.text for reply in replies] == [greedy(network, words, prompt, 48) for prompt in prompts]
+
+
+def test_a_run_killed_at_random_points_has_the_digest_of_a_whole_one():
+    cli("run", "sodarace", "--budget", 60, "--out", "whole", "--workers", 1, check=True)
+    command = [sys.executable, "-m", "ulmus", "run", "sodarace", "--budget", "60", "--out", "killed"]
+    rng = Random(0)
+    for point in sorted(rng.sample(range(1, 40), 4)):
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+            wait_for(lambda point=point: evaluated("killed") >= point, seconds=300)
+            time.sleep(rng.uniform(0, 2))
+            process.kill()
+    assert evaluated("killed") < 60
+    subprocess.run(command, check=True)
+    killed, whole = shown("killed"), shown("whole")
+    assert (killed["digest"], killed["model_calls"]) == (whole["digest"], whole["model_calls"])
+    assert cli("export", "killed").stdout == cli("export", "whole").stdout
+
+
+def test_the_default_run_fills_the_map():
+    result = ulmus.evolve("sodarace", budget=320, out="run")
+    square, *others = result.individuals()
+    assert len({child.genome for child in others if child.ok and child.model == DEFAULT}) >= 240
+    assert result.progress.niches >= 90
+    assert result.best.fitness >= 4 * square.fitness
+
+
+def test_span_makes_valid_children_with_no_knowledge_of_the_domain():
+    assert ulmus.evolve("sodarace", operator="span", budget=320, out="run").progress.valid >= 190
+
+
+@pytest.mark.parametrize("operator", ["span", "complete", "rewrite"])
+def test_each_general_operator_gets_programs_that_run_from_the_small_model(operator):
+    result = ulmus.evolve(ROOT / "examples/circle_packing.py", operator=operator, budget=8, out="run")
+    assert {child.status for child in result.individuals() if child.parents} & {"ok", "duplicate", "invalid"}

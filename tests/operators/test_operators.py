@@ -1,0 +1,142 @@
+import ast
+from collections import Counter
+from random import Random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ulmus
+from tests.stand_ins import Mover
+from ulmus.core.model import Reply, Slot
+from ulmus.core.records import Individual, Status
+from ulmus.core.task import Brief, Template
+from ulmus.models.embedded.form import Cursor
+from ulmus.operators import OPERATORS
+from ulmus.operators.variation import choose_arms
+
+PROGRAM = '''\
+import math
+
+def area(r):
+    """Braces {0} and ``` stay as they are, é."""
+    scale = max(-2.5, 3)  # not 7
+    return scale * math.pi * r ** 2
+
+LAST = "yes"
+'''
+PYTHON, TEXT = Brief(), Brief(language="text")
+
+
+def ask(operator, genome=PROGRAM, brief=PYTHON, seed=0, **fields):
+    parent = Individual(id=0, genome=genome, status=Status.OK, fitness=1.5, **fields)
+    return OPERATORS[operator](parent, brief, Random(seed))
+
+
+def filled(question, text):
+    return Reply("".join(text if isinstance(part, Slot) else part for part in question.request.form))
+
+
+@pytest.mark.parametrize(
+    ("small", "chats", "template", "expected"),
+    [
+        (True, True, print, "guided"),
+        (True, True, None, "span"),
+        (False, True, print, "rewrite"),
+        (False, False, None, "complete"),
+    ],
+)
+def test_the_default_operator_suits_the_model(small, chats, template, expected):
+    model = Mover()
+    model.small, model.chats = small, chats
+    [arm] = choose_arms((), {"m": model}, Brief(template=template))
+    assert arm.operator == expected
+
+
+@given(st.integers(0, 10**6))
+def test_jitter_changes_one_number_of_the_code_and_keeps_its_type(seed):
+    child = ask("jitter", seed=seed)
+    [(old, new)] = [
+        pair for pair in zip(PROGRAM.split("\n"), child.split("\n"), strict=True) if pair[0] != pair[1]
+    ]
+    assert "# not 7" in child and "{0}" in child
+
+    def kinds(line):
+        return [
+            type(node.value) for node in ast.walk(ast.parse(line.strip())) if isinstance(node, ast.Constant)
+        ]
+
+    assert Counter(kinds(old)) == Counter(kinds(new))
+
+
+def test_jitter_without_a_number_is_refused_at_the_start():
+    with pytest.raises(ulmus.UlmusError, match="no number to change"):
+        ulmus.evolve(len, ["words"], language="text", operator="jitter")
+
+
+def test_guided_and_random_fill_the_same_template():
+    brief = Brief(template=lambda parent, rng: Template("a = ", ("f(", ("1", "2.5"), ")"), "\n"))
+    assert {ask("random", brief=brief, seed=seed) for seed in range(20)} == {"a = f(1)\n", "a = f(2.5)\n"}
+    question = ask("guided", brief=brief)
+    form = Cursor.start(question.request.form)
+    assert form.after("f(2.5)").complete and not form.after("f(205)")
+    assert question.read(Reply("f(2.5)")) == ["a = f(2.5)\n"]
+    with pytest.raises(ulmus.CandidateError, match="cut off"):
+        question.read(Reply("f(2", "length"))
+
+
+@given(st.integers(0, 10**6))
+def test_span_touches_at_most_three_lines_and_offers_shorter_versions(seed):
+    question = ask("span", seed=seed)
+    assert PROGRAM.startswith(question.request.prompt)
+    versions = question.read(filled(question, "41"))
+    added = [len(set(version.split("\n")) - set(PROGRAM.split("\n"))) for version in versions]
+    assert added == list(range(added[0], 0, -1)) and added[0] <= 3
+    assert all(
+        ast.parse(version) and "def area(r):\n" in version and "{0}" in version for version in versions
+    )
+
+
+def test_span_rules_out_a_copy_a_comment_and_an_open_bracket():
+    genome = "f(12)"
+    request = next(
+        q.request for seed in range(50) if not (q := ask("span", genome, seed=seed)).request.prompt
+    )
+    form = Cursor.start(request.form)
+    assert form.after("f(g(3, [4]))\n").complete and form.after("f(123)\n").complete
+    assert not any(form.after(text) for text in ("f(12)\n", "f(3 # no", "f((3)\n"))
+    assert dict(request.bias).keys() == {"1", "2"}
+
+
+def test_span_rewrites_the_end_of_a_sentence_in_a_text():
+    children = set()
+    for seed in range(40):
+        question = ask("span", "One two. Three!", TEXT, seed)
+        children.update(question.read(filled(question, "new")))
+    assert children == {"new. Three!", "One new. Three!", "One two. new!"}
+
+
+def test_complete_replaces_one_function_and_trims_it_until_it_parses():
+    question = ask("complete")
+    assert question.request.prompt.startswith(PROGRAM) and question.request.prompt.endswith("def area(r):")
+    [child] = question.read(Reply("\n    x = 1\n    return x\n    oops(\n"))
+    assert child == 'import math\n\ndef area(r):\n    x = 1\n    return x\n\nLAST = "yes"\n'
+    assert question.read(Reply("\n    return 1\n    return 12", "length")) == question.read(
+        Reply("\n    return 1")
+    )
+    with pytest.raises(ulmus.CandidateError, match="parses"):
+        question.read(Reply(" ("))
+
+
+def test_complete_continues_a_text():
+    question = ask("complete", "A poem.", TEXT)
+    assert "A poem." in question.request.prompt
+    assert question.read(Reply(" Another.\n")) == ["Another."]
+
+
+def test_rewrite_shows_the_score_and_feedback_and_survives_fences_in_the_genome():
+    question = ask("rewrite", brief=Brief(minimize=True), feedback="too {slow}")
+    assert all(part in question.request.prompt for part in (PROGRAM, "1.5", "lower is better", "too {slow}"))
+    assert question.read(Reply(f"Use `x`:\n```\nx\n```\nHere:\r\n````python\r\n{PROGRAM}````\nDone.")) == [
+        PROGRAM
+    ]
