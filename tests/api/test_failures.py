@@ -2,6 +2,7 @@
 
 import math
 import time
+from pathlib import Path
 
 import pytest
 
@@ -84,6 +85,20 @@ def test_a_scorer_that_fails_on_a_seed_stops_the_run_before_the_model_is_asked(s
         evolve(scorer=scorer, model=model)
     assert not model.asked
     assert evolve(budget=4).progress.evaluated == 4  # the folder takes the mended scorer
+
+
+def test_a_setup_that_breaks_later_stops_the_run_and_costs_no_child():
+    def needs_a_file(program):
+        Path("data").read_text()
+        return score(program)
+
+    Path("data").touch()
+    evolve(scorer=needs_a_file, budget=10)
+    Path("data").unlink()
+    with pytest.raises(ulmus.UlmusError, match=r"first seed too.*FileNotFoundError"):
+        evolve(scorer=needs_a_file)
+    Path("data").touch()
+    assert list(evolve(scorer=needs_a_file).individuals()) == list(evolve("whole").individuals())
 
 
 def test_a_child_without_a_measure_is_invalid():

@@ -77,7 +77,7 @@ def test_drafts_save_passes_when_the_reply_repeats():
 
 @pytest.mark.parametrize("architecture", ["llama", "qwen3"])
 def test_a_batch_does_not_depend_on_what_the_cache_holds_or_on_the_room_in_it(architecture):
-    network = tiny.network(architecture)
+    network = tiny.network(architecture, context=260)
     requests = [Request(prompt, max_tokens=20, seed=n, logprob=True) for n, prompt in enumerate(PROMPTS * 2)]
     for slots in (260, 4000):
         hardware = replace(tiny.HARDWARE, memory=slots * 1024)

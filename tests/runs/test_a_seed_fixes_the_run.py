@@ -1,5 +1,7 @@
 """Guarantee 2."""
 
+from random import Random
+
 import pytest
 
 import ulmus
@@ -32,8 +34,9 @@ def test_a_smaller_budget_takes_nothing_away():
 def test_a_candidates_own_randomness_repeats():
     seed = (
         "import random, numpy\n"
+        "rng = numpy.random.default_rng()\n"
         "def f():\n"
-        "    return 1.5 + random.random() + numpy.random.rand() + hash('text') % 7\n"
+        "    return 1.5 + random.random() + numpy.random.rand() + hash('text') % 7 + rng.random()\n"
     )
 
     def run(out, **settings):
@@ -57,6 +60,14 @@ def test_a_replay_needs_no_model_and_scores_everything_again():
     again = ulmus.evolve(counting, [SEED], out="again", replay="run")
     assert list(again.individuals()) == list(original.individuals())
     assert len(scored) >= original.progress.valid
+
+
+def test_a_noisy_run_replays_from_its_logged_scores():
+    def noisy(program):
+        return ulmus.Score(Random().random(), score(program).measures)
+
+    original = evolve(scorer=noisy, noisy=True)
+    assert ulmus.evolve(noisy, [SEED], noisy=True, out="again", replay="run").digest == original.digest
 
 
 def test_a_replay_that_parts_from_the_log_says_so():

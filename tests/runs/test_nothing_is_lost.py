@@ -1,5 +1,6 @@
 """Guarantee 1."""
 
+import os
 import resource
 import signal
 import sqlite3
@@ -44,6 +45,21 @@ def test_a_run_that_is_killed_again_and_again_ends_as_if_it_never_was(how):
     assert result.summary()["model_calls"] == whole.summary()["model_calls"]
     asked_twice = sum(count - 1 for count in Counter(Path("asked").read_text().split()).values())
     assert asked_twice <= len(points) * Mover().batch  # at most the batch that was on its way
+
+
+def test_ctrl_c_in_a_scorers_subprocess_is_not_blamed_on_the_candidate():
+    script = """
+import pathlib, subprocess, ulmus
+def score(text):
+    if text != "1.5":
+        subprocess.run("touch started; sleep 60", shell=True, check=True)
+    return 1
+ulmus.evolve(score, ["1.5"], language="text", operator="jitter", out="run", timeout=99, workers=1)
+"""
+    with start_python(script, start_new_session=True) as process:
+        wait_for(Path("started").exists)
+        os.killpg(process.pid, signal.SIGINT)
+    assert stored("evaluations") == 1
 
 
 def test_a_reply_is_on_disk_before_it_is_evaluated():

@@ -124,6 +124,12 @@ def test_a_forged_answer_is_only_a_failure(sandbox, forged):
         program.call("f", forged)
 
 
+def test_an_empty_array_cannot_claim_endless_rows():
+    assert plain.loads(plain.dumps(np.zeros((5, 0)))).shape == (5, 0)
+    with pytest.raises(ValueError, match="not plain"):
+        plain.loads(plain.dumps(np.zeros((10**10, 0))))
+
+
 keys = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text() | st.binary()
 values = st.recursive(
     keys | st.sets(keys) | st.complex_numbers(allow_nan=False),

@@ -2,19 +2,22 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ulmus.api import scoring
-from ulmus.api.replay import replaying
+import numpy as np
+
+from ulmus.api.replay import Original, replaying
 from ulmus.api.result import Result, open_run
+from ulmus.api.scoring import Evaluator
 from ulmus.api.session import Session, open_session
 from ulmus.api.tasks import Scorer, find
-from ulmus.core.records import Individual, Progress
+from ulmus.core.records import Evaluation, Individual, Progress
 from ulmus.report.progress import Display
 from ulmus.runs.crew import Crew
+from ulmus.runs.jobs import Trial
 from ulmus.sandbox import MB, Limits, open_sandbox
 
 Callback = Callable[[Individual, Progress], object]
@@ -67,7 +70,8 @@ def run(
 ) -> Result:
     source = find(task)
     with contextlib.ExitStack() as stack:
-        settings, arms = stack.enter_context(replaying(Path(replay), settings)) if replay else (settings, ())
+        original = stack.enter_context(replaying(Path(replay), settings)) if replay else None
+        settings, arms = (original.settings, original.arms) if original else (settings, ())
         session = stack.enter_context(
             open_session(source, None if out is None else Path(out), settings, arms)
         )
@@ -77,33 +81,37 @@ def run(
                 Display(session.settings.budget, before, shown=progress) as display,
                 contextlib.suppress(_Enough),
             ):
-                _drive(session, display, callbacks)
+                _drive(session, display, callbacks, original)
     return open_run(session.log.folder)
 
 
-def _drive(session: Session, display: Display, callbacks: Sequence[Callback]) -> None:
+def _drive(
+    session: Session, display: Display, callbacks: Sequence[Callback], original: Original | None
+) -> None:
     def watch(child: Individual, progress: Progress) -> None:
         display.update(progress)
-        if any([callback(child, progress) is True for callback in callbacks]):  # noqa: C419 (all are called)
+        answers = [callback(child, progress) for callback in callbacks]
+        if any(answer is True or answer is np.True_ for answer in answers):
             raise _Enough
 
     settings, sandbox = session.settings, None
     if session.task.brief.language == "python":
         limits = Limits(memory=settings.memory * MB)
         sandbox = open_sandbox(limits, allow_unconfined=settings.allow_unconfined, warn=display.warn)
-    evaluate = partial(scoring.evaluate, session.task, sandbox, settings.timeout)
+    evaluator = Evaluator(session.task, sandbox, settings.timeout)
+
+    def evaluate(trial: Trial, start_clock: Callable[[], None]) -> Evaluation:
+        recorded = original.log.evaluation(trial.key) if original and session.task.noisy else None
+        return recorded or session.placeable(evaluator(trial, start_clock))
+
     crew = Crew(
-        session.jobs,
-        session.models,
-        lambda trial: evaluate(trial) if trial.is_seed else session.placeable(evaluate(trial)),
-        workers=settings.workers or _cores(),
-        timeout=settings.timeout,
+        session.jobs, session.models, evaluate, workers=settings.workers or _cores(), timeout=settings.timeout
     )
     try:
         for _ in session.steps(watch, display.tell):
             crew.work()
     finally:
-        crew.stop()
+        crew.stop(interrupted=isinstance(sys.exception(), KeyboardInterrupt))
         if sandbox:
             sandbox.close()
         crew.join()

@@ -1,6 +1,7 @@
 """Writing a file without risking the one that is there."""
 
 import contextlib
+import os
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,9 +14,10 @@ from ulmus.runs.log import FILENAME
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is whole."""
-    if path.name.startswith(FILENAME):
+    target = Path(os.path.realpath(path))
+    if target.name.startswith(FILENAME):
         raise UsageError(f"{path} would replace a run's log. Give another name.")
-    draft = path.parent / f".{path.name}.{secrets.token_hex(4)}"
+    draft = target.parent / f".{target.name}.{secrets.token_hex(4)}"
     try:
         if path.is_char_device() or path.is_fifo():  # such as /dev/stdout
             with path.open("wb") as stream:
@@ -23,7 +25,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             return
         with draft.open("xb") as file:
             yield file
-        draft.replace(path)
+        draft.replace(target)
     except OSError as error:
         with contextlib.suppress(OSError):
             draft.unlink()

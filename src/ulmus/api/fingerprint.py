@@ -10,10 +10,15 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import re
 import sys
 import sysconfig
 import textwrap
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from pathlib import PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 
 import numpy as np
@@ -36,7 +41,7 @@ _MUTATORS = frozenset(
     }
 )
 _DEPTH = 20
-_PLAIN = (type(None), bool, int, float, complex, str, bytes, range)
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, PurePath, Fraction, Decimal, Enum)
 
 
 def fingerprint(scorer: object) -> str:
@@ -59,7 +64,7 @@ class _Reader:
             return [(name, self.describe(named[name], depth + 1)) for name in names]
 
         if isinstance(value, _PLAIN):
-            return repr(value)
+            return value.name if isinstance(value, PurePath) else repr(value)  # a task may be moved
         if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
             return value.shape, hashlib.sha256(value.tobytes()).hexdigest()
         if depth > _DEPTH:
@@ -72,6 +77,12 @@ class _Reader:
             return sorted(repr(item) for item in value if isinstance(item, _PLAIN))
         if isinstance(value, functools.partial):
             return all_of(value.func, value.args, value.keywords)
+        if isinstance(value, re.Pattern):
+            return all_of(value.pattern, value.flags)
+        if isinstance(value, property):
+            return all_of(value.fget)
+        if isinstance(value, classmethod):
+            return all_of(value.__func__)
         if isinstance(value, MethodType):
             return all_of(value.__func__, value.__self__)
         if isinstance(value, CodeType):
@@ -83,7 +94,8 @@ class _Reader:
             defaults = all_of(value.__defaults__, value.__kwdefaults__)
             return self._source(value) or all_of(value.__code__), defaults, members(_named_by(value))
         if isinstance(value, ModuleType) and _is_users(value):
-            return self._source(value)
+            imported = (item for item in vars(value).values() if isinstance(item, ModuleType | FunctionType))
+            return self._source(value), all_of(*imported)
         if isinstance(value, type) and _is_users(value):
             own = {name: item for name, item in vars(value).items() if callable(item) or name[0] != "_"}
             return members(own), all_of(*value.__bases__)
@@ -104,7 +116,8 @@ class _Reader:
         except (OSError, TypeError, SyntaxError):
             self._state.update(_mutated_in_code(value.__code__) if isinstance(value, FunctionType) else ())
             return None
-        self._state.update(_mutated(tree))
+        own = value.__code__.co_varnames if isinstance(value, FunctionType) else ()
+        self._state.update(set(_mutated(tree)).difference(own))
         return ast.unparse(tree)
 
 

@@ -36,9 +36,17 @@ class RecordedModel:
         return replies
 
 
+@dataclass(frozen=True)
+class Original:
+    """A run, and the settings and arms that make it again."""
+
+    log: Log
+    settings: Mapping[str, Any]
+    arms: tuple[Arm, ...]
+
+
 @contextlib.contextmanager
-def replaying(folder: Path, given: Mapping[str, Any]) -> Iterator[tuple[dict[str, Any], tuple[Arm, ...]]]:
-    """The settings and the arms that make the run in `folder` again."""
+def replaying(folder: Path, given: Mapping[str, Any]) -> Iterator[Original]:
     with Log(folder) as log:
         header = read_header(log)
         if header.window is None:
@@ -48,4 +56,6 @@ def replaying(folder: Path, given: Mapping[str, Any]) -> Iterator[tuple[dict[str
             raise UsageError(f"A replay takes its settings from {folder}. Leave out: {', '.join(fixed)}.")
         stored["model"] = [RecordedModel(name, log, header.window.batch) for name in header.settings.model]
         changes = {name: value for name, value in given.items() if value is not None}
-        yield {**stored, "budget": log.progress(len(log) - 1).evaluated, **changes}, header.arms
+        yield Original(
+            log, {**stored, "budget": log.progress(len(log) - 1).evaluated, **changes}, header.arms
+        )

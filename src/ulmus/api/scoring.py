@@ -1,5 +1,6 @@
 """Calling the user's scorer on a candidate, and checking what it says."""
 
+import contextlib
 import errno
 import json
 import numbers
@@ -21,18 +22,56 @@ _MAX_DATA = 1_000_000  # characters of JSON
 _MAX_NUMBER = 1e300  # sums over an archive have to stay finite
 
 
-def evaluate(task: Task, sandbox: Sandbox | None, timeout: float, trial: Trial) -> Evaluation:
-    """Raises only if the setup is broken. All that the candidate can cause becomes a failed evaluation."""
-    assert task.score is not None
-    try:
-        if sandbox is None:
-            return _timed(task.score, trial.genome, timeout)
-        with sandbox.load(
-            trial.genome, timeout=timeout, prelude=task.prelude, seed=int(trial.key[:8], 16)
-        ) as program:
-            return _timed(task.score, program, timeout)
-    except CandidateError as error:
-        return failure(error)
+class _ScorerRaised(CandidateError):
+    """The scorer failed by itself, which may be the candidate's doing or the setup's."""
+
+    def __init__(self, kind: str, error: BaseException) -> None:
+        super().__init__(f"the scorer raised {kind}: {error}")
+        self.kind = kind  # the exception's type and place
+
+
+class Evaluator:
+    """Raises only if the setup is broken. All that a candidate can cause becomes a failed evaluation."""
+
+    def __init__(self, task: Task, sandbox: Sandbox | None, timeout: float) -> None:
+        self._task, self._sandbox, self._timeout = task, sandbox, timeout
+        self._candidates_fault: set[str] = set()
+
+    def __call__(self, trial: Trial, start_clock: Callable[[], None]) -> Evaluation:
+        try:
+            return self._score(trial.genome, int(trial.key[:8], 16), start_clock)
+        except CandidateError as error:
+            if (
+                isinstance(error, _ScorerRaised)
+                and not trial.is_seed
+                and error.kind not in self._candidates_fault
+            ):
+                self._check_setup(start_clock)
+                self._candidates_fault.add(error.kind)
+            return failure(error)
+
+    def _check_setup(self, start_clock: Callable[[], None]) -> None:
+        """A scorer that has lost its data or its key would otherwise fail every child that is left."""
+        try:
+            self._score(self._task.seeds[0], 0, start_clock)
+        except _ScorerRaised as error:
+            raise UlmusError(
+                f"The scorer has begun to fail on the first seed too: {error}. "
+                "Mend its setup, then run the same command to carry on."
+            ) from None
+        except CandidateError:
+            pass  # a seed that is random, and was unlucky
+
+    def _score(self, genome: str, seed: int, start_clock: Callable[[], None]) -> Evaluation:
+        task = self._task
+        assert task.score is not None
+        with (
+            self._sandbox.load(genome, timeout=self._timeout, prelude=task.prelude, seed=seed)
+            if self._sandbox
+            else contextlib.nullcontext(genome)
+        ) as candidate:
+            start_clock()
+            return _timed(task.score, candidate, self._timeout)
 
 
 def _timed(score: Callable[[object], object], candidate: object, timeout: float) -> Evaluation:
@@ -49,7 +88,8 @@ def _timed(score: Callable[[object], object], candidate: object, timeout: float)
         frames = traceback.extract_tb(error.__traceback__)[1:]
         own = [frame for frame in frames if frame.filename == frames[0].filename]
         where = f" in {own[-1].name}(), line {own[-1].lineno}" if own else ""
-        raise CandidateError(f"the scorer raised {type(error).__name__}{where}: {error}") from None
+        kind = f"{type(error).__name__}{where}"
+        raise _ScorerRaised(kind, error) from None
     if time.monotonic() - started > timeout:
         raise CandidateError("the scorer was still running at the deadline", Status.TIMEOUT)
     return check(verdict)

@@ -81,7 +81,7 @@ class Search:
             evaluation = scoring.check(score)
         except CandidateError as error:
             evaluation = scoring.failure(error)
-        evaluation = evaluation if trial.is_seed else self._session.placeable(evaluation)
+        evaluation = self._session.placeable(evaluation)
         jobs.save_evaluation(trial, evaluation)
         if not self._asked.pop(key, None):
             jobs.trials.remove(trial)

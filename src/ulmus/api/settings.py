@@ -118,12 +118,12 @@ def read_config(path: Path) -> dict[str, Any]:
         return {}
     if not isinstance(values, dict):
         raise UsageError(f"{path} should hold one `name: value` a line, such as `budget: 500`.")
-    names = [_tidy(key.value) for key, _ in document.value]
+    names = [tidy(key.value) for key, _ in document.value]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise UsageError(f"{path} sets {twice} twice. Keep one of them.")
-    return {_tidy(name): value for name, value in values.items() if value is not None}
+    return {tidy(name): value for name, value in values.items() if value is not None}
 
 
-def _tidy(name: object) -> str:
+def tidy(name: object) -> str:
     plain = str(name).strip().lower().replace("-", "_").replace(" ", "_")
     return _ALIASES.get(plain, plain)

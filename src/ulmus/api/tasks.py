@@ -1,5 +1,6 @@
 """The three ways to name a task: a scoring function, a task file, or a built-in domain."""
 
+import ast
 import importlib.machinery
 import inspect
 import os
@@ -16,7 +17,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from ulmus import domains
 from ulmus.api.fingerprint import fingerprint
-from ulmus.api.settings import Names, Settings, validate
+from ulmus.api.settings import Names, Settings, tidy, validate
 from ulmus.core.errors import UlmusError, UsageError, unknown
 from ulmus.core.task import Brief, Language, Task
 from ulmus.edits.python import parse
@@ -79,22 +80,31 @@ def _own(name: str, score: Scorer | None, given: Mapping[str, Any]) -> Source:
         if not seeds or not all(seed.strip() and len(seed) <= MAX_GENOME for seed in seeds):
             raise UsageError(f"Give at least one seed, each of 1 to {MAX_GENOME:,} characters.")
         brief = Brief(definition.language, definition.description, definition.minimize)
-        return Task(name, tuple(dict.fromkeys(seeds)), score, scorer, brief, noisy=definition.noisy)
+        return Task(tuple(dict.fromkeys(seeds)), score, scorer, brief, noisy=definition.noisy)
 
     return Source(name, None, Definition, build, given)
 
 
 def _from_file(path: Path) -> Source:
     names = vars(_import(path))
-    if not callable(names.get("score")):
+    if not callable(score := names.get("score")):
         raise UsageError(f"{path} defines no scorer. Add `def score(program): ...`.")
     known = {*Definition.model_fields, "measures"}
-    given = {
-        name.lower(): value for name, value in names.items() if name.lower() in known and not callable(value)
+    names = {tidy(name): value for name, value in names.items()}
+    read = {
+        tidy(n.id)
+        for n in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)
     }
+    for name in sorted((Settings.model_fields.keys() - known - read) & names.keys()):
+        if isinstance(names[name], int | float | str | list):
+            raise UsageError(
+                f"{path} sets {name}, which a task file cannot. Give it as a flag or in --config."
+            )
+    given = {name: value for name, value in names.items() if name in known and not callable(value)}
     if "seeds" not in given:
         raise UsageError(f'{path} defines no seeds. Add `seeds = ["def ..."]`.')
-    return _own(path.stem, names["score"], given)
+    return _own(path.stem, score, given)
 
 
 def _import(path: Path) -> ModuleType:

@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 from ulmus.cli.printing import summary_text
-from ulmus.core.errors import UsageError, unknown
+from ulmus.core.errors import UlmusError, UsageError, unknown
 
 app = typer.Typer(
     help="Evolve programs and texts with language models.",
@@ -89,8 +89,13 @@ def run(
         raise typer.Exit(130) from None
     print(summary_text(result.summary(), genome=False))
     if replay:
-        same = result.digest == open_run(replay).digest
-        print(f"The archive {'equals' if same else 'DIFFERS from'} that of {replay}.", file=sys.stderr)
+        original = open_run(replay)
+        if result.digest == original.digest:
+            print(f"The archive equals that of {replay}.", file=sys.stderr)
+        elif result.progress.evaluated == original.progress.evaluated:
+            raise UlmusError(
+                f"The archive differs from that of {replay}: the task or its scores are not the same."
+            )
     print(f"See it with: ulmus report {shlex.quote(str(out))}", file=sys.stderr)
 
 

@@ -47,7 +47,6 @@ class Artist(Protocol):
 
 @dataclass(frozen=True)
 class Task:
-    name: str
     seeds: Sequence[str]
     score: Callable[[Any], Score | float] | None  # given a Program or a text; None if scores are told
     fingerprint: str  # changes when the scorer does

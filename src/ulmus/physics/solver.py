@@ -35,6 +35,7 @@ _MAX_CORRECTION = 0.2
 # Soft springs and a warm start converge in fewer sweeps than the 10 that Box2D is given.
 _SWEEPS = 4
 _POSITION_SWEEPS = 10
+_SIGHT = 8.0  # segments farther to one side than this are not looked at
 
 _OMEGA = 2 * math.pi * SPRING_HERTZ
 _SOFTNESS = 2 / (STEP * _OMEGA * (2 * SPRING_DAMPING + STEP * _OMEGA))
@@ -60,14 +61,17 @@ def _nearest(line: Floats, at: int, side: float, x: float, y: float) -> tuple[in
         at += 1
     best, nx, ny = math.inf, 0.0, side
     for k in range(max(at - 1, 0), min(at + 1, last) + 1):
+        if not line[k, 0] - _SIGHT < x < line[k + 1, 0] + _SIGHT:
+            continue
         ex, ey = line[k + 1, 0] - line[k, 0], line[k + 1, 1] - line[k, 1]
         dx, dy = x - line[k, 0], y - line[k, 1]
         along = min(max((dx * ex + dy * ey) / (ex * ex + ey * ey), 0.0), 1.0)
         dx, dy = dx - along * ex, dy - along * ey
-        gap = math.sqrt(dx * dx + dy * dy)
-        if 0.0 < gap < best:
-            best, nx, ny = gap, dx / gap, dy / gap
-    return at, nx, ny, best
+        squared = dx * dx + dy * dy
+        if 0.0 < squared < best:
+            best, nx, ny = squared, dx, dy
+    gap = math.sqrt(best)
+    return at, nx / gap, ny / gap, gap
 
 
 @njit(inline="always")
@@ -139,7 +143,7 @@ def simulate(
     # Contact c is between disc c % n and the floor, or the ceiling if c >= n.
     contacts = np.zeros((2 * n if len(ceiling) else n, 6))
     segments = np.zeros(len(contacts), np.int64)
-    clearance = np.zeros(len(contacts))  # how far the disc can move before a surface is worth looking for
+    clearance = np.zeros(2 * n)  # how far the disc can move before a surface is worth looking for
     touching = np.zeros(len(contacts), np.uint32)
     near = np.zeros(len(contacts), np.uint32)
     gaps = np.zeros(len(contacts))
@@ -162,8 +166,7 @@ def simulate(
                 segments[c], nx, ny, gap = _nearest(floor, segments[c], 1.0, x, y)
             else:
                 segments[c], nx, ny, gap = _nearest(ceiling, segments[c], -1.0, x, y)
-            # Only three segments were searched, so trust the distance no farther than a short one.
-            clearance[c] = min(gap, 15.0) - _REACH - _TOP_SPEED * STEP
+            clearance[c] = min(gap, _SIGHT) - _REACH - _TOP_SPEED * STEP
             contacts[c, _NX], contacts[c, _NY], contacts[c, _OFFSET] = nx, ny, x * nx + y * ny - gap
             near[nears], gaps[c] = c, gap
             nears += 1
@@ -208,8 +211,8 @@ def simulate(
                 discs[i, _VY] *= brake
             discs[i, _X] += STEP * discs[i, _VX]
             discs[i, _Y] += STEP * discs[i, _VY]
-            for c in range(i, len(contacts), n):
-                clearance[c] -= STEP * speed
+            clearance[i] -= STEP * speed
+            clearance[n + i] -= STEP * speed
 
         for _ in range(_POSITION_SWEEPS):
             deepest = 0.0

@@ -1,6 +1,7 @@
 """The threads that do a run's work: one asks the model while the others evaluate."""
 
 import ctypes
+import math
 import queue
 import threading
 import time
@@ -12,17 +13,25 @@ from ulmus.core.records import Evaluation, Status
 from ulmus.runs.jobs import Batch, Jobs, Trial
 
 _POLL = 0.25  # seconds; also lets Ctrl-C through on Windows
+_SIGNAL_LAG = 0.01  # for Ctrl-C to reach us, if that is what made a scorer fail
 _GRACE = 3.0  # a candidate dies at its deadline; its scorer is given up on this much later
 
 
+class _Dismissed(BaseException):
+    """Raised inside a thread that has been given up on."""
+
+
 class Crew:
-    """Each thread saves its result at once, and then reports to the thread that calls `work`."""
+    """Each thread saves its result at once, and then reports to the thread that calls `work`.
+
+    `evaluate` gets a trial, and a function to call when the time limit should start.
+    """
 
     def __init__(
         self,
         jobs: Jobs,
         models: Mapping[str, Model],
-        evaluate: Callable[[Trial], Evaluation],
+        evaluate: Callable[[Trial, Callable[[], None]], Evaluation],
         *,
         workers: int,
         timeout: float,
@@ -33,7 +42,8 @@ class Crew:
         self._batches: queue.SimpleQueue[Batch | None] = queue.SimpleQueue()
         self._trials: queue.SimpleQueue[Trial | None] = queue.SimpleQueue()
         self._reports: queue.SimpleQueue[Callable[[], None] | BaseException] = queue.SimpleQueue()
-        self._running: dict[threading.Thread, tuple[Trial, float]] = {}
+        self._running: dict[Trial, tuple[threading.Thread, float]] = {}
+        self._interrupted = False
         self._evaluators: list[threading.Thread] = []
         self._asker = self._hire(self._ask)
 
@@ -55,8 +65,9 @@ class Crew:
             raise report
         report()
 
-    def stop(self) -> None:
-        """Start nothing more."""
+    def stop(self, *, interrupted: bool) -> None:
+        """Start nothing more. Ctrl-C also hits a scorer's subprocesses, so no score is trusted after it."""
+        self._interrupted = interrupted
         self._closing.set()
         self._batches.put(None)
         for _ in self._evaluators:
@@ -73,8 +84,8 @@ class Crew:
         def run() -> None:
             try:
                 loop()
-            except SystemExit:
-                pass  # it was given up on
+            except _Dismissed:
+                pass
             except BaseException as error:
                 self._reports.put(error)
 
@@ -91,11 +102,18 @@ class Crew:
     def _score(self) -> None:
         myself = threading.current_thread()
         while (trial := self._trials.get()) and not self._closing.is_set():
-            self._running[myself] = trial, time.monotonic() + self._timeout + _GRACE
-            evaluation = self._evaluate(trial)
-            if self._running.pop(myself, None) is None:
+            self._running[trial] = myself, math.inf  # starting a sandbox is not the candidate's time
+            evaluation = self._evaluate(trial, partial(self._start_clock, trial))
+            if self._running.pop(trial, None) is None:
+                return
+            if evaluation.status == Status.INVALID:
+                self._closing.wait(_SIGNAL_LAG)
+            if self._interrupted:
                 return
             self._conclude(trial, evaluation)
+
+    def _start_clock(self, trial: Trial) -> None:
+        self._running[trial] = threading.current_thread(), time.monotonic() + self._timeout + _GRACE
 
     def _conclude(self, trial: Trial, evaluation: Evaluation) -> None:
         self._jobs.save_evaluation(trial, evaluation)
@@ -103,10 +121,10 @@ class Crew:
 
     def _give_up_on_stuck_scorers(self) -> None:
         """A thread cannot be killed. One that runs Python is asked to exit, and another takes its place."""
-        for thread, (trial, deadline) in self._running.copy().items():
-            if time.monotonic() > deadline and self._running.pop(thread, None) is not None:
+        for trial, (thread, deadline) in self._running.copy().items():
+            if time.monotonic() > deadline and self._running.pop(trial, None) is not None:
                 self._evaluators.remove(thread)
                 ident = ctypes.c_ulong(thread.ident or 0)
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(SystemExit))
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(_Dismissed))
                 reason = "the scorer was still running at the deadline"
                 self._conclude(trial, Evaluation(status=Status.TIMEOUT, feedback=reason))

@@ -39,6 +39,8 @@ class Guest:
     def _load(self, prelude: str, source: str, seed: int) -> None:
         random.seed(seed)
         numpy.random.seed(seed)
+        # Where a generator that is made with no seed gets its entropy.
+        vars(numpy.random.bit_generator)["randbits"] = random.getrandbits
         if prelude:
             exec(prelude, vars(self.module))
         exec(compile(source, FILENAME, "exec"), vars(self.module))

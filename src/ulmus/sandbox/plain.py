@@ -6,6 +6,7 @@ objects of one member. Reading builds those types and nothing else, so a forged 
 
 import base64
 import json
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -66,9 +67,14 @@ def _untagged(tagged: dict[str, Any]) -> object:
             return base64.b64decode(text)
         case {"complex": [float(real), float(imaginary)]}:
             return complex(real, imaginary)
-        case {"array": [str(kind), list(shape), bytes(raw)]} if _numeric(kind):
+        case {"array": [str(kind), list(shape), bytes(raw)]} if _numeric(kind) and _modest(shape, raw):
             return np.frombuffer(raw, kind).reshape(shape).copy()
     raise ValueError("not plain data")
+
+
+def _modest(shape: list[int], raw: bytes) -> bool:
+    """An array with no elements can claim any number of rows, which a scorer would then loop over."""
+    return bool(raw) or math.prod(max(1, int(size)) for size in shape[:64]) <= 1_000_000
 
 
 def _numeric(kind: str) -> bool:

@@ -122,7 +122,7 @@ def confined(limits: Limits) -> Sandbox:
                 raise CandidateError(f"a test program was able to {escape}")
     except BaseException as error:
         sandbox.close()
-        if isinstance(error, CandidateError):
+        if isinstance(error, CandidateError | UlmusError):
             raise OSError(f"the self-test failed: {error}") from None
         raise
     return sandbox

@@ -34,6 +34,7 @@ class Warden:
     def __init__(self, mailbox: int, output: int, scratch: str, limits: Limits) -> None:
         self.mailbox, self.output, self.scratch, self.limits = mailbox, output, scratch, limits
         self.candidate = 0  # its process id, while it lives
+        self.disk = os.stat(scratch).st_dev
         self.cores = os.sched_getaffinity(0)
         self.null = os.open(os.devnull, os.O_RDONLY)
         libraries = [*sys.path, os.path.join(sys.base_prefix, "lib"), *_SYSTEM]
@@ -95,7 +96,7 @@ class Warden:
                 return "timeout", ""
             if not signalled and select.select([0], [], [], 0)[0]:  # the driver has hung up
                 raise BrokenPipeError
-            if not signalled and (excess := self.excess()):
+            if not signalled and (excess := self.excess(mappings=True)):
                 return "limit", excess
             if not signalled:  # not a short one
                 self.keep_to(self.cores, 0, *map(int, os.listdir(f"/proc/{self.candidate}/task")))
@@ -106,24 +107,28 @@ class Warden:
             with contextlib.suppress(OSError):  # it has ended, or the machine's cores have changed
                 os.sched_setaffinity(thread, cores)
 
-    def excess(self) -> str:
+    def excess(self, *, mappings: bool = False) -> str:
         """Which limit the candidate has passed, among those that the kernel cannot hold it to."""
         limits, process = self.limits, f"/proc/{self.candidate}"
         if os.fstat(self.output).st_size > limits.output:
             return f"it printed more than {limits.output / MB:g} MB"
         if os.stat(f"{process}/task").st_nlink - 2 > limits.threads:
             return f"it started more than {limits.threads} threads"
-        sizes = []
+        deleted: dict[int, int] = {}  # sizes by inode: these still take space
         descriptors = []
         with contextlib.suppress(OSError):  # it has just died
             descriptors = os.listdir(f"{process}/fd")
         for descriptor in descriptors:
             with contextlib.suppress(OSError):
-                if (
-                    int(descriptor) > _MAILBOX
-                    and not (file := os.stat(f"{process}/fd/{descriptor}")).st_nlink
-                ):
-                    sizes.append(file.st_size)  # deleted, and still taking space
+                file = os.stat(f"{process}/fd/{descriptor}")
+                if not file.st_nlink and file.st_dev == self.disk:
+                    deleted[file.st_ino] = file.st_size
+        if mappings:
+            with contextlib.suppress(OSError), open(f"{process}/maps", errors="replace") as lines:
+                for line in lines:
+                    if self.scratch in line and line.endswith("(deleted)\n"):  # its size cannot be seen
+                        deleted.setdefault(int(line.split()[4]), limits.scratch + 1)
+        sizes = list(deleted.values())
         folders = [self.scratch]
         for folder in folders:
             try:
@@ -182,7 +187,7 @@ class Warden:
 
 
 def main(mailbox: int, output: int, limits: list[int]) -> None:
-    scratch = tempfile.mkdtemp(prefix="ulmus-")
+    scratch = os.path.realpath(tempfile.mkdtemp(prefix="ulmus-"))
     try:
         warden = Warden(mailbox, output, scratch, Limits(*limits))
         try:

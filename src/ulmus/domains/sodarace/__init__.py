@@ -50,7 +50,6 @@ def task(options: Options) -> Task:
     terrain = TERRAINS[options.terrain]
     compile_solver()  # now, and not against the first seed's deadline
     return Task(
-        name="sodarace",
         seeds=SEEDS,
         score=partial(score, terrain=terrain),
         fingerprint="sodarace 1",  # raise the number when a walker's score changes

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import torch
 import transformers
 from huggingface_hub import errors as hub
 
@@ -28,6 +29,8 @@ def load_checkpoint(name: str, device: str, dtype_for: Callable[[Any], Any]) -> 
             with contextlib.suppress(OSError, ValueError):
                 return _load(source, device, dtype_for, cached=True)
         return _load(source, device, dtype_for, cached=False)
+    except (MemoryError, torch.OutOfMemoryError):
+        raise
     except Exception as error:  # the loaders raise many kinds, from several libraries
         raise _explain(name, is_folder, error) from None
 
@@ -59,7 +62,9 @@ def _explain(name: str, is_folder: bool, error: BaseException) -> UlmusError:
             f"Unknown model 'hf:{name}': it is no folder, and the Hugging Face Hub does not offer it. "
             "Check the name; for a gated or private model, set HF_TOKEN."
         )
-    if not is_folder and not isinstance(error, ValueError):
+    if not is_folder and any(
+        isinstance(cause, OSError) or "http" in type(cause).__module__ for cause in causes
+    ):
         return UlmusError(
             f"The model {name} could not be downloaded: {detail}. Check the connection and run the same "
             "command again, or give a folder that holds the model as hf:FOLDER."

@@ -28,7 +28,12 @@ def load(name: str) -> "EmbeddedModel":
     def dtype_for(config: Any) -> torch.dtype | str:
         return "auto" if _is_native(config, hardware) else hardware.dtype  # our kernels widen as they read
 
-    return EmbeddedModel(f"hf:{name}", *load_checkpoint(name, hardware.device, dtype_for), hardware)
+    try:
+        return EmbeddedModel(f"hf:{name}", *load_checkpoint(name, hardware.device, dtype_for), hardware)
+    except (MemoryError, torch.OutOfMemoryError):
+        raise UlmusError(
+            f"There is not enough memory for {name}. Free some, or use a smaller model."
+        ) from None
 
 
 def _is_native(config: Any, hardware: Hardware) -> bool:

@@ -89,10 +89,12 @@ def common_length(one: Indices, other: Indices) -> int:
 
 
 def pool_shape(config: object, memory: int, itemsize: int) -> tuple[int, int, int, int, int]:
-    """(layer, key or value, head, slot, channel), with as many slots as fit in `memory` bytes."""
+    """(layer, key or value, head, slot, channel), with the slots that fit in `memory`, or one long prompt needs."""
     layers, heads, width = (
         getattr(config, name) for name in ("num_hidden_layers", "num_attention_heads", "hidden_size")
     )
     channels = getattr(config, "head_dim", None) or width // heads
     heads = getattr(config, "num_key_value_heads", None) or heads
-    return layers, 2, heads, min(2**18, memory // (layers * 2 * heads * channels * itemsize)), channels
+    least = min(getattr(config, "max_position_embeddings", 0), 8192)
+    slots = min(2**18, memory // (layers * 2 * heads * channels * itemsize))
+    return layers, 2, heads, max(least, slots), channels

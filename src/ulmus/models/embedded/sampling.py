@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from ulmus.core.errors import UlmusError
+
 Logits = NDArray[np.float32]
 
 
@@ -14,9 +16,14 @@ def log_probability(logits: Logits, token: int) -> float:
 
 
 def sample(logits: Logits, temperature: float, top_p: float, rng: np.random.Generator) -> int:
+    top = logits.max()
+    if not np.isfinite(top):
+        raise UlmusError(
+            "The model's output is not finite: its weights are damaged or overflow here. Use another."
+        )
     if temperature == 0:
         return int(logits.argmax())
-    weights = np.exp((logits - logits.max()) / np.float32(temperature))
+    weights = np.exp((logits - top) / np.float32(temperature))
     if top_p >= 1:
         return _draw(weights, rng)
     # Tokens below this weight cannot add up to the tail that is cut, so only the others need sorting.
