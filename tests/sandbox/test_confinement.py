@@ -150,7 +150,8 @@ with confined(Limits()).load(source, timeout=1000) as program:
         ("import tempfile\nos.held = [tempfile.TemporaryFile() for _ in range(8)]\n"
          "for file in os.held: file.write(bytes(2**20))", "wrote"),
         ("file = os.open('x', os.O_RDWR | os.O_CREAT)\nos.write(file, b'x')\n"
-         "ctypes.CDLL(None).mmap(None, 1, 1, 1, file, None)\nos.close(file), os.remove('x'), time.sleep(1)", "wrote"),
+         "ctypes.CDLL(None).mmap(None, 1, 1, 1, file, None)\n"
+         "os.close(file), os.remove('x'), time.sleep(1)", "wrote"),
         ("for n in range(10**6): open(str(n), 'w').close()", "files"),
         ("os.mkdir('hidden', 0o300)", "folder"),
         ("while True: os.mkdir('deep'); os.chdir('deep')", "folder|files"),

@@ -89,7 +89,7 @@ def common_length(one: Indices, other: Indices) -> int:
 
 
 def pool_shape(config: object, memory: int, itemsize: int) -> tuple[int, int, int, int, int]:
-    """(layer, key or value, head, slot, channel), with the slots that fit in `memory`, or one long prompt needs."""
+    """(layer, key or value, head, slot, channel), to fill `memory` bytes, or to hold one long prompt."""
     layers, heads, width = (
         getattr(config, name) for name in ("num_hidden_layers", "num_attention_heads", "hidden_size")
     )
