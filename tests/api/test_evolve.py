@@ -121,6 +121,8 @@ def test_a_score_can_be_told_by_key_after_reopening():
             break
         with opened() as search:
             for candidate in candidates:
+                with pytest.raises(ulmus.UlmusError, match="not recorded"):
+                    search.tell(candidate.key, "3.5")
                 search.tell(candidate.key, tell_score(candidate.genome))
             with pytest.raises(ulmus.UlmusError, match="told already"):
                 search.tell(candidates[0], 1.0)

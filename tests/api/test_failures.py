@@ -73,7 +73,7 @@ def test_twins_are_scored_once_unless_the_task_is_noisy():
     [
         (lambda program: program.call("missing"), r"defines no missing\(\)"),
         (lambda program: {}["key"], "the scorer raised KeyError in <lambda>.*line"),
-        (lambda program: None, "return a number"),
+        (lambda program: None, "None as the fitness"),
         (lambda program: math.nan, "not finite"),
         (lambda program: ulmus.Score(1, {"x": 1}), "no measure 'y'"),
         (lambda program: ulmus.Score(1, data=object()), "should be JSON"),

@@ -64,7 +64,8 @@ def test_run_show_export_report_and_replay():
         ([*RUN, "--out", "task.py"], 2, "is a file"),
         ([*RUN, "--workers", 0], 2, "workers"),
         (["run", "raises.py"], 1, "raises.py raised ZeroDivisionError on line 2"),
-        (["run", "sets.py"], 2, "sets budget, which a task file cannot"),
+        (["run", "sets.py"], 2, "sets BUDGET, which a task file cannot"),
+        (["run", "typo.py"], 2, "Did you mean 'minimize'"),
         (["run", "empty.py"], 2, "def score"),
         (["show", "."], 2, "is not a run"),
         (["export", ".", "--format", "xml"], 2, "Unknown format"),
@@ -73,6 +74,7 @@ def test_run_show_export_report_and_replay():
 def test_an_expected_failure_is_one_message(arguments, status, message):
     Path("raises.py").write_text("x = 1\ny = x / 0")
     Path("empty.py").touch()
+    Path("typo.py").write_text(TASK + "maximize = False")
     Path("sets.py").write_text(TASK + "BUDGET = 5")
     done = cli(*arguments)
     assert (done.returncode, done.stdout) == (status, "")

@@ -28,7 +28,7 @@ def test_a_short_run_is_the_start_of_a_long_one_and_extends_into_it(budget):
 
 
 def test_a_smaller_budget_takes_nothing_away():
-    assert evolve(budget=40).digest == evolve(budget=10).digest
+    assert evolve(budget=40).summary() == evolve(budget=10).summary()
 
 
 def test_a_candidates_own_randomness_repeats():

@@ -70,13 +70,17 @@ def run(
 ) -> Result:
     source = find(task)
     with contextlib.ExitStack() as stack:
-        original = stack.enter_context(replaying(Path(replay), settings)) if replay else None
+        original = stack.enter_context(replaying(Path(replay), source.domain, settings)) if replay else None
         settings, arms = (original.settings, original.arms) if original else (settings, ())
         session = stack.enter_context(
             open_session(source, None if out is None else Path(out), settings, arms)
         )
+        before = session.log.progress(len(session.log) - 1)
+        if session.finished and progress:
+            print(
+                f"The run in {session.log.folder} already has {before.evaluated} children.", file=sys.stderr
+            )
         if not session.finished:
-            before = session.log.progress(len(session.log) - 1)
             with (
                 Display(session.settings.budget, before, shown=progress) as display,
                 contextlib.suppress(_Enough),
@@ -89,7 +93,7 @@ def _drive(
     session: Session, display: Display, callbacks: Sequence[Callback], original: Original | None
 ) -> None:
     def watch(child: Individual, progress: Progress) -> None:
-        display.update(progress)
+        display.update(progress, child)
         answers = [callback(child, progress) for callback in callbacks]
         if any(answer is True or answer is np.True_ for answer in answers):
             raise _Enough

@@ -72,7 +72,7 @@ class Header(BaseModel):
         for name, value in wanted.identity:
             if value != getattr(self.identity, name):
                 raise UsageError(
-                    f"The {name} changed since the run in {folder} began. Change it back, {remedy}"
+                    f"The task's {name} changed since the run in {folder} began. Undo that, {remedy}"
                 )
         changes = {
             name: getattr(wanted.settings, name) for name in CHANGEABLE if name in given or name != "budget"

@@ -30,8 +30,8 @@ class RecordedModel:
         replies = [reply for request in requests if (reply := self.log.reply(self.name, request))]
         if len(replies) < len(requests):
             raise UlmusError(
-                f"The replay needs a reply that {self.log.folder} does not hold: it has gone past that run's "
-                "end, or the task or its scores differ. To go on with the model, run again without --replay."
+                f"The replay needs a reply that {self.log.folder} does not hold: the task or its "
+                "scores differ from that run's. To go on with the model, run again without --replay."
             )
         return replies
 
@@ -46,13 +46,15 @@ class Original:
 
 
 @contextlib.contextmanager
-def replaying(folder: Path, given: Mapping[str, Any]) -> Iterator[Original]:
+def replaying(folder: Path, domain: str | None, given: Mapping[str, Any]) -> Iterator[Original]:
     with Log(folder) as log:
         header = read_header(log)
+        if header.domain != domain:
+            raise UsageError(f"{folder} is a run of {header.name}. Give that task to replay it.")
         if header.window is None:
             raise UsageError(f"The run in {folder} has not started yet.")
         stored = {name: value for name, value in header.settings if name not in CHANGEABLE} | header.options
-        if fixed := sorted(name for name in stored if given.get(name) is not None):
+        if fixed := sorted(name for name in (*stored, "budget") if given.get(name) is not None):
             raise UsageError(f"A replay takes its settings from {folder}. Leave out: {', '.join(fixed)}.")
         stored["model"] = [RecordedModel(name, log, header.window.batch) for name in header.settings.model]
         changes = {name: value for name, value in given.items() if value is not None}

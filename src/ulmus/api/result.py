@@ -63,7 +63,11 @@ class Result:
             "best": best
             and {"id": best.id, "fitness": best.fitness, "measures": best.measures, "genome": best.genome},
             "digest": self.digest,
-            "settings": {**settings.model_dump(mode="json"), **self._header.options},
+            "settings": {
+                **settings.model_dump(mode="json"),
+                "minimize": self._archive.minimize,
+                **self._header.options,
+            },
         }
 
     def plot(self) -> "Figure":

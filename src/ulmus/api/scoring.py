@@ -22,6 +22,10 @@ _MAX_DATA = 1_000_000  # characters of JSON
 _MAX_NUMBER = 1e300  # sums over an archive have to stay finite
 
 
+class NotFinite(CandidateError):
+    """A well-formed score, of a candidate that failed."""
+
+
 class _ScorerRaised(CandidateError):
     """The scorer failed by itself, which may be the candidate's doing or the setup's."""
 
@@ -135,9 +139,9 @@ def _number(what: str, value: object) -> float:
     if isinstance(value, np.ndarray | np.generic) and value.size == 1:
         value = value.item()
     if not isinstance(value, numbers.Real):
-        raise CandidateError(f"the scorer gave {value!r:.60} as {what}; return a number or a ulmus.Score")
+        raise CandidateError(f"the scorer gave {value!r:.60} as the {what}, which should be a number")
     if not -_MAX_NUMBER < value < _MAX_NUMBER:  # type: ignore[operator]
-        raise CandidateError(f"the {what} is not finite")
+        raise NotFinite(f"the {what} is not finite")
     return float(value)
 
 

@@ -13,7 +13,7 @@ from ulmus.api.result import Result, open_run
 from ulmus.api.session import open_session
 from ulmus.api.tasks import told
 from ulmus.core.errors import CandidateError, UsageError
-from ulmus.core.records import Score
+from ulmus.core.records import Evaluation, Score
 from ulmus.runs.jobs import Trial
 
 
@@ -75,13 +75,7 @@ class Search:
             raise UsageError(
                 f"No candidate {key!r} awaits a score: it was told already, or is of another run."
             )
-        try:
-            if isinstance(score, Exception):
-                raise score if isinstance(score, CandidateError) else CandidateError(str(score))
-            evaluation = scoring.check(score)
-        except CandidateError as error:
-            evaluation = scoring.failure(error)
-        evaluation = self._session.placeable(evaluation)
+        evaluation = self._evaluation(score)
         jobs.save_evaluation(trial, evaluation)
         if not self._asked.pop(key, None):
             jobs.trials.remove(trial)
@@ -100,6 +94,22 @@ class Search:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _evaluation(self, score: Score | float | Exception) -> Evaluation:
+        """A score may have cost a lot, so a malformed one is refused, and can be told again."""
+        if isinstance(score, Exception):
+            return scoring.failure(score if isinstance(score, CandidateError) else CandidateError(str(score)))
+        try:
+            evaluation = self._session.placeable(scoring.check(score))
+        except scoring.NotFinite as error:
+            return scoring.failure(error)
+        except CandidateError as error:
+            evaluation = scoring.failure(error)
+        if not evaluation.ok:
+            raise UsageError(
+                f"That score was not recorded: {evaluation.feedback}. Tell an exception for a failure."
+            )
+        return evaluation
 
     def _advance(self) -> None:
         try:

@@ -15,6 +15,7 @@ from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.model import Model
 from ulmus.core.records import Evaluation, Individual, Measure, Progress, Status
 from ulmus.core.seeding import digest
+from ulmus.edits.python import parse
 from ulmus.operators import CONTROLS
 from ulmus.operators.variation import Arm, Variation, choose_arms
 from ulmus.runs import ledger
@@ -48,6 +49,8 @@ class Session:
         )
         if stored:
             self.header = stored.resumed(self.header, given, log.folder)
+            if self.settings.budget < log.progress(len(log) - 1).evaluated:  # nothing is ever taken away
+                self.header = stored
         if self.header != stored:
             log.add_header(self.header.model_dump_json())
         settings, task = self.settings, self.task
@@ -91,6 +94,8 @@ class Session:
             seeds.append(seed := (yield from self.jobs.result(id)))
             if not seed.ok:
                 remedy = "Raise --timeout" if seed.status == Status.TIMEOUT else "Mend the seed or the scorer"
+                if self.task.brief.language == "python" and not parse(seed.genome):
+                    remedy = 'The seed is not valid Python: mend it, or set language="text"'
                 raise UlmusError(
                     f"Seed {id} failed ({seed.status}): {seed.feedback}. {remedy}, and run again."
                 )

@@ -1,6 +1,7 @@
 """The three ways to name a task: a scoring function, a task file, or a built-in domain."""
 
 import ast
+import difflib
 import importlib.machinery
 import inspect
 import os
@@ -57,7 +58,8 @@ def find(task: Scorer | str | os.PathLike[str]) -> Source:
         return Source(name, name, domain.Options, domain.task, {})
     path = Path(task)
     if path.suffix.lower() != ".py":
-        raise unknown("task", str(task), domains.DOMAINS, "Or give a task file that ends in .py.")
+        files = [f"{task}.py"] if os.path.isfile(f"{task}.py") else []
+        raise unknown("task", str(task), [*domains.DOMAINS, *files], "Or give a task file that ends in .py.")
     if not path.is_file():
         raise UsageError(f"Unknown task: there is no file {path}.")
     return _from_file(path)
@@ -90,20 +92,29 @@ def _from_file(path: Path) -> Source:
     if not callable(score := names.get("score")):
         raise UsageError(f"{path} defines no scorer. Add `def score(program): ...`.")
     known = {*Definition.model_fields, "measures"}
-    names = {tidy(name): value for name, value in names.items()}
-    read = {
-        tidy(n.id)
-        for n in ast.walk(ast.parse(path.read_bytes()))
-        if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)
+    data = {
+        name: value
+        for name, value in names.items()
+        if isinstance(value, int | float | str | list | tuple | dict)
     }
-    for name in sorted((Settings.model_fields.keys() - known - read) & names.keys()):
-        if isinstance(names[name], int | float | str | list):
-            raise UsageError(
-                f"{path} sets {name}, which a task file cannot. Give it as a flag or in --config."
-            )
-    given = {name: value for name, value in names.items() if name in known and not callable(value)}
+    given = {
+        tidy(name): value for name, value in names.items() if tidy(name) in known and not callable(value)
+    }
     if "seeds" not in given:
-        raise UsageError(f'{path} defines no seeds. Add `seeds = ["def ..."]`.')
+        raise UsageError(f'{path} defines no `seeds`. Add `seeds = ["def ..."]`.')
+
+    # A constant that the file itself never reads, and that is named like a setting, was meant as one.
+    nodes = ast.walk(ast.parse(path.read_bytes()))
+    read = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    for name in sorted(name for name in data.keys() - read if tidy(name) not in known):
+        if tidy(name) in Settings.model_fields:
+            raise UsageError(
+                f"{path} sets {name}, which a task file cannot. Give it as a flag or in --config, or rename it."
+            )
+        if near := difflib.get_close_matches(tidy(name), known - given.keys(), n=1, cutoff=0.75):
+            raise UsageError(
+                f"{path} sets {name}, which nothing reads. Did you mean {near[0]!r}? If not, rename it."
+            )
     return _own(path.stem, score, given)
 
 
@@ -132,6 +143,8 @@ def check_names(source: Source, given: Mapping[str, Any]) -> None:
     """Refuse unknown or unsound settings, before anything is made."""
     known = [*Settings.model_fields, *source.options.model_fields]
     for name in given:
+        if name in ("out", "replay"):
+            raise UsageError(f"{name} cannot be set in a file. Give it as --{name}.")
         if name not in known:
             raise unknown("setting", name, known)
     if source.domain is None and "seeds" not in given:

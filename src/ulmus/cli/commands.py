@@ -25,6 +25,23 @@ app = typer.Typer(
 Folder = Annotated[Path, Argument(metavar="DIR", help="A run's folder.")]
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"ulmus {version('ulmus')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def run(
     task: Annotated[str, Argument(metavar="TASK", help="A built-in task (sodarace) or a Python task file.")],
@@ -90,9 +107,11 @@ def run(
     print(summary_text(result.summary(), genome=False))
     if replay:
         original = open_run(replay)
-        if result.digest == original.digest:
+        if result.progress.evaluated != original.progress.evaluated:
+            print(f"Nothing was compared: {replay} has another number of children by now.", file=sys.stderr)
+        elif result.digest == original.digest:
             print(f"The archive equals that of {replay}.", file=sys.stderr)
-        elif result.progress.evaluated == original.progress.evaluated:
+        else:
             raise UlmusError(
                 f"The archive differs from that of {replay}: the task or its scores are not the same."
             )

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections import deque
+from collections import Counter, deque
 from datetime import timedelta
 from typing import Self
 
@@ -12,7 +12,7 @@ from rich.progress_bar import ProgressBar
 from rich.spinner import Spinner
 from rich.text import Text
 
-from ulmus.core.records import Progress
+from ulmus.core.records import Individual, Progress
 
 _PLAIN_EVERY = 10.0  # seconds
 _RATE_OVER = 120  # seconds; batches come in bursts, and grow
@@ -25,6 +25,8 @@ class Display:
         self._spinner = Spinner("dots")
         self._marks = deque([(time.monotonic(), progress.evaluated)], maxlen=_RATE_OVER)
         self._printed_at, self._printed = time.monotonic(), progress
+        self._failures: Counter[str] = Counter()
+        self._examples: dict[str, str] = {}
         self._live: Live | None = None
         if shown and sys.stderr.isatty() and self._console.is_interactive:
             self._live = Live(
@@ -43,6 +45,8 @@ class Display:
             self._live.stop()
         if self._progress != self._printed:
             self._print(self._line())
+        for status, count in self._failures.most_common():
+            self._print(f"  {count} {status}, such as: {self._examples[status]!a:.160}")
 
     def tell(self, activity: str) -> None:
         self._marks.clear()
@@ -55,7 +59,10 @@ class Display:
     def warn(self, message: str) -> None:
         print(f"Warning: {message}", file=sys.stderr, flush=True)
 
-    def update(self, progress: Progress) -> None:
+    def update(self, progress: Progress, child: Individual) -> None:
+        if not child.ok:
+            self._failures[child.status] += 1
+            self._examples[child.status] = child.feedback
         self._progress, now = progress, time.monotonic()
         if now - self._marks[-1][0] >= 1:
             self._marks.append((now, progress.evaluated))
