@@ -109,7 +109,7 @@ def _from_file(path: Path) -> Source:
     for name in sorted(name for name in data.keys() - read if tidy(name) not in known):
         if tidy(name) in Settings.model_fields:
             raise UsageError(
-                f"{path} sets {name}, which a task file cannot. Give it as a flag or in --config, or rename it."
+                f"{path} sets {name}, which a task file cannot. Move it to --config, or rename it."
             )
         if near := difflib.get_close_matches(tidy(name), known - given.keys(), n=1, cutoff=0.75):
             raise UsageError(
