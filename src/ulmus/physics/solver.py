@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
+# Without the runtime, these count no references to the arrays that they are given.
+_inlined = njit(forceinline=True, _nrt=False, error_model="numpy", fastmath={"contract"})
+
 # The world, as in OpenELM.
 STEP = 1 / 60
 GRAVITY = 25.0
@@ -49,7 +52,7 @@ _UX, _UY, _BIAS, _TENSION = range(4)
 _NX, _NY, _OFFSET, _BOUNCE, _PUSH, _RUB = range(6)
 
 
-@njit(inline="always")
+@_inlined
 def _nearest(line: Floats, at: int, side: float, x: float, y: float) -> tuple[int, float, float, float]:
     """The segment under the point, and the normal and distance to the line. `side` is -1 for a ceiling."""
     last = len(line) - 2
@@ -74,13 +77,13 @@ def _nearest(line: Floats, at: int, side: float, x: float, y: float) -> tuple[in
     return at, nx / gap, ny / gap, gap
 
 
-@njit(inline="always")
+@_inlined
 def _kick(discs: Floats, i: int, nx: float, ny: float, push: float, rub: float) -> None:
     discs[i, _VX] += push * nx + rub * ny
     discs[i, _VY] += push * ny - rub * nx
 
 
-@njit(inline="always")
+@_inlined
 def _solve_contact(discs: Floats, i: int, contacts: Floats, c: int) -> None:
     nx, ny = contacts[c, _NX], contacts[c, _NY]
     sliding = discs[i, _VX] * ny - discs[i, _VY] * nx
@@ -92,7 +95,7 @@ def _solve_contact(discs: Floats, i: int, contacts: Floats, c: int) -> None:
     contacts[c, _PUSH], contacts[c, _RUB] = push, rub
 
 
-@njit(inline="always")
+@_inlined
 def _pull(discs: Floats, a: int, b: int, x: float, y: float) -> None:
     discs[a, _VX] -= x
     discs[a, _VY] -= y
@@ -100,7 +103,7 @@ def _pull(discs: Floats, a: int, b: int, x: float, y: float) -> None:
     discs[b, _VY] += y
 
 
-@njit(inline="always")
+@_inlined
 def _land(discs: Floats, i: int, nx: float, ny: float, start: float, end: float) -> None:
     """Replay the step of a disc that sank into a surface: stop it at the impact, and go on from there.
 

@@ -5,6 +5,7 @@ A walker may go either way, so a course is the same on both sides of the flat st
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,12 +24,15 @@ class Terrain:
     def around(self, left: float, right: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Corners of the floor and of the ceiling, left to right, for a walker that spans this range."""
 
-        def mirrored(profile: Profile) -> NDArray[np.float64]:
-            side = np.array(profile, dtype=np.float64).reshape(-1, 2)
+        def mirrored(side: NDArray[np.float64]) -> NDArray[np.float64]:
             before = side[::-1] * (-1.0, 1.0) + (left - _MARGIN, 0.0)
             return np.concatenate([before, np.add(side, (right + _MARGIN, 0.0))])
 
-        return mirrored(self.floor), mirrored(self.ceiling)
+        return mirrored(self._sides[0]), mirrored(self._sides[1])
+
+    @cached_property
+    def _sides(self) -> list[NDArray[np.float64]]:
+        return [np.array(profile, np.float64).reshape(-1, 2) for profile in (self.floor, self.ceiling)]
 
 
 TERRAINS = {

@@ -1,6 +1,7 @@
 """A Sodaracer's body: point masses joined by springs, some of which oscillate."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +20,7 @@ class Walker:
     amplitudes: NDArray[np.float64]
     phases: NDArray[np.float64]  # in cycles
 
-    @property
+    @cached_property
     def lengths(self) -> NDArray[np.float64]:
         spans = self.joints[self.links[:, 0]] - self.joints[self.links[:, 1]]
         return np.asarray(np.hypot(spans[:, 0], spans[:, 1]))
