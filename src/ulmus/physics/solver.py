@@ -6,6 +6,8 @@ changes of velocity and the mass drops out.
 """
 
 import math
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numba import njit
@@ -15,7 +17,15 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
 # Without the runtime, these count no references to the arrays that they are given.
-_inlined = njit(forceinline=True, _nrt=False, error_model="numpy", fastmath={"contract"})
+_NO_RUNTIME: dict[str, Any] = {"_nrt": False}
+_F = TypeVar("_F", bound=Callable[..., object])
+
+
+def _inlined(function: _F) -> _F:
+    return cast(
+        _F, njit(function, forceinline=True, error_model="numpy", fastmath={"contract"}, **_NO_RUNTIME)
+    )
+
 
 # The world, as in OpenELM.
 STEP = 1 / 60
