@@ -83,7 +83,7 @@ def test_an_expected_failure_is_one_message(arguments, status, message):
 
 
 def test_ctrl_c_exits_with_130_and_says_how_to_go_on():
-    command = [sys.executable, "-m", "ulmus", *RUN, "--budget", "1000000"]
+    command = [sys.executable, "-m", "ulmus", *RUN, "--budget", "10000"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         wait_for(lambda: evaluated("runs/task") > 3)
         process.send_signal(signal.SIGINT)
