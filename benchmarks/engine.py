@@ -15,12 +15,14 @@ from transformers import StoppingCriteriaList
 from benchmarks.evolved import evolved
 from ulmus import Individual
 from ulmus.core.model import Request
+from ulmus.core.operator import Kin
 from ulmus.domains import sodarace
-from ulmus.models import DEFAULT
+from ulmus.models import DEFAULT, load_model
 from ulmus.models.embedded.hardware import detect
 from ulmus.models.embedded.loading import load_checkpoint
-from ulmus.models.embedded.model import load
+from ulmus.models.spec import ModelSpec
 from ulmus.operators.variation import Arm, Variation
+from ulmus.runs.jobs import MAX_GENOME
 
 # By operator: a label, how many parents, and among how many first children of a run they are drawn.
 # Rewrites get fewer and shorter parents only to keep generate() to a few minutes.
@@ -28,9 +30,9 @@ WORKLOADS = {"guided": ("the demo's prompts", 8, 320), "complete": ("whole-funct
 
 
 def requests(operator: str, parents: list[Individual]) -> list[Request]:
-    variation = Variation((), sodarace.task(sodarace.Options()).brief)
+    variation = Variation(sodarace.task(sodarace.Options()).brief, MAX_GENOME)
     rng = Random(0)
-    return [variation.vary(Arm(operator), parent, rng).request for parent in parents for _ in range(4)]
+    return [variation.vary(Arm(operator), Kin(parent), rng).request for parent in parents for _ in range(4)]
 
 
 def generate(network: torch.nn.Module, work: list[tuple[list[int], int]], batch: int) -> float:
@@ -74,7 +76,7 @@ def main() -> None:
     baseline = best_baseline(arguments.model)
     for operator, (label, count, first) in WORKLOADS.items():
         parents = Random(0).sample(children[:first], count)
-        engine, batch = load(arguments.model), requests(operator, parents)
+        engine, batch = load_model(ModelSpec(name=f"hf:{arguments.model}")), requests(operator, parents)
         engine.generate([Request("Warm up. " * 40, max_tokens=8)])
         started = time.perf_counter()
         replies = engine.generate(batch)

@@ -21,7 +21,7 @@ MEASURES = {"x": (-10, 10, 8), "y": (-10, 10, 8)}
 class Mover:
     """Rewrites a point. As in a real engine, a reply depends a little on the rest of its batch."""
 
-    name, small, chats = "stand-in", False, True
+    name, small, chats, hosted = "stand-in", False, True, False
 
     def __init__(self, batch=8, fail_after=None, delay=0.0, journal=None):
         self.batch, self.fail_after, self.delay, self.journal = batch, fail_after, delay, journal
@@ -29,6 +29,9 @@ class Mover:
 
     def overflow(self, request):
         return None
+
+    def dollars(self, prompt_tokens, tokens):
+        return 0.0
 
     def generate(self, requests, cancel):
         if self.fail_after is not None and len(self.asked) >= self.fail_after:
@@ -42,7 +45,7 @@ class Mover:
 
     def move(self, request, company):
         rng = Random(request.seed + company)
-        x, y = map(float, blocks(request.prompt)[0].split("return")[1].split(","))
+        x, y = map(float, blocks(request.prompt)[0].text.split("return")[1].split(","))
         point = f"{x + rng.gauss(0, 2):.2f}, {y + rng.gauss(0, 2):.2f}"
         value = rng.choices([point, "1 / 0", "0.0, 0.0", None], [14, 1, 1, 1])[0]
         return f"```python\ndef point():\n    return {value}\n```" if value else "I would rather not."
@@ -57,6 +60,13 @@ def score(program):
 def evolve(out="run", scorer=score, **settings):
     defaults = {"model": Mover(), "budget": 60, "measures": MEASURES, "progress": False}
     return ulmus.evolve(scorer, [SEED], out=out, **defaults | settings)
+
+
+def outcome(result):
+    """The summary, without the time and the place."""
+    summary = result.summary()
+    del summary["spend"]["seconds"], summary["best"]["path"]
+    return summary
 
 
 def start_python(code, **options):

@@ -4,7 +4,7 @@ import pytest
 
 import ulmus
 from tests.stand_ins import SEED, Mover, evolve, score
-from ulmus.api.settings import read_config
+from ulmus.api.config import read_config
 from ulmus.core.errors import UsageError
 
 
@@ -14,7 +14,7 @@ from ulmus.core.errors import UsageError
         ({"budgit": 3}, "Unknown setting 'budgit'. Did you mean 'budget'"),
         ({"operator": "spam"}, "Did you mean 'span'"),
         ({"archive": "heap"}, "Unknown archive"),
-        ({"model": "gpt"}, "Unknown model 'gpt'. Write hf:NAME"),
+        ({"model": "gpt"}, "Unknown model 'gpt'. Write one of hf:NAME"),
         ({"budget": -1}, "budget cannot be -1"),
         ({"timeout": float("nan")}, "timeout"),
         ({"measures": {"x": (1, 1)}}, "low < high"),

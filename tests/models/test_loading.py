@@ -13,6 +13,7 @@ from tests.models import tiny
 from tests.stand_ins import cli
 from ulmus.models import load_model
 from ulmus.models.embedded.hardware import detect
+from ulmus.models.spec import ModelSpec
 
 
 def test_a_folder_runs_sodarace_and_any_model_writes_valid_walkers():
@@ -30,16 +31,16 @@ def test_a_folder_runs_sodarace_and_any_model_writes_valid_walkers():
 def test_a_folder_without_a_model_is_refused():
     Path("empty").mkdir()
     with pytest.raises(ulmus.UlmusError, match="cannot be loaded"):
-        load_model("hf:empty")
+        load_model(ModelSpec(name="hf:empty"))
     with pytest.raises(ulmus.UlmusError, match="no such folder"):
-        load_model("hf:./absent")
+        load_model(ModelSpec(name="hf:./absent"))
 
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     monkeypatch.delitem(sys.modules, "ulmus.models.embedded.model")
     with pytest.raises(ulmus.UlmusError, match=r'pip install "\.\[local\]"'):
-        load_model("hf:any")
+        load_model(ModelSpec(name="hf:any"))
 
 
 @pytest.mark.slow

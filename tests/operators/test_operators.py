@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 import ulmus
 from tests.stand_ins import Mover
 from ulmus.core.model import Reply, Slot
+from ulmus.core.operator import Kin
 from ulmus.core.records import Individual, Status
 from ulmus.core.task import Brief, Template
 from ulmus.models.embedded.form import Cursor
+from ulmus.models.spec import ModelSpec
 from ulmus.operators import OPERATORS
 from ulmus.operators.variation import choose_arms
 
@@ -30,7 +32,7 @@ PYTHON, TEXT = Brief(), Brief(language="text")
 
 def ask(operator, genome=PROGRAM, brief=PYTHON, seed=0, **fields):
     parent = Individual(id=0, genome=genome, status=Status.OK, fitness=1.5, **fields)
-    return OPERATORS[operator](parent, brief, Random(seed))
+    return OPERATORS[operator](Kin(parent), brief, Random(seed))
 
 
 def filled(question, text):
@@ -49,7 +51,7 @@ def filled(question, text):
 def test_the_default_operator_suits_the_model(small, chats, template, expected):
     model = Mover()
     model.small, model.chats = small, chats
-    [arm] = choose_arms((), {"m": model}, Brief(template=template))
+    [arm] = choose_arms((), [(ModelSpec(name="m"), model)], Brief(template=template), PROGRAM, None)
     assert arm.operator == expected
 
 

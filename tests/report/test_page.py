@@ -47,7 +47,7 @@ def test_markup_from_a_model_or_a_user_stays_text():
 def test_the_page_explains_failures_and_the_edits_to_the_best():
     result = evolve()
     text = Page(result.report()).text
-    assert "ZeroDivisionError" in text and "no fenced block" in text
+    assert "ZeroDivisionError" in text and "no closed, fenced block" in text
     assert f"+{result.best.genome.splitlines()[1]}" in text
 
 
@@ -82,7 +82,7 @@ def test_a_terminal_gets_a_live_display(monkeypatch):
 
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys, "stderr", screen := Terminal())
-    with Display(10, Progress()) as display:
+    with Display(10, Progress(), lambda: (0.0, 0.0)) as display:
         display.update(
             Progress(5, 4, 3, 2.5, 1.5),
             Individual(id=5, genome="", status=Status.ERROR, feedback="\x07 oops"),

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 import ulmus
-from tests.stand_ins import SEED, Mover, evolve, score
+from tests.stand_ins import SEED, Mover, evolve, outcome, score
 
 
 def test_any_number_of_workers_gives_the_same_run():
@@ -24,7 +24,7 @@ def test_a_short_run_is_the_start_of_a_long_one_and_extends_into_it(budget):
     assert list(short.individuals()) == list(long.individuals())[: 1 + budget]
     extended = evolve(budget=100)
     assert list(extended.individuals()) == list(long.individuals())
-    assert extended.summary() == long.summary()
+    assert outcome(extended) == outcome(long)
 
 
 def test_a_smaller_budget_takes_nothing_away():

@@ -4,6 +4,8 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +13,13 @@ import numpy as np
 
 from ulmus.api.replay import Original, replaying
 from ulmus.api.result import Result, open_run
-from ulmus.api.scoring import Evaluator
+from ulmus.api.scoring import ScorerEvaluator
 from ulmus.api.session import Session, open_session
 from ulmus.api.tasks import Scorer, find
 from ulmus.core.records import Evaluation, Individual, Progress
-from ulmus.report.progress import Display
+from ulmus.report.progress import Display, warn
 from ulmus.runs.crew import Crew
-from ulmus.runs.jobs import Trial
-from ulmus.sandbox import MB, Limits, open_sandbox
+from ulmus.runs.jobs import Trial, Waits
 
 Callback = Callable[[Individual, Progress], object]
 PathLike = str | os.PathLike[str]
@@ -31,9 +32,10 @@ class _Enough(Exception):
 def evolve(
     task: Scorer | PathLike,
     /,
-    seeds: Sequence[str] | None = None,
+    seeds: Sequence[str | Path | Mapping[str, str]] | None = None,
     *,
     out: PathLike | None = None,
+    config: PathLike | None = None,
     callbacks: Iterable[Callback] | Callback = (),
     progress: bool = True,
     replay: PathLike | None = None,
@@ -42,10 +44,12 @@ def evolve(
     """Evolve the seeds, and return the map of the best that was found. The same call again resumes.
 
     Args:
-        task: A scoring function, the path of a task file, or a built-in task such as "sodarace".
-            A scorer gets a `Program` (a string, with language="text") and returns a number or a `Score`.
-        seeds: The source of the programs to start from.
+        task: A scoring function, the path of a task file, the folder of an OpenEvolve or ShinkaEvolve
+            task, or a built-in task such as "sodarace". A scorer gets a `Program` (a string, with
+            language="text") and returns a number or a `Score`.
+        seeds: The programs to start from. Each is a text, a `Path`, or texts by file name.
         out: The run's folder. By default, one under `runs/` named after the task and its settings.
+        config: A YAML file of settings. For a task folder, it may be one of that tool's.
         callbacks: Called with each child and the run's totals, in order. One that returns True stops the run.
         progress: Whether to show progress on standard error.
         replay: The folder of a run to make again from its logged replies, with no model.
@@ -56,7 +60,15 @@ def evolve(
         UlmusError: The setup is broken. A failing candidate is recorded instead.
     """
     listed = [callbacks] if callable(callbacks) else list(callbacks)
-    return run(task, out, {"seeds": seeds, **settings}, replay=replay, callbacks=listed, progress=progress)
+    return run(
+        task,
+        out,
+        {"seeds": seeds, **settings},
+        config=config,
+        replay=replay,
+        callbacks=listed,
+        progress=progress,
+    )
 
 
 def run(
@@ -64,61 +76,87 @@ def run(
     out: PathLike | None,
     settings: Mapping[str, Any],
     *,
+    config: PathLike | None = None,
     replay: PathLike | None = None,
     callbacks: Sequence[Callback] = (),
     progress: bool = True,
 ) -> Result:
-    source = find(task)
+    source, settings = find(task, settings, Path(config) if config else None)
     with contextlib.ExitStack() as stack:
         original = stack.enter_context(replaying(Path(replay), source.domain, settings)) if replay else None
-        settings, arms = (original.settings, original.arms) if original else (settings, ())
-        session = stack.enter_context(
-            open_session(source, None if out is None else Path(out), settings, arms)
-        )
+        if original:  # the task's files have no say in its settings, such as their caps
+            own = {name: value for name, value in source.given.items() if name in source.options.model_fields}
+            source, settings = replace(source, given=own), original.settings
+        folder = None if out is None else Path(out)
+        session = stack.enter_context(open_session(source, folder, settings, warn, original))
         before = session.log.progress(len(session.log) - 1)
-        if session.finished and progress:
-            print(
-                f"The run in {session.log.folder} already has {before.evaluated} children.", file=sys.stderr
-            )
-        if not session.finished:
-            with (
-                Display(session.settings.budget, before, shown=progress) as display,
-                contextlib.suppress(_Enough),
-            ):
-                _drive(session, display, callbacks, original)
+        if session.finished:
+            session.keep_best()
+            news = f"The run in {session.log.folder} already has {before.evaluated} children."
+        else:
+            display = Display(session.settings.budget, before, partial(_spending, session), shown=progress)
+            with display, contextlib.suppress(_Enough):
+                watch = partial(_watch, display, callbacks)
+                drive(session, session.steps(watch, display.tell), original)
+            news = _ending(session)
+        if news and progress:
+            print(news, file=sys.stderr)
     return open_run(session.log.folder)
 
 
-def _drive(
-    session: Session, display: Display, callbacks: Sequence[Callback], original: Original | None
-) -> None:
-    def watch(child: Individual, progress: Progress) -> None:
-        display.update(progress, child)
-        answers = [callback(child, progress) for callback in callbacks]
-        if any(answer is True or answer is np.True_ for answer in answers):
-            raise _Enough
-
-    settings, sandbox = session.settings, None
-    if session.task.brief.language == "python":
-        limits = Limits(memory=settings.memory * MB)
-        sandbox = open_sandbox(limits, allow_unconfined=settings.allow_unconfined, warn=display.warn)
-    evaluator = Evaluator(session.task, sandbox, settings.timeout)
+def drive(session: Session, steps: Waits[None], original: Original | None = None) -> None:
+    """Do the work that the steps wait for, until they end or the time is up."""
+    settings, source = session.settings, session.source
+    evaluator = (source.evaluator or ScorerEvaluator)(session.task, settings, warn)
+    # Another tool's evaluator often reports timings, which would change the prompts that follow.
+    recorded = original.log if original and (session.task.noisy or source.evaluator) else None
 
     def evaluate(trial: Trial, start_clock: Callable[[], None]) -> Evaluation:
-        recorded = original.log.evaluation(trial.key) if original and session.task.noisy else None
-        return recorded or session.placeable(evaluator(trial, start_clock))
+        known = recorded.evaluation(trial.key) if recorded is not None else None
+        return known or session.placed(evaluator(trial, start_clock), trial.genome)
 
-    crew = Crew(
-        session.jobs, session.models, evaluate, workers=settings.workers or _cores(), timeout=settings.timeout
-    )
+    workers = settings.workers or _cores()
+    crew = Crew(session.jobs, session.roster.loaded, evaluate, workers=workers, timeout=settings.timeout)
     try:
-        for _ in session.steps(watch, display.tell):
+        for _ in steps:
+            if settings.budget_time is not None and session.age() > settings.budget_time and len(session.log):
+                crew.wind_down()
+                next(steps, None)  # commits what has finished
+                session.end("budget_time")
+                break
             crew.work()
     finally:
         crew.stop(interrupted=isinstance(sys.exception(), KeyboardInterrupt))
-        if sandbox:
-            sandbox.close()
+        evaluator.close()
         crew.join()
+
+
+def _watch(display: Display, callbacks: Sequence[Callback], child: Individual, progress: Progress) -> None:
+    display.update(progress, child)
+    answers = [callback(child, progress) for callback in callbacks]
+    if any(answer is True or answer is np.True_ for answer in answers):
+        raise _Enough
+
+
+def _spending(session: Session) -> tuple[float, float]:
+    """The used share of the tightest cap, and the dollars so far."""
+    purse, time = session.purse, session.settings.budget_time
+    shares = [purse.spent[unit] / cap for unit, cap in purse.caps.items() if cap]
+    return max([*shares, session.age() / time if time else 0.0]), purse.spent["dollars"]
+
+
+def _ending(session: Session) -> str:
+    cause = session.header.ended_by
+    if cause is None:
+        return ""
+    if cause == "target":
+        return "Stopped: the target is reached."
+    why = f"--{cause.replace('_', '-')} is used up"
+    if cause != "budget_time" and session.purse.short:
+        unit, need = session.purse.short
+        cost = f"${need:.4f}" if unit == "dollars" else f"{need:,.0f} tokens"
+        why = f"the next request may take up to {cost}, which would pass --{cause.replace('_', '-')}"
+    return f"Stopped: {why}. Raise it to carry on."
 
 
 def _cores() -> int:

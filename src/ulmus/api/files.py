@@ -12,9 +12,9 @@ from ulmus.runs.log import FILENAME
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, *, follow_links: bool = True) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is whole."""
-    target = Path(os.path.realpath(path))
+    target = Path(os.path.realpath(path)) if follow_links else path
     if target.name.startswith(FILENAME):
         raise UsageError(f"{path} would replace a run's log. Give another name.")
     draft = target.parent / f".{target.name}.{secrets.token_hex(4)}"

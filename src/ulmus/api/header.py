@@ -1,17 +1,18 @@
 """What a run stores about itself, and holding a resumed run to it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from ulmus.api.settings import CHANGEABLE, Settings
+from ulmus.api.settings import CHANGEABLE, GRANTS, OF_MODELS, PER_SITTING, Settings
 from ulmus.archives import ARCHIVES
 from ulmus.archives.grid import GridArchive
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.seeding import digest
 from ulmus.core.task import Task
+from ulmus.models.spec import ModelSpec
 from ulmus.operators.variation import Arm
 from ulmus.runs.log import Log
 from ulmus.runs.window import Window
@@ -47,37 +48,70 @@ class Header(BaseModel):
     options: dict[str, Any]  # that domain's own settings
     identity: Identity
     settings: Settings
-    arms: tuple[Arm, ...] = ()  # these two are settled once the seeds are scored
+    defaults: dict[str, str] = {}  # hashes of the settings in the task's own files
+    config: str | None = None
+    suffix: str = ".py"
+    untold: tuple[str, ...] = ()  # the measures that Ulmus adds to the scorer's
+    inherited: int = 0  # how many of the seeds came from an earlier run
+    arms: tuple[Arm, ...] = ()  # these two are settled before the first child
     window: Window | None = None
+    ended_by: str | None = None  # the cap or target that ended the last sitting
+    seconds: float = 0.0  # the run's age then
 
     def empty_archive(self) -> GridArchive:
         settings = self.settings
         kind = ARCHIVES[settings.archive]
         return kind(settings.measures or {}, minimize=self.identity.minimize, offset=settings.offset or 0.0)
 
-    def resumed(self, wanted: "Header", given: Mapping[str, object], folder: Path) -> "Header":
-        """This header with the changeable settings that were given. Any other difference is refused."""
-        remedy = "or start a new run with another --out."
+    def resumed(self, wanted: "Header", given: Collection[str], folder: Path, *, childless: bool) -> "Header":
+        """This header with the changeable settings that were given. Any other difference is refused.
+
+        What the task's own files set counts as given only if it has changed there.
+        """
+        given = {
+            *given,
+            *(name for name, value in wanted.defaults.items() if self.defaults.get(name) != value),
+        }
+        free = {*CHANGEABLE, *(OF_MODELS if childless else ())}
+        self._refuse_changes(wanted, given - free, folder)
+        changes = {name: getattr(wanted.settings, name) for name in (given & free) | set(PER_SITTING)}
+        if "model" in given and not childless:
+            pairs = zip(wanted.settings.model, self.settings.model, strict=True)
+            changes["model"] = tuple(new.over(old) for new, old in pairs)
+        if "api_base" in given and "model" not in given and len(self.settings.model) == 1:
+            changes["model"] = (self.settings.model[0].model_copy(update={"api_base": None}),)
+        update: dict[str, Any] = {"defaults": wanted.defaults}
+        if childless and given & set(OF_MODELS):
+            changes["operator"] = wanted.settings.operator
+            update |= {"arms": (), "window": None}
+        return self.model_copy(update={**update, "settings": self.settings.model_copy(update=changes)})
+
+    def _refuse_changes(self, wanted: "Header", given: Collection[str], folder: Path) -> None:
+        remedy = "or start a new run with another --out, and --from this one to keep its elites."
         if wanted.domain != self.domain:
             raise UsageError(
                 f"{folder} holds a run of {self.name}, not of {wanted.name}. Give another --out."
             )
+        if wanted.config != self.config:
+            began = f"with --config {self.config}" if self.config else "with the task's own settings"
+            raise UsageError(f"The run in {folder} began {began}. Run it the same way, {remedy}")
         stored = {**dict(self.settings), **self.options}
         for name, value in {**dict(wanted.settings), **wanted.options}.items():
-            if name in given and name not in CHANGEABLE and value != stored[name]:
+            if name in given and _decisive(value) != _decisive(stored[name]):
                 raise UsageError(
                     f"The run in {folder} has {name} = {_shown(stored[name])}, not {_shown(value)}. "
-                    f"Leave that setting out to resume, {remedy}"
+                    f"Leave that setting out or undo the change to resume, {remedy}"
+                )
+            if name in GRANTS and stored[name] and not value:  # or every child from here on might fail
+                raise UsageError(
+                    f"The run in {folder} had --{name.replace('_', '-')}. Give it again: "
+                    "a grant is never taken from a run's folder."
                 )
         for name, value in wanted.identity:
             if value != getattr(self.identity, name):
                 raise UsageError(
                     f"The task's {name} changed since the run in {folder} began. Undo that, {remedy}"
                 )
-        changes = {
-            name: getattr(wanted.settings, name) for name in CHANGEABLE if name in given or name != "budget"
-        }
-        return self.model_copy(update={"settings": self.settings.model_copy(update=changes)})
 
 
 def read_header(log: Log) -> Header:
@@ -92,7 +126,13 @@ def read_header(log: Log) -> Header:
         ) from None
 
 
+def _decisive(value: object) -> object:
+    if isinstance(value, tuple):
+        return [item.decisive() if isinstance(item, ModelSpec) else item for item in value]
+    return value
+
+
 def _shown(value: object) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{name} ({axis.low:g}, {axis.high:g}, {axis.bins})" for name, axis in value.items())
-    return (", ".join(value) or "none") if isinstance(value, tuple) else str(value)
+    return (", ".join(map(str, value)) or "none") if isinstance(value, tuple) else str(value)

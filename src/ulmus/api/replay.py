@@ -2,47 +2,52 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
 from typing import Any
 
-from ulmus.api.header import read_header
+from ulmus.api.header import Header, read_header
 from ulmus.api.settings import CHANGEABLE
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.model import Reply, Request
-from ulmus.operators.variation import Arm
-from ulmus.runs.log import Log
+from ulmus.runs.log import Log, request_key
 
 
 @dataclass
 class RecordedModel:
     name: str
     log: Log
-    batch: int
+    batch: int = 1  # the replayed run's own header decides these
     small: bool = False
     chats: bool = True
+    hosted: bool = False
 
     def overflow(self, request: Request) -> None:
         return None
 
+    def dollars(self, prompt_tokens: int, tokens: int) -> float:
+        return 0.0
+
     def generate(self, requests: Sequence[Request], cancel: Event) -> list[Reply]:
-        replies = [reply for request in requests if (reply := self.log.reply(self.name, request))]
+        replies = [
+            reply for request in requests if (reply := self.log.reply(request_key(self.name, request)))
+        ]
         if len(replies) < len(requests):
             raise UlmusError(
                 f"The replay needs a reply that {self.log.folder} does not hold: the task or its "
                 "scores differ from that run's. To go on with the model, run again without --replay."
             )
-        return replies
+        return [replace(reply, dollars=0.0) for reply in replies]
 
 
 @dataclass(frozen=True)
 class Original:
-    """A run, and the settings and arms that make it again."""
+    """A run, and the settings that make it again."""
 
     log: Log
     settings: Mapping[str, Any]
-    arms: tuple[Arm, ...]
+    header: Header
 
 
 @contextlib.contextmanager
@@ -56,8 +61,8 @@ def replaying(folder: Path, domain: str | None, given: Mapping[str, Any]) -> Ite
         stored = {name: value for name, value in header.settings if name not in CHANGEABLE} | header.options
         if fixed := sorted(name for name in (*stored, "budget") if given.get(name) is not None):
             raise UsageError(f"A replay takes its settings from {folder}. Leave out: {', '.join(fixed)}.")
-        stored["model"] = [RecordedModel(name, log, header.window.batch) for name in header.settings.model]
+        stored["model"] = [
+            {**spec.decisive(), "name": RecordedModel(spec.name, log)} for spec in header.settings.model
+        ]
         changes = {name: value for name, value in given.items() if value is not None}
-        yield Original(
-            log, {**stored, "budget": log.progress(len(log) - 1).evaluated, **changes}, header.arms
-        )
+        yield Original(log, {**stored, "budget": log.progress(len(log) - 1).evaluated, **changes}, header)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ulmus import domains
+from ulmus.api.best import best_path
 from ulmus.api.files import replacing
 from ulmus.api.header import read_header
 from ulmus.api.settings import validate
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _CURVE_POINTS = 500
+_SPEND = ("dollars", "prompt_tokens", "cached_tokens", "reply_tokens")
 
 
 class Result:
@@ -35,7 +37,8 @@ class Result:
         with Log(folder) as log:
             self._count = len(log)
             self._header = read_header(log)
-            self._model_calls = log.model_calls()
+            self._total, self._tallies = log.total(), log.tallies()
+            self._seconds = max(log.seconds(), self._header.seconds)
             self.progress = log.progress(self._count - 1)
             self._archive = self._header.empty_archive()
             for entrant in log.individuals(self._count, entrants=True):
@@ -59,12 +62,28 @@ class Result:
             "valid": self.progress.valid,
             "niches": self.progress.niches,
             "qd_score": self.progress.qd_score,
-            "model_calls": self._model_calls,
+            "model_calls": self._total.calls,
+            "spend": {
+                **{name: getattr(self._total, name) for name in _SPEND},
+                "seconds": round(self._seconds, 3),
+            },
+            "yield": [
+                {"operator": operator, "model": model, **vars(tally)}
+                for (operator, model), tally in self._tallies.items()
+            ],
+            "ended_by": self._header.ended_by,
             "best": best
-            and {"id": best.id, "fitness": best.fitness, "measures": best.measures, "genome": best.genome},
+            and {
+                "id": best.id,
+                "fitness": best.fitness,
+                "measures": best.measures,
+                "genome": best.genome,
+                "path": str(best_path(self.folder, best, self._header.suffix)),
+            },
             "digest": self.digest,
             "settings": {
                 **settings.model_dump(mode="json"),
+                "model": list(map(str, settings.model)),
                 "minimize": self._archive.minimize,
                 **self._header.options,
             },

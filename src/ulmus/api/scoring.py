@@ -6,16 +6,18 @@ import json
 import numbers
 import time
 import traceback
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable
 
 import numpy as np
 
+from ulmus.api.settings import Settings
+from ulmus.api.source import Warn
+from ulmus.core import bundle
 from ulmus.core.errors import CandidateError, UlmusError
 from ulmus.core.records import Evaluation, Score, Status
 from ulmus.core.task import Task
 from ulmus.runs.jobs import Trial
-from ulmus.sandbox import Sandbox
+from ulmus.sandbox import MB, Limits, open_sandbox
 
 _MAX_FEEDBACK = 4000  # characters; the rest is dropped
 _MAX_DATA = 1_000_000  # characters of JSON
@@ -34,12 +36,20 @@ class _ScorerRaised(CandidateError):
         self.kind = kind  # the exception's type and place
 
 
-class Evaluator:
-    """Raises only if the setup is broken. All that a candidate can cause becomes a failed evaluation."""
+class ScorerEvaluator:
+    """The scorer runs in this process, and a program in the sandbox."""
 
-    def __init__(self, task: Task, sandbox: Sandbox | None, timeout: float) -> None:
-        self._task, self._sandbox, self._timeout = task, sandbox, timeout
+    def __init__(self, task: Task, settings: Settings, warn: Warn) -> None:
+        self._task, self._timeout = task, settings.timeout
         self._candidates_fault: set[str] = set()
+        self._sandbox = None
+        if task.brief.language == "python":
+            limits = Limits(memory=settings.memory * MB)
+            self._sandbox = open_sandbox(limits, allow_unconfined=settings.allow_unconfined, warn=warn)
+
+    def close(self) -> None:
+        if self._sandbox:
+            self._sandbox.close()
 
     def __call__(self, trial: Trial, start_clock: Callable[[], None]) -> Evaluation:
         try:
@@ -72,14 +82,19 @@ class Evaluator:
         with (
             self._sandbox.load(genome, timeout=self._timeout, prelude=task.prelude, seed=seed)
             if self._sandbox
-            else contextlib.nullcontext(genome)
+            else contextlib.nullcontext(genome if "" in bundle.spans(genome) else bundle.split(genome))
         ) as candidate:
             start_clock()
-            return _timed(task.score, candidate, self._timeout)
+            deadline, sign = time.monotonic() + self._timeout, -1 if task.brief.minimize else 1
+            for number, (stage, bar) in enumerate(task.stages, 1):
+                passing = _timed(stage, candidate, deadline)
+                if sign * (passing.fitness or 0.0) < sign * bar:
+                    reason = f"it scored {passing.fitness:.6g} at stage {number}, and has to reach {bar:g}"
+                    raise CandidateError(f"{reason}. {passing.feedback}" if passing.feedback else reason)
+            return _timed(task.score, candidate, deadline)
 
 
-def _timed(score: Callable[[object], object], candidate: object, timeout: float) -> Evaluation:
-    started = time.monotonic()
+def _timed(score: Callable[[object], object], candidate: object, deadline: float) -> Evaluation:
     try:
         verdict = score(candidate)
     except (CandidateError, UlmusError):
@@ -94,7 +109,7 @@ def _timed(score: Callable[[object], object], candidate: object, timeout: float)
         where = f" in {own[-1].name}(), line {own[-1].lineno}" if own else ""
         kind = f"{type(error).__name__}{where}"
         raise _ScorerRaised(kind, error) from None
-    if time.monotonic() - started > timeout:
+    if time.monotonic() > deadline:
         raise CandidateError("the scorer was still running at the deadline", Status.TIMEOUT)
     return check(verdict)
 
@@ -122,17 +137,6 @@ def check(verdict: object) -> Evaluation:
     return Evaluation(
         status=Status.OK, fitness=fitness, measures=measures, feedback=feedback, data=json.loads(data)
     )
-
-
-def with_measures(evaluation: Evaluation, names: Iterable[str]) -> Evaluation:
-    """The evaluation, or a failure if it lacks a measure that the map needs."""
-    missing = [name for name in names if name not in evaluation.measures]
-    if evaluation.ok and missing:
-        reason = f"the score has no measure {missing[0]!r}"
-        return replace(
-            evaluation, status=Status.INVALID, fitness=None, measures={}, feedback=reason, data=None
-        )
-    return evaluation
 
 
 def _number(what: str, value: object) -> float:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
@@ -14,6 +14,7 @@ from ulmus.api.session import open_session
 from ulmus.api.tasks import told
 from ulmus.core.errors import CandidateError, UsageError
 from ulmus.core.records import Evaluation, Score
+from ulmus.report.progress import warn
 from ulmus.runs.jobs import Trial
 
 
@@ -36,12 +37,16 @@ class Search:
                     search.tell(candidate, measure_somehow(candidate.genome))
     """
 
-    def __init__(self, seeds: Sequence[str], *, out: str | os.PathLike[str], **settings: Any) -> None:
-        if unused := sorted(settings.keys() & {"workers", "timeout", "memory", "allow_unconfined"}):
+    def __init__(
+        self, seeds: Sequence[str | Path | Mapping[str, str]], *, out: str | os.PathLike[str], **settings: Any
+    ) -> None:
+        if unused := sorted(
+            settings.keys() & {"workers", "timeout", "memory", "allow_unconfined", "stages", "budget_time"}
+        ):
             raise UsageError(f"A Search evaluates nothing itself, so it has no use for {unused[0]}.")
         self._stack = contextlib.ExitStack()
         self._session = self._stack.enter_context(
-            open_session(told(), Path(out), {"seeds": seeds, **settings})
+            open_session(told(), Path(out), {"seeds": seeds, **settings}, warn)
         )
         self._steps = self._session.steps(lambda child, progress: None, lambda message: None)
         self._asked: dict[str, Trial] = {}
@@ -49,17 +54,17 @@ class Search:
 
     @property
     def done(self) -> bool:
-        """Whether the budget is spent and every score is in."""
-        return self._session.finished
+        """Whether the budget is spent, or the target reached, and every score is in."""
+        return self._session.finished or self._session.header.ended_by is not None
 
     def ask(self) -> list[Candidate]:
         """New candidates, the seeds first. Empty if the run is done, or needs scores before it can go on."""
         jobs = self._session.jobs
         while jobs.batches and not jobs.trials:
             batch = jobs.batches[0]
-            requests = [question.request for question in batch.questions.values()]
-            jobs.save_replies(batch, self._session.models[batch.model].generate(requests, Event()))
-            jobs.replied(jobs.batches.popleft())
+            replies = self._session.roster.loaded[batch.model].generate(batch.requests, Event())
+            jobs.save_replies(batch, replies)
+            jobs.replied(jobs.batches.popleft(), replies)
             self._advance()
         trials = list(jobs.trials)
         jobs.trials.clear()
@@ -75,7 +80,7 @@ class Search:
             raise UsageError(
                 f"No candidate {key!r} awaits a score: it was told already, or is of another run."
             )
-        evaluation = self._evaluation(score)
+        evaluation = self._evaluation(score, trial)
         jobs.save_evaluation(trial, evaluation)
         if not self._asked.pop(key, None):
             jobs.trials.remove(trial)
@@ -95,12 +100,12 @@ class Search:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _evaluation(self, score: Score | float | Exception) -> Evaluation:
+    def _evaluation(self, score: Score | float | Exception, trial: Trial) -> Evaluation:
         """A score may have cost a lot, so a malformed one is refused, and can be told again."""
         if isinstance(score, Exception):
             return scoring.failure(score if isinstance(score, CandidateError) else CandidateError(str(score)))
         try:
-            evaluation = self._session.placeable(scoring.check(score))
+            evaluation = self._session.placed(scoring.check(score), trial.genome)
         except scoring.NotFinite as error:
             return scoring.failure(error)
         except CandidateError as error:

@@ -1,61 +1,92 @@
 """One sitting of a run, new or resumed: from the settings that were given to the last committed child."""
 
 import contextlib
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from ulmus import models
+from ulmus.algorithms.bandit import Bandit
 from ulmus.algorithms.map_elites import MapElites
+from ulmus.algorithms.population import Breeding, Population
+from ulmus.api import measures
+from ulmus.api.best import save_best
 from ulmus.api.header import Header, Identity, read_header
-from ulmus.api.scoring import with_measures
-from ulmus.api.settings import CHANGEABLE, Settings, validate
-from ulmus.api.tasks import Source, check_names
-from ulmus.core.errors import UlmusError, UsageError
-from ulmus.core.model import Model
-from ulmus.core.records import Evaluation, Individual, Measure, Progress, Status
+from ulmus.api.inheritance import inherited
+from ulmus.api.replay import Original
+from ulmus.api.roster import Roster, named
+from ulmus.api.settings import CAPS, CHANGEABLE, Settings, validate
+from ulmus.api.source import Source, Warn
+from ulmus.api.tasks import check_names
+from ulmus.core.errors import UlmusError
+from ulmus.core.records import Evaluation, Individual, Progress, Status
 from ulmus.core.seeding import digest
 from ulmus.edits.python import parse
+from ulmus.models.spec import ModelSpec
 from ulmus.operators import CONTROLS
-from ulmus.operators.variation import Arm, Variation, choose_arms
+from ulmus.operators.variation import Variation, choose_arms
 from ulmus.runs import ledger
 from ulmus.runs.folder import claim
 from ulmus.runs.jobs import Jobs, Proposal, Waits
 from ulmus.runs.log import Log
+from ulmus.runs.purse import Purse
 from ulmus.runs.window import Window
+
+Tell = Callable[[str], None]
+
+_UNLIMITED = 1_000_000  # children, when only a cap is given
 
 
 class Session:
+    """`given` are the user's settings, over those of the task's own files."""
+
     def __init__(
         self,
         source: Source,
         given: Mapping[str, Any],
         log: Log,
-        ready: Mapping[str, Model],
-        arms: tuple[Arm, ...],
+        roster: Roster,
+        warn: Warn,
+        original: Original | None,
     ) -> None:
-        self.log = log
-        self.models = dict(ready)
+        self.source, self.log, self.roster = source, log, roster
+        self._given, self._warn, self._original = given, warn, original
         stored = read_header(log) if len(log) else None  # until its seeds are in, a run may still change
-        options = validate(source.options, {**(stored.options if stored else {}), **given})
-        self.task = source.build(options)
+        settings = {**source.given, **given}
+        if any(given.get(cap) for cap in CAPS):
+            settings.setdefault("budget", _UNLIMITED)
+        options = validate(source.options, {**(stored.options if stored else {}), **settings})
+        self.task = task = source.build(options)
         self.header = Header(
             name=source.name,
             domain=source.domain,
             options=options.model_dump() if source.domain else {},
-            identity=Identity.of(self.task),
-            settings=validate(Settings, given),
-            arms=arms,
+            identity=Identity.of(task),
+            settings=validate(Settings, settings),
+            defaults={name: digest(value) for name, value in _plain(source.given).items()},
+            config=source.config,
+            suffix=task.suffix,
         )
+        self._inherited: Sequence[str] = ()
         if stored:
-            self.header = stored.resumed(self.header, given, log.folder)
-            if self.settings.budget < log.progress(len(log) - 1).evaluated:  # nothing is ever taken away
-                self.header = stored
+            self._resume(stored)
+        else:
+            self._inherit()
         if self.header != stored:
             log.add_header(self.header.model_dump_json())
-        settings, task = self.settings, self.task
-        salt = digest(task.fingerprint, task.brief.language, self.header.options, settings.seed)
-        self.jobs = Jobs(log, salt=salt, noisy=task.noisy, stop=len(task.seeds) + settings.budget)
+        self._born = time.monotonic() - max(self.header.seconds, log.seconds())
+        self.first = len(task.seeds) + self.header.inherited  # the id of the first child
+        now = self.settings
+        self.purse = Purse(log.total(), roster.loaded, tokens=now.budget_tokens, dollars=now.budget_dollars)
+        self.jobs = Jobs(
+            log,
+            self.purse,
+            salt=digest(task.fingerprint, task.brief.language, self.header.options, now.seed),
+            noisy=task.noisy,
+            children=range(self.first, self.first + now.budget),
+        )
 
     @property
     def settings(self) -> Settings:
@@ -63,123 +94,198 @@ class Session:
 
     @property
     def finished(self) -> bool:
-        return len(self.log) >= len(self.task.seeds) + self.settings.budget
+        return len(self.log) >= self.first + self.settings.budget
 
-    def placeable(self, evaluation: Evaluation) -> Evaluation:
-        return with_measures(evaluation, self.settings.measures or ())
+    def age(self) -> float:
+        """Seconds, over all the run's sittings."""
+        return time.monotonic() - self._born
 
-    def steps(
-        self, watch: Callable[[Individual, Progress], None], tell: Callable[[str], None]
-    ) -> Waits[None]:
-        if not len(self.log):
+    def placed(self, evaluation: Evaluation, genome: str) -> Evaluation:
+        return measures.placed(evaluation, genome, self.task, self.settings.measures or ())
+
+    def prepare(self, tell: Tell, *, spending: bool = True) -> Waits[None]:
+        """Score the seeds, and settle what was left open. Nothing is fixed in the log unless all is well."""
+        wants_children = not self.finished and self.settings.budget > 0
+        if wants_children:
+            self._load_models(tell, spending)
+        if len(self.log):
+            seeds, before = list(self.log.individuals(self.first)), self.header
+        else:
             tell("Scoring the seeds")
-            seeds = yield from self._score_seeds()
-            self._begin(seeds, tell)
-        if self.finished:
-            return
+            seeds, before = self._map((yield from self._score_seeds())), None
+        if wants_children and self.header.window is None:
+            self._plan(seeds, tell)
+        if before is None:
+            ledger.begin(self.log, self.header.model_dump_json(), seeds, self.header.empty_archive())
+        elif self.header != before:
+            self.log.add_header(self.header.model_dump_json())
+
+    def algorithm(self) -> MapElites:
         header, settings = self.header, self.settings
         assert header.window is not None
-        self._load([arm.model for arm in header.arms if arm.model], tell)
-        seeds = list(self.log.individuals(len(self.task.seeds)))
-        algorithm = MapElites(
-            header.empty_archive(), seeds, self._variation(), header.window, settings.seed, settings.initial
+        breeding = Breeding(**{field.name: getattr(settings, field.name) for field in fields(Breeding)})
+        population = Population(header.empty_archive, breeding, Bandit(header.arms, learns=settings.bandit))
+        seeds = list(self.log.individuals(self.first))
+        initial = 0 if header.inherited else settings.initial
+        return MapElites(
+            population, seeds, self._variation(), header.window, settings.seed, initial, settings.similarity
         )
-        tell("Evolving with " + ", ".join(dict.fromkeys(arm.operator for arm in header.arms)))
-        yield from algorithm.run(self.log, self.jobs, settings.budget, watch)
+
+    def steps(self, watch: Callable[[Individual, Progress], None], tell: Tell) -> Waits[None]:
+        yield from self.prepare(tell)
+        self.keep_best()
+        if self.finished:
+            return
+        algorithm, settings = self.algorithm(), self.settings
+        archive = algorithm.population.archive
+
+        def committed(child: Individual, progress: Progress) -> None:
+            if archive.best is child:
+                save_best(self.log.folder, child, self.task.suffix)
+            watch(child, progress)
+
+        tell("Evolving with " + ", ".join(dict.fromkeys(arm.operator for arm in self.header.arms)))
+        writer = ledger.Ledger(self.log, self.jobs, algorithm.population, committed, self.age)
+        yield from algorithm.run(writer, self.jobs, settings.budget, settings.target)
+        if not self.finished:
+            self.end(f"budget_{self.purse.short[0]}" if self.purse.short else "target")
+
+    def keep_best(self) -> None:
+        if best := self.log.best():
+            save_best(self.log.folder, best, self.task.suffix)
+
+    def end(self, cause: str) -> None:
+        """Record the setting that stopped the run short of its budget of children."""
+        self.header = self.header.model_copy(update={"ended_by": cause, "seconds": self.age()})
+        self.log.add_header(self.header.model_dump_json())
+
+    def _resume(self, stored: Header) -> None:
+        evaluated = self.log.progress(len(self.log) - 1).evaluated
+        childless = not evaluated and not self.log.total().calls
+        self.header = stored.resumed(self.header, self._given, self.log.folder, childless=childless)
+        if self.settings.budget < evaluated:  # nothing is ever taken away
+            self._settle(budget=stored.settings.budget)
+        self.header = self.header.model_copy(update={"ended_by": None})
+
+    def _inherit(self) -> None:
+        if original := self._original:
+            old = list(original.log.individuals(len(self.task.seeds) + original.header.inherited))
+            self._inherited = [seed.genome for seed in old[len(self.task.seeds) :]]
+        elif self.settings.start_from:
+            self._inherited = inherited(self.settings.start_from, self.task)
+        self.header = self.header.model_copy(update={"inherited": len(self._inherited)})
+
+    def _load_models(self, tell: Tell, spending: bool) -> None:
+        operators = self.settings.operator
+        if operators and set(operators) <= CONTROLS.keys():
+            return
+        if not self.settings.model:
+            self._settle(model=(ModelSpec.model_validate(models.DEFAULT),))
+            if self.source.evaluator:
+                self._warn(
+                    f"The task names no model that Ulmus can use, so it is {models.DEFAULT}. See --model."
+                )
+        self.roster.load(self.settings.model, self.settings, tell)
+        if self.settings.budget_dollars is not None:
+            self.roster.check_prices(insist="budget_dollars" in self._given)
+        if spending:
+            self.roster.check_keys()
 
     def _score_seeds(self) -> Waits[list[Individual]]:
-        self.jobs.start({id: Proposal(genome) for id, genome in enumerate(self.task.seeds)})
+        genomes = [*self.task.seeds, *self._inherited]
+        yield from self.jobs.start({id: Proposal(genome) for id, genome in enumerate(genomes)})
         seeds = []
-        for id in range(len(self.task.seeds)):
+        for id in range(len(genomes)):
             seeds.append(seed := (yield from self.jobs.result(id)))
-            if not seed.ok:
+            if not seed.ok and id < len(self.task.seeds):
                 remedy = "Raise --timeout" if seed.status == Status.TIMEOUT else "Mend the seed or the scorer"
-                if self.task.brief.language == "python" and not parse(seed.genome):
+                if self.task.brief.language == "python" and not parse(seed.genome) and "" in seed.files:
                     remedy = 'The seed is not valid Python: mend it, or set language="text"'
                 raise UlmusError(
                     f"Seed {id} failed ({seed.status}): {seed.feedback}. {remedy}, and run again."
                 )
         return seeds
 
-    def _begin(self, seeds: Sequence[Individual], tell: Callable[[str], None]) -> None:
-        """Settle what was left open, and fix it in the log together with the seeds."""
-        settings = self.settings
-        measures = settings.measures
-        if measures is None:
-            measures = dict(self.task.measures) or _measures_around(seeds)
-        for seed in seeds:
-            if missing := measures.keys() - seed.measures.keys():
-                raise UsageError(
-                    f"The score of seed {seed.id} has no measure {min(missing)!r}. "
-                    "Return it in Score(measures=...), or take it out of the setting measures."
-                )
-        needs_model = not settings.operator or not set(settings.operator) <= CONTROLS.keys()
-        names = settings.model or ((models.DEFAULT,) if needs_model else ())
-        used = self._load(names if needs_model else (), tell)
-        arms = self.header.arms or choose_arms(settings.operator, used, self.task.brief)
-        settled = {
-            "model": names,
-            "operator": settings.operator or tuple(dict.fromkeys(arm.operator for arm in arms)),
-            "measures": measures,
-            "offset": _offset_below(seeds, self.task.brief.minimize)
+    def _map(self, seeds: Sequence[Individual]) -> list[Individual]:
+        """Settle the map, and place the seeds in it."""
+        settings, task = self.settings, self.task
+        own = seeds[: len(task.seeds)]
+        axes = measures.choose_measures(task, settings.measures, own)
+        for_diversity = axes.keys() & own[0].measures.keys() and not self.source.evaluator
+        self._settle(
+            measures=axes,
+            offset=measures.offset_below(own, task.brief.minimize)
             if settings.offset is None
             else settings.offset,
-        }
-        window = Window(settings.window, batch=max((model.batch for model in used.values()), default=1))
-        self.header = self.header.model_copy(
-            update={"settings": settings.model_copy(update=settled), "arms": arms, "window": window}
+            selection=settings.selection or ("uniform" if for_diversity else "weighted"),
         )
-        self._variation().rehearse(seeds, used)
-        ledger.begin(self.log, self.header.model_dump_json(), seeds, self.header.empty_archive())
+        untold = tuple(name for name in axes if name not in own[0].measures)
+        self.header = self.header.model_copy(update={"untold": untold})
+        seeds = [measures.placed(seed, seed.genome, task, axes) for seed in seeds]
+        if failed := [seed for seed in seeds if not seed.ok]:
+            self._warn(
+                f"{len(failed)} of the {self.header.inherited} inherited elites fail now, and are left out. "
+                f"The first: {failed[0].feedback!a:.200}"
+            )
+        return seeds
 
-    def _load(self, names: Sequence[str], tell: Callable[[str], None]) -> dict[str, Model]:
-        for name in names:
-            if name not in self.models:
-                tell(f"Loading {name}")
-                self.models[name] = models.load_model(name)
-        return {name: self.models[name] for name in names}
+    def _plan(self, seeds: Sequence[Individual], tell: Tell) -> None:
+        """Settle which operators and models make children, and in what batches."""
+        settings, task = self.settings, self.task
+        used = self.roster.load(settings.model if self.roster.loaded else (), settings, tell)
+        if self._original:
+            arms, window = self._original.header.arms, self._original.header.window
+        else:
+            arms = choose_arms(settings.operator, used, task.brief, task.seeds[0], settings.rewrite_share)
+            window = Window.up_to(settings.window, batch=max((model.batch for _, model in used), default=1))
+        self._variation().rehearse(arms, seeds[: len(task.seeds)], self.roster.loaded)
+        self._settle(operator=settings.operator or tuple(dict.fromkeys(arm.operator for arm in arms)))
+        self.header = self.header.model_copy(update={"arms": arms, "window": window})
+
+    def _settle(self, **settings: object) -> None:
+        self.header = self.header.model_copy(update={"settings": self.settings.model_copy(update=settings)})
 
     def _variation(self) -> Variation:
         return Variation(
-            self.header.arms, self.task.brief, self.settings.temperature, self.settings.max_tokens
+            replace(self.task.brief, untold=frozenset(self.header.untold)), self.settings.max_length
         )
 
 
 @contextlib.contextmanager
 def open_session(
-    source: Source, out: Path | None, settings: Mapping[str, Any], arms: tuple[Arm, ...] = ()
+    source: Source,
+    out: Path | None,
+    settings: Mapping[str, Any],
+    warn: Warn,
+    original: Original | None = None,
 ) -> Iterator[Session]:
     """With no `out`, the folder is named after the task and its settings, so the same call resumes."""
-    given = {**source.given, **{name: value for name, value in settings.items() if value is not None}}
-    ready: dict[str, Model] = {}
+    given = {name: value for name, value in settings.items() if value is not None}
+    objects: dict[str, Any] = {}
     if "model" in given:
-        listed = given["model"] if isinstance(given["model"], list | tuple) else [given["model"]]
-        ready = {model.name: model for model in listed if hasattr(model, "generate")}
-        given["model"] = [getattr(model, "name", model) for model in listed]
-    check_names(source, given)
-    checked = validate(Settings, given)
-    for spec in checked.model:
-        if spec not in ready:
-            models.check_spec(spec)
+        given["model"], objects = named(given["model"])
+    merged = {**source.given, **given}
+    check_names(source, merged)
+    checked = validate(Settings, merged)
+    roster = Roster(source, objects, warn)
+    roster.check_names(checked.model)
+    for warning in source.warnings:
+        warn(warning)
     if out is None:
-        options = validate(source.options, given)
-        decisive = Identity.of(source.build(options)), options, checked
-        label = digest([part.model_dump(mode="json", exclude=set(CHANGEABLE)) for part in decisive])
+        options = validate(source.options, merged)
+        label = digest(
+            Identity.of(source.build(options)).model_dump(),
+            options.model_dump(mode="json") if source.domain else None,
+            checked.model_dump(mode="json", exclude={*CHANGEABLE, "model"}, exclude_defaults=True),
+            [spec.decisive() for spec in checked.model],
+        )
         out = Path("runs", f"{source.name}-{label[:8]}")
     with claim(out) as log:
-        yield Session(source, given, log, ready, arms)
+        yield Session(source, given, log, roster, warn, original)
 
 
-def _measures_around(seeds: Sequence[Individual]) -> dict[str, Measure]:
-    """For measures that were given no range: from zero to twice the farthest seed, on each side."""
-    measures = {}
-    for name in seeds[0].measures:
-        values = [2 * seed.measures.get(name, 0.0) for seed in seeds]
-        low, high = min(0.0, *values), max(0.0, *values)
-        measures[name] = Measure(low, high if high > low else 1.0)
-    return validate(Settings, {"measures": measures}).measures or {}
-
-
-def _offset_below(seeds: Sequence[Individual], minimize: bool) -> float:
-    """Zero if no seed is worse than that, or else twice the worst seed's fitness."""
-    return (max if minimize else min)(0.0, *(2 * (seed.fitness or 0.0) for seed in seeds))
+def _plain(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings among what a task's files set, as JSON."""
+    return validate(Settings, given).model_dump(
+        mode="json", include=given.keys() & Settings.model_fields.keys()
+    )

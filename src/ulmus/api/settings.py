@@ -1,48 +1,106 @@
 """A run's settings: their defaults, their limits, and reading them as people write them."""
 
+import os
+import re
 from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator
 
 from ulmus.archives import ARCHIVES
 from ulmus.core.errors import UsageError, unknown
 from ulmus.core.records import Measure
+from ulmus.models.spec import ModelSpec, Sampling, Service
 from ulmus.operators import OPERATORS
+from ulmus.runs.jobs import MAX_GENOME
 
-_MAX_CONFIG = 1_000_000  # bytes
+_MAX_MODELS = 64
 _MAX_MEASURES = 32
-_ALIASES = {"models": "model", "operators": "operator", "minimise": "minimize"}
+_ALIASES = {"models": "model", "operators": "operator", "minimise": "minimize", "from": "start_from"}
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
-Names = Annotated[
-    tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+
+def listed(given: Any) -> Any:
+    return [given] if isinstance(given, str | Mapping | os.PathLike) else given
+
+
+def lowered(given: Any) -> str:
+    return str(given).strip().lower()
+
+
+def seconds(given: Any) -> Any:
+    """A number of seconds, or a text such as 90m, 1h30m or 1:30:00."""
+    text = lowered(given)
+    if re.fullmatch(r"\d+:\d\d:\d\d", text):
+        return sum(int(part) * unit for part, unit in zip(text.split(":"), (3600, 60, 1), strict=True))
+    term = r"(\d+(?:\.\d+)?) ?(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) ?"
+    if re.fullmatch(f"(?:{term})+", text):
+        return sum(float(number) * _UNITS[unit[0]] for number, unit in re.findall(term, text))
+    return given
+
+
+def _cap(given: Any) -> Any:
+    if lowered(given) in ("none", "inf"):  # which lifts a stored cap
+        return None
+    return given.strip("$ ") if isinstance(given, str) else given
+
+
+_Cap = BeforeValidator(_cap)
+Text = Annotated[
+    str, BeforeValidator(lambda given: os.fspath(given) if isinstance(given, os.PathLike) else given)
 ]
+Names = Annotated[tuple[Text, ...], BeforeValidator(listed)]
 M = TypeVar("M", bound=BaseModel)
 
 
-class Settings(BaseModel):
-    """Those left empty are settled when the run begins, and then stored."""
-
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+class Settings(Service, Sampling):
+    """Those left empty are settled when the run begins, and then stored. A model's own override these."""
 
     budget: int = Field(320, ge=0, le=10**9)
+    budget_tokens: Annotated[int | None, _Cap] = Field(None, ge=0, le=10**15)
+    budget_dollars: Annotated[float | None, _Cap] = Field(None, ge=0, le=10**9)
+    budget_time: Annotated[float | None, BeforeValidator(seconds), _Cap] = Field(None, ge=0, le=10**9)
+    target: Annotated[float | None, _Cap] = None
     workers: int | None = Field(None, ge=1, le=1024)
     allow_unconfined: bool = False
+    python: Text | None = None
+    allow_read: Names = ()
+    allow_write: Names = ()
+    pass_env: Names = ()
+    allow_network: bool = False
+    allow_gpu: bool = False
 
     seed: int = 0
     window: int = Field(64, ge=1, le=100_000)
-    timeout: float = Field(10.0, gt=0, le=10**6)
+    timeout: Annotated[float, BeforeValidator(seconds)] = Field(10.0, gt=0, le=10**6)
     memory: int = Field(1024, ge=16, le=2**24)
-    model: Names = ()
+    model: Annotated[tuple[ModelSpec, ...], BeforeValidator(listed)] = Field((), max_length=_MAX_MODELS)
     operator: Names = ()
-    temperature: float | None = Field(None, ge=0, le=100)
-    max_tokens: int | None = Field(None, ge=1, le=1_000_000)
+    rewrite_share: float | None = Field(None, ge=0, le=1)
+    bandit: bool = True
+    max_length: int = Field(MAX_GENOME, ge=1, le=MAX_GENOME)
+    similarity: float | None = Field(None, gt=0, le=1)
+    start_from: Text | None = None
     initial: int = Field(12, ge=0)
+    selection: Annotated[Literal["uniform", "weighted"], BeforeValidator(lowered)] | None = None
+    top: int = Field(2, ge=0, le=100)
+    diverse: int = Field(1, ge=0, le=100)
+    islands: int = Field(1, ge=1, le=1000)
+    migration_interval: int = Field(25, ge=1)
+    migration_rate: float = Field(0.1, ge=0, le=1)
     archive: str = "grid"
     measures: dict[str, Measure] | None = Field(None, max_length=_MAX_MEASURES)
     offset: float | None = None
+
+    @field_validator("model")
+    @classmethod
+    def _distinct_models(cls, specs: tuple[ModelSpec, ...]) -> tuple[ModelSpec, ...]:
+        names = [spec.name for spec in specs]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise UsageError(f"The model {twice} is given twice. Give it once, with a weight.")
+        if specs and not any(spec.weight for spec in specs):
+            raise UsageError("Every model has the weight 0. Give one of them more.")
+        return specs
 
     @field_validator("operator")
     @classmethod
@@ -81,7 +139,11 @@ class Settings(BaseModel):
         )
 
 
-CHANGEABLE = ("budget", "workers", "allow_unconfined")  # the others decide which children a run makes
+CAPS = ("budget_tokens", "budget_dollars", "budget_time")
+GRANTS = ("python", "allow_read", "allow_write", "pass_env", "allow_network", "allow_gpu")
+PER_SITTING = ("workers", "allow_unconfined", *GRANTS)  # never taken from a stored run
+CHANGEABLE = ("budget", *CAPS, "target", *Service.model_fields, *PER_SITTING)  # the rest decide the children
+OF_MODELS = ("model", "operator", "rewrite_share", *Sampling.model_fields)  # open until the first child
 
 
 def _known(kind: str, name: str, known: Iterable[str]) -> str:
@@ -97,31 +159,11 @@ def validate(kind: type[M], values: Mapping[str, Any]) -> M:
         first = error.errors()[0]
         name = ".".join(map(str, first["loc"]))
         reason = first["msg"].removeprefix("Value error, ")
+        if first["type"] == "extra_forbidden":
+            raise unknown("setting of a model", str(first["loc"][-1]), ModelSpec.model_fields) from None
+        if "api_" in name or not isinstance(first["input"], str | int | float):  # it may hold a key
+            raise UsageError(f"The setting {name} is wrong. {reason}.") from None
         raise UsageError(f"The setting {name} cannot be {first['input']!r:.80}. {reason}.") from None
-
-
-def read_config(path: Path) -> dict[str, Any]:
-    """The settings in a YAML file. Letter case, and dashes for underscores, do not matter in their names."""
-    try:
-        with path.open("rb") as file:
-            content = file.read(_MAX_CONFIG + 1)
-        if len(content) > _MAX_CONFIG:
-            raise UsageError(f"{path} is over 1 MB, which is too large for a file of settings.")
-        document = yaml.compose(content, yaml.SafeLoader)
-        values = yaml.safe_load(content)
-    except OSError as error:
-        raise UsageError(f"Cannot read the settings in {path}: {error.strerror}.") from None
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        detail = " ".join(str(error).replace('in "<byte string>", ', "at ").split())
-        raise UsageError(f"{path} is not valid YAML in UTF-8: {detail:.300}") from None
-    if document is None or values is None:
-        return {}
-    if not isinstance(values, dict):
-        raise UsageError(f"{path} should hold one `name: value` a line, such as `budget: 500`.")
-    names = [tidy(key.value) for key, _ in document.value]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise UsageError(f"{path} sets {twice} twice. Keep one of them.")
-    return {tidy(name): value for name, value in values.items() if value is not None}
 
 
 def tidy(name: object) -> str:

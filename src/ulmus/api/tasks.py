@@ -1,4 +1,4 @@
-"""The three ways to name a task: a scoring function, a task file, or a built-in domain."""
+"""The ways to name a task: a scoring function, a task file, another tool's folder, or a built-in domain."""
 
 import ast
 import difflib
@@ -6,23 +6,23 @@ import importlib.machinery
 import inspect
 import os
 import sys
-import textwrap
 import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat
 
 from ulmus import domains
+from ulmus.api.config import read_config
 from ulmus.api.fingerprint import fingerprint
-from ulmus.api.settings import Names, Settings, tidy, validate
+from ulmus.api.seeds import read_seed
+from ulmus.api.settings import GRANTS, Settings, listed, lowered, tidy, validate
+from ulmus.api.source import Source
 from ulmus.core.errors import UlmusError, UsageError, unknown
-from ulmus.core.task import Brief, Language, Task
-from ulmus.edits.python import parse
-from ulmus.runs.jobs import MAX_GENOME
+from ulmus.core.seeding import digest
+from ulmus.core.task import Brief, Task
 
 Scorer = Callable[[Any], Any]
 
@@ -30,39 +30,45 @@ Scorer = Callable[[Any], Any]
 class Definition(BaseModel):
     """What a user says of a task, besides its scorer."""
 
-    seeds: Names = Field(max_length=10_000)
+    seeds: Annotated[tuple[str | Path | dict[str, str], ...], BeforeValidator(listed)] = Field(
+        max_length=10_000
+    )
     description: str = ""
-    language: Annotated[Language, BeforeValidator(lambda name: str(name).lower())] = "python"
+    language: Annotated[Literal["python", "text"], BeforeValidator(lowered)] = "python"
     minimize: bool = False
     noisy: bool = False
+    stages: tuple[tuple[Scorer, FiniteFloat], ...] = ()  # cheap scorers, each with the score to reach
 
 
-@dataclass(frozen=True)
-class Source:
-    """A task that still needs its options."""
+def find(
+    task: Scorer | str | os.PathLike[str], settings: Mapping[str, Any], config: Path | None = None
+) -> tuple[Source, dict[str, Any]]:
+    """The task, and the user's settings: those of the file, under those that were given outright."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    if not callable(task) and not isinstance(task, str | os.PathLike):
+        raise UsageError(
+            "The task should be a scoring function, a task file, a folder or a built-in task's name."
+        )
+    if not callable(task) and str(task).lower() not in domains.DOMAINS and os.path.isdir(task):
+        from ulmus.api.peers.folder import open_folder
 
-    name: str
-    domain: str | None
-    options: type[BaseModel]
-    build: Callable[[Any], Task]
-    given: Mapping[str, Any]  # what its file sets
-
-
-def find(task: Scorer | str | os.PathLike[str]) -> Source:
+        return open_folder(Path(task), given, config)
+    given = (read_config(config) if config else {}) | given
     if callable(task):
-        return _own(getattr(task, "__name__", "task").strip("<>"), task, {})
-    if not isinstance(task, str | os.PathLike):
-        raise UsageError("The task should be a scoring function, a task file or the name of a built-in task.")
+        return _own(getattr(task, "__name__", "task").strip("<>"), task, {}), given
     if (name := str(task).lower()) in domains.DOMAINS:
         domain = domains.load(name)
-        return Source(name, name, domain.Options, domain.task, {})
+        return Source(name, name, domain.Options, domain.task, {}), given
     path = Path(task)
+    if path.stem.lower() in ("initial_program", "initial") and any(path.parent.glob("evaluat*.py")):
+        raise UsageError(f"{path} is part of a task folder. Give the folder: ulmus run {path.parent}")
     if path.suffix.lower() != ".py":
         files = [f"{task}.py"] if os.path.isfile(f"{task}.py") else []
-        raise unknown("task", str(task), [*domains.DOMAINS, *files], "Or give a task file that ends in .py.")
+        advice = "Or give a task file that ends in .py, or the folder of an OpenEvolve or ShinkaEvolve task."
+        raise unknown("task", str(task), [*domains.DOMAINS, *files], advice)
     if not path.is_file():
         raise UsageError(f"Unknown task: there is no file {path}.")
-    return _from_file(path)
+    return _from_file(path), given
 
 
 def told() -> Source:
@@ -76,13 +82,19 @@ def _own(name: str, score: Scorer | None, given: Mapping[str, Any]) -> Source:
     scorer = fingerprint(score)
 
     def build(definition: Definition) -> Task:
-        seeds = [seed.replace("\r\n", "\n") for seed in definition.seeds]
-        if definition.language == "python":  # as written inside an indented string
-            seeds = [seed if parse(seed) else textwrap.dedent(seed) for seed in seeds]
-        if not seeds or not all(seed.strip() and len(seed) <= MAX_GENOME for seed in seeds):
-            raise UsageError(f"Give at least one seed, each of 1 to {MAX_GENOME:,} characters.")
-        brief = Brief(definition.language, definition.description, definition.minimize)
-        return Task(tuple(dict.fromkeys(seeds)), score, scorer, brief, noisy=definition.noisy)
+        language, stages = definition.language, definition.stages
+        seeds = tuple(dict.fromkeys(read_seed(seed, language) for seed in definition.seeds))
+        if not seeds:
+            raise UsageError("Give at least one seed.")
+        return Task(
+            seeds,
+            score,
+            digest(scorer, fingerprint(stages)) if stages else scorer,
+            Brief(language, definition.description, definition.minimize),
+            noisy=definition.noisy,
+            stages=stages,
+            suffix=".py" if language == "python" else ".txt",
+        )
 
     return Source(name, None, Definition, build, given)
 
@@ -145,9 +157,18 @@ def check_names(source: Source, given: Mapping[str, Any]) -> None:
     for name in given:
         if name in ("out", "replay"):
             raise UsageError(f"{name} cannot be set in a file. Give it as --{name}.")
+        if name == "api_key":
+            raise UsageError(
+                "api_key is not a setting. Put the key in a variable, and name that in api_key_env."
+            )
+        if name in GRANTS and not source.evaluator:
+            raise UsageError(
+                f"{name} is for the evaluator of a task folder. This task's scorer is not confined, "
+                "so it needs no grant, and its candidates get none."
+            )
         if name not in known:
             raise unknown("setting", name, known)
-    if source.domain is None and "seeds" not in given:
+    if source.options is Definition and "seeds" not in given:
         raise UsageError("Give the seeds to start from: seeds=[...].")
     validate(Settings, given)
     validate(source.options, given)

@@ -1,7 +1,9 @@
 """The MAP-Elites grid (Mouret and Clune 2015): the best individual found so far in each cell."""
 
-from collections.abc import Iterator, Mapping
+import bisect
+from collections.abc import Callable, Iterator, Mapping
 from random import Random
+from typing import Any
 
 from ulmus.core.records import Individual, Measure
 from ulmus.core.seeding import digest
@@ -25,9 +27,20 @@ class GridArchive:
         self.minimize = minimize
         self.offset = offset
         self.qd_score = 0.0
-        self.best: Individual | None = None
+        self.ranked: list[Individual] = []  # best first, and the older of two equals
         self._places: dict[Niche, int] = {}
         self._elites: list[Individual] = []
+
+    @property
+    def best(self) -> Individual | None:
+        return self.ranked[0] if self.ranked else None
+
+    def reaches(self, target: float) -> bool:
+        return bool(self.best and self._quality(self.best) >= (-target if self.minimize else target))
+
+    def rank(self, individual: Individual) -> int:
+        """How many elites stand before it."""
+        return bisect.bisect_left(self.ranked, self._order(individual), key=self._order)
 
     def niche(self, individual: Individual) -> Niche:
         """The individual's bin along each measure. Values past a range fall in its outermost bin."""
@@ -42,12 +55,12 @@ class GridArchive:
             self._elites.append(individual)
         elif self._quality(individual) > self._quality(self._elites[place]):
             self.qd_score -= self._gain(self._elites[place])
+            del self.ranked[self.rank(self._elites[place])]
             self._elites[place] = individual
         else:
             return False
         self.qd_score += self._gain(individual)
-        if self.best is None or self._quality(individual) > self._quality(self.best):
-            self.best = individual
+        self.ranked.insert(self.rank(individual), individual)
         return True
 
     def sample(self, rng: Random) -> Individual:
@@ -57,11 +70,22 @@ class GridArchive:
         """A hash of the content: equal for two archives with the same elites in the same niches."""
         return digest(sorted((self.niche(e), e.genome, e.fitness, dict(e.measures)) for e in self._elites))
 
+    def snapshot(self) -> Any:
+        return {"elites": [elite.id for elite in self._elites], "qd_score": self.qd_score}
+
+    def restore(self, snapshot: Any, individual: Callable[[int], Individual]) -> None:
+        for id in snapshot["elites"]:
+            self.add(individual(id))
+        self.qd_score = snapshot["qd_score"]  # with the rounding that it had gathered
+
     def __len__(self) -> int:
         return len(self._elites)
 
     def __iter__(self) -> Iterator[Individual]:
-        return iter(sorted(self._elites, key=lambda elite: (-self._quality(elite), elite.id)))
+        return iter(self.ranked)
+
+    def _order(self, individual: Individual) -> tuple[float, int]:
+        return -self._quality(individual), individual.id
 
     def _quality(self, individual: Individual) -> float:
         assert individual.fitness is not None

@@ -4,8 +4,7 @@ import os
 import sys
 
 from ulmus.cli.commands import app
-from ulmus.cli.printing import printable
-from ulmus.core.errors import UlmusError, UsageError
+from ulmus.core.errors import UlmusError, UsageError, printable
 
 
 def main() -> None:

@@ -11,7 +11,8 @@ import typer
 from typer import Argument, Option
 
 from ulmus.cli.printing import summary_text
-from ulmus.core.errors import UlmusError, UsageError, unknown
+from ulmus.cli.run import run
+from ulmus.core.errors import UsageError, unknown
 
 app = typer.Typer(
     help="Evolve programs and texts with language models.",
@@ -42,80 +43,22 @@ def _options(
     pass
 
 
-@app.command()
-def run(
-    task: Annotated[str, Argument(metavar="TASK", help="A built-in task (sodarace) or a Python task file.")],
-    out: Annotated[Path | None, Option(metavar="DIR", help="The run's folder. Default: runs/TASK.")] = None,
-    budget: Annotated[int | None, Option(metavar="N", help="Children to ask for. Default: 320.")] = None,
-    seed: Annotated[int | None, Option(metavar="N", help="Fixes the whole run. Default: 0.")] = None,
-    workers: Annotated[
-        int | None, Option(metavar="N", help="Evaluations at once. Default: one a core.")
-    ] = None,
-    window: Annotated[int | None, Option(metavar="N", help="Most jobs in flight. Default: 64.")] = None,
-    timeout: Annotated[
-        float | None, Option(metavar="SECONDS", help="For one evaluation. Default: 10.")
-    ] = None,
-    model: Annotated[
-        list[str] | None, Option(metavar="SPEC", help="hf:NAME_OR_FOLDER; repeatable. Default: SmolLM2-135M.")
-    ] = None,
-    operator: Annotated[
-        list[str] | None,
-        Option(
-            metavar="NAME",
-            help="guided, span, complete, rewrite, jitter or random; repeatable. Default: by model.",
-        ),
-    ] = None,
-    archive: Annotated[str | None, Option(metavar="NAME", help="grid.")] = None,
-    config: Annotated[
-        Path | None, Option(metavar="FILE", help="Settings in YAML. Flags override them.")
-    ] = None,
-    replay: Annotated[
-        Path | None, Option(metavar="DIR", help="Make that run again from its log, with no model.")
-    ] = None,
-    allow_unconfined: Annotated[
-        bool,
-        Option("--allow-unconfined", help="Accept a weak guard where the kernel cannot confine programs."),
-    ] = False,
-) -> None:
-    """Start a run, or resume or extend the one in --out."""
-    from ulmus.api import evolve
-    from ulmus.api.result import open_run
-    from ulmus.api.settings import read_config
+app.command()(run)
 
-    flags = {
-        "budget": budget,
-        "seed": seed,
-        "workers": workers,
-        "window": window,
-        "timeout": timeout,
-        "model": model or None,
-        "operator": operator or None,
-        "archive": archive,
-        "allow_unconfined": allow_unconfined or None,
-    }
-    settings = read_config(config) if config else {}
-    settings |= {name: value for name, value in flags.items() if value is not None}
-    out = out or Path("runs", Path(task).stem.lower() + ("-replay" if replay else ""))
-    if replay and replay.resolve() == out.resolve():
-        raise UsageError("A replay needs a folder of its own. Give another --out.")
-    try:
-        with contextlib.redirect_stdout(sys.stderr):  # what a scorer prints is not a result
-            result = evolve.run(task, out, settings, replay=replay)
-    except KeyboardInterrupt:
-        print("Interrupted. Finished work is saved: run the same command to carry on.", file=sys.stderr)
-        raise typer.Exit(130) from None
-    print(summary_text(result.summary(), genome=False))
-    if replay:
-        original = open_run(replay)
-        if result.progress.evaluated != original.progress.evaluated:
-            print(f"Nothing was compared: {replay} has another number of children by now.", file=sys.stderr)
-        elif result.digest == original.digest:
-            print(f"The archive equals that of {replay}.", file=sys.stderr)
-        else:
-            raise UlmusError(
-                f"The archive differs from that of {replay}: the task or its scores are not the same."
-            )
-    print(f"See it with: ulmus report {shlex.quote(str(out))}", file=sys.stderr)
+
+@app.command()
+def init(
+    path: Annotated[Path, Argument(metavar="[PATH]", help="A file that ends in .py, or a folder.")] = Path(
+        "task.py"
+    ),
+) -> None:
+    """Write a working task to edit."""
+    from ulmus.api.starter import write_starter
+
+    print(written := write_starter(path))
+    print(
+        f"Try it with: ulmus run {shlex.quote(str(written))} --operator jitter --budget 50", file=sys.stderr
+    )
 
 
 @app.command()

@@ -1,32 +1,53 @@
 """Results as text for a terminal."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+from ulmus.core.errors import printable
 
-
-def printable(text: str) -> str:
-    """A model's text cannot move the cursor or retitle the window."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+_YIELD = ("operator", "model", "children", "valid", "elites", "records", "tokens", "dollars")
 
 
 def summary_text(summary: Mapping[str, Any], *, genome: bool) -> str:
-    settings, best = summary["settings"], summary["best"]
+    settings, best, spend = summary["settings"], summary["best"], summary["spend"]
+    stopped = f", stopped by {summary['ended_by']}" if summary["ended_by"] else ""
     rows = {
         "task": summary["task"],
         "operator": ", ".join(settings["operator"]),
         "model": ", ".join(settings["model"]),
-        "evaluated": f"{summary['evaluated']} of {summary['budget']}",
+        "evaluated": f"{summary['evaluated']} of {summary['budget']}{stopped}",
         "valid": summary["valid"],
         "niches": summary["niches"],
         "QD score": f"{summary['qd_score']:.6g}",
         "best": f"{best['fitness']:.6g} (individual {best['id']})"
         if best
         else "none: the seeds are not scored",
+        "best is in": best["path"] if best else "",
         "model calls": summary["model_calls"],
+        "spend": _spend(spend) if summary["model_calls"] else "",
         "digest": summary["digest"],
     }
     lines = [f"{name:<12}{value}" for name, value in rows.items() if value != ""]
+    if summary["yield"] and (genome or len(summary["yield"]) > 1):
+        lines += ["", *_table([_YIELD, *map(_yield, summary["yield"])])]
     return printable("\n".join([*lines, "", best["genome"].rstrip()] if genome and best else lines))
+
+
+def _spend(spend: Mapping[str, Any]) -> str:
+    cost = "no known price" if spend["dollars"] is None else f"${spend['dollars']:,.4f}"
+    cached = f" ({spend['cached_tokens']:,} cached)" if spend["cached_tokens"] else ""
+    return f"{cost}, for {spend['prompt_tokens']:,} tokens in{cached} and {spend['reply_tokens']:,} out"
+
+
+def _yield(row: Mapping[str, Any]) -> list[str]:
+    counts = [*(row[name] for name in _YIELD[2:6]), row["prompt_tokens"] + row["reply_tokens"]]
+    dollars = "?" if row["dollars"] is None else f"{row['dollars']:,.4f}"
+    return [row["operator"], row["model"] or "-", *(f"{count:,}" for count in counts), dollars]
+
+
+def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(cell.ljust(widths[at]) if at < 2 else cell.rjust(widths[at]) for at, cell in enumerate(row))
+        for row in rows
+    ]

@@ -1,9 +1,12 @@
 """A bad candidate is data; a broken setup is an error. Each has its own family of exceptions."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 from ulmus.core.records import Status
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class UlmusError(Exception):
@@ -26,12 +29,27 @@ class CandidateError(Exception):
         self.status = status
 
 
+def printable(text: str) -> str:
+    """A model's text cannot move the cursor or retitle the window."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def unparsed(reason: str) -> CandidateError:
+    return CandidateError(reason, Status.UNPARSED)
+
+
 def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> UsageError:
     """The error for a name that is not among `known`, with the nearest one if there is one."""
     names = sorted(known)
     near = difflib.get_close_matches(name.lower(), names, n=1)
     guess = f" Did you mean {near[0]!r}?" if near else ""
     return UsageError(f"Unknown {kind} {name!r}.{guess} Choose from: {', '.join(names)}. {advice}".strip())
+
+
+def seed_too_long(model: str, problem: str) -> UlmusError:
+    return UlmusError(
+        f"A seed is too long for {model}: {problem}. Shorten the seed, or use a model with a longer context."
+    )
 
 
 def missing_extra(need: str, extra: str) -> UlmusError:

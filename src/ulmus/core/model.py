@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from threading import Event
 from typing import Literal, Protocol
 
+_FRAMING = 200  # tokens that a chat template may add to a prompt
+
 
 @dataclass(frozen=True)
 class Slot:
@@ -15,13 +17,20 @@ class Slot:
 
 @dataclass(frozen=True)
 class Request:
-    """One sample from a model."""
+    """One sample from a model, which reads the preamble, then the background, then the prompt.
+
+    The earlier a part stands, the less often it changes, so that a cache of prefixes serves it.
+    """
 
     prompt: str
-    preamble: str = ""  # goes before the prompt, and is left out if the two do not fit the context
+    preamble: str = ""
+    background: tuple[str, ...] = ()  # left out if the whole does not fit the context
     chat: bool = False  # a user's message, and not a text to continue
-    form: tuple[str | Slot, ...] = ()  # if given, the reply is these texts and filled slots, in order
+    # If given, the reply is these texts and filled slots, in order. A hosted model cannot be held to
+    # that: it is given the first text, and writes the rest of that line.
+    form: tuple[str | Slot, ...] = ()
     stop: tuple[str, ...] = ()  # regular expressions; the reply ends before the first match
+    ends: tuple[str, ...] = ()  # up to four texts that `stop` would match, for a server to stop at
     bias: tuple[tuple[str, float], ...] = ()  # added to the logit of the token that spells each text
     max_tokens: int = 256
     temperature: float = 1.0  # 0 is greedy
@@ -29,14 +38,30 @@ class Request:
     seed: int = 0
     logprob: bool = False  # whether the reply should give its log-probability
 
+    @property
+    def text(self) -> str:
+        return "".join([self.preamble, *self.background, self.prompt])
+
+    @property
+    def most_prompt_tokens(self) -> int:
+        """An upper bound for any tokenizer, since no token is shorter than a byte."""
+        return len(self.text.encode(errors="replace")) + _FRAMING
+
+
+def likely_tokens(text: str) -> int:
+    """For when there is no count. Code runs to about three and a half characters a token."""
+    return -(-2 * len(text) // 7)
+
 
 @dataclass(frozen=True)
 class Reply:
-    text: str
-    finish: Literal["stop", "length", "too_long"] = "stop"  # with `too_long`, the text is the reason
-    prompt_tokens: int = 0
-    tokens: int = 0
+    text: str  # with `too_long` and `refused`, the reason
+    finish: Literal["stop", "length", "too_long", "refused"] = "stop"
+    prompt_tokens: int = 0  # cached ones included
+    tokens: int = 0  # reasoning included
     logprob: float | None = None  # of the generated tokens, before temperature, bias and constraints
+    cached_tokens: int = 0
+    dollars: float | None = 0.0  # None if the price is not known
 
 
 class Model(Protocol):
@@ -44,9 +69,13 @@ class Model(Protocol):
     batch: int  # how many requests it likes at once
     small: bool  # too weak to write a whole program
     chats: bool
+    hosted: bool  # it takes one request a call, and many calls at once
 
     def overflow(self, request: Request) -> str | None:
         """Why the request does not fit the context, if it does not. Calls nothing."""
 
+    def dollars(self, prompt_tokens: int, tokens: int) -> float | None:
+        """The most that a call of this size costs, or None if the price is not known."""
+
     def generate(self, requests: Sequence[Request], cancel: Event) -> list[Reply]:
-        """One reply for each request. Raises `Stopped` soon after `cancel` is set."""
+        """One reply for each request. Raises `Stopped` soon after `cancel` is set, or when it would retry."""

@@ -10,6 +10,16 @@ from ulmus.core.task import Brief
 
 
 @dataclass(frozen=True)
+class Kin:
+    """The parent, and the others that a model may learn from."""
+
+    parent: Individual
+    top: Sequence[Individual] = ()
+    diverse: Sequence[Individual] = ()
+    failure: Individual | None = None  # a recent child that failed, of this parent if there is one
+
+
+@dataclass(frozen=True)
 class Question:
     """A request, and how to read the reply.
 
@@ -22,4 +32,4 @@ class Question:
 
 
 # Returns the child itself if it needs no model.
-Operator = Callable[[Individual, Brief, Random], Question | str]
+Operator = Callable[[Kin, Brief, Random], Question | str]

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from ulmus.core import bundle
+
 
 class Status(StrEnum):
     """What became of a candidate. Only `ok` ones enter the archive."""
@@ -12,6 +14,7 @@ class Status(StrEnum):
     OK = "ok"
     DUPLICATE = "duplicate"  # an earlier individual has the same genome
     UNPARSED = "unparsed"  # the operator got no child out of the reply or the parent
+    REFUSED = "refused"  # the model, or its service, would not answer
     TOO_LONG = "too_long"  # the prompt did not fit the model's context
     SYNTAX = "syntax"
     ERROR = "error"  # the candidate raised an exception
@@ -59,6 +62,12 @@ class Individual(Evaluation):
     parents: tuple[int, ...] = ()
     operator: str = "seed"
     model: str | None = None
+    island: int = 0
+
+    @property
+    def files(self) -> dict[str, str]:
+        """The texts by name, if the genome is several files. If not, it is one text with an empty name."""
+        return bundle.split(self.genome)
 
 
 @dataclass(frozen=True)
@@ -79,3 +88,18 @@ class Progress:
     niches: int = 0
     qd_score: float = 0.0
     best: float | None = None
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What some children cost and yielded. `elites` entered the archive, and `records` were the best yet."""
+
+    children: int = 0
+    valid: int = 0
+    elites: int = 0
+    records: int = 0
+    calls: int = 0
+    prompt_tokens: int = 0
+    cached_tokens: int = 0  # among the prompt tokens
+    reply_tokens: int = 0
+    dollars: float | None = 0.0  # None if some call had no known price

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ulmus.core.records import Individual, Measure, Score
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-Language = Literal["python", "text"]
 
 
 @dataclass(frozen=True)
@@ -29,11 +27,12 @@ class Template:
 class Brief:
     """What operators may know of a task."""
 
-    language: Language = "python"  # text is never executed
+    language: str = "python"  # as a fenced block names it; "text" is prose
     description: str = ""
     minimize: bool = False
     examples: tuple[str, ...] = ()  # varied genomes, shown to a model that makes short edits
     template: Callable[[Individual, Random], Template] | None = None
+    untold: frozenset[str] = frozenset()  # measures that would mean nothing to a model
 
 
 class Artist(Protocol):
@@ -55,3 +54,6 @@ class Task:
     measures: Mapping[str, Measure] = field(default_factory=dict)
     noisy: bool = False
     artist: Artist | None = None
+    stages: Sequence[tuple[Callable[[Any], Score | float], float]] = ()  # to pass before `score` is called
+    axes: Mapping[str, int] = field(default_factory=dict)  # bins of measures whose ranges follow the seeds
+    suffix: str = ".py"  # of a genome's file

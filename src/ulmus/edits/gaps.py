@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 _OPENERS, _CLOSERS = ("(", "[", "{"), (")", "]", "}")
 _LEADS_TO_A_VALUE = re.compile(r"[(\[{,]|[-+*/%<>=!]+|return|if|elif|while|in")
+_VALUE = re.compile(r"(?:(?<![=!<>])=(?![=>])|<-|\breturn\b) *([^\s;{][^;{]*?)[ ,]*(?:;|$)")
 _DECLARATIONS = ("def", "async", "class", "import", "from", "@", "global", "nonlocal")
 _LAYOUT = (
     tokenize.NL,
@@ -59,6 +60,16 @@ def _gaps(tokens: list[tokenize.TokenInfo]) -> list[Gap]:
             literal = any(token.type in (tokenize.NUMBER, tokenize.STRING) for token in inside)
             gaps.append(Gap(inside[0].start[1], inside[-1].end[1], literal))
     return gaps
+
+
+def code_gaps(text: str) -> dict[int, list[Gap]]:
+    """For a language that there is no parser for: the value that a line assigns or returns."""
+    values = {row: _VALUE.search(line) for row, line in enumerate(text.split("\n")) if len(line) < 500}
+    return {
+        row: [Gap(*value.span(1), holds_a_literal=any(map(str.isdigit, value[1])))]
+        for row, value in values.items()
+        if value
+    }
 
 
 def text_gaps(text: str) -> dict[int, list[Gap]]:

@@ -4,18 +4,23 @@ import ast
 import itertools
 import warnings
 
-from ulmus.core.errors import CandidateError
-from ulmus.core.records import Status
+from ulmus.core.errors import unparsed
 
 # What the parser would say of a candidate, such as a bad escape in a string, is not news to the user.
 warnings.filterwarnings("ignore", module="<genome>")
 
 
-def parse(text: str) -> ast.Module | None:
+def parse(text: str | bytes) -> ast.Module | None:
     try:
         return ast.parse(text, "<genome>")
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
+
+
+def code_of(source: bytes) -> str | None:
+    """A file's code without its comments and layout, or None if it does not parse."""
+    tree = parse(source)
+    return ast.unparse(tree) if tree else None
 
 
 class Source:
@@ -24,7 +29,7 @@ class Source:
     def __init__(self, text: str) -> None:
         tree = parse(text)
         if tree is None:
-            raise CandidateError("the parent is not valid Python", Status.UNPARSED)
+            raise unparsed("the parent is not valid Python")
         self.text, self.tree = text, tree
         self._lines = text.encode().splitlines(keepends=True)  # bytes break only where Python's lines do
         self._starts = [0, *itertools.accumulate(len(line.decode()) for line in self._lines)]

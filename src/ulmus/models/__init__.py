@@ -1,30 +1,38 @@
-"""Models, by the specification `KIND:NAME`. Each kind is a module with a function `load(name)`."""
+"""Models, by the specification `KIND:NAME`. Each kind is a module with a function `load(spec, warn)`."""
 
 import importlib
+from collections.abc import Callable
 
 from ulmus.core.errors import UsageError, missing_extra
 from ulmus.core.model import Model
+from ulmus.models.spec import ModelSpec
 
 DEFAULT = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 
 # The module, and the extra that it needs.
-_KINDS = {"hf": ("ulmus.models.embedded.model", "local")}
+_KINDS = {
+    "hf": ("ulmus.models.embedded.model", "local"),
+    "openai": ("ulmus.models.hosted.openai_api", "all"),
+    "cohere": ("ulmus.models.hosted.openai_api", "all"),
+    "anthropic": ("ulmus.models.hosted.anthropic_api", "all"),
+}
 
 
-def check_spec(spec: str) -> None:
+def check_name(spec: str) -> None:
     kind, _, name = spec.partition(":")
+    if kind == "python":
+        raise UsageError(f"The model {spec} is a Python object. Give it again, as model= of ulmus.evolve.")
     if kind not in _KINDS or not name:
-        kinds = " or ".join(f"{kind}:NAME" for kind in _KINDS)
-        raise UsageError(f"Unknown model {spec!r}. Write {kinds}, for example {DEFAULT}.")
+        kinds = ", ".join(f"{kind}:NAME" for kind in _KINDS)
+        raise UsageError(f"Unknown model {spec!r}. Write one of {kinds}; for example {DEFAULT}.")
 
 
-def load_model(spec: str) -> Model:
-    check_spec(spec)
-    kind, _, name = spec.partition(":")
-    module, extra = _KINDS[kind]
+def load_model(spec: ModelSpec, warn: Callable[[str], None] = print) -> Model:
+    check_name(spec.name)
+    module, extra = _KINDS[spec.name.partition(":")[0]]
     try:
         load = importlib.import_module(module).load
     except ModuleNotFoundError as error:
-        raise missing_extra(f"{error.name} is not installed: the model {spec}", extra) from None
-    model: Model = load(name)
+        raise missing_extra(f"{error.name} is not installed: the model {spec.name}", extra) from None
+    model: Model = load(spec, warn)
     return model

@@ -4,9 +4,16 @@ from ulmus.core.operator import Operator
 from ulmus.operators.complete import complete
 from ulmus.operators.guided import guided, uniform
 from ulmus.operators.jitter import jitter
+from ulmus.operators.replace import replace
 from ulmus.operators.rewrite import rewrite
 from ulmus.operators.span import span
 
-WITH_MODEL: dict[str, Operator] = {"guided": guided, "span": span, "complete": complete, "rewrite": rewrite}
+WITH_MODEL: dict[str, Operator] = {
+    "guided": guided,
+    "span": span,
+    "complete": complete,
+    "rewrite": rewrite,
+    "replace": replace,
+}
 CONTROLS: dict[str, Operator] = {"jitter": jitter, "random": uniform}
 OPERATORS = WITH_MODEL | CONTROLS

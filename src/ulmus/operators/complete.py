@@ -1,24 +1,33 @@
 """Prompt mutation (OpenELM section 6.1): show the parent, then the start of a new version."""
 
 import ast
+import re
 from random import Random
 
-from ulmus.core.errors import CandidateError
+from ulmus.core.errors import unparsed
 from ulmus.core.model import Reply, Request
-from ulmus.core.operator import Question
-from ulmus.core.records import Individual, Status
+from ulmus.core.operator import Kin, Question
+from ulmus.core.records import Individual
 from ulmus.core.task import Brief
+from ulmus.edits.frozen import is_open, open_spans
 from ulmus.edits.python import Source, parse
 from ulmus.operators.prompts import note, room_for
 
 
-def complete(parent: Individual, brief: Brief, rng: Random) -> Question:
-    if brief.language == "text":
+def complete(kin: Kin, brief: Brief, rng: Random) -> Question:
+    parent = kin.parent
+    if brief.language == "python":
+        source = Source(parent.genome)
+        functions = [f for f in source.functions() if is_open(source.text, source.start(f), source.end(f))]
+        if functions:
+            return _function(source, rng.choice(functions), brief)
+    span = rng.choice(open_spans(parent.genome))
+    if brief.language == "text" and span == (0, len(parent.genome)):
         return _text(parent, brief)
-    source = Source(parent.genome)
-    if not source.functions():
-        raise CandidateError("there is no function to write again", Status.UNPARSED)
-    function = rng.choice(source.functions())
+    return _block(parent.genome, *span, brief)
+
+
+def _function(source: Source, function: ast.FunctionDef, brief: Brief) -> Question:
     start, end = source.start(function), source.end(function)
     header = f"def {function.name}({ast.unparse(function.args)}):"
 
@@ -29,15 +38,40 @@ def complete(parent: Individual, brief: Brief, rng: Random) -> Question:
         while lines and not parse("\n".join(lines)):
             lines.pop()
         if not lines:
-            raise CandidateError("no part of the new function parses", Status.UNPARSED)
+            raise unparsed("no part of the new function parses")
         return [source.text[:start] + "\n".join(lines).rstrip() + source.text[end:]]
 
     instruction = note(f"A different and better version of {function.name}:", brief)
     request = Request(
-        f"{parent.genome.rstrip()}\n\n\n{instruction}{header}",
+        f"{source.text.rstrip()}\n\n\n{instruction}{header}",
         note(brief.description, brief),
         stop=(r"\n\S",),  # a line that is not indented
+        ends=("\ndef ", "\nclass ", "\nif ", "\n#"),
         max_tokens=room_for(source.text[start:end]),
+        temperature=0.9,
+        top_p=0.98,
+    )
+    return Question(request, read)
+
+
+def _block(genome: str, start: int, end: int, brief: Brief) -> Question:
+    """The open text is written again, up to the line that followed it."""
+    following = genome[end:].strip("\n").partition("\n")[0]
+
+    def read(reply: Reply) -> list[str]:
+        if reply.finish == "length" or not reply.text.strip():
+            raise unparsed("the reply was cut off" if reply.text.strip() else "the reply was empty")
+        old = genome[start:end]
+        return [genome[:start] + reply.text.rstrip() + old[len(old.rstrip()) :] + genome[end:]]
+
+    instruction = note("A different and better version:", brief)
+    ends = (following or instruction.strip(),)
+    request = Request(
+        f"{genome.rstrip()}\n\n\n{instruction}{genome[:start]}",
+        note(brief.description, brief),
+        stop=tuple(map(re.escape, ends)),
+        ends=ends,
+        max_tokens=room_for(genome[start:end]),
         temperature=0.9,
         top_p=0.98,
     )
@@ -47,13 +81,14 @@ def complete(parent: Individual, brief: Brief, rng: Random) -> Question:
 def _text(parent: Individual, brief: Brief) -> Question:
     def read(reply: Reply) -> list[str]:
         if not reply.text.strip():
-            raise CandidateError("the reply was empty", Status.UNPARSED)
+            raise unparsed("the reply was empty")
         return [reply.text.strip()]
 
     request = Request(
         f"Version 1:\n{parent.genome.strip()}\n\nVersion 2, different and better:\n",
         note(brief.description, brief),
         stop=(r"\nVersion \d", *([] if "\n\n" in parent.genome.strip() else [r"(?<=\S)\n\n"])),
+        ends=("\nVersion 3",),
         max_tokens=room_for(parent.genome),
         top_p=0.98,
     )

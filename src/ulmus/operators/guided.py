@@ -3,18 +3,18 @@
 import re
 from random import Random
 
-from ulmus.core.errors import CandidateError, UsageError
+from ulmus.core.errors import UsageError, unparsed
 from ulmus.core.model import Reply, Request, Slot
-from ulmus.core.operator import Question
-from ulmus.core.records import Individual, Status
+from ulmus.core.operator import Kin, Question
+from ulmus.core.records import Individual
 from ulmus.core.task import Brief, Template
 from ulmus.operators.prompts import preamble
 
 _TEMPERATURE = 1.5  # every filling is legal, so variety costs no validity
 
 
-def guided(parent: Individual, brief: Brief, rng: Random) -> Question:
-    template = _template(parent, brief, rng)
+def guided(kin: Kin, brief: Brief, rng: Random) -> Question:
+    template = _template(kin.parent, brief, rng)
     form = tuple(
         part if isinstance(part, str) else Slot("|".join(map(re.escape, part))) for part in template.parts
     )
@@ -22,7 +22,7 @@ def guided(parent: Individual, brief: Brief, rng: Random) -> Question:
 
     def read(reply: Reply) -> list[str]:
         if reply.finish != "stop":
-            raise CandidateError("the reply was cut off", Status.UNPARSED)
+            raise unparsed("the reply was cut off")
         return [template.before + reply.text + template.after]
 
     request = Request(
@@ -31,8 +31,8 @@ def guided(parent: Individual, brief: Brief, rng: Random) -> Question:
     return Question(request, read)
 
 
-def uniform(parent: Individual, brief: Brief, rng: Random) -> str:
-    template = _template(parent, brief, rng)
+def uniform(kin: Kin, brief: Brief, rng: Random) -> str:
+    template = _template(kin.parent, brief, rng)
     filled = (part if isinstance(part, str) else rng.choice(part) for part in template.parts)
     return template.before + "".join(filled) + template.after
 

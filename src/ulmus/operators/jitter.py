@@ -5,20 +5,25 @@ import math
 import re
 from random import Random
 
-from ulmus.core.errors import CandidateError
-from ulmus.core.records import Individual, Status
+from ulmus.core.errors import unparsed
+from ulmus.core.operator import Kin
 from ulmus.core.task import Brief
+from ulmus.edits.frozen import is_open
 from ulmus.edits.python import Source
 
-_NUMBER = re.compile(r"(?<![\w.])-?\d{1,18}(\.\d+)?(?!\w)")
+_NUMBER = re.compile(r"(?<![\w.])-?\d{1,18}(\.\d+)?([eE][-+]?\d{1,3})?(?!\w)")
 
 
-def jitter(parent: Individual, brief: Brief, rng: Random) -> str:
-    text = parent.genome
+def jitter(kin: Kin, brief: Brief, rng: Random) -> str:
+    text = kin.parent.genome
     numbers = _in_python(text) if brief.language == "python" else _in_text(text)
-    numbers = [(start, end, value) for start, end, value in numbers if abs(value) < 1e100]
+    numbers = [
+        (start, end, value)
+        for start, end, value in numbers
+        if abs(value) < 1e100 and is_open(text, start, end)
+    ]
     if not numbers:
-        raise CandidateError("there is no number to change", Status.UNPARSED)
+        raise unparsed("there is no number to change")
     start, end, value = rng.choice(numbers)
     if isinstance(value, int):
         step = rng.gauss(0, max(abs(value), 2))
@@ -47,5 +52,6 @@ def _in_python(text: str) -> list[tuple[int, int, float]]:
 
 def _in_text(text: str) -> list[tuple[int, int, float]]:
     return [
-        (*match.span(), float(match[0]) if match[1] else int(match[0])) for match in _NUMBER.finditer(text)
+        (*match.span(), float(match[0]) if match[1] or match[2] else int(match[0]))
+        for match in _NUMBER.finditer(text)
     ]

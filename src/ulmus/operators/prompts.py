@@ -2,19 +2,24 @@
 
 from ulmus.core.task import Brief
 
-_SEPARATORS = {"python": "\n\n", "text": "\n---\n"}
+_COMMENTS = {
+    "text": "",
+    "fortran": "! ",
+    **dict.fromkeys(("python", "r", "julia", "sh", "ruby", "yaml"), "# "),
+}
 
 
 def note(text: str, brief: Brief) -> str:
     """Words for the model, as a comment if the genome is a program."""
-    marker = "# " if brief.language == "python" else ""
+    marker = _COMMENTS.get(brief.language, "// ")
     return "".join(f"{marker}{line}\n" for line in text.splitlines())
 
 
 def preamble(brief: Brief) -> str:
     """The same for every request of a run, so that a model reads it once."""
     pieces = [note(brief.description, brief), *brief.examples]
-    return "".join(piece.rstrip("\n") + "\n" + _SEPARATORS[brief.language] for piece in pieces if piece)
+    separator = "\n---\n" if brief.language == "text" else "\n\n"
+    return "".join(piece.rstrip("\n") + "\n" + separator for piece in pieces if piece)
 
 
 def room_for(text: str) -> int:

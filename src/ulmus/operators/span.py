@@ -4,16 +4,17 @@ A small model gets several aids: each line keeps an old opening, the old digits 
 must balance, comments are ruled out, and if the child fails it is tried again with fewer of the new lines.
 """
 
+import itertools
 import re
 from collections.abc import Sequence
 from random import Random
 
-from ulmus.core.errors import CandidateError
+from ulmus.core.errors import unparsed
 from ulmus.core.model import Reply, Request, Slot
-from ulmus.core.operator import Question
-from ulmus.core.records import Individual, Status
+from ulmus.core.operator import Kin, Question
 from ulmus.core.task import Brief
-from ulmus.edits.gaps import Gap, python_gaps, text_gaps
+from ulmus.edits.frozen import is_open
+from ulmus.edits.gaps import Gap, code_gaps, python_gaps, text_gaps
 from ulmus.edits.python import parse
 from ulmus.operators.prompts import preamble
 
@@ -21,7 +22,8 @@ _PLAIN = r"[^()\[\]{}\n#;]"
 _BALANCED = _PLAIN
 for _ in range(3):  # levels of brackets
     _BALANCED = rf"(?:{_PLAIN}|[(\[{{]{_BALANCED}*[)\]}}])"
-_FILLING = {"python": rf"(?!\s){_BALANCED}{{1,100}}", "text": r"[^\s.!?][^\n.!?]{0,300}"}
+_CODE = rf"(?!\s){_BALANCED}{{1,100}}"
+_WORDS = r"[^\s.!?][^\n.!?]{0,300}"
 
 _INSERT_SHARE = 0.25
 _OLD_DIGIT_BIAS = -2.0
@@ -30,15 +32,18 @@ _LITERAL_WEIGHT = 4  # a small model does better with values than with structure
 Form = list[str | Slot]
 
 
-def span(parent: Individual, brief: Brief, rng: Random) -> Question:
-    is_program = brief.language == "python"
-    gaps = python_gaps(parent.genome) if is_program else text_gaps(parent.genome)
-    if not gaps:
-        raise CandidateError("there is no line to edit", Status.UNPARSED)
+def span(kin: Kin, brief: Brief, rng: Random) -> Question:
+    parent = kin.parent
+    is_program, is_python = brief.language != "text", brief.language == "python"
+    gaps = (python_gaps if is_python else code_gaps if is_program else text_gaps)(parent.genome)
     lines = parent.genome.split("\n")
+    starts = [0, *itertools.accumulate(len(line) + 1 for line in lines)]
+    gaps = {row: gaps[row] for row in gaps if is_open(parent.genome, starts[row], starts[row + 1] - 1)}
+    if not gaps:
+        raise unparsed("there is no line to edit")
     row = rng.choices(list(gaps), [max(map(_weight, found)) for found in gaps.values()])[0]
     count = rng.randint(1, 3)
-    inserting = is_program and rng.random() < _INSERT_SHARE and _is_statement(lines[row])
+    inserting = is_python and rng.random() < _INSERT_SHARE and _is_statement(lines[row])
 
     if inserting:  # after the line, with the openings of lines like it
         at, removed = row + 1, 0
@@ -56,7 +61,11 @@ def span(parent: Individual, brief: Brief, rng: Random) -> Question:
     for line, gap in ((lines[row], _choose(gaps[row], rng)) for row in rows):
         was, rest = line[gap.start : gap.end], line[gap.end :]
         unchanged = re.escape(was)
-        form += [line[: gap.start], Slot(rf"{_FILLING[brief.language]}(?<!\A{unchanged})"), rest + "\n"]
+        form += [
+            line[: gap.start],
+            Slot(rf"{_CODE if is_program else _WORDS}(?<!\A{unchanged})"),
+            rest + "\n",
+        ]
         old += was
 
     def read(reply: Reply) -> list[str]:
@@ -68,8 +77,8 @@ def span(parent: Individual, brief: Brief, rng: Random) -> Question:
             for kept in range(len(new), 0, -1)
         ]
         if not children:
-            raise CandidateError("the reply has no new, whole line", Status.UNPARSED)
-        return [child for child in children if not is_program or parse(child)] or children[:1]
+            raise unparsed("the reply has no new, whole line")
+        return [child for child in children if not is_python or parse(child)] or children[:1]
 
     request = Request(
         "".join(f"{line}\n" for line in lines[:at]),

@@ -49,6 +49,9 @@ def render(
     environment.filters["number"] = lambda value: (
         f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.5g}"
     )
+    environment.filters["dollars"] = lambda value: (
+        "no known price" if value is None else f"${value:,.{4 if 0 < value < 1 else 2}f}"
+    )
     elites = [
         (elite, artist and _uri("image/svg+xml", artist.animate(elite.data).encode()))
         for elite in itertools.islice(archive, _ELITES)

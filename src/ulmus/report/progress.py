@@ -3,6 +3,7 @@
 import sys
 import time
 from collections import Counter, deque
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Self
 
@@ -12,18 +13,32 @@ from rich.progress_bar import ProgressBar
 from rich.spinner import Spinner
 from rich.text import Text
 
+from ulmus.core.errors import printable
 from ulmus.core.records import Individual, Progress
 
 _PLAIN_EVERY = 10.0  # seconds
 _RATE_OVER = 120  # seconds; batches come in bursts, and grow
 
 
+def warn(message: str) -> None:
+    print(f"Warning: {printable(message)}", file=sys.stderr, flush=True)
+
+
 class Display:
-    def __init__(self, budget: int, progress: Progress, *, shown: bool = True) -> None:
-        self._budget, self._progress, self._shown = budget, progress, shown
+    """`spending` gives the used share of the tightest cap, and the dollars so far."""
+
+    def __init__(
+        self,
+        budget: int,
+        progress: Progress,
+        spending: Callable[[], tuple[float, float]],
+        *,
+        shown: bool = True,
+    ) -> None:
+        self._budget, self._progress, self._spending, self._shown = budget, progress, spending, shown
         self._console = Console(stderr=True, force_jupyter=False)
         self._spinner = Spinner("dots")
-        self._marks = deque([(time.monotonic(), progress.evaluated)], maxlen=_RATE_OVER)
+        self._marks = deque([(time.monotonic(), self._done())], maxlen=_RATE_OVER)
         self._printed_at, self._printed = time.monotonic(), progress
         self._failures: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
@@ -50,14 +65,11 @@ class Display:
 
     def tell(self, activity: str) -> None:
         self._marks.clear()
-        self._marks.append((time.monotonic(), self._progress.evaluated))
+        self._marks.append((time.monotonic(), self._done()))
         if self._live:
             self._spinner.update(text=Text(activity))
         else:
             self._print(activity)
-
-    def warn(self, message: str) -> None:
-        print(f"Warning: {message}", file=sys.stderr, flush=True)
 
     def update(self, progress: Progress, child: Individual) -> None:
         if not child.ok:
@@ -65,7 +77,7 @@ class Display:
             self._examples[child.status] = child.feedback
         self._progress, now = progress, time.monotonic()
         if now - self._marks[-1][0] >= 1:
-            self._marks.append((now, progress.evaluated))
+            self._marks.append((now, self._done()))
         if not self._live and now - self._printed_at >= _PLAIN_EVERY:
             self._printed_at, self._printed = now, progress
             self._print(self._line())
@@ -75,21 +87,25 @@ class Display:
             print(line, file=sys.stderr, flush=True)
 
     def _render(self) -> Group:
-        bar = ProgressBar(total=self._budget, completed=self._progress.evaluated, width=60)
+        bar = ProgressBar(total=1, completed=self._done(), width=60)
         return Group(self._spinner, bar, Text(), Text(self._line()))
 
     def _line(self) -> str:
         progress = self._progress
         best = "-" if progress.best is None else f"{progress.best:.5g}"
+        dollars = self._spending()[1]
         return (
             f"evaluated {progress.evaluated}/{self._budget}  valid {progress.valid}  "
             f"niches {progress.niches}  QD score {progress.qd_score:.5g}  best {best}  "
-            f"left {self._time_left()}"
+            f"{f'spent ${dollars:.2f}  ' if dollars else ''}left {self._time_left()}"
         )
 
+    def _done(self) -> float:
+        return min(1.0, max(self._progress.evaluated / max(1, self._budget), self._spending()[0]))
+
     def _time_left(self) -> str:
-        marks, evaluated = self._marks.copy(), self._progress.evaluated
-        if not marks or evaluated == marks[0][1]:
+        marks, done = self._marks.copy(), self._done()
+        if not marks or done <= marks[0][1]:
             return "-"
-        seconds = (time.monotonic() - marks[0][0]) / (evaluated - marks[0][1]) * (self._budget - evaluated)
+        seconds = (time.monotonic() - marks[0][0]) / (done - marks[0][1]) * (1 - done)
         return str(timedelta(seconds=round(seconds)))

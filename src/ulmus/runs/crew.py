@@ -1,20 +1,35 @@
-"""The threads that do a run's work: one asks the model while the others evaluate."""
+"""The threads that do a run's work: some ask the models while others evaluate."""
 
+import contextlib
 import ctypes
 import math
 import queue
 import threading
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 
-from ulmus.core.model import Model
+from ulmus.core.errors import Stopped
+from ulmus.core.model import Model, Reply
 from ulmus.core.records import Evaluation, Status
 from ulmus.runs.jobs import Batch, Jobs, Trial
 
 _POLL = 0.25  # seconds; also lets Ctrl-C through on Windows
 _SIGNAL_LAG = 0.01  # for Ctrl-C to reach us, if that is what made a scorer fail
 _GRACE = 3.0  # a candidate dies at its deadline; its scorer is given up on this much later
+_LINGER = 1.0  # for a reply that is about to arrive when the run closes
+_MAX_ASKERS = 1024  # for each hosted model
+
+
+@dataclass
+class _Lane:
+    """The batches of one hosted model, or of all embedded ones, which take turns on the device."""
+
+    limit: int
+    batches: queue.SimpleQueue[Batch | None] = field(default_factory=queue.SimpleQueue)
+    askers: list[threading.Thread] = field(default_factory=list)
+    unanswered: int = 0
 
 
 class _Dismissed(BaseException):
@@ -39,18 +54,17 @@ class Crew:
         self._jobs, self._models, self._evaluate = jobs, models, evaluate
         self._workers, self._timeout = workers, timeout
         self._closing = threading.Event()
-        self._batches: queue.SimpleQueue[Batch | None] = queue.SimpleQueue()
+        self._lanes: dict[str | None, _Lane] = {None: _Lane(1)}
         self._trials: queue.SimpleQueue[Trial | None] = queue.SimpleQueue()
         self._reports: queue.SimpleQueue[Callable[[], None] | BaseException] = queue.SimpleQueue()
         self._running: dict[Trial, tuple[threading.Thread, float]] = {}
         self._interrupted = False
         self._evaluators: list[threading.Thread] = []
-        self._asker = self._hire(self._ask)
 
     def work(self) -> None:
         """Hand out what is waiting, and take in one result if it comes soon."""
         while self._jobs.batches:
-            self._batches.put(self._jobs.batches.popleft())
+            self._hand_out(self._jobs.batches.popleft())
         while self._jobs.trials:
             self._trials.put(self._jobs.trials.popleft())
         self._give_up_on_stuck_scorers()
@@ -61,24 +75,53 @@ class Crew:
             report = self._reports.get(timeout=_POLL)
         except queue.Empty:
             return
-        if isinstance(report, BaseException):
-            raise report
-        report()
+        self._take(report)
 
     def stop(self, *, interrupted: bool) -> None:
         """Start nothing more. Ctrl-C also hits a scorer's subprocesses, so no score is trusted after it."""
         self._interrupted = interrupted
         self._closing.set()
-        self._batches.put(None)
+        for lane in self._lanes.values():
+            for _ in lane.askers:
+                lane.batches.put(None)
         for _ in self._evaluators:
             self._trials.put(None)
 
+    def wind_down(self) -> None:
+        """Start nothing more, wait for the calls and evaluations in progress, and take them in."""
+        self.stop(interrupted=False)
+        askers = [asker for lane in self._lanes.values() for asker in lane.askers]
+        while busy := [thread for thread in (*askers, *self._evaluators) if thread.is_alive()]:
+            busy[0].join(_POLL)
+            self._give_up_on_stuck_scorers()
+        while not self._reports.empty():
+            with contextlib.suppress(Stopped):
+                self._take(self._reports.get())
+
     def join(self) -> None:
         """Let work that is all but finished be saved."""
-        deadline = time.monotonic() + _GRACE
+        started = time.monotonic()
         for thread in self._evaluators:
-            thread.join(max(0.0, deadline - time.monotonic()))
-        self._asker.join()
+            thread.join(max(0.0, started + _GRACE - time.monotonic()))
+        for name, lane in self._lanes.items():
+            for thread in lane.askers:  # the embedded engine has to stop before the interpreter does
+                thread.join(max(0.0, started + _LINGER - time.monotonic()) if name else None)
+
+    @staticmethod
+    def _take(report: Callable[[], None] | BaseException) -> None:
+        if isinstance(report, BaseException):
+            raise report
+        report()
+
+    def _hand_out(self, batch: Batch) -> None:
+        name = batch.model if self._models[batch.model].hosted else None
+        if name not in self._lanes:
+            self._lanes[name] = _Lane(_MAX_ASKERS)
+        lane = self._lanes[name]
+        lane.batches.put(batch)
+        lane.unanswered += 1
+        if len(lane.askers) < min(lane.limit, lane.unanswered):
+            lane.askers.append(self._hire(partial(self._ask, lane)))
 
     def _hire(self, loop: Callable[[], None]) -> threading.Thread:
         def run() -> None:
@@ -93,11 +136,15 @@ class Crew:
         thread.start()
         return thread
 
-    def _ask(self) -> None:
-        while (batch := self._batches.get()) and not self._closing.is_set():
-            requests = [question.request for question in batch.questions.values()]
-            self._jobs.save_replies(batch, self._models[batch.model].generate(requests, self._closing))
-            self._reports.put(partial(self._jobs.replied, batch))
+    def _ask(self, lane: _Lane) -> None:
+        while (batch := lane.batches.get()) and not self._closing.is_set():
+            replies = self._models[batch.model].generate(batch.requests, self._closing)
+            self._jobs.save_replies(batch, replies)
+            self._reports.put(partial(self._answered, lane, batch, replies))
+
+    def _answered(self, lane: _Lane, batch: Batch, replies: list[Reply]) -> None:
+        lane.unanswered -= 1
+        self._jobs.replied(batch, replies)
 
     def _score(self) -> None:
         myself = threading.current_thread()

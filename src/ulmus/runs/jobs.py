@@ -5,16 +5,17 @@ threads (`crew.py`) or for the user (ask and tell) to do. So a resumed run takes
 """
 
 from collections import deque
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ulmus.core.errors import CandidateError
-from ulmus.core.model import Reply
+from ulmus.core.errors import CandidateError, seed_too_long
+from ulmus.core.model import Reply, Request
 from ulmus.core.operator import Question
 from ulmus.core.records import Evaluation, Individual, Status
 from ulmus.core.seeding import digest
-from ulmus.runs.log import Log
+from ulmus.runs.log import Call, Log
+from ulmus.runs.purse import Purse
 
 T = TypeVar("T")
 Waits = Generator[None, None, T]  # yields whenever it needs a batch or a trial to be done
@@ -28,12 +29,19 @@ class Proposal:
     operator: str = "seed"
     parents: tuple[int, ...] = ()
     model: str | None = None
+    island: int = 0
+    alone: bool = False  # its request is not batched with those of its cohort
+    twin: Callable[[str], str | None] | None = None  # says why a genome is too like another to evaluate
 
 
 @dataclass(frozen=True)
 class Batch:
     model: str
-    questions: Mapping[int, Question]
+    calls: tuple[Call, ...]
+
+    @property
+    def requests(self) -> list[Request]:
+        return [call.request for call in self.calls]
 
 
 @dataclass(frozen=True)
@@ -46,46 +54,48 @@ class Trial:
 
 
 class Jobs:
-    """`salt` is all that an evaluation depends on besides the genome. Ids from `stop` on are over budget."""
+    """`salt` is all that an evaluation depends on besides the genome. Children have the ids in `children`."""
 
-    def __init__(self, log: Log, *, salt: str, noisy: bool, stop: int) -> None:
+    def __init__(self, log: Log, purse: Purse, *, salt: str, noisy: bool, children: range) -> None:
         self.batches: deque[Batch] = deque()
         self.trials: deque[Trial] = deque()
-        self._log, self._salt, self._noisy, self._stop = log, salt, noisy, stop
+        self._log, self._purse, self._salt, self._noisy, self._children = log, purse, salt, noisy, children
         self._start = len(log)
         self._proposals: dict[int, Proposal] = {}
         self._versions: dict[int, deque[str]] = {}  # the first is being evaluated
         self._outcomes: dict[int, tuple[str, Evaluation]] = {}
         self._waiting: dict[str, list[int]] = {}
 
-    def start(self, proposals: Mapping[int, Proposal]) -> None:
-        """Start a cohort. Its batch is asked for whole, even where the budget ends inside it."""
-        questions: dict[str, dict[int, Question]] = {}
-        for id, proposal in proposals.items():
-            if self._start <= id < self._stop:
-                self._proposals[id] = proposal
-            if isinstance(proposal.child, Question):
-                assert proposal.model is not None
-                questions.setdefault(proposal.model, {})[id] = proposal.child
-            elif id in self._proposals:
+    def start(self, proposals: Mapping[int, Proposal]) -> Waits[bool]:
+        """Start a cohort once its requests are sure to be within the caps. False if they never will be."""
+        due = {id: proposal for id, proposal in proposals.items() if self._start <= id < self._children.stop}
+        batches = [batch for batch in _batches(proposals) if any(call.job in due for call in batch.calls)]
+        logged = [self._log.replies(batch.calls) for batch in batches]
+        unasked = [batch for batch, replies in zip(batches, logged, strict=True) if replies is None]
+        while not self._purse.reserve([call for batch in unasked for call in batch.calls]):
+            if not self._purse.owed:
+                return False
+            yield
+        self._proposals |= due
+        self.batches += unasked
+        for id, proposal in due.items():
+            if not isinstance(proposal.child, Question):
                 self._try(id, [proposal.child] if isinstance(proposal.child, str) else proposal.child)
-        for model, asked in questions.items():
-            if all(self._log.reply(model, question.request) for question in asked.values()):
-                self.replied(Batch(model, asked))
-            elif asked.keys() & self._proposals.keys():
-                self.batches.append(Batch(model, asked))
+        for batch, replies in zip(batches, logged, strict=True):
+            if replies:
+                self._read(batch, replies)
+        return True
 
     def save_replies(self, batch: Batch, replies: Sequence[Reply]) -> None:
         """Any thread may call this, before the writer calls `replied`."""
-        calls = zip(batch.questions.items(), replies, strict=True)
-        self._log.add_replies(batch.model, ((id, question.request, reply) for (id, question), reply in calls))
+        for call, reply in zip(batch.calls, replies, strict=True):
+            if reply.finish == "too_long" and call.job == self._children.start:
+                raise seed_too_long(batch.model, reply.text)
+        self._log.add_replies(batch.calls, replies)
 
-    def replied(self, batch: Batch) -> None:
-        for id, question in batch.questions.items():
-            if id in self._proposals:
-                reply = self._log.reply(batch.model, question.request)
-                assert reply is not None
-                self._try(id, _read(question, reply))
+    def replied(self, batch: Batch, replies: Sequence[Reply]) -> None:
+        self._purse.settle(batch.calls, replies)
+        self._read(batch, replies)
 
     def save_evaluation(self, trial: Trial, evaluation: Evaluation) -> None:
         """Any thread may call this, before the writer calls `evaluated`."""
@@ -110,8 +120,15 @@ class Jobs:
             parents=proposal.parents,
             operator=proposal.operator,
             model=proposal.model,
+            island=proposal.island,
             **vars(evaluation),
         )
+
+    def _read(self, batch: Batch, replies: Sequence[Reply]) -> None:
+        for call, reply in zip(batch.calls, replies, strict=True):
+            if proposal := self._proposals.get(call.job):
+                assert isinstance(proposal.child, Question)
+                self._try(call.job, _versions(proposal.child, reply))
 
     def _try(self, id: int, versions: Sequence[str] | CandidateError) -> None:
         if isinstance(versions, CandidateError):
@@ -121,15 +138,17 @@ class Jobs:
         self._evaluate_next(id)
 
     def _evaluate_next(self, id: int) -> None:
-        genome = self._versions[id][0]
+        genome, proposal = self._versions[id][0], self._proposals[id]
         key = digest(self._salt, genome, id if self._noisy else None)
-        if key in self._waiting:
+        if proposal.twin and (reason := proposal.twin(genome)):
+            self._settle(id, Evaluation(status=Status.DUPLICATE, feedback=reason))
+        elif key in self._waiting:
             self._waiting[key].append(id)
         elif evaluation := self._log.evaluation(key):
             self._settle(id, evaluation)
         else:
             self._waiting[key] = [id]
-            self.trials.append(Trial(key, genome, is_seed=not self._proposals[id].parents))
+            self.trials.append(Trial(key, genome, is_seed=not proposal.parents))
 
     def _settle(self, id: int, evaluation: Evaluation) -> None:
         """Keep the first version that is valid, or else the first version."""
@@ -142,9 +161,20 @@ class Jobs:
             self._evaluate_next(id)
 
 
-def _read(question: Question, reply: Reply) -> Sequence[str] | CandidateError:
-    if reply.finish == "too_long":
-        return CandidateError(reply.text, Status.TOO_LONG)
+def _batches(proposals: Mapping[int, Proposal]) -> list[Batch]:
+    """A batch is asked for whole, even where the budget ends inside it."""
+    groups: dict[tuple[str, int | None], list[Call]] = {}
+    for id, proposal in proposals.items():
+        if isinstance(proposal.child, Question):
+            assert proposal.model is not None
+            call = Call(id, proposal.operator, proposal.model, proposal.child.request)
+            groups.setdefault((call.model, id if proposal.alone else None), []).append(call)
+    return [Batch(model, tuple(calls)) for (model, _), calls in groups.items()]
+
+
+def _versions(question: Question, reply: Reply) -> Sequence[str] | CandidateError:
+    if reply.finish in ("too_long", "refused"):
+        return CandidateError(reply.text, Status(reply.finish))
     if len(reply.text) > MAX_GENOME:
         return CandidateError(f"the reply has more than {MAX_GENOME:,} characters", Status.LIMIT)
     try:

@@ -1,20 +1,39 @@
-"""Committing individuals in order: to the archive, to the log, and to whoever is watching."""
+"""Committing individuals in order: to the population, to the log, and to whoever is watching."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from ulmus.core.records import Individual, Progress
 from ulmus.runs.jobs import Jobs, Waits
-from ulmus.runs.log import Log
+from ulmus.runs.log import Entry, Log
+
+SNAPSHOT_EVERY = 1024  # individuals; a resume replays at most this many
 
 
 class Archive(Protocol):
     qd_score: float
-    best: Individual | None
+
+    @property
+    def best(self) -> Individual | None: ...
 
     def add(self, individual: Individual) -> bool: ...
 
     def __len__(self) -> int: ...
+
+
+class Population(Protocol):
+    """All that an algorithm learns from the individuals so far, which it is given in order."""
+
+    @property
+    def archive(self) -> Archive: ...
+
+    def add(self, individual: Individual) -> bool:
+        """Says whether it entered the archive."""
+
+    def snapshot(self) -> Any:
+        """The state as JSON, with ids in place of individuals."""
+
+    def restore(self, snapshot: Any, individual: Callable[[int], Individual]) -> None: ...
 
 
 def _totals(archive: Archive, evaluated: int, valid: int) -> Progress:
@@ -24,36 +43,47 @@ def _totals(archive: Archive, evaluated: int, valid: int) -> Progress:
 
 def begin(log: Log, header: str, seeds: Sequence[Individual], archive: Archive) -> None:
     """Log the seeds, as they enter an empty archive, with the header that they were scored under."""
-    log.add_header(header, [(seed, archive.add(seed), _totals(archive, 0, 0)) for seed in seeds])
+    log.add_header(header, [Entry(seed, archive.add(seed), _totals(archive, 0, 0)) for seed in seeds])
 
 
 class Ledger:
-    """The one writer of the archive, which it first brings to where it stood before individual `start`."""
+    """The one writer of the population. `clock` gives the run's age, which is logged and decides nothing."""
 
     def __init__(
         self,
         log: Log,
         jobs: Jobs,
-        archive: Archive,
-        start: int,
+        population: Population,
         watch: Callable[[Individual, Progress], None],
+        clock: Callable[[], float],
     ) -> None:
-        self._log, self._jobs, self._archive, self._watch = log, jobs, archive, watch
-        self._next, self._logged = start, len(log)
-        self._progress = log.progress(self._logged - 1)
-        for entrant in log.individuals(start, entrants=True):
-            archive.add(entrant)
+        self._log, self._jobs, self._population = log, jobs, population
+        self._watch, self._clock = watch, clock
+        self.logged = len(log)  # how many individuals the log held at the start
+        self._next = 0
+        self._progress = log.progress(self.logged - 1)
 
     def commit_until(self, stop: int) -> Waits[None]:
+        """Bring the population to where it stands before individual `stop`."""
+        if self._next < (logged := min(stop, self.logged)):
+            self._recall(logged)
+        archive = self._population.archive
         for id in range(self._next, stop):
-            self._next = id + 1
-            if id < self._logged:
-                self._archive.add(self._log.individual(id))
-                continue
             child = yield from self._jobs.result(id)
-            entered = self._archive.add(child)
-            self._progress = _totals(
-                self._archive, self._progress.evaluated + 1, self._progress.valid + child.ok
+            self._next = id + 1
+            entered = self._population.add(child)
+            self._progress = _totals(archive, self._progress.evaluated + 1, self._progress.valid + child.ok)
+            self._log.add_individual(
+                Entry(child, entered, self._progress, archive.best is child, self._clock())
             )
-            self._log.add_individual(child, entered, self._progress)
+            if self._next % SNAPSHOT_EVERY == 0:
+                self._log.add_snapshot(self._next, self._population.snapshot())
             self._watch(child, self._progress)
+
+    def _recall(self, stop: int) -> None:
+        if not self._next and (latest := self._log.snapshot(stop)):
+            self._next, snapshot = latest
+            self._population.restore(snapshot, self._log.individual)
+        for individual in self._log.individuals(stop, start=self._next):
+            self._population.add(individual)
+        self._next = stop

@@ -6,21 +6,24 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import astuple
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from ulmus.core.errors import Stopped, UlmusError, UsageError
 from ulmus.core.model import Reply, Request
-from ulmus.core.records import Evaluation, Individual, Progress, Status
+from ulmus.core.records import Evaluation, Individual, Progress, Status, Tally
 from ulmus.core.seeding import digest
 
 FILENAME = "run.sqlite"
 FORMAT = 1
 _APPLICATION = int.from_bytes(b"Ulms")
 
+_COUNTS = (*(field.name for field in fields(Tally)), "unpriced")
+
 # Each individual carries the run's totals, and says whether it entered the archive. So a summary reads
-# one row, and a resume replays only the entrants.
+# one row and the entrants. Tallies and snapshots only save time: both follow from the other tables.
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE headers (body TEXT NOT NULL);
@@ -28,8 +31,11 @@ CREATE TABLE replies (key TEXT PRIMARY KEY, job INTEGER, model TEXT, request BLO
 CREATE TABLE evaluations (key TEXT PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE individuals (
     id INTEGER PRIMARY KEY, genome_key TEXT NOT NULL, entered INTEGER NOT NULL,
-    evaluated INTEGER, valid INTEGER, niches INTEGER, qd_score REAL, best REAL, body TEXT NOT NULL
+    evaluated INTEGER, valid INTEGER, niches INTEGER, qd_score REAL, best REAL,
+    seconds REAL, body TEXT NOT NULL
 );
+CREATE TABLE tallies (operator, model, {", ".join(_COUNTS)}, PRIMARY KEY (operator, model)) WITHOUT ROWID;
+CREATE TABLE snapshots (count INTEGER PRIMARY KEY, body TEXT NOT NULL);
 CREATE INDEX genomes ON individuals (genome_key);
 CREATE INDEX entrants ON individuals (id) WHERE entered;
 PRAGMA application_id = {_APPLICATION};
@@ -37,12 +43,39 @@ PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 _TOTALS = "evaluated, valid, niches, qd_score, best"
+_TALLY = (
+    f"INSERT INTO tallies VALUES (?, ?{', ?' * len(_COUNTS)}) ON CONFLICT (operator, model) DO UPDATE SET "
+    + ", ".join(f"{count} = {count} + excluded.{count}" for count in _COUNTS)
+)
 _PAGE = 500
 
 
 def request_key(model: str, request: Request) -> str:
     """A request holds its job's seed, so siblings never share a reply."""
-    return digest(model, astuple(request))
+    return digest(model, _json(request))
+
+
+@dataclass(frozen=True)
+class Call:
+    job: int
+    operator: str
+    model: str
+    request: Request
+
+    @cached_property
+    def key(self) -> str:
+        return request_key(self.model, self.request)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An individual as it was committed."""
+
+    individual: Individual
+    entered: bool
+    progress: Progress
+    record: bool = False
+    seconds: float = 0.0
 
 
 class Log:
@@ -100,32 +133,62 @@ class Log:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def add_header(self, header: str, seeds: Iterable[tuple[Individual, bool, Progress]] = ()) -> None:
+    def add_header(self, header: str, seeds: Iterable[Entry] = ()) -> None:
         """The latest header is in force. Seeds land together with the header that fixes the run."""
         with self._guarded(), self._db:
             self._db.execute("INSERT INTO headers VALUES (?)", [header])
             for seed in seeds:
-                self._insert(*seed)
+                self._insert(seed)
 
     def header(self) -> str | None:
         rows = self._select("SELECT body FROM headers ORDER BY rowid DESC LIMIT 1")
         return rows[0][0] if rows else None
 
-    def add_replies(self, model: str, calls: Iterable[tuple[int, Request, Reply]]) -> None:
+    def add_replies(self, calls: Sequence[Call], replies: Sequence[Reply]) -> None:
         """All of a batch, or none of it."""
         rows = [
-            (request_key(model, request), job, model, zlib.compress(_json(request).encode()), _json(reply))
-            for job, request, reply in calls
+            (call.key, call.job, call.model, zlib.compress(_json(call.request).encode(), 1), _json(reply))
+            for call, reply in zip(calls, replies, strict=True)
         ]
         with self._guarded(), self._db:
-            self._db.executemany("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?)", rows)
+            for call, reply, row in zip(calls, replies, rows, strict=True):
+                self._db.execute("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?)", row)
+                spend = reply.prompt_tokens, reply.cached_tokens, reply.tokens, reply.dollars or 0.0
+                self._db.execute(
+                    _TALLY, (call.operator, call.model, 0, 0, 0, 0, 1, *spend, reply.dollars is None)
+                )
 
-    def reply(self, model: str, request: Request) -> Reply | None:
-        rows = self._select("SELECT body FROM replies WHERE key = ?", request_key(model, request))
+    def reply(self, key: str) -> Reply | None:
+        rows = self._select("SELECT body FROM replies WHERE key = ?", key)
         return Reply(**json.loads(rows[0][0])) if rows else None
 
-    def model_calls(self) -> int:
-        return int(self._select("SELECT coalesce(max(rowid), 0) FROM replies")[0][0])
+    def replies(self, calls: Sequence[Call]) -> list[Reply] | None:
+        """Those of a batch, if it has been answered."""
+        replies = [reply for call in calls if (reply := self.reply(call.key))]
+        return replies if len(replies) == len(calls) else None
+
+    def tallies(self) -> dict[tuple[str, str | None], Tally]:
+        """By operator and model."""
+        rows = self._select(f"SELECT operator, model, {', '.join(_COUNTS)} FROM tallies ORDER BY 1, 2")
+        return {(operator, model or None): _tally(*counts) for operator, model, *counts in rows}
+
+    def total(self) -> Tally:
+        sums = ", ".join(f"coalesce(sum({count}), 0)" for count in _COUNTS)
+        return _tally(*self._select(f"SELECT {sums} FROM tallies")[0])
+
+    def seconds(self) -> float:
+        """How long the run had been going at its last individual, over all its sittings."""
+        rows = self._select("SELECT seconds FROM individuals ORDER BY id DESC LIMIT 1")
+        return float(rows[0][0]) if rows else 0.0
+
+    def add_snapshot(self, count: int, snapshot: Any) -> None:
+        with self._guarded(), self._db:
+            self._db.execute("INSERT INTO snapshots VALUES (?, ?)", [count, _json(snapshot)])
+
+    def snapshot(self, count: int) -> tuple[int, Any] | None:
+        """The latest one that was taken after at most `count` individuals, and after how many."""
+        rows = self._select("SELECT * FROM snapshots WHERE count <= ? ORDER BY count DESC LIMIT 1", count)
+        return (rows[0][0], json.loads(rows[0][1])) if rows else None
 
     def add_evaluation(self, key: str, evaluation: Evaluation) -> None:
         with self._guarded(), self._db:
@@ -135,9 +198,12 @@ class Log:
         rows = self._select("SELECT body FROM evaluations WHERE key = ?", key)
         return Evaluation(**_fields(rows[0][0])) if rows else None
 
-    def add_individual(self, individual: Individual, entered: bool, progress: Progress) -> None:
+    def add_individual(self, entry: Entry) -> None:
+        child = entry.individual
+        counts = 1, child.ok, entry.entered, entry.record
         with self._guarded(), self._db:
-            self._insert(individual, entered, progress)
+            self._insert(entry)
+            self._db.execute(_TALLY, (child.operator, child.model or "", *counts, 0, 0, 0, 0, 0.0, 0))
 
     def __len__(self) -> int:
         return int(self._select("SELECT coalesce(max(id) + 1, 0) FROM individuals")[0][0])
@@ -145,15 +211,23 @@ class Log:
     def individual(self, id: int) -> Individual:
         return _individual(self._select("SELECT body FROM individuals WHERE id = ?", id)[0][0])
 
-    def individuals(self, stop: int, *, entrants: bool = False) -> Iterator[Individual]:
+    def individuals(self, stop: int, *, start: int = 0, entrants: bool = False) -> Iterator[Individual]:
         """Those with ids below `stop`, in order; with `entrants`, only those that entered the archive."""
         query = (
             f"SELECT id, body FROM individuals WHERE id > ? AND id < ? {'AND entered' * entrants} ORDER BY id"
         )
-        last = -1
+        last = start - 1
         while rows := self._select(f"{query} LIMIT {_PAGE}", last, stop):
             yield from (_individual(body) for _, body in rows)
             last = rows[-1][0]
+
+    def best(self) -> Individual | None:
+        """The first to reach the fitness that is the best by now."""
+        rows = self._select(
+            "SELECT body FROM individuals WHERE entered AND best = "
+            "(SELECT best FROM individuals ORDER BY id DESC LIMIT 1) ORDER BY id LIMIT 1"
+        )
+        return _individual(rows[0][0]) if rows else None
 
     def original(self, genome: str) -> int | None:
         """The id of the first individual with this genome."""
@@ -167,9 +241,10 @@ class Log:
         rows = self._select(f"SELECT {_TOTALS} FROM individuals WHERE id = ?", id)
         return Progress(*rows[0]) if rows else Progress()
 
-    def _insert(self, individual: Individual, entered: bool, progress: Progress) -> None:
-        row = (individual.id, digest(individual.genome), entered, *astuple(progress), _json(individual))
-        self._db.execute("INSERT INTO individuals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+    def _insert(self, entry: Entry) -> None:
+        one, totals = entry.individual, vars(entry.progress).values()
+        row = (one.id, digest(one.genome), entry.entered, *totals, entry.seconds, _json(one))
+        self._db.execute("INSERT INTO individuals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
     def _select(self, query: str, *parameters: object) -> Sequence[Any]:
         with self._guarded():
@@ -204,12 +279,18 @@ def _json(record: object) -> str:
     return json.dumps(record, default=vars, separators=(",", ":"))
 
 
+def _tally(*counts: Any) -> Tally:
+    *values, unpriced = counts
+    tally = Tally(*values)
+    return replace(tally, dollars=None if unpriced else float(tally.dollars or 0))
+
+
 def _fields(body: str) -> dict[str, Any]:
-    fields = json.loads(body)
-    return {**fields, "status": Status(fields["status"])}
+    values = json.loads(body)
+    return {**values, "status": Status(values["status"])}
 
 
 def _individual(body: str) -> Individual:
-    fields = _fields(body)
-    fields["parents"] = tuple(fields["parents"])
-    return Individual(**fields)
+    values = _fields(body)
+    values["parents"] = tuple(values["parents"])
+    return Individual(**values)

@@ -21,6 +21,11 @@ class Window:
     first: int = 4
     every: int = 6  # jobs for each step of growth
 
+    @classmethod
+    def up_to(cls, limit: int, batch: int) -> "Window":
+        """A wide window is asked for to keep many requests in flight, so it grows faster."""
+        return cls(limit, batch, every=max(2, min(6, 384 // limit)))
+
     def width(self, job: int) -> int:
         return min(self.limit, self.first + job // self.every)
 

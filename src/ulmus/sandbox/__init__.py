@@ -2,7 +2,7 @@
 
 from ulmus.sandbox.limits import MB as MB
 from ulmus.sandbox.limits import Limits as Limits
-from ulmus.sandbox.pool import Sandbox as Sandbox
-from ulmus.sandbox.pool import confined as confined
-from ulmus.sandbox.pool import open_sandbox as open_sandbox
+from ulmus.sandbox.opening import Sandbox as Sandbox
+from ulmus.sandbox.opening import confined as confined
+from ulmus.sandbox.opening import open_sandbox as open_sandbox
 from ulmus.sandbox.program import Program as Program

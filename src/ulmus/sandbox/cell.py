@@ -1,10 +1,14 @@
 """A cell is where candidates run, one after another. Each back end of the sandbox provides one."""
 
+import errno
+import os
+import shutil
 import signal
+import tempfile
 from dataclasses import dataclass
 from typing import Protocol
 
-from ulmus.core.errors import CandidateError
+from ulmus.core.errors import CandidateError, UlmusError
 from ulmus.core.records import Status
 from ulmus.sandbox.limits import MB, Limits
 
@@ -15,7 +19,17 @@ class Answer:
     seconds: float
 
 
-class Cell(Protocol):
+class Reusable(Protocol):
+    def clear(self) -> None:
+        """End the candidate and remove all trace of it."""
+
+    def interrupt(self) -> None:
+        """End the candidate and the cell. Any thread may call this."""
+
+    def close(self) -> None: ...
+
+
+class Cell(Reusable, Protocol):
     def exchange(self, message: bytes, seconds: float) -> Answer:
         """Give one request to the candidate, starting its process if need be.
 
@@ -25,13 +39,13 @@ class Cell(Protocol):
     def output(self) -> str:
         """What the candidate has printed."""
 
-    def clear(self) -> None:
-        """End the candidate and remove all trace of it."""
 
-    def interrupt(self) -> None:
-        """End the candidate and the cell. Any thread may call this."""
-
-    def close(self) -> None: ...
+def server_stopped(errors: bytes) -> UlmusError:
+    complaint = errors.decode(errors="replace").strip().rpartition("\n")[2]
+    return UlmusError(
+        f"The sandbox's server stopped ({complaint or 'it was killed'}). "
+        "Nothing is lost: run the same command again, or `ulmus doctor` if this repeats."
+    )
 
 
 def crashed(code: int) -> CandidateError:
@@ -45,3 +59,9 @@ def timed_out() -> CandidateError:
 
 def too_large(limits: Limits) -> CandidateError:
     return CandidateError(f"it returned more than {limits.result / MB:g} MB", Status.LIMIT)
+
+
+def blame_a_full_disk(reason: str) -> None:
+    folder = tempfile.gettempdir()
+    if os.strerror(errno.ENOSPC) in reason and shutil.disk_usage(folder).free < Limits().scratch:
+        raise UlmusError(f"The disk that holds {folder} is full. Free some space, then run the same command.")

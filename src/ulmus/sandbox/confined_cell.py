@@ -4,9 +4,9 @@ import contextlib
 import os
 import subprocess
 
-from ulmus.core.errors import CandidateError, UlmusError
+from ulmus.core.errors import CandidateError
 from ulmus.core.records import Status
-from ulmus.sandbox.cell import Answer, crashed, timed_out, too_large
+from ulmus.sandbox.cell import Answer, crashed, server_stopped, timed_out, too_large
 from ulmus.sandbox.launch import launch
 from ulmus.sandbox.limits import Limits
 
@@ -64,8 +64,4 @@ class ConfinedCell:
             self._warden.stdin.write(order)
         if line := os.read(self._warden.stdout.fileno(), 4096):
             return line.decode().removesuffix("\n").split(" ", 2)
-        complaint = self._warden.stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
-        raise UlmusError(
-            f"The sandbox's server stopped ({complaint or 'it was killed'}). "
-            "Nothing is lost: run the same command again, or `ulmus doctor` if this repeats."
-        )
+        raise server_stopped(self._warden.stderr.read())

@@ -10,7 +10,9 @@ _syscall, _prctl, _capset = _libc.syscall, _libc.prctl, _libc.capset
 
 _fork = ctypes.PyDLL(None, use_errno=True).fork
 
-_SET_PDEATHSIG, _SET_NO_NEW_PRIVS = 1, 38
+_SET_PDEATHSIG, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 1, 36, 38
+_PIDFD_OPEN = 434
+_NEW_USERS, _NEW_MOUNTS, _BIND = 0x10000000, 0x20000, 0x1000
 _CAPABILITY_VERSION_3 = 0x20080522
 
 
@@ -24,8 +26,8 @@ def syscall(*args: object) -> int:
     return _checked(_syscall(*(ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args)))
 
 
-def prctl(option: int, first: int, second: int = 0) -> None:
-    _checked(_prctl(option, *map(ctypes.c_ulong, (first, second, 0, 0))))
+def prctl(option: int, value: int) -> None:
+    _checked(_prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
 
 
 def drop_privileges() -> None:
@@ -45,3 +47,27 @@ def current_core() -> int:
 
 def die_with_parent() -> None:
     prctl(_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def adopt_orphans() -> None:
+    """Whatever this process starts stays its descendant, however often that forks and exits."""
+    prctl(_SET_CHILD_SUBREAPER, 1)
+
+
+def on_exit(process: int) -> int:
+    """A descriptor that becomes readable when the process ends."""
+    return syscall(_PIDFD_OPEN, process, 0)
+
+
+def mount_privately(folder: str, target: str) -> None:
+    """From now on, this process and its children alone see `folder` at `target`."""
+    user, group = os.getuid(), os.getgid()
+    _checked(_libc.unshare(_NEW_USERS | _NEW_MOUNTS))
+    for name, text in (
+        ("setgroups", "deny"),
+        ("uid_map", f"{user} {user} 1"),
+        ("gid_map", f"{group} {group} 1"),
+    ):
+        with open(f"/proc/self/{name}", "w") as file:
+            file.write(text)
+    _checked(_libc.mount(os.fsencode(folder), os.fsencode(target), None, ctypes.c_ulong(_BIND), None))

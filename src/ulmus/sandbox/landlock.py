@@ -1,6 +1,6 @@
 """Landlock (Linux 5.13): the files that a process may open, whoever it runs as."""
 
-import ctypes
+import functools
 import os
 import struct
 from collections.abc import Iterable
@@ -11,32 +11,48 @@ from ulmus.sandbox.kernel import syscall
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _REMOVE_DIR, _REMOVE_FILE = (1 << bit for bit in range(6))
-_MAKE_DIR, _MAKE_FILE, _REFER, _TRUNCATE = 1 << 7, 1 << 8, 1 << 13, 1 << 14
-_READ = _READ_FILE | _READ_DIR
-_WRITE = _READ | _WRITE_FILE | _REMOVE_DIR | _REMOVE_FILE | _MAKE_DIR | _MAKE_FILE | _REFER | _TRUNCATE
-_ON_FILES = _READ_FILE | _WRITE_FILE | _TRUNCATE
+_MAKE_DIR, _MAKE_FILE, _MAKE_SOCKET, _MAKE_FIFO, _MAKE_LINK = 1 << 7, 1 << 8, 1 << 9, 1 << 10, 1 << 12
+_REFER, _TRUNCATE, _CONTROL_DEVICE, _CONNECT = (1 << bit for bit in range(13, 17))
+_ON_FILES = _EXECUTE | _READ_FILE | _WRITE_FILE | _TRUNCATE | _CONTROL_DEVICE
+
+READ = _READ_FILE | _READ_DIR
+WRITE = READ | _WRITE_FILE | _REMOVE_DIR | _REMOVE_FILE | _MAKE_DIR | _MAKE_FILE | _REFER | _TRUNCATE
+RUN = READ | _EXECUTE
+BUILD = WRITE | _EXECUTE | _MAKE_SOCKET | _MAKE_FIFO | _MAKE_LINK | _CONNECT
+DRIVE = READ | _WRITE_FILE | _TRUNCATE | _CONTROL_DEVICE  # a device
+
+# The versions from which Landlock covers each of these.
+TRUNCATION, PORTS, SIGNALS, UNIX_SOCKETS = 3, 4, 6, 9
 
 
+@functools.cache
 def version() -> int:
     """Raises `OSError` where the kernel has no Landlock, or has it turned off."""
     return syscall(_CREATE_RULESET, None, 0, 1)
 
 
-def ruleset(read: Iterable[str], write: Iterable[str]) -> int:
-    """A descriptor for rules that allow these paths and nothing else: no other file, port or signal."""
-    abi = version()
-    files = (1 << {1: 13, 2: 14, 3: 15, 4: 15}.get(abi, 16)) - 1
-    attributes = struct.pack("QQQ", files, 0b11 if abi >= 4 else 0, 0b11 if abi >= 6 else 0)
-    rules = syscall(_CREATE_RULESET, attributes, len(attributes), 0)
-    for paths, access in ((read, _READ), (write, _WRITE)):
-        for path in filter(os.path.exists, paths):
-            descriptor = os.open(path, os.O_PATH)
-            allowed = access & files & (-1 if os.path.isdir(path) else _ON_FILES)
-            syscall(
-                _ADD_RULE, rules, 1, ctypes.create_string_buffer(struct.pack("=Qi", allowed, descriptor)), 0
-            )
-            os.close(descriptor)
-    return rules
+def _handled() -> int:
+    return (1 << {1: 13, 2: 14, 3: 15, 4: 15}.get(version(), 16 + (version() >= UNIX_SOCKETS))) - 1
+
+
+def grants(paths: Iterable[str], access: int) -> list[bytes]:
+    """Rules for those of the paths that exist. Each holds a descriptor open."""
+    return [
+        struct.pack(
+            "=Qi", access & _handled() & (-1 if os.path.isdir(path) else _ON_FILES), os.open(path, os.O_PATH)
+        )
+        for path in filter(os.path.exists, paths)
+    ]
+
+
+def ruleset(rules: Iterable[bytes], *, network: bool = False) -> int:
+    """A descriptor that allows these and nothing else: no other file, port or signal."""
+    ports = 0b11 if version() >= PORTS and not network else 0
+    attributes = struct.pack("QQQ", _handled(), ports, 0b11 if version() >= SIGNALS else 0)
+    descriptor = syscall(_CREATE_RULESET, attributes, len(attributes), 0)
+    for rule in rules:
+        syscall(_ADD_RULE, descriptor, 1, rule, 0)
+    return descriptor
 
 
 def restrict(rules: int) -> None:

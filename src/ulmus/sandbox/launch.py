@@ -34,17 +34,31 @@ main(*{arguments!r})
 
 def launch(module: str, *arguments: object, **options: Any) -> "subprocess.Popen[bytes]":
     """Run `main(*arguments)` of a module of this package, with pipes to its input and output."""
+    command = [sys.executable, "-S", "-P", "-B", "-c", _boot(module, arguments, _libraries())]
+    return _start(command, env={**clean_environment(), "TMPDIR": tempfile.gettempdir()}, **options)
+
+
+def launch_in(python: str, module: str, *arguments: object, **options: Any) -> "subprocess.Popen[bytes]":
+    """The same in another interpreter, with its own libraries. Give it an `env`, and a `cwd` with no code."""
+    return _start([python, "-c", _boot(module, arguments, [])], **options)
+
+
+def clean_environment() -> dict[str, str]:
+    return _ENVIRONMENT | {name: os.environ[name] for name in _INHERITED if name in os.environ}
+
+
+def _boot(module: str, arguments: object, libraries: list[str]) -> str:
     here = Path(__file__).parent
     packages = {"ulmus": str(here.parent), "ulmus.sandbox": str(here)}
-    boot = _BOOT.format(libraries=_libraries(), packages=packages, module=module, arguments=arguments)
-    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    return _BOOT.format(libraries=libraries, packages=packages, module=module, arguments=arguments)
+
+
+def _start(command: list[str], **options: Any) -> "subprocess.Popen[bytes]":
     return subprocess.Popen(
-        [sys.executable, "-S", "-P", "-B", "-c", boot],
-        env={**_ENVIRONMENT, **inherited, "TMPDIR": tempfile.gettempdir()},
+        command,
         stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
         start_new_session=True,  # Ctrl-C is the driver's to handle
-        **options,
+        **{"stdout": subprocess.PIPE, **options},
     )
 
 

@@ -1,18 +1,14 @@
 """A candidate, as its scorer sees it."""
 
-import errno
-import os
 import re
-import shutil
-import tempfile
 import time
 from typing import Any
 
+from ulmus.core import bundle
 from ulmus.core.errors import CandidateError, UlmusError
 from ulmus.core.records import Status
 from ulmus.sandbox import plain
-from ulmus.sandbox.cell import Cell, timed_out
-from ulmus.sandbox.limits import Limits
+from ulmus.sandbox.cell import Cell, blame_a_full_disk, timed_out
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # differs from run to run
 
@@ -22,9 +18,10 @@ class Program:
 
     def __init__(self, source: str, cell: Cell, deadline: float, prelude: str, seed: int) -> None:
         self.source = source
+        self.files = bundle.split(source)  # by name; a program of one file has the empty name
         self.seconds = 0.0  # how long the last call took, by a clock outside the candidate's process
         self._cell, self._deadline = cell, deadline
-        self._load: list[object] | None = ["load", prelude, source, seed]
+        self._load: list[object] | None = ["load", prelude, self.files, seed]
         self._fatal: Exception | None = None
 
     @property
@@ -35,6 +32,7 @@ class Program:
     def call(self, name: str, /, *args: object, **kwargs: object) -> Any:
         """Call one of the candidate's functions. Plain data goes in and comes out.
 
+        In a program of several files, `name` is in the first, and "other.name" is in other.py.
         Raises `CandidateError` if the candidate fails. A scorer need not catch that.
         """
         request = plain.dumps(["call", name, list(args), kwargs])
@@ -73,12 +71,6 @@ class Program:
             case ["ok", value]:
                 return value
             case ["syntax" | "error" | "limit" as status, str(reason)]:
-                _blame_a_full_disk(reason)
+                blame_a_full_disk(reason)
                 raise CandidateError(_ADDRESS.sub("", reason), Status(status))
         raise CandidateError("its answer could not be read", Status.CRASH)
-
-
-def _blame_a_full_disk(reason: str) -> None:
-    folder = tempfile.gettempdir()
-    if os.strerror(errno.ENOSPC) in reason and shutil.disk_usage(folder).free < Limits().scratch:
-        raise UlmusError(f"The disk that holds {folder} is full. Free some space, then run the same command.")

@@ -1,97 +1,109 @@
-"""A seccomp allow-list: the system calls that computing needs. Every other call fails with EPERM.
+"""Seccomp filters: the system calls that a confined process may make."""
 
-That leaves no way to open a socket, start a process, signal or trace another one, or change a file's
-mode, owner or times, which Landlock does not cover.
-"""
+from __future__ import annotations
 
 import ctypes
 import errno
 import os
 import struct
+from collections.abc import Iterable, Mapping
 
-from ulmus.sandbox.kernel import prctl
+from ulmus.sandbox import syscalls
+from ulmus.sandbox.kernel import syscall
 
 _AUDIT_ARCH = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
-
-# fmt: off
-# Numbers on (x86_64, aarch64).
-_ALLOWED = {
-    "read": (0, 63), "write": (1, 64), "close": (3, 57), "stat": (4, None), "fstat": (5, 80),
-    "lstat": (6, None), "poll": (7, None), "lseek": (8, 62), "mmap": (9, 222), "mprotect": (10, 226),
-    "munmap": (11, 215), "brk": (12, 214), "rt_sigaction": (13, 134), "rt_sigprocmask": (14, 135),
-    "rt_sigreturn": (15, 139), "pread64": (17, 67), "pwrite64": (18, 68), "readv": (19, 65),
-    "writev": (20, 66), "access": (21, None), "select": (23, None), "sched_yield": (24, 124),
-    "mremap": (25, 216), "madvise": (28, 233), "dup": (32, 23), "dup2": (33, None), "nanosleep": (35, 101),
-    "alarm": (37, None), "setitimer": (38, 103), "getpid": (39, 172), "exit": (60, 93), "uname": (63, 160),
-    "fsync": (74, 82), "ftruncate": (77, 46), "getcwd": (79, 17), "chdir": (80, 49), "rename": (82, None),
-    "mkdir": (83, None), "rmdir": (84, None), "unlink": (87, None), "readlink": (89, None),
-    "gettimeofday": (96, 169), "getrusage": (98, 165), "sysinfo": (99, 179), "times": (100, 153),
-    "getuid": (102, 174), "getgid": (104, 176), "geteuid": (107, 175), "getegid": (108, 177),
-    "getppid": (110, 173), "sigaltstack": (131, 132), "gettid": (186, 178), "futex": (202, 98),
-    "sched_getaffinity": (204, 123), "getdents64": (217, 61), "restart_syscall": (219, 128),
-    "clock_gettime": (228, 113), "clock_getres": (229, 114), "clock_nanosleep": (230, 115),
-    "exit_group": (231, 94), "mkdirat": (258, 34), "newfstatat": (262, 79), "unlinkat": (263, 35),
-    "renameat": (264, 38), "readlinkat": (267, 78), "faccessat": (269, 48), "pselect6": (270, 72),
-    "ppoll": (271, 73), "set_robust_list": (273, 99), "dup3": (292, 24), "getrandom": (318, 278),
-    "statx": (332, 291), "rseq": (334, 293), "faccessat2": (439, 439),
-}
-_CHECKED = {
-    "ioctl": (16, 29), "clone": (56, 220), "kill": (62, 129), "fcntl": (72, 25), "tgkill": (234, 131),
-    "openat": (257, 56), "prlimit64": (302, 261), "clone3": (435, 435),
-}
-# fmt: on
+_NUMBERS = {**syscalls.COMPUTING, **syscalls.TOOLS, **syscalls.CHECKED}
+_SET_FILTER, _NEW_LISTENER = 1, 8
 
 # Classic BPF, on the kernel's struct seccomp_data.
-_LOAD, _AND, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x54, 0x15, 0x06
+_LOAD, _AND, _JUMP_IF_EQUAL, _JUMP_IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _NUMBER, _ARCH, _ARGUMENTS = 0, 4, 16
-_ALLOW, _FAIL, _KILL = 0x7FFF0000, 0x00050000, 0x80000000
-_DENY = _FAIL | errno.EPERM
+ALLOW, ASK, FAIL, _KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
+DENY = FAIL | errno.EPERM
 
 _CLONE_THREAD = 0x10000
 _FIOCLEX = 0x5451
 _HARMLESS_FCNTL = (0, 1, 2, 3, 1030)  # duplicate, and read flags; F_SETOWN would signal other processes
 _OWN_PID = 0x7E57_1D00  # stands for the process id until the filter is installed
 
-_Instruction = tuple[int, int, int, int]
+Rule = list[tuple[int, int, int, int]]
 
 
-def _by_argument(
-    index: int, values: tuple[int, ...], then: int = _ALLOW, otherwise: int = _DENY, mask: int = 0xFFFFFFFF
-) -> list[_Instruction]:
+def by_argument(
+    index: int, values: tuple[int, ...], then: int = ALLOW, otherwise: int = DENY, mask: int = 0xFFFFFFFF
+) -> Rule:
     tests = [(_JUMP_IF_EQUAL, len(values) - k, 0, value) for k, value in enumerate(values)]
     load = [(_LOAD, 0, 0, _ARGUMENTS + 8 * index), (_AND, 0, 0, mask)]
     return [*load, *tests, (_RETURN, 0, 0, otherwise), (_RETURN, 0, 0, then)]
 
 
-def build() -> bytes:
-    """Raises `OSError` on a processor whose system call numbers are not listed here."""
+def answer(verdict: int) -> Rule:
+    return [(_RETURN, 0, 0, verdict)]
+
+
+def no_emptying(flags: int) -> Rule:
+    """Before Linux 6.2, Landlock let O_TRUNC empty a file that was not opened for writing."""
+    return by_argument(flags, (os.O_TRUNC, os.O_TRUNC | 3), DENY, ALLOW, mask=os.O_TRUNC | 3)
+
+
+def number(name: str) -> int | None:
+    """Raises `OSError` on a processor whose system call numbers are not listed."""
     machine = os.uname().machine
     if machine not in _AUDIT_ARCH or struct.calcsize("P") != 8:
         raise OSError(f"there is no system call filter for {machine}")
-    column = list(_AUDIT_ARCH).index(machine)
-    rules = {
-        "ioctl": _by_argument(1, (_FIOCLEX,), otherwise=_FAIL | errno.ENOTTY),
-        "clone": _by_argument(0, (_CLONE_THREAD,), mask=_CLONE_THREAD),
-        "clone3": [(_RETURN, 0, 0, _FAIL | errno.ENOSYS)],  # its flags cannot be read; libc falls back
-        "kill": _by_argument(0, (_OWN_PID,)),
-        "tgkill": _by_argument(0, (_OWN_PID,)),
-        "fcntl": _by_argument(1, _HARMLESS_FCNTL),
-        "prlimit64": _by_argument(0, (0,)),
-        # Before Linux 6.2, Landlock let O_TRUNC empty a file that was not opened for writing.
-        "openat": _by_argument(2, (os.O_TRUNC, os.O_TRUNC | 3), _DENY, _ALLOW, mask=os.O_TRUNC | 3),
-    }
-    program = [(_LOAD, 0, 0, _ARCH), (_JUMP_IF_EQUAL, 1, 0, _AUDIT_ARCH[machine]), (_RETURN, 0, 0, _KILL)]
-    program.append((_LOAD, 0, 0, _NUMBER))
+    return _NUMBERS[name][list(_AUDIT_ARCH).index(machine)]
+
+
+def assemble(allowed: Iterable[str], rules: Mapping[str, Rule], otherwise: int) -> bytes:
+    numbers = sorted(known for known in map(number, allowed) if known is not None)
+    architecture = _AUDIT_ARCH[os.uname().machine]
+    program = [
+        (_LOAD, 0, 0, _ARCH),
+        (_JUMP_IF_EQUAL, 1, 0, architecture),
+        *answer(_KILL),
+        (_LOAD, 0, 0, _NUMBER),
+    ]
     for name, rule in rules.items():
-        program += [(_JUMP_IF_EQUAL, 0, len(rule), _CHECKED[name][column]), *rule]
-    allowed = [number for numbers in _ALLOWED.values() if (number := numbers[column]) is not None]
-    program += [(_JUMP_IF_EQUAL, len(allowed) - k, 0, number) for k, number in enumerate(allowed)]
-    program += [(_RETURN, 0, 0, _DENY), (_RETURN, 0, 0, _ALLOW)]
+        if (known := number(name)) is not None:
+            program += [(_JUMP_IF_EQUAL, 0, len(rule), known), *rule]
+    # The edges of the runs of allowed numbers. Each fork pays for the kernel to compile the program.
+    edges = sorted({*numbers} ^ {known + 1 for known in numbers})
+    program += _search(edges, [otherwise, ALLOW])
     return b"".join(struct.pack("HBBI", *instruction) for instruction in program)
 
 
-def install(program: bytes) -> None:
+def _search(edges: list[int], verdicts: list[int]) -> Rule:
+    """A binary search. The verdict is the first below the first edge, and flips at each."""
+    if not edges:
+        return answer(verdicts[0])
+    middle = len(edges) // 2
+    below = _search(edges[:middle], verdicts)
+    above = _search(edges[middle + 1 :], verdicts if middle % 2 else verdicts[::-1])
+    return [(_JUMP_IF_AT_LEAST, len(below), 0, edges[middle]), *below, *above]
+
+
+def build() -> bytes:
+    """The calls that computing needs. Every other call fails with EPERM.
+
+    That leaves no way to open a socket, start a process, signal or trace another one, or change a file's
+    mode, owner or times, which Landlock does not cover.
+    """
+    rules = {
+        "ioctl": by_argument(1, (_FIOCLEX,), otherwise=FAIL | errno.ENOTTY),
+        "clone": by_argument(0, (_CLONE_THREAD,), mask=_CLONE_THREAD),
+        "clone3": answer(FAIL | errno.ENOSYS),  # its flags cannot be read; libc falls back
+        "kill": by_argument(0, (_OWN_PID,)),
+        "tgkill": by_argument(0, (_OWN_PID,)),
+        "fcntl": by_argument(1, _HARMLESS_FCNTL),
+        "prlimit64": by_argument(0, (0,)),
+        "openat": no_emptying(2),
+    }
+    return assemble(syscalls.COMPUTING, rules, DENY)
+
+
+def install(program: bytes, *, listen: bool = False) -> int:
+    """With `listen`, returns the descriptor on which the calls whose verdict is `ASK` arrive."""
     own = program.replace(struct.pack("I", _OWN_PID), struct.pack("I", os.getpid()))
     code = ctypes.create_string_buffer(own)
     header = ctypes.create_string_buffer(struct.pack("HP", len(own) // 8, ctypes.addressof(code)))
-    prctl(22, 2, ctypes.addressof(header))  # PR_SET_SECCOMP, SECCOMP_MODE_FILTER
+    return syscall(number("seccomp"), _SET_FILTER, _NEW_LISTENER * listen, header)

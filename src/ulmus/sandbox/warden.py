@@ -12,13 +12,12 @@ import os
 import resource
 import select
 import signal
-import subprocess
 import sys
 import tempfile
 import time
 from typing import NoReturn
 
-from ulmus.sandbox import kernel, landlock, plain, seccomp
+from ulmus.sandbox import kernel, landlock, plain, scratch, seccomp
 from ulmus.sandbox.guest import Guest
 from ulmus.sandbox.limits import MB, Limits
 
@@ -31,25 +30,27 @@ _MAILBOX = 3  # the descriptor of the shared file in a candidate's process
 
 
 class Warden:
-    def __init__(self, mailbox: int, output: int, scratch: str, limits: Limits) -> None:
-        self.mailbox, self.output, self.scratch, self.limits = mailbox, output, scratch, limits
+    def __init__(self, mailbox: int, output: int, folder: str, limits: Limits) -> None:
+        self.mailbox, self.output, self.folder, self.limits = mailbox, output, folder, limits
         self.candidate = 0  # its process id, while it lives
-        self.disk = os.stat(scratch).st_dev
+        self.shared = [os.fstat(file).st_ino for file in (mailbox, output)]
         self.cores = os.sched_getaffinity(0)
         self.null = os.open(os.devnull, os.O_RDONLY)
         libraries = [*sys.path, os.path.join(sys.base_prefix, "lib"), *_SYSTEM]
-        self.rules = landlock.ruleset(read=libraries, write=[scratch, os.devnull])
+        self.rules = landlock.ruleset(
+            landlock.grants(libraries, landlock.READ) + landlock.grants([folder, os.devnull], landlock.WRITE)
+        )
         self.filter = seccomp.build()
         self.guest = Guest()
         for _ in range(10):  # pay for first uses once, not in each fork
-            self.guest.answer(plain.dumps(["load", "", _WARM_UP, 0]))
+            self.guest.answer(plain.dumps(["load", "", {"": _WARM_UP}, 0]))
             self.guest.answer(plain.dumps(["call", "f", [], {}]))
         self.guest = Guest()
         with open("/proc/self/statm") as sizes:
             self.address_space = int(sizes.read().split()[0]) * resource.getpagesize() + limits.memory
-        os.chdir(scratch)
-        os.environ.update(HOME=scratch, TMPDIR=scratch)
-        tempfile.tempdir = scratch
+        os.chdir(folder)
+        os.environ.update(HOME=folder, TMPDIR=folder)
+        tempfile.tempdir = folder
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         kernel.drop_privileges()
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
@@ -114,34 +115,15 @@ class Warden:
             return f"it printed more than {limits.output / MB:g} MB"
         if os.stat(f"{process}/task").st_nlink - 2 > limits.threads:
             return f"it started more than {limits.threads} threads"
-        deleted: dict[int, int] = {}  # sizes by inode: these still take space
-        descriptors = []
-        with contextlib.suppress(OSError):  # it has just died
-            descriptors = os.listdir(f"{process}/fd")
-        for descriptor in descriptors:
-            with contextlib.suppress(OSError):
-                file = os.stat(f"{process}/fd/{descriptor}")
-                if not file.st_nlink and file.st_dev == self.disk:
-                    deleted[file.st_ino] = file.st_size
+        deleted = scratch.unlinked([self.candidate])
+        for shared in self.shared:  # these have limits of their own
+            deleted.pop(shared, None)
         if mappings:
             with contextlib.suppress(OSError), open(f"{process}/maps", errors="replace") as lines:
                 for line in lines:
-                    if self.scratch in line and line.endswith("(deleted)\n"):  # its size cannot be seen
+                    if self.folder in line and line.endswith("(deleted)\n"):  # its size cannot be seen
                         deleted.setdefault(int(line.split()[4]), limits.scratch + 1)
-        sizes = list(deleted.values())
-        folders = [self.scratch]
-        for folder in folders:
-            try:
-                for entry in os.scandir(folder):
-                    sizes.append(entry.stat(follow_symlinks=False).st_size)
-                    folders += [entry.path] if entry.is_dir(follow_symlinks=False) else []
-                    if len(sizes) > limits.files:
-                        return f"it made more than {limits.files} files"
-            except (FileNotFoundError, NotADirectoryError):
-                continue  # removed while we looked
-            except OSError:
-                return "it made a folder that cannot be measured"
-        return f"it wrote more than {limits.scratch / MB:g} MB" if sum(sizes) > limits.scratch else ""
+        return scratch.excess([self.folder], limits, deleted.values())
 
     def kill(self) -> None:
         if self.candidate:
@@ -152,10 +134,7 @@ class Warden:
     def end(self) -> None:
         self.kill()
         self.keep_to(self.cores, 0)
-        if os.listdir(self.scratch):
-            # Python's own removal gives up on a tree that is very deep or has no permissions.
-            script = "chmod -R u+rwx . && find . -mindepth 1 -delete"
-            subprocess.run(script, shell=True, cwd=self.scratch, check=True, env={"PATH": os.defpath})
+        scratch.empty(self.folder)
 
     def become_candidate(self, warden: int) -> NoReturn:
         try:
@@ -187,13 +166,13 @@ class Warden:
 
 
 def main(mailbox: int, output: int, limits: list[int]) -> None:
-    scratch = os.path.realpath(tempfile.mkdtemp(prefix="ulmus-"))
+    folder = os.path.realpath(tempfile.mkdtemp(prefix="ulmus-"))
     try:
-        warden = Warden(mailbox, output, scratch, Limits(*limits))
+        warden = Warden(mailbox, output, folder, Limits(*limits))
         try:
             with contextlib.suppress(BrokenPipeError):
                 warden.serve()
         finally:
             warden.end()
     finally:
-        os.rmdir(scratch)
+        os.rmdir(folder)

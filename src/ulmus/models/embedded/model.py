@@ -1,6 +1,6 @@
 """The model that runs in this process."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from threading import Event
 from typing import Any
@@ -18,12 +18,15 @@ from ulmus.models.embedded.packed import PackedDecoder
 from ulmus.models.embedded.pieces import Runner
 from ulmus.models.embedded.row import Row
 from ulmus.models.embedded.vocabulary import Vocabulary
+from ulmus.models.spec import ModelSpec
 
 _SMALL = 2_000_000_000  # parameters
 
 
-def load(name: str) -> "EmbeddedModel":
-    hardware = detect()
+def load(spec: ModelSpec, warn: Callable[[str], None]) -> "EmbeddedModel":
+    name, hardware = spec.name.removeprefix("hf:"), detect()
+    if spec.reasoning_effort:
+        warn(f"{spec.name} has no reasoning_effort, so that setting does nothing for it.")
 
     def dtype_for(config: Any) -> torch.dtype | str:
         return "auto" if _is_native(config, hardware) else hardware.dtype  # our kernels widen as they read
@@ -44,6 +47,7 @@ class EmbeddedModel:
     """It takes the network over, and changes its layers."""
 
     batch = 32
+    hosted = False
 
     def __init__(
         self, name: str, network: Any, tokenizer: Any, hardware: Hardware, *, drafts: bool = True
@@ -69,6 +73,9 @@ class EmbeddedModel:
 
     def overflow(self, request: Request) -> str | None:
         return self._overflow(len(self.prepare(request)[1]), request)
+
+    def dollars(self, prompt_tokens: int, tokens: int) -> float:
+        return 0.0
 
     def generate(self, requests: Sequence[Request], cancel: Event | None = None) -> list[Reply]:
         replies: dict[int, Reply] = {}
@@ -109,9 +116,10 @@ class EmbeddedModel:
         opening = request.form[0] if request.form and isinstance(request.form[0], str) else ""
         if len(request.form) < 2:
             opening = ""
-        prompt = self._encode(request.preamble + request.prompt, request.chat, opening)
-        if request.preamble and len(prompt) + request.max_tokens > self.context:
-            prompt = self._encode(request.prompt, request.chat, opening)
+        for text in dict.fromkeys([request.text, request.preamble + request.prompt, request.prompt]):
+            prompt = self._encode(text, request.chat, opening)
+            if len(prompt) + min(request.max_tokens, self.context // 2) <= self.context:
+                break
         if not request.form:
             return request, prompt, "", 0
         last = self._vocabulary.piece(prompt[-1]) if len(prompt) > 1 else ""

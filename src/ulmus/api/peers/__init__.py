@@ -1,0 +1,1 @@
+"""The task folders of OpenEvolve and ShinkaEvolve, run as they are."""

@@ -1,0 +1,64 @@
+"""What the sandbox kept from an evaluator while it scored the seed, and the flag that would grant it."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from ulmus.sandbox.workshop.bench import Bench
+from ulmus.sandbox.workshop.cells import Outcome, Plan
+
+_PATH = r"/[^\s'\"`:,()]+"
+_DENIED = re.compile(
+    rf"({_PATH})['\"`]?\)?:? [^\n/]{{0,40}}Permission denied|Permission denied[^\n/]{{0,40}}({_PATH})"
+)
+_GPU = re.compile(r"\b(cuda|nvidia|nvml|gpu|rocm)\b", re.IGNORECASE)
+_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/")  # libraries look here, and cope if they cannot
+_MOST = 5
+
+
+def remedies(outcome: Outcome, bench: Bench, plan: Plan, failure: str) -> list[str]:
+    """`failure` is why the seed failed, or empty: an evaluator may swallow a denial, and score poorly."""
+    report = outcome.result if isinstance(outcome.result, dict) else {}
+    said = f"{failure}\n{report}\n{outcome.output}".replace("\\n", "\n") if failure else ""
+    found = [*_paths(report, said, bench), *_variables(report, plan)]
+    if outcome.wanted_network and not plan.grants.network:
+        found.append("It tried to use the network: grant that with --allow-network.")
+    if _GPU.search(said) and not plan.grants.gpu:
+        found.append("If it needs the GPU, grant that with --allow-gpu.")
+    if "synchronize.py" in said or "SemLock" in said or "/dev/shm" in said:
+        found.append("For multiprocessing on this machine, grant --allow-write /dev/shm.")
+    if module := re.search(r"No module named \W+([\w.]+)", said):
+        found.append(
+            f"{plan.access.python} has no {module[1]} that it may read: install it, or pick another "
+            "environment with --python. A package from `pip install -e` needs --allow-read on its folder."
+        )
+    return list(dict.fromkeys(found))[:_MOST]
+
+
+def _paths(report: dict[str, Any], said: str, bench: Bench) -> Iterator[str]:
+    seen = report.get("denied")
+    denied = (
+        [(str(item[0]), bool(item[1])) for item in seen if isinstance(item, list) and len(item) == 2]
+        if isinstance(seen, list)
+        else []
+    )
+    known = {path for path, _ in denied}
+    quoted = {first or second for first, second in _DENIED.findall(said)} - known
+    for path, writing in [*denied, *((path, not os.path.exists(path)) for path in sorted(quoted))]:
+        original = path.removeprefix(bench.root)
+        if original.startswith(bench.top) or (original.startswith(_SYSTEM) and original not in said):
+            continue
+        if writing:
+            folder = original if os.path.exists(original) else os.path.dirname(original)
+            yield f"It tried to write {original}: grant that with --allow-write {shlex.quote(folder)}."
+        elif os.path.exists(original) and (said or os.path.basename(original) != ".env"):
+            yield f"It tried to read {original}: grant that with --allow-read {shlex.quote(original)}."
+
+
+def _variables(report: dict[str, Any], plan: Plan) -> Iterator[str]:
+    unset = report.get("unset")
+    for name in map(str, unset if isinstance(unset, list) else []):
+        if name in os.environ and name not in plan.access.environment:
+            yield f"It looked for the variable {name}: grant that with --pass-env {name}."

@@ -1,0 +1,125 @@
+"""Running a task folder's own evaluator, confined together with the candidate."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ulmus.api import scoring
+from ulmus.api.peers.denials import remedies
+from ulmus.api.peers.verdicts import score_in
+from ulmus.api.settings import Settings
+from ulmus.api.source import Warn
+from ulmus.core import bundle, secrets
+from ulmus.core.errors import CandidateError, UlmusError
+from ulmus.core.records import Evaluation, Status
+from ulmus.core.task import Task
+from ulmus.runs.jobs import Trial
+from ulmus.sandbox import MB, Limits
+from ulmus.sandbox.cell import blame_a_full_disk
+from ulmus.sandbox.opening import open_workshops
+from ulmus.sandbox.workshop.access import Grants, access
+from ulmus.sandbox.workshop.bench import Bench
+from ulmus.sandbox.workshop.cells import Plan
+from ulmus.sandbox.workshop.copy import TaskCopy
+
+_INSIDE = Path(__file__).parent / "inside"
+_LIMITS = Limits(scratch=4096 * MB, output=64 * MB, files=100_000, threads=1024)
+# Names that differ from run to run: those of Python's and gcc's temporary files, and addresses.
+_CHANCE = re.compile(r"(?<=tmp)[a-z0-9_]{8}\b|(?<=tmp/cc)[A-Za-z0-9]{6}\b| at 0x[0-9a-fA-F]+")
+_SUSPICIOUS = 16  # failures in a row
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    evaluator: str
+    suffix: str
+    harness: Mapping[str, Any]
+    keys: Sequence[str]
+
+
+class FolderEvaluator:
+    def __init__(self, folder: Folder, task: Task, settings: Settings, warn: Warn) -> None:
+        self._folder, self._task, self._timeout, self._warn = folder, task, settings.timeout, warn
+        grants = Grants(
+            settings.python,
+            settings.allow_read,
+            settings.allow_write,
+            settings.pass_env,
+            settings.allow_network,
+            settings.allow_gpu,
+        )
+        self._plan = Plan(
+            _INSIDE / "harness.py",
+            {**folder.harness, "evaluator": folder.evaluator, "suffix": folder.suffix, "seed": task.seeds[0]},
+            [str(_INSIDE / "stand_ins")],
+            TaskCopy.of(folder.path, folder.keys),
+            grants,
+            access(grants),
+            _LIMITS._replace(memory=settings.memory * MB),
+        )
+        self._secrets = [*folder.keys, *secrets.among({name: os.environ[name] for name in grants.variables})]
+        self._workshops = open_workshops(self._plan, allow_unconfined=settings.allow_unconfined, warn=warn)
+        self._failures, self._check_at = 0, 1  # nothing has passed yet, if this is a resumed run
+
+    def __call__(self, trial: Trial, start_clock: Callable[[], None]) -> Evaluation:
+        """The sandbox keeps the deadline, so the clock is not needed."""
+        seed = int(trial.key[:8], 16)
+        if trial.is_seed and trial.genome in self._task.seeds:
+            evaluation = self._score_seed(seed, "The seed failed")
+        else:
+            evaluation = self._score(trial.genome, seed)[0]
+        self._failures = 0 if evaluation.ok else self._failures + 1
+        if evaluation.ok:
+            self._check_at = max(self._check_at, _SUSPICIOUS)
+        elif self._failures >= self._check_at:  # a setup that has broken would fail every child that is left
+            self._check_at = max(2 * self._check_at, _SUSPICIOUS)
+            if self._score(self._task.seeds[0], seed)[0].status not in (Status.OK, Status.TIMEOUT):
+                self._score_seed(seed + 1, "The seed fails too by now")  # a random one gets two tries
+        return evaluation
+
+    def close(self) -> None:
+        self._workshops.close()
+
+    def _score_seed(self, seed: int, lead: str) -> Evaluation:
+        evaluation, advice, output = self._score(self._task.seeds[0], seed, trace=True)
+        if evaluation.ok:
+            if advice:
+                self._warn(f"The sandbox denied the evaluator something, which may affect scores. {advice}")
+            return evaluation
+        usual = {Status.TIMEOUT: "Raise --timeout.", Status.LIMIT: "See the setting memory."}
+        printed = f"\nThe end of what it printed:\n{output.strip()[-1000:]}" if output.strip() else ""
+        raise UlmusError(
+            f"{lead} ({evaluation.status}): {evaluation.feedback[:1500].rstrip('.')}.{printed}\n"
+            + (advice or usual.get(evaluation.status, "Mend the seed or the evaluator, and run again."))
+        )
+
+    def _score(self, genome: str, seed: int, *, trace: bool = False) -> tuple[Evaluation, str, str]:
+        """The evaluation and, with `trace`, the flags that the evaluator wants and what it printed."""
+        with self._workshops.cell() as workshop:
+            order = {"files": bundle.split(genome), "seed": seed % 2**32, "trace": trace}
+            outcome, bench = workshop.carry_out(order, self._timeout), workshop.bench
+        try:
+            if isinstance(outcome.result, CandidateError):
+                raise outcome.result
+            report = json.loads(self._neutral(json.dumps(outcome.result), bench))
+            evaluation = scoring.check(score_in(report, self._folder.harness))
+        except CandidateError as error:
+            blame_a_full_disk(str(error))
+            evaluation = scoring.failure(error)
+        except (ValueError, RecursionError):
+            evaluation = Evaluation(status=Status.CRASH, feedback="its answer could not be read")
+        if not trace:
+            return evaluation, "", ""
+        advice = remedies(outcome, bench, self._plan, "" if evaluation.ok else evaluation.feedback)
+        return evaluation, " ".join(advice), self._neutral(outcome.output, bench)
+
+    def _neutral(self, text: str, bench: Bench) -> str:
+        """Without keys, and without what would make the same candidate's feedback differ from run to run."""
+        for path in (bench.task + os.sep, bench.root, bench.top + os.sep):
+            text = text.replace(path, "")
+        return _CHANCE.sub("", secrets.hidden(text, self._secrets))

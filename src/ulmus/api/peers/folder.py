@@ -1,0 +1,167 @@
+"""Recognising a task folder, and making a task of it."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from ulmus.api.config import read_config, read_yaml
+from ulmus.api.peers import openevolve, shinka
+from ulmus.api.peers.evaluator import Folder, FolderEvaluator
+from ulmus.api.peers.translation import Translation, plain_name
+from ulmus.api.seeds import read_seed
+from ulmus.api.settings import Settings, Text, tidy, validate
+from ulmus.api.source import Source
+from ulmus.core import bundle
+from ulmus.core.errors import UsageError
+from ulmus.core.seeding import digest
+from ulmus.core.task import Brief, Task
+from ulmus.edits.python import code_of
+from ulmus.sandbox.workshop.copy import contents
+
+_DEFAULTS = {"timeout": 300, "memory": 4096}
+_LANGUAGES = {  # by a file's ending, where the two differ
+    "py": "python",
+    "rs": "rust",
+    "cu": "cuda",
+    "js": "javascript",
+    "jl": "julia",
+    "f90": "fortran",
+    "rb": "ruby",
+    **dict.fromkeys(("cc", "cxx"), "cpp"),
+    **dict.fromkeys(("sv", "v"), "verilog"),
+    **dict.fromkeys(("txt", "md", ""), "text"),
+}
+_NOT_A_PROGRAM = (".pyc", ".o", ".out", ".exe", ".png", ".log", ".yaml", ".yml", ".ipynb")
+_SAMPLED = 1_000_000  # bytes of a data file that are hashed, besides its size
+
+
+class Options(BaseModel):
+    description: str = ""
+    minimize: bool = False
+    noisy: bool = False
+    program_file: Text | None = None  # for a folder in which these two cannot be told by their names
+    evaluator_file: Text | None = None
+
+
+def open_folder(path: Path, given: Mapping[str, Any], config: Path | None) -> tuple[Source, dict[str, Any]]:
+    """A --config that holds the other tool's settings takes the place of the folder's own."""
+    theirs = None
+    values = read_yaml(config)[0] if config else {}
+    if config and {plain_name(name) for name in values} & (openevolve.SECTIONS | shinka.SECTIONS):
+        known = {*Settings.model_fields, *Options.model_fields}
+        theirs = config, {name: value for name, value in values.items() if tidy(name) not in known}
+        settings = {tidy(name): value for name, value in values.items() if tidy(name) in known}
+    else:
+        settings = read_config(config) if config else {}
+    settings = {name: value for name, value in settings.items() if value is not None} | dict(given)
+    options = validate(Options, settings)
+
+    evaluator = _evaluator(path, options.evaluator_file)
+    is_shinka = b"--results_dir" in evaluator.read_bytes() or evaluator.stem.lower() == "evaluate"
+    is_shinka &= evaluator.stem.lower() != "evaluator"
+    ours = (shinka if is_shinka else openevolve).translate(path, theirs)
+    program = _program(path, options.program_file, ours)
+    seed = read_seed(program, "")
+    suffix = Path(next(iter(bundle.spans(seed))) or program).suffix
+    if (written := ours.harness.pop("suffix", None)) not in (None, ".py"):  # which is that tool's default
+        suffix = "." + re.sub(r"\W", "", written)
+    language = _LANGUAGES.get(suffix[1:].lower(), suffix[1:].lower())
+    if ours.settings.get("max_length", len(seed)) < len(seed):
+        ours.warnings.append(
+            f"max_code_length is not honoured: the seed itself has {len(seed):,} characters."
+        )
+        del ours.settings["max_length"]
+    folder = Folder(path.resolve(), evaluator.relative_to(path).as_posix(), suffix, ours.harness, ours.keys)
+    scorer = digest(_fingerprint(path, evaluator, program), repr(sorted(ours.harness.items())))
+
+    def build(options: Options) -> Task:
+        brief = Brief(language, options.description.strip(), options.minimize)
+        return Task((seed,), None, scorer, brief, noisy=options.noisy, axes=ours.axes, suffix=suffix)
+
+    source = Source(
+        folder.path.name,
+        None,
+        Options,
+        build,
+        _DEFAULTS | ours.settings,
+        evaluator=partial(FolderEvaluator, folder),
+        config=theirs[0].name if theirs else None,
+        services=ours.services,
+        warnings=ours.warnings,
+    )
+    return source, settings
+
+
+def _evaluator(folder: Path, given: str | None) -> Path:
+    files = [path for path in sorted(folder.iterdir()) if path.is_file()]
+    if given:
+        if not (folder / given).is_file() or not bundle.is_name(given):
+            raise UsageError(
+                f"{folder} has no file {given}. Give evaluator_file as a name inside the folder."
+            )
+        return folder / given
+    for pattern in (r"evaluator\.py", r"evaluate\.py", r"evaluat(or|e)_\w+\.py"):
+        if len(found := _named(files, pattern)) == 1:
+            return found[0]
+    own = f" To run its task file, give that: {folder / 'task.py'}." if (folder / "task.py").is_file() else ""
+    raise UsageError(
+        f"{folder} is not a task folder: it has no evaluator.py (OpenEvolve) "
+        f"or evaluate.py (ShinkaEvolve).{own}"
+    )
+
+
+def _program(folder: Path, given: str | None, ours: Translation) -> Path:
+    if given:
+        return folder / given
+    if ours.program and (folder / Path(ours.program).name).is_file():
+        return folder / Path(ours.program).name
+    files = [
+        path
+        for path in contents(folder)
+        if path.parent == folder and path.suffix.lower() not in _NOT_A_PROGRAM
+    ]
+    for pattern in (r"initial_program(\.\w+)?", r"initial(\.\w+)?", r"init(ial)?_\w+\.\w+"):
+        found = _named(files, pattern)
+        found = [path for path in found if path.suffix] or found  # one with no ending may be a compiled one
+        spoken = [path for path in found if _LANGUAGES.get(path.suffix[1:], path.suffix[1:]) == ours.language]
+        if len(spoken or found) == 1:
+            return (spoken or found)[0]
+        if found:
+            raise UsageError(
+                f"{folder} has several seeds: {', '.join(path.name for path in found)}. "
+                "Name one as `program_file` in a file, with --config."
+            )
+    raise UsageError(
+        f"{folder} has no seed. Name it initial_program.* or initial.*, "
+        "or as `program_file` in a file, with --config."
+    )
+
+
+def _named(paths: Sequence[Path], pattern: str) -> list[Path]:
+    return [path for path in paths if re.fullmatch(pattern, path.name, re.IGNORECASE)]
+
+
+def _fingerprint(folder: Path, evaluator: Path, program: Path) -> list[str]:
+    """Of the evaluator, and of the files that its code names, however indirectly. Others may come and go."""
+    files = [path for path in contents(folder) if path.is_file() and program not in (path, *path.parents)]
+    files = [path for path in files if path.suffix.lower() not in (".yaml", ".yml", ".log")]
+    named, hashes = [evaluator], []
+    for path in named:
+        with path.open("rb") as file:
+            content = file.read(_SAMPLED)
+        code = code_of(content) if path.suffix == ".py" else None
+        rest = max(0, path.stat().st_size - _SAMPLED)
+        hashes.append(digest(code or hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest(), rest))
+        imported = set(
+            re.findall(r"\w+", " ".join(re.findall(r"^ *(?:from|import) .*", code or "", re.MULTILINE)))
+        )
+        words = set(re.findall(r"[\w.-]+", code or ""))
+        if code:
+            found = {f for f in files if f.name in words or (f.suffix == ".py" and f.stem in imported)}
+            named += sorted(found - set(named))
+    return hashes

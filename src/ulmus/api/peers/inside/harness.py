@@ -1,0 +1,240 @@
+"""Calls a task's evaluator as its own tool would. This runs inside the sandbox, in the evaluator's Python.
+
+That may be as old as 3.9, and has no Ulmus. The candidate can tamper with all of it.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import importlib
+import json
+import math
+import os
+import random
+import sys
+import tempfile
+import traceback
+import types
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+# Imported once if the task uses them, and not in each fork. None of them starts a thread.
+_WARM = (
+    "numpy scipy sympy networkx yaml openevolve.evaluation_result shinka.core argparse asyncio concurrent "
+    "dataclasses decimal fractions importlib inspect logging multiprocessing pathlib pickle statistics "
+    "subprocess unittest"
+)
+
+Report = dict[str, Any]
+
+
+def prepare(settings: dict[str, Any], bench: Any) -> Callable[[dict[str, Any]], Report]:
+    """Runs before the confinement, so it runs nothing of the task's."""
+    path = os.path.join(bench.task, settings["evaluator"])
+    with open(os.path.join(bench.master, settings["evaluator"]), "rb") as file:
+        source = file.read()
+    sys.path.remove("")
+    siblings = {name.partition(".")[0] for name in os.listdir(bench.master)}
+    for name in [*_imports(source), *_imports(settings["seed"])]:
+        if (
+            any(f"{name}.".startswith(f"{warm}.") for warm in _WARM.split())
+            and name.partition(".")[0] not in siblings
+        ):
+            with contextlib.suppress(Exception):
+                importlib.import_module(name)
+    if "numpy" in sys.modules:
+        importlib.import_module("numpy.random")
+    tempfile.tempdir = bench.temporary
+    code: Any = source  # if it does not compile, running it says why
+    with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        code = compile(source, path, "exec", dont_inherit=True)
+
+    def job(order: dict[str, Any]) -> Report:
+        program = _write(order["files"], bench.temporary, settings)
+        _seed(order["seed"])
+        sys.path.insert(0, os.path.dirname(path))
+        denials = _watch(bench) if order["trace"] else dict
+        try:
+            report = (_shinka if settings["tool"] == "shinka" else _openevolve)(code, path, program, settings)
+            report = json.loads(json.dumps(report, default=_plain, skipkeys=True))
+        except BaseException as error:
+            report = _raised(error, program, bench.task)
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                stream.flush()
+        return {**report, **denials()}
+
+    return job
+
+
+def _imports(source: str | bytes) -> Iterator[str]:
+    with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                yield node.module
+
+
+def _write(files: dict[str, str], folder: str, settings: dict[str, Any]) -> str:
+    """The candidate's path: a file, or the folder of its files."""
+    stem = "main" if settings["tool"] == "shinka" else "candidate"
+    program = os.path.join(folder, stem + settings["suffix"] * ("" in files))
+    for name, text in files.items():
+        if name:
+            os.makedirs(os.path.dirname(os.path.join(program, name)), exist_ok=True)
+        with open(os.path.join(program, name) if name else program, "wb") as file:
+            file.write(text.encode(errors="replace"))
+    return program
+
+
+def _seed(seed: int) -> None:
+    random.seed(seed)
+    if numpy := sys.modules.get("numpy.random"):
+        numpy.seed(seed)
+        vars(numpy.bit_generator)["randbits"] = random.getrandbits  # for generators that are given no seed
+
+
+def _run(code: Any, name: str, path: str) -> types.ModuleType:
+    module = sys.modules[name] = types.ModuleType(name)
+    module.__file__ = path
+    exec(code if isinstance(code, types.CodeType) else compile(code, path, "exec"), vars(module))
+    return module
+
+
+def _openevolve(code: Any, path: str, program: str, settings: dict[str, Any]) -> Report:
+    sys.argv = [path]
+    module = _run(code, "evaluation_module", path)
+    thresholds = settings["thresholds"]
+    if thresholds is None or not hasattr(module, "evaluate_stage1"):
+        metrics, artifacts = _parts(module.evaluate(program, **settings["arguments"]))
+    else:
+        metrics, artifacts = _parts(module.evaluate_stage1(program))
+        for number, threshold in enumerate(thresholds[:2], 2):
+            stage = getattr(module, f"evaluate_stage{number}", None)
+            if not stage or _failed(metrics) or not (_fitness(metrics, ["error"], bool) or 0.0) >= threshold:
+                break
+            later, more = _parts(stage(program))
+            # That tool makes a float of every number as it merges, so that booleans count from here on.
+            merged = {**metrics, **later}
+            metrics = {
+                name: float(v) if isinstance(v, bool) and name != "timeout" else v
+                for name, v in merged.items()
+            }
+            metrics = (
+                merged if _failed(merged) else {name: v for name, v in metrics.items() if name != "error"}
+            )
+            artifacts = {**artifacts, **more}
+    fitness = _fitness(metrics, settings["features"])
+    return {
+        "metrics": metrics,
+        "artifacts": artifacts,
+        "fitness": _fitness(metrics, []) if fitness is None else fitness,
+    }
+
+
+def _parts(result: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    if isinstance(result, types.CoroutineType):
+        result = importlib.import_module("asyncio").run(result)
+    metrics = getattr(result, "metrics", result)
+    if not isinstance(metrics, dict):
+        raise TypeError(f"the evaluator returned {type(metrics).__name__}, and not a dictionary of metrics")
+    return metrics, dict(getattr(result, "artifacts", None) or {})
+
+
+def _failed(metrics: dict[str, Any]) -> bool:
+    error = metrics.get("error")
+    return metrics.get("timeout") is True or error is True or (isinstance(error, str) and bool(error))
+
+
+def _fitness(metrics: dict[str, Any], left_out: list[str], also: type | None = None) -> float | None:
+    """The combined score, or the mean of the other numbers. Booleans count only if `also` is bool."""
+    if "combined_score" in metrics:
+        try:
+            return float(metrics["combined_score"])
+        except (TypeError, ValueError):
+            return math.nan
+    numbers = [
+        value
+        for name, value in metrics.items()
+        if name not in left_out and isinstance(value, (int, float)) and (also or not isinstance(value, bool))
+    ]
+    return float(sum(numbers) / len(numbers)) if numbers else None
+
+
+def _shinka(code: Any, path: str, program: str, settings: dict[str, Any]) -> Report:
+    results = os.path.join(os.path.dirname(program), "results")
+    os.mkdir(results)
+    flags = {"program_path": program, "results_dir": results, **settings["arguments"]}
+    sys.argv = [path, *(part for name, value in flags.items() for part in (f"--{name}", str(value)))]
+    with contextlib.suppress(SystemExit):  # its files say how it went
+        _run(code, "__main__", path)
+    report = {}
+    for name in ("metrics", "correct"):
+        try:
+            with open(os.path.join(results, f"{name}.json"), "rb") as file:
+                report[name] = json.load(file)
+        except FileNotFoundError:
+            return {"status": "crash", "raised": f"the evaluator ended without writing {name}.json"}
+    return report
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return value.item() if getattr(value, "size", 0) == 1 and hasattr(value, "item") else str(value)
+
+
+def _raised(error: BaseException, program: str, task: str) -> Report:
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [f for f in frames if f.filename.startswith(program)] or [
+        f for f in frames if f.filename.startswith(task)
+    ]
+    where = f" (line {own[-1].lineno} of {os.path.basename(own[-1].filename)})" if own else ""
+    if isinstance(error, SyntaxError):
+        return {"status": "syntax", "raised": f"{type(error).__name__}: {error}"}
+    status = "limit" if isinstance(error, MemoryError) else "error"
+    return {"status": status, "raised": f"{type(error).__name__}: {error}{where}"}
+
+
+def _watch(bench: Any) -> Callable[[], Report]:
+    """Note the files and variables that are looked for. Gives those that were not to be had."""
+    opened: dict[tuple[str, bool], None] = {}
+    unset: dict[str, None] = {}
+    kind, look_up = type(os.environ), type(os.environ).__getitem__
+
+    def note_file(event: str, details: tuple[Any, ...]) -> None:
+        if event == "open" and isinstance(details[0], (str, os.PathLike)) and len(opened) < 100_000:
+            opened[os.path.abspath(details[0]), bool(details[2] & (os.O_WRONLY | os.O_RDWR))] = None
+
+    def note_variable(environment: Any, name: str) -> Any:
+        try:
+            return look_up(environment, name)
+        except KeyError:
+            frame: Any = sys._getframe(1)
+            while frame.f_globals.get("__name__") in ("os", "collections.abc", "_collections_abc"):
+                frame = frame.f_back
+            if frame.f_code.co_filename.startswith(bench.top) or "KEY" in name:  # libraries try many
+                unset[name] = None
+            raise
+
+    def denied(path: str, writing: bool) -> bool:
+        if path == __file__:  # for a warning or a traceback
+            return False
+        if writing and not os.path.exists(path):
+            return not path.startswith((*bench.writable, "/dev/shm"))
+        try:
+            os.close(os.open(path, (os.O_WRONLY if writing else os.O_RDONLY) | getattr(os, "O_NONBLOCK", 0)))
+        except PermissionError:
+            return True
+        except OSError:  # the copy may lack what the original has
+            return path.startswith(bench.root) and not path.endswith(".pyc") and not os.path.exists(path)
+        return False
+
+    sys.addaudithook(note_file)
+    kind.__getitem__ = note_variable  # type: ignore[method-assign]
+    return lambda: {"denied": [use for use in list(opened) if denied(*use)][:100], "unset": list(unset)[:100]}

@@ -1,0 +1,90 @@
+"""What the two tools' evaluators report, as scores. None of it is trusted to be well formed."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from ulmus.core.errors import CandidateError
+from ulmus.core.records import Score, Status
+
+_CLOCKS = ("eval_time", "evaluation_time")  # they differ each time, and so would every later prompt
+_SHOWN = 1500  # characters of one artifact or error
+
+
+def score_in(report: Any, harness: Mapping[str, Any]) -> Score:
+    """Raises `CandidateError` if the report tells of a failure."""
+    match report:
+        case {"raised": str(reason), "status": "syntax" | "error" | "limit" | "crash" as status}:
+            raise CandidateError(reason, Status(status))
+        case {"metrics": dict(metrics), "artifacts": dict(artifacts), "fitness": fitness}:
+            return _of_openevolve(
+                metrics, artifacts if harness.get("artifacts") else {}, fitness, report, harness
+            )
+        case {"metrics": dict(metrics), "correct": dict(correct)}:
+            return _of_shinka(metrics, correct, harness)
+    raise CandidateError("the evaluator gave no dictionary of metrics")
+
+
+def _of_openevolve(
+    metrics: dict[str, Any],
+    shown: dict[str, Any],
+    fitness: Any,
+    report: Mapping[str, Any],
+    harness: Mapping[str, Any],
+) -> Score:
+    notes = "".join(
+        f"\n{name}: {_clipped(value)}" for name, value in shown.items() if value and name not in _CLOCKS
+    )
+    error = metrics.get("error")
+    if metrics.get("timeout") is True:
+        raise CandidateError(f"the evaluator reported a timeout{notes}", Status.TIMEOUT)
+    if error is True or (
+        isinstance(error, str | list | dict) and error
+    ):  # a number is a metric like any other
+        raise CandidateError(_clipped("the evaluator reported an error" if error is True else error) + notes)
+    if not fitness and isinstance(aside := report["artifacts"].get("error"), str) and aside:
+        raise CandidateError(notes.strip() or _clipped(aside))
+    if fitness is None:
+        raise CandidateError("the evaluator gave no combined_score and no other number")
+    measures = {name: metrics[name] for name in harness["features"] if name in metrics}
+    said = _listed({name: value for name, value in metrics.items() if name not in measures})
+    return Score(fitness, measures, (said + notes).strip(), _finite(metrics))
+
+
+def _of_shinka(metrics: dict[str, Any], correct: dict[str, Any], harness: Mapping[str, Any]) -> Score:
+    """What is `private` is kept in the score's data, which no model sees."""
+    text = metrics.get("text_feedback") if harness["text_feedback"] else None
+    notes = "\n" + _clipped("\n".join(map(str, text)) if isinstance(text, list) else text) if text else ""
+    if correct.get("correct") not in (True, 1):
+        raise CandidateError(_clipped(correct.get("error") or "the evaluator found it incorrect") + notes)
+    if "combined_score" not in metrics:
+        raise CandidateError("metrics.json has no combined_score")
+    public = metrics.get("public")
+    said = _listed(public) if isinstance(public, dict) else ""
+    data = {
+        name: _finite(part) for name in ("public", "private") if isinstance(part := metrics.get(name), dict)
+    }
+    return Score(metrics["combined_score"], {}, (said + notes).strip(), data)
+
+
+def _listed(metrics: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{name} {value:.6g}" if isinstance(value, float) else f"{name} {_clipped(value)}"
+        for name, value in metrics.items()
+        if name not in _CLOCKS and value not in (None, "")
+    )
+
+
+def _finite(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are single values, which JSON can hold."""
+    return {
+        name: _clipped(value) if isinstance(value, str) else value
+        for name, value in metrics.items()
+        if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
+    }
+
+
+def _clipped(value: object) -> str:
+    """A compiler says most at the start, and a traceback at the end."""
+    text = str(value).strip()
+    return text if len(text) <= _SHOWN else f"{text[: _SHOWN // 2]} [...] {text[-_SHOWN // 2 :]}"

@@ -1,0 +1,84 @@
+"""A run's models: loading each once, and refusing early those that could not be paid for or reached."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from ulmus import models
+from ulmus.api.settings import Settings
+from ulmus.api.source import Source, Warn
+from ulmus.core.errors import UlmusError, UsageError
+from ulmus.core.model import Model
+from ulmus.models.hosted import python_api
+from ulmus.models.hosted.model import HostedModel
+from ulmus.models.spec import ModelSpec
+
+
+def named(given: Any) -> tuple[list[Any], dict[str, Any]]:
+    """The setting `model` with a name in place of each Python object, and those objects by name."""
+    entries: list[Any] = []
+    objects: dict[str, Any] = {}
+    for entry in given if isinstance(given, list | tuple) else [given]:
+        model = entry.get("name") if isinstance(entry, Mapping) else entry
+        if _is_model(model) or callable(model) or hasattr(model, "invoke"):
+            name = model.name if _is_model(model) else python_api.name_of(model)  # type: ignore[union-attr]
+            name += f"-{len(entries) + 1}" if name in objects else ""
+            objects[name] = model
+            entry = {**entry, "name": name} if isinstance(entry, Mapping) else name
+        entries.append(entry)
+    return entries, objects
+
+
+def _is_model(thing: object) -> bool:
+    return hasattr(thing, "generate") and hasattr(thing, "overflow")
+
+
+class Roster:
+    def __init__(self, source: Source, objects: Mapping[str, Any], warn: Warn) -> None:
+        self.loaded: dict[str, Model] = {}
+        self._source, self._objects, self._warn = source, objects, warn
+
+    def check_names(self, specs: Iterable[ModelSpec]) -> None:
+        for spec in specs:
+            if spec.name not in self._objects:
+                models.check_name(spec.name)
+
+    def load(
+        self, specs: Sequence[ModelSpec], settings: Settings, tell: Callable[[str], None]
+    ) -> list[tuple[ModelSpec, Model]]:
+        """A model's own settings come first, then the run's, then those of the task's folder."""
+        services = self._source.services
+        whole = [
+            spec.over(settings, services.get(spec.name), services.get(spec.name.partition(":")[0]))
+            for spec in specs
+            if spec.weight
+        ]
+        for spec in (spec for spec in whole if spec.name not in self.loaded):
+            if spec.name not in self._objects:
+                tell(f"Loading {spec.name}")
+                self.loaded[spec.name] = models.load_model(spec, self._warn)
+            elif _is_model(given := self._objects[spec.name]):
+                self.loaded[spec.name] = given
+            else:
+                self.loaded[spec.name] = python_api.wrap(given, spec, self._warn)
+        return [(spec, self.loaded[spec.name]) for spec in whole]
+
+    def check_keys(self) -> None:
+        for model in self.loaded.values():
+            if isinstance(model, HostedModel) and model.key and model.key.needed and not model.key.value:
+                raise UlmusError(
+                    f"{model.name} needs a key. {model.key.remedy}, or give your own server's address with "
+                    "--api-base."
+                )
+
+    def check_prices(self, *, insist: bool) -> None:
+        """For a cap in dollars. One that only the task's folder sets is waived for a local server."""
+        for model in (model for model in self.loaded.values() if model.dollars(1, 1) is None):
+            if insist or not (isinstance(model, HostedModel) and model.is_local):
+                raise UsageError(
+                    f"The run has a cap in dollars, and the price of {model.name} is not known. Give it as "
+                    "--price PROMPT,REPLY in dollars for a million tokens, or lift the cap with "
+                    "--budget-dollars none."
+                )
+            self._warn(
+                f"{model.name} is on this machine and has no --price, so the cap in dollars leaves it out."
+            )

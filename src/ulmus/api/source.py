@@ -1,0 +1,39 @@
+"""A task as it was named, before it has its options."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from pydantic import BaseModel
+
+from ulmus.api.settings import Settings
+from ulmus.core.records import Evaluation
+from ulmus.core.task import Task
+from ulmus.models.spec import ModelSpec
+from ulmus.runs.jobs import Trial
+
+Warn = Callable[[str], None]
+
+
+class Evaluator(Protocol):
+    """Raises only if the setup is broken. All that a candidate can cause becomes a failed evaluation."""
+
+    def __call__(self, trial: Trial, start_clock: Callable[[], None]) -> Evaluation: ...
+
+    def close(self) -> None:
+        """End every candidate now."""
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    domain: str | None
+    options: type[BaseModel]
+    build: Callable[[Any], Task]
+    given: Mapping[str, Any]  # what its files set
+
+    # These belong to another tool's folder.
+    evaluator: Callable[[Task, Settings, Warn], Evaluator] | None = None
+    config: str | None = None  # the name of the file that was given in place of its own
+    services: Mapping[str, ModelSpec] = field(default_factory=dict)  # by a model's name, or its kind
+    warnings: Sequence[str] = ()

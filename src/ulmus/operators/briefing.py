@@ -1,0 +1,87 @@
+"""What a chat model is told before it edits: the task, other elites, the last failure, and the parent."""
+
+import difflib
+import itertools
+from collections.abc import Sequence
+
+from ulmus.core import bundle
+from ulmus.core.model import Request
+from ulmus.core.operator import Kin, Question
+from ulmus.core.records import Individual, Status
+from ulmus.core.task import Brief
+from ulmus.edits import frozen
+from ulmus.edits.answers import child_in
+from ulmus.edits.fences import fence_for, fenced
+from ulmus.operators.prompts import room_for
+
+_DIFF_LINES = 40
+_DIFF_OF_UP_TO = 50_000  # characters; a diff takes quadratic time
+
+
+def ask_for_edit(kin: Kin, brief: Brief, *, rules: str, order: str, one_block: bool) -> Question:
+    """`rules` are the same for a whole run, and `order` ends the prompt."""
+    parent, thing = kin.parent, noun(brief)
+    facts = [f"It scores {parent.fitness:.6g}, and {'lower' if brief.minimize else 'higher'} is better."]
+    facts += [
+        f"Its {name} is {value:.4g}." for name, value in parent.measures.items() if name not in brief.untold
+    ]
+    facts += [f"The scorer said: {parent.feedback}"] if parent.feedback else []
+    prompt = (
+        f"Here is a {thing}.\n\n{fenced(parent.genome, brief.language)}\n\n{' '.join(facts)}\n\n"
+        "Change it so that it scores better, or so that it is good in a different way. "
+        f"{'Keep the names and arguments of its functions. ' * (thing == 'program')}{order}"
+    )
+    background = (
+        _gallery(f"These are among the best {thing}s so far.", kin.top, brief),
+        _gallery(f"These {thing}s take other approaches.", kin.diverse, brief),
+        _failure(kin.failure, parent) if kin.failure else "",
+    )
+    fence = fence_for(parent.genome)
+    request = Request(
+        prompt,
+        "".join(f"{part.strip()}\n\n" for part in (brief.description, _layout(parent.genome), rules) if part),
+        background if any(background) else (),
+        chat=True,
+        stop=(rf"(?s){fence}\w*\n.*?\n{fence}\K",) if one_block else (),
+        max_tokens=200 + room_for(parent.genome),
+        temperature=0.8,
+        top_p=0.95,
+    )
+    return Question(request, lambda reply: [child_in(reply, parent.genome, brief.language)])
+
+
+def noun(brief: Brief) -> str:
+    return "text" if brief.language == "text" else "program"
+
+
+def _layout(genome: str) -> str:
+    rules = []
+    if "" not in (files := bundle.spans(genome)):
+        rules.append(f"There are {len(files)} files, each under a header line. None may be added or renamed.")
+    if frozen.has_markers(genome):
+        rules.append(
+            f"Only the lines between {frozen.START} and {frozen.END} may change, so any new import or "
+            "definition goes there. Keep the markers."
+        )
+    return " ".join(rules)
+
+
+def _gallery(title: str, elites: Sequence[Individual], brief: Brief) -> str:
+    shown = [
+        f"This one scores {elite.fitness:.6g}:\n\n{fenced(frozen.abridged(elite.genome), brief.language)}\n\n"
+        for elite in elites
+    ]
+    return f"{title} They are for ideas, and are not the one to change.\n\n{''.join(shown)}" if shown else ""
+
+
+def _failure(failure: Individual, parent: Individual) -> str:
+    if failure.status == Status.DUPLICATE:
+        return (
+            "An earlier attempt failed: it was a duplicate of one that had been tried. Try something new.\n\n"
+        )
+    told = f"An earlier attempt failed ({failure.status}): {failure.feedback}\n\n"
+    if parent.id not in failure.parents or not 0 < len(failure.genome) < _DIFF_OF_UP_TO:
+        return told
+    diff = difflib.unified_diff(parent.genome.split("\n"), failure.genome.split("\n"), n=1, lineterm="")
+    lines = (line[:200] for line in itertools.islice(diff, 2, 2 + _DIFF_LINES))
+    return told + "It made this change:\n\n" + fenced("\n".join(lines), "diff") + "\n\n"

@@ -1,0 +1,111 @@
+"""Opening a sandbox of either profile: confined if this machine can, and otherwise only by consent."""
+
+import contextlib
+import errno
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TypeVar
+
+from ulmus.core.errors import CandidateError, UlmusError
+from ulmus.sandbox.cell import Cell
+from ulmus.sandbox.confined_cell import ConfinedCell
+from ulmus.sandbox.guarded_cell import GuardedCell
+from ulmus.sandbox.limits import Limits
+from ulmus.sandbox.pool import Pool
+from ulmus.sandbox.program import Program
+from ulmus.sandbox.workshop.cells import BareWorkshop, ConfinedWorkshop, Plan, Workshop
+
+T = TypeVar("T")
+
+_SELF_TEST = """\
+import os
+
+def escapes(private, driver):
+    attempts = {
+        "read a file": lambda: open(private).close(),
+        "signal a process": lambda: os.kill(driver, 0),
+        "start a process": lambda: os.fork() or os._exit(0),
+        "open a socket": lambda: __import__("_socket").socket().close(),
+    }
+    for name, attempt in attempts.items():
+        try:
+            attempt()
+        except PermissionError:
+            continue
+        return name
+"""
+
+
+class Sandbox(Pool[Cell]):
+    """Runs candidates that are called for their plain data."""
+
+    def __init__(self, kind: Callable[[Limits], Cell], limits: Limits) -> None:
+        super().__init__(partial(kind, limits))
+
+    @contextlib.contextmanager
+    def load(self, source: str, *, timeout: float, prelude: str = "", seed: int = 0) -> Iterator[Program]:
+        """The source as a `Program`, which is ended when the block is left or `timeout` seconds are up."""
+        with self.cell() as cell:
+            program = Program(source, cell, time.monotonic() + timeout, prelude, seed)
+            try:
+                yield program
+            finally:
+                program._finish()
+
+
+def confined(limits: Limits) -> Sandbox:
+    """A sandbox that has just been seen to confine. Raises `OSError` with the reason if there can be none."""
+    _check_kernel()
+    sandbox = Sandbox(ConfinedCell, limits)
+    try:
+        with sandbox.load(_SELF_TEST, timeout=60) as program:
+            if escape := program.call("escapes", "/proc/self/status", os.getpid()):
+                raise CandidateError(f"a test program was able to {escape}")
+    except BaseException as error:
+        sandbox.close()
+        if isinstance(error, CandidateError | UlmusError):
+            raise OSError(f"the self-test failed: {error}") from None
+        raise
+    return sandbox
+
+
+def open_sandbox(limits: Limits, *, allow_unconfined: bool, warn: Callable[[str], None]) -> Sandbox:
+    return _either(partial(confined, limits), partial(Sandbox, GuardedCell, limits), allow_unconfined, warn)
+
+
+def open_workshops(plan: Plan, *, allow_unconfined: bool, warn: Callable[[str], None]) -> Pool[Workshop]:
+    def strong() -> Pool[Workshop]:
+        _check_kernel()
+        return Pool(partial(ConfinedWorkshop, plan), ConfinedWorkshop(plan))
+
+    return _either(strong, lambda: Pool(partial(BareWorkshop, plan)), allow_unconfined, warn)
+
+
+def _check_kernel() -> None:
+    if sys.platform != "linux":
+        raise OSError(f"confinement needs Linux, and this is {sys.platform}")
+    from ulmus.sandbox import landlock, seccomp
+
+    seccomp.build()
+    try:
+        landlock.version()
+    except OSError as error:
+        raise OSError(f"the kernel offers no Landlock: {error.strerror}") from None
+
+
+def _either(strong: Callable[[], T], weak: Callable[[], T], allowed: bool, warn: Callable[[str], None]) -> T:
+    try:
+        return strong()
+    except OSError as error:
+        if error.errno == errno.ENOSPC:
+            raise UlmusError("The temporary folder's disk is full. Free some space, or set TMPDIR.") from None
+        if not allowed:
+            raise UlmusError(
+                f"This machine cannot confine generated code: {error}. Use Linux 5.13 or later, or accept "
+                "a weak guard with --allow-unconfined (allow_unconfined=True in Python)."
+            ) from None
+        warn(f"Generated code is not confined ({error}). It can read your files and use the network.")
+        return weak()

@@ -1,0 +1,194 @@
+"""The driver's side of a workshop: where orders are carried out, one after another."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from ulmus.core.errors import CandidateError, UlmusError
+from ulmus.core.records import Status
+from ulmus.sandbox import scratch
+from ulmus.sandbox.cell import crashed, server_stopped, timed_out, too_large
+from ulmus.sandbox.launch import launch_in
+from ulmus.sandbox.limits import Limits
+from ulmus.sandbox.workshop.access import Access, Grants
+from ulmus.sandbox.workshop.bench import Bench
+from ulmus.sandbox.workshop.copy import TaskCopy
+
+_TAIL = 4000  # bytes of what a job printed
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`script` defines a trusted `prepare(settings, bench)`, which returns the job: order in, JSON out."""
+
+    script: Path
+    settings: Mapping[str, Any]
+    libraries: Sequence[str]  # folders that the job and its subprocesses can import from
+    copy: TaskCopy
+    grants: Grants
+    access: Access
+    limits: Limits
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: Any  # what the job returned, or the `CandidateError` that ended it
+    output: str
+    wanted_network: bool = False
+
+
+class Workshop:
+    """What the two kinds share: a bench, and a process that was started with the plan."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._process: subprocess.Popen[bytes] | None = None
+        self.bench = Bench(os.path.realpath(tempfile.mkdtemp(prefix="ulmus-")), str(plan.copy.folder))
+        try:
+            plan.copy.lay_out(self.bench, plan.access.granted)
+        except BaseException:
+            scratch.remove(self.bench.top)
+            raise
+
+    def carry_out(self, order: Mapping[str, Any], timeout: float) -> Outcome:
+        raise NotImplementedError
+
+    def clear(self) -> None:
+        pass  # each order starts by restoring the bench
+
+    def interrupt(self) -> None:
+        if (process := self._process) and process.stdin:
+            process.stdin.close()
+
+    def close(self) -> None:
+        if self._process:
+            with self._process:  # closes the pipes, and waits
+                self._process = None
+        with contextlib.suppress(FileNotFoundError):
+            scratch.remove(self.bench.top)
+
+    def _launch(self, module: str, *arguments: object, **options: Any) -> None:
+        plan, given = self._plan, self._plan.access.environment
+        libraries = os.pathsep.join([*plan.libraries, *filter(None, [given.get("PYTHONPATH")])])
+        places = dict.fromkeys(("HOME", "TMPDIR", "TEMP"), self.bench.temporary)
+        environment = {**places, **given, "PYTHONPATH": libraries}
+        top = self.bench.top
+        self._process = launch_in(
+            plan.access.python,
+            f"workshop.{module}",
+            top,
+            *arguments,
+            env=environment,
+            cwd=top,
+            bufsize=0,
+            **options,
+        )
+        self._send(
+            {
+                "script": str(plan.script),
+                "settings": plan.settings,
+                "task": str(plan.copy.folder),
+                "limits": plan.limits,
+                "read": [*plan.access.read, *plan.libraries, *map(str, plan.copy.linked)],
+                "write": plan.access.write,
+                "devices": plan.access.devices,
+                "network": plan.grants.network,
+                "gpu": plan.grants.gpu,
+            }
+        )
+
+    def _send(self, message: Mapping[str, Any]) -> None:
+        assert self._process and self._process.stdin
+        line = memoryview(json.dumps(message).encode() + b"\n")
+        with contextlib.suppress(OSError, ValueError):  # a process that is gone shows when its answer is read
+            while line:
+                line = line[self._process.stdin.write(line) :]
+
+    def _result(self, code: int, file: IO[bytes]) -> Any:
+        size = file.seek(0, os.SEEK_END)
+        if code or not size:
+            return crashed(code)
+        if size > self._plan.limits.result:
+            return too_large(self._plan.limits)
+        file.seek(0)
+        try:
+            return json.loads(file.read(size))
+        except (ValueError, RecursionError):
+            return CandidateError("its answer could not be read", Status.CRASH)
+
+
+class ConfinedWorkshop(Workshop):
+    """Raises `OSError` unless it has just been seen to confine."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        self._files = [open(os.memfd_create(f"ulmus-{name}"), "rb", 0) for name in ("result", "output")]  # noqa: SIM115
+        try:
+            shared = [file.fileno() for file in self._files]
+            self._launch("foreman", *shared, pass_fds=shared, stderr=subprocess.PIPE)
+            test = self._receive()
+            if isinstance(test.result, CandidateError):
+                raise OSError(f"the self-test failed: {test.output.strip() or test.result}")
+            if test.result:
+                raise OSError(f"the self-test failed: a test program was able to {test.result}")
+        except BaseException:
+            self.close()
+            raise
+
+    def carry_out(self, order: Mapping[str, Any], timeout: float) -> Outcome:
+        self._send({**order, "timeout": timeout})
+        return self._receive()
+
+    def close(self) -> None:
+        super().close()
+        for file in self._files:
+            file.close()
+
+    def _receive(self) -> Outcome:
+        assert self._process and self._process.stdout and self._process.stderr
+        if not (line := os.read(self._process.stdout.fileno(), 4096)):
+            raise server_stopped(self._process.stderr.read())
+        answer, (result, output) = json.loads(line), self._files
+        if answer["state"] == "ended":
+            value = self._result(answer["detail"], result)
+        else:
+            value = (
+                CandidateError(answer["detail"], Status.LIMIT) if answer["state"] == "limit" else timed_out()
+            )
+        return Outcome(value, _tail(output), answer["wanted_network"])
+
+
+class BareWorkshop(Workshop):
+    """A fresh interpreter for each order. At the deadline, its process group is killed."""
+
+    def carry_out(self, order: Mapping[str, Any], timeout: float) -> Outcome:
+        self.bench.restore()
+        answer = Path(self.bench.top, "result")
+        with answer.open("w+b") as result, tempfile.TemporaryFile() as output:
+            try:
+                self._launch("bare", str(answer), stdout=output, stderr=output)
+            except OSError as error:
+                raise UlmusError(f"The evaluator could not start: {error}. Try fewer --workers.") from None
+            self._send(order)
+            process = self._process
+            assert process is not None
+            with process:
+                try:
+                    value = self._result(process.wait(timeout), result)
+                except subprocess.TimeoutExpired:
+                    value = timed_out()
+                with contextlib.suppress(OSError):
+                    os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
+            return Outcome(value, _tail(output))
+
+
+def _tail(file: IO[bytes]) -> str:
+    file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL))
+    return file.read(_TAIL).decode(errors="replace")

@@ -1,0 +1,80 @@
+"""The processes that descend from this one, which adopts the orphans among them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import time
+from typing import NamedTuple
+
+
+class Process(NamedTuple):
+    id: int
+    parent: int
+    group: int
+    threads: int
+    memory: int  # resident bytes, shared ones included
+
+
+def describe(id: int) -> Process | None:
+    try:
+        with open(f"/proc/{id}/stat", "rb") as file:
+            fields = file.read().rpartition(b")")[2].split()
+        resident = int(fields[21]) * os.sysconf("SC_PAGE_SIZE")
+    except (OSError, IndexError):
+        return None
+    return Process(id, int(fields[1]), int(fields[2]), int(fields[17]), resident)
+
+
+def descendants(strangers: set[int] | None = None) -> list[Process]:
+    """`strangers` remembers the others between calls, so that a busy machine is not read whole each time."""
+    strangers = set() if strangers is None else strangers
+    everyone = {int(name) for name in os.listdir("/proc") if name.isdigit()}
+    strangers &= everyone
+    children: dict[int, list[Process]] = {}
+    for process in filter(None, map(describe, everyone - strangers)):
+        children.setdefault(process.parent, []).append(process)
+    found = children.pop(os.getpid(), [])
+    for process in found:
+        found += children.pop(process.id, [])
+    # One whose parent ended during the scan may yet be ours.
+    known = {process.id for others in children.values() for process in others} | strangers | {0}
+    strangers |= {process.id for parent in children.keys() & known for process in children[parent]}
+    return found
+
+
+def is_ours(id: int) -> bool:
+    """Whether the process or thread is a descendant."""
+    process = describe(id)
+    while process and process.parent != os.getpid():
+        process = describe(process.parent)
+    return process is not None
+
+
+def own_memory(id: int) -> int:
+    """Resident bytes, with each shared page divided among those who share it. This is slow to read."""
+    with contextlib.suppress(OSError, StopIteration), open(f"/proc/{id}/smaps_rollup") as lines:
+        return 1024 * next(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
+    process = describe(id)
+    return process.memory if process else 0
+
+
+def reap() -> dict[int, int] | None:
+    """The exit codes of the children that have ended, or None if there are no children at all."""
+    codes: dict[int, int] = {}
+    try:
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            codes[ended[0]] = os.waitstatus_to_exitcode(ended[1])
+    except ChildProcessError:
+        return codes or None
+    return codes
+
+
+def end_all() -> None:
+    """No fork slips past a signal to its group. So this ends, provided that none can change its group."""
+    while reap() is not None:
+        for process in descendants():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(process.id if process.group == os.getpgrp() else -process.group, signal.SIGKILL)
+        time.sleep(0.001)

@@ -1,0 +1,114 @@
+"""The evaluator's system calls: most are allowed, and those that Landlock cannot judge go to the foreman."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import errno
+import fcntl
+import os
+import re
+import socket
+import struct
+from collections.abc import Sequence
+
+from ulmus.sandbox import landlock, seccomp, syscalls
+from ulmus.sandbox.seccomp import ALLOW, ASK, DENY, FAIL, answer, by_argument
+from ulmus.sandbox.workshop import family
+
+_RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
+_QUESTION, _RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
+
+_NAMESPACES = 0x7E020000  # flags of clone
+_HARMLESS_IOCTL = (0x5450, 0x5451, 0x5421, 0x541B)  # close-on-exec, non-blocking, bytes waiting
+_SIGNALLING_FCNTL = (8, 10, 15, 1024, 1026)  # owners, leases and notices
+_AT_CWD = -100
+_PRETEND = FAIL  # with no error number: the call succeeds, and does nothing
+_PRETENDED = "chown fchown lchown fchownat utime utimes utimensat futimesat setpriority"
+_UNSUPPORTED = "setxattr lsetxattr fsetxattr listxattr llistxattr flistxattr fallocate"
+_SIGNALS = ("kill", "tkill", "tgkill")
+_MODES = ("chmod", "fchmod", "fchmodat")
+# Asked only so that they fail once the listener is closed, after which no process can leave its group.
+_GROUPS = ("setsid", "setpgid")
+
+
+def build(*, network: bool, gpu: bool, abi: int) -> bytes:
+    """A call that is not listed fails as if the kernel lacked it, which makes libraries fall back."""
+    families: tuple[int, ...] = (socket.AF_INET, socket.AF_INET6) if network else ()
+    families += (socket.AF_UNIX,) if abi >= landlock.UNIX_SOCKETS else ()
+    scoped = abi >= landlock.SIGNALS
+    rules = {
+        "openat": seccomp.no_emptying(2),
+        "open": seccomp.no_emptying(1),
+        "ioctl": answer(ALLOW) if gpu else by_argument(1, _HARMLESS_IOCTL, otherwise=FAIL | errno.ENOTTY),
+        "fcntl": by_argument(1, _SIGNALLING_FCNTL, DENY, ALLOW),
+        "clone": by_argument(0, (0,), mask=_NAMESPACES),
+        "prlimit64": by_argument(0, (0,)),
+        "sched_setaffinity": by_argument(0, (0,), otherwise=_PRETEND),
+        "socket": by_argument(0, families, otherwise=ASK),
+        # One of a pair of datagram sockets could still be aimed at any other.
+        "socketpair": by_argument(1, (socket.SOCK_STREAM, socket.SOCK_SEQPACKET), mask=0xF),
+        **{name: answer(ASK) for name in (*_MODES, *_GROUPS, *(() if scoped else _SIGNALS))},
+        **{name: answer(_PRETEND) for name in _PRETENDED.split()},
+        **{name: answer(FAIL | errno.EOPNOTSUPP) for name in _UNSUPPORTED.split()},
+    }
+    allowed = [*syscalls.COMPUTING, *syscalls.TOOLS]
+    allowed += ["setuid", "setgid", "setresuid", "setresgid"]  # with no capabilities, only to what they are
+    allowed += [*_SIGNALS, "pidfd_send_signal"] if scoped else []
+    allowed += ["truncate"] if abi >= landlock.TRUNCATION else []
+    return seccomp.assemble(allowed, rules, FAIL | errno.ENOSYS)
+
+
+class Mediator:
+    def __init__(self, folders: Sequence[str]) -> None:
+        self.wanted_network = False
+        self._folders = tuple(folder + os.sep for folder in folders)
+        self._names = {seccomp.number(name): name for name in (*_SIGNALS, *_MODES, *_GROUPS, "socket")}
+
+    def serve(self, listener: int) -> None:
+        """Answer one call."""
+        question = bytearray(_QUESTION.size)
+        with contextlib.suppress(FileNotFoundError):  # its process has ended, or was interrupted
+            fcntl.ioctl(listener, _RECEIVE, question)
+            ticket, caller, _, number, _, _, *arguments = _QUESTION.unpack(question)
+            try:
+                error, flags = 0, self._judge(self._names[number], caller, arguments)
+            except (OSError, ValueError, OverflowError) as refusal:
+                error, flags = -(getattr(refusal, "errno", 0) or errno.EPERM), 0
+            fcntl.ioctl(listener, _SEND, _RESPONSE.pack(ticket, 0, error, flags))
+
+    def _judge(self, name: str, caller: int, arguments: list[int]) -> int:
+        first = ctypes.c_int(arguments[0]).value
+        if name == "socket":
+            self.wanted_network |= first == socket.AF_INET  # libraries try IPv6 just to see if it is there
+            raise PermissionError
+        if name in _MODES:
+            self._change_mode(name, caller, first, arguments)
+            return 0
+        if name in _SIGNALS and first:
+            targets = [p.id for p in family.descendants() if p.group == -first] if first < 0 else [first]
+            if not targets or not family.describe(targets[0]):
+                raise OSError(errno.EPERM if first == -1 else errno.ESRCH, "")
+            if first > 0 and not family.is_ours(first):
+                raise PermissionError
+        return _CONTINUE
+
+    def _change_mode(self, name: str, caller: int, descriptor: int, arguments: list[int]) -> None:
+        """The foreman does it, to the very file that it has checked: the caller could swap its path."""
+        process = f"/proc/{caller}"
+        if name == "fchmod":
+            path, mode = f"{process}/fd/{descriptor}", arguments[1]
+        else:
+            relative = name == "fchmodat"
+            with open(f"{process}/mem", "rb", buffering=0) as memory:
+                given = os.fsdecode(os.pread(memory.fileno(), 4096, arguments[relative]).partition(b"\0")[0])
+            base = f"fd/{descriptor}" if relative and descriptor != _AT_CWD else "cwd"
+            path = os.path.join(process, base, re.sub("^/proc/self/", f"{process}/", given))
+            mode = arguments[relative + 1]
+        file = os.open(path, os.O_PATH)
+        try:
+            if not os.readlink(f"/proc/self/fd/{file}").startswith(self._folders):
+                raise PermissionError
+            os.chmod(f"/proc/self/fd/{file}", mode & 0o777)
+        finally:
+            os.close(file)
