@@ -21,10 +21,17 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.dev
+bench: .venv/.dev .venv/openevolve/bin/openevolve-run
 	$(BIN)/python -m benchmarks.simulator
 	$(BIN)/python -m benchmarks.sandbox
 	$(BIN)/python -m benchmarks.engine
+	$(BIN)/python -m benchmarks.openevolve .venv/openevolve/bin/openevolve-run
+	$(BIN)/python -m benchmarks.scale
+
+# The baseline has an environment of its own, since the tests show that Ulmus needs none of it.
+.venv/openevolve/bin/openevolve-run: | $(BIN)/python
+	$(PYTHON) -m venv .venv/openevolve
+	.venv/openevolve/bin/python -m pip install --quiet --constraint constraints.txt openevolve
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,8 +1,10 @@
+import os
 import signal
 
 import pytest
 from hypothesis import settings
 
+from tests.services import Service
 from ulmus.sandbox import MB, Limits, confined
 
 # A shell starts background jobs with SIGINT ignored, which the runs that tests interrupt would inherit.
@@ -15,6 +17,19 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def without_the_users_services(monkeypatch):
+    for name in list(os.environ):
+        if name.upper().endswith(("_API_KEY", "_BASE_URL", "_API_BASE", "_PROXY")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def service():
+    with Service() as service:
+        yield service
 
 
 @pytest.fixture(scope="session")

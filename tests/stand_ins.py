@@ -62,6 +62,22 @@ def evolve(out="run", scorer=score, **settings):
     return ulmus.evolve(scorer, [SEED], out=out, **defaults | settings)
 
 
+def number(text):
+    return float(text.split("return")[1].split()[0])
+
+
+def near_five(text):
+    return ulmus.Score(-abs(number(text) - 5), feedback=f"it gave {number(text)}")
+
+
+def hosted(service, out="run", scorer=near_five, **settings):
+    """A run on a stand-in service, of a program that the scorer reads and need not run."""
+    defaults = {"model": "openai:m", "api_base": service.url, "budget": 20, "progress": False}
+    return ulmus.evolve(
+        lambda program: scorer(program.source), ["def f():\n    return 1.0\n"], out=out, **defaults | settings
+    )
+
+
 def outcome(result):
     """The summary, without the time and the place."""
     summary = result.summary()

@@ -113,7 +113,7 @@ def drive(session: Session, steps: Waits[None], original: Original | None = None
 
     def evaluate(trial: Trial, start_clock: Callable[[], None]) -> Evaluation:
         known = recorded.evaluation(trial.key) if recorded is not None else None
-        return known or session.placed(evaluator(trial, start_clock), trial.genome)
+        return known or session.placed(evaluator(trial, start_clock), trial)
 
     workers = settings.workers or _cores()
     crew = Crew(session.jobs, session.roster.loaded, evaluate, workers=workers, timeout=settings.timeout)

@@ -105,7 +105,7 @@ class Search:
         if isinstance(score, Exception):
             return scoring.failure(score if isinstance(score, CandidateError) else CandidateError(str(score)))
         try:
-            evaluation = self._session.placed(scoring.check(score), trial.genome)
+            evaluation = self._session.placed(scoring.check(score), trial)
         except scoring.NotFinite as error:
             return scoring.failure(error)
         except CandidateError as error:

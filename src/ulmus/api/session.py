@@ -29,7 +29,7 @@ from ulmus.operators import CONTROLS
 from ulmus.operators.variation import Variation, choose_arms
 from ulmus.runs import ledger
 from ulmus.runs.folder import claim
-from ulmus.runs.jobs import Jobs, Proposal, Waits
+from ulmus.runs.jobs import Jobs, Proposal, Trial, Waits
 from ulmus.runs.log import Log
 from ulmus.runs.purse import Purse
 from ulmus.runs.window import Window
@@ -100,8 +100,10 @@ class Session:
         """Seconds, over all the run's sittings."""
         return time.monotonic() - self._born
 
-    def placed(self, evaluation: Evaluation, genome: str) -> Evaluation:
-        return measures.placed(evaluation, genome, self.task, self.settings.measures or ())
+    def placed(self, evaluation: Evaluation, trial: Trial) -> Evaluation:
+        """A seed keeps only its scorer's own measures for now, since those settle the map."""
+        placed = measures.placed(evaluation, trial.genome, self.task, self.settings.measures or ())
+        return evaluation if trial.is_seed and placed.ok else placed
 
     def prepare(self, tell: Tell, *, spending: bool = True) -> Waits[None]:
         """Score the seeds, and settle what was left open. Nothing is fixed in the log unless all is well."""

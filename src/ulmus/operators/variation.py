@@ -99,9 +99,11 @@ class Variation:
 
     def rehearse(self, arms: Sequence[Arm], seeds: Sequence[Individual], models: Mapping[str, Model]) -> None:
         """Refuse a setup in which some operator could not even start on the seeds. Calls no model."""
+        if (longest := max(len(seed.genome) for seed in seeds)) > self.max_length:
+            raise UsageError(f"A seed has {longest:,} characters, more than max_length. Raise that setting.")
         for arm in arms:
             children = [self.vary(arm, Kin(seed), Random(0)) for seed in seeds]
-            if all(isinstance(child, CandidateError) for child in children):
+            if all(isinstance(child, CandidateError) and child.status != Status.LIMIT for child in children):
                 raise UsageError(f"The operator {arm.operator!r} cannot edit the seeds: {children[0]}.")
             for request in (child.request for child in children if isinstance(child, Question)):
                 model = models[arm.model or ""]

@@ -1,0 +1,81 @@
+"""Ulmus beside OpenEvolve, each by its own command, on the same folder and the same instant model."""
+
+import argparse
+import contextlib
+import json
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import ulmus
+from benchmarks.trivial_task import trivial_task
+from ulmus.sandbox.workshop import family
+
+CHILDREN, IN_FLIGHT = 2000, 256
+QUIETLY = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+
+
+def command(peer: Path | None, task: Path) -> list[str | Path]:
+    if peer is None:
+        return [sys.executable, "-m", "ulmus", "run", task, "--out", task.parent / "out", "--workers", "2"]
+    files = task / "initial_program.py", task / "evaluator.py"
+    return [peer, *files, "-c", task / "config.yaml", "-o", task.parent / "out"]
+
+
+def rate(peer: Path | None) -> float:
+    """Children a second, from the command's start to its end."""
+    with trivial_task(CHILDREN) as (task, _):
+        started = time.perf_counter()
+        subprocess.run(command(peer, task), check=True, **QUIETLY)
+        seconds, out = time.perf_counter() - started, task.parent / "out"
+        if peer:
+            assert (out / f"checkpoints/checkpoint_{CHILDREN}").is_dir()
+            assert (
+                json.loads((out / "best/best_program_info.json").read_text())["metrics"]["combined_score"]
+                > 0.025
+            )
+        else:
+            assert ulmus.open_run(out).progress.valid == CHILDREN
+    return CHILDREN / seconds
+
+
+def megabytes(peer: Path | None) -> float:
+    """Of all the tool's processes, each shared page counted once, while the server holds its requests."""
+    with trivial_task(10 * CHILDREN, parallel=IN_FLIGHT, hold=IN_FLIGHT) as (task, server):
+        flags = [] if peer else ["--window", str(IN_FLIGHT)]
+        with subprocess.Popen([*command(peer, task), *flags], start_new_session=True, **QUIETLY) as tool:
+            try:
+                assert server.stdout.readline() == "full\n"
+                return (
+                    sum(family.own_memory(p.id) for p in family.descendants() if p.id != server.pid) / 2**20
+                )
+            finally:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(tool.pid, signal.SIGKILL)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peer", type=Path, help="the command openevolve-run")
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    rounds = [(rate(None), rate(arguments.peer)) for _ in range(arguments.rounds)]
+    ours, theirs = (statistics.median(side) for side in zip(*rounds, strict=True))
+    ratios = [a / b for a, b in rounds]
+    print(
+        f"children a second: {ours:.0f}, OpenEvolve: {theirs:.1f}, "
+        f"{ours / theirs:.1f}x (rounds {min(ratios):.1f} to {max(ratios):.1f}; target 5x)",
+        flush=True,
+    )
+    ours, theirs = megabytes(None), megabytes(arguments.peer)
+    print(
+        f"{IN_FLIGHT} in flight: {ours:.0f} MB, OpenEvolve: {theirs:.0f} MB, 1/{theirs / ours:.1f} (target 1/10)"
+    )
+
+
+if __name__ == "__main__":
+    main()

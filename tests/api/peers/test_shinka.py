@@ -1,0 +1,101 @@
+from pathlib import Path
+
+import pytest
+
+from tests.api.peers.folders import PROGRAM, children, run, write
+from ulmus.api.tasks import find
+
+EVALUATE = """\
+import argparse
+from shinka.core import run_shinka_eval
+
+def aggregate(results):
+    print("the answer is swordfish")
+    return {
+        "combined_score": sum(results),
+        "public": {"runs": len(results)},
+        "private": {"held_out": "swordfish"},
+        "text_feedback": "Go higher.",
+    }
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--program_path")
+    parser.add_argument("--results_dir")
+    flags = parser.parse_args()
+    run_shinka_eval(
+        program_path=flags.program_path,
+        results_dir=flags.results_dir,
+        experiment_fn_name="f",
+        num_runs=2,
+        get_experiment_kwargs=lambda run: {},
+        validate_fn=lambda result: (result < 50, "too large"),
+        aggregate_metrics_fn=aggregate,
+    )
+"""
+LAUNCHER = """\
+open("it-was-run", "w")
+task_sys_msg = "Make f " + "large."
+evo_config = EvolutionConfig(
+    task_sys_msg=task_sys_msg, num_generations=6, llm_models=["local/m@{url}"], meta_rec_interval=10
+)
+db_config = DatabaseConfig(num_islands=3)
+"""
+
+
+def shinka(**files):
+    return write({"initial.py": PROGRAM, "evaluate.py": EVALUATE, **files})
+
+
+def test_a_folder_runs_with_the_settings_in_its_script_and_private_metrics_stay_private(service, capsys):
+    shinka(**{"run_evo.py": LAUNCHER.format(url=service.url)})
+    result = run(budget=None)
+    seed = next(result.individuals())
+    assert (seed.fitness, seed.data["private"]) == (2, {"held_out": "swordfish"})
+    assert result.progress.valid == 6 and result.summary()["settings"]["islands"] == 3
+    for call in service.calls:
+        assert all(part in call.text for part in ("Make f large.", "runs 2", "Go higher."))
+        assert "swordfish" not in call.text
+    assert "meta_rec_interval" in capsys.readouterr().err and not list(Path().rglob("it-was-run"))
+
+
+def test_an_incorrect_program_fails_whatever_its_score():
+    shinka()
+    made = children("return 99", "return 1 / 0", "sys.exit(0)", "return float('-inf')", "return -3")
+    assert [child.status for child in made] == ["invalid", "invalid", "crash", "invalid", "ok"]
+    assert "too large" in made[0].feedback and "ZeroDivisionError" in made[1].feedback
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"shinka.yaml": "evo_config:\r\n  task_sys_msg: |\r\n    Be quick.\r\n"},
+        {"run_evo.py": 'import textwrap\nsearch_task_sys_msg = textwrap.dedent("  Be quick.")'},
+        {"run_evo.py": 'how = "quick"\nEvolutionConfig(**dict(task_sys_msg=f"Be {how}."))'},
+        {"run_evo.py": 'load("b.yaml")', "a.yaml": "task_sys_msg: No.", "b.yaml": "task_sys_msg: Be quick."},
+    ],
+    ids=range(4),
+)
+def test_the_description_is_found_where_people_put_it(files):
+    source, _ = find(shinka(**files), {})
+    assert source.given["description"].strip() == "Be quick."
+
+
+@pytest.mark.parametrize(
+    "files", [{}, {"run_evo.py": "EvolutionConfig(task_sys_msg=open('x').read())"}], ids=range(2)
+)
+def test_a_missing_description_is_warned_of(files):
+    assert any("task_sys_msg" in warning for warning in find(shinka(**files), {})[0].warnings)
+
+
+def test_each_model_goes_to_its_own_provider():
+    config = (
+        "evo_config: {llm_models: [gpt-5-mini, claude-sonnet-4-5, openrouter/a/b, odd], max_api_costs: 2}"
+    )
+    source, _ = find(shinka(**{"shinka.yaml": config}), {})
+    assert source.given["model"] == ["openai:gpt-5-mini", "anthropic:claude-sonnet-4-5", "openai:a/b"]
+    assert (
+        source.services["openai:a/b"].api_key_env == "OPENROUTER_API_KEY"
+        and source.given["budget_dollars"] == 2
+    )
+    assert any("odd" in warning for warning in source.warnings)
