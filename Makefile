@@ -12,7 +12,7 @@ demo: .venv/.local
 test: .venv/.dev
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
-slow: .venv/.dev
+slow: .venv/.dev .venv/llama/bin/llama-server
 	$(BIN)/pytest -q -m slow
 
 lint: .venv/.dev
@@ -32,6 +32,9 @@ bench: .venv/.dev .venv/openevolve/bin/openevolve-run
 .venv/openevolve/bin/openevolve-run: | $(BIN)/python
 	$(PYTHON) -m venv .venv/openevolve
 	.venv/openevolve/bin/python -m pip install --quiet --constraint constraints.txt openevolve
+
+.venv/llama/bin/llama-server: | $(BIN)/python
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/llama --channel conda-forge 'llama.cpp=*=cpu*'
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -72,9 +72,7 @@ def main() -> None:
         flush=True,
     )
     ours, theirs = megabytes(None), megabytes(arguments.peer)
-    print(
-        f"{IN_FLIGHT} in flight: {ours:.0f} MB, OpenEvolve: {theirs:.0f} MB, 1/{theirs / ours:.1f} (target 1/10)"
-    )
+    print(f"memory: {ours:.0f} MB, OpenEvolve: {theirs:.0f} MB, 1/{theirs / ours:.1f} (target 1/10)")
 
 
 if __name__ == "__main__":

@@ -130,7 +130,7 @@ def test_a_score_can_be_told_by_key_after_reopening():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["README.md", "docs/tasks.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/tasks.md", "docs/models.md"])
 def test_the_python_in_the_docs_runs(page):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert examples

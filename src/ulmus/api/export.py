@@ -15,6 +15,7 @@ _COLUMNS = (
     "parents",
     "operator",
     "model",
+    "island",
     "status",
     "fitness",
     "measures",
@@ -61,6 +62,7 @@ def write_parquet(individuals: Iterable[Individual], measures: Sequence[str], fi
         raise missing_extra("Parquet", "parquet") from None
     kinds = {
         "id": pa.int64(),
+        "island": pa.int64(),
         "parents": pa.list_(pa.int64()),
         "fitness": pa.float64(),
         "measures": pa.map_(pa.string(), pa.float64()),
