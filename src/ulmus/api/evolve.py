@@ -20,6 +20,7 @@ from ulmus.core.records import Evaluation, Individual, Progress
 from ulmus.report.progress import Display, warn
 from ulmus.runs.crew import Crew
 from ulmus.runs.jobs import Trial, Waits
+from ulmus.runs.log import Log
 
 Callback = Callable[[Individual, Progress], object]
 PathLike = str | os.PathLike[str]
@@ -96,7 +97,7 @@ def run(
         else:
             display = Display(session.settings.budget, before, partial(_spending, session), shown=progress)
             with display, contextlib.suppress(_Enough):
-                watch = partial(_watch, display, callbacks)
+                watch = partial(_watch, session.log, display, callbacks)
                 drive(session, session.steps(watch, display.tell), original)
             news = _ending(session)
         if news and progress:
@@ -124,15 +125,20 @@ def drive(session: Session, steps: Waits[None], original: Original | None = None
                 next(steps, None)  # commits what has finished
                 session.end("budget_time")
                 break
-            crew.work()
+            if not crew.work():
+                session.log.flush()
     finally:
         crew.stop(interrupted=isinstance(sys.exception(), KeyboardInterrupt))
         evaluator.close()
         crew.join()
 
 
-def _watch(display: Display, callbacks: Sequence[Callback], child: Individual, progress: Progress) -> None:
+def _watch(
+    log: Log, display: Display, callbacks: Sequence[Callback], child: Individual, progress: Progress
+) -> None:
     display.update(progress, child)
+    if callbacks:  # they may open the run
+        log.flush()
     answers = [callback(child, progress) for callback in callbacks]
     if any(answer is True or answer is np.True_ for answer in answers):
         raise _Enough

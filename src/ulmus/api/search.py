@@ -63,6 +63,7 @@ class Search:
         while jobs.batches and not jobs.trials:
             batch = jobs.batches[0]
             replies = self._session.roster.loaded[batch.model].generate(batch.requests, Event())
+            jobs.check_replies(batch, replies)
             jobs.save_replies(batch, replies)
             jobs.replied(jobs.batches.popleft(), replies)
             self._advance()
@@ -119,6 +120,7 @@ class Search:
     def _advance(self) -> None:
         try:
             next(self._steps, None)
+            self._session.log.flush()
         except BaseException:
             self.close()
             raise

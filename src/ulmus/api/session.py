@@ -149,6 +149,7 @@ class Session:
         tell("Evolving with " + ", ".join(dict.fromkeys(arm.operator for arm in self.header.arms)))
         writer = ledger.Ledger(self.log, self.jobs, algorithm.population, committed, self.age)
         yield from algorithm.run(writer, self.jobs, settings.budget, settings.target)
+        self.log.flush()
         if not self.finished:
             self.end(f"budget_{self.purse.short[0]}" if self.purse.short else "target")
 

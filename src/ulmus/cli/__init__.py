@@ -1,5 +1,7 @@
 """The command line: parse, call, print. Each command imports what it needs, so that --help is instant."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -8,6 +10,8 @@ from ulmus.core.errors import UlmusError, UsageError, printable
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # the SDKs make many objects as they load, and few are garbage
+    atexit.register(gc.freeze)
     try:
         app(prog_name="ulmus")
     except UlmusError as error:

@@ -35,6 +35,7 @@ def is_open(genome: str, start: int, end: int) -> bool:
     return any(first <= start and end <= last for first, last in open_spans(genome))
 
 
+@functools.lru_cache(maxsize=128)
 def has_markers(genome: str) -> bool:
     return any(map(_blocks, bundle.split(genome).values()))
 
@@ -47,6 +48,7 @@ def frozen_text(genome: str) -> str:
     return _filled(genome, open_spans(genome), [""] * len(open_spans(genome)))
 
 
+@functools.lru_cache(maxsize=128)
 def abridged(genome: str) -> str:
     """The genome with what lies outside its markers left out, but for the names of files."""
     return bundle.join(

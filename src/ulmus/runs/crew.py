@@ -32,12 +32,23 @@ class _Lane:
     unanswered: int = 0
 
 
+@dataclass(frozen=True)
+class _Result:
+    save: Callable[[], None]
+    take_in: Callable[[], None]
+
+
+def _take_in(results: list[_Result]) -> None:
+    for result in results:
+        result.take_in()
+
+
 class _Dismissed(BaseException):
     """Raised inside a thread that has been given up on."""
 
 
 class Crew:
-    """Each thread saves its result at once, and then reports to the thread that calls `work`.
+    """A scribe saves each result at once, with any that came meanwhile, and reports to the caller of `work`.
 
     `evaluate` gets a trial, and a function to call when the time limit should start.
     """
@@ -60,9 +71,11 @@ class Crew:
         self._running: dict[Trial, tuple[threading.Thread, float]] = {}
         self._interrupted = False
         self._evaluators: list[threading.Thread] = []
+        self._results: queue.SimpleQueue[_Result | None] = queue.SimpleQueue()
+        self._scribe = self._hire(self._write)
 
-    def work(self) -> None:
-        """Hand out what is waiting, and take in one result if it comes soon."""
+    def work(self) -> bool:
+        """Hand out what is waiting, and take in the next results. Says whether any came soon."""
         while self._jobs.batches:
             self._hand_out(self._jobs.batches.popleft())
         while self._jobs.trials:
@@ -74,8 +87,9 @@ class Crew:
         try:
             report = self._reports.get(timeout=_POLL)
         except queue.Empty:
-            return
+            return False
         self._take(report)
+        return True
 
     def stop(self, *, interrupted: bool) -> None:
         """Start nothing more. Ctrl-C also hits a scorer's subprocesses, so no score is trusted after it."""
@@ -94,6 +108,7 @@ class Crew:
         while busy := [thread for thread in (*askers, *self._evaluators) if thread.is_alive()]:
             busy[0].join(_POLL)
             self._give_up_on_stuck_scorers()
+        self._dismiss_scribe()
         while not self._reports.empty():
             with contextlib.suppress(Stopped):
                 self._take(self._reports.get())
@@ -106,6 +121,11 @@ class Crew:
         for name, lane in self._lanes.items():
             for thread in lane.askers:  # the embedded engine has to stop before the interpreter does
                 thread.join(max(0.0, started + _LINGER - time.monotonic()) if name else None)
+        self._dismiss_scribe()
+
+    def _dismiss_scribe(self) -> None:
+        self._results.put(None)
+        self._scribe.join()
 
     @staticmethod
     def _take(report: Callable[[], None] | BaseException) -> None:
@@ -139,8 +159,9 @@ class Crew:
     def _ask(self, lane: _Lane) -> None:
         while (batch := lane.batches.get()) and not self._closing.is_set():
             replies = self._models[batch.model].generate(batch.requests, self._closing)
-            self._jobs.save_replies(batch, replies)
-            self._reports.put(partial(self._answered, lane, batch, replies))
+            self._jobs.check_replies(batch, replies)
+            save = partial(self._jobs.save_replies, batch, replies)
+            self._results.put(_Result(save, partial(self._answered, lane, batch, replies)))
 
     def _answered(self, lane: _Lane, batch: Batch, replies: list[Reply]) -> None:
         lane.unanswered -= 1
@@ -163,8 +184,18 @@ class Crew:
         self._running[trial] = threading.current_thread(), time.monotonic() + self._timeout + _GRACE
 
     def _conclude(self, trial: Trial, evaluation: Evaluation) -> None:
-        self._jobs.save_evaluation(trial, evaluation)
-        self._reports.put(partial(self._jobs.evaluated, trial, evaluation))
+        save = partial(self._jobs.save_evaluation, trial, evaluation)
+        self._results.put(_Result(save, partial(self._jobs.evaluated, trial, evaluation)))
+
+    def _write(self) -> None:
+        arrived: list[_Result | None] = []
+        while None not in arrived:
+            arrived = [self._results.get(), *(self._results.get() for _ in range(self._results.qsize()))]
+            results = list(filter(None, arrived))
+            with self._jobs.saving():
+                for result in results:
+                    result.save()
+            self._reports.put(partial(_take_in, results))
 
     def _give_up_on_stuck_scorers(self) -> None:
         """A thread cannot be killed. One that runs Python is asked to exit, and another takes its place."""

@@ -6,6 +6,7 @@ threads (`crew.py`) or for the user (ask and tell) to do. So a resumed run takes
 
 from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -86,11 +87,18 @@ class Jobs:
                 self._read(batch, replies)
         return True
 
-    def save_replies(self, batch: Batch, replies: Sequence[Reply]) -> None:
-        """Any thread may call this, before the writer calls `replied`."""
+    def saving(self) -> AbstractContextManager[None]:
+        """All that is saved in the block goes to the disk at once."""
+        return self._log.together()
+
+    def check_replies(self, batch: Batch, replies: Sequence[Reply]) -> None:
+        """Raises if they show that the setup is broken. They are then not to be saved."""
         for call, reply in zip(batch.calls, replies, strict=True):
             if reply.finish == "too_long" and call.job == self._children.start:
                 raise seed_too_long(batch.model, reply.text)
+
+    def save_replies(self, batch: Batch, replies: Sequence[Reply]) -> None:
+        """Any thread may call this, before the writer calls `replied`."""
         self._log.add_replies(batch.calls, replies)
 
     def replied(self, batch: Batch, replies: Sequence[Reply]) -> None:

@@ -79,13 +79,17 @@ class Entry:
 
 
 class Log:
-    """Any thread may call any method. What a method adds is on disk when it returns."""
+    """Any thread may call any method. What a method adds is on disk when it returns, but for individuals.
+
+    Those follow from the replies and evaluations, so they wait for the next write, or for `flush`.
+    """
 
     def __init__(self, folder: Path, *, write: bool = False) -> None:
         self.folder = folder
         self._write = write
         self._lock = threading.RLock()
-        self._closed = False
+        self._closed = self._writing = False
+        self._waiting: list[Entry] = []
         path = folder / FILENAME
         if not write and not path.is_file():
             raise UsageError(f"{folder} is not a run: it has no {FILENAME}. Give the --out folder of a run.")
@@ -121,6 +125,8 @@ class Log:
     def close(self) -> None:
         with self._lock:
             if self._write:
+                with contextlib.suppress(UlmusError):  # a resume makes them again
+                    self.flush()
                 # Back to one plain file, which opens on read-only media too. A reader may prevent that.
                 with contextlib.suppress(sqlite3.Error):
                     self._db.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE;")
@@ -133,9 +139,34 @@ class Log:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    @contextlib.contextmanager
+    def together(self) -> Iterator[None]:
+        """What is added in the block goes to the disk at its end, all or none."""
+        with self._guarded():
+            if self._writing:
+                yield
+                return
+            self._writing = True
+            try:
+                with self._db:
+                    for entry in self._waiting:
+                        child = entry.individual
+                        counts = 1, child.ok, entry.entered, entry.record, 0, 0, 0, 0, 0.0, 0
+                        if self._insert(entry):
+                            self._db.execute(_TALLY, (child.operator, child.model or "", *counts))
+                    yield
+                self._waiting.clear()
+            finally:
+                self._writing = False
+
+    def flush(self) -> None:
+        if self._waiting:
+            with self.together():
+                pass
+
     def add_header(self, header: str, seeds: Iterable[Entry] = ()) -> None:
         """The latest header is in force. Seeds land together with the header that fixes the run."""
-        with self._guarded(), self._db:
+        with self.together():
             self._db.execute("INSERT INTO headers VALUES (?)", [header])
             for seed in seeds:
                 self._insert(seed)
@@ -150,7 +181,7 @@ class Log:
             (call.key, call.job, call.model, zlib.compress(_json(call.request).encode(), 1), _json(reply))
             for call, reply in zip(calls, replies, strict=True)
         ]
-        with self._guarded(), self._db:
+        with self.together():
             for call, reply, row in zip(calls, replies, rows, strict=True):
                 self._db.execute("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?)", row)
                 spend = reply.prompt_tokens, reply.cached_tokens, reply.tokens, reply.dollars or 0.0
@@ -182,7 +213,7 @@ class Log:
         return float(rows[0][0]) if rows else 0.0
 
     def add_snapshot(self, count: int, snapshot: Any) -> None:
-        with self._guarded(), self._db:
+        with self.together():
             self._db.execute("INSERT INTO snapshots VALUES (?, ?)", [count, _json(snapshot)])
 
     def snapshot(self, count: int) -> tuple[int, Any] | None:
@@ -191,7 +222,7 @@ class Log:
         return (rows[0][0], json.loads(rows[0][1])) if rows else None
 
     def add_evaluation(self, key: str, evaluation: Evaluation) -> None:
-        with self._guarded(), self._db:
+        with self.together():
             self._db.execute("INSERT INTO evaluations VALUES (?, ?)", [key, _json(evaluation)])
 
     def evaluation(self, key: str) -> Evaluation | None:
@@ -199,11 +230,11 @@ class Log:
         return Evaluation(**_fields(rows[0][0])) if rows else None
 
     def add_individual(self, entry: Entry) -> None:
-        child = entry.individual
-        counts = 1, child.ok, entry.entered, entry.record
-        with self._guarded(), self._db:
-            self._insert(entry)
-            self._db.execute(_TALLY, (child.operator, child.model or "", *counts, 0, 0, 0, 0, 0.0, 0))
+        """Until it is flushed, only `original` sees it."""
+        with self._lock:
+            self._waiting.append(entry)
+        if len(self._waiting) >= _PAGE:
+            self.flush()
 
     def __len__(self) -> int:
         return int(self._select("SELECT coalesce(max(id) + 1, 0) FROM individuals")[0][0])
@@ -231,20 +262,23 @@ class Log:
 
     def original(self, genome: str) -> int | None:
         """The id of the first individual with this genome."""
-        rows = self._select(
-            "SELECT id FROM individuals WHERE genome_key = ? ORDER BY id LIMIT 1", digest(genome)
-        )
-        return rows[0][0] if rows else None
+        query = "SELECT id FROM individuals WHERE genome_key = ? ORDER BY id LIMIT 1"
+        with self._lock:
+            waiting = (entry.individual.id for entry in self._waiting if entry.individual.genome == genome)
+            rows = self._select(query, digest(genome))
+            return rows[0][0] if rows else next(waiting, None)
 
     def progress(self, id: int) -> Progress:
         """The totals as they stood after this individual."""
         rows = self._select(f"SELECT {_TOTALS} FROM individuals WHERE id = ?", id)
         return Progress(*rows[0]) if rows else Progress()
 
-    def _insert(self, entry: Entry) -> None:
+    def _insert(self, entry: Entry) -> bool:
+        """It is there already if Ctrl-C came just after a commit."""
         one, totals = entry.individual, vars(entry.progress).values()
         row = (one.id, digest(one.genome), entry.entered, *totals, entry.seconds, _json(one))
-        self._db.execute("INSERT INTO individuals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+        query = "INSERT OR IGNORE INTO individuals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        return bool(self._db.execute(query, row).rowcount)
 
     def _select(self, query: str, *parameters: object) -> Sequence[Any]:
         with self._guarded():

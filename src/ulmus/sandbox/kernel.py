@@ -4,6 +4,7 @@ import ctypes
 import os
 import signal
 import struct
+from collections.abc import Callable
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _syscall, _prctl, _capset = _libc.syscall, _libc.prctl, _libc.capset
@@ -11,6 +12,7 @@ _syscall, _prctl, _capset = _libc.syscall, _libc.prctl, _libc.capset
 _fork = ctypes.PyDLL(None, use_errno=True).fork
 
 _SET_PDEATHSIG, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 1, 36, 38
+_DIE_WITH_PARENT = _SET_PDEATHSIG, *map(ctypes.c_ulong, (signal.SIGKILL, 0, 0, 0))
 _PIDFD_OPEN = 434
 _NEW_USERS, _NEW_MOUNTS, _BIND = 0x10000000, 0x20000, 0x1000
 _CAPABILITY_VERSION_3 = 0x20080522
@@ -24,6 +26,12 @@ def _checked(result: int) -> int:
 
 def syscall(*args: object) -> int:
     return _checked(_syscall(*(ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args)))
+
+
+def prepared(*args: object) -> Callable[[], int]:
+    """A system call for forks to make, which pay for each page that they touch."""
+    converted = [ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args]
+    return lambda: _checked(_syscall(*converted))
 
 
 def prctl(option: int, value: int) -> None:
@@ -46,7 +54,7 @@ def current_core() -> int:
 
 
 def die_with_parent() -> None:
-    prctl(_SET_PDEATHSIG, signal.SIGKILL)
+    _checked(_prctl(*_DIE_WITH_PARENT))
 
 
 def adopt_orphans() -> None:

@@ -55,5 +55,12 @@ def ruleset(rules: Iterable[bytes], *, network: bool = False) -> int:
     return descriptor
 
 
+def allow_reading(rules: int, folder: str) -> None:
+    """Add to a ruleset. Processes that it already restricts gain nothing."""
+    descriptor = os.open(folder, os.O_PATH)
+    syscall(_ADD_RULE, rules, 1, struct.pack("=Qi", READ, descriptor), 0)
+    os.close(descriptor)
+
+
 def restrict(rules: int) -> None:
     syscall(_RESTRICT_SELF, rules, 0)

@@ -6,10 +6,10 @@ import ctypes
 import errno
 import os
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from ulmus.sandbox import syscalls
-from ulmus.sandbox.kernel import syscall
+from ulmus.sandbox.kernel import prepared, syscall
 
 _AUDIT_ARCH = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 _NUMBERS = {**syscalls.COMPUTING, **syscalls.TOOLS, **syscalls.CHECKED}
@@ -101,9 +101,19 @@ def build() -> bytes:
     return assemble(syscalls.COMPUTING, rules, DENY)
 
 
-def install(program: bytes, *, listen: bool = False) -> int:
-    """With `listen`, returns the descriptor on which the calls whose verdict is `ASK` arrive."""
+def install(program: bytes) -> int:
     own = program.replace(struct.pack("I", _OWN_PID), struct.pack("I", os.getpid()))
-    code = ctypes.create_string_buffer(own)
-    header = ctypes.create_string_buffer(struct.pack("HP", len(own) // 8, ctypes.addressof(code)))
-    return syscall(number("seccomp"), _SET_FILTER, _NEW_LISTENER * listen, header)
+    return syscall(number("seccomp"), _SET_FILTER, 0, _header(own))
+
+
+def listening(program: bytes) -> Callable[[], int]:
+    """A function that installs the filter, and returns the descriptor on which `ASK` calls arrive.
+
+    The caller has to keep `program`.
+    """
+    return prepared(number("seccomp"), _SET_FILTER, _NEW_LISTENER, _header(program))
+
+
+def _header(program: bytes) -> bytes:
+    """The kernel's struct sock_fprog, which points into `program`."""
+    return struct.pack("HP", len(program) // 8, ctypes.c_void_p.from_buffer(ctypes.c_char_p(program)).value)

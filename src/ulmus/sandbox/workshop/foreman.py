@@ -27,6 +27,8 @@ from ulmus.sandbox.workshop.bench import Bench
 _TICK = 0.05  # seconds between looks at the processes
 _DISK_SHARE = 0.05  # of the time, at most, goes to measuring files
 _SHARED_MEMORY = "/dev/shm"  # where multiprocessing keeps its locks
+_RULESET_LIFE = 64  # orders; each adds its own folder in /proc, which dies with it
+_DESCRIPTOR = socket.SOL_SOCKET, socket.SCM_RIGHTS
 _RESULT = 3  # the descriptor in the job's process
 
 Job = Callable[[dict[str, Any]], Any]
@@ -44,9 +46,11 @@ class Foreman:
             *landlock.grants(plan["devices"], landlock.DRIVE),
         ]
         self.filter = mediation.build(network=self.network, gpu=plan["gpu"], abi=landlock.version())
+        self.install_filter = seccomp.listening(self.filter)
         self.mediator = mediation.Mediator([os.path.realpath(folder) for folder in writable])
         self.ours, self.theirs = socket.socketpair()
         self.strangers: set[int] = set()
+        self.ruleset, self.orders = landlock.ruleset(self.rules, network=self.network), 0
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         kernel.adopt_orphans()
         kernel.drop_privileges()
@@ -63,8 +67,15 @@ class Foreman:
             os.ftruncate(file, 0)
             os.lseek(file, 0, os.SEEK_SET)
         self.mediator.wanted_network = False
+        self.orders += 1
+        if self.orders % _RULESET_LIFE == 0:
+            os.close(self.ruleset)
+            self.ruleset = landlock.ruleset(self.rules, network=self.network)
         foreman, deadline = os.getpid(), time.monotonic() + order["timeout"]
-        worker = os.fork()
+        cores = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {kernel.current_core()})  # it starts faster where its pages are in the cache
+        worker = kernel.fork()
+        os.sched_setaffinity(0, cores)
         if not worker:
             self.become_worker(foreman, job, order)
         try:
@@ -103,6 +114,8 @@ class Foreman:
                 for listener, event in ready.items():
                     if listener != ended and event & select.POLLIN:
                         self.mediator.serve(listener)
+                    elif listener != ended:  # its last process is ending
+                        events.unregister(listener)
             return "timeout", None
 
     def excess(self, processes: list[family.Process]) -> str:
@@ -128,10 +141,11 @@ class Foreman:
                 os._exit(1)
             for source, target in ((os.open(os.devnull, os.O_RDONLY), 0), (self.output, 1), (self.output, 2)):
                 os.dup2(source, target)
-            own = landlock.grants(["/proc/self"], landlock.READ)
-            landlock.restrict(landlock.ruleset([*self.rules, *own], network=self.network))
+            landlock.allow_reading(self.ruleset, "/proc/self")
+            landlock.restrict(self.ruleset)
             resource.setrlimit(resource.RLIMIT_FSIZE, (self.limits.scratch, self.limits.scratch))
-            socket.send_fds(self.theirs, [b"."], [seccomp.install(self.filter, listen=True)])
+            listener = self.install_filter().to_bytes(4, sys.byteorder)
+            self.theirs.sendmsg([b"."], [(*_DESCRIPTOR, listener)])
             os.dup2(self.result, _RESULT, inheritable=False)
             os.closerange(_RESULT + 1, 2**16)
             os.chdir(self.bench.task)
