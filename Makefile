@@ -2,17 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test slow lint bench
+.PHONY: demo test slow lint bench compiled
 
 demo: .venv/.local
 	$(BIN)/ulmus run sodarace --out runs/demo --budget 480
 	$(BIN)/ulmus report runs/demo --picture runs/demo/map.png
 	@echo "Open runs/demo/report.html to watch them walk."
 
-test: .venv/.dev
+test: .venv/.dev compiled
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
-slow: .venv/.dev .venv/llama/bin/llama-server
+slow: .venv/.dev compiled .venv/llama/bin/llama-server
 	$(BIN)/pytest -q -m slow
 
 lint: .venv/.dev
@@ -21,7 +21,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.dev .venv/openevolve/bin/openevolve-run
+bench: .venv/.dev compiled .venv/openevolve/bin/openevolve-run
 	$(BIN)/python -m benchmarks.simulator
 	$(BIN)/python -m benchmarks.sandbox
 	$(BIN)/python -m benchmarks.engine
@@ -35,6 +35,10 @@ bench: .venv/.dev .venv/openevolve/bin/openevolve-run
 
 .venv/llama/bin/llama-server: | $(BIN)/python
 	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/llama --channel conda-forge 'llama.cpp=*=cpu*'
+
+# As pip does for a package that is not editable. Many tests start a new interpreter.
+compiled: $(BIN)/python
+	@$(BIN)/python -m compileall -q src
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -19,6 +19,8 @@ _POLL = 0.25  # seconds; also lets Ctrl-C through on Windows
 _SIGNAL_LAG = 0.01  # for Ctrl-C to reach us, if that is what made a scorer fail
 _GRACE = 3.0  # a candidate dies at its deadline; its scorer is given up on this much later
 _LINGER = 1.0  # for a reply that is about to arrive when the run closes
+# While each worker has this many trials waiting, results are let gather: in bursts, they cost less to handle.
+_BACKLOG, _NAP = 12, 0.04
 _MAX_ASKERS = 1024  # for each hosted model
 
 
@@ -84,11 +86,14 @@ class Crew:
         if len(self._evaluators) < self._workers and not self._trials.empty():
             wanted = min(self._workers - len(self._evaluators), self._trials.qsize())
             self._evaluators += [self._hire(self._score) for _ in range(wanted)]
+        if self._trials.qsize() > _BACKLOG * self._workers:
+            time.sleep(_NAP)
         try:
-            report = self._reports.get(timeout=_POLL)
+            self._take(self._reports.get(timeout=_POLL))
         except queue.Empty:
             return False
-        self._take(report)
+        for _ in range(self._reports.qsize()):
+            self._take(self._reports.get())
         return True
 
     def stop(self, *, interrupted: bool) -> None:

@@ -6,10 +6,10 @@ import os
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from ulmus.core.errors import CandidateError, UlmusError
 from ulmus.core.records import Status
@@ -111,15 +111,13 @@ class Workshop:
             while line:
                 line = line[self._process.stdin.write(line) :]
 
-    def _result(self, code: int, file: IO[bytes]) -> Any:
-        size = file.seek(0, os.SEEK_END)
+    def _result(self, code: int, size: int, read: Callable[[int], bytes]) -> Any:
         if code or not size:
             return crashed(code)
         if size > self._plan.limits.result:
             return too_large(self._plan.limits)
-        file.seek(0)
         try:
-            return json.loads(file.read(size))
+            return json.loads(read(size))
         except (ValueError, RecursionError):
             return CandidateError("its answer could not be read", Status.CRASH)
 
@@ -129,10 +127,9 @@ class ConfinedWorkshop(Workshop):
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
-        self._files = [open(os.memfd_create(f"ulmus-{name}"), "rb", 0) for name in ("result", "output")]  # noqa: SIM115
+        self._files = [os.memfd_create(f"ulmus-{name}") for name in ("result", "output")]
         try:
-            shared = [file.fileno() for file in self._files]
-            self._launch("foreman", *shared, pass_fds=shared, stderr=subprocess.PIPE)
+            self._launch("foreman", *self._files, pass_fds=self._files, stderr=subprocess.PIPE)
             test = self._receive()
             if isinstance(test.result, CandidateError):
                 raise OSError(f"the self-test failed: {test.output.strip() or test.result}")
@@ -148,21 +145,20 @@ class ConfinedWorkshop(Workshop):
 
     def close(self) -> None:
         super().close()
-        for file in self._files:
-            file.close()
+        while self._files:
+            os.close(self._files.pop())
 
     def _receive(self) -> Outcome:
         assert self._process and self._process.stdout and self._process.stderr
         if not (line := os.read(self._process.stdout.fileno(), 4096)):
             raise server_stopped(self._process.stderr.read())
-        answer, (result, output) = json.loads(line), self._files
-        if answer["state"] == "ended":
-            value = self._result(answer["detail"], result)
+        (state, detail, wanted_network, returned, printed), (result, output) = json.loads(line), self._files
+        if state == "ended":
+            value = self._result(detail, returned, lambda size: os.pread(result, size, 0))
         else:
-            value = (
-                CandidateError(answer["detail"], Status.LIMIT) if answer["state"] == "limit" else timed_out()
-            )
-        return Outcome(value, _tail(output), answer["wanted_network"])
+            value = CandidateError(detail, Status.LIMIT) if state == "limit" else timed_out()
+        tail = os.pread(output, _TAIL, max(0, printed - _TAIL)) if printed else b""
+        return Outcome(value, tail.decode(errors="replace"), wanted_network)
 
 
 class BareWorkshop(Workshop):
@@ -181,14 +177,10 @@ class BareWorkshop(Workshop):
             assert process is not None
             with process:
                 try:
-                    value = self._result(process.wait(timeout), result)
+                    value = self._result(process.wait(timeout), answer.stat().st_size, result.read)
                 except subprocess.TimeoutExpired:
                     value = timed_out()
                 with contextlib.suppress(OSError):
                     os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
-            return Outcome(value, _tail(output))
-
-
-def _tail(file: IO[bytes]) -> str:
-    file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL))
-    return file.read(_TAIL).decode(errors="replace")
+            output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL))
+            return Outcome(value, output.read(_TAIL).decode(errors="replace"))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import itertools
 import json
 import os
 import resource
@@ -50,39 +51,49 @@ class Foreman:
         self.mediator = mediation.Mediator([os.path.realpath(folder) for folder in writable])
         self.ours, self.theirs = socket.socketpair()
         self.strangers: set[int] = set()
-        self.ruleset, self.orders = landlock.ruleset(self.rules, network=self.network), 0
+        self.ruleset = landlock.ruleset(self.rules, network=self.network)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         kernel.adopt_orphans()
         kernel.drop_privileges()
 
     def serve(self, job: Job) -> None:
+        """Until the driver hangs up, which raises `BrokenPipeError`."""
         gc.freeze()  # a collection in a fork would copy every page
-        _tell(self.carry_out(_try_to_escape, {"timeout": 60}))
-        for line in sys.stdin.buffer:
+        self.carry_out(_try_to_escape, lambda: b'{"timeout": 60}')
+        for count in itertools.count(1):
+            if count % _RULESET_LIFE == 0:
+                os.close(self.ruleset)
+                self.ruleset = landlock.ruleset(self.rules, network=self.network)
             self.bench.restore()
-            _tell(self.carry_out(job, json.loads(line)))
+            self.carry_out(job, self.next_order)
 
-    def carry_out(self, job: Job, order: dict[str, Any]) -> dict[str, Any]:
-        for file in (self.result, self.output):
+    def next_order(self) -> bytes:
+        if not (line := sys.stdin.buffer.readline()):
+            raise BrokenPipeError
+        for file in (self.result, self.output):  # the driver has read them by now
             os.ftruncate(file, 0)
             os.lseek(file, 0, os.SEEK_SET)
+        return line
+
+    def carry_out(self, job: Job, next_order: Callable[[], bytes]) -> None:
+        """The worker is forked and confined while the driver is still busy with the last answer."""
         self.mediator.wanted_network = False
-        self.orders += 1
-        if self.orders % _RULESET_LIFE == 0:
-            os.close(self.ruleset)
-            self.ruleset = landlock.ruleset(self.rules, network=self.network)
-        foreman, deadline = os.getpid(), time.monotonic() + order["timeout"]
-        cores = os.sched_getaffinity(0)
+        foreman, cores, (inbox, outbox) = os.getpid(), os.sched_getaffinity(0), os.pipe()
         os.sched_setaffinity(0, {kernel.current_core()})  # it starts faster where its pages are in the cache
         worker = kernel.fork()
         os.sched_setaffinity(0, cores)
         if not worker:
-            self.become_worker(foreman, job, order)
+            self.become_worker(foreman, job, inbox)
         try:
-            state, detail = self.watch(worker, deadline)
+            os.close(inbox)
+            order = next_order()
+            with contextlib.suppress(BrokenPipeError), open(outbox, "wb") as pipe:  # `watch` says why
+                pipe.write(order)
+            state, detail = self.watch(worker, time.monotonic() + json.loads(order)["timeout"])
         finally:
             family.end_all()
-        return {"state": state, "detail": detail, "wanted_network": self.mediator.wanted_network}
+        sizes = [os.fstat(file).st_size for file in (self.result, self.output)]
+        os.write(1, json.dumps([state, detail, self.mediator.wanted_network, *sizes]).encode() + b"\n")
 
     def watch(self, worker: int, deadline: float) -> tuple[str, Any]:
         """The listener is closed on return, so no process can leave its group from then on."""
@@ -133,13 +144,13 @@ class Foreman:
         unlinked = scratch.unlinked(process.id for process in processes)
         return scratch.excess(self.bench.writable, self.limits, unlinked.values())
 
-    def become_worker(self, foreman: int, job: Job, order: dict[str, Any]) -> NoReturn:
+    def become_worker(self, foreman: int, job: Job, inbox: int) -> NoReturn:
         try:
             os.setsid()
             kernel.die_with_parent()
             if os.getppid() != foreman:
                 os._exit(1)
-            for source, target in ((os.open(os.devnull, os.O_RDONLY), 0), (self.output, 1), (self.output, 2)):
+            for source, target in ((inbox, 0), (self.output, 1), (self.output, 2)):
                 os.dup2(source, target)
             landlock.allow_reading(self.ruleset, "/proc/self")
             landlock.restrict(self.ruleset)
@@ -150,7 +161,10 @@ class Foreman:
             os.closerange(_RESULT + 1, 2**16)
             os.chdir(self.bench.task)
             myself = os.getpid()
-            result = json.dumps(job(order)).encode()
+            order = b""
+            while part := os.read(0, 2**16):  # which leaves the job an empty input
+                order += part
+            result = json.dumps(job(json.loads(order))).encode()
             if os.getpid() == myself:  # and not a fork of the candidate's
                 os.pwrite(_RESULT, result, 0)
                 os._exit(0)
@@ -189,10 +203,6 @@ def _try_to_escape(order: dict[str, Any]) -> str | None:
             attempt()
             return name
     return None
-
-
-def _tell(answer: dict[str, Any]) -> None:
-    os.write(1, json.dumps(answer).encode() + b"\n")
 
 
 def main(top: str, result: int, output: int) -> None:
