@@ -13,7 +13,6 @@ _fork = ctypes.PyDLL(None, use_errno=True).fork
 
 _SET_PDEATHSIG, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 1, 36, 38
 _DIE_WITH_PARENT = _SET_PDEATHSIG, *map(ctypes.c_ulong, (signal.SIGKILL, 0, 0, 0))
-_PIDFD_OPEN = 434
 _NEW_USERS, _NEW_MOUNTS, _BIND = 0x10000000, 0x20000, 0x1000
 _CAPABILITY_VERSION_3 = 0x20080522
 
@@ -60,11 +59,6 @@ def die_with_parent() -> None:
 def adopt_orphans() -> None:
     """Whatever this process starts stays its descendant, however often that forks and exits."""
     prctl(_SET_CHILD_SUBREAPER, 1)
-
-
-def on_exit(process: int) -> int:
-    """A descriptor that becomes readable when the process ends."""
-    return syscall(_PIDFD_OPEN, process, 0)
 
 
 def mount_privately(folder: str, target: str) -> None:

@@ -3,9 +3,9 @@
 import functools
 import os
 import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from ulmus.sandbox.kernel import syscall
+from ulmus.sandbox.kernel import prepared, syscall
 
 # These three have the same numbers on every architecture.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
@@ -55,12 +55,15 @@ def ruleset(rules: Iterable[bytes], *, network: bool = False) -> int:
     return descriptor
 
 
-def allow_reading(rules: int, folder: str) -> None:
-    """Add to a ruleset. Processes that it already restricts gain nothing."""
-    descriptor = os.open(folder, os.O_PATH)
-    syscall(_ADD_RULE, rules, 1, struct.pack("=Qi", READ, descriptor), 0)
-    os.close(descriptor)
-
-
 def restrict(rules: int) -> None:
     syscall(_RESTRICT_SELF, rules, 0)
+
+
+def restriction(rules: int, *, readable: int) -> Callable[[], object]:
+    """`restrict`, for a fork to call once it has opened one more folder as the descriptor `readable`.
+
+    The folder stays in the ruleset, so it has to be one that ends with the fork.
+    """
+    add = prepared(_ADD_RULE, rules, 1, struct.pack("=Qi", READ, readable), 0)
+    enforce = prepared(_RESTRICT_SELF, rules, 0)
+    return lambda: (add(), enforce())

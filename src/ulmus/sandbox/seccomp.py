@@ -6,10 +6,10 @@ import ctypes
 import errno
 import os
 import struct
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from ulmus.sandbox import syscalls
-from ulmus.sandbox.kernel import prepared, syscall
+from ulmus.sandbox.kernel import syscall
 
 _AUDIT_ARCH = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 _NUMBERS = {**syscalls.COMPUTING, **syscalls.TOOLS, **syscalls.CHECKED}
@@ -101,19 +101,9 @@ def build() -> bytes:
     return assemble(syscalls.COMPUTING, rules, DENY)
 
 
-def install(program: bytes) -> int:
+def install(program: bytes, *, listen: bool = False) -> int:
+    """With `listen`, returns the descriptor on which the calls whose verdict is `ASK` arrive."""
     own = program.replace(struct.pack("I", _OWN_PID), struct.pack("I", os.getpid()))
-    return syscall(number("seccomp"), _SET_FILTER, 0, _header(own))
-
-
-def listening(program: bytes) -> Callable[[], int]:
-    """A function that installs the filter, and returns the descriptor on which `ASK` calls arrive.
-
-    The caller has to keep `program`.
-    """
-    return prepared(number("seccomp"), _SET_FILTER, _NEW_LISTENER, _header(program))
-
-
-def _header(program: bytes) -> bytes:
-    """The kernel's struct sock_fprog, which points into `program`."""
-    return struct.pack("HP", len(program) // 8, ctypes.c_void_p.from_buffer(ctypes.c_char_p(program)).value)
+    address = ctypes.c_void_p.from_buffer(ctypes.c_char_p(own)).value
+    header = struct.pack("HP", len(own) // 8, address)
+    return syscall(number("seccomp"), _SET_FILTER, _NEW_LISTENER * listen, header)

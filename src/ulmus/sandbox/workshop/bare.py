@@ -28,7 +28,7 @@ def main(top: str, result: str) -> None:
     bench = Bench(top, plan["task"])
     job = runpy.run_path(plan["script"])["prepare"](plan["settings"], bench)
     os.chdir(bench.task)
-    answer = json.dumps(job(order))
+    answer = job(order)
     with open(result, "w") as file:
         file.write(answer)
     os._exit(0)

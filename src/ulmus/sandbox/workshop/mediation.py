@@ -61,9 +61,13 @@ def build(*, network: bool, gpu: bool, abi: int) -> bytes:
 
 class Mediator:
     def __init__(self, folders: Sequence[str]) -> None:
-        self.wanted_network = False
+        self.wanted_network, self._nursery = False, 0
         self._folders = tuple(folder + os.sep for folder in folders)
         self._names = {seccomp.number(name): name for name in (*_SIGNALS, *_MODES, *_GROUPS, "socket")}
+
+    def begin(self, nursery: int) -> None:
+        """That process descends from the foreman too, but may not be signalled."""
+        self.wanted_network, self._nursery = False, nursery
 
     def serve(self, listener: int) -> None:
         """Answer one call."""
@@ -89,7 +93,7 @@ class Mediator:
             targets = [p.id for p in family.descendants() if p.group == -first] if first < 0 else [first]
             if not targets or not family.describe(targets[0]):
                 raise OSError(errno.EPERM if first == -1 else errno.ESRCH, "")
-            if first > 0 and not family.is_ours(first):
+            if self._nursery in targets or (first > 0 and not family.is_ours(first)):
                 raise PermissionError
         return _CONTINUE
 

@@ -30,7 +30,7 @@ _WARM = (
 Report = dict[str, Any]
 
 
-def prepare(settings: dict[str, Any], bench: Any) -> Callable[[dict[str, Any]], Report]:
+def prepare(settings: dict[str, Any], bench: Any) -> Callable[[dict[str, Any]], str]:
     """Runs before the confinement, so it runs nothing of the task's."""
     path = os.path.join(bench.task, settings["evaluator"])
     with open(os.path.join(bench.master, settings["evaluator"]), "rb") as file:
@@ -47,25 +47,26 @@ def prepare(settings: dict[str, Any], bench: Any) -> Callable[[dict[str, Any]], 
     if "numpy" in sys.modules:
         importlib.import_module("numpy.random")
     tempfile.tempdir = bench.temporary
+    encode = json.JSONEncoder(default=_plain, skipkeys=True).encode
     code: Any = source  # if it does not compile, running it says why
     with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         code = compile(source, path, "exec", dont_inherit=True)
 
-    def job(order: dict[str, Any]) -> Report:
+    def job(order: dict[str, Any]) -> str:
         program = _write(order["files"], bench.temporary, settings)
         _seed(order["seed"])
         sys.path.insert(0, os.path.dirname(path))
         denials = _watch(bench) if order["trace"] else dict
         try:
             report = (_shinka if settings["tool"] == "shinka" else _openevolve)(code, path, program, settings)
-            report = json.loads(json.dumps(report, default=_plain, skipkeys=True))
+            answer = encode({**report, **denials()})
         except BaseException as error:
-            report = _raised(error, program, bench.task)
+            answer = encode({**_raised(error, program, bench.task), **denials()})
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()
-        return {**report, **denials()}
+        return answer
 
     return job
 
