@@ -16,6 +16,7 @@ from benchmarks.trivial_task import trivial_task
 from ulmus.sandbox.workshop import family
 
 CHILDREN, IN_FLIGHT = 2000, 256
+SEEDS = {"7 lines": 0, "107 lines": 20}  # the second is about as long as the seeds in its examples
 QUIETLY = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
@@ -26,9 +27,9 @@ def command(peer: Path | None, task: Path) -> list[str | Path]:
     return [peer, *files, "-c", task / "config.yaml", "-o", task.parent / "out"]
 
 
-def rate(peer: Path | None) -> float:
+def rate(peer: Path | None, steps: int) -> float:
     """Children a second, from the command's start to its end."""
-    with trivial_task(CHILDREN) as (task, _):
+    with trivial_task(CHILDREN, steps=steps) as (task, _):
         started = time.perf_counter()
         subprocess.run(command(peer, task), check=True, **QUIETLY)
         seconds, out = time.perf_counter() - started, task.parent / "out"
@@ -63,14 +64,15 @@ def main() -> None:
     parser.add_argument("peer", type=Path, help="the command openevolve-run")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    rounds = [(rate(None), rate(arguments.peer)) for _ in range(arguments.rounds)]
-    ours, theirs = (statistics.median(side) for side in zip(*rounds, strict=True))
-    ratios = [a / b for a, b in rounds]
-    print(
-        f"children a second: {ours:.0f}, OpenEvolve: {theirs:.1f}, "
-        f"{ours / theirs:.1f}x (rounds {min(ratios):.1f} to {max(ratios):.1f}; target 5x)",
-        flush=True,
-    )
+    for label, steps in SEEDS.items():
+        rounds = [(rate(None, steps), rate(arguments.peer, steps)) for _ in range(arguments.rounds)]
+        ours, theirs = (statistics.median(side) for side in zip(*rounds, strict=True))
+        ratios = [a / b for a, b in rounds]
+        print(
+            f"{label}: {ours:.0f} children/s, OpenEvolve: {theirs:.1f}/s, "
+            f"{ours / theirs:.1f}x (rounds {min(ratios):.1f} to {max(ratios):.1f}; target 5x)",
+            flush=True,
+        )
     ours, theirs = megabytes(None), megabytes(arguments.peer)
     print(f"memory: {ours:.0f} MB, OpenEvolve: {theirs:.0f} MB, 1/{theirs / ours:.1f} (target 1/10)")
 

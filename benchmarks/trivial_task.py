@@ -10,11 +10,17 @@ from pathlib import Path
 PROGRAM = """\
 # EVOLVE-BLOCK-START
 X = 1.0
-# EVOLVE-BLOCK-END
+{padding}# EVOLVE-BLOCK-END
 
 
 def guess():
     return X
+"""
+STEP = """
+
+def step_{n}(values, rate={n}):
+    total = sum(value * rate for value in values)
+    return [value - total / len(values) for value in values]
 """
 EVALUATOR = """\
 import importlib.util
@@ -44,9 +50,9 @@ evaluator:
 
 @contextlib.contextmanager
 def trivial_task(
-    children: int, *, parallel: int = 2, hold: int = 0
+    children: int, *, steps: int = 0, parallel: int = 2, hold: int = 0
 ) -> Iterator[tuple[Path, subprocess.Popen]]:
-    """The folder, on the disk that holds the project, and the server."""
+    """The folder, on the disk that holds the project, and the server. Each step adds five idle lines."""
     command = [sys.executable, "-m", "benchmarks.instant_model", str(hold)]
     Path("runs").mkdir(exist_ok=True)
     with (
@@ -55,9 +61,10 @@ def trivial_task(
     ):
         try:
             config = CONFIG.format(children=children, url=server.stdout.readline().strip(), parallel=parallel)
+            program = PROGRAM.format(padding="".join(STEP.format(n=n) for n in range(steps)))
             (task := Path(top, "task").absolute()).mkdir()
             for name, text in (
-                ("initial_program.py", PROGRAM),
+                ("initial_program.py", program),
                 ("evaluator.py", EVALUATOR),
                 ("config.yaml", config),
             ):

@@ -16,7 +16,7 @@ class Block:
 
 def fence_for(text: str) -> str:
     """A run of backticks longer than any in the text."""
-    return "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return "`" * max([3, *(len(run) + 1 for run in re.findall("```+", text))])
 
 
 def fenced(text: str, language: str) -> str:

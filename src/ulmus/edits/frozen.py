@@ -35,7 +35,6 @@ def is_open(genome: str, start: int, end: int) -> bool:
     return any(first <= start and end <= last for first, last in open_spans(genome))
 
 
-@functools.lru_cache(maxsize=128)
 def has_markers(genome: str) -> bool:
     return any(map(_blocks, bundle.split(genome).values()))
 
@@ -104,24 +103,23 @@ def _filled(text: str, spans: Sequence[Span], fillings: Sequence[str]) -> str:
     return text
 
 
-def _blocks(text: str) -> list[Span]:
+@functools.lru_cache(maxsize=128)
+def _blocks(text: str) -> tuple[Span, ...]:
     """From the line after each start marker, to the line of its end marker."""
-    if not _MENTION.search(text):
-        return []
     blocks, start, offset = [], None, 0
-    for number, line in enumerate(_lines(text), 1):
-        kind = _marker(line)
+    for number, line in enumerate(text.split("\n"), 1):
+        kind = _marker(line) if "block" in line.lower() else None
         if kind == "start" and start is None:
-            start = offset + len(line)
+            start = offset + len(line) + 1
         elif kind == "end" and start is not None:
             blocks.append((start, offset))
             start = None
         elif kind:
             raise unparsed(f"the {START if kind == 'start' else END} on line {number} has no partner")
-        offset += len(line)
+        offset += len(line) + 1
     if start is not None:
         raise unparsed(f"the last {START} has no {END}")
-    return blocks
+    return tuple(blocks)
 
 
 def _lines(text: str) -> list[str]:

@@ -89,7 +89,8 @@ class Mediator:
         if name in _MODES:
             self._change_mode(name, caller, first, arguments)
             return 0
-        if name in _SIGNALS and first:
+        if name in _SIGNALS:
+            first = first or -os.getpgid(caller)
             targets = [p.id for p in family.descendants() if p.group == -first] if first < 0 else [first]
             if not targets or not family.describe(targets[0]):
                 raise OSError(errno.EPERM if first == -1 else errno.ESRCH, "")

@@ -92,6 +92,7 @@ def _bind_to(parent: int) -> None:
 def _serve(job: Job, files: Files, confinement: Confinement, foreman: socket.socket) -> None:
     kept = files.order, foreman.fileno(), landlock.ruleset(confinement.rules, network=confinement.network)
     order, line, rules = (fcntl.fcntl(descriptor, fcntl.F_DUPFD, _OWN_FOLDER + 1) for descriptor in kept)
+    os.setsid()
     kernel.adopt_orphans()
     os.chdir(confinement.folder)
     resource.setrlimit(resource.RLIMIT_FSIZE, (confinement.largest_file, confinement.largest_file))
@@ -107,7 +108,6 @@ def _serve(job: Job, files: Files, confinement: Confinement, foreman: socket.soc
     while os.read(line, 1):
         if not (worker := kernel.fork()):
             _bind_to(myself)
-            os.setsid()
             os.dup2(os.open("/proc/self", os.O_PATH), _OWN_FOLDER)
             restrict()
             _work(job, os.pread(order, os.lseek(order, 0, os.SEEK_END), 0))
