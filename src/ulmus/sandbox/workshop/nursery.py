@@ -90,8 +90,9 @@ def _bind_to(parent: int) -> None:
 
 
 def _serve(job: Job, files: Files, confinement: Confinement, foreman: socket.socket) -> None:
-    kept = files.order, foreman.fileno(), landlock.ruleset(confinement.rules, network=confinement.network)
-    order, line, rules = (fcntl.fcntl(descriptor, fcntl.F_DUPFD, _OWN_FOLDER + 1) for descriptor in kept)
+    ruleset = landlock.ruleset(confinement.rules, network=confinement.network)
+    kept = files.order, files.result, foreman.fileno(), ruleset
+    order, result, line, rules = (fcntl.fcntl(low, fcntl.F_DUPFD, _OWN_FOLDER + 1) for low in kept)
     os.setsid()
     kernel.adopt_orphans()
     os.chdir(confinement.folder)
@@ -101,7 +102,7 @@ def _serve(job: Job, files: Files, confinement: Confinement, foreman: socket.soc
     os.close(listener)
     os.close(foreman.detach())
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(files.result, _RESULT, inheritable=False)
+    os.dup2(result, _RESULT, inheritable=False)
     restrict = landlock.restriction(rules, readable=_OWN_FOLDER)
     myself = os.getpid()
     gc.freeze()  # a collection in a fork would copy every page
