@@ -22,7 +22,7 @@ QUIETLY = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 def command(peer: Path | None, task: Path) -> list[str | Path]:
     if peer is None:
-        return [sys.executable, "-m", "ulmus", "run", task, "--out", task.parent / "out", "--workers", "2"]
+        return [sys.executable, "-m", "ulmus", "run", task, "--out", task.parent / "out"]
     files = task / "initial_program.py", task / "evaluator.py"
     return [peer, *files, "-c", task / "config.yaml", "-o", task.parent / "out"]
 
@@ -46,17 +46,16 @@ def rate(peer: Path | None, steps: int) -> float:
 
 def megabytes(peer: Path | None) -> float:
     """Of all the tool's processes, each shared page counted once, while the server holds its requests."""
-    with trivial_task(10 * CHILDREN, parallel=IN_FLIGHT, hold=IN_FLIGHT) as (task, server):
-        flags = [] if peer else ["--window", str(IN_FLIGHT)]
-        with subprocess.Popen([*command(peer, task), *flags], start_new_session=True, **QUIETLY) as tool:
-            try:
-                assert server.stdout.readline() == "full\n"
-                return (
-                    sum(family.own_memory(p.id) for p in family.descendants() if p.id != server.pid) / 2**20
-                )
-            finally:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(tool.pid, signal.SIGKILL)
+    with (
+        trivial_task(10 * CHILDREN, parallel=IN_FLIGHT, hold=IN_FLIGHT) as (task, server),
+        subprocess.Popen(command(peer, task), start_new_session=True, **QUIETLY) as tool,
+    ):
+        try:
+            assert server.stdout.readline() == "full\n"
+            return sum(family.own_memory(p.id) for p in family.descendants() if p.id != server.pid) / 2**20
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(tool.pid, signal.SIGKILL)
 
 
 def main() -> None:

@@ -54,6 +54,17 @@ def test_a_cap_in_dollars_with_no_known_price_is_refused(service):
     assert not service.calls
 
 
+def test_lifting_a_cap_does_not_lift_the_budget(service):
+    stop = {"budget": None, "callbacks": lambda child, now: True}
+    assert hosted(service, budget_dollars="none", **stop).summary()["budget"] == 320
+
+
+def test_calls_of_no_known_price_do_not_make_a_cap_start_again(service):
+    hosted(service, budget=2, max_tokens=20)
+    first, second = (hosted(service, **PRICED, budget_dollars=3).progress for _ in range(2))
+    assert first == second and 2 < first.evaluated < 17
+
+
 def test_a_cap_too_small_for_one_request_says_so(service, capsys):
     assert hosted(service, **PRICED, budget_dollars=0.01, progress=True).progress.evaluated == 0
     assert "may take up to $" in capsys.readouterr().err and not service.calls

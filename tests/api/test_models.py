@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+import time
 import zlib
 from pathlib import Path
 from random import Random
@@ -161,6 +162,25 @@ def test_a_seed_that_is_too_long_for_the_model_stops_the_run(service):
     service.usual = error(400, "maximum context length is 10 tokens")
     with pytest.raises(ulmus.UlmusError, match="seed is too long"):
         hosted(service)
+
+
+@pytest.mark.parametrize("status", [400, 500])
+def test_prompts_that_always_fail_do_not_block_the_run(service, status):
+    hosted(service, "clean", window=1, budget=4)
+    cursed = {call.body["seed"] for call in service.calls[1:]}
+    service.usual = lambda call: error(status) if call.body["seed"] in cursed else nudge(call)
+    settings = {"window": 1, "budget": 8, "patience": 0.05}
+    with pytest.raises(ulmus.UlmusError, match="--skip-failing"):
+        hosted(service, **settings)
+    statuses = [child.status for child in hosted(service, **settings, skip_failing=True).individuals()]
+    assert statuses == ["ok"] * 2 + ["refused"] * 3 + ["ok"] * 4
+
+
+def test_replies_on_their_way_are_saved_when_an_error_stops_the_run(service):
+    service.script = [lambda call: time.sleep(1.5) or nudge(call)] * 3 + [error(402)]
+    with pytest.raises(ulmus.UlmusError, match="credit"):
+        hosted(service)
+    assert ulmus.open_run("run").summary()["model_calls"] == 3
 
 
 def test_a_refusal_is_recorded_and_counts(service):

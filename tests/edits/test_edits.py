@@ -77,6 +77,16 @@ def test_an_edit_that_would_corrupt_is_refused_with_the_reason(reply, finish, re
         child(reply, finish=finish)
 
 
+@pytest.mark.parametrize("text", ["<reasoning>\nhere\n</reasoning>", "Use <thinking></thinking> tags."])
+def test_reasoning_tags_inside_the_answer_stay(text):
+    for reply in (f"```\n{text}\n```", block("Old.", text)):
+        assert child(f"<think>\n```\nHmm.</think>\n{reply}", "Old.\n") == text + "\n"
+
+
+def test_a_block_that_says_how_to_run_it_is_not_the_child():
+    assert child("```python\nx = 2\n```\nRun:\n```bash\npython program.py\n```", "x = 1\n") == "x = 2\n"
+
+
 def test_a_rewrite_that_touches_the_scoring_code_keeps_only_its_open_text():
     rewritten = PARENT.replace("+= 2", "+= 3").replace("f(1)", "100").replace("import math  ", "import os")
     assert child(f"```\n{rewritten}```") == PARENT.replace("+= 2", "+= 3")

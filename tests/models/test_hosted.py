@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.services import KEY, chat, completion, error, message
+from tests.stand_ins import wait_for
 from ulmus import UlmusError
 from ulmus.core.errors import Stopped
 from ulmus.core.model import Request, Slot
@@ -87,7 +88,16 @@ def test_a_price_comes_from_the_list_or_from_the_user(service):
 
 @each_kind
 @pytest.mark.parametrize(
-    "fault", [error(429), error(500), error(529), (502, "<h1>Bad</h1>"), (200, "?"), None], ids=str
+    "fault",
+    [
+        error(429, "Too many tokens, please wait"),
+        error(500),
+        error(529),
+        (502, "<h1>Bad</h1>"),
+        (200, "?"),
+        None,
+    ],
+    ids=str,
 )
 def test_a_passing_fault_is_waited_out(service, kind, fault):
     service.script = [fault, fault]
@@ -122,6 +132,16 @@ def test_an_outage_is_waited_for_and_then_ends_the_run(service):
     with pytest.raises(UlmusError, match=r"maintenance.*finished work is saved"):
         ask(model)
     assert len(service.calls) > 2
+
+
+def test_prompts_that_fail_while_later_ones_pass_are_given_up(service):
+    model = load(service, patience=0.5)
+    service.usual = lambda call: error(500) if "Cursed" in call.text else chat("Yes.")
+    with ThreadPoolExecutor(2) as pool:
+        replies = pool.map(lambda n: ask(model, Request("Cursed", chat=True, seed=n)), range(2))
+        wait_for(lambda: len(service.calls) > 6)
+        ask(model)
+        assert [reply.finish for reply in replies] == ["refused"] * 2
 
 
 def test_an_address_that_nobody_listens_at_is_named():

@@ -15,6 +15,7 @@ from ulmus.api.replay import Original, replaying
 from ulmus.api.result import Result, open_run
 from ulmus.api.scoring import ScorerEvaluator
 from ulmus.api.session import Session, open_session
+from ulmus.api.settings import cores
 from ulmus.api.tasks import Scorer, find
 from ulmus.core.records import Evaluation, Individual, Progress
 from ulmus.report.progress import Display, warn
@@ -116,7 +117,7 @@ def drive(session: Session, steps: Waits[None], original: Original | None = None
         known = recorded.evaluation(trial.key) if recorded is not None else None
         return known or session.placed(evaluator(trial, start_clock), trial)
 
-    workers = settings.workers or _cores()
+    workers = settings.workers or cores()
     crew = Crew(session.jobs, session.roster.loaded, evaluate, workers=workers, timeout=settings.timeout)
     try:
         for _ in steps:
@@ -130,7 +131,7 @@ def drive(session: Session, steps: Waits[None], original: Original | None = None
     finally:
         crew.stop(interrupted=isinstance(sys.exception(), KeyboardInterrupt))
         evaluator.close()
-        crew.join()
+        crew.join(warn)
 
 
 def _watch(
@@ -163,7 +164,3 @@ def _ending(session: Session) -> str:
         cost = f"${need:.4f}" if unit == "dollars" else f"{need:,.0f} tokens"
         why = f"the next request may take up to {cost}, which would pass --{cause.replace('_', '-')}"
     return f"Stopped: {why}. Raise it to carry on."
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -46,12 +46,7 @@ class Roster:
         self, specs: Sequence[ModelSpec], settings: Settings, tell: Callable[[str], None]
     ) -> list[tuple[ModelSpec, Model]]:
         """A model's own settings come first, then the run's, then those of the task's folder."""
-        services = self._source.services
-        whole = [
-            spec.over(settings, services.get(spec.name), services.get(spec.name.partition(":")[0]))
-            for spec in specs
-            if spec.weight
-        ]
+        whole = [spec.over(settings, *self._of_the_folder(spec)) for spec in specs if spec.weight]
         for spec in (spec for spec in whole if spec.name not in self.loaded):
             if spec.name not in self._objects:
                 tell(f"Loading {spec.name}")
@@ -61,6 +56,11 @@ class Roster:
             else:
                 self.loaded[spec.name] = python_api.wrap(given, spec, self._warn)
         return [(spec, self.loaded[spec.name]) for spec in whole]
+
+    def _of_the_folder(self, spec: ModelSpec) -> list[ModelSpec]:
+        """A model with an address of its own is not sent the key that the folder has for another."""
+        services = map(self._source.services.get, (spec.name, spec.name.partition(":")[0]))
+        return [service for service in services if service and spec.api_base in (None, service.api_base)]
 
     def check_keys(self) -> None:
         for model in self.loaded.values():

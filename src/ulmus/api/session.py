@@ -55,7 +55,8 @@ class Session:
         self._given, self._warn, self._original = given, warn, original
         stored = read_header(log) if len(log) else None  # until its seeds are in, a run may still change
         settings = {**source.given, **given}
-        if any(given.get(cap) for cap in CAPS):
+        caps = validate(Settings, {cap: given.get(cap) for cap in CAPS})
+        if any(getattr(caps, cap) is not None for cap in CAPS):
             settings.setdefault("budget", _UNLIMITED)
         options = validate(source.options, {**(stored.options if stored else {}), **settings})
         self.task = task = source.build(options)
@@ -79,7 +80,9 @@ class Session:
         self._born = time.monotonic() - max(self.header.seconds, log.seconds())
         self.first = len(task.seeds) + self.header.inherited  # the id of the first child
         now = self.settings
-        self.purse = Purse(log.total(), roster.loaded, tokens=now.budget_tokens, dollars=now.budget_dollars)
+        self.purse = Purse(
+            log.total(priced=True), roster.loaded, tokens=now.budget_tokens, dollars=now.budget_dollars
+        )
         self.jobs = Jobs(
             log,
             self.purse,

@@ -141,7 +141,7 @@ class Settings(Service, Sampling):
 
 CAPS = ("budget_tokens", "budget_dollars", "budget_time")
 GRANTS = ("python", "allow_read", "allow_write", "pass_env", "allow_network", "allow_gpu")
-PER_SITTING = ("workers", "allow_unconfined", *GRANTS)  # never taken from a stored run
+PER_SITTING = ("workers", "allow_unconfined", "skip_failing", *GRANTS)  # never taken from a stored run
 CHANGEABLE = ("budget", *CAPS, "target", *Service.model_fields, *PER_SITTING)  # the rest decide the children
 OF_MODELS = ("model", "operator", "rewrite_share", *Sampling.model_fields)  # open until the first child
 
@@ -164,6 +164,10 @@ def validate(kind: type[M], values: Mapping[str, Any]) -> M:
         if "api_" in name or not isinstance(first["input"], str | int | float):  # it may hold a key
             raise UsageError(f"The setting {name} is wrong. {reason}.") from None
         raise UsageError(f"The setting {name} cannot be {first['input']!r:.80}. {reason}.") from None
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def tidy(name: object) -> str:

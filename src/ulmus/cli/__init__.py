@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 
@@ -12,15 +13,16 @@ from ulmus.core.errors import UlmusError, UsageError, printable
 def main() -> None:
     gc.set_threshold(20_000)  # the SDKs make many objects as they load, and few are garbage
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="ulmus")
     except UlmusError as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except OSError as error:
-        os.dup2(
-            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-        )  # or the exit would flush and fail again
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nowhere, sys.stdout.fileno())  # or the exit would flush and fail again
         print(
             f"Error: cannot use {error.filename or 'the output'}: {error.strerror or error}.", file=sys.stderr
         )

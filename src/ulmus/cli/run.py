@@ -50,6 +50,9 @@ def run(
     api_key_env: Annotated[str | None, _takes("NAME", "The variable that holds their key.")] = None,
     reasoning_effort: Annotated[str | None, _takes("LEVEL", "Such as low, medium or high.")] = None,
     price: Annotated[str | None, _takes("PROMPT,REPLY", "Dollars for a million tokens of each.")] = None,
+    skip_failing: Annotated[
+        bool, Option("--skip-failing", help="Record a request that keeps failing as refused, and go on.")
+    ] = False,
     operator: Annotated[
         list[str] | None,
         _takes(

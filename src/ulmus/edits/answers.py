@@ -9,13 +9,12 @@ from ulmus.core.model import Reply
 from ulmus.edits import fences, frozen, search_replace
 from ulmus.edits.python import parse
 
+_ASIDES = {"bash", "sh", "shell", "console", "text", "output", "json"}  # how to run it, or what it gives
 _CUT_OFF = "the reply was cut off at the limit on tokens"
 
 
 def child_in(reply: Reply, parent: str, language: str) -> str:
-    text = reply.text.replace("\r\n", "\n")
-    if not reasoning.TAG.search(parent):
-        text = reasoning.without_reasoning(text)
+    text = reasoning.without_reasoning(reply.text.replace("\r\n", "\n"))
     cut_off = reply.finish == "length"
     if search_replace.has_blocks(text):
         child = search_replace.apply(text, parent)
@@ -26,6 +25,8 @@ def child_in(reply: Reply, parent: str, language: str) -> str:
     if cut_off and not (blocks and blocks[-1].closed):
         raise unparsed(_CUT_OFF)
     blocks = [block for block in blocks if block.closed]
+    if "" in bundle.spans(parent):
+        blocks = [block for block in blocks if block.language not in _ASIDES - {language}] or blocks
     if not blocks and not _is_bare_program(text, language):
         raise unparsed(
             "the reply has no edit and no closed, fenced block" if text.strip() else "the reply is empty"

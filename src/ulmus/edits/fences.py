@@ -12,6 +12,7 @@ class Block:
     text: str
     lead: str  # what stands between it and the block before
     closed: bool
+    language: str = ""
 
 
 def fence_for(text: str) -> str:
@@ -34,7 +35,7 @@ def blocks(text: str) -> list[Block]:
         ):
             content = text[opening.end() : fence.start()]
             content = textwrap.dedent(content) if opening[1] else content  # as in an item of a list
-            found.append(Block(content, text[after : opening.start()], closed=True))
+            found.append(Block(content, text[after : opening.start()], True, opening[3].strip().lower()))
             opening, after = None, fence.end()
     if opening:
         found.append(Block(text[opening.end() :], text[after : opening.start()], closed=False))

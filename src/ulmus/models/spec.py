@@ -51,6 +51,7 @@ class Service(BaseModel):
     concurrency: int | None = Field(None, ge=1, le=1024)
     request_timeout: float | None = Field(None, gt=0, le=10**6)
     patience: float | None = Field(None, ge=0, le=10**7)
+    skip_failing: bool | None = None
 
 
 class Sampling(BaseModel):
@@ -89,6 +90,8 @@ class ModelSpec(Service, Sampling):
         spec = self
         for other in filter(None, defaults):
             unset = [name for name, value in spec if value is None]
+            if spec.api_key or spec.api_key_env:  # two ways to give one key
+                unset = [name for name in unset if not name.startswith("api_key")]
             spec = spec.model_copy(update={name: getattr(other, name, None) for name in unset})
         return spec
 

@@ -118,14 +118,19 @@ class Crew:
             with contextlib.suppress(Stopped):
                 self._take(self._reports.get())
 
-    def join(self) -> None:
-        """Let work that is all but finished be saved."""
+    def join(self, warn: Callable[[str], None]) -> None:
+        """Let work that is all but finished be saved, and replies that are paid for too, but after Ctrl-C."""
         started = time.monotonic()
         for thread in self._evaluators:
             thread.join(max(0.0, started + _GRACE - time.monotonic()))
         for name, lane in self._lanes.items():
             for thread in lane.askers:  # the embedded engine has to stop before the interpreter does
                 thread.join(max(0.0, started + _LINGER - time.monotonic()) if name else None)
+        asking = [thread for lane in self._lanes.values() for thread in lane.askers if thread.is_alive()]
+        if asking and not self._interrupted and self._scribe.is_alive():
+            warn(f"Stopping once {len(asking)} replies on their way are saved. Ctrl-C gives them up.")
+            for thread in asking:
+                thread.join()
         self._dismiss_scribe()
 
     def _dismiss_scribe(self) -> None:

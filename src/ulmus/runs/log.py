@@ -203,9 +203,11 @@ class Log:
         rows = self._select(f"SELECT operator, model, {', '.join(_COUNTS)} FROM tallies ORDER BY 1, 2")
         return {(operator, model or None): _tally(*counts) for operator, model, *counts in rows}
 
-    def total(self) -> Tally:
+    def total(self, *, priced: bool = False) -> Tally:
+        """With `priced`, calls of no known price count as free."""
         sums = ", ".join(f"coalesce(sum({count}), 0)" for count in _COUNTS)
-        return _tally(*self._select(f"SELECT {sums} FROM tallies")[0])
+        *counts, unpriced = self._select(f"SELECT {sums} FROM tallies")[0]
+        return _tally(*counts, unpriced and not priced)
 
     def seconds(self) -> float:
         """How long the run had been going at its last individual, over all its sittings."""

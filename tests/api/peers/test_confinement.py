@@ -136,6 +136,23 @@ def test_no_candidate_ends_the_run_or_leaves_a_mark_on_the_next():
     assert [child.status for child in made] == list(bodies.values()) and made[-1].fitness == 4
 
 
+@pytest.mark.parametrize("memory", [False, True])
+def test_a_write_through_a_mapping_is_undone_too(monkeypatch, memory):
+    if memory:
+        monkeypatch.setattr(tempfile, "tempdir", "/dev/shm")
+    openevolve(**{"data.txt": "3"})
+    write = "import mmap; file = open('data.txt', 'r+b'); data = mmap.mmap(file.fileno(), 1); data[0] += 1\n"
+    made = children(write + "return int(data[:])", "return int(open('data.txt').read())")
+    assert [child.fitness for child in made] == [4, 3]
+
+
+def test_masking_keys_leaves_ordinary_code_alone(monkeypatch):
+    monkeypatch.setenv("TOKENIZER_NAME", "bert-base-uncased")
+    evaluator = "def evaluate(path): return {'combined_score': len('bert-base-uncased placeholder')}"
+    openevolve(evaluator, "llm: {api_key: placeholder}")
+    assert run().best.fitness == 29
+
+
 def test_the_copy_and_the_environment_hold_no_key(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY + "env")
     files = {".env": f"A={KEY}", "sub/.env.local": KEY, "run.sh": f"export OPENAI_API_KEY={KEY}env"}

@@ -76,6 +76,15 @@ def test_a_folder_saved_on_windows_or_typed_loosely_is_the_same_task(service):
     assert run(budget=None).digest == whole.digest
 
 
+def test_a_key_goes_only_to_the_address_that_it_is_for(service, monkeypatch):
+    monkeypatch.setenv("MAIN", "the-main-key")
+    models = f"[{{name: m, api_base: '{service.url}', api_key: its-own}}]"
+    openevolve(config=f"llm: {{api_key: '${{MAIN}}', models: {models}}}")
+    run(budget=1)
+    run("other", budget=1, model=f"openai:other@{service.url}")
+    assert [call.headers["authorization"] for call in service.calls] == ["Bearer its-own", "Bearer none"]
+
+
 def test_several_configs_are_listed_and_one_can_be_picked(capsys):
     openevolve(**{"one.yaml": "random_seed: 1", "two.yaml": "random_seed: 2"}).joinpath(
         "config.yaml"
@@ -202,12 +211,14 @@ def test_python_picks_the_evaluators_environment():
         run()
 
 
-def test_a_changed_evaluator_is_refused_and_a_changed_comment_is_not():
-    openevolve("import part\n" + PLAIN, **{"part.py": "N = 1"})
+@pytest.mark.parametrize("change", [{"part.py": "N = 2"}, {"weights.yaml": "a: 2"}], ids=str)
+def test_a_changed_evaluator_is_refused_and_a_changed_comment_is_not(change):
+    files = {"part.py": "N = 1", "weights.yaml": "a: 1"}
+    openevolve("import part\nNAMES = 'weights.yaml', 'config.yaml'\n" + PLAIN, **files)
     run()
-    write({"part.py": "N = 1  # one", "notes.md": "New."})
+    write({"part.py": "N = 1  # one", "notes.md": "New.", "config.yaml": "max_iterations: 9"})
     run()
-    write({"part.py": "N = 2"})
+    write(change)
     with pytest.raises(ulmus.UlmusError, match="scorer changed"):
         run()
 
@@ -222,7 +233,7 @@ def test_a_setup_that_breaks_during_a_run_stops_it(service):
             allow_read="data",
             callbacks=lambda *_: Path("data/n.txt").write_text(""),
         )
-    assert len(service.calls) < 40
+    assert all(child.ok for child in ulmus.open_run("run").individuals())
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ _INSIDE = Path(__file__).parent / "inside"
 _LIMITS = Limits(scratch=4096 * MB, output=64 * MB, files=100_000, threads=1024)
 # Names that differ from run to run: those of Python's and gcc's temporary files, and addresses.
 _CHANCE = re.compile(r"(?<=tmp)[a-z0-9_]{8}\b|(?<=tmp/cc)[A-Za-z0-9]{6}\b| at 0x[0-9a-fA-F]+")
+_EXCEPTION = re.compile(r"\b[A-Z]\w{0,40}Error\b|\[Errno \d+\]")
 _SUSPICIOUS = 16  # failures in a row
 
 
@@ -64,6 +65,7 @@ class FolderEvaluator:
         )
         self._secrets = [*folder.keys, *secrets.among({name: os.environ[name] for name in grants.variables})]
         self._workshops = open_workshops(self._plan, allow_unconfined=settings.allow_unconfined, warn=warn)
+        self._candidates_fault = {"SyntaxError", "IndentationError", "NameError"}
         self._failures, self._check_at = 0, 1  # nothing has passed yet, if this is a resumed run
 
     def __call__(self, trial: Trial, start_clock: Callable[[], None]) -> Evaluation:
@@ -76,11 +78,18 @@ class FolderEvaluator:
         self._failures = 0 if evaluation.ok else self._failures + 1
         if evaluation.ok:
             self._check_at = max(self._check_at, _SUSPICIOUS)
-        elif self._failures >= self._check_at:  # a setup that has broken would fail every child that is left
+        elif self._failures >= self._check_at:
             self._check_at = max(2 * self._check_at, _SUSPICIOUS)
-            if self._score(self._task.seeds[0], seed)[0].status not in (Status.OK, Status.TIMEOUT):
-                self._score_seed(seed + 1, "The seed fails too by now")  # a random one gets two tries
+            self._check_setup(seed)
+        elif (kind := _EXCEPTION.search(evaluation.feedback)) and kind[0] not in self._candidates_fault:
+            self._check_setup(seed)
+            self._candidates_fault.add(kind[0])
         return evaluation
+
+    def _check_setup(self, seed: int) -> None:
+        """A setup that has broken would fail every child that is left. A random seed gets two tries."""
+        if self._score(self._task.seeds[0], seed)[0].status not in (Status.OK, Status.TIMEOUT):
+            self._score_seed(seed + 1, "The seed fails too by now")
 
     def close(self) -> None:
         self._workshops.close()

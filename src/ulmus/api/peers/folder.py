@@ -1,5 +1,6 @@
 """Recognising a task folder, and making a task of it."""
 
+import contextlib
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
@@ -24,6 +25,7 @@ from ulmus.edits.python import code_of
 from ulmus.sandbox.workshop.copy import contents
 
 _DEFAULTS = {"timeout": 300, "memory": 4096}
+_SECTIONS = openevolve.SECTIONS | shinka.SECTIONS
 _LANGUAGES = {  # by a file's ending, where the two differ
     "py": "python",
     "rs": "rust",
@@ -52,7 +54,7 @@ def open_folder(path: Path, given: Mapping[str, Any], config: Path | None) -> tu
     """A --config that holds the other tool's settings takes the place of the folder's own."""
     theirs = None
     values = read_yaml(config)[0] if config else {}
-    if config and {plain_name(name) for name in values} & (openevolve.SECTIONS | shinka.SECTIONS):
+    if config and not _SECTIONS.isdisjoint(map(plain_name, values)):
         known = {*Settings.model_fields, *Options.model_fields}
         theirs = config, {name: value for name, value in values.items() if tidy(name) not in known}
         settings = {tidy(name): value for name, value in values.items() if tidy(name) in known}
@@ -146,10 +148,19 @@ def _named(paths: Sequence[Path], pattern: str) -> list[Path]:
     return [path for path in paths if re.fullmatch(pattern, path.name, re.IGNORECASE)]
 
 
+def _holds_settings(path: Path) -> bool:
+    """An evaluator may read its tool's config, in which a budget or an address may still change."""
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        return False
+    with contextlib.suppress(UsageError):
+        return not _SECTIONS.isdisjoint(map(plain_name, read_yaml(path)[0]))
+    return False
+
+
 def _fingerprint(folder: Path, evaluator: Path, program: Path) -> list[str]:
     """Of the evaluator, and of the files that its code names, however indirectly. Others may come and go."""
     files = [path for path in contents(folder) if path.is_file() and program not in (path, *path.parents)]
-    files = [path for path in files if path.suffix.lower() not in (".yaml", ".yml", ".log")]
+    files = [path for path in files if path.suffix.lower() != ".log" and not _holds_settings(path)]
     named, hashes = [evaluator], []
     for path in named:
         with path.open("rb") as file:

@@ -8,7 +8,7 @@ from typing import Any
 from ulmus.api.config import read_yaml
 from ulmus.api.peers.translation import Theirs, Translation
 from ulmus.api.seeds import read_text
-from ulmus.api.settings import validate
+from ulmus.api.settings import Settings, cores, validate
 from ulmus.core.errors import UsageError
 from ulmus.models.spec import ModelSpec
 
@@ -18,7 +18,7 @@ SECTIONS = {
 }
 
 # Its own defaults, but for 10,000 iterations, one evaluation at a time, and 4,096 tokens a reply.
-_DEFAULTS = {"seed": 42, "top": 3, "diverse": 2, "islands": 5, "migration_interval": 50}
+_DEFAULTS = {"seed": 42, "temperature": 0.7, "top": 3, "diverse": 2, "islands": 5, "migration_interval": 50}
 _SAME = {
     "max_iterations": "budget",
     "database.random_seed": "seed",
@@ -37,6 +37,7 @@ _SAME = {
     "evaluator.parallel_evaluations": "workers",
     "evaluator.memory_limit_mb": "memory",
 }
+_WORKERS_A_CORE = 2
 _OFF = ("evaluator.use_llm_feedback", "evaluator.distributed", "prompt.use_template_stochasticity")
 
 
@@ -46,6 +47,9 @@ def translate(folder: Path, given: tuple[Path, Mapping[Any, Any]] | None) -> Tra
     theirs = Theirs(values, str(path))
     for name, setting in _SAME.items():
         ours.copy(theirs, name, setting)
+    if parallel := ours.settings.get("workers"):  # which is also how many requests it has in flight
+        ours.settings["workers"] = min(parallel, _WORKERS_A_CORE * cores())
+        ours.settings["window"] = max(parallel, Settings.model_fields["window"].default)
     ours.copy(theirs, "full_rewrite_probability", "rewrite_share")
     ours.settings.setdefault("rewrite_share", 0.0)
     if not theirs.get("diff_based_evolution", bool, True):

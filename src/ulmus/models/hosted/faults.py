@@ -57,6 +57,8 @@ class Fault(Exception):
             return Kind.KEY
         if status == 402 or (status < 500 and _BROKE.search(message)):
             return Kind.ACCOUNT
+        if status == 429 and "request too large" not in message.lower():  # its words may be of tokens too
+            return Kind.BUSY
         if status == 413 or _TOO_LONG.search(message):
             return Kind.TOO_LONG
         if status in (400, 403) and _FILTERED.search(message):
@@ -65,7 +67,7 @@ class Fault(Exception):
             return Kind.ACCOUNT
         if status in (404, 405, 501) or 300 <= status < 400 or (status == 400 and _MISSING.search(message)):
             return Kind.MISSING
-        if status in (429, 503, 529):
+        if status in (503, 529):
             return Kind.BUSY
         return Kind.REJECTED if 400 <= status < 500 and status not in (408, 409, 425, 499) else Kind.DOWN
 

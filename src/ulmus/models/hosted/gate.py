@@ -16,6 +16,7 @@ class Gate:
 
     def __init__(self, most: int) -> None:
         self.answered_at: float | None = None
+        self.well_at = 0.0  # when the latest of the answered requests was sent
         self._most = most
         self._limit = float(most)
         self._inside = 0
@@ -40,9 +41,9 @@ class Gate:
                 self._inside -= 1
                 self._change.notify(2)  # the limit may have grown too
 
-    def answered(self) -> None:
+    def answered(self, sent_at: float) -> None:
         with self._change:
-            self.answered_at = time.monotonic()
+            self.answered_at, self.well_at = time.monotonic(), max(self.well_at, sent_at)
             self._limit = min(self._most, self._limit + _REGAIN)
 
     def overloaded(self, sent_at: float, pause: float) -> None:

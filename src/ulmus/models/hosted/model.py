@@ -27,6 +27,7 @@ _FIRST_CONTACT = 15.0  # an address that has never answered is more likely wrong
 _FIRST_WAIT, _LONGEST_WAIT = 0.25, 15.0
 _LONGEST_ASKED = 600.0  # a longer Retry-After is only waited for with that much patience
 _REJECTIONS = 3  # in a row, after which it is the setup that is rejected, and not one prompt
+_SKIP = " (or give --skip-failing, if it is only some prompts that fail)"
 
 
 @dataclass(frozen=True)
@@ -60,14 +61,13 @@ class HostedModel:
         self, spec: ModelSpec, api: Api, key: Key | None, listed: Price | None, warn: Callable[[str], None]
     ) -> None:
         self.name, self.key = spec.name, key
-        self._api = api
+        self._api, self._keys = api, [key.value] if key else []
         self._price = given_price(spec.price) if spec.price else listed
-        self._patience = spec.patience
+        self._patience, self._skips = spec.patience, spec.skip_failing
         self._warn: Callable[[str], None] = lambda news: warn(self._safe(f"{self.name} {news}."))
         self._dialect = Dialect(self._warn)
         self._gate = Gate(spec.concurrency or 1024)
         self._completes = api.completes
-        self._failing: set[int] = set()  # the seeds of the requests that are being tried again
         self._rejections = 0
         self._told_at = -_PATIENCE
 
@@ -93,7 +93,7 @@ class HostedModel:
             sent = fitted if fitted.chat or self._completes else continuation.as_chat(fitted)
             body = self._dialect.spoken(self._api.body(sent))
             try:
-                reply = self._priced(self._persist(body, request.seed, cancel), sent)
+                reply = self._priced(self._persist(body, cancel), sent)
             except Fault as fault:
                 if fault.kind == Kind.TOO_LONG and (shorter := _shorter(fitted, fault.message)):
                     fitted = shorter
@@ -106,16 +106,15 @@ class HostedModel:
                 return reply
             return continuation.finished(request, reply, chatted=sent.chat)
 
-    def _persist(self, body: dict[str, Any], seed: int, cancel: Event) -> Answer:
+    def _persist(self, body: dict[str, Any], cancel: Event) -> Answer:
         """Try again through overload and outages, for as long as there is patience."""
         since = None
         for attempt in itertools.count():
             with self._gate.entered(cancel):
                 sent_at = time.monotonic()
-                outcome = self._send(body)
+                outcome = self._send(body, sent_at)
             if isinstance(outcome, Answer) or outcome.kind not in (Kind.BUSY, Kind.DOWN):
                 break
-            self._failing.add(seed)
             since = since or time.monotonic()
             # Chance keeps the threads from all coming back at once. It decides nothing in the run.
             backoff = min(_LONGEST_WAIT, _FIRST_WAIT * 2 ** min(attempt, 10)) * random.uniform(0.75, 1.25)
@@ -127,12 +126,11 @@ class HostedModel:
                 break
             if cancel.wait(wait):
                 raise Stopped
-        self._failing.discard(seed)
         if isinstance(outcome, Fault):
             raise outcome
         return outcome
 
-    def _send(self, body: dict[str, Any]) -> Answer | Fault:
+    def _send(self, body: dict[str, Any], sent_at: float) -> Answer | Fault:
         try:
             answer = self._api.send(body)
         except UlmusError:
@@ -141,7 +139,7 @@ class HostedModel:
             if fault := fault_in(error):
                 return fault
             raise self._fatal(f"raised {type(error).__name__}: {error}", "Mend that") from None
-        self._gate.answered()
+        self._gate.answered(sent_at)
         self._rejections = 0
         return answer
 
@@ -156,12 +154,12 @@ class HostedModel:
             raise self._fatal(f"asks for a pause of {fault.retry_after:.0f} s ({fault})", "Wait that long")
         left = patience - (now - max(since, answered_at or 0.0))
         if left <= 0:
-            alone = len(self._failing) == 1 and (answered_at or 0.0) > since
-            if alone and (fault.status == 500 or fault.timed_out):
+            its_own = fault.status == 500 or fault.timed_out  # which one prompt can cause
+            if its_own and (self._skips or self._gate.well_at > since):
                 return None
             raise self._fatal(
                 f"has failed for {now - since:.0f} s at {self._api.address} ({fault})",
-                "Check the address and the service, or raise the setting patience",
+                "Check the address and the service, or raise the setting patience" + _SKIP * its_own,
             )
         if now - since > 3 and now - self._told_at > 60:
             self._told_at = now
@@ -174,7 +172,7 @@ class HostedModel:
         read = min(answer.read, prompt)
         written = min(answer.written, prompt - read)
         dollars = self._price(prompt, tokens, read=read, written=written) if self._price else None
-        text = self._safe(answer.text).encode(errors="replace").decode()
+        text = secrets.hidden(answer.text, self._keys, in_code=True).encode(errors="replace").decode()
         return Reply(text, answer.finish, prompt, tokens, cached_tokens=read, dollars=dollars)
 
     def _given_up(self, fault: Fault) -> Reply:
@@ -183,9 +181,8 @@ class HostedModel:
         if kind == Kind.TOO_LONG:
             return Reply(said, "too_long")
         self._rejections += kind == Kind.REJECTED
-        if kind == Kind.REFUSED or (
-            kind == Kind.REJECTED and self._gate.answered_at and self._rejections < _REJECTIONS
-        ):
+        its_own = self._skips or (self._gate.answered_at and self._rejections < _REJECTIONS)
+        if kind == Kind.REFUSED or (kind == Kind.REJECTED and its_own):
             return Reply(f"the service refused the request ({said})", "refused")
         if kind == Kind.KEY:  # its own words may quote part of the key
             remedy = self.key.remedy if self.key else "Give it a valid key"
@@ -194,7 +191,7 @@ class HostedModel:
         remedy = {
             Kind.ACCOUNT: f"Check the account's credit and rights{source}",
             Kind.MISSING: "Check the model's name and the address (--api-base), which often ends in /v1",
-        }.get(kind, "Check the model's settings")
+        }.get(kind, "Check the model's settings" + _SKIP)
         raise self._fatal(f"was refused at {self._api.address} ({said})", remedy)
 
     def _fatal(self, what: str, remedy: str) -> UlmusError:
@@ -203,7 +200,7 @@ class HostedModel:
         )
 
     def _safe(self, text: str) -> str:
-        return secrets.hidden(text, [self.key.value] if self.key else [])
+        return secrets.hidden(text, self._keys)
 
 
 def _shorter(request: Request, complaint: str) -> Request | None:

@@ -29,12 +29,7 @@ _NOT_THE_TASK = {
     "evolution_db.sqlite",
     "programs.sqlite",
 }
-_KEY_NAME = rb"""((?:api[_-]?key|(?:access|auth|hf)[_-]?token|secret[_-]?key)["'\]]*[ \t]*[:=][ \t]*"""
-_ASSIGNED = re.compile(_KEY_NAME + rb"""["']?)[\w./+=-]{8,}""", re.IGNORECASE)
-_QUOTED = re.compile(_KEY_NAME + rb"""["'])(?![A-Z_]+["'])[\w./+=-]{8,}""", re.IGNORECASE)
-_SHAPED = re.compile(rb"\b(?:sk-[\w-]{20,}|AIza[\w-]{35}|hf_[A-Za-z0-9]{30,})")
 _SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".sh", ".bat", ".ps1", ".md", ".txt")
-_MASK = b"hidden"  # valid wherever a key was, quoted or not
 
 
 @dataclass(frozen=True)
@@ -55,8 +50,7 @@ class TaskCopy:
             fits = path.is_dir() or path.suffix == ".py" or (size <= _COPIED and total + size <= _IN_ALL)
             (copied if fits or path.is_symlink() else linked).append(path)
             total += size * fits
-        known = [value for value in secrets.among(os.environ) if len(value) >= 16 and value[0] not in "/~"]
-        return cls(folder, copied, linked, [*keys, *known])
+        return cls(folder, copied, linked, [*keys, *secrets.among(os.environ)])
 
     def lay_out(self, bench: Bench, granted: Sequence[str]) -> None:
         for folder in (bench.master, *bench.writable):
@@ -93,10 +87,8 @@ class TaskCopy:
         content = path.read_bytes()
         if b"\0" in content[:1000]:
             return content
-        for key in self.keys:
-            content = content.replace(key.encode(errors="replace"), _MASK) if len(key) >= 8 else content
-        assigned = _ASSIGNED if path.suffix.lower() in _SETTINGS else _QUOTED
-        return _SHAPED.sub(_MASK, assigned.sub(rb"\1" + _MASK, content))
+        in_code = path.suffix.lower() not in _SETTINGS
+        return secrets.without_keys(content.decode("latin-1"), self.keys, in_code=in_code).encode("latin-1")
 
 
 def contents(folder: Path) -> list[Path]:

@@ -60,20 +60,19 @@ def own_memory(id: int) -> int:
     return process.memory if process else 0
 
 
-def reap() -> dict[int, int] | None:
-    """The exit codes of the children that have ended, or None if there are no children at all."""
-    codes: dict[int, int] = {}
+def childless() -> bool:
+    """Whether no child is left, once those that have ended are reaped."""
     try:
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            codes[ended[0]] = os.waitstatus_to_exitcode(ended[1])
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
     except ChildProcessError:
-        return codes or None
-    return codes
+        return True
+    return False
 
 
 def end_all() -> None:
     """No fork slips past a signal to its group. So this ends, provided that none can change its group."""
-    while reap() is not None:
+    while not childless():
         for process in descendants():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(process.id if process.group == os.getpgrp() else -process.group, signal.SIGKILL)

@@ -17,6 +17,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 from ulmus.sandbox import kernel, landlock, seccomp
+from ulmus.sandbox.workshop import family
 
 Job = Callable[[dict[str, Any]], str]  # from an order to its result in JSON
 
@@ -114,7 +115,7 @@ def _serve(job: Job, files: Files, confinement: Confinement, foreman: socket.soc
             _work(job, os.pread(order, os.lseek(order, 0, os.SEEK_END), 0))
         while (ended := os.wait())[0] != worker:
             pass
-        os.write(line, _ENDING.pack(ended[1], _childless()))
+        os.write(line, _ENDING.pack(ended[1], family.childless()))
 
 
 def _work(job: Job, order: bytes) -> NoReturn:
@@ -125,12 +126,3 @@ def _work(job: Job, order: bytes) -> NoReturn:
         os._exit(1)
     os.pwrite(_RESULT, result, 0)
     os._exit(0)
-
-
-def _childless() -> bool:
-    try:
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
-    except ChildProcessError:
-        return True
-    return False
