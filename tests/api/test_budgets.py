@@ -119,6 +119,7 @@ def test_a_dry_run_shows_the_score_the_prompt_and_the_cost_and_spends_nothing(se
     flags = ["--model", f"openai:gpt-4o-mini@{service.url}", "--budget", 1000]
     done = cli("run", "task.py", "--dry-run", *flags, check=True)
     assert "Seed 0 scores 0." in done.stdout and "Likely cost of 1,000 children: $0." in done.stdout
+    assert f"at {service.url}, with no key (OPENAI_API_KEY is not set)" in done.stdout
     assert not service.calls and not Path("runs").exists()
     service.usual = chat("No.")
     ulmus.evolve("task.py", model=flags[1], budget=1)

@@ -33,6 +33,7 @@ def child(reply, parent=PARENT, finish="stop"):
         block("\tif y:\n\t\ty += 2", "\tif y:\n\t\ty += 3"),
         block("  if y:\n    y += 2", "  if y:\n    y += 3"),
         block("+= 2", "+= 3"),
+        f"Old:\n```\n{PARENT}```\nNew:\n```\n{BODY.replace('+= 2', '+= 3')}```",
         block("y += 2", "y += 9") + "And then:\n" + block("y += 9", "y += 3"),
         f"Sure!\n```python\n{block('y += 2', 'y += 3')}```\nThat should do.",
         f"<think>\n{block('y += 2', 'y += 7')}</think>\n{block('y += 2', 'y += 3')}",
@@ -59,6 +60,7 @@ def test_an_edit_applies_however_loosely_it_is_written(reply):
         (f"```python\n{BODY}", "length", "cut off"),
         ("<think>Let me see", "length", "cut off"),
         ("", "stop", "empty"),
+        ("```diff\n-y += 2\n+y += 3\n```", "stop", "is a diff"),
         ("I would rather not.", "stop", "no edit"),
         (block("return f(1)", "return 100"), "stop", "frozen"),
         (
@@ -89,7 +91,7 @@ def test_a_block_that_says_how_to_run_it_is_not_the_child():
 
 def test_a_rewrite_that_touches_the_scoring_code_keeps_only_its_open_text():
     rewritten = PARENT.replace("+= 2", "+= 3").replace("f(1)", "100").replace("import math  ", "import os")
-    assert child(f"```\n{rewritten}```") == PARENT.replace("+= 2", "+= 3")
+    assert child(f"```\n{rewritten}```") == HEAD + "import os\n" + BODY.replace("+= 2", "+= 3") + TAIL
 
 
 LINES = st.lists(st.sampled_from([*PARENT.split("\n"), "x = 2", "=======", "```", "<think>"]), max_size=12)

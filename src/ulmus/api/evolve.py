@@ -163,4 +163,5 @@ def _ending(session: Session) -> str:
         unit, need = session.purse.short
         cost = f"${need:.4f}" if unit == "dollars" else f"{need:,.0f} tokens"
         why = f"the next request may take up to {cost}, which would pass --{cause.replace('_', '-')}"
-    return f"Stopped: {why}. Raise it to carry on."
+        why += ". A lower max_tokens lets a run get closer to its cap"
+    return f"Stopped: {why}. Raise the cap to carry on."

@@ -16,21 +16,22 @@ E = TypeVar("E", bound=Evaluation)
 
 
 def _complexity(genome: str, evaluation: Evaluation, task: Task) -> float:
-    """How many times the open text has doubled in length since the first seed."""
-    return math.log2((1 + len(open_text(genome))) / (1 + len(open_text(task.seeds[0]))))
+    doublings = math.log2((1 + len(open_text(genome))) / (1 + len(open_text(task.seeds[0]))))
+    return math.copysign(math.sqrt(abs(doublings)), doublings)
 
 
 def _diversity(genome: str, evaluation: Evaluation, task: Task) -> float:
-    return 1 - likeness(genome, task.seeds[0], task.brief.language)
+    return math.sqrt(1 - likeness(genome, task.seeds[0], task.brief.language))
 
 
+# The square roots give small edits cells of their own.
 # The names are OpenEvolve's, whose settings use them. A scorer's own measure of the same name comes first.
 BUILT_IN: dict[str, Callable[[str, Evaluation, Task], float]] = {
     "complexity": _complexity,
     "diversity": _diversity,
     "score": lambda genome, evaluation, task: evaluation.fitness or 0.0,
 }
-_RANGES = {"complexity": (-1.0, 3.0), "diversity": (0.0, 1.0)}
+_RANGES = {"complexity": (-1.0, 2.0), "diversity": (0.0, 1.0)}
 _DEFAULT_BINS = 8
 
 

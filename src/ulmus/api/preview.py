@@ -14,6 +14,7 @@ from ulmus.core.errors import UlmusError
 from ulmus.core.model import Request, likely_tokens
 from ulmus.core.operator import Kin, Question
 from ulmus.edits.frozen import open_text
+from ulmus.models.hosted.model import HostedModel
 from ulmus.operators.variation import Arm
 from ulmus.report.progress import warn
 
@@ -46,6 +47,7 @@ def _lines(session: Session) -> Iterator[str]:
     if not session.roster.loaded:
         yield "No model would be asked, so the run costs nothing."
         return
+    yield from (f"Using {m.route}" for m in session.roster.loaded.values() if isinstance(m, HostedModel))
     algorithm = session.algorithm()
     for seed in seeds:
         algorithm.population.add(seed)

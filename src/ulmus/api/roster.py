@@ -50,7 +50,9 @@ class Roster:
         for spec in (spec for spec in whole if spec.name not in self.loaded):
             if spec.name not in self._objects:
                 tell(f"Loading {spec.name}")
-                self.loaded[spec.name] = models.load_model(spec, self._warn)
+                self.loaded[spec.name] = model = models.load_model(spec, self._warn)
+                if isinstance(model, HostedModel):
+                    tell(f"Using {model.route}")
             elif _is_model(given := self._objects[spec.name]):
                 self.loaded[spec.name] = given
             else:

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 
-from ulmus.core import bundle
+from ulmus.core import bundle, secrets
 from ulmus.core.errors import CandidateError, UsageError
 from ulmus.edits import frozen
 from ulmus.edits.python import parse
@@ -31,6 +31,10 @@ def read_seed(given: str | Path | Mapping[str, str], language: str) -> str:
     genome = bundle.join(files)
     if not any(map(str.strip, files.values())) or len(genome) > MAX_GENOME:
         raise UsageError(f"{where} is empty or too long. Give each 1 to {MAX_GENOME:,} characters.")
+    if secrets.holds_a_key(genome):
+        raise UsageError(
+            f"{where} seems to hold a key, which would be logged and sent to the model. Remove it."
+        )
     try:
         frozen.open_spans(genome)
     except CandidateError as error:
@@ -52,4 +56,4 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeError:
-        raise UsageError(f"{path} is not text in UTF-8. Save it with that encoding.") from None
+        raise UsageError(f"{path} is not text in UTF-8. Save it with that encoding, or move it.") from None

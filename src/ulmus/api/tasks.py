@@ -26,6 +26,8 @@ from ulmus.core.task import Brief, Task
 
 Scorer = Callable[[Any], Any]
 
+_PARTS = ("initial_program", "initial", "evaluator", "evaluate", "run_evo")
+
 
 class Definition(BaseModel):
     """What a user says of a task, besides its scorer."""
@@ -60,7 +62,11 @@ def find(
         domain = domains.load(name)
         return Source(name, name, domain.Options, domain.task, {}), given
     path = Path(task)
-    if path.stem.lower() in ("initial_program", "initial") and any(path.parent.glob("evaluat*.py")):
+    if (
+        path.stem.lower() in _PARTS
+        and any(path.parent.glob("initial*"))
+        and any(path.parent.glob("evaluat*.py"))
+    ):
         raise UsageError(f"{path} is part of a task folder. Give the folder: ulmus run {path.parent}")
     if path.suffix.lower() != ".py":
         files = [f"{task}.py"] if os.path.isfile(f"{task}.py") else []

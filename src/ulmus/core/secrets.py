@@ -11,7 +11,7 @@ _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL)S?(?![A
 _KEY_NAME = r"""((?i:api[_-]?key|(?:access|auth|hf)[_-]?token|secret[_-]?key)["'\]]*[ \t]*[:=][ \t]*"""
 _ASSIGNED = re.compile(_KEY_NAME + r"""["']?)[\w./+=-]{8,}""")
 _QUOTED = re.compile(_KEY_NAME + r"""["'])(?![A-Z_]+["'])[\w./+=-]{8,}""")  # but for a variable's name
-_SHAPED = re.compile(r"\b(?:sk-[\w-]{20,}|AIza[\w-]{35}|hf_[A-Za-z0-9]{30,})")
+_SHAPED = re.compile(r"\b(?:sk-(?=[a-z-]{0,200}[A-Z\d])[\w-]{20,}|AIza[\w-]{35}|hf_[A-Za-z0-9]{30,})")
 
 
 def among(variables: Mapping[str, str]) -> list[str]:
@@ -25,6 +25,10 @@ def hidden(text: str, secrets: Iterable[str], *, in_code: bool = False) -> str:
         if len(secret) >= (_SHORTEST_IN_CODE if in_code else _SHORTEST):
             text = text.replace(secret, MASK)
     return text
+
+
+def holds_a_key(text: str) -> bool:
+    return bool(_SHAPED.search(text))
 
 
 def without_keys(text: str, secrets: Iterable[str], *, in_code: bool) -> str:

@@ -9,8 +9,17 @@ from ulmus.core.model import Reply
 from ulmus.edits import fences, frozen, search_replace
 from ulmus.edits.python import parse
 
-_ASIDES = {"bash", "sh", "shell", "console", "text", "output", "json"}  # how to run it, or what it gives
-_CUT_OFF = "the reply was cut off at the limit on tokens"
+_ASIDES = {
+    "bash",
+    "sh",
+    "shell",
+    "console",
+    "text",
+    "output",
+    "json",
+    "diff",
+}  # how to run it, or what it gives
+_CUT_OFF = "the reply was cut off at the limit on tokens (max_tokens)"
 
 
 def child_in(reply: Reply, parent: str, language: str) -> str:
@@ -31,6 +40,11 @@ def child_in(reply: Reply, parent: str, language: str) -> str:
         raise unparsed(
             "the reply has no edit and no closed, fenced block" if text.strip() else "the reply is empty"
         )
+    if blocks and all(block.language in ("diff", "patch") for block in blocks):
+        raise unparsed("the reply is a diff, and has to be SEARCH/REPLACE blocks or a whole new version")
+    blocks = [
+        block for block in blocks if block.text.strip() != parent.strip()
+    ] or blocks  # it quotes the old
     old = bundle.split(parent)
     new = _files(blocks or [fences.Block(text, "", closed=True)], old)
     # End as the parent does, so that a mere copy is seen to be a duplicate.

@@ -18,6 +18,8 @@ _MARKER = re.compile(
     re.IGNORECASE,
 )
 
+_IMPORT = re.compile(r"^(?:import |from (?!__future__)\S+ import |#include|use .*;)[^\n(\\]*\n", re.MULTILINE)
+
 Span = tuple[int, int]
 
 
@@ -83,7 +85,15 @@ def _graft_file(parent: str, child: str) -> str:
         fillings = [_without(parent[: blocks[0][0]], child, parent[blocks[0][1] :])]
     if len(fillings) != len(blocks):
         raise unparsed(f"it has {len(fillings)} pairs of {START} and {END} markers, and needs {len(blocks)}")
+    if _blocks(child) and not parent[: blocks[0][0] - 1].rpartition("\n")[2].startswith((" ", "\t")):
+        new = [line for line in _imports(child) if line not in _imports(parent)]  # models put them at the top
+        fillings[0] = "".join(f"{line}\n" for line in new) + fillings[0]
     return _filled(parent, blocks, fillings)
+
+
+def _imports(text: str) -> list[str]:
+    """Those above the first block."""
+    return [line.strip() for line in _IMPORT.findall(text[: _blocks(text)[0][0]])]
 
 
 def _without(head: str, text: str, tail: str) -> str:

@@ -17,6 +17,7 @@ from ulmus.core.errors import printable
 from ulmus.core.records import Individual, Progress
 
 _PLAIN_EVERY = 10.0  # seconds
+_BARREN = 20
 _RATE_OVER = 120  # seconds; batches come in bursts, and grow
 
 
@@ -41,6 +42,7 @@ class Display:
         self._marks = deque([(time.monotonic(), self._done())], maxlen=_RATE_OVER)
         self._printed_at, self._printed = time.monotonic(), progress
         self._failures: Counter[str] = Counter()
+        self._barren = 0
         self._examples: dict[str, str] = {}
         self._live: Live | None = None
         if shown and sys.stderr.isatty() and self._console.is_interactive:
@@ -75,6 +77,11 @@ class Display:
         if not child.ok:
             self._failures[child.status] += 1
             self._examples[child.status] = child.feedback
+        self._barren = 0 if child.ok else self._barren + 1
+        if self._shown and self._barren == _BARREN:
+            warn(
+                f"{_BARREN} children in a row have failed. The last ({child.status}): {child.feedback!a:.200}"
+            )
         self._progress, now = progress, time.monotonic()
         if now - self._marks[-1][0] >= 1:
             self._marks.append((now, self._done()))

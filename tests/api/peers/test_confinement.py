@@ -209,10 +209,20 @@ def test_a_denial_that_the_evaluator_swallows_is_a_warning(monkeypatch, capsys):
     assert run().best.ok and "--pass-env JUDGE" in capsys.readouterr().err
 
 
+def test_a_key_in_the_evaluator_is_masked_with_a_warning_and_one_in_the_seed_is_refused(capsys):
+    openevolve(f"JUDGE = '{KEY}'\ndef evaluate(path): return {{'a': len(JUDGE)}}")
+    assert run().best.fitness == len("hidden")
+    said = capsys.readouterr().err
+    assert "copy of evaluator.py" in said and "no combined_score" in said
+    Path("task/initial_program.py").write_text(f"JUDGE = '{KEY}'")
+    with pytest.raises(ulmus.UlmusError, match="seems to hold a key"):
+        run("other")
+
+
 def test_a_granted_key_stays_out_of_the_log(monkeypatch):
-    monkeypatch.setenv("JUDGE_KEY", KEY)
+    monkeypatch.setenv("JUDGE", KEY)
     openevolve()
-    [child] = children("raise ValueError(os.environ['JUDGE_KEY'])", pass_env="JUDGE_KEY")
+    [child] = children("raise ValueError(os.environ['JUDGE'])", pass_env="JUDGE")
     assert "ValueError" in child.feedback and KEY.encode() not in Path("run/run.sqlite").read_bytes()
 
 

@@ -127,6 +127,8 @@ def test_results_are_read_by_that_tools_rules_and_a_failure_never_outranks_a_suc
         "EvaluationResult({'combined_score': -4, 'x': 1}, {'stderr': b'slow'})": ("ok", -4),
         "{'combined_score': 0, 'error': 'it broke', 'x': 1}": ("invalid", None),
         "EvaluationResult({'combined_score': 0, 'x': 1}, {'error': 'it broke'})": ("invalid", None),
+        "{'combined_score': 0.0, 'error_message': 'no', 'x': 1}": ("invalid", None),
+        "EvaluationResult({'combined_score': 0, 'x': 1}, {'traceback': 'no'})": ("invalid", None),
         "{'a': 0, 'timeout': True, 'x': 1}": ("timeout", None),
         "{'combined_score': float('nan'), 'x': 1}": ("invalid", None),
         "{'a': float('inf'), 'x': 1}": ("invalid", None),
@@ -211,10 +213,10 @@ def test_python_picks_the_evaluators_environment():
         run()
 
 
-@pytest.mark.parametrize("change", [{"part.py": "N = 2"}, {"weights.yaml": "a: 2"}], ids=str)
+@pytest.mark.parametrize("change", [{"part.py": "N = 2"}, {"weights.yaml": "a: 2"}, {"cases/2": ""}], ids=str)
 def test_a_changed_evaluator_is_refused_and_a_changed_comment_is_not(change):
     files = {"part.py": "N = 1", "weights.yaml": "a: 1"}
-    openevolve("import part\nNAMES = 'weights.yaml', 'config.yaml'\n" + PLAIN, **files)
+    openevolve("import part\nNAMES = 'weights.yaml', 'config.yaml', 'cases/*'\n" + PLAIN, **files)
     run()
     write({"part.py": "N = 1  # one", "notes.md": "New.", "config.yaml": "max_iterations: 9"})
     run()

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.api.peers.folders import PROGRAM, children, run, write
+from ulmus import UlmusError
 from ulmus.api.tasks import find
 
 EVALUATE = """\
@@ -86,6 +87,20 @@ def test_the_description_is_found_where_people_put_it(files):
 )
 def test_a_missing_description_is_warned_of(files):
     assert any("task_sys_msg" in warning for warning in find(shinka(**files), {})[0].warnings)
+
+
+def test_limits_that_are_set_afterwards_count():
+    script = "c = EvolutionConfig(num_generations=500)\nc.num_generations = 5\nc.max_api_costs = 1.0"
+    given = find(shinka(**{"run_evo.py": script}), {})[0].given
+    assert (given["budget"], given["budget_dollars"]) == (5, 1)
+
+
+@pytest.mark.parametrize("script", ["cap = float(2)", "if DEBUG:\n    cap = 1\nelse:\n    cap = 100"])
+def test_a_cap_that_cannot_be_read_has_to_be_given(script):
+    shinka(**{"run_evo.py": f"{script}\nEvolutionConfig(max_api_costs=cap)"})
+    with pytest.raises(UlmusError, match="--budget-dollars"):
+        run()
+    assert run(budget_dollars=2).best.ok
 
 
 def test_each_model_goes_to_its_own_provider():

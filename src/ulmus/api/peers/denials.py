@@ -29,6 +29,8 @@ def remedies(outcome: Outcome, bench: Bench, plan: Plan, failure: str) -> list[s
         found.append("If it needs the GPU, grant that with --allow-gpu.")
     if "synchronize.py" in said or "SemLock" in said or "/dev/shm" in said:
         found.append("For multiprocessing on this machine, grant --allow-write /dev/shm.")
+    if not found and re.search(r"No such file or directory: ['\"][^/]", said):
+        found.append("Its working folder is a copy of the task's folder, and relative paths start there.")
     if module := re.search(r"No module named \W+([\w.]+)", said):
         found.append(
             f"{plan.access.python} has no {module[1]} that it may read: install it, or pick another "
@@ -50,11 +52,15 @@ def _paths(report: dict[str, Any], said: str, bench: Bench) -> Iterator[str]:
         original = path.removeprefix(bench.root)
         if original.startswith(bench.top) or (original.startswith(_SYSTEM) and original not in said):
             continue
+        real = os.path.realpath(original)
         if writing:
-            folder = original if os.path.exists(original) else os.path.dirname(original)
-            yield f"It tried to write {original}: grant that with --allow-write {shlex.quote(folder)}."
+            folder = shlex.quote(real if os.path.exists(real) else os.path.dirname(real))
+            yield (
+                f"It tried to write {original}: have it use `tempfile` or its working folder, or grant that "
+                f"with --allow-write {folder}, which all workers then share."
+            )
         elif os.path.exists(original) and (said or os.path.basename(original) != ".env"):
-            yield f"It tried to read {original}: grant that with --allow-read {shlex.quote(original)}."
+            yield f"It tried to read {original}: grant that with --allow-read {shlex.quote(real)}."
 
 
 def _variables(report: dict[str, Any], plan: Plan) -> Iterator[str]:

@@ -31,6 +31,10 @@ _LIMITS = Limits(scratch=4096 * MB, output=64 * MB, files=100_000, threads=1024)
 # Names that differ from run to run: those of Python's and gcc's temporary files, and addresses.
 _CHANCE = re.compile(r"(?<=tmp)[a-z0-9_]{8}\b|(?<=tmp/cc)[A-Za-z0-9]{6}\b| at 0x[0-9a-fA-F]+")
 _EXCEPTION = re.compile(r"\b[A-Z]\w{0,40}Error\b|\[Errno \d+\]")
+_ZERO = (
+    "The seed scores 0. If it should score more, a subprocess may have been denied something in silence, "
+    "such as a fixed path in /tmp: use `tempfile`, or a path in the working folder."
+)
 _SUSPICIOUS = 16  # failures in a row
 
 
@@ -63,7 +67,11 @@ class FolderEvaluator:
             access(grants),
             _LIMITS._replace(memory=settings.memory * MB),
         )
-        self._secrets = [*folder.keys, *secrets.among({name: os.environ[name] for name in grants.variables})]
+        if masked := self._plan.copy.masked():
+            names = ", ".join(str(path.relative_to(folder.path)) for path in masked[:10])
+            warn(f"What looks like a key is masked in the evaluator's copy of {names}. See --pass-env.")
+        passed = [os.environ[name] for name in grants.variables]
+        self._secrets = [*folder.keys, *(value for value in passed if not os.path.isabs(value))]
         self._workshops = open_workshops(self._plan, allow_unconfined=settings.allow_unconfined, warn=warn)
         self._candidates_fault = {"SyntaxError", "IndentationError", "NameError"}
         self._failures, self._check_at = 0, 1  # nothing has passed yet, if this is a resumed run
@@ -99,6 +107,12 @@ class FolderEvaluator:
         if evaluation.ok:
             if advice:
                 self._warn(f"The sandbox denied the evaluator something, which may affect scores. {advice}")
+            elif evaluation.fitness == 0:
+                self._warn(_ZERO)
+            if self._folder.harness["tool"] == "openevolve" and "combined_score" not in evaluation.data:
+                self._warn(
+                    "The evaluator gives no combined_score, so fitness is the mean of all its numbers."
+                )
             return evaluation
         usual = {Status.TIMEOUT: "Raise --timeout.", Status.LIMIT: "See the setting memory."}
         printed = f"\nThe end of what it printed:\n{output.strip()[-1000:]}" if output.strip() else ""

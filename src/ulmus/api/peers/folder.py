@@ -67,6 +67,11 @@ def open_folder(path: Path, given: Mapping[str, Any], config: Path | None) -> tu
     is_shinka = b"--results_dir" in evaluator.read_bytes() or evaluator.stem.lower() == "evaluate"
     is_shinka &= evaluator.stem.lower() != "evaluator"
     ours = (shinka if is_shinka else openevolve).translate(path, theirs)
+    if ours.has_unread_cap and "budget_dollars" not in settings:
+        raise UsageError(
+            f"The script in {path} sets max_api_costs in a way that cannot be read without running it. "
+            "Give the cap as --budget-dollars, or `none`."
+        )
     program = _program(path, options.program_file, ours)
     seed = read_seed(program, "")
     suffix = Path(next(iter(bundle.spans(seed))) or program).suffix
@@ -158,7 +163,7 @@ def _holds_settings(path: Path) -> bool:
 
 
 def _fingerprint(folder: Path, evaluator: Path, program: Path) -> list[str]:
-    """Of the evaluator, and of the files that its code names, however indirectly. Others may come and go."""
+    """Of the evaluator, and of the files and folders that its code names, however indirectly."""
     files = [path for path in contents(folder) if path.is_file() and program not in (path, *path.parents)]
     files = [path for path in files if path.suffix.lower() != ".log" and not _holds_settings(path)]
     named, hashes = [evaluator], []
@@ -174,5 +179,7 @@ def _fingerprint(folder: Path, evaluator: Path, program: Path) -> list[str]:
         words = set(re.findall(r"[\w.-]+", code or ""))
         if code:
             found = {f for f in files if f.name in words or (f.suffix == ".py" and f.stem in imported)}
+            folders = set(re.findall(r"(?<=['\"/])[\w.-]+(?=['\"/])", code))
+            found |= {f for f in files if f.parent != folder and f.relative_to(folder).parts[0] in folders}
             named += sorted(found - set(named))
     return hashes

@@ -1,7 +1,6 @@
 """The settings in a Python script, read without running it."""
 
 import ast
-import contextlib
 import inspect
 import textwrap
 from collections.abc import Callable
@@ -25,6 +24,7 @@ class Script:
 
     def __init__(self, tree: ast.Module) -> None:
         self.names: dict[str, Any] = {}  # `config["a"]["b"] = ...` counts as `b = ...`
+        self.attributes: set[str] = set()  # the names that are assigned as `thing.name = ...`
         self.calls: dict[str, dict[str, Any]] = {}
         self.unknown: dict[str, list[str]] = {}  # by call: the keywords that are not constants
         self.texts = [
@@ -34,11 +34,23 @@ class Script:
             (node for node in ast.walk(tree) if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign)),
             key=lambda node: (bool(node.col_offset), node.lineno),  # functions run after the top level
         )
+        doubtful = {
+            node
+            for branch in ast.walk(tree)
+            if isinstance(branch, ast.If) and "__name__" not in ast.dump(branch.test)
+            for node in ast.walk(branch)
+        }
         for node in nodes:
             target = node.targets[0] if isinstance(node, ast.Assign) else node.target
             value = ast.BinOp(target, node.op, node.value) if isinstance(node, ast.AugAssign) else node.value
-            with contextlib.suppress(_Unknown):
-                self.names[_name(target)] = self._value(value)
+            name, seen = _name(target), _name(target) in self.names
+            if isinstance(target, ast.Attribute):
+                self.attributes.add(name)
+            try:
+                self.names[name] = self._value(None if seen and node in doubtful else value)
+            except _Unknown:
+                if not name.lower().endswith("sys_msg"):  # part of a description is better than none
+                    self.names.pop(name, None)
         for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
             for keyword in call.keywords:
                 try:

@@ -71,6 +71,12 @@ def translate(folder: Path, given: tuple[Path, Mapping[Any, Any]] | None) -> Tra
             if name not in SECTIONS or section
         }
         merged |= {section: {**found, **_section(merged, section)}} if section else found | merged
+    unknown = [name for name in script.unknown.get("EvolutionConfig", []) if name not in merged["evo_config"]]
+    for section, _, name in (setting.rpartition(".") for setting in _SAME):
+        if name in script.attributes and section in SECTIONS:  # set after the object was made
+            merged[section][name] = script.names.get(name)
+            unknown += [] if name in script.names else [name]
+    ours.has_unread_cap = "max_api_costs" in unknown
     theirs = Theirs(merged, " and ".join(str(file) for file in (path, launcher) if file))
 
     for name, setting in _SAME.items():
@@ -80,7 +86,7 @@ def translate(folder: Path, given: tuple[Path, Mapping[Any, Any]] | None) -> Tra
             theirs.leave(name)
     if interval := theirs.get("db_config.migration_interval", int):  # it counts the children of all islands
         ours.settings["migration_interval"] = max(1, interval // ours.settings["islands"])
-    if "llm_dynamic_selection" in (evolution := _section(merged, "evo_config")):
+    if "llm_dynamic_selection" in merged["evo_config"]:
         ours.settings["bandit"] = theirs.get("evo_config.llm_dynamic_selection", Any) not in (None, "fixed")
     _sampling(theirs, ours)
     _models(theirs, ours)
@@ -90,7 +96,7 @@ def translate(folder: Path, given: tuple[Path, Mapping[Any, Any]] | None) -> Tra
             f"No task_sys_msg could be read in {folder}, so the model is not told what the task is. "
             "Give a `description` in a file, with --config."
         )
-    if unknown := [name for name in script.unknown.get("EvolutionConfig", []) if name not in evolution]:
+    if unknown:
         ours.warnings.append(
             f"{launcher} is not run, so these settings are not honoured: {', '.join(unknown)}."
         )

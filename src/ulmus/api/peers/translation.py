@@ -83,6 +83,7 @@ class Translation:
     warnings: list[str] = field(default_factory=list)
     program: str | None = None  # the seed's file, if the settings name it
     language: str | None = None
+    has_unread_cap: bool = False
 
     def copy(self, theirs: Theirs, name: str, ours: str) -> None:
         if (value := theirs.get(name, Any)) is not None:

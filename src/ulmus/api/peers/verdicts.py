@@ -1,6 +1,7 @@
 """What the two tools' evaluators report, as scores. None of it is trusted to be well formed."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ from ulmus.core.errors import CandidateError
 from ulmus.core.records import Score, Status
 
 _CLOCKS = ("eval_time", "evaluation_time")  # they differ each time, and so would every later prompt
+_EXCUSE = re.compile(r"error(_?(message|msg|type|details?))?|exception|traceback", re.IGNORECASE)
 _SHOWN = 1500  # characters of one artifact or error
 
 
@@ -38,17 +40,24 @@ def _of_openevolve(
     error = metrics.get("error")
     if metrics.get("timeout") is True:
         raise CandidateError(f"the evaluator reported a timeout{notes}", Status.TIMEOUT)
-    if error is True or (
-        isinstance(error, str | list | dict) and error
-    ):  # a number is a metric like any other
+    if error is True or _is_complaint(error):
         raise CandidateError(_clipped("the evaluator reported an error" if error is True else error) + notes)
-    if not fitness and isinstance(aside := report["artifacts"].get("error"), str) and aside:
-        raise CandidateError(notes.strip() or _clipped(aside))
+    for part in () if fitness else (metrics, report["artifacts"]):  # a zero, with its excuse
+        if excuses := [
+            text for name, text in part.items() if _EXCUSE.fullmatch(name) and _is_complaint(text)
+        ]:
+            own = "" if part is shown else _clipped(" ".join(map(str, excuses)))
+            raise CandidateError((own + notes).strip())
     if fitness is None:
         raise CandidateError("the evaluator gave no combined_score and no other number")
     measures = {name: metrics[name] for name in harness["features"] if name in metrics}
     said = _listed({name: value for name, value in metrics.items() if name not in measures})
     return Score(fitness, measures, (said + notes).strip(), _finite(metrics))
+
+
+def _is_complaint(value: object) -> bool:
+    """A number is a metric like any other."""
+    return isinstance(value, str | list | dict) and bool(value) and str(value).lower() not in ("none", "null")
 
 
 def _of_shinka(metrics: dict[str, Any], correct: dict[str, Any], harness: Mapping[str, Any]) -> Score:

@@ -75,6 +75,14 @@ class HostedModel:
     def is_local(self) -> bool:
         return urlsplit(self._api.address).hostname in ("localhost", "127.0.0.1", "::1")
 
+    @property
+    def route(self) -> str:
+        """Where requests go, and with which key."""
+        if self.key is None:
+            return self.name
+        key = f"the key in {self.key.source}" if self.key.value else f"no key ({self.key.source} is not set)"
+        return f"{self.name} at {self._api.address}, with {key}"
+
     def overflow(self, request: Request) -> None:
         return None  # only the service knows
 

@@ -29,7 +29,7 @@ _NOT_THE_TASK = {
     "evolution_db.sqlite",
     "programs.sqlite",
 }
-_SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".sh", ".bat", ".ps1", ".md", ".txt")
+_SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".sh", ".bat", ".ps1")
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,12 @@ class TaskCopy:
             (copied if fits or path.is_symlink() else linked).append(path)
             total += size * fits
         return cls(folder, copied, linked, [*keys, *secrets.among(os.environ)])
+
+    def masked(self) -> list[Path]:
+        """The files whose copies differ, but for those of settings, where a key is to be expected."""
+        files = (path for path in self.copied if path.is_file() and not path.is_symlink())
+        files = (path for path in files if path.suffix.lower() not in (*_SETTINGS, ".md"))
+        return [path for path in files if self._without_keys(path) != path.read_bytes()]
 
     def lay_out(self, bench: Bench, granted: Sequence[str]) -> None:
         for folder in (bench.master, *bench.writable):

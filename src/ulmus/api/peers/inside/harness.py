@@ -149,7 +149,8 @@ def _parts(result: Any) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def _failed(metrics: dict[str, Any]) -> bool:
     error = metrics.get("error")
-    return metrics.get("timeout") is True or error is True or (isinstance(error, str) and bool(error))
+    said = isinstance(error, str) and error.lower() not in ("", "none", "null")
+    return metrics.get("timeout") is True or error is True or said
 
 
 def _fitness(metrics: dict[str, Any], left_out: list[str], also: type | None = None) -> float | None:
