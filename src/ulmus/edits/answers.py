@@ -9,16 +9,8 @@ from ulmus.core.model import Reply
 from ulmus.edits import fences, frozen, search_replace
 from ulmus.edits.python import parse
 
-_ASIDES = {
-    "bash",
-    "sh",
-    "shell",
-    "console",
-    "text",
-    "output",
-    "json",
-    "diff",
-}  # how to run it, or what it gives
+# Blocks that say how to run the child, or what it gives.
+_ASIDES = {"bash", "sh", "shell", "console", "text", "output", "json", "diff"}
 _CUT_OFF = "the reply was cut off at the limit on tokens (max_tokens)"
 
 
@@ -42,9 +34,8 @@ def child_in(reply: Reply, parent: str, language: str) -> str:
         )
     if blocks and all(block.language in ("diff", "patch") for block in blocks):
         raise unparsed("the reply is a diff, and has to be SEARCH/REPLACE blocks or a whole new version")
-    blocks = [
-        block for block in blocks if block.text.strip() != parent.strip()
-    ] or blocks  # it quotes the old
+    # A copy of the parent is a quotation if something follows it.
+    blocks = [block for block in blocks[:-1] if block.text.strip() != parent.strip()] + blocks[-1:]
     old = bundle.split(parent)
     new = _files(blocks or [fences.Block(text, "", closed=True)], old)
     # End as the parent does, so that a mere copy is seen to be a duplicate.
