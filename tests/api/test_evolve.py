@@ -132,7 +132,7 @@ def test_a_score_can_be_told_by_key_after_reopening():
 @pytest.mark.slow
 @pytest.mark.parametrize("page", ["README.md", "docs/tasks.md", "docs/models.md"])
 def test_the_python_in_the_docs_runs(page):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    examples = re.findall(r"(?ms)^```python\n(.*?)^```$", (ROOT / page).read_text())
     assert examples
     Path("page.py").write_text("\n".join(examples))
     done = subprocess.run([sys.executable, "page.py"], capture_output=True, text=True)
