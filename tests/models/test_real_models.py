@@ -60,5 +60,12 @@ def test_span_makes_valid_children_with_no_knowledge_of_the_domain():
 
 @pytest.mark.parametrize("operator", ["span", "complete", "rewrite"])
 def test_each_general_operator_gets_programs_that_run_from_the_small_model(operator):
-    result = ulmus.evolve(ROOT / "examples/circle_packing.py", operator=operator, budget=8, out="run")
-    assert {child.status for child in result.individuals() if child.parents} & {"ok", "duplicate", "invalid"}
+    # About one rewrite in five runs, so a single round of eight would often have none.
+    for budget in range(8, 49, 8):
+        result = ulmus.evolve(
+            ROOT / "examples/circle_packing.py", operator=operator, budget=budget, out="run"
+        )
+        statuses = {child.status for child in result.individuals() if child.parents}
+        if ran := statuses & {"ok", "duplicate", "invalid"}:
+            break
+    assert ran, statuses
