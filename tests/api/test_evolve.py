@@ -1,5 +1,4 @@
 import asyncio
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +7,7 @@ import pytest
 
 import ulmus
 from tests.stand_ins import MEASURES, ROOT, SEED, Mover, evolve, score, start_python
+from ulmus.edits import fences
 
 
 def test_search_improves_on_the_seed_and_the_result_agrees_with_the_log():
@@ -132,7 +132,8 @@ def test_a_score_can_be_told_by_key_after_reopening():
 @pytest.mark.slow
 @pytest.mark.parametrize("page", ["README.md", "docs/tasks.md", "docs/models.md"])
 def test_the_python_in_the_docs_runs(page):
-    examples = re.findall(r"(?ms)^```python\n(.*?)^```$", (ROOT / page).read_text())
+    blocks = fences.blocks((ROOT / page).read_text())
+    examples = [block.text for block in blocks if block.language == "python"]
     assert examples
     Path("page.py").write_text("\n".join(examples))
     done = subprocess.run([sys.executable, "page.py"], capture_output=True, text=True)
