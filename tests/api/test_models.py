@@ -54,6 +54,8 @@ def test_each_model_has_its_own_address_key_and_effort(service, monkeypatch):
 def test_a_wide_window_keeps_hundreds_of_requests_in_flight(service):
     all_there = threading.Barrier(200, timeout=60)
     service.script = [chat("No.")] * 400 + [lambda call: (all_there.wait(), chat("No."))[1]] * 200
+    # Requests arrive in any order. If an early job were held, the last jobs would wait for it and never ask.
+    hosted(service, window=256, budget=400)
     assert hosted(service, window=256, budget=600).summary()["model_calls"] == len(service.calls) == 600
 
 
