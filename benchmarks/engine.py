@@ -30,7 +30,7 @@ WORKLOADS = {"guided": ("the demo's prompts", 8, 320), "complete": ("whole-funct
 
 
 def requests(operator: str, parents: list[Individual]) -> list[Request]:
-    variation = Variation(sodarace.task(sodarace.Options()).brief, MAX_GENOME)
+    variation = Variation(sodarace.Sodarace().task().brief, MAX_GENOME)
     rng = Random(0)
     return [variation.vary(Arm(operator), Kin(parent), rng).request for parent in parents for _ in range(4)]
 

@@ -3,18 +3,26 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from ulmus import domains as domains
+
 if TYPE_CHECKING:
     from ulmus.api.evolve import evolve
     from ulmus.api.result import Result, open_run
     from ulmus.api.search import Candidate, Search
     from ulmus.core.errors import CandidateError, UlmusError
     from ulmus.core.records import Individual, Progress, Score
+    from ulmus.judges.classifier import Classifier
+    from ulmus.judges.embedder import Embedder
+    from ulmus.judges.judge import Judge
     from ulmus.sandbox.program import Program
 
 __all__ = [
     "Candidate",
     "CandidateError",
+    "Classifier",
+    "Embedder",
     "Individual",
+    "Judge",
     "Program",
     "Progress",
     "Result",
@@ -29,7 +37,10 @@ __all__ = [
 _HOMES = {
     "Candidate": "api.search",
     "CandidateError": "core.errors",
+    "Classifier": "judges.classifier",
+    "Embedder": "judges.embedder",
     "Individual": "core.records",
+    "Judge": "judges.judge",
     "Program": "sandbox.program",
     "Progress": "core.records",
     "Result": "api.result",

@@ -12,7 +12,8 @@ from tests.services import chat, nudge
 from tests.stand_ins import hosted, near_five, number
 from ulmus.algorithms.bandit import Bandit
 from ulmus.algorithms.population import Breeding, Population
-from ulmus.archives import GridArchive
+from ulmus.archives.elites import Archive
+from ulmus.archives.partitions import Grid
 from ulmus.core.records import Individual, Measure, Status
 from ulmus.runs import ledger
 
@@ -117,7 +118,7 @@ def individual(id, fitness, island=0, parents=(0,)):
 
 def population(**breeding):
     made = Population(
-        lambda: GridArchive({"x": Measure(0, 1000, 1000)}), Breeding(**breeding), Bandit([], learns=False)
+        lambda: Archive(Grid({"x": Measure(0, 1000, 1000)})), Breeding(**breeding), Bandit([], learns=False)
     )
     made.add(individual(0, -100, parents=()))
     return made

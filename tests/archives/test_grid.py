@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ribs.archives import GridArchive as Reference
 
-from ulmus.archives import GridArchive
+from ulmus.archives.elites import Archive
+from ulmus.archives.partitions import Grid
 from ulmus.core.records import Individual, Measure, Status
 
 AXES = {"a": Measure(-1, 2, 6), "b": Measure(0, 500, 12)}
@@ -24,14 +25,14 @@ additions = st.tuples(
 
 @given(st.lists(additions, min_size=1, max_size=80))
 def test_the_same_additions_give_the_same_map_as_pyribs(rows):
-    ours = GridArchive(AXES, offset=-5)
+    ours = Archive(Grid(AXES), offset=-5)
     theirs = Reference(solution_dim=1, dims=[6, 12], ranges=[(-1, 2), (0, 500)], qd_score_offset=-5)
     for id, (fitness, a, b) in enumerate(rows):
         assert ours.add(individual(id, fitness, a, b)) == bool(
             theirs.add_single([id], fitness, [a, b])["status"]
         )
     cells = map(tuple, theirs.int_to_grid_index(theirs.data("index")).tolist())
-    assert {ours.niche(elite): elite.id for elite in ours} == dict(
+    assert {ours.partition.niche(elite): elite.id for elite in ours} == dict(
         zip(cells, theirs.data("solution")[:, 0], strict=True)
     )
     assert ours.qd_score == pytest.approx(theirs.stats.qd_score)
@@ -39,7 +40,7 @@ def test_the_same_additions_give_the_same_map_as_pyribs(rows):
 
 
 def test_minimising_keeps_the_lowest_and_scores_from_the_offset():
-    archive = GridArchive(AXES, minimize=True, offset=10)
+    archive = Archive(Grid(AXES), minimize=True, offset=10)
     for id, (fitness, a) in enumerate([(4, 0), (3, 0), (5, 0), (99, 1)]):
         archive.add(individual(id, fitness, a))
     assert [elite.fitness for elite in archive] == [3, 99]
@@ -47,20 +48,24 @@ def test_minimising_keeps_the_lowest_and_scores_from_the_offset():
 
 
 def test_a_failure_never_enters():
-    archive = GridArchive(AXES)
+    archive = Archive(Grid(AXES))
     assert not archive.add(individual(0, None, status=Status.CRASH))
     assert (len(archive), archive.best) == (0, None)
 
 
 def test_every_elite_and_only_elites_are_sampled():
-    archive, rng = GridArchive(AXES), Random(0)
+    archive, rng = Archive(Grid(AXES)), Random(0)
     for id in range(6):
         archive.add(individual(id, id, a=id % 3 - 1))
     assert {archive.sample(rng).id for _ in range(100)} == {3, 4, 5}
 
 
 def test_the_digest_follows_content_and_not_order():
-    one, other, everyone = GridArchive(AXES), GridArchive(AXES), [individual(n, n, a=n % 3) for n in range(9)]
+    one, other, everyone = (
+        Archive(Grid(AXES)),
+        Archive(Grid(AXES)),
+        [individual(n, n, a=n % 3) for n in range(9)],
+    )
     for a, b in zip(everyone, reversed(everyone), strict=True):
         one.add(a)
         other.add(b)

@@ -68,7 +68,6 @@ def test_run_show_export_report_and_replay():
         (["run", "typo.py"], 2, "Did you mean 'minimize'"),
         (["run", "empty.py"], 2, "def score"),
         (["show", "."], 2, "is not a run"),
-        (["export", ".", "--format", "xml"], 2, "Unknown format"),
     ],
 )
 def test_an_expected_failure_is_one_message(arguments, status, message):

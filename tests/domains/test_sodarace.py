@@ -25,7 +25,7 @@ def make_walker():
 
 @pytest.fixture(scope="module")
 def task():
-    return sodarace.task(sodarace.Options())
+    return sodarace.Sodarace().task()
 
 
 @pytest.fixture

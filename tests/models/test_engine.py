@@ -29,14 +29,16 @@ def test_greedy_output_and_log_probabilities_equal_transformers_own(architecture
     before, after = words.encode(SQUARE), words.encode(SEEDS[1][:60])
     logprobs = network(torch.tensor([before + after])).logits[0, len(before) - 1 : -1].log_softmax(-1)
     expected = logprobs[range(len(after)), after].sum().item()
-    assert engine.logprobs([(SQUARE, SEEDS[1][:60]), (SQUARE, "")]) == pytest.approx([expected, 0], abs=2e-3)
+    assert tiny.logprobs(engine, [(SQUARE, SEEDS[1][:60]), (SQUARE, "")]) == pytest.approx(
+        [expected, 0], abs=2e-3
+    )
 
 
 @pytest.mark.parametrize(("architecture", "tolerance"), [("llama", 1e-5), ("qwen3", 0.02)])
 def test_bfloat16_weights_give_the_same_log_probabilities(architecture, tolerance):
     network, pairs = tiny.network(architecture).bfloat16(), [(SQUARE, SEEDS[1])]
-    narrow = tiny.engine(network).logprobs(pairs)
-    assert narrow == pytest.approx(tiny.engine(network.float()).logprobs(pairs), rel=tolerance)
+    narrow = tiny.logprobs(tiny.engine(network), pairs)
+    assert narrow == pytest.approx(tiny.logprobs(tiny.engine(network.float()), pairs), rel=tolerance)
 
 
 def test_drafts_leave_the_sampling_distribution_unchanged():

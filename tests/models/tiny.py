@@ -8,6 +8,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
+from ulmus.core.model import Request
 from ulmus.domains.sodarace.programs import EXAMPLES, SEEDS
 from ulmus.models.embedded.hardware import cpu
 from ulmus.models.embedded.model import EmbeddedModel
@@ -78,6 +79,10 @@ def network(architecture="llama", vocabulary=330, context=1024):
 
 def engine(made=None, style="bytes", hardware=HARDWARE, **options):
     return EmbeddedModel("tiny", copy.deepcopy(made or network()), tokenizer(style), hardware, **options)
+
+
+def logprobs(model, pairs):
+    return [reply.logprob for reply in model.generate([Request(a, continuation=b) for a, b in pairs])]
 
 
 def greedy(made, words, prompt, count):

@@ -1,14 +1,17 @@
 """MAP-Elites (Mouret and Clune 2015; OpenELM section 3), with many children in flight at once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from random import Random
 
+from ulmus.algorithms import mating
+from ulmus.algorithms.bandit import Bandit
 from ulmus.algorithms.population import Population
 from ulmus.core.records import Individual
 from ulmus.core.seeding import stream
 from ulmus.edits.likeness import likeness
-from ulmus.operators.variation import Variation
+from ulmus.operators.variation import Arm, Variation
 from ulmus.runs.jobs import Jobs, Proposal, Waits
 from ulmus.runs.ledger import Ledger
 from ulmus.runs.window import Cohort, Window
@@ -26,6 +29,7 @@ class MapElites:
     seed: int
     initial: int  # how many children come from the seeds, before parents come from the map
     similarity: float | None = None  # from which a model's child is a near-duplicate
+    founders: Bandit | None = None  # the arms that make the initial children, if the task has its own
 
     def run(self, ledger: Ledger, jobs: Jobs, budget: int, target: float | None) -> Waits[None]:
         """A cap or the target starts no more jobs. Those that have started are finished."""
@@ -42,20 +46,33 @@ class MapElites:
         yield from ledger.commit_until(first + min(budget, cohort.start))
 
     def propose(self, job: int, cohort: Cohort) -> Proposal:
-        population = self.population
+        population, variation = self.population, self.variation
         rng = stream(self.seed, max(cohort.start, job - job % _BROOD), "parent")
         island = rng.randrange(len(population.islands)) if population.islands else 0
-        if job < self.initial:
-            parent = rng.choice([seed for seed in self.seeds if seed.ok])
-        else:
-            parent = population.parent(island, rng)
-        arm = population.bandit.choose(stream(self.seed, job, "operator"))
-        kin = population.kin(parent, island, rng)
-        child = self.variation.vary(arm, kin, stream(self.seed, job, "variation"))
+        bandit = self.founders if self.founders and job < self.initial else population.bandit
+        arm = bandit.choose(stream(self.seed, job, "operator"))
+        parent, *mates = self._parents(job, island, arm, rng)
+        instruction, rewording = variation.instruct(arm, parent, stream(self.seed, job, "instruction"))
+        kin = replace(population.kin(parent, island, rng), mates=mates, instruction=instruction)
+        child = variation.vary(arm, kin, stream(self.seed, job, "variation"))
         twin = None
         if self.similarity and arm.model:  # a control makes small changes on purpose
             twin = partial(self._twin, [parent, *population.island(island).ranked[:_RIVALS]])
-        return Proposal(child, arm.operator, (parent.id,), arm.model, island, arm.hosted, twin)
+        parents = tuple(one.id for one in (parent, *mates))
+        return Proposal(
+            child, arm.operator, parents, arm.model, island, arm.hosted, twin, instruction, rewording
+        )
+
+    def _parents(self, job: int, island: int, arm: Arm, rng: Random) -> list[Individual]:
+        archive, breeding = self.population.island(island), self.population.breeding
+        among = [seed for seed in self.seeds if seed.ok] if job < self.initial else archive.ranked
+        if arm.crosses and breeding.mating == "fitness":
+            parent = archive.proportional(mating.pool(among, rng), rng)
+        else:
+            parent = rng.choice(among) if job < self.initial else self.population.parent(island, rng)
+        if not arm.crosses:
+            return [parent]
+        return [parent, *mating.mates(parent, among, breeding.parents - 1, breeding.mating, archive, rng)]
 
     def _twin(self, rivals: Sequence[Individual], genome: str) -> str | None:
         assert self.similarity is not None

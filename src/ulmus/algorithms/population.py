@@ -12,9 +12,13 @@ from random import Random
 from typing import Any, Literal
 
 from ulmus.algorithms.bandit import Bandit
-from ulmus.archives.grid import GridArchive
+from ulmus.algorithms.mating import Mating
+from ulmus.archives.elites import Archive
+from ulmus.archives.front import Front
 from ulmus.core.operator import Kin
 from ulmus.core.records import Individual, Status
+
+Selection = Literal["uniform", "weighted", "pareto"]
 
 _CONTESTANTS = 6
 _PRESSURE = 3  # half of the contestants come from the best eighth
@@ -24,7 +28,9 @@ _FORGET_EVERY = 1024
 
 @dataclass(frozen=True)
 class Breeding:
-    selection: Literal["uniform", "weighted"] = "uniform"
+    selection: Selection = "uniform"
+    parents: int = 1  # of a crossover
+    mating: Mating = "uniform"
     top: int = 0
     diverse: int = 0
     islands: int = 1
@@ -35,30 +41,34 @@ class Breeding:
 class Population:
     """`archive` holds the elites of all islands. Every seed starts on every island."""
 
-    def __init__(self, new_archive: Callable[[], GridArchive], breeding: Breeding, bandit: Bandit) -> None:
+    def __init__(self, new_archive: Callable[[], Archive], breeding: Breeding, bandit: Bandit) -> None:
         self.archive = new_archive()
         self.islands = [new_archive() for _ in range(breeding.islands)] if breeding.islands > 1 else []
         self.bandit = bandit
-        self._breeding = breeding
+        self.breeding = breeding
+        homes = breeding.islands if breeding.selection == "pareto" else 0
+        self._fronts = [Front(minimize=self.archive.minimize) for _ in range(homes)]
         self._born = 0
         self._children: Counter[int] = Counter()
         self._failures: dict[int, Individual] = {}  # by parent
         self._news: tuple[int, Individual] | None = None  # the latest failure, and when it was born
 
-    def island(self, number: int) -> GridArchive:
+    def island(self, number: int) -> Archive:
         return self.islands[number] if self.islands else self.archive
 
     def parent(self, island: int, rng: Random) -> Individual:
         """With `weighted`, the odds rise with rank and fall with the number of children so far."""
+        if self._fronts:
+            return self._fronts[island].sample(rng)
         elites = self.island(island)
-        if self._breeding.selection == "uniform":
+        if self.breeding.selection == "uniform":
             return elites.sample(rng)
         ranked = elites.ranked
         contestants = [ranked[int(len(ranked) * rng.random() ** _PRESSURE)] for _ in range(_CONTESTANTS)]
         return rng.choices(contestants, [1 / (1 + self._children[elite.id]) for elite in contestants])[0]
 
     def kin(self, parent: Individual, island: int, rng: Random) -> Kin:
-        ranked, breeding = self.island(island).ranked, self._breeding
+        ranked, breeding = self.island(island).ranked, self.breeding
         top = [elite for elite in ranked[: breeding.top + 1] if elite.id != parent.id][: breeding.top]
         rest = range(breeding.top, len(ranked))
         drawn = [ranked[rank] for rank in rng.sample(rest, min(len(rest), breeding.diverse + 2))]
@@ -73,12 +83,16 @@ class Population:
         if not individual.parents:
             for island in self.islands:
                 island.add(individual)
+            for front in self._fronts:
+                front.add(individual)
             return entered
+        if self._fronts:
+            self._fronts[individual.island].add(individual)
         home = self.island(individual.island)
         settled = home.add(individual) if self.islands else entered
-        self.bandit.learn(individual, 1 - 0.75 * home.rank(individual) / len(home) if settled else 0)
+        self.bandit.learn(individual, 1 - 0.75 * home.rank(individual) / len(home.ranked) if settled else 0)
         self._note(individual)
-        if self.islands and self._born % (self._breeding.migration_interval * len(self.islands)) == 0:
+        if self.islands and self._born % (self.breeding.migration_interval * len(self.islands)) == 0:
             self._migrate()
         if self._born % _FORGET_EVERY == 0:
             self._forget()
@@ -87,6 +101,7 @@ class Population:
     def snapshot(self) -> Any:
         return {
             "archives": [archive.snapshot() for archive in (self.archive, *self.islands)],
+            "fronts": [front.snapshot() for front in self._fronts],
             "evidence": self.bandit.evidence,
             "born": self._born,
             "children": list(self._children.items()),
@@ -98,6 +113,8 @@ class Population:
         individual = functools.cache(individual)
         for archive, state in zip((self.archive, *self.islands), snapshot["archives"], strict=True):
             archive.restore(state, individual)
+        for front, state in zip(self._fronts, snapshot["fronts"], strict=True):
+            front.restore(state, individual)
         self.bandit.evidence = snapshot["evidence"]
         self._born = snapshot["born"]
         self._children = Counter(dict(snapshot["children"]))
@@ -115,14 +132,16 @@ class Population:
 
     def _migrate(self) -> None:
         """The best of each island are copied to the next, round a ring."""
-        rate = self._breeding.migration_rate
-        leaving = [island.ranked[: math.ceil(rate * len(island))] for island in self.islands]
+        rate = self.breeding.migration_rate
+        leaving = [island.ranked[: math.ceil(rate * len(island.ranked))] for island in self.islands]
         for number, island in enumerate(self.islands):
             for migrant in leaving[number - 1]:
                 island.add(migrant)
+                if self._fronts:
+                    self._fronts[number].add(migrant)
 
     def _forget(self) -> None:
         """What is known of parents that have lost their niche, so that memory stays flat."""
-        living = {elite.id for island in self.islands or [self.archive] for elite in island}
+        living = {elite.id for island in self.islands or [self.archive] for elite in island.members()}
         self._children = Counter({id: count for id, count in self._children.items() if id in living})
         self._failures = {id: failure for id, failure in self._failures.items() if id in living}

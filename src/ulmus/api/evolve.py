@@ -11,13 +11,17 @@ from typing import Any
 
 import numpy as np
 
+from ulmus.api.consulting import Office
 from ulmus.api.replay import Original, replaying
 from ulmus.api.result import Result, open_run
 from ulmus.api.scoring import ScorerEvaluator
 from ulmus.api.session import Session, open_session
 from ulmus.api.settings import cores
 from ulmus.api.tasks import Scorer, find
+from ulmus.core.clock import Clock
+from ulmus.core.errors import Spent, UsageError
 from ulmus.core.records import Evaluation, Individual, Progress
+from ulmus.domains.domain import Domain
 from ulmus.report.progress import Display, warn
 from ulmus.runs.crew import Crew
 from ulmus.runs.jobs import Trial, Waits
@@ -32,7 +36,7 @@ class _Enough(Exception):
 
 
 def evolve(
-    task: Scorer | PathLike,
+    task: Scorer | Domain | PathLike,
     /,
     seeds: Sequence[str | Path | Mapping[str, str]] | None = None,
     *,
@@ -47,8 +51,8 @@ def evolve(
 
     Args:
         task: A scoring function, the path of a task file, the folder of an OpenEvolve or ShinkaEvolve
-            task, or a built-in task such as "sodarace". A scorer gets a `Program` (a string, with
-            language="text") and returns a number or a `Score`.
+            task, or a built-in task such as "sodarace" or `ulmus.domains.Images(picture=...)`. A scorer
+            gets a `Program` (a string, with language="text") and returns a number or a `Score`.
         seeds: The programs to start from. Each is a text, a `Path`, or texts by file name.
         out: The run's folder. By default, one under `runs/` named after the task and its settings.
         config: A YAML file of settings. For a task folder, it may be one of that tool's.
@@ -74,7 +78,7 @@ def evolve(
 
 
 def run(
-    task: Scorer | PathLike,
+    task: Scorer | Domain | PathLike,
     out: PathLike | None,
     settings: Mapping[str, Any],
     *,
@@ -92,46 +96,72 @@ def run(
         folder = None if out is None else Path(out)
         session = stack.enter_context(open_session(source, folder, settings, warn, original))
         before = session.log.progress(len(session.log) - 1)
-        if session.finished:
+        if session.finished and not session.owes_held_out:
             session.keep_best()
             news = f"The run in {session.log.folder} already has {before.evaluated} children."
         else:
             display = Display(session.settings.budget, before, partial(_spending, session), shown=progress)
             with display, contextlib.suppress(_Enough):
                 watch = partial(_watch, session.log, display, callbacks)
-                drive(session, session.steps(watch, display.tell), original)
+                drive(session, session.steps(watch, display.tell), original, display.tell)
             news = _ending(session)
         if news and progress:
             print(news, file=sys.stderr)
     return open_run(session.log.folder)
 
 
-def drive(session: Session, steps: Waits[None], original: Original | None = None) -> None:
+def drive(
+    session: Session,
+    steps: Waits[None],
+    original: Original | None = None,
+    tell: Callable[[str], None] = lambda activity: None,
+) -> None:
     """Do the work that the steps wait for, until they end or the time is up."""
     settings, source = session.settings, session.source
-    evaluator = (source.evaluator or ScorerEvaluator)(session.task, settings, warn)
+    load = partial(session.roster.consulted, settings=settings, tell=tell)
+    office = Office(session.log, session.purse, load, settings.judge)
+    evaluator = (source.evaluator or partial(ScorerEvaluator, office=office))(session.task, settings, warn)
     # Another tool's evaluator often reports timings, which would change the prompts that follow.
-    recorded = original.log if original and (session.task.noisy or source.evaluator) else None
+    recorded = (
+        original.log if original and (session.task.noisy or source.evaluator or original.consulted) else None
+    )
 
-    def evaluate(trial: Trial, start_clock: Callable[[], None]) -> Evaluation:
+    def evaluate(trial: Trial, clock: Clock) -> Evaluation:
         known = recorded.evaluation(trial.key) if recorded is not None else None
-        return known or session.placed(evaluator(trial, start_clock), trial)
+        return known or session.placed(evaluator(trial, clock), trial)
 
     workers = settings.workers or cores()
     crew = Crew(session.jobs, session.roster.loaded, evaluate, workers=workers, timeout=settings.timeout)
     try:
         for _ in steps:
-            if settings.budget_time is not None and session.age() > settings.budget_time and len(session.log):
+            if cap := _work(session, crew):
                 crew.wind_down()
                 next(steps, None)  # commits what has finished
-                session.end("budget_time")
+                session.end(cap)
                 break
-            if not crew.work():
-                session.log.flush()
     finally:
+        office.closing.set()
         crew.stop(interrupted=isinstance(sys.exception(), KeyboardInterrupt))
         evaluator.close()
         crew.join(warn)
+
+
+def _work(session: Session, crew: Crew) -> str | None:
+    """One turn. Gives the cap that ends the sitting, if one does."""
+    limit = session.settings.budget_time
+    if limit is not None and session.age() > limit and len(session.log):
+        return "budget_time"
+    try:
+        if not crew.work():
+            session.log.flush()
+    except Spent:
+        assert session.purse.short is not None
+        if not len(session.log):
+            raise UsageError(
+                f"--budget-{session.purse.short[0]} is too low to score the seeds. Raise it."
+            ) from None
+        return f"budget_{session.purse.short[0]}"
+    return None
 
 
 def _watch(

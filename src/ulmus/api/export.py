@@ -1,14 +1,19 @@
-"""Individuals as JSON Lines, CSV or Parquet, streamed so that memory stays flat."""
+"""Individuals as rows, as pictures or in a domain's own format, streamed so that memory stays flat."""
 
+import contextlib
 import csv
 import io
 import itertools
 import json
+import sys
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, BinaryIO
 
-from ulmus.core.errors import missing_extra
+from ulmus.api.files import replacing
+from ulmus.core.errors import UsageError, missing_extra, unknown
 from ulmus.core.records import Individual
+from ulmus.domains.domain import Domain
 
 _COLUMNS = (
     "id",
@@ -22,6 +27,9 @@ _COLUMNS = (
     "feedback",
     "genome",
     "data",
+    "instruction",
+    "cases",
+    "embedding",
 )
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -42,7 +50,10 @@ def write_csv(individuals: Iterable[Individual], measures: Sequence[str], file: 
     writer.writerow([*_COLUMNS, *(f"measures.{name}" for name in measures)])
     for individual in individuals:
         row = _row(individual)
-        row |= {column: json.dumps(row[column]) for column in ("parents", "measures", "data")}
+        row |= {
+            column: json.dumps(row[column])
+            for column in ("parents", "measures", "data", "cases", "embedding")
+        }
         writer.writerow([*map(_inert, row.values()), *map(individual.measures.get, measures)])
     text.detach()
 
@@ -66,6 +77,7 @@ def write_parquet(individuals: Iterable[Individual], measures: Sequence[str], fi
         "parents": pa.list_(pa.int64()),
         "fitness": pa.float64(),
         "measures": pa.map_(pa.string(), pa.float64()),
+        **dict.fromkeys(("cases", "embedding"), pa.list_(pa.float64())),
     }
     schema = pa.schema([(column, kinds.get(column, pa.string())) for column in _COLUMNS])
     rows = (_row(individual) | {"data": json.dumps(individual.data)} for individual in individuals)
@@ -79,3 +91,35 @@ WRITERS: dict[str, Callable[[Iterable[Individual], Sequence[str], BinaryIO], Non
     "csv": write_csv,
     "parquet": write_parquet,
 }
+
+
+def export(
+    rows: Iterable[Individual], to: Path | None, format: str, measures: Sequence[str], domain: Domain | None
+) -> None:
+    known = [*WRITERS, *(("svg", *domain.formats) if domain else ())]
+    ending = to.suffix[1:].lower() if to else ""
+    format = format.lower() or (ending if ending in (*WRITERS, "svg") else "jsonl")
+    if format not in known:
+        raise unknown("format", format, known)
+    if format == "parquet" and not to and sys.stdout.isatty():
+        raise UsageError("Parquet is not text. Give --to FILE.")
+    if domain and format == "svg":
+        _pictures(rows, to, domain)
+        return
+    with replacing(to) if to else contextlib.nullcontext(sys.stdout.buffer) as file:
+        if domain and format in domain.formats:
+            file.writelines(text.encode() for text in domain.export(format, rows))
+        else:
+            WRITERS[format](rows, measures, file)
+        file.flush()
+
+
+def _pictures(rows: Iterable[Individual], folder: Path | None, domain: Domain) -> None:
+    if folder is None or folder.suffix.lower() == ".svg" or folder.is_file():
+        raise UsageError("Each individual gets a picture of its own. Give --format svg --to FOLDER.")
+    with contextlib.suppress(OSError):  # writing says what is wrong
+        folder.mkdir(parents=True, exist_ok=True)
+    artist = domain.artist()
+    for individual in (individual for individual in rows if individual.ok):
+        with replacing(folder / f"{individual.id:d}.svg") as file:
+            file.write(artist.svg(individual).encode())

@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from ulmus.api.fingerprint import fingerprint
 from ulmus.api.settings import CHANGEABLE, GRANTS, OF_MODELS, PER_SITTING, Settings
-from ulmus.archives import ARCHIVES
-from ulmus.archives.grid import GridArchive
 from ulmus.core.errors import UlmusError, UsageError
+from ulmus.core.records import Measure
 from ulmus.core.seeding import digest
 from ulmus.core.task import Task
 from ulmus.models.spec import ModelSpec
@@ -24,6 +24,7 @@ class Identity(BaseModel):
     scorer: str
     seeds: str
     description: str
+    instruction: str
     language: str
     minimize: bool
     noisy: bool
@@ -34,10 +35,19 @@ class Identity(BaseModel):
             scorer=task.fingerprint,
             seeds=digest(list(task.seeds)),
             description=digest(task.brief.description),
+            instruction=fingerprint(task.brief.instruction),
             language=task.brief.language,
             minimize=task.brief.minimize,
             noisy=task.noisy,
         )
+
+
+class HeldOut(BaseModel):
+    """Fitness by the scorer that steers nothing, or None for a failure."""
+
+    seed: float | None
+    best: float | None
+    best_id: int
 
 
 class Header(BaseModel):
@@ -57,11 +67,10 @@ class Header(BaseModel):
     window: Window | None = None
     ended_by: str | None = None  # the cap or target that ended the last sitting
     seconds: float = 0.0  # the run's age then
-
-    def empty_archive(self) -> GridArchive:
-        settings = self.settings
-        kind = ARCHIVES[settings.archive]
-        return kind(settings.measures or {}, minimize=self.identity.minimize, offset=settings.offset or 0.0)
+    embedding: int = 0  # these two are the lengths that the seeds' scores have
+    cases: int = 0
+    held_out: HeldOut | None = None
+    goal: Any = None
 
     def resumed(self, wanted: "Header", given: Collection[str], folder: Path, *, childless: bool) -> "Header":
         """This header with the changeable settings that were given. Any other difference is refused.
@@ -78,6 +87,8 @@ class Header(BaseModel):
         if "model" in given and not childless:
             pairs = zip(wanted.settings.model, self.settings.model, strict=True)
             changes["model"] = tuple(new.over(old) for new, old in pairs)
+        if "judge" in given and wanted.settings.judge:
+            changes["judge"] = wanted.settings.judge.over(self.settings.judge)
         if "api_base" in given and "model" not in given and len(self.settings.model) == 1:
             changes["model"] = (self.settings.model[0].model_copy(update={"api_base": None}),)
         update: dict[str, Any] = {"defaults": wanted.defaults}
@@ -97,9 +108,9 @@ class Header(BaseModel):
             raise UsageError(f"The run in {folder} began {began}. Run it the same way, {remedy}")
         stored = {**dict(self.settings), **self.options}
         for name, value in {**dict(wanted.settings), **wanted.options}.items():
-            if name in given and _decisive(value) != _decisive(stored[name]):
+            if name in given and _decisive(value) != _decisive(stored.get(name)):
                 raise UsageError(
-                    f"The run in {folder} has {name} = {_shown(stored[name])}, not {_shown(value)}. "
+                    f"The run in {folder} has {name} = {_shown(stored.get(name))}, not {_shown(value)}. "
                     f"Leave that setting out or undo the change to resume, {remedy}"
                 )
             if name in GRANTS and stored[name] and not value:  # or every child from here on might fail
@@ -128,11 +139,11 @@ def read_header(log: Log) -> Header:
 
 def _decisive(value: object) -> object:
     if isinstance(value, tuple):
-        return [item.decisive() if isinstance(item, ModelSpec) else item for item in value]
-    return value
+        return list(map(_decisive, value))
+    return value.decisive() if isinstance(value, ModelSpec) else value
 
 
 def _shown(value: object) -> str:
-    if isinstance(value, dict):
+    if isinstance(value, dict) and all(isinstance(axis, Measure) for axis in value.values()):
         return ", ".join(f"{name} ({axis.low:g}, {axis.high:g}, {axis.bins})" for name, axis in value.items())
-    return (", ".join(map(str, value)) or "none") if isinstance(value, tuple) else str(value)
+    return (", ".join(map(str, value)) or "none") if isinstance(value, tuple | list) else str(value)

@@ -41,11 +41,24 @@ def placed(evaluation: E, genome: str, task: Task, names: Iterable[str]) -> E:
     if not evaluation.ok or not missing:
         return evaluation
     if lacking := [name for name in missing if name not in BUILT_IN]:
-        reason = f"the score has no measure {lacking[0]!r}"
-        said = f"{reason}. {evaluation.feedback}" if evaluation.feedback else reason
-        return replace(evaluation, status=Status.INVALID, fitness=None, measures={}, feedback=said, data=None)
+        return _rejected(evaluation, f"the score has no measure {lacking[0]!r}")
     added = {name: round(BUILT_IN[name](genome, evaluation, task), 9) for name in missing}
     return replace(evaluation, measures={**evaluation.measures, **added})
+
+
+def shaped(evaluation: E, embedding: int, cases: int) -> E:
+    """A failure, unless these two are as long as the first seed's."""
+    for name, length in (("embedding", embedding), ("cases", cases)):
+        if evaluation.ok and (found := len(getattr(evaluation, name))) != length:
+            return _rejected(
+                evaluation, f"the score has {found} numbers in its {name}, and the first seed's has {length}"
+            )
+    return evaluation
+
+
+def _rejected(evaluation: E, reason: str) -> E:
+    said = f"{reason}. {evaluation.feedback}" if evaluation.feedback else reason
+    return replace(evaluation, **vars(Evaluation(status=Status.INVALID, feedback=said)))
 
 
 def choose_measures(

@@ -1,4 +1,4 @@
-"""A dry run: the seeds' scores, the first prompt and the likely cost. It asks no model, and keeps nothing."""
+"""A dry run: the seeds' scores, the first prompt and the likely cost. Only a scorer may ask a model."""
 
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -44,8 +44,14 @@ def _lines(session: Session) -> Iterator[str]:
         yield f"Seed {seed.id} " + (
             f"scores {seed.fitness:.6g}{measures}" if seed.ok else f"fails ({seed.status})"
         )
+    if calls := session.log.total().calls:
+        spent = session.purse.spent["dollars"]
+        yield (
+            f"Scoring them took {calls:,} calls to models, at ${spent:.4f}. Each child's score costs about "
+            f"${spent / len(seeds):.4f} on top of what follows."
+        )
     if not session.roster.loaded:
-        yield "No model would be asked, so the run costs nothing."
+        yield "No model would write children" + ("." if calls else ", so the run costs nothing.")
         return
     yield from (f"Using {m.route}" for m in session.roster.loaded.values() if isinstance(m, HostedModel))
     algorithm = session.algorithm()

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
-from typing import Any
+from typing import Any, get_args
 
 from ulmus.api.header import Header, read_header
 from ulmus.api.settings import CHANGEABLE
 from ulmus.core.errors import UlmusError, UsageError
-from ulmus.core.model import Reply, Request
+from ulmus.core.model import Reply, Request, Role
 from ulmus.runs.log import Log, request_key
 
 
@@ -49,6 +49,11 @@ class Original:
     settings: Mapping[str, Any]
     header: Header
 
+    @property
+    def consulted(self) -> bool:
+        """Whether its scorer called a model."""
+        return any(operator in get_args(Role) for operator, _ in self.log.tallies())
+
 
 @contextlib.contextmanager
 def replaying(folder: Path, domain: str | None, given: Mapping[str, Any]) -> Iterator[Original]:
@@ -64,5 +69,7 @@ def replaying(folder: Path, domain: str | None, given: Mapping[str, Any]) -> Ite
         stored["model"] = [
             {**spec.decisive(), "name": RecordedModel(spec.name, log)} for spec in header.settings.model
         ]
+        if judge := header.settings.judge:
+            stored["judge"] = {**judge.decisive(), "name": RecordedModel(judge.name, log)}
         changes = {name: value for name, value in given.items() if value is not None}
         yield Original(log, {**stored, "budget": log.progress(len(log) - 1).evaluated, **changes}, header)

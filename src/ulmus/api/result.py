@@ -6,12 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ulmus import domains
+from ulmus.api import archives
 from ulmus.api.best import best_path
+from ulmus.api.export import export
 from ulmus.api.files import replacing
 from ulmus.api.header import read_header
 from ulmus.api.settings import validate
-from ulmus.core.records import Individual
+from ulmus.core.records import Individual, Status
 from ulmus.core.task import Artist
+from ulmus.domains.domain import Domain
 from ulmus.runs.log import Log
 
 if TYPE_CHECKING:
@@ -40,7 +43,7 @@ class Result:
             self._total, self._tallies = log.total(), log.tallies()
             self._seconds = max(log.seconds(), self._header.seconds)
             self.progress = log.progress(self._count - 1)
-            self._archive = self._header.empty_archive()
+            self._archive = archives.maker(self._header, log)()
             for entrant in log.individuals(self._count, entrants=True):
                 self._archive.add(entrant)
         self.best = self._archive.best
@@ -54,7 +57,7 @@ class Result:
 
     def summary(self) -> dict[str, Any]:
         """What `ulmus show --json` prints."""
-        best, settings = self.best, self._header.settings
+        best, settings, checked = self.best, self._header.settings, self._header.held_out
         return {
             "task": self._header.name,
             "budget": settings.budget,
@@ -80,9 +83,18 @@ class Result:
                 "genome": best.genome,
                 "path": str(best_path(self.folder, best, self._header.suffix)),
             },
+            "held_out": {"seed": checked.seed, "best": checked.best}
+            if checked and best and checked.best_id == best.id
+            else None,
             "digest": self.digest,
             "settings": {
-                **settings.model_dump(mode="json"),
+                **settings.model_dump(mode="json", exclude=settings.idle()),
+                "measures": settings.measures
+                and {
+                    name: {key: value for key, value in vars(axis).items() if value != ()}
+                    for name, axis in settings.measures.items()
+                },
+                "judge": settings.judge and str(settings.judge),
                 "model": list(map(str, settings.model)),
                 "minimize": self._archive.minimize,
                 **self._header.options,
@@ -105,23 +117,35 @@ class Result:
             lineage = [self.best] if self.best else []
             while lineage and lineage[-1].parents and lineage[-1].parents[0] < lineage[-1].id:
                 lineage.append(log.individual(lineage[-1].parents[0]))
+        data = self._header.goal
+        goal = None if data is None else Individual(id=0, genome="", status=Status.OK, data=data)
         page = render(
-            self.summary(), self._archive, history, self.individuals(), lineage[::-1], self._artist()
+            self.summary(), self._archive, history, self.individuals(), lineage[::-1], self._artist(), goal
         )
         path = self.folder / "report.html"
         with replacing(path) as file:
             file.write(page.encode(errors="replace"))
         return path
 
+    def export(self, to: str | os.PathLike[str] | None, format: str = "", *, elites: bool = False) -> None:
+        """Write the individuals, or the elites alone, as `ulmus export` does. `None` is standard output."""
+        rows = sorted(self.archive, key=lambda elite: elite.id) if elites else self.individuals()
+        measures = list(self._archive.partition.measures)
+        export(rows, Path(to) if to else None, format, measures, self._domain())
+
     def __repr__(self) -> str:
         return f"Result({str(self.folder)!r}, {self.progress})"
 
     def _artist(self) -> Artist | None:
+        return domain.artist() if (domain := self._domain()) else None
+
+    def _domain(self) -> Domain | None:
+        """The built-in one, if the run was of a subclass."""
         if self._header.domain not in domains.DOMAINS:
             return None
-        domain = domains.load(self._header.domain)
-        artist: Artist | None = domain.task(validate(domain.Options, self._header.options)).artist
-        return artist
+        kind, options = domains.load(self._header.domain), self._header.options
+        stored = {name for name, field in kind.model_fields.items() if not field.exclude} & options.keys()
+        return validate(kind, {name: options[name] for name in stored})
 
 
 def open_run(folder: str | os.PathLike[str]) -> Result:

@@ -1,19 +1,20 @@
 """A run's models: loading each once, and refusing early those that could not be paid for or reached."""
 
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ulmus import models
-from ulmus.api.settings import Settings
+from ulmus.api.settings import Settings, validate
 from ulmus.api.source import Source, Warn
 from ulmus.core.errors import UlmusError, UsageError
-from ulmus.core.model import Model
+from ulmus.core.model import Model, Role
 from ulmus.models.hosted import python_api
 from ulmus.models.hosted.model import HostedModel
 from ulmus.models.spec import ModelSpec
 
 
-def named(given: Any) -> tuple[list[Any], dict[str, Any]]:
+def named(given: Any, taken: Mapping[str, Any] | None = None) -> tuple[list[Any], dict[str, Any]]:
     """The setting `model` with a name in place of each Python object, and those objects by name."""
     entries: list[Any] = []
     objects: dict[str, Any] = {}
@@ -22,10 +23,18 @@ def named(given: Any) -> tuple[list[Any], dict[str, Any]]:
         if _is_model(model) or callable(model) or hasattr(model, "invoke"):
             name = model.name if _is_model(model) else python_api.name_of(model)  # type: ignore[union-attr]
             name += f"-{len(entries) + 1}" if name in objects else ""
+            name += "-judge" if (taken or {}).get(name, model) is not model else ""
             objects[name] = model
             entry = {**entry, "name": name} if isinstance(entry, Mapping) else name
         entries.append(entry)
     return entries, objects
+
+
+def default_judge(settings: Settings) -> ModelSpec:
+    """Of the run's first model it takes the name alone, since a judge samples in its own way."""
+    return settings.judge or ModelSpec.model_validate(
+        settings.model[0].name if settings.model else models.DEFAULT
+    )
 
 
 def _is_model(thing: object) -> bool:
@@ -35,7 +44,10 @@ def _is_model(thing: object) -> bool:
 class Roster:
     def __init__(self, source: Source, objects: Mapping[str, Any], warn: Warn) -> None:
         self.loaded: dict[str, Model] = {}
+        self.judge: ModelSpec | None = None  # once a scorer has called it
         self._source, self._objects, self._warn = source, objects, warn
+        self._consulted: dict[tuple[str, Role], Model] = {}
+        self._lock = threading.Lock()
 
     def check_names(self, specs: Iterable[ModelSpec]) -> None:
         for spec in specs:
@@ -48,33 +60,55 @@ class Roster:
         """A model's own settings come first, then the run's, then those of the task's folder."""
         whole = [spec.over(settings, *self._of_the_folder(spec)) for spec in specs if spec.weight]
         for spec in (spec for spec in whole if spec.name not in self.loaded):
-            if spec.name not in self._objects:
-                tell(f"Loading {spec.name}")
-                self.loaded[spec.name] = model = models.load_model(spec, self._warn)
-                if isinstance(model, HostedModel):
-                    tell(f"Using {model.route}")
-            elif _is_model(given := self._objects[spec.name]):
-                self.loaded[spec.name] = given
-            else:
-                self.loaded[spec.name] = python_api.wrap(given, spec, self._warn)
+            self.loaded[spec.name] = self._load(spec, "judge", tell)
         return [(spec, self.loaded[spec.name]) for spec in whole]
+
+    def consulted(
+        self, role: Role, name: str | None, settings: Settings, tell: Callable[[str], None]
+    ) -> Model:
+        """For a scorer, on any thread. A name that the settings have too stands for the same model."""
+        if name is None:
+            spec = self.judge = default_judge(settings)
+        else:
+            spec = validate(ModelSpec, {"name": name})
+        spec = spec.over(*(own for own in (settings.judge, *settings.model) if own and own.name == spec.name))
+        role = role if models.is_encoder(spec.name, role) else "judge"
+        with self._lock:
+            if (spec.name, role) not in self._consulted:
+                shared = self.loaded.get(spec.name) if role == "judge" else None
+                model = shared or self._load(spec.over(settings), role, tell)
+                self.check_keys([model])
+                if settings.budget_dollars is not None:
+                    self.check_prices([model], insist=True)
+                self._consulted[spec.name, role] = model
+            return self._consulted[spec.name, role]
+
+    def _load(self, spec: ModelSpec, role: Role, tell: Callable[[str], None]) -> Model:
+        if spec.name in self._objects:
+            given = self._objects[spec.name]
+            return given if _is_model(given) else python_api.wrap(given, spec, self._warn)
+        tell(f"Loading {spec.name}")
+        model = models.load_model(spec, self._warn, role)
+        if isinstance(model, HostedModel):
+            tell(f"Using {model.route}")
+        return model
 
     def _of_the_folder(self, spec: ModelSpec) -> list[ModelSpec]:
         """A model with an address of its own is not sent the key that the folder has for another."""
         services = map(self._source.services.get, (spec.name, spec.name.partition(":")[0]))
         return [service for service in services if service and spec.api_base in (None, service.api_base)]
 
-    def check_keys(self) -> None:
-        for model in self.loaded.values():
+    def check_keys(self, among: Iterable[Model] = ()) -> None:
+        for model in among or self.loaded.values():
             if isinstance(model, HostedModel) and model.key and model.key.needed and not model.key.value:
                 raise UlmusError(
                     f"{model.name} needs a key. {model.key.remedy}, or give your own server's address with "
                     "--api-base."
                 )
 
-    def check_prices(self, *, insist: bool) -> None:
+    def check_prices(self, among: Iterable[Model] = (), *, insist: bool) -> None:
         """For a cap in dollars. One that only the task's folder sets is waived for a local server."""
-        for model in (model for model in self.loaded.values() if model.dollars(1, 1) is None):
+        for model in (model for model in among or self.loaded.values() if model.dollars(1, 1) is None):
             if insist or not (isinstance(model, HostedModel) and model.is_local):
                 raise UsageError(
                     f"The run has a cap in dollars, and the price of {model.name} is not known. Give it as "

@@ -4,23 +4,29 @@ import contextlib
 import errno
 import json
 import numbers
-import time
+import threading
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from ulmus.api.settings import Settings
+from ulmus.api.consulting import Office, RunDesk
+from ulmus.api.settings import MAX_DIMENSIONS, Settings
 from ulmus.api.source import Warn
 from ulmus.core import bundle
-from ulmus.core.errors import CandidateError, UlmusError
+from ulmus.core.clock import Clock
+from ulmus.core.errors import CandidateError, Stopped, UlmusError
 from ulmus.core.records import Evaluation, Score, Status
 from ulmus.core.task import Task
+from ulmus.judges import desk
 from ulmus.runs.jobs import Trial
-from ulmus.sandbox import MB, Limits, open_sandbox
+from ulmus.sandbox import MB, Limits, Program, open_sandbox
 
 _MAX_FEEDBACK = 4000  # characters; the rest is dropped
 _MAX_DATA = 1_000_000  # characters of JSON
+_MAX_CASES = 10_000
 _MAX_NUMBER = 1e300  # sums over an archive have to stay finite
 
 
@@ -39,35 +45,36 @@ class _ScorerRaised(CandidateError):
 class ScorerEvaluator:
     """The scorer runs in this process, and a program in the sandbox."""
 
-    def __init__(self, task: Task, settings: Settings, warn: Warn) -> None:
-        self._task, self._timeout = task, settings.timeout
+    def __init__(self, task: Task, settings: Settings, warn: Warn, office: Office) -> None:
+        self._task, self._office, self._timeout = task, office, settings.timeout
         self._candidates_fault: set[str] = set()
-        self._sandbox = None
-        if task.brief.language == "python":
-            limits = Limits(memory=settings.memory * MB)
-            self._sandbox = open_sandbox(limits, allow_unconfined=settings.allow_unconfined, warn=warn)
+        limits = Limits(memory=settings.memory * MB)
+        self._open = partial(open_sandbox, limits, allow_unconfined=settings.allow_unconfined, warn=warn)
+        self._sandbox = self._open() if task.brief.language == "python" else None
+        self._opening = threading.Lock()
 
     def close(self) -> None:
-        if self._sandbox:
-            self._sandbox.close()
+        with self._opening:
+            if self._sandbox:
+                self._sandbox.close()
 
-    def __call__(self, trial: Trial, start_clock: Callable[[], None]) -> Evaluation:
+    def __call__(self, trial: Trial, clock: Clock) -> Evaluation:
         try:
-            return self._score(trial.genome, int(trial.key[:8], 16), start_clock)
+            return self._score(trial, clock)
         except CandidateError as error:
             if (
                 isinstance(error, _ScorerRaised)
                 and not trial.is_seed
                 and error.kind not in self._candidates_fault
             ):
-                self._check_setup(start_clock)
+                self._check_setup(replace(trial, key="0", genome=self._task.seeds[0]), clock)
                 self._candidates_fault.add(error.kind)
             return failure(error)
 
-    def _check_setup(self, start_clock: Callable[[], None]) -> None:
+    def _check_setup(self, seed: Trial, clock: Clock) -> None:
         """A scorer that has lost its data or its key would otherwise fail every child that is left."""
         try:
-            self._score(self._task.seeds[0], 0, start_clock)
+            self._score(seed, clock)
         except _ScorerRaised as error:
             raise UlmusError(
                 f"The scorer has begun to fail on the first seed too: {error}. "
@@ -76,25 +83,34 @@ class ScorerEvaluator:
         except CandidateError:
             pass  # a seed that is random, and was unlucky
 
-    def _score(self, genome: str, seed: int, start_clock: Callable[[], None]) -> Evaluation:
-        task = self._task
-        assert task.score is not None
+    def _score(self, trial: Trial, clock: Clock) -> Evaluation:
+        task, genome = self._task, trial.genome
+        score = task.held_out if trial.held_out else task.score
+        assert score is not None
+        seed, text = int(trial.key[:8], 16), genome if "" in bundle.spans(genome) else bundle.split(genome)
         with (
-            self._sandbox.load(genome, timeout=self._timeout, prelude=task.prelude, seed=seed)
-            if self._sandbox
-            else contextlib.nullcontext(genome if "" in bundle.spans(genome) else bundle.split(genome))
-        ) as candidate:
-            start_clock()
-            deadline, sign = time.monotonic() + self._timeout, -1 if task.brief.minimize else 1
-            for number, (stage, bar) in enumerate(task.stages, 1):
-                passing = _timed(stage, candidate, deadline)
+            desk.seated(RunDesk(self._office, trial, clock.start(), partial(self._another, seed))),
+            self._sandbox.load(genome, timeout=clock, prelude=task.prelude, seed=seed)
+            if self._sandbox and task.brief.language == "python"
+            else contextlib.nullcontext(text) as candidate,
+        ):
+            sign = -1 if task.brief.minimize else 1
+            for number, (stage, bar) in enumerate(() if trial.held_out else task.stages, 1):
+                passing = _timed(stage, candidate, clock)
                 if sign * (passing.fitness or 0.0) < sign * bar:
                     reason = f"it scored {passing.fitness:.6g} at stage {number}, and has to reach {bar:g}"
                     raise CandidateError(f"{reason}. {passing.feedback}" if passing.feedback else reason)
-            return _timed(task.score, candidate, deadline)
+            return _timed(score, candidate, clock)
+
+    def _another(self, seed: int, source: str, prelude: str) -> contextlib.AbstractContextManager[Program]:
+        with self._opening:  # most tasks of texts never need a sandbox
+            if self._office.closing.is_set() and not self._sandbox:
+                raise Stopped
+            self._sandbox = self._sandbox or self._open()
+        return self._sandbox.load(source, timeout=self._timeout, prelude=prelude, seed=seed)
 
 
-def _timed(score: Callable[[object], object], candidate: object, deadline: float) -> Evaluation:
+def _timed(score: Callable[[object], object], candidate: object, clock: Clock) -> Evaluation:
     try:
         verdict = score(candidate)
     except (CandidateError, UlmusError):
@@ -109,7 +125,7 @@ def _timed(score: Callable[[object], object], candidate: object, deadline: float
         where = f" in {own[-1].name}(), line {own[-1].lineno}" if own else ""
         kind = f"{type(error).__name__}{where}"
         raise _ScorerRaised(kind, error) from None
-    if time.monotonic() > deadline:
+    if clock.left() < 0:
         raise CandidateError("the scorer was still running at the deadline", Status.TIMEOUT)
     return check(verdict)
 
@@ -133,10 +149,22 @@ def check(verdict: object) -> Evaluation:
         raise CandidateError("the score's data should be JSON or arrays, with finite numbers") from None
     if len(data) > _MAX_DATA:
         raise CandidateError("the score's data is over 1 MB as JSON", Status.LIMIT)
-    feedback = _text(score.feedback or "")
     return Evaluation(
-        status=Status.OK, fitness=fitness, measures=measures, feedback=feedback, data=json.loads(data)
+        status=Status.OK,
+        fitness=fitness,
+        measures=measures,
+        feedback=_text(score.feedback or ""),
+        data=json.loads(data),
+        embedding=_numbers("embedding", score.embedding, MAX_DIMENSIONS),
+        cases=_numbers("cases", score.cases, _MAX_CASES),
     )
+
+
+def _numbers(what: str, values: object, most: int) -> tuple[float, ...]:
+    values = values.tolist() if hasattr(values, "tolist") else values
+    if not isinstance(values, list | tuple) or len(values) > most:
+        raise CandidateError(f"the score's {what} should be a list of up to {most:,} numbers")
+    return tuple(_number(f"entry in its {what}", value) for value in values)
 
 
 def _number(what: str, value: object) -> float:

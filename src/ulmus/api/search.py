@@ -41,7 +41,8 @@ class Search:
         self, seeds: Sequence[str | Path | Mapping[str, str]], *, out: str | os.PathLike[str], **settings: Any
     ) -> None:
         if unused := sorted(
-            settings.keys() & {"workers", "timeout", "memory", "allow_unconfined", "stages", "budget_time"}
+            settings.keys()
+            & {"workers", "timeout", "memory", "allow_unconfined", "stages", "held_out", "budget_time"}
         ):
             raise UsageError(f"A Search evaluates nothing itself, so it has no use for {unused[0]}.")
         self._stack = contextlib.ExitStack()

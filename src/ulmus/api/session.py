@@ -5,22 +5,23 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from ulmus import models
 from ulmus.algorithms.bandit import Bandit
 from ulmus.algorithms.map_elites import MapElites
 from ulmus.algorithms.population import Breeding, Population
-from ulmus.api import measures
+from ulmus.api import archives, measures
 from ulmus.api.best import save_best
-from ulmus.api.header import Header, Identity, read_header
+from ulmus.api.header import Header, HeldOut, Identity, read_header
 from ulmus.api.inheritance import inherited
 from ulmus.api.replay import Original
-from ulmus.api.roster import Roster, named
+from ulmus.api.roster import Roster, default_judge, named
 from ulmus.api.settings import CAPS, CHANGEABLE, Settings, validate
 from ulmus.api.source import Source, Warn
 from ulmus.api.tasks import check_names
-from ulmus.core.errors import UlmusError
+from ulmus.core.errors import UlmusError, UsageError
+from ulmus.core.model import Role
 from ulmus.core.records import Evaluation, Individual, Progress, Status
 from ulmus.core.seeding import digest
 from ulmus.edits.python import parse
@@ -58,17 +59,18 @@ class Session:
         caps = validate(Settings, {cap: given.get(cap) for cap in CAPS})
         if any(getattr(caps, cap) is not None for cap in CAPS):
             settings.setdefault("budget", _UNLIMITED)
-        options = validate(source.options, {**(stored.options if stored else {}), **settings})
+        options = source.chosen({**(stored.options if stored else {}), **settings})
         self.task = task = source.build(options)
         self.header = Header(
             name=source.name,
             domain=source.domain,
-            options=options.model_dump() if source.domain else {},
+            options=options.model_dump(mode="json") if source.domain else {},
             identity=Identity.of(task),
             settings=validate(Settings, settings),
             defaults={name: digest(value) for name, value in _plain(source.given).items()},
             config=source.config,
             suffix=task.suffix,
+            goal=task.goal,
         )
         self._inherited: Sequence[str] = ()
         if stored:
@@ -80,13 +82,15 @@ class Session:
         self._born = time.monotonic() - max(self.header.seconds, log.seconds())
         self.first = len(task.seeds) + self.header.inherited  # the id of the first child
         now = self.settings
-        self.purse = Purse(
-            log.total(priced=True), roster.loaded, tokens=now.budget_tokens, dollars=now.budget_dollars
-        )
+        self.purse = Purse(log.total(priced=True), tokens=now.budget_tokens, dollars=now.budget_dollars)
+        decisive = {name: value for name, value in self.header.options.items() if name not in source.files}
         self.jobs = Jobs(
             log,
             self.purse,
-            salt=digest(task.fingerprint, task.brief.language, self.header.options, now.seed),
+            roster.loaded,
+            salt=digest(
+                task.fingerprint, task.brief.language, decisive, now.seed, default_judge(now).decisive()
+            ),
             noisy=task.noisy,
             children=range(self.first, self.first + now.budget),
         )
@@ -99,13 +103,23 @@ class Session:
     def finished(self) -> bool:
         return len(self.log) >= self.first + self.settings.budget
 
+    @property
+    def owes_held_out(self) -> bool:
+        best, checked = self.log.best(), self.header.held_out
+        return bool(self.task.held_out and best and (checked is None or checked.best_id != best.id))
+
     def age(self) -> float:
         """Seconds, over all the run's sittings."""
         return time.monotonic() - self._born
 
     def placed(self, evaluation: Evaluation, trial: Trial) -> Evaluation:
         """A seed keeps only its scorer's own measures for now, since those settle the map."""
+        if trial.held_out:
+            return evaluation
         placed = measures.placed(evaluation, trial.genome, self.task, self.settings.measures or ())
+        placed = (
+            placed if trial.is_seed else measures.shaped(placed, self.header.embedding, self.header.cases)
+        )
         return evaluation if trial.is_seed and placed.ok else placed
 
     def prepare(self, tell: Tell, *, spending: bool = True) -> Waits[None]:
@@ -121,7 +135,9 @@ class Session:
         if wants_children and self.header.window is None:
             self._plan(seeds, tell)
         if before is None:
-            ledger.begin(self.log, self.header.model_dump_json(), seeds, self.header.empty_archive())
+            ledger.begin(
+                self.log, self.header.model_dump_json(), seeds, archives.maker(self.header, self.log, seeds)()
+            )
         elif self.header != before:
             self.log.add_header(self.header.model_dump_json())
 
@@ -129,24 +145,42 @@ class Session:
         header, settings = self.header, self.settings
         assert header.window is not None
         breeding = Breeding(**{field.name: getattr(settings, field.name) for field in fields(Breeding)})
-        population = Population(header.empty_archive, breeding, Bandit(header.arms, learns=settings.bandit))
+        bandit = Bandit([arm for arm in header.arms if not arm.founding], learns=settings.bandit)
+        founding = [arm for arm in header.arms if arm.founding]
+        population = Population(archives.maker(header, self.log), breeding, bandit)
         seeds = list(self.log.individuals(self.first))
         initial = 0 if header.inherited else settings.initial
         return MapElites(
-            population, seeds, self._variation(), header.window, settings.seed, initial, settings.similarity
+            population,
+            seeds,
+            self._variation(),
+            header.window,
+            settings.seed,
+            initial,
+            settings.similarity,
+            Bandit(founding, learns=False) if founding else None,
         )
 
     def steps(self, watch: Callable[[Individual, Progress], None], tell: Tell) -> Waits[None]:
         yield from self.prepare(tell)
         self.keep_best()
-        if self.finished:
-            return
+        if not self.finished:
+            yield from self._evolve(watch, tell)
+        if self.owes_held_out and (best := self.log.best()):
+            tell("Scoring the first seed and the best on what was held out")
+            before, after = yield from self.jobs.held_out([self.log.individual(0), best])
+            checked = HeldOut(seed=before, best=after, best_id=best.id)
+            self.header = self.header.model_copy(update={"held_out": checked})
+            self.log.add_header(self.header.model_dump_json())
+
+    def _evolve(self, watch: Callable[[Individual, Progress], None], tell: Tell) -> Waits[None]:
         algorithm, settings = self.algorithm(), self.settings
-        archive = algorithm.population.archive
+        archive, saved = algorithm.population.archive, None
 
         def committed(child: Individual, progress: Progress) -> None:
-            if archive.best is child:
-                save_best(self.log.folder, child, self.task.suffix)
+            nonlocal saved
+            if archive.best and archive.best is not saved:
+                save_best(self.log.folder, saved := archive.best, self.task.suffix)
             watch(child, progress)
 
         tell("Evolving with " + ", ".join(dict.fromkeys(arm.operator for arm in self.header.arms)))
@@ -167,8 +201,14 @@ class Session:
 
     def _resume(self, stored: Header) -> None:
         evaluated = self.log.progress(len(self.log) - 1).evaluated
-        childless = not evaluated and not self.log.total().calls
-        self.header = stored.resumed(self.header, self._given, self.log.folder, childless=childless)
+        calls = (
+            tally.calls for (purpose, _), tally in self.log.tallies().items() if purpose not in get_args(Role)
+        )
+        childless = not evaluated and not any(calls)
+        given = {*self._given, *(self.source.given.keys() & self.header.options.keys())} - {
+            *self.source.files
+        }
+        self.header = stored.resumed(self.header, given, self.log.folder, childless=childless)
         if self.settings.budget < evaluated:  # nothing is ever taken away
             self._settle(budget=stored.settings.budget)
         self.header = self.header.model_copy(update={"ended_by": None})
@@ -217,17 +257,19 @@ class Session:
         settings, task = self.settings, self.task
         own = seeds[: len(task.seeds)]
         axes = measures.choose_measures(task, settings.measures, own)
-        for_diversity = axes.keys() & own[0].measures.keys() and not self.source.evaluator
+        offsets = settings.offset, task.offset, measures.offset_below(own, task.brief.minimize)
         self._settle(
             measures=axes,
-            offset=measures.offset_below(own, task.brief.minimize)
-            if settings.offset is None
-            else settings.offset,
-            selection=settings.selection or ("uniform" if for_diversity else "weighted"),
+            offset=next(offset for offset in offsets if offset is not None),
+            judge=settings.judge or self.roster.judge,
+            **archives.choose(settings, axes, own[0], imported=bool(self.source.evaluator)),
         )
+        lengths = {"embedding": len(own[0].embedding), "cases": len(own[0].cases)}
         untold = tuple(name for name in axes if name not in own[0].measures)
-        self.header = self.header.model_copy(update={"untold": untold})
-        seeds = [measures.placed(seed, seed.genome, task, axes) for seed in seeds]
+        self.header = self.header.model_copy(update={"untold": untold, **lengths})
+        seeds = [measures.shaped(measures.placed(seed, seed.genome, task, axes), **lengths) for seed in seeds]
+        if odd := next((seed for seed in seeds[: len(own)] if not seed.ok), None):
+            raise UsageError(f"Seed {odd.id} cannot enter the map: {odd.feedback}. Mend the scorer.")
         if failed := [seed for seed in seeds if not seed.ok]:
             self._warn(
                 f"{len(failed)} of the {self.header.inherited} inherited elites fail now, and are left out. "
@@ -252,9 +294,10 @@ class Session:
         self.header = self.header.model_copy(update={"settings": self.settings.model_copy(update=settings)})
 
     def _variation(self) -> Variation:
-        return Variation(
-            replace(self.task.brief, untold=frozenset(self.header.untold)), self.settings.max_length
+        brief = replace(
+            self.task.brief, untold=self.task.brief.untold | {*self.header.untold}, aim=self.settings.aim
         )
+        return Variation(brief, self.settings.max_length, self.settings.adapt)
 
 
 @contextlib.contextmanager
@@ -270,20 +313,23 @@ def open_session(
     objects: dict[str, Any] = {}
     if "model" in given:
         given["model"], objects = named(given["model"])
+    if "judge" in given:
+        [given["judge"]], judges = named([given["judge"]], taken=objects)
+        objects |= judges
     merged = {**source.given, **given}
     check_names(source, merged)
     checked = validate(Settings, merged)
     roster = Roster(source, objects, warn)
-    roster.check_names(checked.model)
+    roster.check_names(filter(None, (*checked.model, checked.judge)))
     for warning in source.warnings:
         warn(warning)
     if out is None:
-        options = validate(source.options, merged)
+        options = source.chosen(merged)
         label = digest(
             Identity.of(source.build(options)).model_dump(),
-            options.model_dump(mode="json") if source.domain else None,
-            checked.model_dump(mode="json", exclude={*CHANGEABLE, "model"}, exclude_defaults=True),
-            [spec.decisive() for spec in checked.model],
+            options.model_dump(mode="json", exclude=set(source.files)) if source.domain else None,
+            checked.model_dump(mode="json", exclude={*CHANGEABLE, "model", "judge"}, exclude_defaults=True),
+            [spec.decisive() for spec in (*checked.model, checked.judge) if spec],
         )
         out = Path("runs", f"{source.name}-{label[:8]}")
     with claim(out) as log:

@@ -2,30 +2,37 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator
 
+from ulmus.algorithms.mating import Mating
+from ulmus.algorithms.population import Selection
 from ulmus.archives import ARCHIVES
 from ulmus.core.errors import UsageError, unknown
+from ulmus.core.fields import listed, lowered
 from ulmus.core.records import Measure
+from ulmus.core.task import Aim
 from ulmus.models.spec import ModelSpec, Sampling, Service
-from ulmus.operators import OPERATORS
 from ulmus.runs.jobs import MAX_GENOME
 
 _MAX_MODELS = 64
-_MAX_MEASURES = 32
-_ALIASES = {"models": "model", "operators": "operator", "minimise": "minimize", "from": "start_from"}
+MAX_DIMENSIONS = 4096
+_ALIASES = {
+    "models": "model",
+    "operators": "operator",
+    "minimise": "minimize",
+    "from": "start_from",
+    "instructions": "instruction",
+}
+_OWNERS = {
+    "cells": "cvt",
+    "depth": "deep-grid",
+    **dict.fromkeys(("population_size", "tournament"), "population"),
+    **dict.fromkeys(("parents", "mating"), "crossover"),
+}
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
-
-
-def listed(given: Any) -> Any:
-    return [given] if isinstance(given, str | Mapping | os.PathLike) else given
-
-
-def lowered(given: Any) -> str:
-    return str(given).strip().lower()
 
 
 def seconds(given: Any) -> Any:
@@ -75,22 +82,35 @@ class Settings(Service, Sampling):
     timeout: Annotated[float, BeforeValidator(seconds)] = Field(10.0, gt=0, le=10**6)
     memory: int = Field(1024, ge=16, le=2**24)
     model: Annotated[tuple[ModelSpec, ...], BeforeValidator(listed)] = Field((), max_length=_MAX_MODELS)
-    operator: Names = ()
+    judge: ModelSpec | None = None
+    operator: Annotated[tuple[Annotated[str, BeforeValidator(lowered)], ...], BeforeValidator(listed)] = ()
+    parents: int = Field(3, ge=1, le=3)
+    mating: Annotated[Mating, BeforeValidator(lowered)] = "uniform"
+    aim: Annotated[Aim, BeforeValidator(lowered)] | None = None
+    adapt: float = Field(0.0, ge=0, le=1)
     rewrite_share: float | None = Field(None, ge=0, le=1)
     bandit: bool = True
     max_length: int = Field(MAX_GENOME, ge=1, le=MAX_GENOME)
     similarity: float | None = Field(None, gt=0, le=1)
     start_from: Text | None = None
     initial: int = Field(12, ge=0)
-    selection: Annotated[Literal["uniform", "weighted"], BeforeValidator(lowered)] | None = None
+    selection: Annotated[Selection, BeforeValidator(lowered)] | None = None
     top: int = Field(2, ge=0, le=100)
     diverse: int = Field(1, ge=0, le=100)
     islands: int = Field(1, ge=1, le=1000)
     migration_interval: int = Field(25, ge=1)
     migration_rate: float = Field(0.1, ge=0, le=1)
-    archive: str = "grid"
-    measures: dict[str, Measure] | None = Field(None, max_length=_MAX_MEASURES)
+    archive: str | None = None
+    cells: int = Field(1000, ge=1, le=100_000)
+    depth: int = Field(10, ge=1, le=1000)
+    population_size: int = Field(50, ge=1, le=100_000)
+    tournament: int = Field(3, ge=1, le=1000)
+    measures: dict[str, Measure] | None = Field(None, max_length=MAX_DIMENSIONS)
     offset: float | None = None
+
+    def idle(self) -> set[str]:
+        """The settings of archives and operators that the run does not use."""
+        return {name for name, owner in _OWNERS.items() if owner not in (self.archive, *self.operator)}
 
     @field_validator("model")
     @classmethod
@@ -102,15 +122,13 @@ class Settings(Service, Sampling):
             raise UsageError("Every model has the weight 0. Give one of them more.")
         return specs
 
-    @field_validator("operator")
-    @classmethod
-    def _known_operators(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(_known("operator", name, OPERATORS) for name in names)
-
     @field_validator("archive")
     @classmethod
-    def _known_archive(cls, name: str) -> str:
-        return _known("archive", name, ARCHIVES)
+    def _known_archive(cls, name: str | None) -> str | None:
+        tidied = name and lowered(name).replace("_", "-")
+        if name is not None and tidied not in ARCHIVES:
+            raise unknown("archive", name, ARCHIVES)
+        return tidied
 
     @field_validator("measures", mode="before")
     @classmethod
@@ -133,7 +151,7 @@ class Settings(Service, Sampling):
                     f"{name!r} needs (low, high) or (low, high, bins): low < high, 1 to 10,000 bins"
                 )
         return (
-            {name: Measure(float(a.low), float(a.high), a.bins) for name, a in measures.items()}
+            {name: Measure(float(a.low), float(a.high), a.bins, a.labels) for name, a in measures.items()}
             if measures
             else measures
         )
@@ -144,12 +162,6 @@ GRANTS = ("python", "allow_read", "allow_write", "pass_env", "allow_network", "a
 PER_SITTING = ("workers", "allow_unconfined", "skip_failing", *GRANTS)  # never taken from a stored run
 CHANGEABLE = ("budget", *CAPS, "target", *Service.model_fields, *PER_SITTING)  # the rest decide the children
 OF_MODELS = ("model", "operator", "rewrite_share", *Sampling.model_fields)  # open until the first child
-
-
-def _known(kind: str, name: str, known: Iterable[str]) -> str:
-    if name.lower() not in known:
-        raise unknown(kind, name, known)
-    return name.lower()
 
 
 def validate(kind: type[M], values: Mapping[str, Any]) -> M:

@@ -6,7 +6,8 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel
 
-from ulmus.api.settings import Settings
+from ulmus.api.settings import Settings, validate
+from ulmus.core.clock import Clock
 from ulmus.core.records import Evaluation
 from ulmus.core.task import Task
 from ulmus.models.spec import ModelSpec
@@ -18,7 +19,7 @@ Warn = Callable[[str], None]
 class Evaluator(Protocol):
     """Raises only if the setup is broken. All that a candidate can cause becomes a failed evaluation."""
 
-    def __call__(self, trial: Trial, start_clock: Callable[[], None]) -> Evaluation: ...
+    def __call__(self, trial: Trial, clock: Clock) -> Evaluation: ...
 
     def close(self) -> None:
         """End every candidate now."""
@@ -30,10 +31,17 @@ class Source:
     domain: str | None
     options: type[BaseModel]
     build: Callable[[Any], Task]
-    given: Mapping[str, Any]  # what its files set
+    given: Mapping[str, Any]  # what its files, or its domain, set
+    operators: Sequence[str] = ()  # its own
+    files: Sequence[str] = ()  # the options that name a file, which may be moved
 
     # These belong to another tool's folder.
     evaluator: Callable[[Task, Settings, Warn], Evaluator] | None = None
     config: str | None = None  # the name of the file that was given in place of its own
     services: Mapping[str, ModelSpec] = field(default_factory=dict)  # by a model's name, or its kind
     warnings: Sequence[str] = ()
+
+    def chosen(self, settings: Mapping[str, Any]) -> BaseModel:
+        """Its options, from among all the settings."""
+        own = {name: value for name, value in settings.items() if name in self.options.model_fields}
+        return validate(self.options, own)

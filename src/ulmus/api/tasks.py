@@ -2,30 +2,33 @@
 
 import ast
 import difflib
-import importlib.machinery
 import inspect
 import os
-import sys
-import traceback
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from types import ModuleType
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat
 
 from ulmus import domains
+from ulmus.api.built_in import beside, domain_source
 from ulmus.api.config import read_config
 from ulmus.api.fingerprint import fingerprint
 from ulmus.api.seeds import read_seed
-from ulmus.api.settings import GRANTS, Settings, listed, lowered, tidy, validate
+from ulmus.api.settings import GRANTS, Settings, tidy, validate
 from ulmus.api.source import Source
-from ulmus.core.errors import UlmusError, UsageError, unknown
+from ulmus.core.errors import UsageError, unknown
+from ulmus.core.fields import listed, lowered
+from ulmus.core.scripts import load_script
 from ulmus.core.seeding import digest
-from ulmus.core.task import Brief, Task
+from ulmus.core.task import Brief, Instruction, Task
+from ulmus.domains.domain import Domain
+from ulmus.operators import OPERATORS
 
 Scorer = Callable[[Any], Any]
 
+_FUNCTIONS = ("instruction", "held_out")
 _PARTS = ("initial_program", "initial", "evaluator", "evaluate", "run_evo")
 
 
@@ -40,27 +43,34 @@ class Definition(BaseModel):
     minimize: bool = False
     noisy: bool = False
     stages: tuple[tuple[Scorer, FiniteFloat], ...] = ()  # cheap scorers, each with the score to reach
+    instruction: Annotated[Instruction, BeforeValidator(listed)] = ()
+    held_out: Scorer | None = None
 
 
 def find(
-    task: Scorer | str | os.PathLike[str], settings: Mapping[str, Any], config: Path | None = None
+    task: Scorer | Domain | str | os.PathLike[str], settings: Mapping[str, Any], config: Path | None = None
 ) -> tuple[Source, dict[str, Any]]:
     """The task, and the user's settings: those of the file, under those that were given outright."""
     given = {name: value for name, value in settings.items() if value is not None}
+    if isinstance(task, type) and issubclass(task, Domain):
+        raise UsageError(f"The task should be an object, and not its class: write {task.__name__}().")
+    name = lowered(task).replace("_", "-") if isinstance(task, str) else ""
+    if isinstance(task, Domain) or name in domains.DOMAINS:
+        source = (
+            domain_source(type(task), task) if isinstance(task, Domain) else domain_source(domains.load(name))
+        )
+        return source, (beside(config, read_config(config), source) if config else {}) | given
     if not callable(task) and not isinstance(task, str | os.PathLike):
         raise UsageError(
             "The task should be a scoring function, a task file, a folder or a built-in task's name."
         )
-    if not callable(task) and str(task).lower() not in domains.DOMAINS and os.path.isdir(task):
+    if not callable(task) and os.path.isdir(task):
         from ulmus.api.peers.folder import open_folder
 
         return open_folder(Path(task), given, config)
     given = (read_config(config) if config else {}) | given
     if callable(task):
         return _own(getattr(task, "__name__", "task").strip("<>"), task, {}), given
-    if (name := str(task).lower()) in domains.DOMAINS:
-        domain = domains.load(name)
-        return Source(name, name, domain.Options, domain.task, {}), given
     path = Path(task)
     if (
         path.stem.lower() in _PARTS
@@ -92,21 +102,24 @@ def _own(name: str, score: Scorer | None, given: Mapping[str, Any]) -> Source:
         seeds = tuple(dict.fromkeys(read_seed(seed, language) for seed in definition.seeds))
         if not seeds:
             raise UsageError("Give at least one seed.")
+        suffix, others = ".py" if language == "python" else ".txt", (stages, definition.held_out)
+        brief = Brief(language, definition.description, definition.minimize, filename=f"program{suffix}")
         return Task(
             seeds,
             score,
-            digest(scorer, fingerprint(stages)) if stages else scorer,
-            Brief(language, definition.description, definition.minimize),
+            digest(scorer, fingerprint(others)) if any(others) else scorer,
+            replace(brief, instruction=definition.instruction),
             noisy=definition.noisy,
             stages=stages,
-            suffix=".py" if language == "python" else ".txt",
+            suffix=suffix,
+            held_out=definition.held_out,
         )
 
     return Source(name, None, Definition, build, given)
 
 
 def _from_file(path: Path) -> Source:
-    names = vars(_import(path))
+    names = vars(load_script(path, "ulmus_task"))
     if not callable(score := names.get("score")):
         raise UsageError(f"{path} defines no scorer. Add `def score(program): ...`.")
     known = {*Definition.model_fields, "measures"}
@@ -116,7 +129,9 @@ def _from_file(path: Path) -> Source:
         if isinstance(value, int | float | str | list | tuple | dict)
     }
     given = {
-        tidy(name): value for name, value in names.items() if tidy(name) in known and not callable(value)
+        tidy(name): value
+        for name, value in names.items()
+        if tidy(name) in known and (not callable(value) or tidy(name) in _FUNCTIONS)
     }
     if "seeds" not in given:
         raise UsageError(f'{path} defines no `seeds`. Add `seeds = ["def ..."]`.')
@@ -134,27 +149,6 @@ def _from_file(path: Path) -> Source:
                 f"{path} sets {name}, which nothing reads. Did you mean {near[0]!r}? If not, rename it."
             )
     return _own(path.stem, score, given)
-
-
-def _import(path: Path) -> ModuleType:
-    """Run the task file, which is the user's own and trusted. It can import the files beside it."""
-    location = str(path.resolve())
-    loader = importlib.machinery.SourceFileLoader("ulmus_task", location)
-    module = sys.modules[loader.name] = ModuleType(loader.name)
-    module.__file__ = location
-    if (folder := os.path.dirname(location)) not in sys.path:
-        sys.path.append(folder)
-    try:
-        exec(loader.source_to_code(path.read_bytes(), location), vars(module))
-    except (Exception, SystemExit) as error:
-        lines = [
-            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == location
-        ]
-        where = f" on line {lines[-1]}" if lines else ""
-        raise UlmusError(
-            f"{path} raised {type(error).__name__}{where}: {error}. Mend the task file."
-        ) from None
-    return module
 
 
 def check_names(source: Source, given: Mapping[str, Any]) -> None:
@@ -176,5 +170,7 @@ def check_names(source: Source, given: Mapping[str, Any]) -> None:
             raise unknown("setting", name, known)
     if source.options is Definition and "seeds" not in given:
         raise UsageError("Give the seeds to start from: seeds=[...].")
-    validate(Settings, given)
-    validate(source.options, given)
+    for operator in validate(Settings, given).operator:
+        if operator not in (*OPERATORS, *source.operators):
+            raise unknown("operator", operator, {*OPERATORS, *source.operators})
+    source.chosen(given)

@@ -1,5 +1,3 @@
-"""Archives keep the elites. They know nothing of models or files."""
+"""An archive is a partition of behaviour and a rule for whom to keep. It knows nothing of models or files."""
 
-from ulmus.archives.grid import GridArchive
-
-ARCHIVES = {"grid": GridArchive}
+ARCHIVES = ("grid", "deep-grid", "cvt", "population")

@@ -1,6 +1,5 @@
 """The commands and their flags."""
 
-import contextlib
 import json
 import shlex
 import sys
@@ -12,7 +11,7 @@ from typer import Argument, Option
 
 from ulmus.cli.printing import summary_text
 from ulmus.cli.run import run
-from ulmus.core.errors import UsageError, unknown
+from ulmus.core.errors import UsageError
 
 app = typer.Typer(
     help="Evolve programs and texts with language models.",
@@ -75,26 +74,19 @@ def export(
     folder: Folder,
     elites: Annotated[bool, Option("--elites", help="Only those in the archive.")] = False,
     format: Annotated[
-        str | None, Option(metavar="jsonl|csv|parquet", help="Default: by the ending of --to, or jsonl.")
+        str | None,
+        Option(
+            metavar="NAME",
+            help="jsonl, csv or parquet; svg, into a folder, for a built-in task; p3 or training for "
+            "puzzle-pairs. Default: by the ending of --to, or jsonl.",
+        ),
     ] = None,
     to: Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")] = None,
 ) -> None:
     """Print a run's individuals, one row each, in order of id."""
-    from ulmus.api.export import WRITERS
-    from ulmus.api.files import replacing
     from ulmus.api.result import open_run
 
-    ending = to.suffix[1:].lower() if to else ""
-    format = format.lower() if format else ending if ending in WRITERS else "jsonl"
-    if format not in WRITERS:
-        raise unknown("format", format, WRITERS)
-    if format == "parquet" and not to and sys.stdout.isatty():
-        raise UsageError("Parquet is not text. Give --to FILE.")
-    result = open_run(folder)
-    rows = sorted(result.archive, key=lambda elite: elite.id) if elites else result.individuals()
-    with replacing(to) if to else contextlib.nullcontext(sys.stdout.buffer) as file:
-        WRITERS[format](rows, list(result.summary()["settings"]["measures"] or ()), file)
-        file.flush()
+    open_run(folder).export(to, format or "", elites=elites)
 
 
 @app.command()
@@ -107,13 +99,14 @@ def report(
     """Write DIR/report.html, a page that works offline."""
     from ulmus.api.files import replacing
     from ulmus.api.result import open_run
+    from ulmus.report.drawing import styled
 
     if picture and picture.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise UsageError(f"The picture {picture} should end in .png, .svg or .pdf.")
     result = open_run(folder)
     print(result.report())
     if picture:
-        with replacing(picture) as file:
+        with replacing(picture) as file, styled():
             result.plot().savefig(file, format=picture.suffix[1:].lower())
         print(picture)
 

@@ -22,6 +22,7 @@ def summary_text(summary: Mapping[str, Any], *, genome: bool) -> str:
         "best": f"{best['fitness']:.6g} (individual {best['id']})"
         if best
         else "none: the seeds are not scored",
+        "held out": _held_out(summary["held_out"]) if summary["held_out"] else "",
         "best is in": best["path"] if best else "",
         "model calls": summary["model_calls"],
         "spend": _spend(spend) if summary["model_calls"] else "",
@@ -31,6 +32,11 @@ def summary_text(summary: Mapping[str, Any], *, genome: bool) -> str:
     if summary["yield"] and (genome or len(summary["yield"]) > 1):
         lines += ["", *_table([_YIELD, *map(_yield, summary["yield"])])]
     return printable("\n".join([*lines, "", best["genome"].rstrip()] if genome and best else lines))
+
+
+def _held_out(scores: Mapping[str, float | None]) -> str:
+    seed, best = ("failed" if scores[name] is None else f"{scores[name]:.6g}" for name in ("seed", "best"))
+    return f"{best} for the best, against {seed} for the first seed"
 
 
 def _spend(spend: Mapping[str, Any]) -> str:

@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from ulmus.cli.printing import summary_text
 from ulmus.core.errors import UlmusError, UsageError, printable
+from ulmus.domains import DOMAINS
 
 _NOT_SETTINGS = ("task", "out", "config", "dry_run", "replay")
 
@@ -23,7 +24,8 @@ def run(
     task: Annotated[
         str,
         Argument(
-            metavar="TASK", help="A Python task file, an OpenEvolve or ShinkaEvolve folder, or sodarace."
+            metavar="TASK",
+            help=f"A Python task file, an OpenEvolve or ShinkaEvolve folder, or: {', '.join(DOMAINS)}.",
         ),
     ],
     out: Annotated[Path | None, _takes("DIR", "The run's folder. Default: runs/TASK.")] = None,
@@ -46,6 +48,9 @@ def run(
             "repeatable. Default: SmolLM2-135M.",
         ),
     ] = None,
+    judge: Annotated[
+        str | None, _takes("SPEC", "The model that a scorer asks. Default: the first --model.")
+    ] = None,
     api_base: Annotated[str | None, _takes("URL", "The address of hosted models that have no @URL.")] = None,
     api_key_env: Annotated[str | None, _takes("NAME", "The variable that holds their key.")] = None,
     reasoning_effort: Annotated[str | None, _takes("LEVEL", "Such as low, medium or high.")] = None,
@@ -57,10 +62,13 @@ def run(
         list[str] | None,
         _takes(
             "NAME",
-            "rewrite, replace, complete, span, guided, jitter or random; repeatable. Default: by model.",
+            "rewrite, replace, diff, crossover, complete, span, guided, jitter, random or a task's own; "
+            "repeatable. Default: by model.",
         ),
     ] = None,
-    archive: Annotated[str | None, _takes("NAME", "grid.")] = None,
+    archive: Annotated[
+        str | None, _takes("NAME", "grid, deep-grid, cvt or population. Default: by task.")
+    ] = None,
     islands: Annotated[int | None, _takes("N", "Populations that exchange their best. Default: 1.")] = None,
     seed: Annotated[int | None, _takes("N", "Fixes the whole run. Default: 0.")] = None,
     workers: Annotated[int | None, _takes("N", "Evaluations at once. Default: one a core.")] = None,

@@ -21,6 +21,10 @@ class Stopped(UlmusError):
     """Work was given up because the run is closing. It is never recorded."""
 
 
+class Spent(Stopped):
+    """A scorer's call to a model would pass a cap."""
+
+
 class CandidateError(Exception):
     """One candidate failed. It is recorded with this status and message, and the run goes on."""
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from threading import Event
 from typing import Literal, Protocol
 
+Role = Literal["judge", "classifier", "embedder"]  # in which a scorer calls a model
+
 _FRAMING = 200  # tokens that a chat template may add to a prompt
 
 
@@ -37,6 +39,8 @@ class Request:
     top_p: float = 1.0
     seed: int = 0
     logprob: bool = False  # whether the reply should give its log-probability
+    continuation: str | None = None  # if given, nothing is sampled: the reply is this text's log-probability
+    labels: tuple[str, ...] = ()  # for a classifier to choose among
 
     @property
     def text(self) -> str:
@@ -62,6 +66,7 @@ class Reply:
     logprob: float | None = None  # of the generated tokens, before temperature, bias and constraints
     cached_tokens: int = 0
     dollars: float | None = 0.0  # None if the price is not known
+    values: Sequence[float] = ()  # an embedding, or the probability of each label in the text, a JSON list
 
 
 class Model(Protocol):

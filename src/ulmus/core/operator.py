@@ -17,6 +17,8 @@ class Kin:
     top: Sequence[Individual] = ()
     diverse: Sequence[Individual] = ()
     failure: Individual | None = None  # a recent child that failed, of this parent if there is one
+    mates: Sequence[Individual] = ()  # the other parents of a crossover
+    instruction: str = ""  # in place of the operator's own
 
 
 @dataclass(frozen=True)

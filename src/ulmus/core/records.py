@@ -1,7 +1,7 @@
 """The frozen records that a run is made of."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -30,12 +30,17 @@ class Score:
 
     `measures` place it in the map. `feedback` is shown to the model when it rewrites this candidate.
     `data` is any JSON worth keeping, such as the design that the candidate produced.
+    `embedding` is a vector that places it in a `cvt` archive. `cases` are its scores on each of the task's
+    examples, for `selection="pareto"`.
     """
 
     fitness: float
     measures: Mapping[str, float] = field(default_factory=dict)
     feedback: str = ""
     data: Any = None
+    _: KW_ONLY
+    embedding: Sequence[float] = ()
+    cases: Sequence[float] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +52,8 @@ class Evaluation:
     measures: Mapping[str, float] = field(default_factory=dict)
     feedback: str = ""
     data: Any = None
+    embedding: tuple[float, ...] = ()
+    cases: tuple[float, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -63,6 +70,8 @@ class Individual(Evaluation):
     operator: str = "seed"
     model: str | None = None
     island: int = 0
+    instruction: str = ""  # what the model was told to do, if that was not the operator's own
+    variant: str = ""  # a new wording of it, which half of its children try
 
     @property
     def files(self) -> dict[str, str]:
@@ -77,6 +86,15 @@ class Measure:
     low: float
     high: float
     bins: int = 10
+    labels: tuple[str, ...] = ()  # of the bins, if the measure is a choice among names
+
+    @classmethod
+    def among(cls, labels: Sequence[str]) -> "Measure":
+        """Its values are the labels' numbers, from 0."""
+        return cls(-0.5, len(labels) - 0.5, len(labels), tuple(labels))
+
+    def label(self, value: float) -> str:
+        return self.labels[round(value)] if 0 <= round(value) < len(self.labels) else ""
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from ulmus.core.records import Individual, Measure, Score
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from ulmus.core.operator import Operator
+
+Instruction = tuple[str, ...] | Callable[[Individual], str]  # texts to draw from, or a function of the parent
+Aim = Literal["none", "header", "lines"]
 
 
 @dataclass(frozen=True)
@@ -33,15 +38,28 @@ class Brief:
     examples: tuple[str, ...] = ()  # varied genomes, shown to a model that makes short edits
     template: Callable[[Individual, Random], Template] | None = None
     untold: frozenset[str] = frozenset()  # measures that would mean nothing to a model
+    instruction: Instruction = ()
+    filename: str = "program.py"  # as a diff names the genome
+
+    # A domain's own operators, which come before those of the same name, and the defaults among all of them.
+    operators: Mapping[str, "Operator"] = field(default_factory=dict)
+    for_small: tuple[str, ...] = ()  # for a model that can only continue a text
+    for_chat: tuple[str, ...] = ()
+    founder: str | None = None  # makes the initial children from nothing
+
+    # The run sets these.
+    instructed: bool = False  # whether the model at hand follows instructions in a chat
+    aim: Aim | None = None
 
 
 class Artist(Protocol):
-    """Pictures of an individual, made from its stored `data`. No genome is run."""
+    """Pictures of an individual, made from what is stored of it. No genome is run."""
 
-    def draw(self, data: Any, axes: "Axes") -> None: ...
+    def draw(self, individual: Individual, axes: "Axes") -> None:
+        """Small, for its cell in the map."""
 
-    def animate(self, data: Any) -> str:
-        """An SVG document."""
+    def svg(self, individual: Individual) -> str:
+        """Large, and perhaps moving."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +71,9 @@ class Task:
     prelude: str = ""  # source that runs in the sandbox before each candidate
     measures: Mapping[str, Measure] = field(default_factory=dict)
     noisy: bool = False
-    artist: Artist | None = None
     stages: Sequence[tuple[Callable[[Any], Score | float], float]] = ()  # to pass before `score` is called
     axes: Mapping[str, int] = field(default_factory=dict)  # bins of measures whose ranges follow the seeds
     suffix: str = ".py"  # of a genome's file
+    offset: float | None = None  # of the QD score
+    held_out: Callable[[Any], Score | float] | None = None  # for the first seed and the best, at the end
+    goal: Any = None  # `data` that the artist can draw, of what the task aims at

@@ -1,10 +1,42 @@
-"""The built-in tasks. Each is a module with a pydantic class `Options` and a function `task(options)`."""
+"""The built-in tasks. Give one to `ulmus.evolve` by name, or as an object with its options."""
 
 import importlib
-from types import ModuleType
+from typing import TYPE_CHECKING
 
-DOMAINS = {"sodarace": "ulmus.domains.sodarace"}
+if TYPE_CHECKING:
+    from ulmus.domains.domain import Domain
+    from ulmus.domains.floorplans import Floorplans
+    from ulmus.domains.images import Images
+    from ulmus.domains.poems import Poems
+    from ulmus.domains.prompts import Prompts
+    from ulmus.domains.puzzles import PuzzlePairs, Puzzles
+    from ulmus.domains.sentiment import Sentiment
+    from ulmus.domains.sodarace import Sodarace
+
+__all__ = ["Floorplans", "Images", "Poems", "Prompts", "PuzzlePairs", "Puzzles", "Sentiment", "Sodarace"]
+
+# By name: the module, and the class.
+DOMAINS = {
+    "sodarace": ("sodarace", "Sodarace"),
+    "images": ("images", "Images"),
+    "prompts": ("prompts", "Prompts"),
+    "puzzles": ("puzzles", "Puzzles"),
+    "puzzle-pairs": ("puzzles", "PuzzlePairs"),
+    "floorplans": ("floorplans", "Floorplans"),
+    "poems": ("poems", "Poems"),
+    "sentiment": ("sentiment", "Sentiment"),
+}
 
 
-def load(name: str) -> ModuleType:
-    return importlib.import_module(DOMAINS[name])
+def load(name: str) -> "type[Domain]":
+    module, kind = DOMAINS[name]
+    domain: type[Domain] = getattr(importlib.import_module(f"{__name__}.{module}"), kind)
+    return domain
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(kind: str) -> object:
+        if kind not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {kind!r}")
+        return next(load(name) for name in DOMAINS if DOMAINS[name][1] == kind)

@@ -39,7 +39,7 @@ def child_in(reply: Reply, parent: str, language: str) -> str:
     old = bundle.split(parent)
     new = _files(blocks or [fences.Block(text, "", closed=True)], old)
     # End as the parent does, so that a mere copy is seen to be a duplicate.
-    return bundle.join({name: _ending_like(old.get(name, ""), content) for name, content in new.items()})
+    return bundle.join({name: ending_like(old.get(name, ""), content) for name, content in new.items()})
 
 
 def _is_bare_program(text: str, language: str) -> bool:
@@ -64,5 +64,5 @@ def _likeliest(texts: Sequence[str]) -> str:
     return next(text for text in reversed(texts) if 2 * len(text) > longest)
 
 
-def _ending_like(parent: str, child: str) -> str:
+def ending_like(parent: str, child: str) -> str:
     return child.rstrip() + parent[len(parent.rstrip()) :]

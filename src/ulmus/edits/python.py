@@ -17,6 +17,16 @@ def parse(text: str | bytes) -> ast.Module | None:
         return None
 
 
+def trimmed(text: str, *, cut_off: bool) -> str:
+    """As many of the first lines as parse. If a reply was cut off, its last line is not trusted."""
+    lines = text.rstrip().split("\n")[: -1 if cut_off else None]
+    while lines and not parse("\n".join(lines)):
+        lines.pop()
+    if not lines:
+        raise unparsed("no part of the new code parses")
+    return "\n".join(lines).rstrip()
+
+
 def code_of(source: bytes) -> str | None:
     """A file's code without its comments and layout, or None if it does not parse."""
     tree = parse(source)

@@ -1,10 +1,13 @@
-"""Models, by the specification `KIND:NAME`. Each kind is a module with a function `load(spec, warn)`."""
+"""Models, by the specification `KIND:NAME`. Each kind is a module with a function `load(spec, warn)`.
+
+Those that a scorer calls as embedders, and embedded classifiers, have functions of their own.
+"""
 
 import importlib
 from collections.abc import Callable
 
 from ulmus.core.errors import UsageError, missing_extra
-from ulmus.core.model import Model
+from ulmus.core.model import Model, Role
 from ulmus.models.spec import ModelSpec
 
 DEFAULT = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -16,6 +19,16 @@ _KINDS = {
     "cohere": ("ulmus.models.hosted.openai_api", "all"),
     "anthropic": ("ulmus.models.hosted.anthropic_api", "all"),
 }
+_ENCODERS = {
+    ("hf", "classifier"): ("ulmus.models.embedded.encoders", "load_classifier"),
+    ("hf", "embedder"): ("ulmus.models.embedded.encoders", "load_embedder"),
+    ("openai", "embedder"): ("ulmus.models.hosted.openai_api", "load_embedder"),
+    ("cohere", "embedder"): ("ulmus.models.hosted.openai_api", "load_embedder"),
+}
+
+
+def is_encoder(spec: str, role: Role) -> bool:
+    return role == "embedder" or (spec.partition(":")[0], role) in _ENCODERS
 
 
 def check_name(spec: str) -> None:
@@ -27,11 +40,15 @@ def check_name(spec: str) -> None:
         raise UsageError(f"Unknown model {spec!r}. Write one of {kinds}; for example {DEFAULT}.")
 
 
-def load_model(spec: ModelSpec, warn: Callable[[str], None] = print) -> Model:
+def load_model(spec: ModelSpec, warn: Callable[[str], None] = print, role: Role = "judge") -> Model:
     check_name(spec.name)
-    module, extra = _KINDS[spec.name.partition(":")[0]]
+    kind = spec.name.partition(":")[0]
+    if role == "embedder" and (kind, role) not in _ENCODERS:
+        raise UsageError(f"{spec.name} gives no embeddings. Name an hf:, openai: or cohere: embedder.")
+    module, extra = _KINDS[kind]
+    module, function = _ENCODERS.get((kind, role), (module, "load"))
     try:
-        load = importlib.import_module(module).load
+        load = getattr(importlib.import_module(module), function)
     except ModuleNotFoundError as error:
         raise missing_extra(f"{error.name} is not installed: the model {spec.name}", extra) from None
     model: Model = load(spec, warn)

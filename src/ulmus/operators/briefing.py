@@ -14,6 +14,7 @@ from ulmus.edits.answers import child_in
 from ulmus.edits.fences import fence_for, fenced
 from ulmus.operators.prompts import room_for
 
+_INSTRUCTION = "Change it so that it scores better, or so that it is good in a different way."
 _DIFF_LINES = 40
 _DIFF_OF_UP_TO = 50_000  # characters; a diff takes quadratic time
 
@@ -28,7 +29,7 @@ def ask_for_edit(kin: Kin, brief: Brief, *, rules: str, order: str, one_block: b
     facts += [f"The scorer said: {parent.feedback}"] if parent.feedback else []
     prompt = (
         f"Here is a {thing}.\n\n{fenced(parent.genome, brief.language)}\n\n{' '.join(facts)}\n\n"
-        "Change it so that it scores better, or so that it is good in a different way. "
+        f"{kin.instruction or _INSTRUCTION} "
         f"{'Keep the names and arguments of its functions. ' * (thing == 'program')}{order}"
     )
     background = (
@@ -39,7 +40,7 @@ def ask_for_edit(kin: Kin, brief: Brief, *, rules: str, order: str, one_block: b
     fence = fence_for(parent.genome)
     request = Request(
         prompt,
-        "".join(f"{part.strip()}\n\n" for part in (brief.description, _layout(parent.genome), rules) if part),
+        "".join(f"{part.strip()}\n\n" for part in (brief.description, layout(parent.genome), rules) if part),
         background if any(background) else (),
         chat=True,
         stop=(rf"(?s){fence}\w*\n.*?\n{fence}\K",) if one_block else (),
@@ -54,7 +55,7 @@ def noun(brief: Brief) -> str:
     return "text" if brief.language == "text" else "program"
 
 
-def _layout(genome: str) -> str:
+def layout(genome: str) -> str:
     rules = []
     if "" not in (files := bundle.spans(genome)):
         rules.append(f"There are {len(files)} files, each under a header line. None may be added or renamed.")

@@ -10,7 +10,7 @@ from ulmus.core.operator import Kin, Question
 from ulmus.core.records import Individual
 from ulmus.core.task import Brief
 from ulmus.edits.frozen import is_open, open_spans
-from ulmus.edits.python import Source, parse
+from ulmus.edits.python import Source, trimmed
 from ulmus.operators.prompts import note, room_for
 
 
@@ -20,28 +20,22 @@ def complete(kin: Kin, brief: Brief, rng: Random) -> Question:
         source = Source(parent.genome)
         functions = [f for f in source.functions() if is_open(source.text, source.start(f), source.end(f))]
         if functions:
-            return _function(source, rng.choice(functions), brief)
+            return _function(source, rng.choice(functions), brief, kin.instruction)
     span = rng.choice(open_spans(parent.genome))
     if brief.language == "text" and span == (0, len(parent.genome)):
-        return _text(parent, brief)
-    return _block(parent.genome, *span, brief)
+        return _text(parent, brief, kin.instruction)
+    return _block(parent.genome, *span, brief, kin.instruction)
 
 
-def _function(source: Source, function: ast.FunctionDef, brief: Brief) -> Question:
+def _function(source: Source, function: ast.FunctionDef, brief: Brief, wish: str) -> Question:
     start, end = source.start(function), source.end(function)
     header = f"def {function.name}({ast.unparse(function.args)}):"
 
     def read(reply: Reply) -> list[str]:
-        lines = (header + reply.text).rstrip().split("\n")
-        if reply.finish == "length":
-            lines.pop()
-        while lines and not parse("\n".join(lines)):
-            lines.pop()
-        if not lines:
-            raise unparsed("no part of the new function parses")
-        return [source.text[:start] + "\n".join(lines).rstrip() + source.text[end:]]
+        written = trimmed(header + reply.text, cut_off=reply.finish == "length")
+        return [source.text[:start] + written + source.text[end:]]
 
-    instruction = note(f"A different and better version of {function.name}:", brief)
+    instruction = note(wish or f"A different and better version of {function.name}:", brief)
     request = Request(
         f"{source.text.rstrip()}\n\n\n{instruction}{header}",
         note(brief.description, brief),
@@ -54,7 +48,7 @@ def _function(source: Source, function: ast.FunctionDef, brief: Brief) -> Questi
     return Question(request, read)
 
 
-def _block(genome: str, start: int, end: int, brief: Brief) -> Question:
+def _block(genome: str, start: int, end: int, brief: Brief, wish: str) -> Question:
     """The open text is written again, up to the line that followed it."""
     following = genome[end:].strip("\n").partition("\n")[0]
 
@@ -64,8 +58,8 @@ def _block(genome: str, start: int, end: int, brief: Brief) -> Question:
         old = genome[start:end]
         return [genome[:start] + reply.text.rstrip() + old[len(old.rstrip()) :] + genome[end:]]
 
-    instruction = note("A different and better version:", brief)
-    ends = (following or instruction.strip(),)
+    instruction = note(wish or "A different and better version:", brief)
+    ends = (following or instruction.strip().partition("\n")[0],)
     request = Request(
         f"{genome.rstrip()}\n\n\n{instruction}{genome[:start]}",
         note(brief.description, brief),
@@ -78,14 +72,15 @@ def _block(genome: str, start: int, end: int, brief: Brief) -> Question:
     return Question(request, read)
 
 
-def _text(parent: Individual, brief: Brief) -> Question:
+def _text(parent: Individual, brief: Brief, wish: str) -> Question:
     def read(reply: Reply) -> list[str]:
         if not reply.text.strip():
             raise unparsed("the reply was empty")
         return [reply.text.strip()]
 
+    wish = f". {wish}" if wish else ", different and better:"
     request = Request(
-        f"Version 1:\n{parent.genome.strip()}\n\nVersion 2, different and better:\n",
+        f"Version 1:\n{parent.genome.strip()}\n\nVersion 2{wish}\n",
         note(brief.description, brief),
         stop=(r"\nVersion \d", *([] if "\n\n" in parent.genome.strip() else [r"(?<=\S)\n\n"])),
         ends=("\nVersion 3",),

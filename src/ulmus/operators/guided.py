@@ -26,7 +26,11 @@ def guided(kin: Kin, brief: Brief, rng: Random) -> Question:
         return [template.before + reply.text + template.after]
 
     request = Request(
-        template.before, preamble(brief), form=form, max_tokens=longest, temperature=_TEMPERATURE
+        template.before,
+        preamble(brief, kin.instruction),
+        form=form,
+        max_tokens=longest,
+        temperature=_TEMPERATURE,
     )
     return Question(request, read)
 

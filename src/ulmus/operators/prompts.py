@@ -15,11 +15,13 @@ def note(text: str, brief: Brief) -> str:
     return "".join(f"{marker}{line}\n" for line in text.splitlines())
 
 
-def preamble(brief: Brief) -> str:
-    """The same for every request of a run, so that a model reads it once."""
+def preamble(brief: Brief, instruction: str = "") -> str:
+    """All but its end is the same for every request of a run, so that a model reads it once."""
     pieces = [note(brief.description, brief), *brief.examples]
     separator = "\n---\n" if brief.language == "text" else "\n\n"
-    return "".join(piece.rstrip("\n") + "\n" + separator for piece in pieces if piece)
+    return "".join(piece.rstrip("\n") + "\n" + separator for piece in pieces if piece) + note(
+        instruction, brief
+    )
 
 
 def room_for(text: str) -> int:

@@ -22,7 +22,7 @@ _PLAIN = r"[^()\[\]{}\n#;]"
 _BALANCED = _PLAIN
 for _ in range(3):  # levels of brackets
     _BALANCED = rf"(?:{_PLAIN}|[(\[{{]{_BALANCED}*[)\]}}])"
-_CODE = rf"(?!\s){_BALANCED}{{1,100}}"
+CODE = rf"(?!\s){_BALANCED}{{1,100}}"
 _WORDS = r"[^\s.!?][^\n.!?]{0,300}"
 
 _INSERT_SHARE = 0.25
@@ -34,8 +34,7 @@ Form = list[str | Slot]
 
 def span(kin: Kin, brief: Brief, rng: Random) -> Question:
     parent = kin.parent
-    is_program, is_python = brief.language != "text", brief.language == "python"
-    gaps = (python_gaps if is_python else code_gaps if is_program else text_gaps)(parent.genome)
+    is_python, gaps = brief.language == "python", gaps_of(parent.genome, brief)
     lines = parent.genome.split("\n")
     starts = [0, *itertools.accumulate(len(line) + 1 for line in lines)]
     gaps = {row: gaps[row] for row in gaps if is_open(parent.genome, starts[row], starts[row + 1] - 1)}
@@ -58,15 +57,10 @@ def span(kin: Kin, brief: Brief, rng: Random) -> Question:
 
     form: Form = []
     old = ""
-    for line, gap in ((lines[row], _choose(gaps[row], rng)) for row in rows):
-        was, rest = line[gap.start : gap.end], line[gap.end :]
-        unchanged = re.escape(was)
-        form += [
-            line[: gap.start],
-            Slot(rf"{_CODE if is_program else _WORDS}(?<!\A{unchanged})"),
-            rest + "\n",
-        ]
-        old += was
+    for line, found in ((lines[row], gaps[row]) for row in rows):
+        opening, slot, rest = filling(line, found, brief, rng)
+        form += [opening, slot, rest]
+        old += f"{line}\n"[len(opening) : -len(rest)]
 
     def read(reply: Reply) -> list[str]:
         new = reply.text.split("\n")[:-1]
@@ -82,7 +76,7 @@ def span(kin: Kin, brief: Brief, rng: Random) -> Question:
 
     request = Request(
         "".join(f"{line}\n" for line in lines[:at]),
-        preamble(brief),
+        preamble(brief, kin.instruction),
         form=tuple(form),
         bias=tuple((digit, _OLD_DIGIT_BIAS) for digit in sorted(set(re.findall("[0-9]", old)))),
         max_tokens=sum(30 + len(lines[row]) for row in rows),
@@ -90,12 +84,19 @@ def span(kin: Kin, brief: Brief, rng: Random) -> Question:
     return Question(request, read)
 
 
+def gaps_of(text: str, brief: Brief) -> dict[int, list[Gap]]:
+    return {"python": python_gaps, "text": text_gaps}.get(brief.language, code_gaps)(text)
+
+
+def filling(line: str, gaps: Sequence[Gap], brief: Brief, rng: Random) -> tuple[str, Slot, str]:
+    """The line and its end, with one of its gaps open to anything but what is there."""
+    gap = rng.choices(gaps, [_weight(gap) for gap in gaps])[0]
+    pattern, unchanged = _WORDS if brief.language == "text" else CODE, re.escape(line[gap.start : gap.end])
+    return line[: gap.start], Slot(rf"{pattern}(?<!\A{unchanged})"), line[gap.end :] + "\n"
+
+
 def _weight(gap: Gap) -> int:
     return _LITERAL_WEIGHT if gap.holds_a_literal else 1
-
-
-def _choose(gaps: Sequence[Gap], rng: Random) -> Gap:
-    return rng.choices(gaps, [_weight(gap) for gap in gaps])[0]
 
 
 def _indent(line: str) -> int:

@@ -11,7 +11,7 @@ from ulmus.core.records import Individual, Status
 from ulmus.core.task import Brief
 from ulmus.edits.frozen import graft
 from ulmus.models.spec import ModelSpec
-from ulmus.operators import CONTROLS, OPERATORS
+from ulmus.operators import CONTROLS, OPERATORS, instructions
 
 _HOSTED_TOKENS = 16_384  # a reasoning model spends most of them before it answers
 _LONG = 6000  # characters of a genome, past which a rewrite mostly pays for copying
@@ -19,7 +19,7 @@ _LONG = 6000  # characters of a genome, past which a rewrite mostly pays for cop
 
 @dataclass(frozen=True)
 class Arm:
-    """One way to make a child. The last three, if given, override the operator's own."""
+    """One way to make a child. Its settings for sampling, if given, override the operator's own."""
 
     operator: str
     model: str | None = None
@@ -28,6 +28,12 @@ class Arm:
     temperature: float | None = None
     top_p: float | None = None
     max_tokens: int | None = None
+    instructed: bool = False
+    founding: bool = False  # it makes the initial children, and no others
+
+    @property
+    def crosses(self) -> bool:
+        return self.operator == "crossover"
 
     def fit(self, request: Request, seed: int) -> Request:
         if self.hosted and request.chat:  # many such models take no other temperature
@@ -60,7 +66,8 @@ def choose_arms(
                 "Use 'rewrite' or 'replace', or an hf: model."
             )
         sampling = spec.temperature, spec.top_p, spec.max_tokens
-        return Arm(operator, spec.name, share * spec.weight / total, model.hosted, *sampling)
+        weight = share * spec.weight / total
+        return Arm(operator, spec.name, weight, model.hosted, *sampling, _is_instructed(model))
 
     if rewrite_share is None:
         rewrite_share = float(len(seed) <= _LONG)
@@ -69,10 +76,17 @@ def choose_arms(
         arms += [Arm(operator)] if operator in CONTROLS else [arm(operator, *pair) for pair in models]
     for spec, model in () if operators else models:
         arms += [arm(name, spec, model, share) for name, share in _suited(model, brief, rewrite_share)]
+        arms += [replace(arm(brief.founder, spec, model), founding=True)] if brief.founder else []
     return tuple(arm for arm in arms if arm.weight)
 
 
+def _is_instructed(model: Model) -> bool:
+    return model.chats and not model.small
+
+
 def _suited(model: Model, brief: Brief, rewrite_share: float) -> list[tuple[str, float]]:
+    if names := brief.for_chat if _is_instructed(model) else brief.for_small:
+        return [(name, 1 / len(names)) for name in names]
     if model.small:
         return [("guided" if brief.template else "span", 1)]
     return [("rewrite", rewrite_share), ("replace", 1 - rewrite_share)] if model.chats else [("complete", 1)]
@@ -84,10 +98,22 @@ class Variation:
 
     brief: Brief
     max_length: int
+    adapt: float = 0.0  # the share of children that get a new wording of their instruction
+
+    def instruct(self, arm: Arm, parent: Individual, rng: Random) -> tuple[str, Question | None]:
+        """The instruction for a child of this parent, and perhaps a request to reword it."""
+        if not arm.model and not self.adapt:
+            return "", None
+        instruction = instructions.choose(self.brief.instruction, parent, rng, inherited=self.adapt > 0)
+        if not arm.model or rng.random() >= self.adapt:
+            return instruction, None
+        question = instructions.reword(instruction, self._brief(arm))
+        return instruction, replace(question, request=arm.fit(question.request, rng.getrandbits(63)))
 
     def vary(self, arm: Arm, kin: Kin, rng: Random) -> Question | str | CandidateError:
         try:
-            child = OPERATORS[arm.operator](kin, self.brief, rng)
+            operator = self.brief.operators.get(arm.operator) or OPERATORS[arm.operator]
+            child = operator(kin, self._brief(arm), rng)
             if isinstance(child, str):
                 return self._sound(child, kin.parent)
         except CandidateError as error:
@@ -102,7 +128,8 @@ class Variation:
         if (longest := max(len(seed.genome) for seed in seeds)) > self.max_length:
             raise UsageError(f"A seed has {longest:,} characters, more than max_length. Raise that setting.")
         for arm in arms:
-            children = [self.vary(arm, Kin(seed), Random(0)) for seed in seeds]
+            kins = (Kin(seed, instruction=self.instruct(arm, seed, Random(0))[0]) for seed in seeds)
+            children = [self.vary(arm, kin, Random(0)) for kin in kins]
             if all(isinstance(child, CandidateError) and child.status != Status.LIMIT for child in children):
                 raise UsageError(f"The operator {arm.operator!r} cannot edit the seeds: {children[0]}.")
             for request in (child.request for child in children if isinstance(child, Question)):
@@ -114,6 +141,9 @@ class Variation:
                     )
                 if problem := model.overflow(request):
                     raise seed_too_long(model.name, problem)
+
+    def _brief(self, arm: Arm) -> Brief:
+        return replace(self.brief, instructed=arm.instructed)
 
     def _sound(self, child: str, parent: Individual) -> str:
         child = graft(parent.genome, child)

@@ -1,90 +1,131 @@
 """The map as a picture."""
 
-import matplotlib
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.colors import Colormap, LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from ulmus.archives.grid import GridArchive
-from ulmus.core.records import Individual
+from ulmus.archives.elites import Archive
+from ulmus.archives.partitions import Grid, Voronoi, position
+from ulmus.core.records import Individual, Measure
 from ulmus.core.task import Artist
+from ulmus.report.drawing import bare, styled
 
 _COLOURS = LinearSegmentedColormap.from_list(
     "fitness", ["#eef3f6", "#bfe3d0", "#8fd19e", "#f4dc62", "#f6a93b"]
 )
 _MOST_CELLS = 100  # along an axis; more bins than this are merged
 _MOST_LABELS = 20
+_PIXELS = 300  # along an axis of a Voronoi diagram
+_TILES = 6  # along an axis, for the pictures of a projected map
+_MOST_NAMES = 4
 
 
-@matplotlib.rc_context({"text.parse_math": False, "font.size": 9})
-def draw_map(archive: GridArchive, artist: Artist | None) -> Figure:
+@styled()
+def draw_map(archive: Archive, artist: Artist | None) -> Figure:
+    partition, figure = archive.partition, Figure(figsize=(9, 8), dpi=120, layout="constrained")
+    axes, colours = figure.add_subplot(), _COLOURS.reversed() if archive.minimize else _COLOURS
+    if not isinstance(partition, Voronoi) or not archive.best:
+        shaded = _grid(archive, artist, axes, colours)
+    elif len(partition.measures) == 2 and not archive.best.embedding:
+        shaded = _voronoi(archive, partition, axes, colours)
+    else:
+        shaded = _projection(archive, artist, axes, colours)
+    flat = figure.get_figheight() < 8
+    label = "fitness (lower is better)" if archive.minimize else "fitness"
+    figure.colorbar(shaded, label=label, aspect=10 if flat else 32)
+    return figure
+
+
+def _grid(archive: Archive, artist: Artist | None, axes: Axes, colours: Colormap) -> Any:
     """The first measure upward and the second across. A cell shows its best elite over any other measures."""
-    names = list(archive.measures)
+    measures = archive.partition.measures
+    names = list(measures)
     shown = names[:2] if len(names) > 1 else [None, *names, None][:2]
-    axes_of = [archive.measures[name] if name else None for name in shown]
-    rows, columns = (min(axis.bins, _MOST_CELLS) if axis else 1 for axis in axes_of)
-    edges = [
-        np.linspace(a.low, a.high, n + 1) if a else np.array([0, 1])
-        for a, n in zip(axes_of, (rows, columns), strict=True)
-    ]
+    up, across = (measures[name] if name else Measure(0, 1, 1) for name in shown)
+    rows, columns = (min(axis.bins, _MOST_CELLS) for axis in (up, across))
 
-    cells: dict[tuple[int, ...], Individual] = {}
+    cells: dict[tuple[int, int], Individual] = {}
     for elite in archive:  # best first
-        bins = dict(zip(names, archive.niche(elite), strict=True))
-        cell = (
-            bins[name] * count // archive.measures[name].bins if name else 0
-            for name, count in zip(shown, (rows, columns), strict=True)
-        )
-        cells.setdefault(tuple(cell), elite)
+        bins: dict[str | None, int] = dict(zip(names, Grid(measures).niche(elite), strict=True))
+        row, column = (bins.get(name, 0) for name in shown)
+        cells.setdefault((row * rows // up.bins, column * columns // across.bins), elite)
     fitness = np.full((rows, columns), np.nan)
     for place, elite in cells.items():
         fitness[place] = elite.fitness
 
-    figure = Figure(figsize=(9, 8 if rows > 1 else 2.2), dpi=120, layout="constrained")
-    axes = figure.add_subplot()
-    colours = _COLOURS.reversed() if archive.minimize else _COLOURS
-    mesh = axes.pcolormesh(edges[1], edges[0], fitness, cmap=colours, edgecolors="white", linewidth=0.5)
-    figure.colorbar(
-        mesh,
-        label="fitness (lower is better)" if archive.minimize else "fitness",
-        aspect=8 + 2 * min(rows, 12),
-    )
+    if rows == 1:
+        axes.figure.set_figheight(2.2)  # type: ignore[union-attr]
+    edges = np.linspace(across.low, across.high, columns + 1), np.linspace(up.low, up.high, rows + 1)
+    mesh = axes.pcolormesh(*edges, fitness, cmap=colours, edgecolors="white", linewidth=0.5)
     axes.set(ylabel=shown[0] or "", xlabel=shown[1] or "", title=_title(len(archive), names))
-    for axis, name in zip((axes.yaxis, axes.xaxis), shown, strict=True):
-        if not name:
-            axis.set_ticks([])
+    for axis, name, measure in zip((axes.yaxis, axes.xaxis), shown, (up, across), strict=True):
+        if not name or measure.labels:
+            axis.set_ticks(range(len(measure.labels)), measure.labels)
     if max(rows, columns) <= _MOST_LABELS:
         for (row, column), elite in cells.items():
             _fill(axes, (column / columns, row / rows, 1 / columns, 1 / rows), elite, artist)
-    return figure
+    return mesh
 
 
-def _title(niches: int, names: list[str]) -> str:
+def _voronoi(archive: Archive, partition: Voronoi, axes: Axes, colours: Colormap) -> Any:
+    from scipy.spatial import KDTree
+
+    (up_name, up), (across_name, across) = partition.measures.items()
+    fitness = np.full(len(partition.centroids), np.nan)
+    for (cell,), elite in archive.leaders.items():
+        fitness[cell] = elite.fitness
+    pixels = (np.indices((_PIXELS, _PIXELS)).transpose(1, 2, 0) + 0.5) / _PIXELS
+    picture = fitness[KDTree(partition.centroids).query(pixels)[1]]
+    axes.set(ylabel=up_name, xlabel=across_name, title=f"{len(archive)} of {len(fitness):,} niches")
+    extent = across.low, across.high, up.low, up.high
+    return axes.imshow(
+        picture, colours, extent=extent, origin="lower", aspect="auto", interpolation="nearest"
+    )
+
+
+def _projection(archive: Archive, artist: Artist | None, axes: Axes, colours: Colormap) -> Any:
+    """On the two directions in which the elites differ most. With an artist, each tile shows its best."""
+    points = np.array([position(elite, archive.partition.measures) for elite in archive])
+    centred = points - points.mean(axis=0)
+    flat = centred @ np.linalg.svd(centred, full_matrices=False)[2][:2].T
+    flat = np.pad(flat, ((0, 0), (0, 2 - flat.shape[1])))
+    flat = 0.02 + 0.96 * (flat - flat.min(axis=0)) / np.maximum(np.ptp(flat, axis=0), 1e-12)
+    fitness = np.array([elite.fitness for elite in archive])
+    title = f"{len(archive)} niches in {points.shape[1]} dimensions, on their first two principal components"
+    axes.set(xlim=(0, 1), ylim=(0, 1), xticks=[], yticks=[], title=title)
+    if artist is None:
+        x, y = flat[::-1].T  # the best on top
+        return axes.scatter(x, y, c=fitness[::-1], cmap=colours, edgecolors="#5b6b72", linewidths=0.4)
+    tiles = np.full((_TILES, _TILES), np.nan)
+    for elite, (column, row) in zip(archive, (flat * _TILES).astype(int), strict=True):
+        if np.isnan(tiles[row, column]):
+            tiles[row, column] = elite.fitness
+            _fill(axes, (column / _TILES, row / _TILES, 1 / _TILES, 1 / _TILES), elite, artist)
+    axes.set_title(f"{title}; each tile shows its best")
+    edges = np.linspace(0, 1, _TILES + 1)
+    return axes.pcolormesh(edges, edges, tiles, cmap=colours, edgecolors="white", linewidth=0.5)
+
+
+def _title(niches: int, names: Sequence[str]) -> str:
     if not names:
         return "The task has no measures, so the map is one cell"
-    over = f"; each cell shows its best over {', '.join(names[2:])}" if names[2:] else ""
-    return f"{niches} niches{over}"
+    others = ", ".join(names[2:]) if len(names) <= _MOST_NAMES else f"{len(names) - 2} more measures"
+    return f"{niches} niches" + (f"; each cell shows its best over {others}" if others else "")
 
 
 def _fill(
     axes: Axes, box: tuple[float, float, float, float], elite: Individual, artist: Artist | None
 ) -> None:
     left, bottom, width, height = box
-    label = f"{elite.fitness:.3g}"
+    label = f"{elite.fitness:.0f}" if 1e3 <= abs(elite.fitness or 0) < 1e6 else f"{elite.fitness:.3g}"
     if artist is None:
-        axes.text(
-            left + width / 2,
-            bottom + height / 2,
-            label,
-            transform=axes.transAxes,
-            ha="center",
-            va="center",
-            size=7,
-        )
+        middle = left + width / 2, bottom + height / 2
+        axes.text(*middle, label, transform=axes.transAxes, ha="center", va="center", size=7)
         return
-    inset = axes.inset_axes((left + 0.08 * width, bottom + 0.06 * height, 0.84 * width, 0.74 * height))
-    inset.set_axis_off()
-    inset.set_in_layout(False)
-    artist.draw(elite.data, inset)
+    inset = axes.inset_axes((left + 0.06 * width, bottom + 0.05 * height, 0.88 * width, 0.75 * height))
+    artist.draw(elite, bare(inset))
     axes.text(left + 0.06 * width, bottom + 0.95 * height, label, transform=axes.transAxes, va="top", size=6)

@@ -13,10 +13,11 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from ulmus.archives.grid import GridArchive
+from ulmus.archives.elites import Archive
 from ulmus.core.records import Individual, Progress
 from ulmus.core.task import Artist
 from ulmus.report.curves import draw_curves
+from ulmus.report.drawing import styled
 from ulmus.report.map import draw_map
 
 _ELITES = 6
@@ -33,11 +34,12 @@ class _Failure:
 
 def render(
     summary: Mapping[str, Any],
-    archive: GridArchive,
+    archive: Archive,
     history: Sequence[Progress],
     individuals: Iterable[Individual],
     lineage: Sequence[Individual],
     artist: Artist | None,
+    goal: Individual | None,
 ) -> str:
     """`lineage` runs from a seed to the best individual."""
     environment = jinja2.Environment(
@@ -52,15 +54,17 @@ def render(
     environment.filters["dollars"] = lambda value: (
         "no known price" if value is None else f"${value:,.{4 if 0 < value < 1 else 2}f}"
     )
-    elites = [
-        (elite, artist and _uri("image/svg+xml", artist.animate(elite.data).encode()))
-        for elite in itertools.islice(archive, _ELITES)
-    ]
+    environment.filters["picture"] = lambda one: artist and _uri("image/svg+xml", artist.svg(one).encode())
+    elites = list(itertools.islice(archive, _ELITES))
     return environment.get_template("report.html.jinja").render(
         summary=summary,
-        map=_png(draw_map(archive, artist)) if len(archive) and archive.measures else None,
+        map=_png(draw_map(archive, artist))
+        if len(archive) and (archive.partition.measures or elites[0].embedding)
+        else None,
         curves=_png(draw_curves(history)) if summary["evaluated"] else None,
         elites=elites,
+        goal=goal,
+        measures=archive.partition.measures,
         failures=_failures(individuals),
         lineage=lineage,
         edits=[
@@ -89,6 +93,7 @@ def _diff(parent: Individual, child: Individual) -> list[str]:
     return ["  ..." if line.startswith("@@") else line for line in itertools.islice(lines, 3, None)]
 
 
+@styled()
 def _png(figure: Figure) -> str:
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=160)

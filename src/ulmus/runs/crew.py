@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import math
 import queue
 import threading
 import time
@@ -10,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
+from ulmus.core.clock import Clock
 from ulmus.core.errors import Stopped
 from ulmus.core.model import Model, Reply
 from ulmus.core.records import Evaluation, Status
@@ -52,14 +52,14 @@ class _Dismissed(BaseException):
 class Crew:
     """A scribe saves each result at once, with any that came meanwhile, and reports to the caller of `work`.
 
-    `evaluate` gets a trial, and a function to call when the time limit should start.
+    `evaluate` gets a trial, and the clock of its time limit, to start.
     """
 
     def __init__(
         self,
         jobs: Jobs,
         models: Mapping[str, Model],
-        evaluate: Callable[[Trial, Callable[[], None]], Evaluation],
+        evaluate: Callable[[Trial, Clock], Evaluation],
         *,
         workers: int,
         timeout: float,
@@ -70,7 +70,7 @@ class Crew:
         self._lanes: dict[str | None, _Lane] = {None: _Lane(1)}
         self._trials: queue.SimpleQueue[Trial | None] = queue.SimpleQueue()
         self._reports: queue.SimpleQueue[Callable[[], None] | BaseException] = queue.SimpleQueue()
-        self._running: dict[Trial, tuple[threading.Thread, float]] = {}
+        self._running: dict[Trial, tuple[threading.Thread, Clock]] = {}
         self._interrupted = False
         self._evaluators: list[threading.Thread] = []
         self._results: queue.SimpleQueue[_Result | None] = queue.SimpleQueue()
@@ -180,8 +180,8 @@ class Crew:
     def _score(self) -> None:
         myself = threading.current_thread()
         while (trial := self._trials.get()) and not self._closing.is_set():
-            self._running[trial] = myself, math.inf  # starting a sandbox is not the candidate's time
-            evaluation = self._evaluate(trial, partial(self._start_clock, trial))
+            self._running[trial] = myself, (clock := Clock(self._timeout))
+            evaluation = self._evaluate(trial, clock)
             if self._running.pop(trial, None) is None:
                 return
             if evaluation.status == Status.INVALID:
@@ -189,9 +189,6 @@ class Crew:
             if self._interrupted:
                 return
             self._conclude(trial, evaluation)
-
-    def _start_clock(self, trial: Trial) -> None:
-        self._running[trial] = threading.current_thread(), time.monotonic() + self._timeout + _GRACE
 
     def _conclude(self, trial: Trial, evaluation: Evaluation) -> None:
         save = partial(self._jobs.save_evaluation, trial, evaluation)
@@ -202,15 +199,13 @@ class Crew:
         while None not in arrived:
             arrived = [self._results.get(), *(self._results.get() for _ in range(self._results.qsize()))]
             results = list(filter(None, arrived))
-            with self._jobs.saving():
-                for result in results:
-                    result.save()
+            self._jobs.save_together(*(result.save for result in results))
             self._reports.put(partial(_take_in, results))
 
     def _give_up_on_stuck_scorers(self) -> None:
         """A thread cannot be killed. One that runs Python is asked to exit, and another takes its place."""
-        for trial, (thread, deadline) in self._running.copy().items():
-            if time.monotonic() > deadline and self._running.pop(trial, None) is not None:
+        for trial, (thread, clock) in self._running.copy().items():
+            if clock.left() < -_GRACE and self._running.pop(trial, None) is not None:
                 self._evaluators.remove(thread)
                 ident = ctypes.c_ulong(thread.ident or 0)
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(_Dismissed))

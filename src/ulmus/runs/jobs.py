@@ -6,12 +6,11 @@ threads (`crew.py`) or for the user (ask and tell) to do. So a resumed run takes
 
 from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from ulmus.core.errors import CandidateError, seed_too_long
-from ulmus.core.model import Reply, Request
+from ulmus.core.model import Model, Reply, Request
 from ulmus.core.operator import Question
 from ulmus.core.records import Evaluation, Individual, Status
 from ulmus.core.seeding import digest
@@ -22,6 +21,7 @@ T = TypeVar("T")
 Waits = Generator[None, None, T]  # yields whenever it needs a batch or a trial to be done
 
 MAX_GENOME = 1_000_000  # characters
+_REWORDING = "adapt"  # what such calls are counted under
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Proposal:
     island: int = 0
     alone: bool = False  # its request is not batched with those of its cohort
     twin: Callable[[str], str | None] | None = None  # says why a genome is too like another to evaluate
+    instruction: str = ""
+    rewording: Question | None = None  # of the instruction, for the child to hand down
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,17 @@ class Trial:
     key: str
     genome: str
     is_seed: bool
+    job: int = field(default=0, compare=False)  # the first that needed it
+    held_out: bool = False
 
 
 class Jobs:
     """`salt` is all that an evaluation depends on besides the genome. Children have the ids in `children`."""
 
-    def __init__(self, log: Log, purse: Purse, *, salt: str, noisy: bool, children: range) -> None:
+    def __init__(
+        self, log: Log, purse: Purse, models: Mapping[str, Model], *, salt: str, noisy: bool, children: range
+    ) -> None:
+        self._models = models
         self.batches: deque[Batch] = deque()
         self.trials: deque[Trial] = deque()
         self._log, self._purse, self._salt, self._noisy, self._children = log, purse, salt, noisy, children
@@ -66,6 +73,7 @@ class Jobs:
         self._versions: dict[int, deque[str]] = {}  # the first is being evaluated
         self._outcomes: dict[int, tuple[str, Evaluation]] = {}
         self._waiting: dict[str, list[int]] = {}
+        self._variants: dict[int, str] = {}
 
     def start(self, proposals: Mapping[int, Proposal]) -> Waits[bool]:
         """Start a cohort once its requests are sure to be within the caps. False if they never will be."""
@@ -73,10 +81,11 @@ class Jobs:
         batches = [batch for batch in _batches(proposals) if any(call.job in due for call in batch.calls)]
         logged = [self._log.replies(batch.calls) for batch in batches]
         unasked = [batch for batch, replies in zip(batches, logged, strict=True) if replies is None]
-        while not self._purse.reserve([call for batch in unasked for call in batch.calls]):
-            if not self._purse.owed:
-                return False
+        calls = [call for batch in unasked for call in batch.calls]
+        while (paid := self._purse.reserve(calls, self._models)) is None:
             yield
+        if not paid:
+            return False
         self._proposals |= due
         self.batches += unasked
         for id, proposal in due.items():
@@ -87,9 +96,8 @@ class Jobs:
                 self._read(batch, replies)
         return True
 
-    def saving(self) -> AbstractContextManager[None]:
-        """All that is saved in the block goes to the disk at once."""
-        return self._log.together()
+    def save_together(self, *saves: Callable[[], None]) -> None:
+        self._log.together(*saves)
 
     def check_replies(self, batch: Batch, replies: Sequence[Reply]) -> None:
         """Raises if they show that the setup is broken. They are then not to be saved."""
@@ -118,6 +126,8 @@ class Jobs:
         """The job's individual. Ask in order, and log each before the next: that makes twins duplicates."""
         while id not in self._outcomes or id in self._versions:
             yield
+        while self._proposals[id].rewording and id not in self._variants:
+            yield
         genome, evaluation = self._outcomes.pop(id)
         proposal = self._proposals.pop(id)
         if genome and not self._noisy and (original := self._log.original(genome)) is not None:
@@ -129,12 +139,29 @@ class Jobs:
             operator=proposal.operator,
             model=proposal.model,
             island=proposal.island,
+            instruction=proposal.instruction,
+            variant=self._variants.pop(id, ""),
             **vars(evaluation),
         )
 
+    def held_out(self, individuals: Sequence[Individual]) -> Waits[list[float | None]]:
+        """Their fitness by the task's other scorer, which steers nothing."""
+        keys = [digest(self._salt, one.genome, "held out") for one in individuals]
+        for key, one in zip(keys, individuals, strict=True):
+            if key not in self._waiting and not self._log.evaluation(key):
+                self._waiting[key] = []
+                self.trials.append(Trial(key, one.genome, False, one.id, held_out=True))
+        while any(key in self._waiting for key in keys):
+            yield
+        return [found.fitness if found else None for found in map(self._log.evaluation, keys)]
+
     def _read(self, batch: Batch, replies: Sequence[Reply]) -> None:
         for call, reply in zip(batch.calls, replies, strict=True):
-            if proposal := self._proposals.get(call.job):
+            proposal = self._proposals.get(call.job)
+            if proposal and proposal.rewording and call.operator == _REWORDING:
+                read = _versions(proposal.rewording, reply)
+                self._variants[call.job] = "" if isinstance(read, CandidateError) else read[0]
+            elif proposal:
                 assert isinstance(proposal.child, Question)
                 self._try(call.job, _versions(proposal.child, reply))
 
@@ -156,7 +183,7 @@ class Jobs:
             self._settle(id, evaluation)
         else:
             self._waiting[key] = [id]
-            self.trials.append(Trial(key, genome, is_seed=not proposal.parents))
+            self.trials.append(Trial(key, genome, not proposal.parents, id))
 
     def _settle(self, id: int, evaluation: Evaluation) -> None:
         """Keep the first version that is valid, or else the first version."""
@@ -171,12 +198,13 @@ class Jobs:
 
 def _batches(proposals: Mapping[int, Proposal]) -> list[Batch]:
     """A batch is asked for whole, even where the budget ends inside it."""
-    groups: dict[tuple[str, int | None], list[Call]] = {}
+    groups: dict[tuple[str, object], list[Call]] = {}
     for id, proposal in proposals.items():
-        if isinstance(proposal.child, Question):
-            assert proposal.model is not None
-            call = Call(id, proposal.operator, proposal.model, proposal.child.request)
-            groups.setdefault((call.model, id if proposal.alone else None), []).append(call)
+        for purpose, question in ((proposal.operator, proposal.child), (_REWORDING, proposal.rewording)):
+            if isinstance(question, Question):
+                assert proposal.model is not None
+                call = Call(id, purpose, proposal.model, question.request)
+                groups.setdefault((call.model, proposal.alone and (id, purpose)), []).append(call)
     return [Batch(model, tuple(calls)) for (model, _), calls in groups.items()]
 
 

@@ -36,14 +36,17 @@ class Population(Protocol):
     def restore(self, snapshot: Any, individual: Callable[[int], Individual]) -> None: ...
 
 
-def _totals(archive: Archive, evaluated: int, valid: int) -> Progress:
-    best = archive.best.fitness if archive.best else None
-    return Progress(evaluated, valid, len(archive), archive.qd_score, best)
+def _entry(
+    individual: Individual, entered: bool, archive: Archive, evaluated: int, valid: int, seconds: float
+) -> Entry:
+    best = archive.best
+    progress = Progress(evaluated, valid, len(archive), archive.qd_score, best.fitness if best else None)
+    return Entry(individual, entered, progress, best.id if best else None, seconds)
 
 
 def begin(log: Log, header: str, seeds: Sequence[Individual], archive: Archive) -> None:
     """Log the seeds, as they enter an empty archive, with the header that they were scored under."""
-    log.add_header(header, [Entry(seed, archive.add(seed), _totals(archive, 0, 0)) for seed in seeds])
+    log.add_header(header, [_entry(seed, archive.add(seed), archive, 0, 0, 0.0) for seed in seeds])
 
 
 class Ledger:
@@ -72,10 +75,10 @@ class Ledger:
             child = yield from self._jobs.result(id)
             self._next = id + 1
             entered = self._population.add(child)
-            self._progress = _totals(archive, self._progress.evaluated + 1, self._progress.valid + child.ok)
-            self._log.add_individual(
-                Entry(child, entered, self._progress, archive.best is child, self._clock())
-            )
+            counts = self._progress.evaluated + 1, self._progress.valid + child.ok
+            entry = _entry(child, entered, archive, *counts, self._clock())
+            self._log.add_individual(entry)
+            self._progress = entry.progress
             if self._next % SNAPSHOT_EVERY == 0:
                 self._log.add_snapshot(self._next, self._population.snapshot())
             self._watch(child, self._progress)

@@ -1,20 +1,26 @@
 """The log: one append-only SQLite file that holds all that a run has paid for."""
 
 import contextlib
+import io
 import json
 import sqlite3
 import threading
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ulmus.core.errors import Stopped, UlmusError, UsageError
 from ulmus.core.model import Reply, Request
 from ulmus.core.records import Evaluation, Individual, Progress, Status, Tally
 from ulmus.core.seeding import digest
+
+T = TypeVar("T")
 
 FILENAME = "run.sqlite"
 FORMAT = 1
@@ -32,10 +38,11 @@ CREATE TABLE evaluations (key TEXT PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE individuals (
     id INTEGER PRIMARY KEY, genome_key TEXT NOT NULL, entered INTEGER NOT NULL,
     evaluated INTEGER, valid INTEGER, niches INTEGER, qd_score REAL, best REAL,
-    seconds REAL, body TEXT NOT NULL
+    best_id INTEGER, seconds REAL, body TEXT NOT NULL
 );
 CREATE TABLE tallies (operator, model, {", ".join(_COUNTS)}, PRIMARY KEY (operator, model)) WITHOUT ROWID;
 CREATE TABLE snapshots (count INTEGER PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE fitted (name TEXT PRIMARY KEY, body BLOB NOT NULL);
 CREATE INDEX genomes ON individuals (genome_key);
 CREATE INDEX entrants ON individuals (id) WHERE entered;
 PRAGMA application_id = {_APPLICATION};
@@ -74,7 +81,7 @@ class Entry:
     individual: Individual
     entered: bool
     progress: Progress
-    record: bool = False
+    best: int | None = None  # the id of the archive's best
     seconds: float = 0.0
 
 
@@ -93,14 +100,13 @@ class Log:
         path = folder / FILENAME
         if not write and not path.is_file():
             raise UsageError(f"{folder} is not a run: it has no {FILENAME}. Give the --out folder of a run.")
-        with self._guarded():
-            uri = f"{path.absolute().as_uri()}?mode={'rwc' if write else 'rw'}"
-            self._db = sqlite3.connect(uri, uri=True, timeout=30, check_same_thread=False)
-            try:
-                self._prepare()
-            except BaseException:
-                self._db.close()
-                raise
+        uri = f"{path.absolute().as_uri()}?mode={'rwc' if write else 'rw'}"
+        self._db = self._guarded(lambda: sqlite3.connect(uri, uri=True, timeout=30, check_same_thread=False))
+        try:
+            self._guarded(self._prepare)
+        except BaseException:
+            self._db.close()
+            raise
 
     def _prepare(self) -> None:
         [(application, version, tables)] = self._db.execute(
@@ -139,37 +145,36 @@ class Log:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    @contextlib.contextmanager
-    def together(self) -> Iterator[None]:
-        """What is added in the block goes to the disk at its end, all or none."""
-        with self._guarded():
-            if self._writing:
-                yield
-                return
+    def together(self, *writes: Callable[[], object]) -> None:
+        """What they add goes to the disk at once, all or none."""
+        self._guarded(partial(self._transact, writes))
+
+    def _transact(self, writes: Sequence[Callable[[], object]]) -> None:
+        if self._writing:
+            for write in writes:
+                write()
+            return
+        try:
             self._writing = True
-            try:
-                with self._db:
-                    for entry in self._waiting:
-                        child = entry.individual
-                        counts = 1, child.ok, entry.entered, entry.record, 0, 0, 0, 0, 0.0, 0
-                        if self._insert(entry):
-                            self._db.execute(_TALLY, (child.operator, child.model or "", *counts))
-                    yield
-                self._waiting.clear()
-            finally:
-                self._writing = False
+            with self._db:
+                for entry in self._waiting:
+                    child = entry.individual
+                    counts = 1, child.ok, entry.entered, entry.best == child.id, 0, 0, 0, 0, 0.0, 0
+                    if self._insert(entry):
+                        self._db.execute(_TALLY, (child.operator, child.model or "", *counts))
+                self._transact(writes)
+            self._waiting.clear()
+        finally:
+            self._writing = False
 
     def flush(self) -> None:
         if self._waiting:
-            with self.together():
-                pass
+            self.together()
 
     def add_header(self, header: str, seeds: Iterable[Entry] = ()) -> None:
         """The latest header is in force. Seeds land together with the header that fixes the run."""
-        with self.together():
-            self._db.execute("INSERT INTO headers VALUES (?)", [header])
-            for seed in seeds:
-                self._insert(seed)
+        inserts = (partial(self._insert, seed) for seed in seeds)
+        self.together(self._statement("INSERT INTO headers VALUES (?)", header), *inserts)
 
     def header(self) -> str | None:
         rows = self._select("SELECT body FROM headers ORDER BY rowid DESC LIMIT 1")
@@ -177,17 +182,17 @@ class Log:
 
     def add_replies(self, calls: Sequence[Call], replies: Sequence[Reply]) -> None:
         """All of a batch, or none of it."""
-        rows = [
-            (call.key, call.job, call.model, zlib.compress(_json(call.request).encode(), 1), _json(reply))
-            for call, reply in zip(calls, replies, strict=True)
-        ]
-        with self.together():
-            for call, reply, row in zip(calls, replies, rows, strict=True):
-                self._db.execute("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?)", row)
-                spend = reply.prompt_tokens, reply.cached_tokens, reply.tokens, reply.dollars or 0.0
-                self._db.execute(
-                    _TALLY, (call.operator, call.model, 0, 0, 0, 0, 1, *spend, reply.dollars is None)
-                )
+        writes = []
+        for call, reply in zip(calls, replies, strict=True):
+            row = call.key, call.job, call.model, zlib.compress(_json(call.request).encode(), 1), _json(reply)
+            spend = reply.prompt_tokens, reply.cached_tokens, reply.tokens, reply.dollars or 0.0
+            writes += [
+                self._statement("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?)", *row),
+                self._statement(
+                    _TALLY, call.operator, call.model, 0, 0, 0, 0, 1, *spend, reply.dollars is None
+                ),
+            ]
+        self.together(*writes)
 
     def reply(self, key: str) -> Reply | None:
         rows = self._select("SELECT body FROM replies WHERE key = ?", key)
@@ -215,17 +220,28 @@ class Log:
         return float(rows[0][0]) if rows else 0.0
 
     def add_snapshot(self, count: int, snapshot: Any) -> None:
-        with self.together():
-            self._db.execute("INSERT INTO snapshots VALUES (?, ?)", [count, _json(snapshot)])
+        self.together(self._statement("INSERT INTO snapshots VALUES (?, ?)", count, _json(snapshot)))
 
     def snapshot(self, count: int) -> tuple[int, Any] | None:
         """The latest one that was taken after at most `count` individuals, and after how many."""
         rows = self._select("SELECT * FROM snapshots WHERE count <= ? ORDER BY count DESC LIMIT 1", count)
         return (rows[0][0], json.loads(rows[0][1])) if rows else None
 
+    def fitted(self, name: str, fit: Callable[[], NDArray[np.float64]] | None = None) -> NDArray[np.float64]:
+        """An array that is worked out once for a run, since other hardware might round it differently."""
+        query = "SELECT body FROM fitted WHERE name = ?"
+        if fit and not self._select(query, name):
+            np.save(body := io.BytesIO(), fit(), allow_pickle=False)
+            self.together(
+                self._statement("INSERT OR IGNORE INTO fitted VALUES (?, ?)", name, body.getvalue())
+            )
+        try:
+            return np.asarray(np.load(io.BytesIO(self._select(query, name)[0][0]), allow_pickle=False))
+        except (IndexError, ValueError, EOFError):
+            raise UlmusError(f"{self.folder / FILENAME} is damaged: its {name} cannot be read.") from None
+
     def add_evaluation(self, key: str, evaluation: Evaluation) -> None:
-        with self.together():
-            self._db.execute("INSERT INTO evaluations VALUES (?, ?)", [key, _json(evaluation)])
+        self.together(self._statement("INSERT INTO evaluations VALUES (?, ?)", key, _json(evaluation)))
 
     def evaluation(self, key: str) -> Evaluation | None:
         rows = self._select("SELECT body FROM evaluations WHERE key = ?", key)
@@ -255,12 +271,8 @@ class Log:
             last = rows[-1][0]
 
     def best(self) -> Individual | None:
-        """The first to reach the fitness that is the best by now."""
-        rows = self._select(
-            "SELECT body FROM individuals WHERE entered AND best = "
-            "(SELECT best FROM individuals ORDER BY id DESC LIMIT 1) ORDER BY id LIMIT 1"
-        )
-        return _individual(rows[0][0]) if rows else None
+        rows = self._select("SELECT best_id FROM individuals ORDER BY id DESC LIMIT 1")
+        return self.individual(rows[0][0]) if rows else None
 
     def original(self, genome: str) -> int | None:
         """The id of the first individual with this genome."""
@@ -278,21 +290,23 @@ class Log:
     def _insert(self, entry: Entry) -> bool:
         """It is there already if Ctrl-C came just after a commit."""
         one, totals = entry.individual, vars(entry.progress).values()
-        row = (one.id, digest(one.genome), entry.entered, *totals, entry.seconds, _json(one))
-        query = "INSERT OR IGNORE INTO individuals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        row = (one.id, digest(one.genome), entry.entered, *totals, entry.best, entry.seconds, _json(one))
+        query = "INSERT OR IGNORE INTO individuals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         return bool(self._db.execute(query, row).rowcount)
 
-    def _select(self, query: str, *parameters: object) -> Sequence[Any]:
-        with self._guarded():
-            return self._db.execute(query, parameters).fetchall()
+    def _statement(self, query: str, *parameters: object) -> Callable[[], object]:
+        return partial(self._db.execute, query, parameters)
 
-    @contextlib.contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def _select(self, query: str, *parameters: object) -> Sequence[Any]:
+        return self._guarded(lambda: self._db.execute(query, parameters).fetchall())
+
+    def _guarded(self, work: Callable[[], T]) -> T:
+        """Not a context manager: Ctrl-C can land between its halves, and leave the lock held."""
         with self._lock:
             if self._closed:
                 raise Stopped("The run is closed.")
             try:
-                yield
+                return work()
             except sqlite3.DatabaseError as error:
                 raise self._explain(error) from None
 
@@ -323,7 +337,8 @@ def _tally(*counts: Any) -> Tally:
 
 def _fields(body: str) -> dict[str, Any]:
     values = json.loads(body)
-    return {**values, "status": Status(values["status"])}
+    vectors = {name: tuple(values[name]) for name in ("embedding", "cases")}
+    return {**values, **vectors, "status": Status(values["status"])}
 
 
 def _individual(body: str) -> Individual:

@@ -1,5 +1,6 @@
 """Caps on tokens and dollars. A request is only sent if the most that it can cost still fits."""
 
+import threading
 from collections.abc import Mapping, Sequence
 
 from ulmus.core.model import Model, Reply
@@ -8,37 +9,43 @@ from ulmus.runs.log import Call
 
 
 class Purse:
-    def __init__(
-        self, spent: Tally, models: Mapping[str, Model], *, tokens: int | None, dollars: float | None
-    ) -> None:
+    """Any thread may call any method."""
+
+    def __init__(self, spent: Tally, *, tokens: int | None, dollars: float | None) -> None:
         self.spent = {
             "tokens": float(spent.prompt_tokens + spent.reply_tokens),
             "dollars": spent.dollars or 0.0,
         }
         self.caps = {unit: cap for unit, cap in (("tokens", tokens), ("dollars", dollars)) if cap is not None}
-        self.owed: dict[int, dict[str, float]] = {}  # the most that each job in flight can cost
-        self.short: tuple[str, float] | None = None  # the cap that refused the last cohort, and its need
-        self._models = models
+        self.short: tuple[str, float] | None = None  # the cap that refused the last calls, and their need
+        self._owed: dict[str, dict[str, float]] = {}  # the most that each call in flight can cost
+        self._lock = threading.Lock()
 
-    def reserve(self, calls: Sequence[Call]) -> bool:
+    def reserve(self, calls: Sequence[Call], models: Mapping[str, Model]) -> bool | None:
+        """None if they may yet fit, once the calls in flight have cost less than they might."""
         if not self.caps or not calls:
             return True
-        most = {call.job: self._most(call) for call in calls}
-        for unit, cap in self.caps.items():
-            need = sum(cost[unit] for cost in (self.owed | most).values())
-            if self.spent[unit] + need > cap:
-                self.short = unit, need
-                return False
-        self.owed |= most
-        self.short = None
-        return True
+        most = {call.key: _most(call, models[call.model]) for call in calls}
+        with self._lock:
+            for unit, cap in self.caps.items():
+                need = sum(cost[unit] for cost in (self._owed | most).values())
+                if self.spent[unit] + need > cap:
+                    if self._owed:
+                        return None
+                    self.short = unit, need
+                    return False
+            self._owed |= most
+            return True
 
     def settle(self, calls: Sequence[Call], replies: Sequence[Reply]) -> None:
-        for call, reply in zip(calls, replies, strict=True):
-            self.owed.pop(call.job, None)
-            self.spent["tokens"] += reply.prompt_tokens + reply.tokens
-            self.spent["dollars"] += reply.dollars or 0.0
+        with self._lock:
+            for call in calls:
+                self._owed.pop(call.key, None)
+            for reply in replies:
+                self.spent["tokens"] += reply.prompt_tokens + reply.tokens
+                self.spent["dollars"] += reply.dollars or 0.0
 
-    def _most(self, call: Call) -> dict[str, float]:
-        sizes = call.request.most_prompt_tokens, call.request.max_tokens
-        return {"tokens": sum(sizes), "dollars": self._models[call.model].dollars(*sizes) or 0.0}
+
+def _most(call: Call, model: Model) -> dict[str, float]:
+    sizes = call.request.most_prompt_tokens, call.request.max_tokens
+    return {"tokens": sum(sizes), "dollars": model.dollars(*sizes) or 0.0}

@@ -4,11 +4,11 @@ import contextlib
 import errno
 import os
 import sys
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeVar
 
+from ulmus.core.clock import Clock
 from ulmus.core.errors import CandidateError, UlmusError
 from ulmus.sandbox.cell import Cell
 from ulmus.sandbox.confined_cell import ConfinedCell
@@ -46,10 +46,14 @@ class Sandbox(Pool[Cell]):
         super().__init__(partial(kind, limits))
 
     @contextlib.contextmanager
-    def load(self, source: str, *, timeout: float, prelude: str = "", seed: int = 0) -> Iterator[Program]:
-        """The source as a `Program`, which is ended when the block is left or `timeout` seconds are up."""
-        with self.cell() as cell:
-            program = Program(source, cell, time.monotonic() + timeout, prelude, seed)
+    def load(
+        self, source: str, *, timeout: float | Clock, prelude: str = "", seed: int = 0
+    ) -> Iterator[Program]:
+        """The source as a `Program`, which is ended when the block is left or the time is up."""
+        clock = timeout if isinstance(timeout, Clock) else Clock(timeout).start()
+        with contextlib.ExitStack() as stack:
+            with clock.paused():
+                program = Program(source, stack.enter_context(self.cell()), clock, prelude, seed)
             try:
                 yield program
             finally:

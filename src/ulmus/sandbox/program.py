@@ -1,10 +1,10 @@
 """A candidate, as its scorer sees it."""
 
 import re
-import time
 from typing import Any
 
 from ulmus.core import bundle
+from ulmus.core.clock import Clock
 from ulmus.core.errors import CandidateError, UlmusError
 from ulmus.core.records import Status
 from ulmus.sandbox import plain
@@ -16,11 +16,11 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # differs from run to run
 class Program:
     """A candidate's source, loaded in a confined process. Its globals last from one call to the next."""
 
-    def __init__(self, source: str, cell: Cell, deadline: float, prelude: str, seed: int) -> None:
+    def __init__(self, source: str, cell: Cell, clock: Clock, prelude: str, seed: int) -> None:
         self.source = source
         self.files = bundle.split(source)  # by name; a program of one file has the empty name
         self.seconds = 0.0  # how long the last call took, by a clock outside the candidate's process
-        self._cell, self._deadline = cell, deadline
+        self._cell, self._clock = cell, clock
         self._load: list[object] | None = ["load", prelude, self.files, seed]
         self._fatal: Exception | None = None
 
@@ -58,7 +58,7 @@ class Program:
             raise fatal
 
     def _exchange(self, request: bytes) -> Any:
-        left = self._deadline - time.monotonic()
+        left = self._clock.left()
         if left <= 0:
             raise timed_out()
         answer = self._cell.exchange(request, left)

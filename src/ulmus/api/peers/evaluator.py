@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from ulmus.api.peers.verdicts import score_in
 from ulmus.api.settings import Settings
 from ulmus.api.source import Warn
 from ulmus.core import bundle, secrets
+from ulmus.core.clock import Clock
 from ulmus.core.errors import CandidateError, UlmusError
 from ulmus.core.records import Evaluation, Status
 from ulmus.core.task import Task
@@ -76,7 +77,7 @@ class FolderEvaluator:
         self._candidates_fault = {"SyntaxError", "IndentationError", "NameError"}
         self._failures, self._check_at = 0, 1  # nothing has passed yet, if this is a resumed run
 
-    def __call__(self, trial: Trial, start_clock: Callable[[], None]) -> Evaluation:
+    def __call__(self, trial: Trial, clock: Clock) -> Evaluation:
         """The sandbox keeps the deadline, so the clock is not needed."""
         seed = int(trial.key[:8], 16)
         if trial.is_seed and trial.genome in self._task.seeds:

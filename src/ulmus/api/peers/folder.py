@@ -4,11 +4,12 @@ import contextlib
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
 
 from ulmus.api.config import read_config, read_yaml
 from ulmus.api.peers import openevolve, shinka
@@ -19,8 +20,9 @@ from ulmus.api.settings import Settings, Text, tidy, validate
 from ulmus.api.source import Source
 from ulmus.core import bundle
 from ulmus.core.errors import UsageError
+from ulmus.core.fields import listed
 from ulmus.core.seeding import digest
-from ulmus.core.task import Brief, Task
+from ulmus.core.task import Brief, Instruction, Task
 from ulmus.edits.python import code_of
 from ulmus.sandbox.workshop.copy import contents
 
@@ -44,6 +46,7 @@ _SAMPLED = 1_000_000  # bytes of a data file that are hashed, besides its size
 
 class Options(BaseModel):
     description: str = ""
+    instruction: Annotated[Instruction, BeforeValidator(listed)] = ()
     minimize: bool = False
     noisy: bool = False
     program_file: Text | None = None  # for a folder in which these two cannot be told by their names
@@ -87,7 +90,10 @@ def open_folder(path: Path, given: Mapping[str, Any], config: Path | None) -> tu
     scorer = digest(_fingerprint(path, evaluator, program), repr(sorted(ours.harness.items())))
 
     def build(options: Options) -> Task:
-        brief = Brief(language, options.description.strip(), options.minimize)
+        brief = Brief(
+            language, options.description.strip(), options.minimize, instruction=options.instruction
+        )
+        brief = replace(brief, filename=f"program{suffix}")
         return Task((seed,), None, scorer, brief, noisy=options.noisy, axes=ours.axes, suffix=suffix)
 
     source = Source(

@@ -1,19 +1,19 @@
 """Sodarace (OpenELM, section 6.1): programs build walkers, which are scored by how far they go."""
 
-from functools import partial
 from importlib import resources
 
-from pydantic import BaseModel, field_validator
+from pydantic import field_validator
 
 from ulmus.core.errors import unknown
 from ulmus.core.records import Measure, Score
 from ulmus.core.task import Brief, Task
+from ulmus.domains.domain import Domain
 from ulmus.domains.sodarace.artist import WalkerArtist
 from ulmus.domains.sodarace.body import read_body
 from ulmus.domains.sodarace.programs import EXAMPLES, SEEDS
 from ulmus.domains.sodarace.templates import template
 from ulmus.physics.sodarace import compile_solver, distance, trial
-from ulmus.physics.terrain import TERRAINS, Terrain
+from ulmus.physics.terrain import TERRAINS
 from ulmus.sandbox import Program
 
 DESCRIPTION = """\
@@ -25,7 +25,9 @@ All joints must be connected, with at most 10 muscles on each."""
 MEASURES = {"height": Measure(0, 500, 12), "width": Measure(0, 500, 12), "mass": Measure(0, 1000, 12)}
 
 
-class Options(BaseModel):
+class Sodarace(Domain):
+    name = "sodarace"
+
     terrain: str = "flat"
 
     @field_validator("terrain")
@@ -35,26 +37,25 @@ class Options(BaseModel):
             raise unknown("terrain", name, TERRAINS)
         return name.lower()
 
+    def score(self, program: Program) -> Score:
+        body = read_body(program.call("make_walker"))
+        walker = body.walker()
+        return Score(
+            fitness=distance(trial(walker, TERRAINS[self.terrain])),
+            measures={"height": walker.height, "width": walker.width, "mass": walker.mass},
+            data=body.model_dump(),
+        )
 
-def score(program: Program, terrain: Terrain) -> Score:
-    body = read_body(program.call("make_walker"))
-    walker = body.walker()
-    return Score(
-        fitness=distance(trial(walker, terrain)),
-        measures={"height": walker.height, "width": walker.width, "mass": walker.mass},
-        data=body.model_dump(),
-    )
+    def task(self) -> Task:
+        compile_solver()  # now, and not against the first seed's deadline
+        return Task(
+            seeds=SEEDS,
+            score=self.score,
+            fingerprint="sodarace 1",  # raise the number when a walker's score changes
+            brief=Brief(description=DESCRIPTION, examples=EXAMPLES, template=template, filename="walker.py"),
+            prelude=resources.files(__name__).joinpath("builder.py").read_text(encoding="utf-8"),
+            measures=MEASURES,
+        )
 
-
-def task(options: Options) -> Task:
-    terrain = TERRAINS[options.terrain]
-    compile_solver()  # now, and not against the first seed's deadline
-    return Task(
-        seeds=SEEDS,
-        score=partial(score, terrain=terrain),
-        fingerprint="sodarace 1",  # raise the number when a walker's score changes
-        brief=Brief(description=DESCRIPTION, examples=EXAMPLES, template=template),
-        prelude=resources.files(__name__).joinpath("builder.py").read_text(encoding="utf-8"),
-        measures=MEASURES,
-        artist=WalkerArtist(terrain),
-    )
+    def artist(self) -> WalkerArtist:
+        return WalkerArtist(TERRAINS[self.terrain])

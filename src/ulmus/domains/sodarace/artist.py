@@ -1,20 +1,22 @@
 """Pictures of walkers: a still for the map, and an animation of the trial."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ulmus.core.records import Individual
 from ulmus.domains.sodarace.body import read_body
 from ulmus.physics.sodarace import trial
 from ulmus.physics.solver import RADIUS
 from ulmus.physics.terrain import Terrain
+from ulmus.report.drawing import INK, RED
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_BONE, _MUSCLE = "#263238", "#d1402f"
+_BONE, _MUSCLE = INK, RED
 _FRAMES = 150
 _CLOCK = 'dur="15s" repeatCount="indefinite"'  # the 30 s trial, at double speed
 _ASPECT = 1.6
@@ -24,16 +26,16 @@ _ASPECT = 1.6
 class WalkerArtist:
     terrain: Terrain
 
-    def draw(self, data: Any, axes: "Axes") -> None:
-        walker = read_body(data).walker()
+    def draw(self, individual: Individual, axes: "Axes") -> None:
+        walker = read_body(individual.data).walker()
         for link, amplitude in zip(walker.links, walker.amplitudes, strict=True):
             axes.plot(*walker.joints[link].T, color=_MUSCLE if amplitude else _BONE, linewidth=0.8)
         axes.plot(*walker.joints.T, "o", color=_BONE, markersize=1.6)
         axes.set_aspect("equal", adjustable="datalim")
 
-    def animate(self, data: Any) -> str:
+    def svg(self, individual: Individual) -> str:
         """The trial as an SVG that needs no script. The view follows the walker past distance marks."""
-        walker = read_body(data).walker()
+        walker = read_body(individual.data).walker()
         poses = trial(walker, self.terrain, _FRAMES) * (1, -1)  # y points down in SVG
         low, high = poses.min(axis=1), poses.max(axis=1)
         size = (high - low).max(axis=0)

@@ -1,10 +1,13 @@
 """The device and the number type that suit this machine."""
 
+import threading
 from dataclasses import dataclass
 
 import torch
 
 _GB = 2**30
+
+TURN = threading.RLock()  # models take turns on the device, and their tokenizers are not for two threads
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,9 @@ from huggingface_hub import errors as hub
 from ulmus.core.errors import UlmusError, UsageError
 
 
-def load_checkpoint(name: str, device: str, dtype_for: Callable[[Any], Any]) -> tuple[Any, Any]:
+def load_checkpoint(
+    name: str, device: str, dtype_for: Callable[[Any], Any], kind: Any = transformers.AutoModelForCausalLM
+) -> tuple[Any, Any]:
     """A model that is already cached needs no network, and does not change under a run."""
     source = os.path.expanduser(name)
     is_folder = Path(source).is_dir()
@@ -27,27 +29,28 @@ def load_checkpoint(name: str, device: str, dtype_for: Callable[[Any], Any]) -> 
     try:
         if not is_folder:
             with contextlib.suppress(OSError, ValueError):
-                return _load(source, device, dtype_for, cached=True)
-        return _load(source, device, dtype_for, cached=False)
-    except (MemoryError, torch.OutOfMemoryError):
+                return _load(source, device, dtype_for, kind, cached=True)
+        return _load(source, device, dtype_for, kind, cached=False)
+    except (MemoryError, torch.OutOfMemoryError, UlmusError):
         raise
     except Exception as error:  # the loaders raise many kinds, from several libraries
-        raise _explain(name, is_folder, error) from None
+        wanted = "causal language model" if kind is transformers.AutoModelForCausalLM else "model"
+        raise _explain(name, is_folder, error, wanted) from None
 
 
-def _load(source: str, device: str, dtype_for: Callable[[Any], Any], *, cached: bool) -> tuple[Any, Any]:
+def _load(
+    source: str, device: str, dtype_for: Callable[[Any], Any], kind: Any, *, cached: bool
+) -> tuple[Any, Any]:
     options: dict[str, Any] = {"local_files_only": cached, "trust_remote_code": False}
     config = transformers.AutoConfig.from_pretrained(source, **options)
     tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
     if not tokenizer.encode("def", add_special_tokens=False):
         raise ValueError("its tokenizer's files are missing")
-    network: Any = transformers.AutoModelForCausalLM.from_pretrained(
-        source, config=config, dtype=dtype_for(config), **options
-    )
+    network: Any = kind.from_pretrained(source, config=config, dtype=dtype_for(config), **options)
     return network.to(device).eval(), tokenizer
 
 
-def _explain(name: str, is_folder: bool, error: BaseException) -> UlmusError:
+def _explain(name: str, is_folder: bool, error: BaseException, wanted: str) -> UlmusError:
     causes = [error]
     while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
         causes.append(cause)
@@ -69,6 +72,4 @@ def _explain(name: str, is_folder: bool, error: BaseException) -> UlmusError:
             f"The model {name} could not be downloaded: {detail}. Check the connection and run the same "
             "command again, or give a folder that holds the model as hf:FOLDER."
         )
-    return UsageError(
-        f"'hf:{name}' cannot be loaded: {detail}. Give a causal language model that transformers loads."
-    )
+    return UsageError(f"'hf:{name}' cannot be loaded: {detail}. Give a {wanted} that transformers loads.")

@@ -11,7 +11,7 @@ from ulmus.core.errors import UlmusError
 from ulmus.core.model import Reply, Request
 from ulmus.models.embedded import torch_runner
 from ulmus.models.embedded.general import GeneralDecoder
-from ulmus.models.embedded.hardware import Hardware, detect
+from ulmus.models.embedded.hardware import TURN, Hardware, detect
 from ulmus.models.embedded.loading import load_checkpoint
 from ulmus.models.embedded.native import runner as native_runner
 from ulmus.models.embedded.packed import PackedDecoder
@@ -72,40 +72,37 @@ class EmbeddedModel:
         self.context = min(self.context, self.runner.slots) if self.runner else self.context
 
     def overflow(self, request: Request) -> str | None:
-        return self._overflow(len(self.prepare(request)[1]), request)
+        with TURN:
+            return self._overflow(len(self.prepare(request)[1]), request)
 
     def dollars(self, prompt_tokens: int, tokens: int) -> float:
         return 0.0
 
     def generate(self, requests: Sequence[Request], cancel: Event | None = None) -> list[Reply]:
-        replies: dict[int, Reply] = {}
-        rows: dict[int, tuple[Row, str, int]] = {}
-        for index, request in enumerate(requests):
-            rest, prompt, opening, overlap = self.prepare(request)
-            if problem := self._overflow(len(prompt), request):
-                replies[index] = Reply(problem, "too_long", len(prompt))
-            else:
-                room = min(request.max_tokens + bool(overlap), self.context - len(prompt))
-                rows[index] = Row(rest, prompt, room, self._vocabulary), opening, overlap
-        self._decode([row for row, _, _ in rows.values()], cancel)
-        for index, (row, opening, overlap) in rows.items():
-            reply = row.reply()
-            replies[index] = replace(reply, text=opening + reply.text[overlap:])
-        return [replies[index] for index in range(len(requests))]
+        with TURN:
+            started = [self._start(request) for request in requests]
+            rows = [one[0] for one in started if not isinstance(one, Reply)]
+            self._decode(rows, cancel)
+            return [one if isinstance(one, Reply) else _mended(*one) for one in started]
 
-    def logprobs(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        """For each prompt and continuation, the sum of the log-probabilities of the continuation's tokens."""
-        rows = []
-        for prompt, continuation in pairs:
-            before, after = self._encode(prompt, chat=False), self._vocabulary.encode(continuation)
-            if len(before) + len(after) > self.context:
-                raise UlmusError(
-                    f"A text is longer than the {self.context} tokens that {self.name} can read."
-                )
-            rows.append(Row(Request(prompt, logprob=True), before, len(after), self._vocabulary))
-            rows[-1].force(after)
-        self._decode([row for row in rows if row.room], None)
-        return [row.logprob for row in rows]
+    def _start(self, request: Request) -> Reply | tuple[Row, str, int]:
+        """A row with what `prepare` says of its text, or the reply if no row is needed."""
+        rest, prompt, opening, overlap = self.prepare(request)
+        if request.continuation is None:
+            if problem := self._overflow(len(prompt), request):
+                return Reply(problem, "too_long", len(prompt))
+            room = min(request.max_tokens + bool(overlap), self.context - len(prompt))
+            return Row(rest, prompt, room, self._vocabulary), opening, overlap
+        tokens = self._vocabulary.encode(request.continuation)
+        if (length := len(prompt) + len(tokens)) > self.context:
+            return Reply(
+                f"a text of {length} tokens is past the context of {self.context}", "too_long", length
+            )
+        if not tokens:
+            return Reply("", prompt_tokens=len(prompt), logprob=0.0)
+        row = Row(replace(rest, logprob=True), prompt, len(tokens), self._vocabulary)
+        row.force(tokens)
+        return row, "", 0
 
     def prepare(self, request: Request) -> tuple[Request, list[int], str, int]:
         """The request as a row takes it, the prompt's tokens, and how to mend the row's text.
@@ -151,3 +148,8 @@ class EmbeddedModel:
                 f"The device ran out of memory for {self.name}. Free it and run the same command again, "
                 "or start a run with a smaller model or --window."
             ) from None
+
+
+def _mended(row: Row, opening: str, overlap: int) -> Reply:
+    reply = row.reply()
+    return replace(reply, text=opening + reply.text[overlap:])

@@ -40,6 +40,7 @@ class Answer:
     tokens: int | None = None
     read: int = 0  # prompt tokens that came from the cache
     written: int = 0  # and that went into it
+    values: Sequence[float] = ()  # an embedding
 
 
 class Api(Protocol):
@@ -181,7 +182,9 @@ class HostedModel:
         written = min(answer.written, prompt - read)
         dollars = self._price(prompt, tokens, read=read, written=written) if self._price else None
         text = secrets.hidden(answer.text, self._keys, in_code=True).encode(errors="replace").decode()
-        return Reply(text, answer.finish, prompt, tokens, cached_tokens=read, dollars=dollars)
+        return Reply(
+            text, answer.finish, prompt, tokens, cached_tokens=read, dollars=dollars, values=answer.values
+        )
 
     def _given_up(self, fault: Fault) -> Reply:
         """A failed child if the fault lies in this one request, and an error if it lies in the setup."""

@@ -21,14 +21,18 @@ _MAKERS = {
 _COUNTS = ("prompt_tokens", "completion_tokens")
 
 
-def load(spec: ModelSpec, warn: Callable[[str], None]) -> HostedModel:
+def load_embedder(spec: ModelSpec, warn: Callable[[str], None]) -> HostedModel:
+    return load(spec, warn, EmbeddingApi)
+
+
+def load(spec: ModelSpec, warn: Callable[[str], None], kind: "type[OpenAIApi] | None" = None) -> HostedModel:
     maker, _, name = spec.name.partition(":")
     own, addresses, variables = _MAKERS[maker]
     address = spec.api_base or next(filter(None, map(os.environ.get, addresses)), own).strip()
     key = find_key(spec, variables, needed=address == own)
     timeout = openai.Timeout(spec.request_timeout or REQUEST_TIMEOUT, connect=10)
     client = openai.OpenAI(api_key=key.sent, base_url=address, timeout=timeout, max_retries=0)
-    api = OpenAIApi(client, name, spec.reasoning_effort, completes=maker == "openai")
+    api = (kind or OpenAIApi)(client, name, spec.reasoning_effort, completes=maker == "openai")
     return HostedModel(spec, api, key, None if spec.price else listed_price(name, address, maker), warn)
 
 
@@ -59,6 +63,20 @@ class OpenAIApi:
             return _read(self._client.post(route, body=body, cast_to=object))
         except (AttributeError, LookupError, TypeError, ValueError):
             raise Fault(200, "its answer was not a completion") from None
+
+
+class EmbeddingApi(OpenAIApi):
+    def body(self, request: Request) -> dict[str, Any]:
+        return {"input": request.prompt or " ", "max_tokens": 0}  # an empty input is rejected
+
+    def send(self, body: dict[str, Any]) -> Answer:
+        sent = {"model": self._model, "input": body["input"], "encoding_format": "float"}
+        try:
+            response: Any = self._client.post("/embeddings", body=sent, cast_to=object)
+            values = [float(value) for value in response["data"][0]["embedding"]]
+            return Answer("", "stop", (response.get("usage") or {}).get("prompt_tokens"), 0, values=values)
+        except (AttributeError, LookupError, TypeError, ValueError):
+            raise Fault(200, "its answer was not an embedding") from None
 
 
 def _read(response: Any) -> Answer:

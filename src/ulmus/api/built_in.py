@@ -1,0 +1,45 @@
+"""A built-in domain as the source of a task."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ulmus.api.fingerprint import fingerprint
+from ulmus.api.seeds import read_seed
+from ulmus.api.source import Source
+from ulmus.core.seeding import digest
+from ulmus.core.task import Task
+from ulmus.domains.domain import Domain
+
+
+def domain_source(kind: type[Domain], instance: Domain | None = None) -> Source:
+    given = {name: getattr(instance, name) for name in instance.model_fields_set} if instance else {}
+    return Source(
+        kind.name, kind.name, kind, _build, {**kind.defaults, **given}, kind.operators, files=kind.files
+    )
+
+
+def beside(config: Path, values: Mapping[str, Any], source: Source) -> dict[str, Any]:
+    """A file of settings names other files from its own folder. A `metric` is a file only if it has a dot."""
+    return {
+        name: str(config.parent / Path(value).expanduser())
+        if name in source.files and isinstance(value, str) and (name != "metric" or "." in value)
+        else value
+        for name, value in values.items()
+    }
+
+
+def _build(domain: Domain) -> Task:
+    task = domain.task()
+    brief = replace(
+        task.brief,
+        instruction=domain.instruction,
+        operators={name: getattr(domain, name) for name in domain.operators},
+    )
+    return replace(
+        task,
+        seeds=tuple(dict.fromkeys(read_seed(seed, brief.language) for seed in domain.seeds or task.seeds)),
+        brief=brief,
+        fingerprint=digest(task.fingerprint, fingerprint((type(domain), *domain.hooks()))),
+    )

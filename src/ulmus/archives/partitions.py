@@ -1,0 +1,94 @@
+"""Ways to divide behaviour into niches: a grid, or the Voronoi cells of some centroids."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ulmus.core.records import Individual, Measure
+
+Niche = tuple[int, ...]
+Points = NDArray[np.float64]
+
+_NUDGE = 1e-6  # keeps a value that lies on a boundary from being rounded into the cell below
+_FAR = 1e100  # squares of coordinates have to stay finite
+_TREE_UP_TO = 10  # dimensions; past that, a k-d tree visits most centroids, and one product is faster
+_SAMPLES, _ROUNDS = 20, 12  # of k-means; the samples are for each cell
+_PRODUCTS = 2**24  # distances worked out at once
+
+
+class Partition(Protocol):
+    @property
+    def measures(self) -> Mapping[str, Measure]: ...
+
+    def niche(self, individual: Individual) -> Niche: ...
+
+
+@dataclass(frozen=True)
+class Grid:
+    measures: Mapping[str, Measure]
+
+    def niche(self, individual: Individual) -> Niche:
+        """The individual's bin along each measure. Values past a range fall in its outermost bin."""
+        return tuple(_bin(individual.measures[name], axis) for name, axis in self.measures.items())
+
+
+def _bin(value: float, axis: Measure) -> int:
+    position = axis.bins * (value - axis.low) / (axis.high - axis.low) + _NUDGE
+    return int(min(max(position, 0), axis.bins - 1))
+
+
+def position(individual: Individual, measures: Mapping[str, Measure]) -> Points:
+    """Its embedding if it has one, or else its measures, each scaled so that its range is 0 to 1."""
+    values = individual.embedding or [
+        (individual.measures[name] - axis.low) / (axis.high - axis.low) for name, axis in measures.items()
+    ]
+    return np.minimum(np.maximum(np.array(values, np.float64), -_FAR), _FAR)
+
+
+class Voronoi:
+    """CVT-MAP-Elites (Vassiliades et al. 2017): a niche is the nearest centroid, in any dimension."""
+
+    def __init__(self, centroids: Points, measures: Mapping[str, Measure]) -> None:
+        from scipy.spatial import KDTree
+
+        self.centroids, self.measures = centroids, measures
+        self._tree = KDTree(centroids) if centroids.shape[1] <= _TREE_UP_TO else None
+        self._half_squares = np.square(centroids).sum(axis=1) / 2
+
+    def niche(self, individual: Individual) -> Niche:
+        return (self.cell(position(individual, self.measures)),)
+
+    def cell(self, point: Points) -> int:
+        if self._tree:
+            return int(self._tree.query(point)[1])
+        return int((self.centroids @ point - self._half_squares).argmax())
+
+
+def centroids_in_cube(cells: int, dimensions: int, rng: np.random.Generator) -> Points:
+    """For measures, which have ranges."""
+    return _k_means(rng.random((_SAMPLES * cells, dimensions), np.float32), cells)
+
+
+def centroids_around(centre: Points, cells: int, rng: np.random.Generator) -> Points:
+    """For an embedding, whose scale is not known. Each cell is a cone of directions away from the centre."""
+    samples = rng.standard_normal((_SAMPLES * cells, len(centre)), np.float32)
+    directions = _k_means(samples / np.linalg.norm(samples, axis=1, keepdims=True), cells)
+    return np.asarray(centre + directions / np.linalg.norm(directions, axis=1, keepdims=True))
+
+
+def _k_means(samples: NDArray[np.float32], cells: int) -> Points:
+    """Lloyd's method. SciPy's own holds every distance at once, which for thousands of cells is gigabytes."""
+    from scipy.cluster.vq import vq
+    from scipy.sparse import csr_array
+
+    centroids, count = samples[:cells].copy(), len(samples)
+    for _ in range(_ROUNDS):
+        parts = np.array_split(samples, 1 + count * cells // _PRODUCTS)
+        nearest = np.concatenate([vq(part, centroids, check_finite=False)[0] for part in parts])
+        members = csr_array((np.ones(count, np.float32), (nearest, np.arange(count))), (cells, count))
+        sizes = np.bincount(nearest, minlength=cells)[:, None]
+        np.divide(members @ samples, sizes, out=centroids, where=sizes > 0, casting="same_kind")
+    return centroids.astype(np.float64)

@@ -1,0 +1,29 @@
+"""The time that one evaluation has left."""
+
+import contextlib
+import math
+import time
+from collections.abc import Iterator
+from typing import Self
+
+
+class Clock:
+    """It runs from `start`, so that setting up is not the candidate's time. Nor is waiting for a model."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._deadline = seconds, math.inf
+
+    def start(self) -> Self:
+        self._deadline = time.monotonic() + self._seconds
+        return self
+
+    def left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        left, self._deadline = self.left(), math.inf
+        try:
+            yield
+        finally:
+            self._deadline = time.monotonic() + left

@@ -1,0 +1,58 @@
+"""A prompt's template: text, slots that evolve, and slots that each example fills."""
+
+import string
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from ulmus.core.errors import UsageError
+from ulmus.domains.tables import column_name
+
+
+def slot_name(name: str) -> str:
+    """The paper's templates end each name with _str."""
+    return column_name(name).removesuffix("_str")
+
+
+def as_text(template: Any) -> Any:
+    """A LangChain template, of any kind or syntax, is filled with markers, which then become slots."""
+    if not hasattr(template, "input_variables"):
+        return template
+    markers = {name: f"\ue000{name}\ue001" for name in template.input_variables}
+    try:
+        text = template.format(**markers)
+    except Exception as error:
+        raise ValueError(f"The LangChain template cannot be filled with texts: {error}") from None
+    return text.replace("{", "{{").replace("}", "}}").replace("\ue000", "{").replace("\ue001", "}")
+
+
+@dataclass(frozen=True)
+class Template:
+    """Up to the answer. Each part is some text and then a slot, whose name may be empty."""
+
+    parts: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def parse(cls, text: str, answer: str) -> Self:
+        advice = "Write a slot as {name}, and a plain brace twice."
+        try:
+            found = list(string.Formatter().parse(text.replace("\r\n", "\n")))
+        except ValueError as error:
+            raise UsageError(f"The template cannot be read: {error}. {advice}") from None
+        parts: list[tuple[str, str]] = []
+        for words, name, spec, conversion in found:
+            if name is not None and (spec or conversion or not slot_name(name).isidentifier()):
+                raise UsageError(f"The template has a slot {name!r:.60} that is no plain name. {advice}")
+            if name and slot_name(name) == answer:
+                return cls((*parts, (words, "")))
+            parts.append((words, slot_name(name or "")))
+        words, name = parts.pop() if parts else ("", "")
+        gap = [("\n", "")] if name else [(" " * words[-1:].isprintable() * (not words.endswith(" ")), "")]
+        return cls((*parts, (words, name), *gap))
+
+    @property
+    def slots(self) -> list[str]:
+        return list(dict.fromkeys(name for _, name in self.parts if name))
+
+    def fill(self, values: Mapping[str, str]) -> str:
+        return "".join(words + (values[name] if name else "") for words, name in self.parts)

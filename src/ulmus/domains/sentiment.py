@@ -1,0 +1,76 @@
+"""Sentiment (OpenELM section 4.2): turn a sentence positive, while an embedding tracks its sense."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import Field
+
+from ulmus.core.records import Individual, Measure, Score
+from ulmus.core.task import Brief, Task
+from ulmus.domains.domain import Domain
+from ulmus.judges.classifier import SENTIMENT, Classifier
+from ulmus.judges.embedder import SENTENCES, Embedder
+from ulmus.report.drawing import Still, bare, bars, write
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class SentenceArtist(Still):
+    inches = 5.0, 1.9
+
+    def draw(self, individual: Individual, axes: "Axes") -> None:
+        write(individual.genome, axes, largest=6)
+
+    def portray(self, individual: Individual, figure: "Figure") -> None:
+        write(individual.genome, bare(figure.add_axes((0.03, 0.5, 0.94, 0.43))), largest=11)
+        shares = {
+            "fitness": individual.fitness or 0.0,
+            "sense kept": 1 - individual.measures.get("distance", 1),
+        }
+        bars(shares, figure.add_axes((0.18, 0.07, 0.78, 0.32)), "")
+
+
+class Sentiment(Domain):
+    """Versions of a sentence that a classifier likes.
+
+    Attributes:
+        text: The sentence to start from.
+        label: The classifier's label to aim at.
+        labels: All the labels, for a classifier that has none of its own.
+        classifier: Its probability of the label is the fitness.
+        embedder: Its cosine distance from `text` is a measure.
+    """
+
+    name = "sentiment"
+    defaults = {"mating": "fitness"}
+
+    text: str = Field("The film was slow, and I left the cinema tired and bored.", pattern=r"\S")
+    label: str = "positive"
+    labels: tuple[str, ...] = ("negative", "positive")
+    classifier: str = SENTIMENT
+    embedder: str = SENTENCES
+
+    def score(self, text: str) -> Score:
+        labels = tuple(dict.fromkeys([*self.labels, self.label]))
+        chance = Classifier(self.classifier, labels)(text)[self.label]
+        vector, original = (Embedder(self.embedder)(one) for one in (text, self.text.strip()))
+        distance = max(
+            0.0, 1 - float(vector @ original / (np.linalg.norm(vector) * np.linalg.norm(original)))
+        )
+        return Score(chance, {"distance": round(distance, 6), "length": len(text)}, embedding=list(vector))
+
+    def task(self) -> Task:
+        brief = Brief(
+            "text",
+            f"Versions of one sentence, each more {self.label} than the last, and about the same thing.",
+            filename="sentence.txt",
+            for_small=("crossover",),
+            for_chat=("crossover",),
+        )
+        measures = {"distance": Measure(0, 1, 10), "length": Measure(0, 3 * len(self.text), 5)}
+        return Task((self.text.strip(),), self.score, "sentiment 1", brief, measures=measures, suffix=".txt")
+
+    def artist(self) -> SentenceArtist:
+        return SentenceArtist()

@@ -1,0 +1,1 @@
+"""Models as parts of a scorer: judges, classifiers and embedders."""

@@ -1,0 +1,33 @@
+"""A classifier as fitness or as a measure (OpenELM section 4.2)."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ulmus.core.model import Request
+from ulmus.judges import desk
+from ulmus.judges.judge import Judge
+
+SENTIMENT = "hf:distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """Called with a text, it gives the probability of each label. It reads the first 512 tokens.
+
+    Args:
+        model: An `hf:` model that classifies sequences; by default, into "negative" and "positive". One
+            that was trained on entailment takes any labels, and so does a hosted chat model.
+        labels: By default the model's own, in lower case. For entailment, write claims about the text.
+    """
+
+    model: str = SENTIMENT
+    labels: Sequence[str] = ()
+
+    def __call__(self, text: str) -> dict[str, float]:
+        here = desk.current()
+        model = here.model("classifier", self.model)
+        if model.hosted:
+            return Judge(self.model).choose(text, "Which of these fits that text best?", self.labels)
+        [reply] = here.ask("classifier", model, [Request(text, labels=tuple(self.labels), max_tokens=0)])
+        return dict(zip(json.loads(reply.text), reply.values, strict=True))

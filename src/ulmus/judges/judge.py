@@ -1,0 +1,120 @@
+"""A language model as the judge of quality and of diversity (OpenELM section 2 and Figure 1)."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ulmus.core.errors import CandidateError, UsageError
+from ulmus.core.model import Request
+from ulmus.core.reasoning import without_reasoning
+from ulmus.edits.fences import fenced
+from ulmus.judges import desk
+
+_HOSTED_TOKENS = 4096  # a reasoning model spends most of them before it answers
+_SCALE = tuple(map(str, range(1, 11)))
+_NOTHING = "N/A"
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Questions for a language model. In a scorer, each call is logged, counted and within the run's caps.
+
+    Args:
+        model: Such as "openai:gpt-5-mini". By default the setting `judge`, or else the run's first model.
+    """
+
+    model: str | None = None
+
+    @property
+    def has_logprobs(self) -> bool:
+        """Whether `logprobs` works, which it does with an embedded model."""
+        return not desk.current().model("judge", self.model).hosted
+
+    def rate(self, text: str, question: str) -> float:
+        """From 1 to 10. With an embedded model it is the mean under the ten answers' probabilities."""
+        question = f"{question} Answer with a whole number from 1 (worst) to 10 (best)."
+        if self.has_logprobs:
+            odds = self._odds(text, question, [f"{mark}/10" for mark in _SCALE])
+            return float(_softmax(odds) @ np.arange(1, 11))
+        [said] = self.answer([_asking(text, question)])
+        marks = re.findall(r"\d+(?:\.\d+)?", re.sub(r"(/|out of) ?10|\b1 ?(-|to) ?10\b", "", said))
+        if not marks or not 1 <= float(marks[0]) <= 10:
+            raise CandidateError(f"the judge gave no number from 1 to 10, but {said!r:.100}")
+        return float(marks[0])
+
+    def choose(self, text: str, question: str, options: Sequence[str]) -> dict[str, float]:
+        """The probability of each option. A hosted model gives all of it to one.
+
+        An embedded model's liking for an option, whatever the text, is divided out (Zhao et al. 2021).
+        """
+        if isinstance(options, str) or len(set(options)) < 2:
+            raise UsageError(f"A judge needs two or more options to choose among, and got {options!r:.80}.")
+        question = f"{question} Answer with one of these: {', '.join(options)}."
+        if self.has_logprobs:
+            odds = self._odds(text, question, options) - self._odds(_NOTHING, question, options)
+            return dict(zip(options, _softmax(odds).tolist(), strict=True))
+        [said] = self.answer([_asking(text, question)])
+        longest_first = sorted(options, key=len, reverse=True)
+        pattern = "|".join(f"({re.escape(option)})" for option in longest_first)
+        found = re.search(rf"(?<!\w)(?:{pattern})(?!\w)", said, re.IGNORECASE)
+        if not found or not found.lastindex:
+            raise CandidateError(f"the judge named none of the options, but {said!r:.100}")
+        return {option: float(option == longest_first[found.lastindex - 1]) for option in options}
+
+    def answer(self, prompts: Sequence[str], *, max_tokens: int = 64) -> list[str]:
+        """The model's likeliest reply to each. One too small to chat continues the prompt for a line.
+
+        `max_tokens` is for an embedded model. A hosted one has room to reason as well.
+        """
+        here = desk.current()
+        model = here.model("judge", self.model)
+        chat = model.chats and not model.small
+        requests = [
+            Request(
+                prompt if chat else prompt.rstrip(" "),
+                chat=chat,
+                stop=() if chat else (r"(?<=\S)\s*\n",),
+                max_tokens=max_tokens + _HOSTED_TOKENS * model.hosted,
+                temperature=0,
+            )
+            for prompt in ([prompts] if isinstance(prompts, str) else prompts)
+        ]
+        replies = desk.answered(here.ask("judge", model, requests))
+        return [without_reasoning(reply.text).strip() for reply in replies]
+
+    def logprobs(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        """For each prompt and continuation, the mean log-probability of the continuation's tokens."""
+        # Tokens begin with their space, so one that ends the prompt goes to the continuation.
+        cut = [(prompt.rstrip(" "), prompt[len(prompt.rstrip(" ")) :] + rest) for prompt, rest in pairs]
+        return [total / max(1, tokens) for total, tokens in self._likelihoods(cut, chat=False)]
+
+    def _odds(self, text: str, question: str, options: Sequence[str]) -> desk.Array:
+        chat = desk.current().model("judge", self.model).chats
+        prompt = _asking(text, question) + ("" if chat else "\nAnswer:")
+        pairs = [(prompt, option if chat else f" {option}") for option in options]
+        return np.array([total for total, _ in self._likelihoods(pairs, chat=chat)])
+
+    def _likelihoods(self, pairs: Sequence[tuple[str, str]], *, chat: bool) -> list[tuple[float, int]]:
+        here = desk.current()
+        model = here.model("judge", self.model)
+        if model.hosted:
+            raise UsageError(
+                f"{model.name} gives no log-probabilities. Use an hf: model as --judge, or score its answers."
+            )
+        requests = [
+            Request(prompt, chat=chat, continuation=rest, max_tokens=len(rest.encode(errors="replace")))
+            for prompt, rest in pairs
+        ]
+        replies = desk.answered(here.ask("judge", model, requests))
+        return [(reply.logprob or 0.0, reply.tokens) for reply in replies]
+
+
+def _asking(text: str, question: str) -> str:
+    return f"{fenced(text, 'text')}\n\n{question}"
+
+
+def _softmax(odds: desk.Array) -> desk.Array:
+    weights = np.exp(odds - odds.max())
+    return np.asarray(weights / weights.sum())

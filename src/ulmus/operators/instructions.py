@@ -1,0 +1,94 @@
+"""What a model is told to do with a parent: the user's words, or words that evolve (OpenELM section 6.3)."""
+
+import re
+from collections.abc import Sequence
+from random import Random
+
+from ulmus.core.errors import UlmusError, unparsed
+from ulmus.core.model import Reply, Request, Slot
+from ulmus.core.operator import Question
+from ulmus.core.reasoning import without_reasoning
+from ulmus.core.records import Individual
+from ulmus.core.task import Brief, Instruction
+from ulmus.edits.fences import blocks, fenced
+from ulmus.operators.prompts import room_for
+
+_FIRST = "Change it so that it scores better."
+_MAX_LENGTH = 4000  # characters
+_LINE = r"[A-Za-z][^\n]{4,%d}[^\s]"
+_REWORDINGS = (
+    ("Make it faster.", "Remove the slowest step, and keep the rest as it is."),
+    ("Fix the mistakes.", "Find the one number that is most wrong, and correct it."),
+    ("Try something new.", "Make a bold change, so that it works in quite another way."),
+    ("Improve the design.", "Add one small part that helps."),
+)
+
+
+def choose(given: Instruction, parent: Individual, rng: Random, *, inherited: bool) -> str:
+    """An inherited instruction is the one that made the parent, or the variant that the parent carries."""
+    if inherited and parent.instruction:
+        return rng.choice([parent.instruction, parent.variant or parent.instruction])
+    if not callable(given):
+        return rng.choice(given or [_FIRST if inherited else ""])
+    try:
+        instruction: object = given(parent)
+    except Exception as error:
+        raise UlmusError(
+            f"The function `instruction` raised {type(error).__name__} for individual {parent.id}: {error}."
+        ) from None
+    if not isinstance(instruction, str):
+        raise UlmusError(f"The function `instruction` returned {instruction!r:.60}. Make it return a text.")
+    return instruction
+
+
+def reword(instruction: str, brief: Brief) -> Question:
+    if brief.instructed:
+        question = ask_for_text(
+            f"A model gets this instruction when it edits a solution:\n\n{fenced(instruction, 'text')}\n\n"
+            "Write a different instruction, in one or two sentences, that may lead to better edits.",
+            brief.description,
+        )
+    else:
+        question = ask_by_example("Instruction", "Another instruction", _REWORDINGS, instruction)
+    return Question(question.request, lambda reply: [question.read(reply)[0][:_MAX_LENGTH]])
+
+
+def ask_for_text(prompt: str, about: str = "") -> Question:
+    """Of a chat model. The answer is the last fenced block, or else the whole reply."""
+
+    def read(reply: Reply) -> list[str]:
+        said = without_reasoning(reply.text)
+        text = ([said, *(block.text for block in blocks(said) if block.text.strip())])[-1].strip()
+        if reply.finish == "length" or not text:
+            raise unparsed("the reply was cut off" if text else "the reply was empty")
+        return [text]
+
+    request = Request(
+        f"{prompt} Reply with it alone, in a fenced block.",
+        f"{about}\n\n" if about else "",
+        chat=True,
+        max_tokens=room_for(prompt),
+        temperature=0.9,
+        top_p=0.95,
+    )
+    return Question(request, read)
+
+
+def ask_by_example(before: str, after: str, pairs: Sequence[tuple[str, str]], text: str) -> Question:
+    """Of a model that only continues: pairs under two labels, and then a text that lacks its partner."""
+    shown = "".join(f"{before}: {old}\n{after}: {new}\n\n" for old, new in pairs)
+    line = " ".join(text.split())
+    return ask_for_line(f"{before}: {line}\n", f"{after}: ", shown, unlike=line)
+
+
+def ask_for_line(prompt: str, cue: str, preamble: str = "", *, unlike: str = "") -> Question:
+    """One line after the cue, which is no copy of `unlike`."""
+    longest = 120 + 3 * len(unlike) // 2
+    slot = Slot(_LINE % longest + rf"(?<!\A{re.escape(unlike)})")
+
+    def read(reply: Reply) -> list[str]:
+        if not reply.text.endswith("\n"):
+            raise unparsed("the reply has no whole line")
+        return [reply.text.removeprefix(cue).strip()]
+
+    return Question(Request(prompt, preamble, form=(cue, slot, "\n"), max_tokens=longest), read)

@@ -1,0 +1,86 @@
+"""What the domains' artists share."""
+
+import contextlib
+import io
+import textwrap
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ulmus.core.errors import printable
+from ulmus.core.records import Individual
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+GREEN, RED, INK = "#1f7a5a", "#d1402f", "#263238"
+
+_LETTER, _LEADING = 0.58, 1.25  # a letter's width and a line's height, in units of the font's size
+_SIZES = (13.0, 11.0, 9.0, 7.5, 6.0, 5.0, 4.2)  # points
+
+
+@contextlib.contextmanager
+def styled() -> Iterator[None]:
+    """Evolved text stays text, whatever its dollar signs and its alphabet."""
+    import matplotlib
+
+    style = {"text.parse_math": False, "font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "ulmus"}
+    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+        yield
+
+
+class Still(ABC):
+    """An artist whose large picture does not move."""
+
+    inches = 5.0, 3.2
+
+    @abstractmethod
+    def draw(self, individual: Individual, axes: "Axes") -> None: ...
+
+    def portray(self, individual: Individual, figure: "Figure") -> None:
+        self.draw(individual, bare(figure.add_axes((0.03, 0.03, 0.94, 0.94))))
+
+    def svg(self, individual: Individual) -> str:
+        from matplotlib.figure import Figure
+
+        with styled():
+            self.portray(individual, figure := Figure(self.inches, facecolor="#f4f8fb"))
+            figure.savefig(document := io.StringIO(), format="svg", metadata={"Date": None, "Creator": None})
+        return document.getvalue()
+
+
+def bare(axes: "Axes") -> "Axes":
+    axes.set_axis_off()
+    axes.set_in_layout(False)
+    return axes
+
+
+def write(text: str, axes: "Axes", *, code: bool = False, largest: float = _SIZES[0]) -> None:
+    """At the largest size at which it fits. What does not fit at the smallest is cut."""
+    axes.apply_aspect(axes.get_position())  # which places an inset
+    across, up = (length * 72 / axes.figure.dpi for length in (axes.bbox.width, axes.bbox.height))
+    given = printable(text[:4000]).expandtabs().strip("\n").split("\n")
+    for size in (size for size in _SIZES if size <= largest):
+        columns = max(4, int(across / (size * (0.61 if code else _LETTER))))
+        rows = max(1, int(up / (size * _LEADING)))
+        lines = [part for line in given for part in textwrap.wrap(line, columns) or [""]]
+        if len(lines) <= min(rows, len(given) if len(given) > 1 else rows):
+            break
+    if len(lines) > rows:
+        lines = [*lines[: rows - 1], lines[rows - 1][: columns - 1] + "…"]
+    family = "monospace" if code else "sans-serif"
+    shown = "\n".join(lines).replace(" ", "\N{NO-BREAK SPACE}" if code else " ")  # SVG drops indentation
+    axes.text(0, 1, shown, size=size, family=family, color=INK, va="top", transform=axes.transAxes)
+
+
+def bars(shares: dict[str, float], axes: "Axes", title: str) -> None:
+    """Probabilities, by name."""
+    axes.barh([printable(name[:16]) for name in shares], list(shares.values()), color=GREEN)
+    axes.set(xlim=(0, 1), xticks=[], facecolor="white")
+    axes.set_title(title, loc="left", size=9, pad=3)
+    axes.invert_yaxis()
+    axes.tick_params(length=0, labelsize=8)
+    axes.spines[:].set_visible(False)
