@@ -25,6 +25,8 @@ bench: .venv/.dev compiled .venv/openevolve/bin/openevolve-run
 	$(BIN)/python -m benchmarks.simulator
 	$(BIN)/python -m benchmarks.sandbox
 	$(BIN)/python -m benchmarks.engine
+	$(BIN)/python -m benchmarks.prompt_scoring
+	$(BIN)/python -m benchmarks.cvt
 	$(BIN)/python -m benchmarks.openevolve .venv/openevolve/bin/openevolve-run
 	$(BIN)/python -m benchmarks.scale
 

@@ -12,7 +12,7 @@ from ulmus.api.export import export
 from ulmus.api.files import replacing
 from ulmus.api.header import read_header
 from ulmus.api.settings import validate
-from ulmus.core.records import Individual, Status
+from ulmus.core.records import Individual, Progress, Status
 from ulmus.core.task import Artist
 from ulmus.domains.domain import Domain
 from ulmus.runs.log import Log
@@ -54,6 +54,13 @@ class Result:
         """The seeds and every child, failed ones too, in order of id."""
         with Log(self.folder) as log:
             yield from log.individuals(self._count)
+
+    def history(self) -> Iterator[Progress]:
+        """The totals after the seeds, and after each child."""
+        with Log(self.folder) as log:
+            yield from map(
+                log.progress, range(max(0, self._count - self.progress.evaluated - 1), self._count)
+            )
 
     def summary(self) -> dict[str, Any]:
         """What `ulmus show --json` prints."""

@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 from ulmus.core.records import Individual, Measure
 
 Niche = tuple[int, ...]
-Points = NDArray[np.float64]
+Points = NDArray[np.floating]
 
 _NUDGE = 1e-6  # keeps a value that lies on a boundary from being rounded into the cell below
 _FAR = 1e100  # squares of coordinates have to stay finite
-_TREE_UP_TO = 10  # dimensions; past that, a k-d tree visits most centroids, and one product is faster
-_SAMPLES, _ROUNDS = 20, 12  # of k-means; the samples are for each cell
-_PRODUCTS = 2**24  # distances worked out at once
+_ROUNDS = 12  # of k-means
+_PRODUCTS = 2**21  # distances worked out at once
 
 
 class Partition(Protocol):
@@ -55,39 +54,48 @@ class Voronoi:
         from scipy.spatial import KDTree
 
         self.centroids, self.measures = centroids, measures
-        self._tree = KDTree(centroids) if centroids.shape[1] <= _TREE_UP_TO else None
+        cells, dimensions = centroids.shape
+        # With fewer cells than this, a tree visits most of them, and one product is faster.
+        self._tree = KDTree(centroids) if cells >= 4 * 2**dimensions else None
         self._half_squares = np.square(centroids).sum(axis=1) / 2
 
     def niche(self, individual: Individual) -> Niche:
-        return (self.cell(position(individual, self.measures)),)
+        return (int(self.cells(position(individual, self.measures))),)
 
-    def cell(self, point: Points) -> int:
+    def cells(self, points: Points) -> NDArray[np.int64]:
+        """The last axis holds each point's coordinates."""
         if self._tree:
-            return int(self._tree.query(point)[1])
-        return int((self.centroids @ point - self._half_squares).argmax())
+            return np.asarray(self._tree.query(points)[1])
+        return np.asarray((points @ self.centroids.T - self._half_squares).argmax(axis=-1))
 
 
-def centroids_in_cube(cells: int, dimensions: int, rng: np.random.Generator) -> Points:
+def centroids_in_cube(cells: int, dimensions: int, rng: np.random.Generator) -> NDArray[np.float64]:
     """For measures, which have ranges."""
-    return _k_means(rng.random((_SAMPLES * cells, dimensions), np.float32), cells)
+    return _k_means(rng.random((_samples(cells), dimensions), np.float32), cells)
 
 
-def centroids_around(centre: Points, cells: int, rng: np.random.Generator) -> Points:
+def centroids_around(centre: Points, cells: int, rng: np.random.Generator) -> NDArray[np.float64]:
     """For an embedding, whose scale is not known. Each cell is a cone of directions away from the centre."""
-    samples = rng.standard_normal((_SAMPLES * cells, len(centre)), np.float32)
+    samples = rng.standard_normal((_samples(cells), len(centre)), np.float32)
     directions = _k_means(samples / np.linalg.norm(samples, axis=1, keepdims=True), cells)
     return np.asarray(centre + directions / np.linalg.norm(directions, axis=1, keepdims=True))
 
 
-def _k_means(samples: NDArray[np.float32], cells: int) -> Points:
+def _samples(cells: int) -> int:
+    """Twenty for each cell, and down to four where there are many, since the work is their product."""
+    return cells * min(20, max(4, 200_000_000 // cells**2))
+
+
+def _k_means(samples: NDArray[np.float32], cells: int) -> NDArray[np.float64]:
     """Lloyd's method. SciPy's own holds every distance at once, which for thousands of cells is gigabytes."""
-    from scipy.cluster.vq import vq
     from scipy.sparse import csr_array
 
     centroids, count = samples[:cells].copy(), len(samples)
     for _ in range(_ROUNDS):
-        parts = np.array_split(samples, 1 + count * cells // _PRODUCTS)
-        nearest = np.concatenate([vq(part, centroids, check_finite=False)[0] for part in parts])
+        search = Voronoi(centroids, {})
+        nearest = np.concatenate(
+            [search.cells(part) for part in np.array_split(samples, 1 + count * cells // _PRODUCTS)]
+        )
         members = csr_array((np.ones(count, np.float32), (nearest, np.arange(count))), (cells, count))
         sizes = np.bincount(nearest, minlength=cells)[:, None]
         np.divide(members @ samples, sizes, out=centroids, where=sizes > 0, casting="same_kind")

@@ -5,7 +5,7 @@ from typing import Any
 
 from ulmus.core.errors import printable
 
-_YIELD = ("operator", "model", "children", "valid", "elites", "records", "tokens", "dollars")
+_YIELD = ("operator", "model", "children", "valid", "elites", "records", "calls", "tokens", "dollars")
 
 
 def summary_text(summary: Mapping[str, Any], *, genome: bool) -> str:
@@ -46,7 +46,7 @@ def _spend(spend: Mapping[str, Any]) -> str:
 
 
 def _yield(row: Mapping[str, Any]) -> list[str]:
-    counts = [*(row[name] for name in _YIELD[2:6]), row["prompt_tokens"] + row["reply_tokens"]]
+    counts = [*(row[name] for name in _YIELD[2:7]), row["prompt_tokens"] + row["reply_tokens"]]
     dollars = "?" if row["dollars"] is None else f"{row['dollars']:,.4f}"
     return [row["operator"], row["model"] or "-", *(f"{count:,}" for count in counts), dollars]
 

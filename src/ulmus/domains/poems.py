@@ -108,7 +108,7 @@ class Poems(Domain):
             f"Write good poems{self._about}, in many genres and tones.",
             untold=frozenset({"genre", "tone"}),
             filename="poem.txt",
-            for_small=("recast", "span"),
+            for_small=("recast",),
             for_chat=("recast",),
         )
         measures = {"genre": Measure.among(self.genres), "tone": Measure.among(self.tones)}

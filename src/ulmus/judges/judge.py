@@ -13,8 +13,7 @@ from ulmus.edits.fences import fenced
 from ulmus.judges import desk
 
 _HOSTED_TOKENS = 4096  # a reasoning model spends most of them before it answers
-_SCALE = tuple(map(str, range(1, 11)))
-_NOTHING = "N/A"
+_MARKS = tuple(f"{mark}/10" for mark in range(1, 11))  # so that none is the start of another
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,8 @@ class Judge:
         """From 1 to 10. With an embedded model it is the mean under the ten answers' probabilities."""
         question = f"{question} Answer with a whole number from 1 (worst) to 10 (best)."
         if self.has_logprobs:
-            odds = self._odds(text, question, [f"{mark}/10" for mark in _SCALE])
-            return float(_softmax(odds) @ np.arange(1, 11))
+            shares = _shares(_MARKS, self._odds(text, question, _MARKS))
+            return sum(mark * share for mark, share in enumerate(shares.values(), 1))
         [said] = self.answer([_asking(text, question)])
         marks = re.findall(r"\d+(?:\.\d+)?", re.sub(r"(/|out of) ?10|\b1 ?(-|to) ?10\b", "", said))
         if not marks or not 1 <= float(marks[0]) <= 10:
@@ -47,14 +46,17 @@ class Judge:
     def choose(self, text: str, question: str, options: Sequence[str]) -> dict[str, float]:
         """The probability of each option. A hosted model gives all of it to one.
 
-        An embedded model's liking for an option, whatever the text, is divided out (Zhao et al. 2021).
+        A small model names one option whatever the text. So it is asked the other way round: how likely
+        is the text, after each answer?
         """
         if isinstance(options, str) or len(set(options)) < 2:
             raise UsageError(f"A judge needs two or more options to choose among, and got {options!r:.80}.")
+        if desk.current().model("judge", self.model).small:
+            pairs = [(f"Question: {question}\nAnswer: {option}\n\nThe text:\n", text) for option in options]
+            return _shares(options, np.array([total for total, _ in self._likelihoods(pairs, chat=False)]))
         question = f"{question} Answer with one of these: {', '.join(options)}."
         if self.has_logprobs:
-            odds = self._odds(text, question, options) - self._odds(_NOTHING, question, options)
-            return dict(zip(options, _softmax(odds).tolist(), strict=True))
+            return _shares(options, self._odds(text, question, options))
         [said] = self.answer([_asking(text, question)])
         longest_first = sorted(options, key=len, reverse=True)
         pattern = "|".join(f"({re.escape(option)})" for option in longest_first)
@@ -115,6 +117,6 @@ def _asking(text: str, question: str) -> str:
     return f"{fenced(text, 'text')}\n\n{question}"
 
 
-def _softmax(odds: desk.Array) -> desk.Array:
-    weights = np.exp(odds - odds.max())
-    return np.asarray(weights / weights.sum())
+def _shares(options: Sequence[str], logprobs: desk.Array) -> dict[str, float]:
+    weights = np.exp(logprobs - logprobs.max())
+    return dict(zip(options, (weights / weights.sum()).tolist(), strict=True))

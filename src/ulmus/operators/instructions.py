@@ -91,4 +91,5 @@ def ask_for_line(prompt: str, cue: str, preamble: str = "", *, unlike: str = "")
             raise unparsed("the reply has no whole line")
         return [reply.text.removeprefix(cue).strip()]
 
-    return Question(Request(prompt, preamble, form=(cue, slot, "\n"), max_tokens=longest), read)
+    form = cue, slot, "\n"
+    return Question(Request(prompt, preamble, form=form, max_tokens=longest, temperature=0.75), read)

@@ -22,7 +22,7 @@ _PLAIN = r"[^()\[\]{}\n#;]"
 _BALANCED = _PLAIN
 for _ in range(3):  # levels of brackets
     _BALANCED = rf"(?:{_PLAIN}|[(\[{{]{_BALANCED}*[)\]}}])"
-CODE = rf"(?!\s){_BALANCED}{{1,100}}"
+_CODE = rf"(?!\s){_BALANCED}{{1,100}}"
 _WORDS = r"[^\s.!?][^\n.!?]{0,300}"
 
 _INSERT_SHARE = 0.25
@@ -91,7 +91,7 @@ def gaps_of(text: str, brief: Brief) -> dict[int, list[Gap]]:
 def filling(line: str, gaps: Sequence[Gap], brief: Brief, rng: Random) -> tuple[str, Slot, str]:
     """The line and its end, with one of its gaps open to anything but what is there."""
     gap = rng.choices(gaps, [_weight(gap) for gap in gaps])[0]
-    pattern, unchanged = _WORDS if brief.language == "text" else CODE, re.escape(line[gap.start : gap.end])
+    pattern, unchanged = _WORDS if brief.language == "text" else _CODE, re.escape(line[gap.start : gap.end])
     return line[: gap.start], Slot(rf"{pattern}(?<!\A{unchanged})"), line[gap.end :] + "\n"
 
 

@@ -19,6 +19,7 @@ GREEN, RED, INK = "#1f7a5a", "#d1402f", "#263238"
 
 _LETTER, _LEADING = 0.58, 1.25  # a letter's width and a line's height, in units of the font's size
 _SIZES = (13.0, 11.0, 9.0, 7.5, 6.0, 5.0, 4.2)  # points
+_BROKEN_BELOW = 8  # a text of several lines shrinks this far before its lines are broken
 
 
 @contextlib.contextmanager
@@ -67,7 +68,7 @@ def write(text: str, axes: "Axes", *, code: bool = False, largest: float = _SIZE
         columns = max(4, int(across / (size * (0.61 if code else _LETTER))))
         rows = max(1, int(up / (size * _LEADING)))
         lines = [part for line in given for part in textwrap.wrap(line, columns) or [""]]
-        if len(lines) <= min(rows, len(given) if len(given) > 1 else rows):
+        if len(lines) <= rows and (size < _BROKEN_BELOW or len(given) in (1, len(lines))):
             break
     if len(lines) > rows:
         lines = [*lines[: rows - 1], lines[rows - 1][: columns - 1] + "…"]

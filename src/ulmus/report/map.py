@@ -72,14 +72,12 @@ def _grid(archive: Archive, artist: Artist | None, axes: Axes, colours: Colormap
 
 
 def _voronoi(archive: Archive, partition: Voronoi, axes: Axes, colours: Colormap) -> Any:
-    from scipy.spatial import KDTree
-
     (up_name, up), (across_name, across) = partition.measures.items()
     fitness = np.full(len(partition.centroids), np.nan)
     for (cell,), elite in archive.leaders.items():
         fitness[cell] = elite.fitness
     pixels = (np.indices((_PIXELS, _PIXELS)).transpose(1, 2, 0) + 0.5) / _PIXELS
-    picture = fitness[KDTree(partition.centroids).query(pixels)[1]]
+    picture = fitness[partition.cells(pixels)]
     axes.set(ylabel=up_name, xlabel=across_name, title=f"{len(archive)} of {len(fitness):,} niches")
     extent = across.low, across.high, up.low, up.high
     return axes.imshow(

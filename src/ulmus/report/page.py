@@ -55,7 +55,8 @@ def render(
         "no known price" if value is None else f"${value:,.{4 if 0 < value < 1 else 2}f}"
     )
     environment.filters["picture"] = lambda one: artist and _uri("image/svg+xml", artist.svg(one).encode())
-    elites = list(itertools.islice(archive, _ELITES))
+    equals = itertools.groupby(archive, lambda elite: elite.fitness)  # of which the newest have come furthest
+    elites = list(itertools.islice((one for _, tied in equals for one in reversed(list(tied))), _ELITES))
     return environment.get_template("report.html.jinja").render(
         summary=summary,
         map=_png(draw_map(archive, artist))

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-_SCALARS = frozenset({type(None), bool, int, float, str})
+_SCALARS = frozenset({type(None), bool, float, str})
+_HUGE = 10**600  # Python may refuse to read an integer of more digits, unless they are hexadecimal
 _ARRAY_KINDS = "biufc"
 
 
@@ -30,10 +31,14 @@ def loads(message: bytes) -> Any:
 
 
 def _tagged(value: object) -> object:
+    if isinstance(value, int) and not -_HUGE < value < _HUGE:
+        return {"int": hex(value)}
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, list):
-        return value if _SCALARS.issuperset(map(type, value)) else [_tagged(item) for item in value]
+        kinds = set(map(type, value))
+        as_it_is = kinds <= _SCALARS or (kinds == {int} and min(value) > -_HUGE and max(value) < _HUGE)
+        return value if as_it_is else [_tagged(item) for item in value]
     if isinstance(value, tuple):
         return {"tuple": _tagged(list(value))}
     if isinstance(value, set | frozenset):
@@ -63,6 +68,8 @@ def _untagged(tagged: dict[str, Any]) -> object:
             return {item for item in items}  # noqa: C416
         case {"dict": [list(keys), list(values)]}:
             return {key: value for key, value in zip(keys, values, strict=True)}  # noqa: C416
+        case {"int": str(digits)}:
+            return int(digits, 16)
         case {"bytes": str(text)}:
             return base64.b64decode(text)
         case {"complex": [float(real), float(imaginary)]}:

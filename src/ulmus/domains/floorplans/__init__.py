@@ -46,7 +46,7 @@ class Floorplans(Domain):
     """
 
     name = "floorplans"
-    operators = ("design", "extend", "random")
+    operators = ("design", "document", "extend", "random")
     defaults = {"initial": 24}
     files = ("descriptions", "plans")
 
@@ -104,11 +104,16 @@ class Floorplans(Domain):
         return PlanArtist()
 
     def design(self, kin: Kin, brief: Brief, rng: Random) -> Question:
-        """A new plan for one of the descriptions, with the parent as the example (Appendices D.2 and D.3)."""
+        """A new plan for one of the descriptions, in the encoding that suits the model."""
+        if brief.instructed:
+            return self.document(kin, brief, rng)
+        description = rng.choice(self._descriptions)
+        kinds = designs.kinds_for(description, rng) if self.repair else []
+        return self._continued(Plan(description, ()), kinds, f"{read_plan(kin.parent.genome).as_line()}\n")
+
+    def document(self, kin: Kin, brief: Brief, rng: Random) -> Question:
+        """In a chat: the rules, the parent as the one example, and a description (Appendix D.3)."""
         description, parent = rng.choice(self._descriptions), read_plan(kin.parent.genome)
-        if not brief.instructed:
-            kinds = designs.kinds_for(description, rng) if self.repair else []
-            return self._continued(Plan(description, ()), kinds, f"{parent.as_line()}\n")
 
         def read(reply: Reply) -> list[str]:
             try:
@@ -122,12 +127,14 @@ class Floorplans(Domain):
             f"in that form, for this prompt: {description}\n{kin.instruction}".strip(),
             f"{brief.description}\n\n",
             chat=True,
-            max_tokens=1500,
+            stop=(r"(?s)```\w*\n.*?\n```\K",),
+            max_tokens=1000,
+            temperature=0.8,
         )
         return Question(request, read)
 
     def extend(self, kin: Kin, brief: Brief, rng: Random) -> Question:
-        """The paper's mutation: one to three rooms and the next one's name are kept, and the rest is redone."""
+        """The paper's mutation: one to three rooms and the next one's name are kept, and the rest redone."""
         parent = read_plan(kin.parent.genome)
         start, kinds = _cut(parent, rng)
         request_is_free = brief.instructed or not self.repair

@@ -13,7 +13,7 @@ from ulmus.domains.floorplans.plan import Plan, Room
 HEIGHT = 2.0  # metres, of every room
 _SLACK = 1e-6  # of an overlap, as a share of the smaller room
 _SHARE_A_WALL = "F***1****"  # DE-9IM: no common interior, and boundaries that meet along a line
-_NARROWEST, _WIDEST = 1.5, 8.0  # metres, of a repaired room
+_NARROWEST, _WIDEST = 1.8, 6.0  # metres, of a repaired room
 
 
 def building(plan: Plan, metre: float, site: float) -> Polygon:

@@ -34,7 +34,7 @@ class Images(Domain):
 
     name = "images"
     operators = ("complete",)
-    defaults = {"similarity": 1.0}
+    defaults = {"similarity": 1.0, "selection": "weighted"}
     files = ("picture",)
 
     picture: File | None = None

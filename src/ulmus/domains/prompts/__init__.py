@@ -100,11 +100,11 @@ class Prompts(Domain):
             f"here, so that the model answers well:\n\n{setup.template.fill(blanks)}",
             template=self._demonstration,
             filename="prompt.txt",
-            for_small=_MUTATIONS,
+            for_small=(*_MUTATIONS, "guided"),
             for_chat=_MUTATIONS[:4],
             founder="rephrase" if self.mutating else "induce",
         )
-        longest = self.longest or max(200, 2 * len(seed))
+        longest = self.longest or max(300, 2 * len(seed))
         return Task(
             (seed,),
             self.score,
@@ -124,7 +124,7 @@ class Prompts(Domain):
     def induce(self, kin: Kin, brief: Brief, rng: Random) -> Question:
         pool = self._setup.split.shown
         shown = [self._setup.shown(example) for example in rng.sample(pool, min(_SHOWN, len(pool)))]
-        return _in_a_slot(kin.parent, rng, lambda text: wordings.induced(shown, chat=brief.instructed))
+        return _in_a_slot(kin.parent, brief, rng, lambda text: wordings.induced(shown, chat=brief.instructed))
 
     def rephrase(self, kin: Kin, brief: Brief, rng: Random) -> Question:
         return _reworded("rephrase", kin, brief, rng)
@@ -143,7 +143,7 @@ class Prompts(Domain):
             self._mistake(number, answers) for number in rng.sample(worst, min(_MISTAKES, len(worst)))
         ]
         ask = partial(wordings.reflected, mistakes=mistakes, wish=kin.instruction, chat=brief.instructed)
-        return _in_a_slot(kin.parent, rng, ask)
+        return _in_a_slot(kin.parent, brief, rng, ask)
 
     def _demonstration(self, parent: Individual, rng: Random) -> Edit:
         """For `guided` and `random`: one more example, with its answer, at the end of a slot."""
@@ -201,11 +201,13 @@ def _worst(cases: Sequence[float]) -> list[int]:
 
 def _reworded(style: str, kin: Kin, brief: Brief, rng: Random) -> Question:
     return _in_a_slot(
-        kin.parent, rng, partial(wordings.reworded, style, wish=kin.instruction, chat=brief.instructed)
+        kin.parent, brief, rng, partial(wordings.reworded, style, wish=kin.instruction, chat=brief.instructed)
     )
 
 
-def _in_a_slot(parent: Individual, rng: Random, ask: Callable[[str], Question]) -> Question:
+def _in_a_slot(parent: Individual, brief: Brief, rng: Random, ask: Callable[[str], Question]) -> Question:
+    """A small model rewrites the first line alone."""
     name = rng.choice(list(slots := parent.files))
-    question = ask(slots[name])
-    return replace(question, read=lambda reply: [bundle.join(slots | {name: question.read(reply)[0]})])
+    old = slots[name] if brief.instructed else slots[name].partition("\n")[0]
+    question, rest = ask(old), slots[name][len(old) :]
+    return replace(question, read=lambda reply: [bundle.join(slots | {name: question.read(reply)[0] + rest})])

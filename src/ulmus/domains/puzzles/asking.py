@@ -14,17 +14,21 @@ from ulmus.edits.answers import child_in
 from ulmus.edits.fences import fenced
 from ulmus.edits.python import Source, trimmed
 from ulmus.operators.prompts import room_for
-from ulmus.operators.span import CODE
 
 _CHANGED = "# The puzzle, changed\n"
 _VALUES = {int: r"[1-9]\d{0,3}", float: r"\d{1,3}\.\d{1,3}", str: r'"[\w ]{2,20}"'}
 # How a new condition may begin, by the type of the answer. The underscore stands for its name.
 _OPENINGS = {
-    "int": ("_ % ", "_ > ", "_ < ", "len(str(_)) "),
-    "float": ("_ > ", "_ < ", "abs(_) "),
+    "int": ("_ ", "len(str(_)) ", "len(set(str(_))) "),
+    "float": ("_ ", "abs(_) "),
     "str": ("len(_) ", "_[0] ", "_[-1] ", "len(set(_)) "),
     "List[int]": ("len(_) ", "sum(_) ", "max(_) ", "min(_) ", "_[0] ", "_[-1] "),
+    "List[str]": ("len(_) ", "len(_[0]) ", "len(_[-1]) ", "len(set(_)) "),
 }
+_OPPOSITES = {"==": "!=", "!=": "==", "<=": ">", ">=": "<", "<": ">=", ">": "<="}
+_COMPARISON = re.compile("|".join(_OPPOSITES))
+_OF_A_NUMBER = rf"(?:% [2-9] [=!]= [01]|(?:{_COMPARISON.pattern}) (?:0|[1-9]\d{{0,3}}))"
+_OF_A_LETTER = r'[=!]= "[A-Za-z0-9]"'
 
 
 def solution(puzzle: Puzzle, *, chat: bool, old: str = "", wish: str = "") -> Question:
@@ -74,7 +78,7 @@ def changed_pair(parent: Individual, wish: str) -> Question:
 
 
 def condition(parent: Individual, rng: Random) -> Question:
-    """One more condition on the answer, as in Listing 7. The pair is valid if the solution still meets it."""
+    """One more condition on the answer, as in Listing 7. If the solution fails it, its opposite is tried."""
     source = Source(parent.genome)
     sat = next(function for function in reversed(source.functions()) if function.name == "sat")
     if not isinstance(last := sat.body[-1], ast.Return) or last.value is None:
@@ -83,19 +87,21 @@ def condition(parent: Individual, rng: Random) -> Question:
     old = source.text[start:end]
     binds_less = isinstance(last.value, ast.IfExp) or isinstance(getattr(last.value, "op", None), ast.Or)
     before = f"{source.text[:start]}{f'({old})' if binds_less else old} and "
-    openings = _OPENINGS.get(split_pair(parent.genome).kind, ("len(_) ", "len(_[0]) ", "len(_[-1]) "))
+    kind = split_pair(parent.genome).kind
+    openings = _OPENINGS.get(kind, ("len(_) ",))
     opening = rng.choice(openings).replace("_", name)
 
     def read(reply: Reply) -> list[str]:
         if not reply.text.endswith("\n"):
             raise unparsed("the reply has no whole line")
-        return [before + reply.text.strip() + source.text[end:]]
+        opposite = _COMPARISON.sub(lambda found: _OPPOSITES[found[0]], reply.text, count=1)
+        return [before + text.strip() + source.text[end:] for text in (reply.text, opposite)]
 
     answer = f"# The answer is {name} = {parent.data['answer']}\n"
     request = Request(
         f"# A puzzle\n{parent.genome.strip()}\n\n\n{_CHANGED}{answer}{before}",
         _change(),
-        form=(opening, Slot(CODE), "\n"),
+        form=(opening, Slot(_OF_A_LETTER if kind == "str" and "[" in opening else _OF_A_NUMBER), "\n"),
         max_tokens=40,
     )
     return Question(request, read)

@@ -10,11 +10,12 @@ from typing import Any
 
 from ulmus.core.errors import CandidateError, UsageError
 from ulmus.domains.files import read_list
-from ulmus.edits.python import Source, parse
+from ulmus.edits.python import Source
 
-PRELUDE = "from typing import Dict, List, Set, Tuple\n"
+# Some puzzles have numbers of more digits than Python converts by default.
+PRELUDE = "from typing import Dict, List, Set, Tuple\n__import__('sys').set_int_max_str_digits(0)\n"
 
-_KIND = re.compile(r"((?:List\[){0,8})(int|float|str|bool)(\]*)")
+_KIND = re.compile(r"^def sat\(\s*\w+\s*:\s*((?:[Ll]ist\[){0,8})(int|float|str|bool)\]*\s*[,)]", re.MULTILINE)
 _SIMPLEST: dict[str, list[Any]] = {
     "int": [0, 1, -1, 2],
     "float": [0.0, 1.0, -1.0],
@@ -75,21 +76,20 @@ def split_pair(text: str, name: str = "") -> Puzzle:
     header = f"def sol({ast.unparse(sol.args)}):"
     header += f"\n    {text[source.start(opening) : source.end(opening)]}" if opening else ""
     body = (source.indent(first) or "    ") + text[source.start(first) : source.end(sol)]
-    return Puzzle(name, "\n\n\n".join(kept), _kind_of(sat), header, (body,))
+    return Puzzle(name, "\n\n\n".join(kept), _kind_of(ast.unparse(sat)), header, (body,))
 
 
 def _names(node: ast.AST, name: str) -> bool:
     return any(isinstance(inner, ast.Name) and inner.id == name for inner in ast.walk(node))
 
 
-def _kind_of(sat: ast.FunctionDef) -> str:
-    annotation = sat.args.args[0].annotation if sat.args.args else None
-    kind = ast.unparse(annotation).replace("list[", "List[") if annotation else ""
-    if not _KIND.fullmatch(kind):
+def _kind_of(sat: str) -> str:
+    if not (found := _KIND.search(sat)):
         raise CandidateError(
-            "the first argument of sat() needs a type: int, float, str, bool or a List of them"
+            "it needs a sat() whose first argument is an int, float, str, bool or a List of them"
         )
-    return kind
+    depth = found[1].count("[")
+    return "List[" * depth + found[2] + "]" * depth
 
 
 def read_puzzles(path: Path) -> list[Puzzle]:
@@ -109,16 +109,8 @@ def _puzzle(record: Any, number: int) -> Puzzle:
     if not isinstance(bodies, list) or not all(isinstance(text, str) for text in (*texts, *bodies)):
         raise CandidateError('it needs the text "sat", and its "sol_bodies" are a list of texts')
     sat, header, docstring, *bodies = (str(text).replace("\r\n", "\n").rstrip() for text in (*texts, *bodies))
-    tree = parse(sat)
-    found = [
-        node
-        for node in (tree.body if tree else ())
-        if isinstance(node, ast.FunctionDef) and node.name == "sat"
-    ]
-    if not found:
-        raise CandidateError('its "sat" is not Python that defines sat()')
     name = str(fields.get("name") or number).strip()
-    return Puzzle(name, sat, _kind_of(found[-1]), f"{header}\n{docstring}".rstrip(), tuple(bodies))
+    return Puzzle(name, sat, _kind_of(sat), f"{header}\n{docstring}".rstrip(), tuple(bodies))
 
 
 def pick(puzzles: Sequence[Puzzle], wanted: str) -> Puzzle:

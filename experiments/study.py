@@ -1,0 +1,100 @@
+"""What the experiments share: their flags, several seeds of each condition, and means with intervals."""
+
+import argparse
+import statistics
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy import stats
+
+import ulmus
+
+Column = Callable[[ulmus.Result], float]
+
+TOTALS: dict[str, Column] = {
+    "Valid (%)": lambda run: 100 * run.progress.valid / max(1, run.progress.evaluated),
+    "Niches": lambda run: run.progress.niches,
+    "QD score": lambda run: run.progress.qd_score,
+    "Best": lambda run: run.progress.best,
+}
+
+
+def flags(description: str, *, budget: int, paper: int | None = None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--budget", type=int, default=budget, help=f"children in a run; default {budget}")
+    if paper:
+        parser.add_argument(
+            "--paper", action="store_const", const=paper, dest="budget", help=f"{paper:,} of them"
+        )
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--model", help="default: the embedded one")
+    parser.add_argument("--out", type=Path, default=Path("runs/experiments"), help="resumed if it is there")
+    return parser
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    arguments: argparse.Namespace
+
+    @property
+    def folder(self) -> Path:
+        (folder := self.arguments.out / self.name).mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def runs(self, condition: str, task: object, **settings: Any) -> list[ulmus.Result]:
+        settings = {"budget": self.arguments.budget, "model": self.arguments.model, **settings}
+        label = "".join(c if c.isalnum() else "-" for c in f"{condition} {settings['model'] or ''}".strip())
+        return [
+            ulmus.evolve(task, seed=seed, out=self.folder / f"{label}-{seed}", **settings)
+            for seed in range(self.arguments.seeds)
+        ]
+
+    def save(self, figure: Figure, name: str) -> None:
+        figure.savefig(path := self.folder / f"{name}.png", dpi=130)
+        print(f"\nSaved {path}")
+
+
+def margin(values: Sequence[float] | np.ndarray) -> np.ndarray:
+    """Half the width of Student's 95 % interval for the mean, along the first axis."""
+    count = len(values)
+    if count < 2:
+        return np.full(np.shape(values)[1:], np.nan)
+    return stats.t.ppf(0.975, count - 1) * np.std(values, axis=0, ddof=1) / np.sqrt(count)
+
+
+def interval(values: Sequence[float]) -> str:
+    mean = statistics.fmean(values)
+    digits = 0 if abs(mean) >= 20 else 1 if abs(mean) >= 7 else 2
+    return f"{mean:,.{digits}f} ± {margin(values):,.{digits}f}"
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"\n| {' | '.join(head)} |\n|{'---|' * len(head)}")
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def compare(conditions: Mapping[str, Sequence[ulmus.Result]], columns: Mapping[str, Column] = TOTALS) -> None:
+    rows = (
+        [name, *(interval([column(run) for run in runs]) for column in columns.values())]
+        for name, runs in conditions.items()
+    )
+    table(["", *columns], rows)
+
+
+def curve(axes: Axes, runs: Sequence[ulmus.Result], total: str, label: str) -> None:
+    """One of the totals against the number of children, with its interval."""
+    series = [[getattr(progress, total) for progress in run.history()] for run in runs]
+    values = np.array([one[: min(map(len, series))] for one in series])
+    mean, half = values.mean(axis=0), margin(values)
+    [line] = axes.plot(mean, label=label)
+    axes.fill_between(
+        range(len(mean)), mean - half, mean + half, color=line.get_color(), alpha=0.15, linewidth=0
+    )
+    axes.set(xlabel="children", title=total.replace("qd_", "QD "))
