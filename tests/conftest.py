@@ -5,6 +5,8 @@ import pytest
 from hypothesis import settings
 
 from tests.services import Service
+from tests.stand_ins import ROOT, Reader
+from ulmus import models
 from ulmus.sandbox import MB, Limits, confined
 
 # A shell starts background jobs with SIGINT ignored, which the runs that tests interrupt would inherit.
@@ -36,3 +38,30 @@ def service():
 def sandbox():
     with confined(Limits(memory=256 * MB, scratch=4 * MB, result=2 * MB)) as sandbox:
         yield sandbox
+
+
+@pytest.fixture
+def encoders(monkeypatch):
+    """Classifiers and embedders from the Hub are stood in for."""
+    load = models.load_model
+
+    def load_model(spec, warn=print, role="judge"):
+        is_ours = spec.name.startswith("hf:") and role != "judge"
+        return Reader(spec.name, role) if is_ours else load(spec, warn, role)
+
+    monkeypatch.setattr(models, "load_model", load_model)
+
+
+@pytest.fixture(scope="session")
+def babbler():
+    """A tiny random network in the real engine. It keeps to forms, and knows nothing."""
+    from tests.models import tiny
+
+    return tiny.engine(tiny.network(context=8192))
+
+
+@pytest.fixture
+def shared():
+    if not (folder := ROOT.parent / "shared" / "data").is_dir():
+        pytest.skip("the shared data is not beside the checkout")
+    return folder

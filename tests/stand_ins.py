@@ -120,3 +120,36 @@ def is_alive(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
+
+
+class Reader:
+    """Stands in for an embedded judge, classifier or embedder. It goes by the letters of a text."""
+
+    batch, small, chats, hosted = 8, False, False, False
+
+    def __init__(self, name="reader", role="judge", delay=0.0, fail_after=None):
+        self.name, self.role, self.delay, self.fail_after = name, role, delay, fail_after
+        self.asked = []
+
+    def overflow(self, request):
+        return None
+
+    def dollars(self, prompt_tokens, tokens):
+        return 0.0
+
+    def generate(self, requests, cancel):
+        if self.fail_after is not None and len(self.asked) >= self.fail_after:
+            raise UlmusError("The judge is down.")
+        time.sleep(self.delay)
+        self.asked += requests
+        return [self.reply(request) for request in requests]
+
+    def reply(self, request):
+        text = request.prompt.lower()
+        if self.role == "embedder":
+            return Reply("", prompt_tokens=5, values=[text.count(letter) + 0.5 for letter in "aeiou(*+123"])
+        if self.role == "classifier":
+            odds = [1 + text.count(label[0].lower()) for label in request.labels]
+            return Reply(json.dumps(request.labels), prompt_tokens=5, values=[n / sum(odds) for n in odds])
+        rest = (request.continuation or "").strip().lower()
+        return Reply(rest, prompt_tokens=5, tokens=1, logprob=-1 / (1 + text.count(rest[:1])))

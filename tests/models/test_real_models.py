@@ -1,5 +1,6 @@
-"""These download the default model and distilgpt2."""
+"""These download the default model, distilgpt2, and the default classifier and embedder."""
 
+import json
 import subprocess
 import sys
 import time
@@ -7,12 +8,14 @@ from random import Random
 
 import pytest
 import torch
+from scipy.stats import binomtest
 
 import ulmus
 from tests.models.tiny import greedy
 from tests.stand_ins import ROOT, cli, evaluated, shown, wait_for
 from ulmus.core.model import Request
 from ulmus.domains.sodarace.programs import SEEDS
+from ulmus.edits.likeness import likeness
 from ulmus.models import DEFAULT
 from ulmus.models.embedded.hardware import cpu
 from ulmus.models.embedded.loading import load_checkpoint
@@ -69,3 +72,39 @@ def test_each_general_operator_gets_programs_that_run_from_the_small_model(opera
         if ran := statuses & {"ok", "duplicate", "invalid"}:
             break
     assert ran, statuses
+
+
+@pytest.mark.parametrize(
+    ("name", "budget", "language"),
+    [
+        ("images", 24, "python"),
+        ("prompts", 16, "text"),
+        ("puzzles", 32, "python"),
+        ("puzzle-pairs", 24, "python"),
+        ("floorplans", 6, "text"),
+        ("poems", 6, "text"),
+        ("sentiment", 16, "text"),
+    ],
+)
+def test_each_domain_makes_new_valid_children_and_fills_niches_on_its_defaults(name, budget, language):
+    result = ulmus.evolve(name, budget=budget, out="run")
+    everyone = list(result.individuals())
+    children = [child for child in everyone if child.ok and child.model == DEFAULT]
+    new = [
+        child for child in children if likeness(child.genome, everyone[child.parents[0]].genome, language) < 1
+    ]
+    assert len(new) >= 3
+    assert result.progress.niches > next(result.history()).niches
+    assert result.report().is_file()
+
+
+def test_the_small_judge_knows_genre_and_tone_better_than_chance():
+    rows = [
+        json.loads(line) for line in (ROOT / "experiments/data/poems.jsonl").read_text().splitlines()[1::4]
+    ]
+    hits = sum(
+        max(shares := ulmus.domains.Poems().place(row["poem"], aspect), key=shares.get) == row[aspect]
+        for row in rows
+        for aspect in ("genre", "tone")
+    )
+    assert binomtest(hits, 2 * len(rows), 0.2, alternative="greater").pvalue < 0.01

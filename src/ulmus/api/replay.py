@@ -1,6 +1,7 @@
 """Making a run again from its logged replies, with no model."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -66,10 +67,11 @@ def replaying(folder: Path, domain: str | None, given: Mapping[str, Any]) -> Ite
         stored = {name: value for name, value in header.settings if name not in CHANGEABLE} | header.options
         if fixed := sorted(name for name in (*stored, "budget") if given.get(name) is not None):
             raise UsageError(f"A replay takes its settings from {folder}. Leave out: {', '.join(fixed)}.")
-        stored["model"] = [
-            {**spec.decisive(), "name": RecordedModel(spec.name, log)} for spec in header.settings.model
-        ]
+        recorded = functools.cache(
+            lambda name: RecordedModel(name, log)
+        )  # the judge may be one of the models
+        stored["model"] = [{**spec.decisive(), "name": recorded(spec.name)} for spec in header.settings.model]
         if judge := header.settings.judge:
-            stored["judge"] = {**judge.decisive(), "name": RecordedModel(judge.name, log)}
+            stored["judge"] = {**judge.decisive(), "name": recorded(judge.name)}
         changes = {name: value for name, value in given.items() if value is not None}
         yield Original(log, {**stored, "budget": log.progress(len(log) - 1).evaluated, **changes}, header)

@@ -52,7 +52,7 @@ def repaired(kept: Sequence[Room], new: Sequence[Room], metre: float) -> tuple[R
     """Each new room becomes a box if it is unsound, and slides to the nearest place where it fits."""
     rooms = list(kept)
     for room in new:
-        corners = _sound(np.array(room.corners), metre)
+        corners = _sound(np.array(room.corners, float), metre)
         corners += _shift(corners, rooms) if rooms else 0
         rooms.append(Room(room.kind, tuple((x, y) for x, y in corners.tolist())))
     return tuple(rooms)
