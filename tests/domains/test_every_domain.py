@@ -146,3 +146,24 @@ def test_sentiment_is_the_classifiers_and_the_distance_is_from_the_text():
     original, other = result.individuals()
     assert (original.fitness, other.fitness) == (0.5, 0.8)
     assert original.measures["distance"] == 0 < other.measures["distance"]
+
+
+def test_a_subclass_that_keeps_no_data_gets_a_page_without_pictures():
+    class Bare(Images):
+        def score(self, program):
+            return ulmus.Score(1, super().score(program).measures)
+
+    assert not any("svg" in link[:20] for link in Page(ulmus.evolve(Bare(), budget=0).report()).links)
+
+
+def test_a_population_holds_its_tournaments_whatever_the_domain_prefers():
+    settings = {"archive": "population", "operator": "random", "initial": 0, "budget": 12, "size": 8}
+    assert len({ulmus.evolve("images", tournament=size, **settings).digest for size in (1, 50)}) == 2
+
+
+def test_a_run_with_a_function_as_its_instruction_replays(babbler):
+    task = Images(size=8, instruction=lambda parent: f"Beat {parent.fitness}")
+    assert (
+        ulmus.evolve(task, model=babbler, budget=2, out="run").digest
+        == ulmus.evolve(task, replay="run").digest
+    )

@@ -1,6 +1,7 @@
 """A scorer's calls to models keep the guarantees."""
 
 import threading
+import time
 
 import pytest
 
@@ -162,3 +163,54 @@ def test_the_held_out_score_is_of_the_seed_and_the_best_and_steers_nothing():
     longer = run(scorer=first, held_out=held_out, budget=60)
     assert longer.summary()["held_out"]["best"] == -longer.best.fitness < -result.best.fitness
     assert longer.digest == run("plain", first, budget=60).digest
+
+
+@pytest.mark.parametrize(
+    ("said", "mark"), [("This 3-line haiku deserves an 8.", 8), ("Lines 1 and 2 drag.\n6", 6)]
+)
+def test_other_numbers_are_not_taken_for_the_mark(service, said, mark):
+    service.script = [chat(said), chat("Not a sonnet; a haiku.")]
+    judge = ulmus.Judge(f"openai:j@{service.url}")
+    assert judge.rate("text", "Good?") == mark
+    with pytest.raises(ulmus.CandidateError, match="or several"):
+        judge.choose("text", "Which?", ["sonnet", "haiku"])
+
+
+def test_a_seed_that_the_judge_failed_is_put_to_it_again(service):
+    service.script, service.usual = [chat("")], chat("7")
+    with pytest.raises(ulmus.UlmusError, match="Seed 0 failed"):
+        run(scorer=rated, judge=f"openai:j@{service.url}")
+    assert run(scorer=rated, judge=f"openai:j@{service.url}").best.fitness == 7
+
+
+def slowly(call):
+    time.sleep(0.1)
+    return chat("7" if "How good" in call.text else f"```\nText {call.body['seed']}\n```")
+
+
+def test_a_run_under_two_caps_ends_in_time_with_its_held_out_score_and_every_reply(service):
+    service.usual, model = slowly, {"name": f"openai:m@{service.url}", "max_tokens": 100}
+    settings = {"model": model, "judge": model, "operator": "rewrite", "budget": 1000, "held_out": rated}
+    timed = run(scorer=rated, budget_time=1, budget_tokens=6000, **settings).summary()
+    assert (timed["held_out"], timed["model_calls"]) == ({"seed": 7, "best": 7}, len(service.calls))
+    assert "timeout" not in {one.status for one in ulmus.open_run("run").individuals()}
+
+
+def test_money_is_kept_for_the_held_out_score(service):
+    def score(text):
+        return float(text.split()[0]) + rated(text)
+
+    def held_out(text):
+        return len(ulmus.Judge().answer([text] * 5))
+
+    service.usual, judge = chat("7"), {"name": f"openai:j@{service.url}", "max_tokens": 10}
+    summary = run(scorer=score, held_out=held_out, judge=judge, budget=500, budget_tokens=5000).summary()
+    assert (summary["ended_by"], summary["held_out"]) == ("budget_tokens", {"seed": 5, "best": 5})
+    assert summary["best"]["id"] > 0 and 120 * len(service.calls) <= 5000
+
+
+def test_a_model_that_has_judged_the_seeds_cannot_be_swapped(service):
+    service.usual = chat("7")
+    run(scorer=rated, model=f"openai:m@{service.url}", budget=0)
+    with pytest.raises(ulmus.UlmusError, match="model = openai:m, not openai:other"):
+        run(scorer=rated, model=f"openai:other@{service.url}")

@@ -20,7 +20,7 @@ _MAX_COORDINATES = 10_000_000  # of all centroids together
 
 
 def choose(
-    settings: Settings, axes: Mapping[str, Measure], seed: Individual, *, imported: bool
+    settings: Settings, axes: Mapping[str, Measure], seed: Individual, *, greedy: bool
 ) -> dict[str, str]:
     """The archive and the selection, where the settings leave them open. `seed` is as its scorer left it."""
     own = axes.keys() & seed.measures.keys()
@@ -33,11 +33,8 @@ def choose(
         )
     if settings.selection == "pareto" and not seed.cases:
         raise UsageError("selection: pareto needs a score for each example. Return Score(..., cases=[...]).")
-    by_its_own_rule = archive != "grid" or (own and not imported)
-    return {
-        "archive": archive,
-        "selection": settings.selection or ("uniform" if by_its_own_rule else "weighted"),
-    }
+    weighted = {"grid": greedy or not own, "cvt": greedy}.get(archive)  # the others have rules of their own
+    return {"archive": archive, "selection": settings.selection or ("weighted" if weighted else "uniform")}
 
 
 def maker(header: Header, log: Log, seeds: Sequence[Individual] = ()) -> Callable[[], Archive]:

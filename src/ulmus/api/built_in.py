@@ -16,15 +16,22 @@ from ulmus.domains.domain import Domain
 def domain_source(kind: type[Domain], instance: Domain | None = None) -> Source:
     given = {name: getattr(instance, name) for name in instance.model_fields_set} if instance else {}
     return Source(
-        kind.name, kind.name, kind, _build, {**kind.defaults, **given}, kind.operators, files=kind.files
+        kind.name,
+        kind.name,
+        kind,
+        _build,
+        {**kind.defaults, **given},
+        kind.operators,
+        kind.files,
+        kind.scripts,
     )
 
 
 def beside(config: Path, values: Mapping[str, Any], source: Source) -> dict[str, Any]:
-    """A file of settings names other files from its own folder. A `metric` is a file only if it has a dot."""
+    """A file of settings names other files from its own folder."""
     return {
         name: str(config.parent / Path(value).expanduser())
-        if name in source.files and isinstance(value, str) and (name != "metric" or "." in value)
+        if isinstance(value, str) and (name in source.files or source.is_script(name, value))
         else value
         for name, value in values.items()
     }

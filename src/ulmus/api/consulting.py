@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,7 @@ from ulmus.core.model import Model, Reply, Request, Role
 from ulmus.core.seeding import digest
 from ulmus.judges.desk import Array
 from ulmus.models.spec import Sampling
-from ulmus.runs.jobs import Trial
+from ulmus.runs.jobs import Trial, attempt
 from ulmus.runs.log import Call, Log
 from ulmus.runs.purse import Purse
 from ulmus.sandbox import Program
@@ -31,6 +32,12 @@ class Office:
     load: Callable[[Role, str | None], Model]
     sampling: Sampling | None  # of the setting `judge`
     closing: Event = field(default_factory=Event)
+    asking: list[Model] = field(default_factory=list)  # one for each call in progress
+
+    def drain(self, *, interrupted: bool) -> None:
+        """Replies that are paid for get saved, but after Ctrl-C. An engine has to stop before Python does."""
+        while any(not (interrupted and model.hosted) for model in self.asking.copy()):
+            time.sleep(_POLL)
 
 
 class RunDesk:
@@ -45,6 +52,7 @@ class RunDesk:
     ) -> None:
         self._office, self._trial, self._clock, self._confine = office, trial, clock, confine
         self._numbers = itertools.count()
+        self._attempt = attempt(office.log, trial)
 
     def model(self, role: Role, name: str | None) -> Model:
         with self._clock.paused():
@@ -73,7 +81,7 @@ class RunDesk:
     def _fit(self, request: Request, role: Role) -> Request:
         sampling = self._office.sampling if role == "judge" and request.continuation is None else None
         given = {name: getattr(sampling, name, None) for name in ("temperature", "top_p", "max_tokens")}
-        request = replace(request, seed=int(digest(self._trial.key, next(self._numbers))[:15], 16))
+        request = replace(request, seed=int(digest(self._attempt, next(self._numbers))[:15], 16))
         return replace(request, **{name: value for name, value in given.items() if value is not None})
 
     def _replies(self, model: Model, calls: Sequence[Call]) -> list[Reply]:
@@ -86,11 +94,13 @@ class RunDesk:
         if not paid:
             raise Spent
         replies: list[Reply] = []
+        office.asking.append(model)
         try:
             if office.closing.is_set():
                 raise Stopped
             replies = model.generate([call.request for call in calls], office.closing)
             office.log.add_replies(calls, replies)
         finally:
+            office.asking.remove(model)
             office.purse.settle(calls, replies)
         return replies

@@ -22,6 +22,7 @@ from ulmus.core.clock import Clock
 from ulmus.core.errors import Spent, UsageError
 from ulmus.core.records import Evaluation, Individual, Progress
 from ulmus.domains.domain import Domain
+from ulmus.judges import desk
 from ulmus.report.progress import Display, warn
 from ulmus.runs.crew import Crew
 from ulmus.runs.jobs import Trial, Waits
@@ -89,7 +90,7 @@ def run(
 ) -> Result:
     source, settings = find(task, settings, Path(config) if config else None)
     with contextlib.ExitStack() as stack:
-        original = stack.enter_context(replaying(Path(replay), source.domain, settings)) if replay else None
+        original = stack.enter_context(replaying(Path(replay), source, settings)) if replay else None
         if original:  # the task's files have no say in its settings, such as their caps
             own = {name: value for name, value in source.given.items() if name in source.options.model_fields}
             source, settings = replace(source, given=own), original.settings
@@ -101,10 +102,16 @@ def run(
             news = f"The run in {session.log.folder} already has {before.evaluated} children."
         else:
             display = Display(session.settings.budget, before, partial(_spending, session), shown=progress)
+            news = ""
             with display, contextlib.suppress(_Enough):
                 watch = partial(_watch, session.log, display, callbacks)
-                drive(session, session.steps(watch, display.tell), original, display.tell)
-            news = _ending(session)
+                if cap := drive(session, session.steps(watch, display.tell), original, display.tell):
+                    session.end(cap)
+                news = _ending(session)
+                if session.owes_held_out and drive(
+                    session, session.last_steps(display.tell), original, timed=False
+                ):
+                    news = f"{news} There is no held-out score, since it would pass a cap.".strip()
         if news and progress:
             print(news, file=sys.stderr)
     return open_run(session.log.folder)
@@ -115,8 +122,10 @@ def drive(
     steps: Waits[None],
     original: Original | None = None,
     tell: Callable[[str], None] = lambda activity: None,
-) -> None:
-    """Do the work that the steps wait for, until they end or the time is up."""
+    *,
+    timed: bool = True,
+) -> str | None:
+    """Do the work that the steps wait for, until they end. Gives the cap that cut them short, if one did."""
     settings, source = session.settings, session.source
     load = partial(session.roster.consulted, settings=settings, tell=tell)
     office = Office(session.log, session.purse, load, settings.judge)
@@ -133,22 +142,24 @@ def drive(
     workers = settings.workers or cores()
     crew = Crew(session.jobs, session.roster.loaded, evaluate, workers=workers, timeout=settings.timeout)
     try:
-        for _ in steps:
-            if cap := _work(session, crew):
-                crew.wind_down()
-                next(steps, None)  # commits what has finished
-                session.end(cap)
-                break
+        with desk.running():
+            for _ in steps:
+                if cap := _work(session, crew, settings.budget_time if timed else None):
+                    office.closing.set()  # or a scorer could wait for money that is never freed
+                    crew.wind_down()
+                    next(steps, None)  # commits what has finished
+                    return cap
+        return None
     finally:
         office.closing.set()
-        crew.stop(interrupted=isinstance(sys.exception(), KeyboardInterrupt))
+        crew.stop(interrupted=(interrupted := isinstance(sys.exception(), KeyboardInterrupt)))
         evaluator.close()
         crew.join(warn)
+        office.drain(interrupted=interrupted)
 
 
-def _work(session: Session, crew: Crew) -> str | None:
+def _work(session: Session, crew: Crew, limit: float | None) -> str | None:
     """One turn. Gives the cap that ends the sitting, if one does."""
-    limit = session.settings.budget_time
     if limit is not None and session.age() > limit and len(session.log):
         return "budget_time"
     try:

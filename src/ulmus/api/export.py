@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 from ulmus.api.files import replacing
 from ulmus.core.errors import UsageError, missing_extra, unknown
 from ulmus.core.records import Individual
+from ulmus.core.task import Artist
 from ulmus.domains.domain import Domain
 
 _COLUMNS = (
@@ -94,7 +95,12 @@ WRITERS: dict[str, Callable[[Iterable[Individual], Sequence[str], BinaryIO], Non
 
 
 def export(
-    rows: Iterable[Individual], to: Path | None, format: str, measures: Sequence[str], domain: Domain | None
+    rows: Iterable[Individual],
+    to: Path | None,
+    format: str,
+    measures: Sequence[str],
+    domain: Domain | None,
+    artist: Callable[[], Artist | None],
 ) -> None:
     known = [*WRITERS, *(("svg", *domain.formats) if domain else ())]
     ending = to.suffix[1:].lower() if to else ""
@@ -103,8 +109,8 @@ def export(
         raise unknown("format", format, known)
     if format == "parquet" and not to and sys.stdout.isatty():
         raise UsageError("Parquet is not text. Give --to FILE.")
-    if domain and format == "svg":
-        _pictures(rows, to, domain)
+    if format == "svg":
+        _pictures(rows, to, artist())
         return
     with replacing(to) if to else contextlib.nullcontext(sys.stdout.buffer) as file:
         if domain and format in domain.formats:
@@ -114,12 +120,13 @@ def export(
         file.flush()
 
 
-def _pictures(rows: Iterable[Individual], folder: Path | None, domain: Domain) -> None:
+def _pictures(rows: Iterable[Individual], folder: Path | None, artist: Artist | None) -> None:
+    if artist is None:
+        raise UsageError("This run has nothing to draw: its scores lack the `data` of its domain.")
     if folder is None or folder.suffix.lower() == ".svg" or folder.is_file():
         raise UsageError("Each individual gets a picture of its own. Give --format svg --to FOLDER.")
     with contextlib.suppress(OSError):  # writing says what is wrong
         folder.mkdir(parents=True, exist_ok=True)
-    artist = domain.artist()
     for individual in (individual for individual in rows if individual.ok):
         with replacing(folder / f"{individual.id:d}.svg") as file:
             file.write(artist.svg(individual).encode())

@@ -70,6 +70,7 @@ class Header(BaseModel):
     embedding: int = 0  # these two are the lengths that the seeds' scores have
     cases: int = 0
     held_out: HeldOut | None = None
+    set_aside: dict[str, float] | None = None  # of the caps, for that
     goal: Any = None
 
     def resumed(self, wanted: "Header", given: Collection[str], folder: Path, *, childless: bool) -> "Header":
@@ -82,6 +83,8 @@ class Header(BaseModel):
             *(name for name, value in wanted.defaults.items() if self.defaults.get(name) != value),
         }
         free = {*CHANGEABLE, *(OF_MODELS if childless else ())}
+        if self.settings.judge and self.settings.judge.name in [spec.name for spec in self.settings.model]:
+            free.discard("model")  # it has scored the seeds
         self._refuse_changes(wanted, given - free, folder)
         changes = {name: getattr(wanted.settings, name) for name in (given & free) | set(PER_SITTING)}
         if "model" in given and not childless:

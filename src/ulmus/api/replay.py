@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 from ulmus.api.header import Header, read_header
 from ulmus.api.settings import CHANGEABLE
+from ulmus.api.source import Source
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.model import Reply, Request, Role
 from ulmus.runs.log import Log, request_key
@@ -57,14 +58,16 @@ class Original:
 
 
 @contextlib.contextmanager
-def replaying(folder: Path, domain: str | None, given: Mapping[str, Any]) -> Iterator[Original]:
+def replaying(folder: Path, source: Source, given: Mapping[str, Any]) -> Iterator[Original]:
     with Log(folder) as log:
         header = read_header(log)
-        if header.domain != domain:
+        if header.domain != source.domain:
             raise UsageError(f"{folder} is a run of {header.name}. Give that task to replay it.")
         if header.window is None:
             raise UsageError(f"The run in {folder} has not started yet.")
-        stored = {name: value for name, value in header.settings if name not in CHANGEABLE} | header.options
+        stored = {name: value for name, value in header.settings if name not in CHANGEABLE} | source.storable(
+            header.options
+        )
         if fixed := sorted(name for name in (*stored, "budget") if given.get(name) is not None):
             raise UsageError(f"A replay takes its settings from {folder}. Leave out: {', '.join(fixed)}.")
         recorded = functools.cache(

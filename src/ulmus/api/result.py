@@ -12,6 +12,7 @@ from ulmus.api.export import export
 from ulmus.api.files import replacing
 from ulmus.api.header import read_header
 from ulmus.api.settings import validate
+from ulmus.core.errors import CandidateError
 from ulmus.core.records import Individual, Progress, Status
 from ulmus.core.task import Artist
 from ulmus.domains.domain import Domain
@@ -138,21 +139,26 @@ class Result:
         """Write the individuals, or the elites alone, as `ulmus export` does. `None` is standard output."""
         rows = sorted(self.archive, key=lambda elite: elite.id) if elites else self.individuals()
         measures = list(self._archive.partition.measures)
-        export(rows, Path(to) if to else None, format, measures, self._domain())
+        export(rows, Path(to) if to else None, format, measures, self._domain(), self._artist)
 
     def __repr__(self) -> str:
         return f"Result({str(self.folder)!r}, {self.progress})"
 
     def _artist(self) -> Artist | None:
-        return domain.artist() if (domain := self._domain()) else None
+        if not (domain := self._domain()) or not self.best:
+            return None
+        try:
+            domain.artist().svg(self.best)
+        except (LookupError, TypeError, AttributeError, CandidateError):  # a subclass kept other data
+            return None
+        return domain.artist()
 
     def _domain(self) -> Domain | None:
         """The built-in one, if the run was of a subclass."""
         if self._header.domain not in domains.DOMAINS:
             return None
         kind, options = domains.load(self._header.domain), self._header.options
-        stored = {name for name, field in kind.model_fields.items() if not field.exclude} & options.keys()
-        return validate(kind, {name: options[name] for name in stored})
+        return validate(kind, {name: options[name] for name in options.keys() & kind.model_fields.keys()})
 
 
 def open_run(folder: str | os.PathLike[str]) -> Result:

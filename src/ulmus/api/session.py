@@ -38,6 +38,7 @@ from ulmus.runs.window import Window
 Tell = Callable[[str], None]
 
 _UNLIMITED = 1_000_000  # children, when only a cap is given
+_GROWTH = 2  # the best's held-out score may cost this many times the seed's
 
 
 class Session:
@@ -58,13 +59,13 @@ class Session:
         settings = {**source.given, **given}
         caps = validate(Settings, {cap: given.get(cap) for cap in CAPS})
         if any(getattr(caps, cap) is not None for cap in CAPS):
-            settings.setdefault("budget", _UNLIMITED)
-        options = source.chosen({**(stored.options if stored else {}), **settings})
+            settings["budget"] = (given if source.domain else settings).get("budget", _UNLIMITED)
+        options = source.chosen({**source.storable(stored.options if stored else {}), **settings})
         self.task = task = source.build(options)
         self.header = Header(
             name=source.name,
             domain=source.domain,
-            options=options.model_dump(mode="json") if source.domain else {},
+            options=source.dumped(options),
             identity=Identity.of(task),
             settings=validate(Settings, settings),
             defaults={name: digest(value) for name, value in _plain(source.given).items()},
@@ -81,13 +82,17 @@ class Session:
             log.add_header(self.header.model_dump_json())
         self._born = time.monotonic() - max(self.header.seconds, log.seconds())
         self.first = len(task.seeds) + self.header.inherited  # the id of the first child
-        now = self.settings
-        self.purse = Purse(log.total(priced=True), tokens=now.budget_tokens, dollars=now.budget_dollars)
-        decisive = {name: value for name, value in self.header.options.items() if name not in source.files}
+        self._open_books()
+
+    def _open_books(self) -> None:
+        """With nothing in flight."""
+        now, task = self.settings, self.task
+        self.purse = Purse(self.log.total(priced=True), tokens=now.budget_tokens, dollars=now.budget_dollars)
+        decisive = self.source.decisive(self.header.options)
         self.jobs = Jobs(
-            log,
+            self.log,
             self.purse,
-            roster.loaded,
+            self.roster.loaded,
             salt=digest(
                 task.fingerprint, task.brief.language, decisive, now.seed, default_judge(now).decisive()
             ),
@@ -165,13 +170,36 @@ class Session:
         yield from self.prepare(tell)
         self.keep_best()
         if not self.finished:
+            yield from self._set_aside()
             yield from self._evolve(watch, tell)
-        if self.owes_held_out and (best := self.log.best()):
-            tell("Scoring the first seed and the best on what was held out")
-            before, after = yield from self.jobs.held_out([self.log.individual(0), best])
-            checked = HeldOut(seed=before, best=after, best_id=best.id)
-            self.header = self.header.model_copy(update={"held_out": checked})
-            self.log.add_header(self.header.model_dump_json())
+
+    def last_steps(self, tell: Tell) -> Waits[None]:
+        """The held-out scores. They are driven apart from the other steps, which a cap may cut short."""
+        self._open_books()
+        return self._check(tell)
+
+    def _check(self, tell: Tell) -> Waits[None]:
+        tell("Scoring the first seed and the best on what was held out")
+        best = self.log.best()
+        assert best is not None
+        before, after = yield from self.jobs.held_out([self.log.individual(0), best])
+        self._record(held_out=HeldOut(seed=before, best=after, best_id=best.id))
+
+    def _set_aside(self) -> Waits[None]:
+        """Under a cap, the seed's held-out score comes first, and shows how much to keep for the best's."""
+        purse = self.purse
+        if self.task.held_out and purse.caps and self.header.set_aside is None:
+            before = dict(purse.spent)
+            yield from self.jobs.held_out([self.log.individual(0)])
+            costs = {unit: purse.spent[unit] - before[unit] for unit in before}
+            self._record(
+                set_aside={unit: _GROWTH * cost + purse.dearest[unit] for unit, cost in costs.items()}
+            )
+        purse.set_aside |= self.header.set_aside or {}
+
+    def _record(self, **facts: object) -> None:
+        self.header = self.header.model_copy(update=facts)
+        self.log.add_header(self.header.model_dump_json())
 
     def _evolve(self, watch: Callable[[Individual, Progress], None], tell: Tell) -> Waits[None]:
         algorithm, settings = self.algorithm(), self.settings
@@ -196,8 +224,7 @@ class Session:
 
     def end(self, cause: str) -> None:
         """Record the setting that stopped the run short of its budget of children."""
-        self.header = self.header.model_copy(update={"ended_by": cause, "seconds": self.age()})
-        self.log.add_header(self.header.model_dump_json())
+        self._record(ended_by=cause, seconds=self.age())
 
     def _resume(self, stored: Header) -> None:
         evaluated = self.log.progress(len(self.log) - 1).evaluated
@@ -262,7 +289,7 @@ class Session:
             measures=axes,
             offset=next(offset for offset in offsets if offset is not None),
             judge=settings.judge or self.roster.judge,
-            **archives.choose(settings, axes, own[0], imported=bool(self.source.evaluator)),
+            **archives.choose(settings, axes, own[0], greedy=task.greedy or bool(self.source.evaluator)),
         )
         lengths = {"embedding": len(own[0].embedding), "cases": len(own[0].cases)}
         untold = tuple(name for name in axes if name not in own[0].measures)
@@ -327,7 +354,7 @@ def open_session(
         options = source.chosen(merged)
         label = digest(
             Identity.of(source.build(options)).model_dump(),
-            options.model_dump(mode="json", exclude=set(source.files)) if source.domain else None,
+            source.decisive(source.dumped(options)),
             checked.model_dump(mode="json", exclude={*CHANGEABLE, "model", "judge"}, exclude_defaults=True),
             [spec.decisive() for spec in (*checked.model, checked.judge) if spec],
         )

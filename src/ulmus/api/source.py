@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from ulmus.api.settings import Settings, validate
 from ulmus.core.clock import Clock
 from ulmus.core.records import Evaluation
+from ulmus.core.scripts import SCRIPT
 from ulmus.core.task import Task
 from ulmus.models.spec import ModelSpec
 from ulmus.runs.jobs import Trial
@@ -34,6 +35,7 @@ class Source:
     given: Mapping[str, Any]  # what its files, or its domain, set
     operators: Sequence[str] = ()  # its own
     files: Sequence[str] = ()  # the options that name a file, which may be moved
+    scripts: Sequence[str] = ()  # and those that may name a Python file
 
     # These belong to another tool's folder.
     evaluator: Callable[[Task, Settings, Warn], Evaluator] | None = None
@@ -45,3 +47,23 @@ class Source:
         """Its options, from among all the settings."""
         own = {name: value for name, value in settings.items() if name in self.options.model_fields}
         return validate(self.options, own)
+
+    def is_script(self, name: str, value: object) -> bool:
+        return name in self.scripts and isinstance(value, str) and bool(SCRIPT.fullmatch(value))
+
+    def storable(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Without those that are code or name it, which a run's folder never supplies."""
+        return {
+            name: value
+            for name, value in options.items()
+            if not callable(value) and not self.is_script(name, value)
+        }
+
+    def dumped(self, options: BaseModel) -> dict[str, Any]:
+        """A domain's options as the run stores them."""
+        return (
+            options.model_dump(mode="json", include=set(self.storable(dict(options)))) if self.domain else {}
+        )
+
+    def decisive(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in options.items() if name not in self.files}

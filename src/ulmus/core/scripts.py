@@ -2,12 +2,15 @@
 
 import importlib.machinery
 import os
+import re
 import sys
 import traceback
 from pathlib import Path
 from types import ModuleType
 
 from ulmus.core.errors import UlmusError
+
+SCRIPT = re.compile(r"(.+\.py)(?::(\w+))?", re.IGNORECASE | re.DOTALL)  # a file, and perhaps a name in it
 
 
 def load_script(path: Path, name: str) -> ModuleType:

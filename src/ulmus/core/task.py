@@ -75,5 +75,6 @@ class Task:
     axes: Mapping[str, int] = field(default_factory=dict)  # bins of measures whose ranges follow the seeds
     suffix: str = ".py"  # of a genome's file
     offset: float | None = None  # of the QD score
+    greedy: bool = False  # parents should come from the best, and not from the whole map alike
     held_out: Callable[[Any], Score | float] | None = None  # for the first seed and the best, at the end
     goal: Any = None  # `data` that the artist can draw, of what the task aims at

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_serializer
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from ulmus.core.fields import listed
 from ulmus.core.records import Individual, Score
@@ -23,6 +23,7 @@ class Domain(BaseModel):
     operators: ClassVar[tuple[str, ...]] = ()  # its methods that are operators
     defaults: ClassVar[Mapping[str, Any]] = {}  # of the run's settings
     files: ClassVar[tuple[str, ...]] = ()  # its options that name a file, whose content is in the fingerprint
+    scripts: ClassVar[tuple[str, ...]] = ()  # and those that may name a Python file
     formats: ClassVar[tuple[str, ...]] = ()  # that `export` writes
 
     seeds: Annotated[tuple[str | Path, ...], BeforeValidator(listed)] = Field((), max_length=10_000)
@@ -46,7 +47,3 @@ class Domain(BaseModel):
     def hooks(self) -> tuple[Callable[..., Any], ...]:
         """The user's functions among its options, which count as part of the scorer."""
         return ()
-
-    @field_serializer("instruction")
-    def _without_functions(self, instruction: Instruction) -> Any:
-        return [] if callable(instruction) else list(instruction)

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_USUAL = ("negative", "positive")
+
 
 class SentenceArtist(Still):
     inches = 5.0, 1.9
@@ -38,7 +40,7 @@ class Sentiment(Domain):
     Attributes:
         text: The sentence to start from.
         label: The classifier's label to aim at.
-        labels: All the labels, for a classifier that has none of its own.
+        labels: The others, for a classifier that has none of its own.
         classifier: Its probability of the label is the fitness.
         embedder: Its cosine distance from `text` is a measure.
     """
@@ -48,12 +50,16 @@ class Sentiment(Domain):
 
     text: str = Field("The film was slow, and I left the cinema tired and bored.", pattern=r"\S")
     label: str = "positive"
-    labels: tuple[str, ...] = ("negative", "positive")
+    labels: tuple[str, ...] = ()
     classifier: str = SENTIMENT
     embedder: str = SENTENCES
 
     def score(self, text: str) -> Score:
-        labels = tuple(dict.fromkeys([*self.labels, self.label]))
+        usual = _USUAL if self.label.lower() in _USUAL else ()
+        labels = [
+            self.label,
+            *(other for other in self.labels or usual if other.lower() != self.label.lower()),
+        ]
         chance = Classifier(self.classifier, labels)(text)[self.label]
         vector, original = (Embedder(self.embedder)(one) for one in (text, self.text.strip()))
         distance = max(

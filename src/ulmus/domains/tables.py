@@ -24,7 +24,8 @@ _Rows = Iterator[tuple[str, dict[str, str]]]  # each row after its place in the 
 
 
 def column_name(name: str) -> str:
-    return re.sub(r"[\s-]+", "_", name.strip().casefold())
+    """The paper's templates end each name with _str."""
+    return re.sub(r"[\s-]+", "_", name.strip().casefold()).removesuffix("_str")
 
 
 def read_examples(path: Path, columns: Sequence[str]) -> list[dict[str, str]]:

@@ -35,24 +35,31 @@ class Desk(Protocol):
 
 
 _AT: ContextVar[Desk | None] = ContextVar("desk", default=None)
-_OCCUPIED: list[Desk] = []
+_RUNS: list[None] = []  # one for each that is going on in this process
+
+
+@contextlib.contextmanager
+def running() -> Iterator[None]:
+    _RUNS.append(None)
+    try:
+        yield
+    finally:
+        _RUNS.pop()
 
 
 @contextlib.contextmanager
 def seated(desk: Desk) -> Iterator[None]:
     token = _AT.set(desk)
-    _OCCUPIED.append(desk)
     try:
         yield
     finally:
-        _OCCUPIED.remove(desk)
         _AT.reset(token)
 
 
 def current() -> Desk:
     if desk := _AT.get():
         return desk
-    if _OCCUPIED:
+    if _RUNS:
         raise UlmusError(
             "A judge, classifier or embedder was called during a run, but not on a scorer's own thread, so "
             "the call could not be logged. Call it in the scorer itself."

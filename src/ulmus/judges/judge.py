@@ -1,8 +1,9 @@
 """A language model as the judge of quality and of diversity (OpenELM section 2 and Figure 1)."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,6 +15,11 @@ from ulmus.judges import desk
 
 _HOSTED_TOKENS = 4096  # a reasoning model spends most of them before it answers
 _MARKS = tuple(f"{mark}/10" for mark in range(1, 11))  # so that none is the start of another
+_ALONE = " Say nothing else."
+_SCALE = re.compile(r"(/|out of) ?10|\b1 ?(-|to) ?10\b")
+_NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)?(?![\w-])")
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -37,11 +43,11 @@ class Judge:
         if self.has_logprobs:
             shares = _shares(_MARKS, self._odds(text, question, _MARKS))
             return sum(mark * share for mark, share in enumerate(shares.values(), 1))
-        [said] = self.answer([_asking(text, question)])
-        marks = re.findall(r"\d+(?:\.\d+)?", re.sub(r"(/|out of) ?10|\b1 ?(-|to) ?10\b", "", said))
-        if not marks or not 1 <= float(marks[0]) <= 10:
+        [said] = self.answer([_asking(text, question) + _ALONE])
+        mark = _verdict(_SCALE.sub("", said), lambda part: set(map(float, _NUMBER.findall(part))))
+        if mark is None or not 1 <= mark <= 10:
             raise CandidateError(f"the judge gave no number from 1 to 10, but {said!r:.100}")
-        return float(marks[0])
+        return mark
 
     def choose(self, text: str, question: str, options: Sequence[str]) -> dict[str, float]:
         """The probability of each option. A hosted model gives all of it to one.
@@ -57,13 +63,12 @@ class Judge:
         question = f"{question} Answer with one of these: {', '.join(options)}."
         if self.has_logprobs:
             return _shares(options, self._odds(text, question, options))
-        [said] = self.answer([_asking(text, question)])
-        longest_first = sorted(options, key=len, reverse=True)
-        pattern = "|".join(f"({re.escape(option)})" for option in longest_first)
-        found = re.search(rf"(?<!\w)(?:{pattern})(?!\w)", said, re.IGNORECASE)
-        if not found or not found.lastindex:
-            raise CandidateError(f"the judge named none of the options, but {said!r:.100}")
-        return {option: float(option == longest_first[found.lastindex - 1]) for option in options}
+        [said] = self.answer([_asking(text, question) + _ALONE])
+        names = "|".join(re.escape(option.casefold()) for option in sorted(options, key=len, reverse=True))
+        chosen = _verdict(said.casefold(), lambda part: set(re.findall(rf"(?<!\w)(?:{names})(?!\w)", part)))
+        if chosen is None:
+            raise CandidateError(f"the judge named none of the options, or several: {said!r:.100}")
+        return {option: float(option.casefold() == chosen) for option in options}
 
     def answer(self, prompts: Sequence[str], *, max_tokens: int = 64) -> list[str]:
         """The model's likeliest reply to each. One too small to chat continues the prompt for a line.
@@ -115,6 +120,14 @@ class Judge:
 
 def _asking(text: str, question: str) -> str:
     return f"{fenced(text, 'text')}\n\n{question}"
+
+
+def _verdict(said: str, found_in: Callable[[str], set[T]]) -> T | None:
+    """The only one in the reply, or else in its first line or its last."""
+    lines = said.strip().split("\n")
+    return next(
+        (found.pop() for part in (said, lines[0], lines[-1]) if len(found := found_in(part)) == 1), None
+    )
 
 
 def _shares(options: Sequence[str], logprobs: desk.Array) -> dict[str, float]:

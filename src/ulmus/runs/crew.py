@@ -181,8 +181,11 @@ class Crew:
         myself = threading.current_thread()
         while (trial := self._trials.get()) and not self._closing.is_set():
             self._running[trial] = myself, (clock := Clock(self._timeout))
-            evaluation = self._evaluate(trial, clock)
-            if self._running.pop(trial, None) is None:
+            try:
+                evaluation = self._evaluate(trial, clock)
+            finally:  # a trial that is given up has not timed out
+                dismissed = self._running.pop(trial, None) is None
+            if dismissed:
                 return
             if evaluation.status == Status.INVALID:
                 self._closing.wait(_SIGNAL_LAG)

@@ -4,6 +4,7 @@ Nothing here waits or works. What the log does not already hold is put in `batch
 threads (`crew.py`) or for the user (ask and tell) to do. So a resumed run takes the same path as a new one.
 """
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -115,8 +116,8 @@ class Jobs:
 
     def save_evaluation(self, trial: Trial, evaluation: Evaluation) -> None:
         """Any thread may call this, before the writer calls `evaluated`."""
-        if evaluation.ok or not trial.is_seed:  # a seed's failure is the setup's, and will be mended
-            self._log.add_evaluation(trial.key, evaluation)
+        mendable = trial.is_seed and not evaluation.ok  # the setup's failure, so it is tried again
+        self._log.add_evaluation(attempt(self._log, trial) if mendable else trial.key, evaluation)
 
     def evaluated(self, trial: Trial, evaluation: Evaluation) -> None:
         for id in self._waiting.pop(trial.key):
@@ -194,6 +195,12 @@ class Jobs:
             del self._versions[id]
         else:
             self._evaluate_next(id)
+
+
+def attempt(log: Log, trial: Trial) -> str:
+    """Names this try at the trial. Only a seed that has failed gets another."""
+    names = (f"{trial.key} try {number}" for number in itertools.count())
+    return next(name for name in names if not log.evaluation(name)) if trial.is_seed else trial.key
 
 
 def _batches(proposals: Mapping[int, Proposal]) -> list[Batch]:

@@ -18,6 +18,8 @@ class Purse:
         }
         self.caps = {unit: cap for unit, cap in (("tokens", tokens), ("dollars", dollars)) if cap is not None}
         self.short: tuple[str, float] | None = None  # the cap that refused the last calls, and their need
+        self.set_aside = dict.fromkeys(self.spent, 0.0)  # for the end of the run
+        self.dearest = dict.fromkeys(self.spent, 0.0)  # the most that one call could have cost
         self._owed: dict[str, dict[str, float]] = {}  # the most that each call in flight can cost
         self._lock = threading.Lock()
 
@@ -29,12 +31,15 @@ class Purse:
         with self._lock:
             for unit, cap in self.caps.items():
                 need = sum(cost[unit] for cost in (self._owed | most).values())
-                if self.spent[unit] + need > cap:
+                if self.spent[unit] + self.set_aside[unit] + need > cap:
                     if self._owed:
                         return None
                     self.short = unit, need
                     return False
             self._owed |= most
+            self.dearest = {
+                unit: max(cost[unit] for cost in (self.dearest, *most.values())) for unit in self.spent
+            }
             return True
 
     def settle(self, calls: Sequence[Call], replies: Sequence[Reply]) -> None:

@@ -34,7 +34,7 @@ class Images(Domain):
 
     name = "images"
     operators = ("complete",)
-    defaults = {"similarity": 1.0, "selection": "weighted"}
+    defaults = {"similarity": 1.0}
     files = ("picture",)
 
     picture: File | None = None
@@ -77,6 +77,7 @@ class Images(Domain):
             prelude=programs.IMPORTS,
             measures=dict.fromkeys(_CHANNELS, Measure(0, 255, 10)),
             offset=-pictures.distance(np.where(self.target < 128, 255.0, 0.0), self.target),  # the worst
+            greedy=True,
             goal={"png": goal},
         )
 

@@ -52,8 +52,9 @@ class Prompts(Domain):
 
     name = "prompts"
     operators = _MUTATIONS
-    defaults = {"budget": 100, "selection": "weighted"}
-    files = ("examples", "test_examples", "metric")
+    defaults = {"budget": 100}
+    files = ("examples", "test_examples")
+    scripts = ("metric",)
 
     examples: File | None = None
     test_examples: File | None = None
@@ -62,7 +63,7 @@ class Prompts(Domain):
     template: Annotated[str, BeforeValidator(as_text)] | None = None
     prompt: str | dict[str, str] | None = None
     answer: str | None = None
-    metric: str | metrics.Metric | None = Field(None, exclude=True)  # code is never taken from a run's folder
+    metric: str | metrics.Metric | None = None
     classifier: str = SENTIMENT
     longest: int | None = Field(None, ge=10)
     mutating: Annotated[Literal["images"], BeforeValidator(lowered)] | None = None
@@ -112,6 +113,7 @@ class Prompts(Domain):
             brief,
             measures={"length": Measure(0, longest, 10), "sentiment": Measure(0, 1, 5)},
             suffix=".txt",
+            greedy=True,
             held_out=self.held_out if setup.split.held_out else None,
         )
 
@@ -138,7 +140,11 @@ class Prompts(Domain):
     def reflect(self, kin: Kin, brief: Brief, rng: Random) -> Question:
         """It sees some of the examples on which the parent did worst."""
         worst = _worst(kin.parent.cases)[: 3 * _MISTAKES] or range(len(self._setup.split.scored))
-        answers = (kin.parent.data or {}).get("answers", []) if brief.instructed else []
+        answers = (
+            kin.parent.data.get("answers", [])
+            if brief.instructed and isinstance(kin.parent.data, dict)
+            else []
+        )
         mistakes = [
             self._mistake(number, answers) for number in rng.sample(worst, min(_MISTAKES, len(worst)))
         ]

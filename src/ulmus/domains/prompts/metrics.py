@@ -1,6 +1,5 @@
 """Scoring a model's answer to one example. Higher is better."""
 
-import re
 import string
 from collections.abc import Callable
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ulmus.core.errors import CandidateError, UsageError
-from ulmus.core.scripts import load_script
+from ulmus.core.scripts import SCRIPT, load_script
 from ulmus.domains.images import picture, programs
 from ulmus.domains.prompts.examples import Example
 from ulmus.edits import fences
@@ -27,7 +26,7 @@ def same(said: str, wanted: str) -> bool:
 
 def from_file(name: str) -> Metric:
     """`name` is FILE.py, which defines `metric`, or FILE.py:FUNCTION."""
-    found = re.fullmatch(r"(.+\.py)(?::(\w+))?", name, re.IGNORECASE)
+    found = SCRIPT.fullmatch(name)
     if not found or not Path(found[1]).is_file():
         raise UsageError(
             f"Unknown metric {name!r}. Give logprob, exact, or a Python file with metric(answer, example)."

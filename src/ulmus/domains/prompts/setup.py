@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from ulmus.core.errors import UsageError
 from ulmus.domains.images import programs
 from ulmus.domains.prompts import examples as data
-from ulmus.domains.prompts.template import Template, slot_name
+from ulmus.domains.prompts.template import Template
+from ulmus.domains.tables import column_name
 
 if TYPE_CHECKING:
     from ulmus.domains.prompts import Prompts
@@ -51,10 +52,10 @@ class Setup:
 
 def set_up(options: "Prompts") -> Setup:
     kind = _IMAGES if options.mutating else _RUN if options.examples and options.examples.is_dir() else _TABLE
-    answer = slot_name(options.answer or kind.answer)
+    answer = column_name(options.answer or kind.answer)
     template = Template.parse(options.template or kind.template.replace("{output}", ""), answer)
     given = {"instruction": options.prompt} if isinstance(options.prompt, str) else options.prompt or {}
-    start = {slot_name(name): text for name, text in given.items()}
+    start = {column_name(name): text for name, text in given.items()}
     start = {**kind.start, **start} if options.mutating else start or kind.start
     if lacking := [name for name in start if name not in template.slots]:
         raise UsageError(

@@ -9,11 +9,6 @@ from ulmus.core.errors import UsageError
 from ulmus.domains.tables import column_name
 
 
-def slot_name(name: str) -> str:
-    """The paper's templates end each name with _str."""
-    return column_name(name).removesuffix("_str")
-
-
 def as_text(template: Any) -> Any:
     """A LangChain template, of any kind or syntax, is filled with markers, which then become slots."""
     if not hasattr(template, "input_variables"):
@@ -41,11 +36,11 @@ class Template:
             raise UsageError(f"The template cannot be read: {error}. {advice}") from None
         parts: list[tuple[str, str]] = []
         for words, name, spec, conversion in found:
-            if name is not None and (spec or conversion or not slot_name(name).isidentifier()):
+            if name is not None and (spec or conversion or not column_name(name).isidentifier()):
                 raise UsageError(f"The template has a slot {name!r:.60} that is no plain name. {advice}")
-            if name and slot_name(name) == answer:
+            if name and column_name(name) == answer:
                 return cls((*parts, (words, "")))
-            parts.append((words, slot_name(name or "")))
+            parts.append((words, column_name(name or "")))
         words, name = parts.pop() if parts else ("", "")
         gap = [("\n", "")] if name else [(" " * words[-1:].isprintable() * (not words.endswith(" ")), "")]
         return cls((*parts, (words, name), *gap))

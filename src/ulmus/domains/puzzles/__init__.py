@@ -28,7 +28,7 @@ _FIRST = 5  # pairs that a run starts from, if none is named
 
 
 class _PuzzleDomain(Domain):
-    defaults = {"archive": "cvt", "cells": 256, "similarity": 1.0, "selection": "weighted"}
+    defaults = {"archive": "cvt", "cells": 256, "similarity": 1.0}
     files = ("puzzles",)
 
     puzzles: File | None = None
@@ -81,6 +81,7 @@ class Puzzles(_PuzzleDomain):
             Brief(description=description, filename="solution.py", for_small=("complete", "span")),
             prelude=PRELUDE,
             offset=0.0,
+            greedy=True,
         )
 
     def complete(self, kin: Kin, brief: Brief, rng: Random) -> Question:
@@ -140,7 +141,9 @@ class PuzzlePairs(_PuzzleDomain):
         brief = Brief(
             description=description, filename="puzzle.py", for_small=("constrain", "restate", "span")
         )
-        return Task(self._seeds, self.score, "puzzle-pairs 1", brief, prelude=PRELUDE, offset=0.0)
+        return Task(
+            self._seeds, self.score, "puzzle-pairs 1", brief, prelude=PRELUDE, offset=0.0, greedy=True
+        )
 
     def export(self, format: str, individuals: Iterable[Individual]) -> Iterator[str]:
         """`p3` is a file of puzzles, and `training` has prompts and completions. A puzzle stands once."""

@@ -83,7 +83,11 @@ def condition(parent: Individual, rng: Random) -> Question:
     sat = next(function for function in reversed(source.functions()) if function.name == "sat")
     if not isinstance(last := sat.body[-1], ast.Return) or last.value is None:
         raise unparsed("sat() does not end by returning a condition")
-    start, end, name = source.start(last.value), source.end(last.value), sat.args.args[0].arg
+    start, end, name = (
+        source.start(last.value),
+        source.end(last.value),
+        [*sat.args.posonlyargs, *sat.args.args][0].arg,
+    )
     old = source.text[start:end]
     binds_less = isinstance(last.value, ast.IfExp) or isinstance(getattr(last.value, "op", None), ast.Or)
     before = f"{source.text[:start]}{f'({old})' if binds_less else old} and "
@@ -97,7 +101,8 @@ def condition(parent: Individual, rng: Random) -> Question:
         opposite = _COMPARISON.sub(lambda found: _OPPOSITES[found[0]], reply.text, count=1)
         return [before + text.strip() + source.text[end:] for text in (reply.text, opposite)]
 
-    answer = f"# The answer is {name} = {parent.data['answer']}\n"
+    known = parent.data.get("answer") if isinstance(parent.data, dict) else None
+    answer = f"# The answer is {name} = {known}\n" if known else ""
     request = Request(
         f"# A puzzle\n{parent.genome.strip()}\n\n\n{_CHANGED}{answer}{before}",
         _change(),

@@ -72,8 +72,8 @@ class Classifying(_Encoder):
     def _classify(self, text: str, labels: Sequence[str]) -> Reply:
         own = [label.lower() for _, label in sorted(self._network.config.id2label.items())]
         if "entailment" in own:
-            if not labels:
-                raise UsageError(f"{self.name} has no labels of its own. Give the classifier some.")
+            if len(labels) < 2:
+                raise UsageError(f"{self.name} has no labels of its own. Give it two or more `labels`.")
             output, count = self._read([text] * len(labels), list(labels), padding=True)
             odds = output.logits.log_softmax(dim=1)
             claim = own.index("entailment")
