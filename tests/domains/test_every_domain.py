@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -11,6 +12,7 @@ import ulmus
 from tests.report.test_page import MARKUP, Page
 from tests.services import chat
 from tests.stand_ins import cli
+from ulmus.api.preview import preview
 from ulmus.domains import DOMAINS, Floorplans, Images, Poems, Sentiment
 from ulmus.domains.floorplans.designs import SEEDS as PLANS
 from ulmus.domains.floorplans.plan import read_plan
@@ -167,3 +169,17 @@ def test_a_run_with_a_function_as_its_instruction_replays(babbler):
         ulmus.evolve(task, model=babbler, budget=2, out="run").digest
         == ulmus.evolve(task, replay="run").digest
     )
+
+
+def test_a_seed_in_a_file_of_settings_may_name_a_file():
+    Path("plan.txt").write_text(PLANS[0])
+    Path("config.yaml").write_text("seeds: plan.txt")
+    assert ulmus.evolve("floorplans", config="config.yaml", budget=0).best.genome == PLANS[0]
+
+
+def test_a_dry_run_counts_the_judge_in_the_cost(service):
+    service.usual, costs = chat("whale"), []
+    for sample in (1, 3):
+        settings = {"model": f"openai:m@{service.url}", "price": (1000, 1000), "sample": sample, "budget": 10}
+        costs.append(float(re.search(r"10 children: \$(\S+)", preview("prompts", settings, None))[1]))
+    assert costs[1] - costs[0] == pytest.approx(10 * 2 * 0.12, abs=0.3)

@@ -174,3 +174,10 @@ def test_inherited_instructions_evolve_with_those_that_they_make():
     assert adapting.best.fitness > 5 * fixed.best.fitness
     assert adapting.digest == run("whole", adapt=0.8).digest
     assert adapting.summary()["model_calls"] > 250
+
+
+def test_a_chat_model_may_cross_sentences_without_a_fence_but_not_with_a_broken_one():
+    question = ask("crossover", "One.", language="text", instructed=True)
+    assert question.read(Reply(" Two.\n")) == ["Two."]
+    with pytest.raises(ulmus.CandidateError, match="not closed"):
+        question.read(Reply("```text\nTwo.\n\nOr better:\n```text\nThree.\n```"))

@@ -1,13 +1,15 @@
 """A built-in domain as the source of a task."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ulmus.api.fingerprint import fingerprint
-from ulmus.api.seeds import read_seed
+from ulmus.api.seeds import read_seed, read_text
 from ulmus.api.source import Source
+from ulmus.core.fields import listed
 from ulmus.core.seeding import digest
 from ulmus.core.task import Task
 from ulmus.domains.domain import Domain
@@ -28,13 +30,19 @@ def domain_source(kind: type[Domain], instance: Domain | None = None) -> Source:
 
 
 def beside(config: Path, values: Mapping[str, Any], source: Source) -> dict[str, Any]:
-    """A file of settings names other files from its own folder."""
-    return {
-        name: str(config.parent / Path(value).expanduser())
-        if isinstance(value, str) and (name in source.files or source.is_script(name, value))
-        else value
-        for name, value in values.items()
-    }
+    """A file of settings names other files from its own folder. A seed may be the name of one."""
+
+    def seed(given: Any) -> Any:
+        is_file = isinstance(given, str) and os.path.isfile(config.parent / given)
+        return read_text(config.parent / given) if is_file else given
+
+    found = dict(values)
+    for name, value in values.items():
+        if isinstance(value, str) and (name in source.files or source.is_script(name, value)):
+            found[name] = str(config.parent / Path(value).expanduser())
+        elif name == "seeds" and isinstance(value, str | list):
+            found[name] = list(map(seed, listed(value)))
+    return found
 
 
 def _build(domain: Domain) -> Task:

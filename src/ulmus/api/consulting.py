@@ -30,7 +30,7 @@ class Office:
     log: Log
     purse: Purse
     load: Callable[[Role, str | None], Model]
-    sampling: Sampling | None  # of the setting `judge`
+    sampling: Sampling  # of judges
     closing: Event = field(default_factory=Event)
     asking: list[Model] = field(default_factory=list)  # one for each call in progress
 

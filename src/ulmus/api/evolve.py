@@ -14,6 +14,7 @@ import numpy as np
 from ulmus.api.consulting import Office
 from ulmus.api.replay import Original, replaying
 from ulmus.api.result import Result, open_run
+from ulmus.api.roster import judge_sampling
 from ulmus.api.scoring import ScorerEvaluator
 from ulmus.api.session import Session, open_session
 from ulmus.api.settings import cores
@@ -128,7 +129,7 @@ def drive(
     """Do the work that the steps wait for, until they end. Gives the cap that cut them short, if one did."""
     settings, source = session.settings, session.source
     load = partial(session.roster.consulted, settings=settings, tell=tell)
-    office = Office(session.log, session.purse, load, settings.judge)
+    office = Office(session.log, session.purse, load, judge_sampling(settings))
     evaluator = (source.evaluator or partial(ScorerEvaluator, office=office))(session.task, settings, warn)
     # Another tool's evaluator often reports timings, which would change the prompts that follow.
     recorded = (

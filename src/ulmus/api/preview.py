@@ -44,12 +44,11 @@ def _lines(session: Session) -> Iterator[str]:
         yield f"Seed {seed.id} " + (
             f"scores {seed.fitness:.6g}{measures}" if seed.ok else f"fails ({seed.status})"
         )
-    if calls := session.log.total().calls:
-        spent = session.purse.spent["dollars"]
-        yield (
-            f"Scoring them took {calls:,} calls to models, at ${spent:.4f}. Each child's score costs about "
-            f"${spent / len(seeds):.4f} on top of what follows."
+    if calls := (spent := session.log.total()).calls:
+        cost = (
+            "no known price (see --price)" if spent.dollars is None else f"${spent.dollars / len(seeds):.4f}"
         )
+        yield f"Each score took about {calls / len(seeds):,.0f} calls to models, at {cost}"
     if not session.roster.loaded:
         yield "No model would write children" + ("." if calls else ", so the run costs nothing.")
         return
@@ -71,7 +70,9 @@ def _costs(session: Session, algorithm: MapElites) -> Iterator[str]:
     """Prompts are taken at their full size, with as many inspirations as the settings allow."""
     settings, arms, seed = session.settings, session.header.arms, algorithm.seeds[0]
     kin = Kin(seed, [seed] * settings.top, [seed] * settings.diverse)
-    likely, most, priced = 0.0, 0.0, True
+    scoring = session.log.total().dollars  # of the seeds
+    likely = most = settings.budget * (scoring or 0.0) / len(algorithm.seeds)
+    priced = scoring is not None
     for arm in arms:
         question = algorithm.variation.vary(arm, kin, Random(0))
         if not isinstance(question, Question) or not arm.model:

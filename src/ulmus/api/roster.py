@@ -11,7 +11,7 @@ from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.model import Model, Role
 from ulmus.models.hosted import python_api
 from ulmus.models.hosted.model import HostedModel
-from ulmus.models.spec import ModelSpec
+from ulmus.models.spec import ModelSpec, Sampling
 
 
 def named(given: Any, taken: Mapping[str, Any] | None = None) -> tuple[list[Any], dict[str, Any]]:
@@ -35,6 +35,13 @@ def default_judge(settings: Settings) -> ModelSpec:
     return settings.judge or ModelSpec.model_validate(
         settings.model[0].name if settings.model else models.DEFAULT
     )
+
+
+def judge_sampling(settings: Settings) -> Sampling:
+    """A judge's own, and the limit on tokens of the run or of its model of that name."""
+    judge = default_judge(settings)
+    limit = judge.over(*(spec for spec in settings.model if spec.name == judge.name), settings).max_tokens
+    return judge.model_copy(update={"max_tokens": limit})
 
 
 def _is_model(thing: object) -> bool:

@@ -81,7 +81,9 @@ def export(
             "puzzle-pairs. Default: by the ending of --to, or jsonl.",
         ),
     ] = None,
-    to: Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")] = None,
+    to: Annotated[
+        Path | None, Option(metavar="FILE", help="A folder, for svg. Default: standard output.")
+    ] = None,
 ) -> None:
     """Print a run's individuals, one row each, in order of id."""
     from ulmus.api.result import open_run

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from ulmus.core.errors import unknown
 from ulmus.core.fields import listed
 from ulmus.core.records import Individual, Score
 from ulmus.core.task import Artist, Instruction, Task
@@ -17,7 +18,7 @@ File = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())
 class Domain(BaseModel):
     """The fields are its options. A subclass may add some, and override `score`."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
     name: ClassVar[str]
     operators: ClassVar[tuple[str, ...]] = ()  # its methods that are operators
@@ -28,6 +29,15 @@ class Domain(BaseModel):
 
     seeds: Annotated[tuple[str | Path, ...], BeforeValidator(listed)] = Field((), max_length=10_000)
     instruction: Annotated[Instruction, BeforeValidator(listed)] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_options(cls, given: Any) -> Any:
+        if strange := [name for name in given if name not in cls.model_fields]:
+            raise unknown(
+                f"option of {cls.name}", strange[0], cls.model_fields, "Give the run's settings to evolve."
+            )
+        return given
 
     @abstractmethod
     def task(self) -> Task:

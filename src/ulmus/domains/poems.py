@@ -3,7 +3,7 @@
 from random import Random
 from typing import TYPE_CHECKING, Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from ulmus.core.errors import CandidateError, unparsed
 from ulmus.core.model import Reply, Request, Slot
@@ -40,7 +40,13 @@ def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
-Choices = Annotated[tuple[str, ...], Field(min_length=2, max_length=20), AfterValidator(_distinct)]
+def _split(given: object) -> object:
+    return [name.strip() for name in given.split(",")] if isinstance(given, str) else given
+
+
+Choices = Annotated[
+    tuple[str, ...], BeforeValidator(_split), Field(min_length=2, max_length=20), AfterValidator(_distinct)
+]
 
 
 class PoemArtist(Still):
@@ -88,7 +94,7 @@ class Poems(Domain):
         return Score(
             Judge().rate(text, self.quality or f"How good is this poem{self._about}?"),
             places,
-            f"It reads as a {self.tones[places['tone']]} {self.genres[places['genre']]}.",
+            f"Its genre is {self.genres[places['genre']]}, and its tone is {self.tones[places['tone']]}.",
             shares,
         )
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
+from ulmus.core.errors import UsageError
 from ulmus.core.records import Individual, Measure, Score
 from ulmus.core.task import Brief, Task
 from ulmus.domains.domain import Domain
@@ -68,6 +69,8 @@ class Sentiment(Domain):
         return Score(chance, {"distance": round(distance, 6), "length": len(text)}, embedding=list(vector))
 
     def task(self) -> Task:
+        if self.labels and self.label == "positive" and "positive" not in map(str.lower, self.labels):
+            raise UsageError(f"Say which of the labels to aim at, such as `label: {self.labels[0]}`.")
         brief = Brief(
             "text",
             f"Versions of one sentence, each more {self.label} than the last, and about the same thing.",

@@ -75,7 +75,7 @@ def _names(header: Iterable[str], columns: Sequence[str], where: str) -> list[st
             found = printable(", ".join(filter(None, names))[:500]) or "none"
             raise UsageError(
                 f"{where}: there is no column {column!r}. The columns are: {found}. "
-                "Name the template's slots after the columns, or rename the column."
+                "Name the template's slots after the columns, and give the answers' column as `answer`."
             )
         if names.count(column) > 1:
             raise UsageError(f"{where}: the column {column!r} stands twice. Rename or delete one.")

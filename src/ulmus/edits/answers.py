@@ -11,7 +11,7 @@ from ulmus.edits.python import parse
 
 # Blocks that say how to run the child, or what it gives.
 _ASIDES = {"bash", "sh", "shell", "console", "text", "output", "json", "diff"}
-_CUT_OFF = "the reply was cut off at the limit on tokens (max_tokens)"
+CUT_OFF = "the reply was cut off at the limit on tokens (max_tokens)"
 
 
 def child_in(reply: Reply, parent: str, language: str) -> str:
@@ -20,11 +20,11 @@ def child_in(reply: Reply, parent: str, language: str) -> str:
     if search_replace.has_blocks(text):
         child = search_replace.apply(text, parent)
         if cut_off:  # more blocks may have been to come
-            raise unparsed(_CUT_OFF)
+            raise unparsed(CUT_OFF)
         return child
     blocks = [block for block in fences.blocks(text) if block.text.strip()]
     if cut_off and not (blocks and blocks[-1].closed):
-        raise unparsed(_CUT_OFF)
+        raise unparsed(CUT_OFF)
     blocks = [block for block in blocks if block.closed]
     if "" in bundle.spans(parent):
         blocks = [block for block in blocks if block.language not in _ASIDES - {language}] or blocks
@@ -38,6 +38,8 @@ def child_in(reply: Reply, parent: str, language: str) -> str:
     blocks = [block for block in blocks[:-1] if block.text.strip() != parent.strip()] + blocks[-1:]
     old = bundle.split(parent)
     new = _files(blocks or [fences.Block(text, "", closed=True)], old)
+    if language == "text" and "```" not in parent and any("```" in text for text in new.values()):
+        raise unparsed("the reply has a fenced block that is not closed before the next")
     # End as the parent does, so that a mere copy is seen to be a duplicate.
     return bundle.join({name: ending_like(old.get(name, ""), content) for name, content in new.items()})
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ulmus.core.errors import UsageError
 from ulmus.core.model import Request
 from ulmus.judges import desk
 from ulmus.judges.judge import Judge
@@ -28,6 +29,8 @@ class Classifier:
         here = desk.current()
         model = here.model("classifier", self.model)
         if model.hosted:
+            if len(set(self.labels)) < 2:
+                raise UsageError(f"{model.name} has no labels of its own. Give it two or more `labels`.")
             return Judge(self.model).choose(text, "Which of these fits that text best?", self.labels)
         [reply] = here.ask("classifier", model, [Request(text, labels=tuple(self.labels), max_tokens=0)])
         return dict(zip(json.loads(reply.text), reply.values, strict=True))

@@ -15,8 +15,9 @@ from ulmus.judges import desk
 
 _HOSTED_TOKENS = 4096  # a reasoning model spends most of them before it answers
 _MARKS = tuple(f"{mark}/10" for mark in range(1, 11))  # so that none is the start of another
+_REMEDY = " (a stronger model as --judge may help)"
 _ALONE = " Say nothing else."
-_SCALE = re.compile(r"(/|out of) ?10|\b1 ?(-|to) ?10\b")
+_SCALE = re.compile(r"(/|out of) ?10|\b1 ?(-|to) ?10\b", re.IGNORECASE)
 _NUMBER = re.compile(r"(?<![\w.])\d+(?:\.\d+)?(?![\w-])")
 
 T = TypeVar("T")
@@ -32,6 +33,10 @@ class Judge:
 
     model: str | None = None
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.model, str | None):
+            raise UsageError("A Judge takes a model's name. Give a Python object as judge= of ulmus.evolve.")
+
     @property
     def has_logprobs(self) -> bool:
         """Whether `logprobs` works, which it does with an embedded model."""
@@ -46,7 +51,7 @@ class Judge:
         [said] = self.answer([_asking(text, question) + _ALONE])
         mark = _verdict(_SCALE.sub("", said), lambda part: set(map(float, _NUMBER.findall(part))))
         if mark is None or not 1 <= mark <= 10:
-            raise CandidateError(f"the judge gave no number from 1 to 10, but {said!r:.100}")
+            raise CandidateError(f"the judge gave no number from 1 to 10, but {said[:100]!r}{_REMEDY}")
         return mark
 
     def choose(self, text: str, question: str, options: Sequence[str]) -> dict[str, float]:
@@ -67,7 +72,7 @@ class Judge:
         names = "|".join(re.escape(option.casefold()) for option in sorted(options, key=len, reverse=True))
         chosen = _verdict(said.casefold(), lambda part: set(re.findall(rf"(?<!\w)(?:{names})(?!\w)", part)))
         if chosen is None:
-            raise CandidateError(f"the judge named none of the options, or several: {said!r:.100}")
+            raise CandidateError(f"the judge named none of the options, or several: {said[:100]!r}{_REMEDY}")
         return {option: float(option.casefold() == chosen) for option in options}
 
     def answer(self, prompts: Sequence[str], *, max_tokens: int = 64) -> list[str]:

@@ -7,6 +7,7 @@ from random import Random
 from ulmus.core.errors import unparsed
 from ulmus.core.model import Reply, Request
 from ulmus.core.operator import Kin, Question
+from ulmus.core.reasoning import without_reasoning
 from ulmus.core.task import Brief
 from ulmus.edits import fences
 from ulmus.edits.answers import child_in, ending_like
@@ -44,7 +45,15 @@ def _in_chat(genomes: Sequence[str], kin: Kin, brief: Brief) -> Question:
         temperature=0.8,
         top_p=0.95,
     )
-    return Question(request, lambda reply: [child_in(reply, kin.parent.genome, brief.language)])
+
+    def read(reply: Reply) -> list[str]:
+        said = without_reasoning(reply.text).strip()
+        is_bare = brief.language == "text" and reply.finish == "stop" and not re.search("\n|```|^$", said)
+        if is_bare and "\n" not in genomes[-1]:  # a sentence, as its parents are
+            return [ending_like(kin.parent.genome, said)]
+        return [child_in(reply, kin.parent.genome, brief.language)]
+
+    return Question(request, read)
 
 
 def _continued(genomes: Sequence[str], parent: str, about: str, brief: Brief) -> Question:

@@ -9,13 +9,14 @@ from matplotlib.colors import Colormap, LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from ulmus.archives.elites import Archive
+from ulmus.archives.genetic import Genetic
 from ulmus.archives.partitions import Grid, Voronoi, position
 from ulmus.core.records import Individual, Measure
 from ulmus.core.task import Artist
 from ulmus.report.drawing import bare, styled
 
 _COLOURS = LinearSegmentedColormap.from_list(
-    "fitness", ["#eef3f6", "#bfe3d0", "#8fd19e", "#f4dc62", "#f6a93b"]
+    "fitness", ["#d5e2ee", "#bfe3d0", "#8fd19e", "#f4dc62", "#f6a93b"]
 )
 _MOST_CELLS = 100  # along an axis; more bins than this are merged
 _MOST_LABELS = 20
@@ -61,7 +62,7 @@ def _grid(archive: Archive, artist: Artist | None, axes: Axes, colours: Colormap
         axes.figure.set_figheight(2.2)  # type: ignore[union-attr]
     edges = np.linspace(across.low, across.high, columns + 1), np.linspace(up.low, up.high, rows + 1)
     mesh = axes.pcolormesh(*edges, fitness, cmap=colours, edgecolors="white", linewidth=0.5)
-    axes.set(ylabel=shown[0] or "", xlabel=shown[1] or "", title=_title(len(archive), names))
+    axes.set(ylabel=shown[0] or "", xlabel=shown[1] or "", title=_title(archive, names))
     for axis, name, measure in zip((axes.yaxis, axes.xaxis), shown, (up, across), strict=True):
         if not name or measure.labels:
             axis.set_ticks(range(len(measure.labels)), measure.labels)
@@ -108,11 +109,13 @@ def _projection(archive: Archive, artist: Artist | None, axes: Axes, colours: Co
     return axes.pcolormesh(edges, edges, tiles, cmap=colours, edgecolors="white", linewidth=0.5)
 
 
-def _title(niches: int, names: Sequence[str]) -> str:
+def _title(archive: Archive, names: Sequence[str]) -> str:
     if not names:
         return "The task has no measures, so the map is one cell"
     others = ", ".join(names[2:]) if len(names) <= _MOST_NAMES else f"{len(names) - 2} more measures"
-    return f"{niches} niches" + (f"; each cell shows its best over {others}" if others else "")
+    niches = f"{len(archive)} niche{'s' * (len(archive) != 1)}"
+    niches = f"A population of {len(archive.ranked)}, in {niches}" if isinstance(archive, Genetic) else niches
+    return niches + (f"; a cell shows the best of those that differ only in {others}" if others else "")
 
 
 def _fill(

@@ -23,6 +23,7 @@ from ulmus.domains.files import read_list, read_text
 from ulmus.domains.floorplans import designs, geometry
 from ulmus.domains.floorplans.artist import PlanArtist
 from ulmus.domains.floorplans.plan import Plan, Room, read_plan
+from ulmus.edits.answers import CUT_OFF
 from ulmus.edits.fences import fenced
 
 _MOST = 5  # bedrooms, and bathrooms
@@ -119,7 +120,7 @@ class Floorplans(Domain):
             try:
                 plan = read_plan(without_reasoning(reply.text))
             except CandidateError as error:
-                raise unparsed(str(error)) from None
+                raise unparsed(CUT_OFF if reply.finish == "length" else str(error)) from None
             return [self._encoded(replace(plan, description=description))]
 
         request = Request(
@@ -195,11 +196,14 @@ class Floorplans(Domain):
     @cached_property
     def _descriptions(self) -> list[str]:
         given = self.descriptions or designs.DESCRIPTIONS
+        if isinstance(given, Path) and given.suffix.lower() == ".json":
+            raise UsageError(f"{given} is JSON. `descriptions` takes one a line, and `plans` takes plans.")
         lines = read_text(given).splitlines() if isinstance(given, Path) else given
         descriptions = [" ".join(line.split()) for line in lines if line.strip()]
         if not 0 < len(descriptions) <= _MAX_DESCRIPTIONS or max(map(len, descriptions)) > 1000:
+            where = given if isinstance(given, Path) else "descriptions"
             raise UsageError(
-                f"descriptions needs 1 to {_MAX_DESCRIPTIONS:,} lines, each of up to 1,000 characters."
+                f"{where} needs 1 to {_MAX_DESCRIPTIONS:,} lines, each of up to 1,000 characters."
             )
         return descriptions
 

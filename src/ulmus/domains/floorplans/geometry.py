@@ -32,7 +32,9 @@ def building(plan: Plan, metre: float, site: float) -> Polygon:
         raise CandidateError("the rooms are not one building: some share no wall with the rest")
     left, bottom, right, top = union.bounds
     if max(right - left, top - bottom) > site * metre:
-        raise CandidateError(f"the building is more than {site * metre:.0f} units across")
+        raise CandidateError(
+            f"the building is more than {site:g} m across (`site`), at {metre:g} units a metre"
+        )
     return union
 
 

@@ -50,7 +50,8 @@ class Plan:
             f'    "{name}": [' + ", ".join(f"[{x:.10g}, {y:.10g}]" for x, y in room.corners) + "]"
             for name, room in zip(self.names(), self.rooms, strict=True)
         )
-        return f'{{\n  "prompt": {json.dumps(self.description)},\n  "layout": {{\n{rooms}\n  }}\n}}\n'
+        prompt = json.dumps(self.description, ensure_ascii=False)
+        return f'{{\n  "prompt": {prompt},\n  "layout": {{\n{rooms}\n  }}\n}}\n'
 
 
 def read_plan(text: str) -> Plan:

@@ -1,9 +1,9 @@
-"""A prompt: its words in the map, and at full size its score on each example."""
+"""A prompt: its words, and at full size its score on each example."""
 
 from typing import TYPE_CHECKING
 
 from ulmus.core.records import Individual
-from ulmus.report.drawing import GREEN, Still, write
+from ulmus.report.drawing import GREEN, Still, bare, write
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -11,15 +11,18 @@ if TYPE_CHECKING:
 
 
 class PromptArtist(Still):
-    inches = 5.0, 2.0
+    inches = 5.0, 2.6
 
     def draw(self, individual: Individual, axes: "Axes") -> None:
         write(" ".join(" / ".join(individual.files.values()).split()), axes, largest=6)
 
     def portray(self, individual: Individual, figure: "Figure") -> None:
-        axes = figure.add_axes((0.1, 0.1, 0.87, 0.72))
-        edges = [number - 0.5 for number in range(len(individual.cases) + 1)]
-        axes.stairs(individual.cases, edges, fill=True, color=GREEN)
-        axes.set(xticks=[], facecolor="white", xlim=(edges[0], edges[-1]))
-        axes.set_title(f"Its score on each of the {len(individual.cases)} examples", loc="left", size=9)
+        write(
+            "\n".join(individual.files.values()), bare(figure.add_axes((0.03, 0.6, 0.94, 0.35))), largest=11
+        )
+        axes = figure.add_axes((0.1, 0.06, 0.87, 0.42))
+        count = len(individual.cases)
+        axes.vlines(range(count), 0, individual.cases, color=GREEN, linewidth=min(12, 240 / max(1, count)))
+        axes.set(xticks=[], facecolor="white", xlim=(-1, count))
+        axes.set_title(f"Its score on each of the {count} examples", loc="left", size=9)
         axes.spines[["top", "right"]].set_visible(False)

@@ -1,5 +1,6 @@
 """A solution or a pair: its code in the map, and at full size its answer and its embedding."""
 
+import re
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,12 +17,9 @@ class PuzzleArtist(Still):
     inches = 5.0, 2.2
 
     def draw(self, individual: Individual, axes: "Axes") -> None:
-        lines = [line.removeprefix("    ") for line in individual.genome.split("\n") if line.strip()]
-        paired = "def sat(" in individual.genome
-        shown = [
-            line for line in lines if not line.startswith(('"""', "def sol", *["def sat"] * (not paired)))
-        ]
-        write("\n".join(shown), axes, code=True, largest=6)
+        lines = (line for line in individual.genome.split("\n") if line.strip() and '"""' not in line)
+        brief = re.sub(r"^(def \w+)\(.*\):$", r"\1:", "\n".join(lines), flags=re.MULTILINE)
+        write(brief.replace("    ", " "), axes, code=True, largest=6)
 
     def portray(self, individual: Individual, figure: "Figure") -> None:
         data = individual.data
