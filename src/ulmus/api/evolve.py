@@ -109,10 +109,10 @@ def run(
                 if cap := drive(session, session.steps(watch, display.tell), original, display.tell):
                     session.end(cap)
                 news = _ending(session)
-                if session.owes_held_out and drive(
-                    session, session.last_steps(display.tell), original, timed=False
-                ):
-                    news = f"{news} There is no held-out score, since it would pass a cap.".strip()
+                if session.owes_held_out:
+                    session.open_books()
+                    if drive(session, session.last_steps(display.tell), original, timed=False):
+                        news = f"{news} There is no held-out score, since it would pass a cap.".strip()
         if news and progress:
             print(news, file=sys.stderr)
     return open_run(session.log.folder)

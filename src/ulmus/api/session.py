@@ -11,9 +11,9 @@ from ulmus import models
 from ulmus.algorithms.bandit import Bandit
 from ulmus.algorithms.map_elites import MapElites
 from ulmus.algorithms.population import Breeding, Population
-from ulmus.api import archives, measures
+from ulmus.api import archives, held_out, measures
 from ulmus.api.best import save_best
-from ulmus.api.header import Header, HeldOut, Identity, read_header
+from ulmus.api.header import Header, Identity, read_header
 from ulmus.api.inheritance import inherited
 from ulmus.api.replay import Original
 from ulmus.api.roster import Roster, default_judge, named
@@ -38,7 +38,6 @@ from ulmus.runs.window import Window
 Tell = Callable[[str], None]
 
 _UNLIMITED = 1_000_000  # children, when only a cap is given
-_GROWTH = 2  # the best's held-out score may cost this many times the seed's
 
 
 class Session:
@@ -82,10 +81,10 @@ class Session:
             log.add_header(self.header.model_dump_json())
         self._born = time.monotonic() - max(self.header.seconds, log.seconds())
         self.first = len(task.seeds) + self.header.inherited  # the id of the first child
-        self._open_books()
+        self.open_books()
 
-    def _open_books(self) -> None:
-        """With nothing in flight."""
+    def open_books(self) -> None:
+        """A purse and jobs with nothing in flight."""
         now, task = self.settings, self.task
         self.purse = Purse(self.log.total(priced=True), tokens=now.budget_tokens, dollars=now.budget_dollars)
         decisive = self.source.decisive(self.header.options)
@@ -110,8 +109,7 @@ class Session:
 
     @property
     def owes_held_out(self) -> bool:
-        best, checked = self.log.best(), self.header.held_out
-        return bool(self.task.held_out and best and (checked is None or checked.best_id != best.id))
+        return bool(self.task.held_out) and held_out.is_stale(self.header.held_out, self.log)
 
     def age(self) -> float:
         """Seconds, over all the run's sittings."""
@@ -169,33 +167,17 @@ class Session:
     def steps(self, watch: Callable[[Individual, Progress], None], tell: Tell) -> Waits[None]:
         yield from self.prepare(tell)
         self.keep_best()
-        if not self.finished:
-            yield from self._set_aside()
-            yield from self._evolve(watch, tell)
+        if self.finished:
+            return
+        if self.task.held_out and self.purse.caps and self.header.set_aside is None:
+            self._record(set_aside=(yield from held_out.price(self.log, self.jobs, self.purse)))
+        self.purse.set_aside |= self.header.set_aside or {}
+        yield from self._evolve(watch, tell)
 
     def last_steps(self, tell: Tell) -> Waits[None]:
         """The held-out scores. They are driven apart from the other steps, which a cap may cut short."""
-        self._open_books()
-        return self._check(tell)
-
-    def _check(self, tell: Tell) -> Waits[None]:
         tell("Scoring the first seed and the best on what was held out")
-        best = self.log.best()
-        assert best is not None
-        before, after = yield from self.jobs.held_out([self.log.individual(0), best])
-        self._record(held_out=HeldOut(seed=before, best=after, best_id=best.id))
-
-    def _set_aside(self) -> Waits[None]:
-        """Under a cap, the seed's held-out score comes first, and shows how much to keep for the best's."""
-        purse = self.purse
-        if self.task.held_out and purse.caps and self.header.set_aside is None:
-            before = dict(purse.spent)
-            yield from self.jobs.held_out([self.log.individual(0)])
-            costs = {unit: purse.spent[unit] - before[unit] for unit in before}
-            self._record(
-                set_aside={unit: _GROWTH * cost + purse.dearest[unit] for unit, cost in costs.items()}
-            )
-        purse.set_aside |= self.header.set_aside or {}
+        self._record(held_out=(yield from held_out.check(self.log, self.jobs)))
 
     def _record(self, **facts: object) -> None:
         self.header = self.header.model_copy(update=facts)
