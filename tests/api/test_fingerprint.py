@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import ulmus
 from ulmus.api.fingerprint import fingerprint
 
 TASK = """
@@ -74,3 +75,13 @@ def test_closures_and_functions_without_source_are_told_apart():
 
     assert fingerprint(scaled(1)) == fingerprint(scaled(1)) != fingerprint(scaled(2))
     assert fingerprint(eval("lambda x: x + 1")) != fingerprint(eval("lambda x: x + 2"))
+
+
+def test_the_options_of_a_judge_or_a_domain_in_a_scorer_count():
+    def using(part):
+        return fingerprint(lambda text: part)
+
+    assert using(ulmus.Judge("openai:a")) == using(ulmus.Judge("openai:a")) != using(ulmus.Judge("openai:b"))
+    used = ulmus.domains.Images(size=8)
+    assert used.target.any()
+    assert using(used) == using(ulmus.domains.Images(size=8)) != using(ulmus.domains.Images(size=9))

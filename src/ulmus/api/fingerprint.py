@@ -24,6 +24,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 import numpy as np
 
 from ulmus.core.seeding import digest
+from ulmus.domains.domain import Domain
 
 _MUTATORS = frozenset(
     {
@@ -103,7 +104,11 @@ class _Reader:
             return all_of(inner)
         if isinstance(value, FunctionType | ModuleType | type):
             return value.__name__
-        if _is_users(type(value)):
+        if isinstance(value, Domain):  # its options, and not what it has cached
+            return all_of(type(value)), members(
+                {name: getattr(value, name) for name in type(value).model_fields}
+            )
+        if _is_users(type(value)) or type(value).__module__.startswith("ulmus.judges."):
             return all_of(type(value)), members(getattr(value, "__dict__", {}))
         return type(value).__name__
 
