@@ -136,3 +136,9 @@ def test_a_bad_file_is_refused(content, said):
 def test_an_unknown_puzzle_is_refused_with_the_nearest():
     with pytest.raises(ulmus.UlmusError, match="such as Palindrome"):
         ulmus.evolve("puzzles", puzzle="Palindrom")
+
+
+def test_a_wrong_answer_is_no_parent_once_a_right_one_is_known():
+    everyone = list(ulmus.evolve("puzzles", operator="jitter", budget=20, initial=0, cells=16).individuals())
+    assert 0 in {one.fitness for one in everyone}
+    assert {everyone[child.parents[0]].fitness for child in everyone[1:]} == {1}

@@ -9,16 +9,15 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
-from typing import Any, Literal
+from typing import Any
 
 from ulmus.algorithms.bandit import Bandit
-from ulmus.algorithms.mating import Mating
+from ulmus.algorithms.mating import Mating, pool
 from ulmus.archives.elites import Archive
 from ulmus.archives.front import Front
 from ulmus.core.operator import Kin
 from ulmus.core.records import Individual, Status
-
-Selection = Literal["uniform", "weighted", "pareto"]
+from ulmus.core.task import Selection
 
 _CONTESTANTS = 6
 _PRESSURE = 3  # half of the contestants come from the best eighth
@@ -64,6 +63,8 @@ class Population:
         if self.breeding.selection == "uniform":
             return elites.sample(rng)
         ranked = elites.ranked
+        if self.breeding.selection == "proportional":
+            return elites.proportional(pool(ranked, rng), rng)
         contestants = [ranked[int(len(ranked) * rng.random() ** _PRESSURE)] for _ in range(_CONTESTANTS)]
         return rng.choices(contestants, [1 / (1 + self._children[elite.id]) for elite in contestants])[0]
 

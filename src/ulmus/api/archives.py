@@ -14,13 +14,14 @@ from ulmus.archives.genetic import Genetic
 from ulmus.core.errors import UsageError
 from ulmus.core.records import Individual, Measure
 from ulmus.core.seeding import stream
+from ulmus.core.task import Selection
 from ulmus.runs.log import Log
 
 _MAX_COORDINATES = 10_000_000  # of all centroids together
 
 
 def choose(
-    settings: Settings, axes: Mapping[str, Measure], seed: Individual, *, greedy: bool
+    settings: Settings, axes: Mapping[str, Measure], seed: Individual, suited: Selection | None
 ) -> dict[str, str]:
     """The archive and the selection, where the settings leave them open. `seed` is as its scorer left it."""
     own = axes.keys() & seed.measures.keys()
@@ -33,8 +34,9 @@ def choose(
         )
     if settings.selection == "pareto" and not seed.cases:
         raise UsageError("selection: pareto needs a score for each example. Return Score(..., cases=[...]).")
-    weighted = {"grid": greedy or not own, "cvt": greedy}.get(archive)  # the others have rules of their own
-    return {"archive": archive, "selection": settings.selection or ("weighted" if weighted else "uniform")}
+    # The other archives have rules of their own, which is what `uniform` means for them.
+    usual = {"grid": suited or (None if own else "weighted"), "cvt": suited}.get(archive)
+    return {"archive": archive, "selection": settings.selection or usual or "uniform"}
 
 
 def maker(header: Header, log: Log, seeds: Sequence[Individual] = ()) -> Callable[[], Archive]:

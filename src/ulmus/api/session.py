@@ -271,7 +271,7 @@ class Session:
             measures=axes,
             offset=next(offset for offset in offsets if offset is not None),
             judge=settings.judge or self.roster.judge,
-            **archives.choose(settings, axes, own[0], greedy=task.greedy or bool(self.source.evaluator)),
+            **archives.choose(settings, axes, own[0], task.selection),
         )
         lengths = {"embedding": len(own[0].embedding), "cases": len(own[0].cases)}
         untold = tuple(name for name in axes if name not in own[0].measures)

@@ -8,12 +8,11 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator
 
 from ulmus.algorithms.mating import Mating
-from ulmus.algorithms.population import Selection
 from ulmus.archives import ARCHIVES
 from ulmus.core.errors import UsageError, unknown
 from ulmus.core.fields import listed, lowered
 from ulmus.core.records import Measure
-from ulmus.core.task import Aim
+from ulmus.core.task import Aim, Selection
 from ulmus.models.spec import ModelSpec, Sampling, Service
 from ulmus.runs.jobs import MAX_GENOME
 

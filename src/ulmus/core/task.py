@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 Instruction = tuple[str, ...] | Callable[[Individual], str]  # texts to draw from, or a function of the parent
 Aim = Literal["none", "header", "lines"]
+Selection = Literal["uniform", "weighted", "proportional", "pareto"]
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,6 @@ class Task:
     axes: Mapping[str, int] = field(default_factory=dict)  # bins of measures whose ranges follow the seeds
     suffix: str = ".py"  # of a genome's file
     offset: float | None = None  # of the QD score
-    greedy: bool = False  # parents should come from the best, and not from the whole map alike
+    selection: Selection | None = None  # that suits it, in an archive with no rule of its own
     held_out: Callable[[Any], Score | float] | None = None  # for the first seed and the best, at the end
     goal: Any = None  # `data` that the artist can draw, of what the task aims at

@@ -94,7 +94,16 @@ def open_folder(path: Path, given: Mapping[str, Any], config: Path | None) -> tu
             language, options.description.strip(), options.minimize, instruction=options.instruction
         )
         brief = replace(brief, filename=f"program{suffix}")
-        return Task((seed,), None, scorer, brief, noisy=options.noisy, axes=ours.axes, suffix=suffix)
+        return Task(
+            (seed,),
+            None,
+            scorer,
+            brief,
+            noisy=options.noisy,
+            axes=ours.axes,
+            suffix=suffix,
+            selection="weighted",
+        )
 
     source = Source(
         folder.path.name,

@@ -77,7 +77,7 @@ class Images(Domain):
             prelude=programs.IMPORTS,
             measures=dict.fromkeys(_CHANNELS, Measure(0, 255, 10)),
             offset=-pictures.distance(np.where(self.target < 128, 255.0, 0.0), self.target),  # the worst
-            greedy=True,
+            selection="weighted",
             goal={"png": goal},
         )
 

@@ -113,7 +113,7 @@ class Prompts(Domain):
             brief,
             measures={"length": Measure(0, longest, 10), "sentiment": Measure(0, 1, 5)},
             suffix=".txt",
-            greedy=True,
+            selection="weighted",
             held_out=self.held_out if setup.split.held_out else None,
         )
 

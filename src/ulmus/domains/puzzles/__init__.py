@@ -81,7 +81,7 @@ class Puzzles(_PuzzleDomain):
             Brief(description=description, filename="solution.py", for_small=("complete", "span")),
             prelude=PRELUDE,
             offset=0.0,
-            greedy=True,
+            selection="proportional",  # so never a wrong answer, once there is a right one
         )
 
     def complete(self, kin: Kin, brief: Brief, rng: Random) -> Question:
@@ -142,7 +142,13 @@ class PuzzlePairs(_PuzzleDomain):
             description=description, filename="puzzle.py", for_small=("constrain", "restate", "span")
         )
         return Task(
-            self._seeds, self.score, "puzzle-pairs 1", brief, prelude=PRELUDE, offset=0.0, greedy=True
+            self._seeds,
+            self.score,
+            "puzzle-pairs 1",
+            brief,
+            prelude=PRELUDE,
+            offset=0.0,
+            selection="weighted",
         )
 
     def export(self, format: str, individuals: Iterable[Individual]) -> Iterator[str]:
