@@ -18,7 +18,17 @@ SEED = "def point():\n    return 1.0, 2.0\n"
 MEASURES = {"x": (-10, 10, 8), "y": (-10, 10, 8)}
 
 
-class Mover:
+class Free:
+    """A model that costs nothing, and has room for any prompt."""
+
+    def overflow(self, request):
+        return None
+
+    def dollars(self, prompt_tokens, tokens):
+        return 0.0
+
+
+class Mover(Free):
     """Rewrites a point. As in a real engine, a reply depends a little on the rest of its batch."""
 
     name, small, chats, hosted = "stand-in", False, True, False
@@ -26,12 +36,6 @@ class Mover:
     def __init__(self, batch=8, fail_after=None, delay=0.0, journal=None):
         self.batch, self.fail_after, self.delay, self.journal = batch, fail_after, delay, journal
         self.asked = []
-
-    def overflow(self, request):
-        return None
-
-    def dollars(self, prompt_tokens, tokens):
-        return 0.0
 
     def generate(self, requests, cancel):
         if self.fail_after is not None and len(self.asked) >= self.fail_after:
@@ -122,7 +126,7 @@ def is_alive(pid):
         return False
 
 
-class Reader:
+class Reader(Free):
     """Stands in for an embedded judge, classifier or embedder. It goes by the letters of a text."""
 
     batch, small, chats, hosted = 8, False, False, False
@@ -130,12 +134,6 @@ class Reader:
     def __init__(self, name="reader", role="judge", delay=0.0, fail_after=None):
         self.name, self.role, self.delay, self.fail_after = name, role, delay, fail_after
         self.asked = []
-
-    def overflow(self, request):
-        return None
-
-    def dollars(self, prompt_tokens, tokens):
-        return 0.0
 
     def generate(self, requests, cancel):
         if self.fail_after is not None and len(self.asked) >= self.fail_after:

@@ -74,12 +74,10 @@ class Archive:
         return iter(self.ranked)
 
     def _admit(self, individual: Individual, niche: Niche) -> bool:
-        if kept := self._beats(individual, self.leaders.get(niche)):
+        rival = self.leaders.get(niche)
+        if kept := rival is None or self._quality(individual) > self._quality(rival):
             self._crown(niche, individual)
         return kept
-
-    def _beats(self, individual: Individual, rival: Individual | None) -> bool:
-        return rival is None or self._quality(individual) > self._quality(rival)
 
     def _crown(self, niche: Niche, elite: Individual) -> None:
         if former := self.leaders.get(niche):

@@ -84,3 +84,8 @@ class Model(Protocol):
 
     def generate(self, requests: Sequence[Request], cancel: Event) -> list[Reply]:
         """One reply for each request. Raises `Stopped` soon after `cancel` is set, or when it would retry."""
+
+
+def is_instructed(model: Model) -> bool:
+    """Whether it follows instructions in a chat, and does not just continue a text."""
+    return model.chats and not model.small

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from ulmus.core.errors import CandidateError, UsageError
-from ulmus.core.model import Request
+from ulmus.core.model import Request, is_instructed
 from ulmus.core.reasoning import without_reasoning
 from ulmus.edits.fences import fenced
 from ulmus.judges import desk
@@ -82,7 +82,7 @@ class Judge:
         """
         here = desk.current()
         model = here.model("judge", self.model)
-        chat = model.chats and not model.small
+        chat = is_instructed(model)
         requests = [
             Request(
                 prompt if chat else prompt.rstrip(" "),

@@ -40,7 +40,7 @@ def ask_for_edit(kin: Kin, brief: Brief, *, rules: str, order: str, one_block: b
     fence = fence_for(parent.genome)
     request = Request(
         prompt,
-        "".join(f"{part.strip()}\n\n" for part in (brief.description, layout(parent.genome), rules) if part),
+        chat_preamble(brief, parent.genome, rules),
         background if any(background) else (),
         chat=True,
         stop=(rf"(?s){fence}\w*\n.*?\n{fence}\K",) if one_block else (),
@@ -49,6 +49,10 @@ def ask_for_edit(kin: Kin, brief: Brief, *, rules: str, order: str, one_block: b
         top_p=0.95,
     )
     return Question(request, lambda reply: [child_in(reply, parent.genome, brief.language)])
+
+
+def chat_preamble(brief: Brief, genome: str, rules: str = "") -> str:
+    return "".join(f"{part.strip()}\n\n" for part in (brief.description, layout(genome), rules) if part)
 
 
 def noun(brief: Brief) -> str:

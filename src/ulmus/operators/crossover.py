@@ -12,7 +12,7 @@ from ulmus.core.task import Brief
 from ulmus.edits import fences
 from ulmus.edits.answers import child_in, ending_like
 from ulmus.edits.python import parse, trimmed
-from ulmus.operators.briefing import layout, noun
+from ulmus.operators.briefing import chat_preamble, noun
 from ulmus.operators.instructions import ask_for_line
 from ulmus.operators.prompts import note, room_for
 
@@ -39,7 +39,7 @@ def _in_chat(genomes: Sequence[str], kin: Kin, brief: Brief) -> Question:
     request = Request(
         f"Here are {noun(brief)}s, from the worst to the best.\n\n{shown}{wish} "
         f"Reply with the whole new {noun(brief)} in one fenced block.",
-        "".join(f"{part.strip()}\n\n" for part in (brief.description, layout(kin.parent.genome)) if part),
+        chat_preamble(brief, kin.parent.genome),
         chat=True,
         max_tokens=200 + room_for(max(genomes, key=len)),
         temperature=0.8,

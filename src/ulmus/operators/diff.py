@@ -1,6 +1,5 @@
 """Diff mutation (OpenELM section 4.1): a file and a commit message in, and a unified diff out."""
 
-import itertools
 from random import Random
 
 from ulmus.core import bundle
@@ -10,10 +9,9 @@ from ulmus.core.operator import Kin, Question
 from ulmus.core.reasoning import without_reasoning
 from ulmus.core.task import Brief
 from ulmus.edits import fences, unified
-from ulmus.edits.frozen import is_open
 from ulmus.operators.briefing import layout
 from ulmus.operators.prompts import room_for
-from ulmus.operators.span import filling, gaps_of
+from ulmus.operators.span import filling, open_gaps
 
 _MESSAGES = ("Make a small improvement", "Change some parameters", "Try another approach")
 _LINE_TOKENS = 120
@@ -70,12 +68,8 @@ def _aimed(
 ) -> tuple[str, tuple[str | Slot, ...]]:
     """The header of a hunk about one line, and its body with a gap in the new line."""
     lines = text.removesuffix("\n").split("\n")
-    offsets = list(itertools.accumulate((len(line) + 1 for line in lines), initial=start))
-    gaps = gaps_of(text, brief)
-    rows = [row for row in gaps if is_open(genome, offsets[row], offsets[row + 1] - 1)]
-    if not rows:
-        raise unparsed("there is no line to edit")
-    row = rng.choice(rows)
+    gaps = open_gaps(genome, start, text, brief)
+    row = rng.choice(list(gaps))
     first, old = max(0, row - _CONTEXT), lines[row]
     before = "".join(f" {line}\n" for line in lines[first:row])
     extent = f"{first + 1},{min(len(lines), row + 1 + _CONTEXT) - first}"

@@ -24,6 +24,11 @@ def preamble(brief: Brief, instruction: str = "") -> str:
     )
 
 
+def to_mend(old: str, wish: str) -> str:
+    """The paper's cue for a program: the old one is called wrong, and a new one is to follow."""
+    return f"# The version to mend\n# TODO: {wish}\n{old}\n\n\n# The mended version\n"
+
+
 def room_for(text: str) -> int:
     """Tokens enough for a new version half as long again, even of code that is dense with numbers."""
     return 200 + len(text) * 3 // 4

@@ -34,12 +34,8 @@ Form = list[str | Slot]
 
 def span(kin: Kin, brief: Brief, rng: Random) -> Question:
     parent = kin.parent
-    is_python, gaps = brief.language == "python", gaps_of(parent.genome, brief)
+    is_python, gaps = brief.language == "python", open_gaps(parent.genome, 0, parent.genome, brief)
     lines = parent.genome.split("\n")
-    starts = [0, *itertools.accumulate(len(line) + 1 for line in lines)]
-    gaps = {row: gaps[row] for row in gaps if is_open(parent.genome, starts[row], starts[row + 1] - 1)}
-    if not gaps:
-        raise unparsed("there is no line to edit")
     row = rng.choices(list(gaps), [max(map(_weight, found)) for found in gaps.values()])[0]
     count = rng.randint(1, 3)
     inserting = is_python and rng.random() < _INSERT_SHARE and _is_statement(lines[row])
@@ -84,8 +80,14 @@ def span(kin: Kin, brief: Brief, rng: Random) -> Question:
     return Question(request, read)
 
 
-def gaps_of(text: str, brief: Brief) -> dict[int, list[Gap]]:
-    return {"python": python_gaps, "text": text_gaps}.get(brief.language, code_gaps)(text)
+def open_gaps(genome: str, start: int, text: str, brief: Brief) -> dict[int, list[Gap]]:
+    """By the lines that are not frozen, of a text that stands at `start` in the genome."""
+    gaps = {"python": python_gaps, "text": text_gaps}.get(brief.language, code_gaps)(text)
+    starts = list(itertools.accumulate((len(line) + 1 for line in text.split("\n")), initial=start))
+    gaps = {row: gaps[row] for row in gaps if is_open(genome, starts[row], starts[row + 1] - 1)}
+    if not gaps:
+        raise unparsed("there is no line to edit")
+    return gaps
 
 
 def filling(line: str, gaps: Sequence[Gap], brief: Brief, rng: Random) -> tuple[str, Slot, str]:

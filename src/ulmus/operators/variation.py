@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from ulmus.core.errors import CandidateError, UsageError, seed_too_long
-from ulmus.core.model import Model, Request
+from ulmus.core.model import Model, Request, is_instructed
 from ulmus.core.operator import Kin, Question
 from ulmus.core.records import Individual, Status
 from ulmus.core.task import Brief
@@ -67,7 +67,7 @@ def choose_arms(
             )
         sampling = spec.temperature, spec.top_p, spec.max_tokens
         weight = share * spec.weight / total
-        return Arm(operator, spec.name, weight, model.hosted, *sampling, _is_instructed(model))
+        return Arm(operator, spec.name, weight, model.hosted, *sampling, is_instructed(model))
 
     if rewrite_share is None:
         rewrite_share = float(len(seed) <= _LONG)
@@ -80,12 +80,8 @@ def choose_arms(
     return tuple(arm for arm in arms if arm.weight)
 
 
-def _is_instructed(model: Model) -> bool:
-    return model.chats and not model.small
-
-
 def _suited(model: Model, brief: Brief, rewrite_share: float) -> list[tuple[str, float]]:
-    if names := brief.for_chat if _is_instructed(model) else brief.for_small:
+    if names := brief.for_chat if is_instructed(model) else brief.for_small:
         return [(name, 1 / len(names)) for name in names]
     if model.small:
         return [("guided" if brief.template else "span", 1)]

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -91,9 +90,12 @@ def open_folder(path: Path, given: Mapping[str, Any], config: Path | None) -> tu
 
     def build(options: Options) -> Task:
         brief = Brief(
-            language, options.description.strip(), options.minimize, instruction=options.instruction
+            language,
+            options.description.strip(),
+            options.minimize,
+            instruction=options.instruction,
+            filename=f"program{suffix}",
         )
-        brief = replace(brief, filename=f"program{suffix}")
         return Task(
             (seed,),
             None,

@@ -15,6 +15,7 @@ _NUMBER = r"\s*(-?\d{1,9}(?:\.\d{1,9})?)\s*"
 _POINT = re.compile(rf"\({_NUMBER},{_NUMBER}\)")
 _ROOM = re.compile(r"(?<!\w)([A-Za-z][\w ]{0,40}):((?:\s*\([^()]{0,50}\))+)")
 _LINE = re.compile(r"\s*\[prompt\](.{0,2000}?)\[layout\](.*)", re.DOTALL | re.IGNORECASE)
+_PAIRS = json.JSONDecoder(object_pairs_hook=tuple)  # so that two rooms of one name are both kept
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def read_plan(text: str) -> Plan:
     if line := _LINE.match(text):
         return _plan(line[1], [(name, _POINT.findall(points)) for name, points in _ROOM.findall(line[2])])
     try:
-        document = _Pairs().raw_decode(text, max(0, text.find("{")))[0]
+        document = _PAIRS.raw_decode(text, max(0, text.find("{")))[0]
     except (ValueError, RecursionError) as error:
         raise CandidateError(
             f"the plan is neither valid JSON nor a line of [prompt] and [layout]: {error}"
@@ -68,13 +69,6 @@ def read_plan(text: str) -> Plan:
     if not isinstance(fields.get("layout"), tuple):
         raise CandidateError('the plan has no "layout" of rooms by name')
     return _plan(str(fields.get("prompt") or ""), list(fields["layout"]))
-
-
-class _Pairs(json.JSONDecoder):
-    """Objects become tuples of pairs, so that two rooms of one name are both kept."""
-
-    def __init__(self) -> None:
-        super().__init__(object_pairs_hook=tuple)
 
 
 def _plan(description: str, rooms: list[tuple[str, Any]]) -> Plan:

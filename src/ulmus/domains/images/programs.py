@@ -8,6 +8,7 @@ from ulmus.core.errors import unparsed
 from ulmus.core.records import Individual
 from ulmus.core.task import Template
 from ulmus.edits.python import Source
+from ulmus.operators.prompts import to_mend
 
 Parts = tuple[str | tuple[str, ...], ...]
 
@@ -38,7 +39,7 @@ def seeds(size: int) -> tuple[str, ...]:
 def repair_prompt(old: str, bugfix: str, docstring: str, size: int) -> tuple[str, str]:
     """As in the paper's Listings 2 and 4: the old program, and the opening of the new function."""
     return (
-        f"# The version to mend\n# TODO: {bugfix}\n{old}\n\n\n# The mended version\n",
+        to_mend(old, bugfix),
         f'def draw():\n    """{docstring}"""\n    pic = np.zeros(({size}, {size}, 3))',
     )
 

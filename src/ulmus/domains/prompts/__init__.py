@@ -124,8 +124,7 @@ class Prompts(Domain):
         return (self._metric,) if callable(self._metric) else ()
 
     def induce(self, kin: Kin, brief: Brief, rng: Random) -> Question:
-        pool = self._setup.split.shown
-        shown = [self._setup.shown(example) for example in rng.sample(pool, min(_SHOWN, len(pool)))]
+        shown = self._some_examples(rng)
         return _in_a_slot(kin.parent, brief, rng, lambda text: wordings.induced(shown, chat=brief.instructed))
 
     def rephrase(self, kin: Kin, brief: Brief, rng: Random) -> Question:
@@ -154,14 +153,17 @@ class Prompts(Domain):
     def _demonstration(self, parent: Individual, rng: Random) -> Edit:
         """For `guided` and `random`: one more example, with its answer, at the end of a slot."""
         _, end = rng.choice(list(bundle.spans(parent.genome).values()))
+        return Edit(f"{parent.genome[:end]}\n", (self._some_examples(rng),), parent.genome[end:])
+
+    def _some_examples(self, rng: Random) -> tuple[str, ...]:
         pool = self._setup.split.shown
-        shown = tuple(self._setup.shown(example) for example in rng.sample(pool, min(_SHOWN, len(pool))))
-        return Edit(f"{parent.genome[:end]}\n", (shown,), parent.genome[end:])
+        return tuple(map(self._setup.shown, rng.sample(pool, min(_SHOWN, len(pool)))))
 
     def _try(self, genome: Genome, examples: Sequence[data.Example]) -> tuple[list[float], list[str]]:
         """The score on each example, and the answers if the model was asked for any."""
         setup, judge, metric = self._setup, Judge(), self._metric
-        prompts = [setup.template.fill({**example, **self._slots(genome)}) for example in examples]
+        slots = self._slots(genome)
+        prompts = [setup.template.fill({**example, **slots}) for example in examples]
         wanted = [example[setup.answer] for example in examples]
         if metric == "logprob" or (metric is None and judge.has_logprobs):
             return judge.logprobs(list(zip(prompts, wanted, strict=True))), []

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field
 
 from ulmus.core.errors import CandidateError, UsageError
 from ulmus.core.fields import listed
+from ulmus.core.model import is_instructed
 from ulmus.core.operator import Kin, Question
 from ulmus.core.records import Individual, Score
 from ulmus.core.seeding import digest
@@ -194,7 +195,7 @@ class PuzzlePairs(_PuzzleDomain):
         here = desk.current()
         model = here.model("judge", None)
         bare = replace(puzzle, header=puzzle.header.partition("\n")[0])
-        question = asking.solution(bare, chat=model.chats and not model.small)
+        question = asking.solution(bare, chat=is_instructed(model))
         requests = [replace(question.request, seed=number) for number in range(self.attempts)]
         solved = 0
         for reply in desk.answered(here.ask("judge", model, requests)):

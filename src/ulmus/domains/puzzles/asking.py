@@ -13,7 +13,7 @@ from ulmus.domains.puzzles.puzzle import Puzzle, split_pair
 from ulmus.edits.answers import child_in
 from ulmus.edits.fences import fenced
 from ulmus.edits.python import Source, trimmed
-from ulmus.operators.prompts import room_for
+from ulmus.operators.prompts import room_for, to_mend
 
 _CHANGED = "# The puzzle, changed\n"
 _VALUES = {int: r"[1-9]\d{0,3}", float: r"\d{1,3}\.\d{1,3}", str: r'"[\w ]{2,20}"'}
@@ -41,9 +41,7 @@ def solution(puzzle: Puzzle, *, chat: bool, old: str = "", wish: str = "") -> Qu
         request = Request(prompt, chat=True, max_tokens=4096)
         return Question(request, lambda reply: [child_in(reply, "\n", "python")])
     mend = " ".join((wish or "solve the puzzle in another way").split())
-    between = (
-        f"# The version to mend\n# TODO: {mend}\n{old.strip()}\n\n\n# The mended version\n" if old else ""
-    )
+    between = to_mend(old.strip(), mend) if old else ""
     examples = "".join(f"{other.pair()}\n\n" for other in own.PUZZLES if other.sat != puzzle.sat)
     request = Request(
         f"{puzzle.sat}\n\n\n{between}{puzzle.header}",
