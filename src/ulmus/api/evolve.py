@@ -17,10 +17,10 @@ from ulmus.api.result import Result, open_run
 from ulmus.api.roster import judge_sampling
 from ulmus.api.scoring import ScorerEvaluator
 from ulmus.api.session import Session, open_session
-from ulmus.api.settings import cores
 from ulmus.api.tasks import Scorer, find
 from ulmus.core.clock import Clock
 from ulmus.core.errors import Spent, UsageError
+from ulmus.core.machine import cores
 from ulmus.core.records import Evaluation, Individual, Progress
 from ulmus.domains.domain import Domain
 from ulmus.judges import desk

@@ -61,6 +61,7 @@ class Header(BaseModel):
     defaults: dict[str, str] = {}  # hashes of the settings in the task's own files
     config: str | None = None
     suffix: str = ".py"
+    filename: str = "program.py"  # as a diff names a genome
     untold: tuple[str, ...] = ()  # the measures that Ulmus adds to the scorer's
     inherited: int = 0  # how many of the seeds came from an earlier run
     arms: tuple[Arm, ...] = ()  # these two are settled before the first child

@@ -70,6 +70,7 @@ class Session:
             defaults={name: digest(value) for name, value in _plain(source.given).items()},
             config=source.config,
             suffix=task.suffix,
+            filename=task.brief.filename,
             goal=task.goal,
         )
         self._inherited: Sequence[str] = ()

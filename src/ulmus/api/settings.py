@@ -177,10 +177,6 @@ def validate(kind: type[M], values: Mapping[str, Any]) -> M:
         raise UsageError(f"The setting {name} cannot be {first['input']!r:.80}. {reason}.") from None
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def tidy(name: object) -> str:
     plain = str(name).strip().lower().replace("-", "_").replace(" ", "_")
     return _ALIASES.get(plain, plain)

@@ -9,6 +9,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from ulmus.cli import training
+from ulmus.cli.flags import AsJson
 from ulmus.cli.printing import summary_text
 from ulmus.cli.run import run
 from ulmus.core.errors import UsageError
@@ -61,7 +63,7 @@ def init(
 
 
 @app.command()
-def show(folder: Folder, as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False) -> None:
+def show(folder: Folder, as_json: AsJson = False) -> None:
     """Summarise a run, finished or live."""
     from ulmus.api.result import open_run
 
@@ -111,6 +113,10 @@ def report(
         with replacing(picture) as file, styled():
             result.plot().savefig(file, format=picture.suffix[1:].lower())
         print(picture)
+
+
+app.command()(training.finetune)
+app.add_typer(training.dataset, name="dataset")
 
 
 @app.command()

@@ -30,7 +30,7 @@ def summary_text(summary: Mapping[str, Any], *, genome: bool) -> str:
     }
     lines = [f"{name:<12}{value}" for name, value in rows.items() if value != ""]
     if summary["yield"] and (genome or len(summary["yield"]) > 1):
-        lines += ["", *_table([_YIELD, *map(_yield, summary["yield"])])]
+        lines += ["", *table([_YIELD, *map(_yield, summary["yield"])], words=2)]
     return printable("\n".join([*lines, "", best["genome"].rstrip()] if genome and best else lines))
 
 
@@ -51,9 +51,12 @@ def _yield(row: Mapping[str, Any]) -> list[str]:
     return [row["operator"], row["model"] or "-", *(f"{count:,}" for count in counts), dollars]
 
 
-def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+def table(rows: Sequence[Sequence[str]], words: int = 1) -> list[str]:
+    """The first `words` columns are set to the left, and the others to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
-        "  ".join(cell.ljust(widths[at]) if at < 2 else cell.rjust(widths[at]) for at, cell in enumerate(row))
+        "  ".join(
+            cell.ljust(widths[at]) if at < words else cell.rjust(widths[at]) for at, cell in enumerate(row)
+        )
         for row in rows
     ]

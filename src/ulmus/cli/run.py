@@ -4,20 +4,16 @@ import contextlib
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
+from ulmus.cli.flags import interruptible, takes
 from ulmus.cli.printing import summary_text
 from ulmus.core.errors import UlmusError, UsageError, printable
 from ulmus.domains import DOMAINS
 
 _NOT_SETTINGS = ("task", "out", "config", "dry_run", "replay")
-
-
-def _takes(what: str, help: str, *names: str) -> Any:
-    return Option(*names, metavar=what, help=help, show_default=False)
 
 
 def run(
@@ -28,62 +24,62 @@ def run(
             help=f"A Python task file, an OpenEvolve or ShinkaEvolve folder, or: {', '.join(DOMAINS)}.",
         ),
     ],
-    out: Annotated[Path | None, _takes("DIR", "The run's folder. Default: runs/TASK.")] = None,
-    config: Annotated[Path | None, _takes("FILE", "Settings in YAML. Flags override them.")] = None,
+    out: Annotated[Path | None, takes("DIR", "The run's folder. Default: runs/TASK.")] = None,
+    config: Annotated[Path | None, takes("FILE", "Settings in YAML. Flags override them.")] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Show the seed's score, the first prompt and the likely cost.")
     ] = False,
-    replay: Annotated[Path | None, _takes("DIR", "Make that run again from its log, with no model.")] = None,
-    start_from: Annotated[str | None, _takes("DIR", "Start from that run's elites.", "--from")] = None,
-    budget: Annotated[int | None, _takes("N", "Children to ask for. Default: 320.")] = None,
-    budget_tokens: Annotated[str | None, _takes("N", "Stop before this many tokens, in and out.")] = None,
-    budget_dollars: Annotated[str | None, _takes("DOLLARS", "Stop before this much is spent.")] = None,
-    budget_time: Annotated[str | None, _takes("TIME", "Stop after this long, such as 90m or 8h.")] = None,
-    target: Annotated[str | None, _takes("FITNESS", "Stop once this is reached.")] = None,
+    replay: Annotated[Path | None, takes("DIR", "Make that run again from its log, with no model.")] = None,
+    start_from: Annotated[str | None, takes("DIR", "Start from that run's elites.", "--from")] = None,
+    budget: Annotated[int | None, takes("N", "Children to ask for. Default: 320.")] = None,
+    budget_tokens: Annotated[str | None, takes("N", "Stop before this many tokens, in and out.")] = None,
+    budget_dollars: Annotated[str | None, takes("DOLLARS", "Stop before this much is spent.")] = None,
+    budget_time: Annotated[str | None, takes("TIME", "Stop after this long, such as 90m or 8h.")] = None,
+    target: Annotated[str | None, takes("FITNESS", "Stop once this is reached.")] = None,
     model: Annotated[
         list[str] | None,
-        _takes(
+        takes(
             "SPEC",
             "openai:NAME, anthropic:NAME or cohere:NAME, each with an optional @URL, or hf:NAME_OR_FOLDER; "
             "repeatable. Default: SmolLM2-135M.",
         ),
     ] = None,
     judge: Annotated[
-        str | None, _takes("SPEC", "The model that a scorer asks. Default: the first --model.")
+        str | None, takes("SPEC", "The model that a scorer asks. Default: the first --model.")
     ] = None,
-    api_base: Annotated[str | None, _takes("URL", "The address of hosted models that have no @URL.")] = None,
-    api_key_env: Annotated[str | None, _takes("NAME", "The variable that holds their key.")] = None,
-    reasoning_effort: Annotated[str | None, _takes("LEVEL", "Such as low, medium or high.")] = None,
-    price: Annotated[str | None, _takes("PROMPT,REPLY", "Dollars for a million tokens of each.")] = None,
+    api_base: Annotated[str | None, takes("URL", "The address of hosted models that have no @URL.")] = None,
+    api_key_env: Annotated[str | None, takes("NAME", "The variable that holds their key.")] = None,
+    reasoning_effort: Annotated[str | None, takes("LEVEL", "Such as low, medium or high.")] = None,
+    price: Annotated[str | None, takes("PROMPT,REPLY", "Dollars for a million tokens of each.")] = None,
     skip_failing: Annotated[
         bool, Option("--skip-failing", help="Record a request that keeps failing as refused, and go on.")
     ] = False,
     operator: Annotated[
         list[str] | None,
-        _takes(
+        takes(
             "NAME",
             "rewrite, replace, diff, crossover, complete, span, guided, jitter, random or a task's own; "
             "repeatable. Default: by model.",
         ),
     ] = None,
     archive: Annotated[
-        str | None, _takes("NAME", "grid, deep-grid, cvt or population. Default: by task.")
+        str | None, takes("NAME", "grid, deep-grid, cvt or population. Default: by task.")
     ] = None,
-    islands: Annotated[int | None, _takes("N", "Populations that exchange their best. Default: 1.")] = None,
-    seed: Annotated[int | None, _takes("N", "Fixes the whole run. Default: 0.")] = None,
-    workers: Annotated[int | None, _takes("N", "Evaluations at once. Default: one a core.")] = None,
-    window: Annotated[int | None, _takes("N", "Most jobs in flight. Default: 64.")] = None,
+    islands: Annotated[int | None, takes("N", "Populations that exchange their best. Default: 1.")] = None,
+    seed: Annotated[int | None, takes("N", "Fixes the whole run. Default: 0.")] = None,
+    workers: Annotated[int | None, takes("N", "Evaluations at once. Default: one a core.")] = None,
+    window: Annotated[int | None, takes("N", "Most jobs in flight. Default: 64.")] = None,
     timeout: Annotated[
-        float | None, _takes("SECONDS", "For one evaluation. Default: 10; 300 for a folder.")
+        float | None, takes("SECONDS", "For one evaluation. Default: 10; 300 for a folder.")
     ] = None,
     python: Annotated[
-        str | None, _takes("PATH", "The Python, or its environment, for a folder's evaluator.")
+        str | None, takes("PATH", "The Python, or its environment, for a folder's evaluator.")
     ] = None,
     allow_read: Annotated[
-        list[str] | None, _takes("PATH", "Let that evaluator read this; repeatable.")
+        list[str] | None, takes("PATH", "Let that evaluator read this; repeatable.")
     ] = None,
-    allow_write: Annotated[list[str] | None, _takes("PATH", "Let it write there; repeatable.")] = None,
-    pass_env: Annotated[list[str] | None, _takes("NAME", "Give it this variable; repeatable.")] = None,
+    allow_write: Annotated[list[str] | None, takes("PATH", "Let it write there; repeatable.")] = None,
+    pass_env: Annotated[list[str] | None, takes("NAME", "Give it this variable; repeatable.")] = None,
     allow_network: Annotated[bool, Option("--allow-network", help="Let it use the network.")] = False,
     allow_gpu: Annotated[bool, Option("--allow-gpu", help="Let it use the GPU.")] = False,
     allow_unconfined: Annotated[
@@ -106,15 +102,14 @@ def run(
     if start_from and Path(start_from).resolve() == out.resolve() and not dry_run:
         raise UsageError("--from starts a new run, which needs a folder of its own. Give another --out.")
     results = sys.stdout
-    try:
-        with contextlib.redirect_stdout(sys.stderr):  # what a scorer prints is not a result
-            if dry_run:
-                print(printable(preview.preview(task, settings, config)), file=results)
-                return
-            result = evolve.run(task, out, settings, config=config, replay=replay)
-    except KeyboardInterrupt:
-        print("Interrupted. Finished work is saved: run the same command to carry on.", file=sys.stderr)
-        raise typer.Exit(130) from None
+    with (
+        interruptible("Interrupted. Finished work is saved: run the same command to carry on."),
+        contextlib.redirect_stdout(sys.stderr),  # what a scorer prints is not a result
+    ):
+        if dry_run:
+            print(printable(preview.preview(task, settings, config)), file=results)
+            return
+        result = evolve.run(task, out, settings, config=config, replay=replay)
     print(summary_text(result.summary(), genome=False))
     if replay:
         original = open_run(replay)

@@ -9,11 +9,11 @@ from ulmus.core.operator import Kin, Question
 from ulmus.core.reasoning import without_reasoning
 from ulmus.core.task import Brief
 from ulmus.edits import fences, unified
+from ulmus.edits.commits import MESSAGES, diff_prompt
 from ulmus.operators.briefing import layout
 from ulmus.operators.prompts import room_for
 from ulmus.operators.span import filling, open_gaps
 
-_MESSAGES = ("Make a small improvement", "Change some parameters", "Try another approach")
 _LINE_TOKENS = 120
 _CONTEXT = 2  # lines before and after an aimed edit
 _CHAT = (
@@ -22,16 +22,11 @@ _CHAT = (
 )
 
 
-def diff_prompt(name: str, text: str, message: str) -> str:
-    """The format on which the paper's diff models were trained."""
-    return f"<NME> {name}\n<BEF> {text}\n<MSG> {message}\n<DFF>"
-
-
 def diff(kin: Kin, brief: Brief, rng: Random) -> Question:
     genome = kin.parent.genome
     name, (start, end) = rng.choice(list(bundle.spans(genome).items()))
     text, aim = genome[start:end], brief.aim or ("none" if brief.instructed else "lines")
-    prompt = diff_prompt(name or brief.filename, text, kin.instruction or rng.choice(_MESSAGES))
+    prompt = diff_prompt(name or brief.filename, text, kin.instruction or rng.choice(MESSAGES))
     chat = brief.instructed and aim != "lines"
     header, form = ("", ()) if aim == "none" else _aimed(genome, start, text, brief, rng)
 

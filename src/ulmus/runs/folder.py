@@ -1,4 +1,4 @@
-"""Claiming a run's folder for its one writer."""
+"""Claiming a folder for its one writer. The kernel frees the claim if this process dies."""
 
 import contextlib
 from collections.abc import Iterator
@@ -14,26 +14,32 @@ _LOCK = ".lock"
 
 @contextlib.contextmanager
 def claim(folder: Path) -> Iterator[Log]:
-    """The folder's log, new or old, for writing. The kernel frees the claim if this process dies."""
+    """A run's log, new or old, for writing."""
+    with locked(folder, FILENAME, "run", "Watch it with `ulmus show`, stop"), Log(folder, write=True) as log:
+        yield log
+
+
+@contextlib.contextmanager
+def locked(folder: Path, mark: str, kind: str, remedy: str = "Stop") -> Iterator[None]:
+    """The folder is new or empty, or is of this kind, which a file named `mark` shows."""
     lock = filelock.FileLock(folder / _LOCK, blocking=False, thread_local=False)
     try:
         if folder.is_file():
             raise UsageError(f"{folder} is a file. Give a folder as --out.")
         folder.mkdir(parents=True, exist_ok=True)
         names = [entry.name for entry in folder.iterdir() if not entry.name.startswith(".")]
-        if names and FILENAME not in names:
-            raise UsageError(f"{folder} is not a run, and is not empty. Give a new or empty folder as --out.")
+        if names and mark not in names:
+            raise UsageError(
+                f"{folder} is not a {kind}, and is not empty. Give a new or empty folder as --out."
+            )
         lock.acquire()
     except filelock.Timeout:
-        raise UlmusError(
-            f"A run is live in {folder}. Watch it with `ulmus show`, stop it first, or give another --out."
-        ) from None
+        raise UlmusError(f"A {kind} is live in {folder}. {remedy} it first, or give another --out.") from None
     except OSError as error:
         raise UlmusError(
             f"Cannot write in {folder}: {error.strerror}. Mend that, or give another --out."
         ) from None
     try:
-        with Log(folder, write=True) as log:
-            yield log
+        yield
     finally:
         lock.release()

@@ -7,8 +7,8 @@ from pathlib import Path
 from random import Random
 
 from ulmus.core.errors import UsageError
+from ulmus.core.tables import Columns, read_rows
 from ulmus.domains.images import programs
-from ulmus.domains.tables import read_examples
 from ulmus.runs.log import Log
 
 Example = dict[str, str]
@@ -50,7 +50,8 @@ def image_repairs() -> list[Example]:
 def read(path: Path, columns: Sequence[str]) -> list[Example]:
     """From a table, or from a run's folder: there each child that entered the map is its parent's output."""
     if not path.is_dir():
-        return read_examples(path, columns)
+        advice = "Name the template's slots after the columns, and give the answers' column as `answer`."
+        return read_rows(path, Columns(columns, advice))
     if lacking := set(columns) - {"input", "output"}:
         raise UsageError(f"The edits of a run have the columns input and output, and no {min(lacking)!r}.")
     with Log(path) as log:

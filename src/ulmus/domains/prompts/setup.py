@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ulmus.core.errors import UsageError
+from ulmus.core.tables import column_name
 from ulmus.domains.images import programs
 from ulmus.domains.prompts import examples as data
 from ulmus.domains.prompts.template import Template
-from ulmus.domains.tables import column_name
 
 if TYPE_CHECKING:
     from ulmus.domains.prompts import Prompts

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ulmus.core.errors import UsageError
-from ulmus.domains.tables import column_name
+from ulmus.core.tables import column_name
 
 
 def as_text(template: Any) -> Any:

@@ -11,7 +11,15 @@ import torch
 import transformers
 from huggingface_hub import errors as hub
 
-from ulmus.core.errors import UlmusError, UsageError
+from ulmus.core.errors import UlmusError, UsageError, missing_extra
+
+DIFF_MARK = "ulmus_writes_diffs"  # in the config of a model that was tuned on diffs
+
+
+def context_of(network: Any) -> int:
+    config = network.config.get_text_config()
+    limits = (getattr(config, key, None) for key in ("max_position_embeddings", "max_seq_len"))
+    return next((limit for limit in limits if limit and limit > 0), 2**20)
 
 
 def load_checkpoint(
@@ -27,6 +35,10 @@ def load_checkpoint(
         lambda factory, args, options: factory(*args, **options | {"disable": True})
     )
     try:
+        if Path(source, "adapter_config.json").is_file():
+            return _merged(Path(source), device, dtype_for, kind)
+        if Path(source, "finetune.json").is_file() and not Path(source, "config.json").exists():
+            raise UsageError(f"The fine-tune in {name} is not finished. Run its command again.")
         if not is_folder:
             with contextlib.suppress(OSError, ValueError):
                 return _load(source, device, dtype_for, kind, cached=True)
@@ -36,6 +48,22 @@ def load_checkpoint(
     except Exception as error:  # the loaders raise many kinds, from several libraries
         wanted = "causal language model" if kind is transformers.AutoModelForCausalLM else "model"
         raise _explain(name, is_folder, error, wanted) from None
+
+
+def _merged(folder: Path, device: str, dtype_for: Callable[[Any], Any], kind: Any) -> tuple[Any, Any]:
+    """The model that an adapter names, with the adapter added to its weights."""
+    try:
+        import peft
+    except ModuleNotFoundError:
+        raise missing_extra(f"The adapter in {folder}", "train") from None
+    base = str(peft.PeftConfig.from_pretrained(str(folder)).base_model_name_or_path)
+    if not (folder / "adapter_model.safetensors").is_file():  # any other form is a pickle
+        raise ValueError("it has no adapter_model.safetensors")
+    network, tokenizer = load_checkpoint(base, device, dtype_for, kind)
+    adapted: Any = peft.PeftModel.from_pretrained(network, folder)
+    merged = adapted.merge_and_unload().eval()
+    merged.name_or_path = str(folder.resolve())  # which a further adapter then names
+    return merged, tokenizer
 
 
 def _load(

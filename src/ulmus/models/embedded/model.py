@@ -12,7 +12,7 @@ from ulmus.core.model import Reply, Request
 from ulmus.models.embedded import torch_runner
 from ulmus.models.embedded.general import GeneralDecoder
 from ulmus.models.embedded.hardware import TURN, Hardware, detect
-from ulmus.models.embedded.loading import load_checkpoint
+from ulmus.models.embedded.loading import DIFF_MARK, context_of, load_checkpoint
 from ulmus.models.embedded.native import runner as native_runner
 from ulmus.models.embedded.packed import PackedDecoder
 from ulmus.models.embedded.pieces import Runner
@@ -55,9 +55,8 @@ class EmbeddedModel:
         self.name = name
         self.small = network.num_parameters() < _SMALL
         self.chats = bool(tokenizer.chat_template)
-        config = network.config.get_text_config()
-        limits = (getattr(config, key, None) for key in ("max_position_embeddings", "max_seq_len"))
-        self.context: int = next((limit for limit in limits if limit and limit > 0), 2**20)
+        self.writes_diffs = bool(getattr(network.config, DIFF_MARK, False))
+        self.context = context_of(network)
         ends = network.generation_config.eos_token_id
         ends = [*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id]
         self._vocabulary = Vocabulary(tokenizer, (end for end in ends if end is not None))

@@ -1,10 +1,11 @@
-"""A user's examples, from a table as spreadsheets save it and people type it, or from JSON."""
+"""A user's rows, from a table as spreadsheets save it and people type it, or from JSON."""
 
 import csv
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import islice, zip_longest
 from operator import itemgetter
 from pathlib import Path
@@ -28,8 +29,21 @@ def column_name(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().casefold()).removesuffix("_str")
 
 
-def read_examples(path: Path, columns: Sequence[str]) -> list[dict[str, str]]:
-    """Rows keyed by `column_name`, without white space around their cells. Each row fills all `columns`."""
+@dataclass(frozen=True)
+class Columns:
+    """Those that every row has to fill."""
+
+    needed: Sequence[str]
+    advice: str  # for when one is missing
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    verbatim: bool = False  # whether texts in JSON keep the white space around them
+
+    def name(self, cell: str) -> str:
+        return self.aliases.get(name := column_name(cell), name)
+
+
+def read_rows(path: Path, columns: Columns) -> list[dict[str, str]]:
+    """Rows keyed by `column_name`, without white space around their cells."""
     text, ending = _text(path), path.suffix.lower()
     if ending in (".json", ".jsonl", ".ndjson"):
         rows = _json_rows(_document(text, path) if ending == ".json" else _json_lines(text, path), columns)
@@ -37,12 +51,12 @@ def read_examples(path: Path, columns: Sequence[str]) -> list[dict[str, str]]:
         rows = _delimited_rows(text, path, columns)
     examples = []
     for where, row in rows if text.strip() else ():
-        for column in columns:
+        for column in columns.needed:
             if not row[column]:
                 raise UsageError(f"{where}: {column!r} is empty. Fill it in, or delete the row.")
         examples.append(row)
     if not examples:
-        raise UsageError(f"{path} has no rows of examples. Add at least one.")
+        raise UsageError(f"{path} has no rows. Add at least one.")
     return examples
 
 
@@ -54,7 +68,7 @@ def _text(path: Path) -> str:
             raise UsageError(f"{path} does not end in one of {', '.join(_ENDINGS)}. {_SAVE}")
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path of the examples.") from None
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Check its path.") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text. {_SAVE}") from None
     if "\0" in text:
@@ -68,21 +82,20 @@ def _limited(rows: Iterable[_T], path: Path) -> list[_T]:
     return kept
 
 
-def _names(header: Iterable[str], columns: Sequence[str], where: str) -> list[str]:
-    names = [column_name(name) for name in header]
-    for column in columns:
+def _names(header: Iterable[str], columns: Columns, where: str) -> list[str]:
+    names = [columns.name(name) for name in header]
+    for column in columns.needed:
         if column not in names:
             found = printable(", ".join(filter(None, names))[:500]) or "none"
             raise UsageError(
-                f"{where}: there is no column {column!r}. The columns are: {found}. "
-                "Name the template's slots after the columns, and give the answers' column as `answer`."
+                f"{where}: there is no column {column!r}. The columns are: {found}. {columns.advice}"
             )
         if names.count(column) > 1:
             raise UsageError(f"{where}: the column {column!r} stands twice. Rename or delete one.")
     return names
 
 
-def _delimited_rows(text: str, path: Path, columns: Sequence[str]) -> _Rows:
+def _delimited_rows(text: str, path: Path, columns: Columns) -> _Rows:
     # The limit is the whole process's, and 131,072 characters unless it is raised.
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_BYTES))
     start, separator = _header(text, columns, "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|")
@@ -104,14 +117,14 @@ def _delimited_rows(text: str, path: Path, columns: Sequence[str]) -> _Rows:
         yield where, row
 
 
-def _header(text: str, columns: Sequence[str], separators: str) -> tuple[int, str]:
+def _header(text: str, columns: Columns, separators: str) -> tuple[int, str]:
     """Where the header starts, and its separator. If no line has all the columns, the likeliest line."""
 
     def fit(choice: tuple[re.Match[str], str]) -> tuple[int, bool, int, int]:
         line, separator = choice
         cells = next(csv.reader([line[0][:100_000]], delimiter=separator, skipinitialspace=True))
-        names = {column_name(cell) for cell in cells} - {""}
-        missing = len(set(columns) - names)
+        names = {columns.name(cell) for cell in cells} - {""}
+        missing = len(set(columns.needed) - names)
         return -missing, len(names) > (1 if missing else 0), -line.start(), len(names)
 
     if declared := re.match(r'"?sep=([^\w\n" ])', text, re.IGNORECASE):
@@ -188,16 +201,16 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_object)
 
 
-def _json_rows(examples: Iterable[tuple[str, Any]], columns: Sequence[str]) -> _Rows:
+def _json_rows(examples: Iterable[tuple[str, Any]], columns: Columns) -> _Rows:
     for where, example in examples:
         if not isinstance(example, dict):
             raise UsageError(f'{where}: not an object. Write each example as {{"column": "text"}}.')
-        if any(cells := [_cell(value) for value in example.values()]):
+        if any(cells := [_cell(value, columns.verbatim) for value in example.values()]):
             names = _names(example, columns, where)
             yield where, {name: cell for name, cell in zip(names, cells, strict=True) if name}
 
 
-def _cell(value: object) -> str:
+def _cell(value: object, verbatim: bool) -> str:
     if isinstance(value, str):
-        return value.strip()
+        return value if verbatim else value.strip()
     return "" if value is None else json.dumps(value, ensure_ascii=False)

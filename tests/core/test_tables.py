@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ulmus.core import tables
 from ulmus.core.errors import UsageError
-from ulmus.domains import tables
-from ulmus.domains.tables import column_name, read_examples
+from ulmus.core.tables import Columns, column_name, read_rows
 
 SHARED = Path(__file__).parents[3] / "shared"
 COLUMNS = ("input", "output")
@@ -23,7 +23,7 @@ CELLS = st.text('ab ,;|\t"\né\f\u2028', min_size=1).map(str.strip).filter(bool)
 
 def read(content, name="t.csv", columns=COLUMNS):
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_examples(Path(name), columns)
+    return read_rows(Path(name), Columns(columns, "Add it."))
 
 
 def refusal(*arguments):
@@ -92,7 +92,7 @@ def test_json_values_become_text():
     ("name", "content", "message"),
     [
         ("t.csv", "Title\nQuestion;Answer\na, b, c;d\n", "line 2: there is no column 'input'"),
-        ("t.csv", "Input;Label\na;b\n", "The columns are: input, label. Name the template's slots after"),
+        ("t.csv", "Input;Label\na;b\n", "The columns are: input, label. Add it"),
         ("t.csv", "input,output,Input\na,b,c\n", "line 1: the column 'input' stands twice"),
         ("t.csv", "Title\n\n" + CSV + "bear, cat,bear\n", "line 7: the header has no name for the cell"),
         ("t.csv", "input,output,,\nbear, cat,bear,\n", "line 2: the header has no name for the cell 'bear'"),
@@ -134,14 +134,14 @@ def test_no_depth_of_nesting_crashes():
 
 def test_a_missing_file_is_named():
     with pytest.raises(UsageError, match=r"absent\.csv: No such file"):
-        read_examples(Path("absent.csv"), COLUMNS)
+        read_rows(Path("absent.csv"), Columns(COLUMNS, "Add it."))
 
 
 def test_a_file_over_200_mb_is_refused_unread():
     with Path("t.csv").open("wb") as file:
         file.truncate(200_000_001)
     with pytest.raises(UsageError, match="larger than 200 MB"):
-        read_examples(Path("t.csv"), COLUMNS)
+        read_rows(Path("t.csv"), Columns(COLUMNS, "Add it."))
 
 
 @pytest.mark.parametrize(("name", "text"), [("t.csv", CSV), ("t.jsonl", JSONL), ("t.json", json.dumps(ROWS))])
@@ -162,4 +162,6 @@ def test_a_cell_may_have_a_million_characters():
 @pytest.mark.parametrize("part", ["induce", "execute"])
 def test_the_instruction_induction_files_are_read_whole(part, task):
     path = SHARED / "data" / "instruction-induction" / part / f"{task}.json"
-    assert read_examples(path, COLUMNS) == list(json.loads(path.read_bytes())["examples"].values())
+    assert read_rows(path, Columns(COLUMNS, "Add it.")) == list(
+        json.loads(path.read_bytes())["examples"].values()
+    )

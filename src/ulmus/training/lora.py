@@ -1,0 +1,18 @@
+"""Putting a low-rank adapter (Hu et al. 2021) on a network."""
+
+import warnings
+from typing import Any
+
+import peft
+
+from ulmus.core.errors import UsageError
+
+
+def with_adapter(network: Any, rank: int, targets: list[str] | str = "all-linear") -> Any:
+    config = peft.LoraConfig(task_type="CAUSAL_LM", r=rank, lora_alpha=2 * rank, target_modules=targets)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "fan_in_fan_out")  # which it sets right by itself
+            return peft.get_peft_model(network, config)
+    except ValueError as error:
+        raise UsageError(f"A {network.config.model_type} network takes no adapter: {error!s:.200}") from None

@@ -1,0 +1,64 @@
+"""One fine-tune: load the network, read the data, train, and write a model that needs no adapter."""
+
+import shutil
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import safetensors
+import torch
+
+from ulmus.core.errors import UlmusError, UsageError
+from ulmus.models.embedded.hardware import detect
+from ulmus.models.embedded.loading import DIFF_MARK, context_of, load_checkpoint
+from ulmus.training.corpus import Corpus
+from ulmus.training.pairs import Pair
+from ulmus.training.recipe import Recipe
+from ulmus.training.trainer import Step, train
+
+
+class Tuning:
+    def __init__(self, recipe: Recipe, pairs: Iterable[Pair], tell: Callable[[str], None]) -> None:
+        self._recipe, self._hardware = recipe, detect()
+        name = recipe.model.removeprefix("hf:")
+        self._network, self._tokenizer = load_checkpoint(name, "cpu", lambda config: "auto")
+        if self._tokenizer.eos_token_id is None:
+            raise UsageError(f"{recipe.model} has no token that ends a text, so it cannot learn to stop.")
+        self._stored_as = self._network.dtype
+        is_frozen_on_gpu = self._hardware.device == "cuda" and not recipe.full
+        self._network.to(self._hardware.dtype if is_frozen_on_gpu else torch.float32).requires_grad_(True)
+        self.corpus = Corpus(pairs, self._tokenizer, min(recipe.context, context_of(self._network)), tell)
+
+    def run(self, folder: Path, watch: Callable[[Step], None]) -> dict[int, float]:
+        """Gives the held-out losses by step."""
+        self._trained = folder / "last"
+        try:
+            trainer, losses = train(self._network, self.corpus, self._recipe, self._hardware, folder, watch)
+            trainer.save_model(str(self._trained))
+        except safetensors.SafetensorError as error:
+            raise _unwritten(folder, error) from None
+        del self._network
+        return losses
+
+    def publish(self, out: Path, *, writes_diffs: bool) -> None:
+        """The weights keep the number type that they came in, so the engine reads them as fast as before."""
+        self._tokenizer.save_pretrained(self._trained)
+        network, _ = load_checkpoint(str(self._trained), "cpu", lambda config: self._stored_as)
+        setattr(network.config, DIFF_MARK, writes_diffs)
+        network.config.use_cache = True
+        draft = self._trained.with_name("merged")
+        try:
+            network.save_pretrained(draft)
+        except safetensors.SafetensorError as error:
+            raise _unwritten(out, error) from None
+        self._tokenizer.save_pretrained(draft)
+        if not self._recipe.full:
+            others = shutil.ignore_patterns("*.bin", "*.md")
+            shutil.copytree(self._trained, out / "adapter", ignore=others, dirs_exist_ok=True)
+        for file in sorted(
+            draft.iterdir(), key=lambda file: file.name == "config.json"
+        ):  # that makes it a model
+            file.replace(out / file.name)
+
+
+def _unwritten(folder: Path, error: Exception) -> UlmusError:
+    return UlmusError(f"Cannot use {folder}: {error}. If the disk is full, free it and run the same command.")
