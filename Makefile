@@ -26,6 +26,8 @@ bench: .venv/.dev compiled .venv/openevolve/bin/openevolve-run
 	$(BIN)/python -m benchmarks.sandbox
 	$(BIN)/python -m benchmarks.engine
 	$(BIN)/python -m benchmarks.prompt_scoring
+	$(BIN)/python -m benchmarks.adapter
+	$(BIN)/python -m benchmarks.dataset
 	$(BIN)/python -m benchmarks.cvt
 	$(BIN)/python -m benchmarks.openevolve .venv/openevolve/bin/openevolve-run
 	$(BIN)/python -m benchmarks.scale

@@ -98,3 +98,13 @@ def curve(axes: Axes, runs: Sequence[ulmus.Result], total: str, label: str) -> N
         range(len(mean)), mean - half, mean + half, color=line.get_color(), alpha=0.15, linewidth=0
     )
     axes.set(xlabel="children", title=total.replace("qd_", "QD "))
+
+
+def trajectories(conditions: Mapping[str, Sequence[ulmus.Result]]) -> Figure:
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    for axes, total in zip(figure.subplots(1, 2), ("qd_score", "niches"), strict=True):
+        for name, runs in conditions.items():
+            curve(axes, runs, total, name)
+        axes.set_ylim(0, None)
+    figure.axes[0].legend(loc="upper left")
+    return figure

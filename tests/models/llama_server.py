@@ -3,14 +3,13 @@
 import contextlib
 import json
 import shutil
-import socket
 import subprocess
 import urllib.request
 
 import gguf
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from tests.stand_ins import ROOT, wait_for
+from tests.stand_ins import ROOT, free_port, wait_for
 from ulmus.models import DEFAULT
 
 
@@ -61,8 +60,7 @@ def write_gguf(name, path):
 def serving(folder, *flags):
     """Gives the server's address."""
     write_gguf(DEFAULT.removeprefix("hf:"), folder / "model.gguf")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     program = shutil.which("llama-server") or ROOT / ".venv/llama/bin/llama-server"
     command = [program, "--model", folder / "model.gguf", "--host", "127.0.0.1", "--port", str(port), *flags]
 

@@ -17,8 +17,7 @@ from ulmus.models.spec import ModelSpec
 
 
 def test_a_folder_runs_sodarace_and_any_model_writes_valid_walkers():
-    tiny.network().save_pretrained("model")
-    tiny.tokenizer().save_pretrained("model")
+    tiny.save("model")
     result = ulmus.evolve("sodarace", model="hf:model", budget=16, out="run")
     assert {(child.operator, child.model) for child in result.individuals() if child.parents} == {
         ("guided", "hf:model")

@@ -77,6 +77,11 @@ def network(architecture="llama", vocabulary=330, context=1024):
     return made
 
 
+def save(folder, architecture="llama"):
+    network(architecture).save_pretrained(folder)
+    tokenizer().save_pretrained(folder)
+
+
 def engine(made=None, style="bytes", hardware=HARDWARE, **options):
     return EmbeddedModel("tiny", copy.deepcopy(made or network()), tokenizer(style), hardware, **options)
 

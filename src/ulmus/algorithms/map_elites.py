@@ -30,6 +30,7 @@ class MapElites:
     initial: int  # how many children come from the seeds, before parents come from the map
     similarity: float | None = None  # from which a model's child is a near-duplicate
     founders: Bandit | None = None  # the arms that make the initial children, if the task has its own
+    learn_every: int | None = None  # children, after each so many of which a model has a new adapter
 
     def run(self, ledger: Ledger, jobs: Jobs, budget: int, target: float | None) -> Waits[None]:
         """A cap or the target starts no more jobs. Those that have started are finished."""
@@ -59,8 +60,9 @@ class MapElites:
         if self.similarity and arm.model:  # a control makes small changes on purpose
             twin = partial(self._twin, [parent, *population.island(island).ranked[:_RIVALS]])
         parents = tuple(one.id for one in (parent, *mates))
+        adapter = cohort.sees // self.learn_every if self.learn_every and arm.embedded else 0
         return Proposal(
-            child, arm.operator, parents, arm.model, island, arm.hosted, twin, instruction, rewording
+            child, arm.operator, parents, arm.model, island, arm.hosted, twin, instruction, rewording, adapter
         )
 
     def _parents(self, job: int, island: int, arm: Arm, rng: Random) -> list[Individual]:

@@ -21,6 +21,7 @@ _COLUMNS = (
     "parents",
     "operator",
     "model",
+    "adapter",
     "island",
     "status",
     "fitness",
@@ -73,8 +74,7 @@ def write_parquet(individuals: Iterable[Individual], measures: Sequence[str], fi
     except ModuleNotFoundError:
         raise missing_extra("Parquet", "parquet") from None
     kinds = {
-        "id": pa.int64(),
-        "island": pa.int64(),
+        **dict.fromkeys(("id", "adapter", "island"), pa.int64()),
         "parents": pa.list_(pa.int64()),
         "fitness": pa.float64(),
         "measures": pa.map_(pa.string(), pa.float64()),

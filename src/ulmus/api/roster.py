@@ -7,11 +7,12 @@ from typing import Any
 from ulmus import models
 from ulmus.api.settings import Settings, validate
 from ulmus.api.source import Source, Warn
-from ulmus.core.errors import UlmusError, UsageError
+from ulmus.core.errors import UlmusError, UsageError, missing_extra
 from ulmus.core.model import Model, Role
 from ulmus.models.hosted import python_api
 from ulmus.models.hosted.model import HostedModel
 from ulmus.models.spec import ModelSpec, Sampling
+from ulmus.runs.log import Log
 
 
 def named(given: Any, taken: Mapping[str, Any] | None = None) -> tuple[list[Any], dict[str, Any]]:
@@ -69,6 +70,21 @@ class Roster:
         for spec in (spec for spec in whole if spec.name not in self.loaded):
             self.loaded[spec.name] = self._load(spec, "judge", tell)
         return [(spec, self.loaded[spec.name]) for spec in whole]
+
+    def teach(self, settings: Settings, log: Log, first: int) -> None:
+        """Let each embedded model learn from the log, in which the children start at the id `first`."""
+        assert settings.learn_every is not None
+        for number, name in enumerate(self.loaded, 1):
+            if name.startswith("hf:"):
+                try:
+                    from ulmus.training.learner import Course, Learner
+                except ModuleNotFoundError as error:
+                    raise missing_extra(f"{error.name} is not installed: --learn-every", "train") from None
+                course = Course(
+                    first, settings.learn_every, settings.learn_steps, settings.learn_rate, settings.seed
+                )
+                folder = log.folder / ("adapters" if number == 1 else f"adapters-{number}")
+                self.loaded[name] = Learner(self.loaded[name], course, log, folder)
 
     def consulted(
         self, role: Role, name: str | None, settings: Settings, tell: Callable[[str], None]

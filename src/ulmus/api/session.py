@@ -163,6 +163,7 @@ class Session:
             initial,
             settings.similarity,
             Bandit(founding, learns=False) if founding else None,
+            settings.learn_every,
         )
 
     def steps(self, watch: Callable[[Individual, Progress], None], tell: Tell) -> Waits[None]:
@@ -244,6 +245,8 @@ class Session:
         self.roster.load(self.settings.model, self.settings, tell)
         if self.settings.budget_dollars is not None:
             self.roster.check_prices(insist="budget_dollars" in self._given)
+        if self.settings.learn_every and not self._original:
+            self.roster.teach(self.settings, self.log, self.first)
         if spending:
             self.roster.check_keys()
 
@@ -296,6 +299,8 @@ class Session:
         else:
             arms = choose_arms(settings.operator, used, task.brief, task.seeds[0], settings.rewrite_share)
             window = Window.up_to(settings.window, batch=max((model.batch for _, model in used), default=1))
+        if settings.learn_every and not any(arm.embedded for arm in arms):
+            raise UsageError("Only a model that runs here can learn. Give an hf: model, or no --learn-every.")
         self._variation().rehearse(arms, seeds[: len(task.seeds)], self.roster.loaded)
         self._settle(operator=settings.operator or tuple(dict.fromkeys(arm.operator for arm in arms)))
         self.header = self.header.model_copy(update={"arms": arms, "window": window})

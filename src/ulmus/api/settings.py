@@ -30,6 +30,7 @@ _OWNERS = {
     "depth": "deep-grid",
     **dict.fromkeys(("population_size", "tournament"), "population"),
     **dict.fromkeys(("parents", "mating"), "crossover"),
+    **dict.fromkeys(("learn_steps", "learn_rate"), "learning"),
 }
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
@@ -87,6 +88,9 @@ class Settings(Service, Sampling):
     mating: Annotated[Mating, BeforeValidator(lowered)] = "uniform"
     aim: Annotated[Aim, BeforeValidator(lowered)] | None = None
     adapt: float = Field(0.0, ge=0, le=1)
+    learn_every: int | None = Field(None, ge=1, le=10**9)
+    learn_steps: int = Field(4, ge=1, le=1000)
+    learn_rate: float = Field(2e-3, gt=0, le=1)
     rewrite_share: float | None = Field(None, ge=0, le=1)
     bandit: bool = True
     max_length: int = Field(MAX_GENOME, ge=1, le=MAX_GENOME)
@@ -109,7 +113,8 @@ class Settings(Service, Sampling):
 
     def idle(self) -> set[str]:
         """The settings of archives and operators that the run does not use."""
-        return {name for name, owner in _OWNERS.items() if owner not in (self.archive, *self.operator)}
+        used = self.archive, *self.operator, self.learn_every and "learning"
+        return {name for name, owner in _OWNERS.items() if owner not in used}
 
     @field_validator("model")
     @classmethod
@@ -160,7 +165,8 @@ CAPS = ("budget_tokens", "budget_dollars", "budget_time")
 GRANTS = ("python", "allow_read", "allow_write", "pass_env", "allow_network", "allow_gpu")
 PER_SITTING = ("workers", "allow_unconfined", "skip_failing", *GRANTS)  # never taken from a stored run
 CHANGEABLE = ("budget", *CAPS, "target", *Service.model_fields, *PER_SITTING)  # the rest decide the children
-OF_MODELS = ("model", "operator", "rewrite_share", *Sampling.model_fields)  # open until the first child
+LEARNING = ("learn_every", "learn_steps", "learn_rate")
+OF_MODELS = ("model", "operator", "rewrite_share", *LEARNING, *Sampling.model_fields)  # open until a child
 
 
 def validate(kind: type[M], values: Mapping[str, Any]) -> M:

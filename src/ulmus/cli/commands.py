@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 from ulmus.cli import training
+from ulmus.cli.bench import bench
 from ulmus.cli.flags import AsJson
 from ulmus.cli.printing import summary_text
 from ulmus.cli.run import run
@@ -117,6 +118,7 @@ def report(
 
 app.command()(training.finetune)
 app.add_typer(training.dataset, name="dataset")
+app.add_typer(bench, name="bench")
 
 
 @app.command()

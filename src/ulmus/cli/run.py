@@ -66,6 +66,9 @@ def run(
         str | None, takes("NAME", "grid, deep-grid, cvt or population. Default: by task.")
     ] = None,
     islands: Annotated[int | None, takes("N", "Populations that exchange their best. Default: 1.")] = None,
+    learn_every: Annotated[
+        int | None, takes("N", "After every N children, an hf: model learns from those that entered the map.")
+    ] = None,
     seed: Annotated[int | None, takes("N", "Fixes the whole run. Default: 0.")] = None,
     workers: Annotated[int | None, takes("N", "Evaluations at once. Default: one a core.")] = None,
     window: Annotated[int | None, takes("N", "Most jobs in flight. Default: 64.")] = None,

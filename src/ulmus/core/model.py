@@ -41,6 +41,7 @@ class Request:
     logprob: bool = False  # whether the reply should give its log-probability
     continuation: str | None = None  # if given, nothing is sampled: the reply is this text's log-probability
     labels: tuple[str, ...] = ()  # for a classifier to choose among
+    adapter: int = 0  # of those that the model has learnt during the run, if any
 
     @property
     def text(self) -> str:
@@ -86,6 +87,11 @@ class Model(Protocol):
         """One reply for each request. Raises `Stopped` soon after `cancel` is set, or when it would retry."""
 
 
+def writes_diffs(model: Model) -> bool:
+    """Whether it was tuned on the paper's format for diffs."""
+    return getattr(model, "writes_diffs", False)
+
+
 def is_instructed(model: Model) -> bool:
     """Whether it follows instructions in a chat, and does not just continue a text."""
-    return model.chats and not model.small
+    return model.chats and not model.small and not writes_diffs(model)

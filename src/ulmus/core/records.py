@@ -72,6 +72,7 @@ class Individual(Evaluation):
     island: int = 0
     instruction: str = ""  # what the model was told to do, if that was not the operator's own
     variant: str = ""  # a new wording of it, which half of its children try
+    adapter: int = 0  # how many lessons its model had had, in a run that learns
 
     @property
     def files(self) -> dict[str, str]:

@@ -12,6 +12,7 @@ _HEADER = re.compile(r"^(?:<DFF> *)?@@(?![^\s@-]) *(?:-(\d{1,18}))?.*", re.MULTI
 _END = re.compile(r"^(?:<\|endoftext\|>|<NME>)|<\|endoftext\|>\Z", re.MULTILINE)
 _CHANGE = re.compile(r"\+|-(?! \S|-+\s*$)")  # but not a bullet or a rule in prose
 _BLANK = ("", "\r")
+_NUMBERS = re.compile(r"@@ -(\d{1,18})(?:,(\d{1,18}))? \+(\d{1,18})(?:,(\d{1,18}))? @@")
 _MAX_HUNKS = 200
 
 
@@ -70,6 +71,29 @@ def apply(diff: str, text: str) -> str:
     if result == text:
         raise unparsed("the diff changes nothing")
     return result
+
+
+def right_headers(diff: str, text: str) -> list[bool]:
+    """For each hunk, whether its old lines stand where its header says, and all four numbers fit them."""
+    lines, diff = text.split("\n"), diff.lstrip()
+    verdicts, growth = [], 0
+    for header in _HEADER.finditer(diff):
+        body = list(takewhile(lambda line: line[:1] in " +-\\", diff[header.end() + 1 :].split("\n")))
+        while body and not body[-1]:
+            body.pop()
+        old, new = ([line[1:] for line in body if line[:1] in marks] for marks in (" -", " +"))
+        numbers = _NUMBERS.search(header[0])
+        start, count, new_start, new_count = map(int, numbers.groups("1")) if numbers else (-1, -1, -1, -1)
+        row = start - bool(old)  # with no lines, a header names the line before
+        verdicts.append(
+            (count, new_count, new_start - bool(new)) == (len(old), len(new), row + growth)
+            and 0 <= row < len(lines)
+            and lines[row : row + count] == old != new
+        )
+        growth += len(new) - len(old)
+        if len(verdicts) == _MAX_HUNKS:
+            break
+    return verdicts
 
 
 def _hunks(diff: str, crlf: bool) -> list[tuple[int, str]]:

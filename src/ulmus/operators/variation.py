@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from ulmus.core.errors import CandidateError, UsageError, seed_too_long
-from ulmus.core.model import Model, Request, is_instructed
+from ulmus.core.model import Model, Request, is_instructed, writes_diffs
 from ulmus.core.operator import Kin, Question
 from ulmus.core.records import Individual, Status
 from ulmus.core.task import Brief
@@ -29,7 +29,12 @@ class Arm:
     top_p: float | None = None
     max_tokens: int | None = None
     instructed: bool = False
+    writes_diffs: bool = False
     founding: bool = False  # it makes the initial children, and no others
+
+    @property
+    def embedded(self) -> bool:
+        return (self.model or "").startswith("hf:")
 
     @property
     def crosses(self) -> bool:
@@ -67,7 +72,9 @@ def choose_arms(
             )
         sampling = spec.temperature, spec.top_p, spec.max_tokens
         weight = share * spec.weight / total
-        return Arm(operator, spec.name, weight, model.hosted, *sampling, is_instructed(model))
+        return Arm(
+            operator, spec.name, weight, model.hosted, *sampling, is_instructed(model), writes_diffs(model)
+        )
 
     if rewrite_share is None:
         rewrite_share = float(len(seed) <= _LONG)
@@ -81,6 +88,8 @@ def choose_arms(
 
 
 def _suited(model: Model, brief: Brief, rewrite_share: float) -> list[tuple[str, float]]:
+    if writes_diffs(model):
+        return [("diff", 1)]
     if names := brief.for_chat if is_instructed(model) else brief.for_small:
         return [(name, 1 / len(names)) for name in names]
     if model.small:
@@ -139,7 +148,8 @@ class Variation:
                     raise seed_too_long(model.name, problem)
 
     def _brief(self, arm: Arm) -> Brief:
-        return replace(self.brief, instructed=arm.instructed)
+        aim = self.brief.aim or ("none" if arm.writes_diffs else None)
+        return replace(self.brief, instructed=arm.instructed, aim=aim)
 
     def _sound(self, child: str, parent: Individual) -> str:
         child = graft(parent.genome, child)

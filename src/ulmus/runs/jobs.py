@@ -7,7 +7,7 @@ threads (`crew.py`) or for the user (ask and tell) to do. So a resumed run takes
 import itertools
 from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from ulmus.core.errors import CandidateError, seed_too_long
@@ -36,6 +36,7 @@ class Proposal:
     twin: Callable[[str], str | None] | None = None  # says why a genome is too like another to evaluate
     instruction: str = ""
     rewording: Question | None = None  # of the instruction, for the child to hand down
+    adapter: int = 0  # that its requests are for
 
 
 @dataclass(frozen=True)
@@ -141,6 +142,7 @@ class Jobs:
             model=proposal.model,
             island=proposal.island,
             instruction=proposal.instruction,
+            adapter=proposal.adapter,
             variant=self._variants.pop(id, ""),
             **vars(evaluation),
         )
@@ -210,7 +212,9 @@ def _batches(proposals: Mapping[int, Proposal]) -> list[Batch]:
         for purpose, question in ((proposal.operator, proposal.child), (_REWORDING, proposal.rewording)):
             if isinstance(question, Question):
                 assert proposal.model is not None
-                call = Call(id, purpose, proposal.model, question.request)
+                request = question.request
+                request = replace(request, adapter=proposal.adapter) if proposal.adapter else request
+                call = Call(id, purpose, proposal.model, request)
                 groups.setdefault((call.model, proposal.alone and (id, purpose)), []).append(call)
     return [Batch(model, tuple(calls)) for (model, _), calls in groups.items()]
 

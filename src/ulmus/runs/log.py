@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ulmus.core.errors import Stopped, UlmusError, UsageError
-from ulmus.core.model import Reply, Request
+from ulmus.core.model import Reply, Request, Slot
 from ulmus.core.records import Evaluation, Individual, Progress, Status, Tally
 from ulmus.core.seeding import digest
 
@@ -33,7 +33,9 @@ _COUNTS = (*(field.name for field in fields(Tally)), "unpriced")
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE headers (body TEXT NOT NULL);
-CREATE TABLE replies (key TEXT PRIMARY KEY, job INTEGER, model TEXT, request BLOB, body TEXT NOT NULL);
+CREATE TABLE replies (
+    key TEXT PRIMARY KEY, job INTEGER, operator TEXT, model TEXT, request BLOB, body TEXT NOT NULL
+);
 CREATE TABLE evaluations (key TEXT PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE individuals (
     id INTEGER PRIMARY KEY, genome_key TEXT NOT NULL, entered INTEGER NOT NULL,
@@ -43,6 +45,7 @@ CREATE TABLE individuals (
 CREATE TABLE tallies (operator, model, {", ".join(_COUNTS)}, PRIMARY KEY (operator, model)) WITHOUT ROWID;
 CREATE TABLE snapshots (count INTEGER PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE fitted (name TEXT PRIMARY KEY, body BLOB NOT NULL);
+CREATE INDEX jobs ON replies (job);
 CREATE INDEX genomes ON individuals (genome_key);
 CREATE INDEX entrants ON individuals (id) WHERE entered;
 PRAGMA application_id = {_APPLICATION};
@@ -54,6 +57,13 @@ _TALLY = (
     f"INSERT INTO tallies VALUES (?, ?{', ?' * len(_COUNTS)}) ON CONFLICT (operator, model) DO UPDATE SET "
     + ", ".join(f"{count} = {count} + excluded.{count}" for count in _COUNTS)
 )
+_SUCCESSES = """
+SELECT one.id, one.qd_score - last.qd_score, request, replies.body
+FROM individuals AS one CROSS JOIN individuals AS last CROSS JOIN replies
+WHERE one.entered AND one.id < ? AND last.id = one.id - 1
+    AND job = one.id AND model = ? AND operator = json_extract(one.body, '$.operator')
+ORDER BY one.id DESC LIMIT ?
+"""
 _PAGE = 500
 
 
@@ -83,6 +93,16 @@ class Entry:
     progress: Progress
     best: int | None = None  # the id of the archive's best
     seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Success:
+    """The call that made an individual which entered the archive."""
+
+    id: int
+    gain: float  # of the QD score
+    request: Request
+    reply: Reply
 
 
 class Log:
@@ -184,10 +204,11 @@ class Log:
         """All of a batch, or none of it."""
         writes = []
         for call, reply in zip(calls, replies, strict=True):
-            row = call.key, call.job, call.model, zlib.compress(_json(call.request).encode(), 1), _json(reply)
+            request = zlib.compress(_json(call.request).encode(), 1)
+            row = call.key, call.job, call.operator, call.model, request, _json(reply)
             spend = reply.prompt_tokens, reply.cached_tokens, reply.tokens, reply.dollars or 0.0
             writes += [
-                self._statement("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?)", *row),
+                self._statement("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?, ?)", *row),
                 self._statement(
                     _TALLY, call.operator, call.model, 0, 0, 0, 0, 1, *spend, reply.dollars is None
                 ),
@@ -202,6 +223,14 @@ class Log:
         """Those of a batch, if it has been answered."""
         replies = [reply for call in calls if (reply := self.reply(call.key))]
         return replies if len(replies) == len(calls) else None
+
+    def successes(self, model: str, stop: int, count: int) -> list[Success]:
+        """That model's latest before individual `stop`, the newest first."""
+        self.flush()
+        return [
+            Success(id, gain, _request(request), Reply(**json.loads(reply)))
+            for id, gain, request, reply in self._select(_SUCCESSES, stop, model, count)
+        ]
 
     def tallies(self) -> dict[tuple[str, str | None], Tally]:
         """By operator and model."""
@@ -327,6 +356,15 @@ class Log:
 
 def _json(record: object) -> str:
     return json.dumps(record, default=vars, separators=(",", ":"))
+
+
+def _request(packed: bytes) -> Request:
+    values = json.loads(zlib.decompress(packed))
+    values["form"] = [part if isinstance(part, str) else Slot(**part) for part in values["form"]]
+    values["bias"] = list(map(tuple, values["bias"]))
+    return Request(
+        **{name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+    )
 
 
 def _tally(*counts: Any) -> Tally:

@@ -7,9 +7,11 @@ import peft
 
 from ulmus.core.errors import UsageError
 
+SCALE = 2  # of the product of its two matrices
+
 
 def with_adapter(network: Any, rank: int, targets: list[str] | str = "all-linear") -> Any:
-    config = peft.LoraConfig(task_type="CAUSAL_LM", r=rank, lora_alpha=2 * rank, target_modules=targets)
+    config = peft.LoraConfig(task_type="CAUSAL_LM", r=rank, lora_alpha=SCALE * rank, target_modules=targets)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "fan_in_fan_out")  # which it sets right by itself

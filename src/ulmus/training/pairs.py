@@ -11,9 +11,9 @@ from ulmus.core.tables import Columns, column_name, read_rows
 from ulmus.edits.commits import TAG, diff_prompt, hunks_of
 from ulmus.training.diffs import FORMAT, FORMAT_KEY
 
-_OF_DIFFS = ("path", "before", "message", "diff")
-_OF_PAIRS = ("prompt", "completion")
 _ADVICE = "Give the columns prompt and completion, or a Parquet file from `ulmus dataset diffs`."
+_OF_DIFFS = Columns(("path", "before", "message", "diff"), _ADVICE)
+_OF_PAIRS = Columns(("prompt", "completion"), _ADVICE, verbatim=True)
 _SPLITS = {"": False, "train": False, "training": False} | dict.fromkeys(
     ("test", "validation", "valid", "val", "dev", "eval", "held_out"), True
 )
@@ -32,7 +32,7 @@ def holds_diffs(path: Path) -> bool:
     if path.suffix.lower() != ".parquet":
         return False
     with _parquet(path) as file:
-        return set(_OF_DIFFS) <= set(map(column_name, file.schema_arrow.names))
+        return set(_OF_DIFFS.needed) <= set(map(column_name, file.schema_arrow.names))
 
 
 def read_pairs(path: Path) -> Iterator[Pair]:
@@ -46,8 +46,7 @@ def read_pairs(path: Path) -> Iterator[Pair]:
         )
     else:
         is_parquet = path.suffix.lower() == ".parquet"
-        columns = Columns(_OF_PAIRS, _ADVICE, verbatim=True)
-        for row in parquet_rows(path, _OF_PAIRS, "split") if is_parquet else read_rows(path, columns):
+        for row in parquet_rows(path, _OF_PAIRS, "split") if is_parquet else read_rows(path, _OF_PAIRS):
             yield Pair(row["prompt"], row["completion"], held_out=is_held_out(row, path))
 
 
@@ -57,13 +56,14 @@ def is_held_out(row: dict[str, str], path: Path) -> bool:
     return held_out
 
 
-def parquet_rows(path: Path, needed: tuple[str, ...], *optional: str) -> Iterator[dict[str, str]]:
+def parquet_rows(path: Path, columns: Columns, *optional: str) -> Iterator[dict[str, str]]:
     """A few at a time."""
+    needed = columns.needed
     with _parquet(path) as file:
         names = {column_name(name): name for name in file.schema_arrow.names}
         if lacking := next((name for name in needed if name not in names), None):
             found = printable(", ".join(names)[:500])
-            raise UsageError(f"{path} has no column {lacking!r}. The columns are: {found}. {_ADVICE}")
+            raise UsageError(f"{path} has no column {lacking!r}. The columns are: {found}. {columns.advice}")
         wanted = {name: names[name] for name in (*needed, *optional) if name in names}
         pages = file.iter_batches(_PAGE, columns=list(wanted.values()))
         for number, cells in enumerate((cells for page in pages for cells in page.to_pylist()), 1):

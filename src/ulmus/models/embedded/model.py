@@ -10,6 +10,7 @@ import torch
 from ulmus.core.errors import UlmusError
 from ulmus.core.model import Reply, Request
 from ulmus.models.embedded import torch_runner
+from ulmus.models.embedded.adapters import Adapter, Hooks
 from ulmus.models.embedded.general import GeneralDecoder
 from ulmus.models.embedded.hardware import TURN, Hardware, detect
 from ulmus.models.embedded.loading import DIFF_MARK, context_of, load_checkpoint
@@ -65,6 +66,9 @@ class EmbeddedModel:
             self.runner = native_runner.NativeRunner(network, hardware)
         elif torch_runner.supports(network.config):
             self.runner = torch_runner.TorchRunner(network, hardware)
+        self._adapter: Adapter | None = None
+        runner = self.runner
+        self._adapt = runner.adapt if isinstance(runner, native_runner.NativeRunner) else Hooks(network).adapt
         self.decoder = (
             PackedDecoder(self.runner, hardware, drafts=drafts) if self.runner else GeneralDecoder(network)
         )
@@ -77,12 +81,28 @@ class EmbeddedModel:
     def dollars(self, prompt_tokens: int, tokens: int) -> float:
         return 0.0
 
-    def generate(self, requests: Sequence[Request], cancel: Event | None = None) -> list[Reply]:
+    def generate(
+        self, requests: Sequence[Request], cancel: Event | None = None, adapter: Adapter | None = None
+    ) -> list[Reply]:
         with TURN:
+            if adapter is not self._adapter:
+                self._adapt(adapter or {})
+                self._adapter = adapter
+                if isinstance(self.decoder, PackedDecoder):
+                    self.decoder.forget()
             started = [self._start(request) for request in requests]
             rows = [one[0] for one in started if not isinstance(one, Reply)]
             self._decode(rows, cancel)
             return [one if isinstance(one, Reply) else _mended(*one) for one in started]
+
+    def transcript(self, request: Request, reply: Reply) -> tuple[list[int], int]:
+        """The tokens that the network reads and writes for such a reply, and where the written ones start."""
+        rest, prompt, opening, overlap = self.prepare(request)
+        text = (str(rest.form[0]) if overlap else "") + reply.text[len(opening) :]
+        end = self._vocabulary.tokenizer.eos_token_id
+        has_ended = reply.finish == "stop" and not request.form and end is not None
+        written = self._vocabulary.spell(text) or self._vocabulary.encode(text)
+        return [*prompt, *written, *[end] * has_ended][: self.context], len(prompt)
 
     def _start(self, request: Request) -> Reply | tuple[Row, str, int]:
         """A row with what `prepare` says of its text, or the reply if no row is needed."""

@@ -46,8 +46,12 @@ class PackedDecoder:
                 self._step([active for active in holding if not active.row.finish], cancel)
                 holding = self._release(holding)
         except BaseException:
-            self._pool = Pool(self._runner.slots)
+            self.forget()
             raise
+
+    def forget(self) -> None:
+        """Empty the cache."""
+        self._pool = Pool(self._runner.slots)
 
     def _prefixes(self, row: Row) -> list[Prefix]:
         """The prompt's whole blocks. Its last token stays out, since that one's logits are needed."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ulmus.models.embedded.adapters import Adapter
 from ulmus.models.embedded.hardware import Hardware
 from ulmus.models.embedded.native import kernels
 from ulmus.models.embedded.native.kernels import TILE, Floats, Indices, Panels
@@ -31,29 +32,64 @@ def supports(config: Any) -> bool:
     )
 
 
+class _Linear:
+    """Linear layers with one input, as one matrix, and perhaps an adapter's change to it."""
+
+    def __init__(self, network: Any, *names: str) -> None:
+        weights = [network.get_submodule(name).weight for name in names]
+        self._outputs = {name: len(weight) for name, weight in zip(names, weights, strict=True)}
+        self._panels = _panels(*weights)
+        self._change: tuple[Panels, Panels] | None = None
+        self.inputs = weights[0].shape[1]
+
+    def adapt(self, adapter: Adapter) -> None:
+        self._change = None
+        if adapter.keys() & self._outputs.keys():
+            factors = [
+                adapter.get(name, (torch.zeros(0, self.inputs), torch.zeros(outputs, 0)))
+                for name, outputs in self._outputs.items()
+            ]
+            up = torch.block_diag(*(up for _, up in factors))
+            up = torch.nn.functional.pad(up, (0, -up.shape[1] % LANES))
+            self._change = _panels(*(down for down, _ in factors)), _panels(up)
+
+    def __call__(self, x: Floats, out: Floats, *, accumulate: bool = False) -> None:
+        kernels.linear(x, self._panels, out, accumulate)
+        if self._change:
+            down, up = self._change
+            narrow = np.empty((len(x), len(down) * LANES), np.float32)
+            kernels.linear(x, down, narrow, False)
+            kernels.linear(narrow, up, out, True)
+
+
 @dataclass(frozen=True)
 class _Layer:
     attention_gain: Floats
-    qkv: Panels
+    qkv: _Linear
     qkv_bias: Floats
-    attention_out: Panels
+    attention_out: _Linear
     mlp_gain: Floats
-    gate_and_up: Panels
-    down: Panels
+    gate_and_up: _Linear
+    down: _Linear
 
 
 class NativeRunner:
     def __init__(self, network: Any, hardware: Hardware) -> None:
         body, config = network.model, network.config
-        self._layers = [_convert(layer) for layer in body.layers]
+        self._layers = [_convert(network, f"model.layers.{number}") for number in range(len(body.layers))]
         self._embeddings = _array(body.embed_tokens.weight).copy()
         self._final_gain = _floats(body.norm.weight)
-        self._head = _panels(network.lm_head)
+        self._head = _panels(network.lm_head.weight)
         self._vocabulary, self._epsilon = network.lm_head.out_features, float(config.rms_norm_eps)
         self._rates, self._turn_scale = _floats(body.rotary_emb.inv_freq), body.rotary_emb.attention_scaling
         self._pool = np.empty(pool_shape(config, hardware.memory, 4), np.float32)
         self._repeats = config.num_attention_heads // config.num_key_value_heads
         self.slots = self._pool.shape[3]
+
+    def adapt(self, adapter: Adapter) -> None:
+        for layer in self._layers:
+            for linear in (layer.qkv, layer.attention_out, layer.gate_and_up, layer.down):
+                linear.adapt(adapter)
 
     def forward(self, pieces: Sequence[Piece], wanted: Sequence[int]) -> Iterator[Floats]:
         tokens, positions, slots = flatten(pieces)
@@ -68,22 +104,22 @@ class NativeRunner:
         widths = (
             x.shape[1],
             len(first.qkv_bias),
-            first.attention_out.shape[1],
-            *(n * first.down.shape[1] for n in (2, 1)),
+            first.attention_out.inputs,
+            *(n * first.down.inputs for n in (2, 1)),
         )
         normal, qkv, mixed, both, gated = (np.zeros((len(x), width), np.float32) for width in widths)
         for layer, pool in zip(self._layers, self._pool, strict=True):
             kernels.normalise(x, layer.attention_gain, self._epsilon, normal)
-            kernels.linear(normal, layer.qkv, qkv, False)
+            layer.qkv(normal, qkv)
             kernels.rotate_and_store(qkv, layer.qkv_bias, turns, slots, pool)
             if layer is self._layers[-1] and not wanted:
                 break
             kernels.attend(qkv, pool, mixed, *plan)
-            kernels.linear(mixed, layer.attention_out, x, True)
+            layer.attention_out(mixed, x, accumulate=True)
             kernels.normalise(x, layer.mlp_gain, self._epsilon, normal)
-            kernels.linear(normal, layer.gate_and_up, both, False)
+            layer.gate_and_up(normal, both)
             kernels.gate(both, gated)
-            kernels.linear(gated, layer.down, x, True)
+            layer.down(gated, x, accumulate=True)
         return self._logits(x[list(wanted)])
 
     def _plan(self, pieces: Sequence[Piece]) -> tuple[Indices, Indices, Floats]:
@@ -107,18 +143,18 @@ class NativeRunner:
             yield from logits[: len(hidden) - start, : self._vocabulary]
 
 
-def _convert(layer: Any) -> _Layer:
-    attention, mlp = layer.self_attn, layer.mlp
-    qkv = attention.q_proj, attention.k_proj, attention.v_proj
-    biases = [torch.zeros(part.out_features) if part.bias is None else part.bias for part in qkv]
+def _convert(network: Any, name: str) -> _Layer:
+    layer, qkv = network.get_submodule(name), [f"{name}.self_attn.{part}_proj" for part in "qkv"]
+    parts = map(network.get_submodule, qkv)
+    biases = [torch.zeros(part.out_features) if part.bias is None else part.bias for part in parts]
     return _Layer(
         attention_gain=_floats(layer.input_layernorm.weight),
-        qkv=_panels(*qkv),
+        qkv=_Linear(network, *qkv),
         qkv_bias=_floats(torch.cat(biases)),
-        attention_out=_panels(attention.o_proj),
+        attention_out=_Linear(network, f"{name}.self_attn.o_proj"),
         mlp_gain=_floats(layer.post_attention_layernorm.weight),
-        gate_and_up=_panels(mlp.gate_proj, mlp.up_proj),
-        down=_panels(mlp.down_proj),
+        gate_and_up=_Linear(network, f"{name}.mlp.gate_proj", f"{name}.mlp.up_proj"),
+        down=_Linear(network, f"{name}.mlp.down_proj"),
     )
 
 
@@ -131,8 +167,8 @@ def _array(tensor: torch.Tensor) -> Panels:
     return tensor.detach().view(torch.uint16).numpy() if tensor.dtype == torch.bfloat16 else _floats(tensor)
 
 
-def _panels(*linears: Any) -> Panels:
-    matrix = np.concatenate([_array(linear.weight) for linear in linears])
+def _panels(*weights: torch.Tensor) -> Panels:
+    matrix = np.concatenate([_array(weight) for weight in weights])
     matrix = np.pad(matrix, ((0, -len(matrix) % LANES), (0, 0)))
     return np.ascontiguousarray(matrix.reshape(-1, LANES, matrix.shape[1]).transpose(0, 2, 1))
 

@@ -1,0 +1,156 @@
+"""Asking an operator to fix each bug, with a run's machinery: its batches, its retries and its log."""
+
+import contextlib
+import sys
+import tempfile
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from random import Random
+
+from ulmus import models
+from ulmus.api.roster import Roster
+from ulmus.api.settings import Settings
+from ulmus.api.source import Warn
+from ulmus.api.tasks import told
+from ulmus.core.clock import Clock
+from ulmus.core.errors import UsageError, unknown
+from ulmus.core.model import Model, Reply, Request, is_instructed, writes_diffs
+from ulmus.core.operator import Kin, Question
+from ulmus.core.reasoning import without_reasoning
+from ulmus.core.records import Evaluation, Individual, Status
+from ulmus.core.seeding import stream
+from ulmus.core.task import Brief
+from ulmus.edits.commits import FIX
+from ulmus.edits.python import trimmed
+from ulmus.models.spec import ModelSpec
+from ulmus.operators import CONTROLS, OPERATORS
+from ulmus.operators.prompts import note, room_for
+from ulmus.operators.variation import Arm, Variation, choose_arms
+from ulmus.runs.crew import Crew
+from ulmus.runs.folder import claim
+from ulmus.runs.jobs import MAX_GENOME, Jobs, Proposal, Trial, Waits
+from ulmus.runs.log import Log
+from ulmus.runs.purse import Purse
+from ulmus.training.bugs import Bug
+
+_IN_FLIGHT = 64
+_REHEARSED = 20
+
+
+@dataclass(frozen=True)
+class Attempt:
+    bug: Bug
+    child: Individual
+    reply: str
+
+
+def _write_again(kin: Kin, brief: Brief, rng: Random) -> Question:
+    """The paper's prompt for a plain model: the code, a comment and `def`. A run's gives more away."""
+    code = kin.parent.genome
+    request = Request(
+        f"{code.rstrip()}\n\n{note(kin.instruction, brief)}def",
+        stop=(r"\n[^\s)]",),
+        ends=("\ndef ", "\nclass ", "\nif ", "\n#"),
+        max_tokens=room_for(code),
+        temperature=0.8,
+        top_p=0.95,
+    )
+    return Question(
+        request, lambda reply: [trimmed("def" + reply.text, cut_off=reply.finish == "length") + "\n"]
+    )
+
+
+_BRIEF = Brief(aim="none", operators={"complete": _write_again})
+
+
+@dataclass(frozen=True)
+class Fixer:
+    """An operator with its model."""
+
+    arm: Arm
+    loaded: Mapping[str, Model]
+    seed: int
+
+    @classmethod
+    def of(cls, settings: Settings, tell: Callable[[str], None], warn: Warn) -> "Fixer":
+        if wrong := next((name for name in settings.operator if name not in OPERATORS), None):
+            raise unknown("operator", wrong, OPERATORS.keys() - {"guided", "random"})
+        if set(settings.operator) & CONTROLS.keys():
+            return cls(Arm(settings.operator[0]), {}, settings.seed)
+        roster = Roster(told(), {}, warn)
+        used = roster.load(settings.model or [ModelSpec(name=models.DEFAULT)], settings, tell)
+        roster.check_keys()
+        model = used[0][1]
+        usual = "diff" if writes_diffs(model) else "rewrite" if is_instructed(model) else "complete"
+        [arm] = choose_arms(settings.operator or [usual], used, _BRIEF, "", None)
+        return cls(arm, roster.loaded, settings.seed)
+
+    def attempts(
+        self,
+        bugs: Sequence[Bug],
+        evaluate: Callable[[Trial, Clock], Evaluation],
+        settings: Settings,
+        out: Path | None,
+        warn: Warn,
+    ) -> Generator[Attempt, None, None]:
+        """One for each, in order. Replies that the folder holds are not asked for again."""
+        shortest = sorted(bugs, key=lambda bug: len(bug.before))[:_REHEARSED]
+        Variation(_BRIEF, MAX_GENOME).rehearse([self.arm], [_parent(bug) for bug in shortest], self.loaded)
+        with _log(out) as log:
+            purse = Purse(log.total(), tokens=None, dollars=None)
+            # Ids start at 1, since a run's first child is refused if it does not fit the context.
+            jobs = Jobs(
+                log, purse, self.loaded, salt=evaluate.__name__, noisy=False, children=range(len(bugs) + 1)
+            )
+            crew = Crew(jobs, self.loaded, evaluate, workers=settings.workers or 1, timeout=settings.timeout)
+            done: list[Attempt] = []
+            try:
+                for _ in self._steps(dict(enumerate(bugs, 1)), jobs, done.append):
+                    yield from done
+                    done.clear()
+                    crew.work()
+                yield from done
+            finally:
+                crew.stop(interrupted=isinstance(sys.exception(), KeyboardInterrupt | GeneratorExit))
+                crew.join(warn)
+
+    def _steps(self, bugs: Mapping[int, Bug], jobs: Jobs, report: Callable[[Attempt], None]) -> Waits[None]:
+        size = max((model.batch for model in self.loaded.values()), default=1)
+        replies: dict[int, str] = {}
+        started = 1
+        for id, bug in bugs.items():
+            while started <= len(bugs) and started + size <= id + _IN_FLIGHT:
+                cohort = range(started, started := min(started + size, len(bugs) + 1))
+                yield from jobs.start({job: self._propose(job, bugs[job], replies) for job in cohort})
+            child = yield from jobs.result(id)
+            report(Attempt(bug, child, replies.pop(id, "")))
+
+    def _propose(self, job: int, bug: Bug, replies: dict[int, str]) -> Proposal:
+        arm = self.arm
+        is_order = bug.message == FIX and arm.operator in ("rewrite", "replace")
+        kin = Kin(
+            _parent(bug), instruction="Fix its bugs, and change nothing else." if is_order else bug.message
+        )
+        variation = Variation(replace(_BRIEF, filename=bug.path), MAX_GENOME)
+        child = variation.vary(arm, kin, stream(self.seed, job, "variation"))
+        if isinstance(question := child, Question):
+
+            def read(reply: Reply) -> Sequence[str]:
+                replies[job] = without_reasoning(reply.text) if question.request.chat else reply.text
+                return question.read(reply)
+
+            child = Question(question.request, read)
+        return Proposal(child, arm.operator, (0,), arm.model, alone=arm.hosted)
+
+
+def _parent(bug: Bug) -> Individual:
+    return Individual(id=0, genome=bug.before, status=Status.OK, fitness=0.0)
+
+
+@contextlib.contextmanager
+def _log(out: Path | None) -> Iterator[Log]:
+    with tempfile.TemporaryDirectory(prefix="ulmus-") as scratch, claim(out or Path(scratch)) as log:
+        if log.header():
+            raise UsageError(f"{out} holds a run. Give the benchmark a folder of its own.")
+        yield log

@@ -1,0 +1,128 @@
+"""The commands `bench parity` and `bench bugs`."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+from ulmus.cli.flags import AsJson, interruptible, takes
+from ulmus.cli.meter import Meter
+from ulmus.cli.printing import table
+from ulmus.core.errors import printable
+
+if TYPE_CHECKING:
+    from ulmus.api.bench.scores import Bench
+
+bench = typer.Typer(help="Measure how well an operator and a model fix bugs.", no_args_is_help=True)
+
+_MOST = 100_000  # samples
+_MADE = 100  # bugs of each kind
+
+Model = Annotated[str | None, takes("SPEC", "As for `run`. Default: SmolLM2-135M.")]
+Operator = Annotated[
+    str | None,
+    takes("NAME", "diff, complete, rewrite, replace, span, crossover or jitter. Default: by model."),
+]
+ApiBase = Annotated[str | None, takes("URL", "The address of a hosted model.")]
+ApiKeyEnv = Annotated[str | None, takes("NAME", "The variable that holds its key.")]
+Temperature = Annotated[float | None, takes("T", "Default: the operator's; 0.8 for diff and complete.")]
+Seed = Annotated[int, Option(metavar="N")]
+Out = Annotated[Path | None, takes("DIR", "Keep the replies there, so that the same command resumes.")]
+
+
+@bench.command()
+def parity(
+    model: Model = None,
+    operator: Operator = None,
+    samples: Annotated[
+        int, Option(metavar="N", min=1, max=_MOST, help="For each count of bugs. The paper has 3,200.")
+    ] = 100,
+    api_base: ApiBase = None,
+    api_key_env: ApiKeyEnv = None,
+    temperature: Temperature = None,
+    seed: Seed = 0,
+    out: Out = None,
+    allow_unconfined: Annotated[
+        bool, Option("--allow-unconfined", help="Accept a weak guard where the kernel cannot confine.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """4-Parity: one to five bugs in a function, which is then run on all its inputs."""
+    with _bench(locals()) as running:
+        report = running.parity(samples)
+    print(json.dumps(report, indent=2) if as_json else _text(report, "bugs", "correct"))
+
+
+@bench.command()
+def bugs(
+    data: Annotated[
+        Path | None,
+        takes(
+            "PATH",
+            "A file in the GitHub Bugs format; a set of diffs, for its test split; or a folder of Python to "
+            "make bugs in. Default: the standard library.",
+        ),
+    ] = None,
+    save: Annotated[Path | None, takes("FILE", "Only write the bugs there, in that format.")] = None,
+    model: Model = None,
+    operator: Operator = None,
+    samples: Annotated[
+        int | None,
+        takes("N", f"For each kind of bug. Default: one for each bug; {_MADE} are made.", min=1, max=_MOST),
+    ] = None,
+    max_size: Annotated[int, Option(metavar="N", min=1, help="Characters; longer code is left out.")] = 4000,
+    api_base: ApiBase = None,
+    api_key_env: ApiKeyEnv = None,
+    temperature: Temperature = None,
+    seed: Seed = 0,
+    out: Out = None,
+    as_json: AsJson = False,
+) -> None:
+    """GitHub Bugs: one wrong variable or operator in a function, which has to be restored exactly."""
+    with _bench(locals()) as running:
+        from ulmus.api.bench.cases import read_bugs, save_bugs
+
+        found, long = read_bugs(data, samples or _MADE, max_size, seed)
+        if long:
+            running.warn(f"{long:,} of {long + len(found):,} bugs are left out, as longer than --max-size.")
+        if save:
+            save_bugs(found, save)
+            print(f"{save}: {len(found):,} bugs")
+            return
+        report = running.bugs(found, samples)
+    print(json.dumps(report, indent=2) if as_json else _text(report, "task", "exact"))
+
+
+@contextlib.contextmanager
+def _bench(flags: Mapping[str, Any]) -> Iterator["Bench"]:
+    kept = "Run the same command to carry on." if flags["out"] else "With --out, the replies would be kept."
+    with Meter() as meter, interruptible(f"Interrupted. {kept}"):
+        from ulmus.api.bench.scores import Bench
+        from ulmus.api.settings import Settings, validate
+
+        given = {name: flags[name] for name in Settings.model_fields if flags.get(name) is not None}
+        yield Bench(
+            validate(Settings, given), flags["out"], meter.keep, partial(meter.count, "sample"), meter.warn
+        )
+
+
+def _text(report: Mapping[str, Any], key: str, correct: str) -> str:
+    def cell(share: Mapping[str, float] | None) -> str:
+        return "{share:.1%} ({low:.1%} to {high:.1%})".format_map(share) if share else "-"
+
+    rows = [
+        (str(row[key]), f"{row['samples']:,}", *(cell(row[name]) for name in ("correct", "valid", "headers")))
+        for row in (*report["rows"], {key: "all", **report["all"]})
+    ]
+    failures = ", ".join(f"{count:,} {status}" for status, count in report["failures"].items())
+    lines = [
+        f"{report['operator']}, with {report['model'] or 'no model'}. The intervals are of 95 %.\n",
+        *table([(key, "samples", correct, "valid", "right headers"), *rows]),
+        *[f"\nFailed: {failures}"] * bool(failures),
+    ]
+    return printable("\n".join(lines))

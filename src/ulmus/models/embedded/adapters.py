@@ -1,0 +1,30 @@
+"""Low-rank changes to a loaded network. They are applied beside its weights, so none is lost to rounding."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import torch
+
+# By the name of a linear layer: `down` (rank, inputs) and `up` (outputs, rank). It gains x @ down.T @ up.T.
+Adapter = Mapping[str, tuple[torch.Tensor, torch.Tensor]]
+
+
+class Hooks:
+    """For a network that runs in transformers' own layers."""
+
+    def __init__(self, network: Any) -> None:
+        self._network = network
+        self._handles: list[Any] = []
+
+    def adapt(self, adapter: Adapter) -> None:
+        while self._handles:
+            self._handles.pop().remove()
+        for name, factors in adapter.items():
+            layer = self._network.get_submodule(name)
+            change = partial(_change, *(factor.to(layer.weight) for factor in factors))
+            self._handles.append(layer.register_forward_hook(change))
+
+
+def _change(down: torch.Tensor, up: torch.Tensor, layer: Any, inputs: Any, output: torch.Tensor) -> Any:
+    return output + inputs[0] @ down.T @ up.T

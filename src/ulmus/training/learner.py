@@ -1,0 +1,83 @@
+"""A model that learns during a run (OpenELM section 7), from its replies that entered the archive."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+
+import numpy as np
+import torch
+
+from ulmus.core.errors import UlmusError
+from ulmus.core.model import Model, Reply, Request
+from ulmus.models.embedded.adapters import Adapter
+from ulmus.models.embedded.hardware import TURN
+from ulmus.models.embedded.model import EmbeddedModel
+from ulmus.runs.log import Log
+from ulmus.training.examples import Example
+from ulmus.training.lessons import Lessons
+
+_BATCH = 4
+_CHOICE = 4  # a lesson's examples are the best of so many times as many recent entrants
+
+
+@dataclass(frozen=True)
+class Course:
+    first: int  # the id of the run's first child
+    every: int  # adapter n learns from the children before n times this many
+    steps: int
+    rate: float
+    seed: int
+
+
+class Learner:
+    """A request names its adapter, which is learnt from the log when it is first needed."""
+
+    hosted = False
+
+    def __init__(self, model: Model, course: Course, log: Log, folder: Path) -> None:
+        assert isinstance(model, EmbeddedModel)
+        self._model, self._course, self._log = model, course, log
+        self._lessons = Lessons(model.name.removeprefix("hf:"), folder, course.rate, course.seed)
+        self.name, self.batch, self.small, self.chats = model.name, model.batch, model.small, model.chats
+        self.writes_diffs = model.writes_diffs
+        self._latest: tuple[int, Adapter | None] = 0, None
+
+    def overflow(self, request: Request) -> str | None:
+        return self._model.overflow(request)
+
+    def dollars(self, prompt_tokens: int, tokens: int) -> float:
+        return 0.0
+
+    def generate(self, requests: Sequence[Request], cancel: Event) -> list[Reply]:
+        replies: list[Reply] = []
+        with TURN:
+            for version, alike in itertools.groupby(requests, lambda request: request.adapter):
+                replies += self._model.generate(list(alike), cancel, self._adapter(version, cancel))
+        return replies
+
+    def _adapter(self, version: int, cancel: Event) -> Adapter | None:
+        if version and version != self._latest[0]:
+            try:
+                for lesson in self._lessons.missing(version):
+                    self._lessons.give(lesson, self._batches(lesson), cancel)
+            except torch.OutOfMemoryError:
+                raise UlmusError(
+                    f"The device ran out of memory while {self.name} was learning, which takes a second "
+                    "copy of it. Free some and run the same command, or start a run with a smaller model."
+                ) from None
+            self._latest = version, self._lessons.adapter(version)
+        return self._latest[1] if version else None
+
+    def _batches(self, lesson: int) -> list[list[Example]]:
+        """Of the recent entrants, those that added most to the QD score. None if no entrant is new."""
+        course = self._course
+        stop, wanted = course.first + lesson * course.every, course.steps * _BATCH
+        recent = self._log.successes(self.name, stop, _CHOICE * wanted)
+        if not recent or recent[0].id < stop - course.every:
+            return []
+        best = sorted(recent, key=lambda one: -one.gain)[: min(wanted, -(-len(recent) // 2))]
+        transcripts = (self._model.transcript(one.request, one.reply) for one in best)
+        examples = [Example(np.array(tokens), start) for tokens, start in transcripts if start < len(tokens)]
+        return [examples[step :: course.steps] for step in range(min(course.steps, len(examples)))]
