@@ -62,9 +62,11 @@ def main() -> None:
                     (timed("git", "-C", folder, "log", "-p"), timed(*build, *flags)) for _ in range(_ROUNDS)
                 ]
                 theirs, ours = (statistics.median(pair[side][0] for pair in rounds) for side in (0, 1))
+                memory = max(pair[1][1] for pair in rounds)
+                rows = pyarrow.parquet.read_metadata(to).num_rows
                 print(
-                    f"dataset, {folder.name}, {label} ({pyarrow.parquet.read_metadata(to).num_rows} rows): "
-                    f"{ours:.2f} s in {max(pair[1][1] for pair in rounds):.0f} MB; git log -p: {theirs:.2f} s; "
+                    f"dataset, {folder.name}, {label} ({rows} rows): "
+                    f"{ours:.2f} s in {memory:.0f} MB; git log -p: {theirs:.2f} s; "
                     f"{ours / theirs:.1f}x its time (target under 3x)",
                     flush=True,
                 )

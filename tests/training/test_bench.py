@@ -57,7 +57,7 @@ def test_each_count_of_bugs_breaks_parity_and_none_does_not():
 
 def test_parity_is_scored_by_running_each_child(service):
     def answer(call):
-        code = re.search(r"<BEF> (.*)\n<MSG> Fixed bugs\n<DFF>$", call.text, re.DOTALL)[1]
+        code = re.search(r"\n<BEF> (.*)\n<MSG> Fixed bugs\n<DFF>$", call.text, re.DOTALL)[1]
         hunks = hunks_between(code, RIGHT)
         replies = {
             1: hunks,
@@ -157,7 +157,7 @@ def test_of_a_data_set_only_the_test_split_is_used():
     rows, _ = built(counting("repo", 9), held_out=0.2)
     bugs, _ = cases.read_bugs(Path("set.parquet"), 100, 4000, 0)
     assert {bug.after for bug in bugs} == {row["after"] for row in rows[:2]}
-    with pytest.raises(UsageError, match="longer than --max-size"):
+    with pytest.raises(UsageError, match="longer than --max-length"):
         cases.read_bugs(Path("set.parquet"), 100, 10, 0)
 
 

@@ -75,8 +75,8 @@ def test_what_is_left_out_is_counted():
     git(folder, "switch", "main")
     git(folder, "merge", "--no-ff", "-m", "Merge the side branch", "side")
     rows, census = built(folder)
-    assert [row["path"] for row in rows] == ["side.py", "new.py", "gone.py", "mode.py", "moved.py", "old.py"]
-    assert rows[1]["before"] == LONG
+    assert [row["path"] for row in rows] == ["side.py", "copy.py", "new.py", "gone.py", "mode.py", "moved.py"]
+    assert rows[2]["before"] == LONG
     assert {reason.name: count for reason, count in census.skipped.items()} == {
         **dict.fromkeys(["MERGE", "SPECIAL", "DELETED", "DUPLICATE", "LARGE", "BINARY"], 1),
         **dict.fromkeys(["MESSAGE", "LANGUAGE", "ENCODING"], 2),  # the first commit has a short message
@@ -129,6 +129,24 @@ def test_by_repository_a_fork_stays_with_its_origin():
     assert len(seen) > 1 and seen <= {("a/repo", "fork"), ("b/repo",), ("other",)}
     with pytest.raises(UsageError, match="not forks"):
         built("a/repo", "fork", split="repository")
+    rows, _ = built("a/repo", "fork", held_out=0.3)  # the fork's commit may hold the origin's held-out one
+    assert [(row["source"], row["split"]) for row in rows] == [
+        ("repo", "test"),
+        ("repo", "train"),
+        ("fork", "test"),
+    ]
+
+
+def test_nothing_is_fetched_for_a_partial_clone():
+    folder = repository("repo")
+    commit(folder, {"old.py": LONG})
+    commit(folder, {"old.py": None, "new.py": LONG + "x = 1\n"})
+    git(folder, "config", "uploadpack.allowFilter", "true")
+    git(".", "clone", "--filter=blob:none", folder.resolve().as_uri(), "partial")
+    files = set(Path("partial").rglob("*"))
+    rows, census = built("partial")
+    assert ([row["path"] for row in rows], census.skipped[Skip.MISSING]) == (["new.py"], 1)
+    assert set(Path("partial").rglob("*")) == files
 
 
 @pytest.mark.parametrize(
@@ -146,6 +164,19 @@ def test_by_repository_a_fork_stays_with_its_origin():
 )
 def test_licences_are_told_apart(text, name, kept):
     assert (licences.identify([text]), licences.is_permissive(name)) == (name, kept)
+
+
+def test_a_name_passes_only_if_it_surely_may():
+    names = ["(MIT OR Apache-2.0) AND GPL-3.0", "Apache-2.0 WITH Commons-Clause", "BSL-1.1", "MITRE"]
+    assert not any(map(licences.is_permissive, names))
+
+
+def test_githubs_own_json_is_a_table():
+    counting("repo", 1)
+    row = {"name": "repo", "full_name": "me/repo", "stargazers_count": 500}
+    for id, licence in (("Apache-2.0", "Apache-2.0"), ("NOASSERTION", "MIT")):
+        Path("repos.json").write_text(json.dumps([row | {"license": {"key": "k", "spdx_id": id}}]))
+        assert built("repo", metadata=Path("repos.json"))[0][0]["licence"] == licence
 
 
 def test_a_table_gives_stars_and_overrides_the_licence():
@@ -189,7 +220,7 @@ def imported(name, commits):
 
 def test_workers_change_nothing_and_memory_does_not_follow_the_history(monkeypatch):
     monkeypatch.setattr(history, "PAGE", 50)
-    short, long = imported("short", 500), imported("long", 3000)
+    short, long = imported("short", 900), imported("long", 3000)
     assert built(short, workers=1)[0] == built(short, workers=4)[0]
     peaks = []
     for folder in (short, long):

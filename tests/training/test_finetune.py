@@ -65,7 +65,7 @@ def test_the_loss_of_a_padded_batch_is_transformers_own_on_each_row(architecture
             count
             * network(tokens, labels=tokens.where(torch.arange(len(one.tokens)) >= one.start, -100)).loss
         )
-    assert loss(network(**inputs), labels) == pytest.approx(theirs / sum(counts), rel=1e-5)
+    assert loss(network(**inputs), labels).item() == pytest.approx(theirs.item() / sum(counts), rel=1e-5)
 
 
 def test_a_model_learns_pairs_and_writes_them_on_the_fast_engine():
@@ -84,6 +84,7 @@ def test_a_model_tuned_on_diffs_writes_them_unaided_and_its_adapter_loads_too():
     tuned("set.parquet", steps=2, rank=4)
     assert not same("base", "out")
     merged, adapter = (load_model(ModelSpec(name=f"hf:{name}")) for name in ("out", "out/adapter"))
+    assert adapter.writes_diffs
     assert tiny.logprobs(merged, [("def", " make")]) == tiny.logprobs(adapter, [("def", " make")])
     assert (
         safetensors.torch.load_file("out/adapter/adapter_model.safetensors").popitem()[1].shape.count(4) == 1
@@ -128,7 +129,6 @@ def test_the_papers_preset_and_the_flags_reach_the_trainer(monkeypatch):
         raise Seen(self.args, self.model)
 
     monkeypatch.setattr("transformers.Trainer.train", train)
-    monkeypatch.setattr(trainer, "_CPU_PASS", 1)
     with pytest.raises(Seen) as seen:
         tuned(preset="paper", steps=None, batch=None, seed=7)
     given, network = seen.value.args
@@ -138,8 +138,31 @@ def test_the_papers_preset_and_the_flags_reach_the_trainer(monkeypatch):
         895,
         5572,
     )
-    assert (given.per_device_train_batch_size, given.gradient_accumulation_steps, given.seed) == (1, 256, 7)
-    assert given.gradient_checkpointing and all(one.requires_grad for one in network.parameters())
+    assert (given.per_device_train_batch_size * given.gradient_accumulation_steps, given.seed) == (256, 7)
+    assert all(one.requires_grad for one in network.parameters())
+
+
+def test_rows_too_long_for_memory_go_one_at_a_time_and_are_computed_twice(monkeypatch):
+    def passes(out):
+        sizes = []
+        with torch.nn.modules.module.register_module_forward_pre_hook(
+            lambda layer, inputs: (
+                sizes.append(len(inputs[0])) if "MLP" in type(layer).__name__ and layer.training else None
+            )
+        ):
+            tuned(out=out, steps=1)
+        return sizes
+
+    assert passes("roomy") == [4] * 2
+    monkeypatch.setattr(trainer, "_CPU_PASS", 1)
+    assert passes("tight") == [1] * 2 * 4 * 2
+
+
+def test_a_full_disk_is_one_message(monkeypatch):
+    save = torch.save
+    monkeypatch.setattr(torch, "save", lambda thing, path: save(thing, "/dev/full"))
+    with pytest.raises(UlmusError, match="If the disk is full"):
+        tuned()
 
 
 @pytest.mark.parametrize(
@@ -155,11 +178,13 @@ def test_the_papers_preset_and_the_flags_reach_the_trainer(monkeypatch):
         ("cut.parquet", {}, "not a whole Parquet file"),
         ("chat.jsonl", {}, "no column 'prompt'. The columns are: messages"),
         ("split.csv", {}, "Write train or test"),
+        ("half.jsonl", {}, "half of a character"),
         ("base", {}, "is a folder"),
     ],
 )
 def test_bad_input_is_refused_and_leaves_the_folder_free(data, settings, message):
     Path("cut.parquet").write_bytes(b"PAR1")
+    Path("half.jsonl").write_text(json.dumps({"prompt": "a", "completion": "\ud83d"}))
     Path("chat.jsonl").write_text('{"messages": [1]}')
     Path("split.csv").write_text("prompt,completion,split\na,b,tset\n")
     with pytest.raises(UsageError, match=message):

@@ -26,7 +26,7 @@ def score(text):
 
 
 def learn(out="run", **settings):
-    defaults = {"model": "hf:base", "learn_every": 6, "budget": 30, "max_tokens": 6, "progress": False}
+    defaults = {"model": "hf:base", "learn_every": 6, "budget": 28, "max_tokens": 6, "progress": False}
     task = {"language": "text", "operator": "complete", "measures": {"start": (0, 50, 8)}}
     return ulmus.evolve(score, ["A walker"], out=out, **defaults | task | settings)
 
@@ -66,9 +66,9 @@ def test_a_run_that_learns_is_the_same_resumed_replayed_or_with_its_adapters_los
     adapters = [one.adapter for one in whole.individuals()]
     assert adapters == sorted(adapters) and set(adapters) == {0, 1, 2, 3}
     assert all(one.adapter * 6 < one.id for one in whole.individuals() if one.parents)
-    assert [path.parent.name for path in Path("whole").glob("adapters/*/optimizer.safetensors")] == ["0003"]
+    assert {path.parent.name for path in Path("whole").glob("*/*/optimizer.safetensors")} == {"0002", "0003"}
 
-    for budget in (13, 22, 30):
+    for budget in (13, 22, 28):
         resumed = learn("resumed", budget=budget, workers=3)
     assert (resumed.digest, stored("resumed")) == (whole.digest, stored("whole"))
 
@@ -86,7 +86,7 @@ def test_a_run_that_learns_is_the_same_resumed_replayed_or_with_its_adapters_los
 
 def test_lessons_make_the_replies_that_entered_likelier_and_each_setting_counts():
     state = random.getstate()
-    run = learn(learn_rate=1e-2)
+    run = learn(learning_rate=1e-2)
     assert random.getstate() == state
     with Log(run.folder) as log:
         successes = log.successes("hf:base", 19, 100)
@@ -105,7 +105,7 @@ def test_lessons_make_the_replies_that_entered_likelier_and_each_setting_counts(
         Path("base").resolve()
     )
     assert learn("off", learn_every=None).digest != run.digest and not Path("off/adapters").exists()
-    learn("fewer", learn_rate=1e-2, learn_steps=1), learn("slower")
+    learn("fewer", learning_rate=1e-2, learn_steps=1), learn("slower")
     assert stored("fewer") != stored("run") != stored("slower")
 
 
@@ -113,8 +113,13 @@ def test_a_lesson_with_no_new_entrant_changes_nothing():
     ulmus.evolve(
         lambda text: ulmus.Score(text == "A walker", {"one": 1}),
         ["A walker"],
-        model="hf:base", learn_every=4, budget=16, max_tokens=4, out="run",
-        language="text", operator="complete",
+        model="hf:base",
+        learn_every=4,
+        budget=16,
+        max_tokens=4,
+        out="run",
+        language="text",
+        operator="complete",
     )
     weights = safetensors.torch.load_file("run/adapters/0002/adapter_model.safetensors")
     assert [bool(weight.any()) for weight in weights.values()] == ["lora_A" in name for name in weights]
@@ -123,11 +128,16 @@ def test_a_lesson_with_no_new_entrant_changes_nothing():
 @pytest.mark.parametrize("style", ["bytes", "spaces"])
 def test_a_transcript_of_a_form_spells_the_prompt_and_the_reply(style):
     engine = tiny.engine(style=style)
-    request = Request("j0 = wc.", form=("add_joint(", Slot(r"\d"), ", ", Slot(r"\d"), ")"))
+    request = Request(
+        "j0 = wc.", form=("add_joint(", Slot(r"\d"), ", x)\n    wc.add_joint(", Slot(r"\d"), ")")
+    )
     [reply] = engine.generate([request])
-    tokens, start = engine.transcript(request, reply)
+    tokens, start, forced = engine.transcript(request, reply)
     assert tiny.tokenizer(style).decode(tokens) == request.prompt + reply.text
     assert tokens[:start] == engine.prepare(request)[1]
+    chosen = [token for position, token in enumerate(tokens) if position >= start and position not in forced]
+    assert {*filter(str.isdigit, reply.text)} <= {*tiny.tokenizer(style).decode(chosen)}
+    assert len(chosen) < len(tokens) - start
 
 
 @pytest.mark.parametrize("settings", [{"model": Mover()}, {"operator": "jitter"}])

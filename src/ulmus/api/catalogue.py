@@ -11,9 +11,9 @@ _COLUMNS = Columns(
     ("repository", "stars"),
     "Give the columns repository and stars, and licence if you like.",
     {
-        **dict.fromkeys(("repo", "repo_name", "full_name", "namewithowner", "name"), "repository"),
-        **dict.fromkeys(("stargazers_count", "stargazercount", "star_count"), "stars"),
-        "license": "licence",
+        "repository": ("full_name", "namewithowner", "repo", "repo_name", "name", "url"),
+        "stars": ("stargazers_count", "stargazercount", "star_count"),
+        "licence": ("license",),
     },
 )
 
@@ -30,7 +30,7 @@ class Catalogue:
         self._by_name: dict[str, list[tuple[list[str], Facts]]] = {}
         for row in read_rows(path, _COLUMNS):
             parts = _parts(row["repository"])
-            facts = Facts(self._stars(row), row.get("licence", ""))
+            facts = Facts(self._stars(row), _licence(row.get("licence", "")))
             self._by_name.setdefault(parts[-1], []).append((parts, facts))
 
     def find(self, folder: Path) -> Facts | None:
@@ -57,3 +57,9 @@ class Catalogue:
 
 def _parts(name: str) -> list[str]:
     return re.split(r"[/\\:]", name.casefold().removesuffix("/").removesuffix(".git").removesuffix("/"))
+
+
+def _licence(cell: str) -> str:
+    """GitHub's API gives an object, and a name of its own for a licence that it does not know."""
+    name = found[1] if (found := re.search(r'"spdx_id": "(.*?)"', cell)) else cell
+    return "" if name.lower() in ("noassertion", "other") else name

@@ -20,10 +20,11 @@ from ulmus.runs.log import FILENAME
 from ulmus.training import licences
 from ulmus.training.bugs import KINDS, make_bugs
 from ulmus.training.diffs import TEST, TRAIN, Row, Seen, Skip, Writer
-from ulmus.training.history import PAGE, Filters, History
+from ulmus.training.history import PAGE, Filters, History, fault
 from ulmus.training.repository import Repository
 
 _ENOUGH_TO_HOLD_OUT = 10  # repositories
+_WORKERS = 8  # more would only wait for the writer
 _REMEDIES = {
     Skip.LICENCE: "--any-licence",
     Skip.STARS: "--min-stars",
@@ -70,17 +71,17 @@ def build(
         raise UsageError(f"The data set is Parquet, so {to} should end in .parquet.")
     skipped: Counter[Skip] = Counter()
     sources = list(_admitted(_sources(folders), plan, skipped, warn))
-    census = Census(plan.split or ("repository" if len(sources) >= _ENOUGH_TO_HOLD_OUT else "commit"))
-    census.skipped = skipped
-    if census.split == "repository" and sources and plan.held_out:
-        census.held_out = _hold_out(sources, plan)
+    usual = "repository" if len(sources) >= _ENOUGH_TO_HOLD_OUT else "commit"
+    census = Census(plan.split or usual, skipped=skipped)
+    if sources and plan.held_out:
+        census.held_out = _hold_out(sources, census.split, plan)
     with (
         replacing(to) as file,
         contextlib.closing(Writer(file)) as writer,
         contextlib.closing(Seen()) as seen,
     ):
         for source in sources:
-            share = plan.held_out if census.split == "commit" else float(source.name in census.held_out)
+            share = 1 if source.name in census.held_out else plan.held_out * (census.split == "commit")
             found = _found(source, share, plan, seen, skipped)
             while page := list(itertools.islice(found, PAGE)):
                 writer.write(rows := [row for row in page if isinstance(row, Row)])
@@ -137,8 +138,12 @@ def _admitted(
             yield _Source(source.name, source.folder, source.repository, licence)
 
 
-def _hold_out(sources: Sequence[_Source], plan: Plan) -> list[str]:
-    """Repositories with a first commit in common are forks, and stay together."""
+def _hold_out(sources: Sequence[_Source], split: str, plan: Plan) -> list[str]:
+    """The sources that are wholly test. Those with a first commit in common are forks.
+
+    By repository, forks stay together. By commit, only the first is trained on, since the others' older
+    commits may be its newest.
+    """
     families: list[tuple[set[str], list[str]]] = []
     for source in sources:
         roots, names = source.repository.roots() if source.repository else {source.name}, [source.name]
@@ -146,6 +151,9 @@ def _hold_out(sources: Sequence[_Source], plan: Plan) -> list[str]:
             families.remove(kin)
             roots, names = roots | kin[0], kin[1] + names
         families.append((roots, names))
+    if split == "commit":
+        order = [source.name for source in sources]
+        return [name for _, names in families for name in sorted(names, key=order.index)[1:]]
     if len(families) < 2:
         raise UsageError("To hold a repository out takes two that are not forks. Give --split commit.")
     families.sort(key=lambda family: digest(plan.seed, min(family[0])))
@@ -165,12 +173,15 @@ def _found(
     with repository.blobs() as blobs:
         held_out = math.inf if share == 1 else share and round(share * repository.count())
         history = History(repository, blobs, source.name, source.licence, plan.filters, held_out)
-        yield from itertools.chain.from_iterable(history.pages(seen, skipped, plan.workers or cores()))
+        yield from itertools.chain.from_iterable(
+            history.pages(seen, skipped, plan.workers or min(cores(), _WORKERS))
+        )
         if not plan.bugs:
             return
         commit, split = (history.last_trained, TRAIN) if history.last_trained else (repository.head, TEST)
         files = {path: id for path, id in repository.files(commit).items() if path.endswith(".py")}
-        texts = blobs.texts(files, plan.filters.max_size)
+        contents = blobs.contents(files, plan.filters.max_size).items()
+        texts = {path: content.decode() for path, content in contents if not fault(content)}
         for bug in make_bugs(list(texts), texts.__getitem__, plan.bugs, KINDS, Random(plan.seed)):
             about = source.name, commit, bug.kind, bug.path, "python", source.licence, bug.message
             row = Row(

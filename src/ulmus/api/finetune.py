@@ -18,7 +18,6 @@ from ulmus.runs.folder import locked
 from ulmus.training.pairs import holds_diffs, read_pairs
 from ulmus.training.recipe import FULL_RATE, PRESETS, Recipe
 
-RECORD = "finetune.json"
 _FORMAT = 1
 
 
@@ -36,7 +35,7 @@ def finetune(
 ) -> Record | None:
     """`watch` gets each step and the number of steps. Of several processes, only the first gives a record."""
     is_first = os.environ.get("RANK", "0") == "0"
-    with locked(out, RECORD, "fine-tune") if is_first else contextlib.nullcontext():
+    with locked(out, models.FINETUNE, "fine-tune") if is_first else contextlib.nullcontext():
         stored = _stored(out)
         recipe = _recipe(given, stored, out)
         next(read_pairs(data), None)  # a wrong file is refused before the model loads
@@ -93,14 +92,16 @@ def _recipe(given: Mapping[str, Any], stored: Record | None, out: Path) -> Recip
 
 def _stored(out: Path) -> Record | None:
     """Until there is a checkpoint, anything may change."""
-    if not (out / RECORD).exists():
+    if not (out / models.FINETUNE).exists():
         return None
     with contextlib.suppress(ValidationError):
-        if (record := Record.model_validate_json((out / RECORD).read_bytes())).format <= _FORMAT:
+        if (record := Record.model_validate_json((out / models.FINETUNE).read_bytes())).format <= _FORMAT:
             return record if record.finished or any(out.glob("checkpoints/*/")) else None
-    raise UlmusError(f"{out / RECORD} is damaged, or from a newer Ulmus. Upgrade, or give another --out.")
+    raise UlmusError(
+        f"{out / models.FINETUNE} is damaged, or from a newer Ulmus. Upgrade, or give another --out."
+    )
 
 
 def _store(record: Record, out: Path) -> None:
-    with replacing(out / RECORD) as file:
+    with replacing(out / models.FINETUNE) as file:
         file.write(record.model_dump_json(indent=2).encode())

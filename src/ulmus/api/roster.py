@@ -81,7 +81,7 @@ class Roster:
                 except ModuleNotFoundError as error:
                     raise missing_extra(f"{error.name} is not installed: --learn-every", "train") from None
                 course = Course(
-                    first, settings.learn_every, settings.learn_steps, settings.learn_rate, settings.seed
+                    first, settings.learn_every, settings.learn_steps, settings.learning_rate, settings.seed
                 )
                 folder = log.folder / ("adapters" if number == 1 else f"adapters-{number}")
                 self.loaded[name] = Learner(self.loaded[name], course, log, folder)

@@ -30,7 +30,7 @@ _OWNERS = {
     "depth": "deep-grid",
     **dict.fromkeys(("population_size", "tournament"), "population"),
     **dict.fromkeys(("parents", "mating"), "crossover"),
-    **dict.fromkeys(("learn_steps", "learn_rate"), "learning"),
+    **dict.fromkeys(("learn_steps", "learning_rate"), "learning"),
 }
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
@@ -90,7 +90,7 @@ class Settings(Service, Sampling):
     adapt: float = Field(0.0, ge=0, le=1)
     learn_every: int | None = Field(None, ge=1, le=10**9)
     learn_steps: int = Field(4, ge=1, le=1000)
-    learn_rate: float = Field(2e-3, gt=0, le=1)
+    learning_rate: float = Field(2e-3, gt=0, le=1)
     rewrite_share: float | None = Field(None, ge=0, le=1)
     bandit: bool = True
     max_length: int = Field(MAX_GENOME, ge=1, le=MAX_GENOME)
@@ -165,7 +165,7 @@ CAPS = ("budget_tokens", "budget_dollars", "budget_time")
 GRANTS = ("python", "allow_read", "allow_write", "pass_env", "allow_network", "allow_gpu")
 PER_SITTING = ("workers", "allow_unconfined", "skip_failing", *GRANTS)  # never taken from a stored run
 CHANGEABLE = ("budget", *CAPS, "target", *Service.model_fields, *PER_SITTING)  # the rest decide the children
-LEARNING = ("learn_every", "learn_steps", "learn_rate")
+LEARNING = ("learn_every", "learn_steps", "learning_rate")
 OF_MODELS = ("model", "operator", "rewrite_share", *LEARNING, *Sampling.model_fields)  # open until a child
 
 

@@ -75,7 +75,9 @@ def bugs(
         int | None,
         takes("N", f"For each kind of bug. Default: one for each bug; {_MADE} are made.", min=1, max=_MOST),
     ] = None,
-    max_size: Annotated[int, Option(metavar="N", min=1, help="Characters; longer code is left out.")] = 4000,
+    max_length: Annotated[
+        int, Option(metavar="N", min=1, help="Characters; longer code is left out.")
+    ] = 4000,
     api_base: ApiBase = None,
     api_key_env: ApiKeyEnv = None,
     temperature: Temperature = None,
@@ -87,9 +89,9 @@ def bugs(
     with _bench(locals()) as running:
         from ulmus.api.bench.cases import read_bugs, save_bugs
 
-        found, long = read_bugs(data, samples or _MADE, max_size, seed)
+        found, long = read_bugs(data, samples or _MADE, max_length, seed)
         if long:
-            running.warn(f"{long:,} of {long + len(found):,} bugs are left out, as longer than --max-size.")
+            running.warn(f"{long:,} of {long + len(found):,} bugs are left out, as longer than --max-length.")
         if save:
             save_bugs(found, save)
             print(f"{save}: {len(found):,} bugs")

@@ -47,7 +47,7 @@ def diffs(
         float, Option(metavar="SHARE", help="Of the repositories, or of each one's newest commits.")
     ] = 0.1,
     seed: Annotated[int, Option(metavar="N", help="Of the bugs and the held-out repositories.")] = 0,
-    workers: Annotated[int | None, takes("N", "Default: one a core.", min=1, max=1024)] = None,
+    workers: Annotated[int | None, takes("N", "Default: one a core, up to 8.", min=1, max=1024)] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a row for each changed file, and count what the filters leave out."""

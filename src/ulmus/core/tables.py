@@ -35,11 +35,15 @@ class Columns:
 
     needed: Sequence[str]
     advice: str  # for when one is missing
-    aliases: Mapping[str, str] = field(default_factory=dict)
+    aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the first that is there stands in
     verbatim: bool = False  # whether texts in JSON keep the white space around them
 
-    def name(self, cell: str) -> str:
-        return self.aliases.get(name := column_name(cell), name)
+    def names(self, header: Iterable[str]) -> list[str]:
+        names = [column_name(cell) for cell in header]
+        for name, others in self.aliases.items():
+            if found := next((other for other in (name, *others) if other in names), None):
+                names[names.index(found)] = name
+        return names
 
 
 def read_rows(path: Path, columns: Columns) -> list[dict[str, str]]:
@@ -83,7 +87,7 @@ def _limited(rows: Iterable[_T], path: Path) -> list[_T]:
 
 
 def _names(header: Iterable[str], columns: Columns, where: str) -> list[str]:
-    names = [columns.name(name) for name in header]
+    names = columns.names(header)
     for column in columns.needed:
         if column not in names:
             found = printable(", ".join(filter(None, names))[:500]) or "none"
@@ -123,7 +127,7 @@ def _header(text: str, columns: Columns, separators: str) -> tuple[int, str]:
     def fit(choice: tuple[re.Match[str], str]) -> tuple[int, bool, int, int]:
         line, separator = choice
         cells = next(csv.reader([line[0][:100_000]], delimiter=separator, skipinitialspace=True))
-        names = {columns.name(cell) for cell in cells} - {""}
+        names = set(columns.names(cells)) - {""}
         missing = len(set(columns.needed) - names)
         return -missing, len(names) > (1 if missing else 0), -line.start(), len(names)
 

@@ -33,6 +33,12 @@ def code_of(source: bytes) -> str | None:
     return ast.unparse(tree) if tree else None
 
 
+def is_new_code(child: str, parent: str) -> bool:
+    """Whether it parses, and differs in more than comments and layout."""
+    new, old = (code_of(text.encode(errors="replace")) for text in (child, parent))
+    return bool(new) and new != old
+
+
 class Source:
     """A program, and where in its text each node lies."""
 

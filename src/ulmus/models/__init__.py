@@ -11,6 +11,7 @@ from ulmus.core.model import Model, Role
 from ulmus.models.spec import ModelSpec
 
 DEFAULT = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
+FINETUNE = "finetune.json"  # marks the folder of a fine-tune
 
 # The module, and the extra that it needs.
 _KINDS = {

@@ -362,9 +362,8 @@ def _request(packed: bytes) -> Request:
     values = json.loads(zlib.decompress(packed))
     values["form"] = [part if isinstance(part, str) else Slot(**part) for part in values["form"]]
     values["bias"] = list(map(tuple, values["bias"]))
-    return Request(
-        **{name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
-    )
+    values |= {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
+    return Request(**values)
 
 
 def _tally(*counts: Any) -> Tally:

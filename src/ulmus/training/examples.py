@@ -1,7 +1,6 @@
 """What a model is trained on: a prompt, and the completion on which alone it is scored."""
 
 import inspect
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -19,6 +18,11 @@ _UNSCORED = -100  # as transformers marks it
 class Example:
     tokens: Indices
     start: int  # of the scored ones
+    forced: Sequence[int] = ()  # later positions that are not scored, since the model had no choice there
+
+    @property
+    def scored(self) -> int:
+        return len(self.tokens) - self.start - len(self.forced)
 
 
 def encode(pairs: Sequence[Pair], tokenizer: Any) -> list[Example]:
@@ -56,9 +60,10 @@ class Collator:
             np.zeros((len(examples), length), np.int64),
             np.full((len(examples), length), _UNSCORED),
         )
-        for row, one in zip(itertools.count(), examples):
+        for row, one in enumerate(examples):
             tokens[row, : len(one.tokens)] = one.tokens
             labels[row, one.start : len(one.tokens)] = one.tokens[one.start :]
+            labels[row, list(one.forced)] = _UNSCORED
         inputs = {
             "input_ids": torch.from_numpy(tokens),
             "labels": torch.from_numpy(labels),

@@ -12,6 +12,7 @@ from ulmus.training.diffs import TEST, TRAIN, Row, Seen, Skip
 from ulmus.training.repository import Blobs, Change, Commit, Repository
 
 PAGE = 400  # changes that a worker takes at once
+_PAGE_BYTES = 40_000_000  # or fewer, if that many files of the largest size would be more
 
 Page = list[Row | Skip]
 _Wanted = tuple[Commit, Change, str, str]  # with its language and its split
@@ -39,9 +40,10 @@ class History:
     def pages(self, seen: Seen, skipped: Counter[Skip], workers: int) -> Iterator[Page]:
         """In order, with a few in the making."""
         wanted = self._wanted(seen, skipped)
+        size = min(PAGE, _PAGE_BYTES // self.filters.max_size)
         making: deque[Future[Page]] = deque()
         with ThreadPoolExecutor(workers) as pool:
-            while page := list(itertools.islice(wanted, PAGE)):
+            while page := list(itertools.islice(wanted, size)):
                 making.append(pool.submit(self._rows, page))
                 while making and (len(making) > workers or making[0].done()):
                     yield making.popleft().result()

@@ -9,7 +9,7 @@ from threading import Event
 import numpy as np
 import torch
 
-from ulmus.core.errors import UlmusError
+from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.model import Model, Reply, Request
 from ulmus.models.embedded.adapters import Adapter
 from ulmus.models.embedded.hardware import TURN
@@ -37,7 +37,10 @@ class Learner:
     hosted = False
 
     def __init__(self, model: Model, course: Course, log: Log, folder: Path) -> None:
-        assert isinstance(model, EmbeddedModel)
+        if not isinstance(model, EmbeddedModel):
+            raise UsageError(
+                f"{model.name} is a Python object, and cannot learn. Give the model by its name."
+            )
         self._model, self._course, self._log = model, course, log
         self._lessons = Lessons(model.name.removeprefix("hf:"), folder, course.rate, course.seed)
         self.name, self.batch, self.small, self.chats = model.name, model.batch, model.small, model.chats
@@ -79,5 +82,9 @@ class Learner:
             return []
         best = sorted(recent, key=lambda one: -one.gain)[: min(wanted, -(-len(recent) // 2))]
         transcripts = (self._model.transcript(one.request, one.reply) for one in best)
-        examples = [Example(np.array(tokens), start) for tokens, start in transcripts if start < len(tokens)]
+        examples = [
+            one
+            for tokens, start, forced in transcripts
+            if (one := Example(np.array(tokens), start, forced)).scored
+        ]
         return [examples[step :: course.steps] for step in range(min(course.steps, len(examples)))]

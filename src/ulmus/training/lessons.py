@@ -62,7 +62,7 @@ class Lessons:
         collate, half = Collator.of(network.get_base_model()), self._hardware.dtype == torch.bfloat16
         for batch in batches:
             optimiser.zero_grad()
-            scored = sum(len(example.tokens) - example.start for example in batch)
+            scored = sum(example.scored for example in batch)
             for example in batch:
                 if cancel.is_set():
                     raise Stopped
@@ -119,7 +119,7 @@ class Lessons:
         optimiser.load_state_dict(saved)
 
     def _store(self, version: int, state: dict[str, torch.Tensor]) -> None:
-        """Only the latest keeps the optimiser's state, which is twice the size of the adapter."""
+        """Only the latest two keep the optimiser's state, which is twice the size of the adapter."""
         draft, weights = (
             self._folder / ".draft",
             peft.get_peft_model_state_dict(self._network, save_embedding_layers=False),
@@ -134,7 +134,7 @@ class Lessons:
                     os.fsync(file.fileno())
             shutil.rmtree(self._path(version), ignore_errors=True)
             draft.rename(self._path(version))
-            (self._path(version - 1) / _OPTIMISER).unlink(missing_ok=True)
+            (self._path(version - 2) / _OPTIMISER).unlink(missing_ok=True)
         except OSError as error:
             raise UlmusError(
                 f"Cannot write in {self._folder}: {error.strerror}. Mend that, then run the same command."

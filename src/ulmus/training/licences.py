@@ -28,16 +28,15 @@ _PERMISSIVE = {
     "Unlicense": r"free and unencumbered software released into the public domain",
     "CC0-1.0": r"cc0 1 0",
 }
-_NAMES = r"(?:apache|mit|0?bsd|isc|psf|python 2|zlib|unlicense|cc0|bsl 1|boost)\b"
+_NAMES = r"(?:apache|mit|0?bsd|isc|psf|python 2|zlib|unlicense|cc0|bsl 1 0|boost)\b"
 
 
 def of(repository: Repository) -> str:
     """By the licence files in its top folder."""
     files = repository.files(repository.head, deep=False)
     with repository.blobs() as blobs:
-        return identify(
-            blobs.texts({name: files[name] for name in filter(_FILE.fullmatch, files)}, 10**6).values()
-        )
+        found = blobs.contents({name: files[name] for name in filter(_FILE.fullmatch, files)}, 10**6)
+    return identify(content.decode(errors="replace") for content in found.values())
 
 
 def identify(texts: Iterable[str]) -> str:
@@ -48,11 +47,12 @@ def identify(texts: Iterable[str]) -> str:
 
 
 def is_permissive(name: str) -> bool:
-    """Of an SPDX expression, or a name as GitHub shows it."""
-    return any(
-        all(re.match(rf"(?:the )?{_NAMES}", part) for part in choice.split(" and "))
-        for choice in _words(name).split(" or ")
-    )
+    """Of a name as GitHub shows it, or an SPDX expression. With any AND in that, each part has to be."""
+    words = _words(name)
+    verdicts = [
+        re.match(rf"(?:the )?{_NAMES}(?!.*commons clause)", part) for part in re.split(" and | or ", words)
+    ]
+    return all(verdicts) if " and " in words else any(verdicts)
 
 
 def _words(text: str) -> str:

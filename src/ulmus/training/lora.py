@@ -1,6 +1,7 @@
 """Putting a low-rank adapter (Hu et al. 2021) on a network."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import peft
@@ -15,6 +16,9 @@ def with_adapter(network: Any, rank: int, targets: list[str] | str = "all-linear
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "fan_in_fan_out")  # which it sets right by itself
-            return peft.get_peft_model(network, config)
+            adapted: Any = peft.get_peft_model(network, config)
     except ValueError as error:
         raise UsageError(f"A {network.config.model_type} network takes no adapter: {error!s:.200}") from None
+    # Or peft would ask the Hub, at each checkpoint, whether the vocabulary has changed.
+    adapted.save_pretrained = partial(adapted.save_pretrained, save_embedding_layers=False)
+    return adapted

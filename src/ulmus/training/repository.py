@@ -40,7 +40,9 @@ class Repository:
         self.folder = folder
         # As in a hook, GIT_DIR and its like may point at another repository.
         self._environment = {
-            name: value for name, value in os.environ.items() if not re.match("GIT_(?!CONFIG|EXEC)", name)
+            name: value
+            for name, value in os.environ.items()
+            if not re.match("GIT_(?!CONFIG|EXEC|NO_LAZY)", name)
         }
         paths = "--absolute-git-dir", "--git-path", "objects", "--git-path", "shallow", "--show-object-format"
         try:
@@ -62,7 +64,9 @@ class Repository:
 
     def commits(self) -> Iterator[Commit]:
         """Newest first, and none before a descendant. A merge has no changes."""
-        options = "-r", "-z", "-M", "--root", "--always", "--encoding=UTF-8", "--format=%H %P%n%B"
+        # To compare contents, git would fetch those that a partial clone lacks.
+        renames = "-M100%" if any(self._objects.glob("pack/*.promisor")) else "-M"
+        options = "-r", "-z", renames, "--root", "--always", "--encoding=UTF-8", "--format=%H %P%n%B"
         with (
             self._stream("rev-list", "--topo-order", self.head, "--") as ids,
             self._stream("diff-tree", "--stdin", *options, stdin=ids) as output,
@@ -133,11 +137,11 @@ class Blobs:
             at += size + 2
         return contents
 
-    def texts(self, files: Mapping[str, bytes], max_size: int) -> dict[str, str]:
-        """By path, of those that are not larger. Bytes that are not UTF-8 are replaced."""
+    def contents(self, files: Mapping[str, bytes], max_size: int) -> dict[str, bytes]:
+        """By path, of those that are not larger."""
         sizes = self.sizes(files.values())
         read = self.read({id: size for id, size in sizes.items() if size <= max_size})
-        return {path: read[id].decode(errors="replace") for path, id in files.items() if id in read}
+        return {path: read[id] for path, id in files.items() if id in read}
 
     def hunks(self, changes: Sequence[Change]) -> list[bytes]:
         """Of each change, all of which have to differ."""

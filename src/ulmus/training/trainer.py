@@ -56,7 +56,7 @@ def train(
         trainer.train(resume_from_checkpoint=resumed)
     except torch.OutOfMemoryError:
         raise UlmusError(
-            "The device ran out of memory. Free it, or use a smaller --context or model."
+            "The device ran out of memory. Free it, or start again in another --out with a smaller --context."
         ) from None
     losses = {
         int(entry["step"]): entry["eval_loss"] for entry in trainer.state.log_history if "eval_loss" in entry
@@ -112,7 +112,7 @@ def _arguments(
     fit = room // (config.num_hidden_layers * config.hidden_size * int(corpus.lengths.max()))
     rows = max(rows for rows in range(1, share + 1) if share % rows == 0 and rows <= max(1, fit))
     arguments.per_device_train_batch_size, arguments.gradient_accumulation_steps = rows, share // rows
-    arguments.gradient_checkpointing = not fit and network.supports_gradient_checkpointing
+    arguments.activation_checkpointing = not fit and network.supports_gradient_checkpointing
     return arguments
 
 
@@ -131,7 +131,7 @@ class _Watcher(transformers.TrainerCallback):
         step = Step(state.global_step, given["logs"].get("loss"), given["logs"].get("eval_loss"))
         if not math.isfinite(step.loss or 0):
             raise UlmusError(
-                f"The loss is {step.loss} at step {step.number}. Start again with a lower --learning-rate."
+                f"The loss is {step.loss} at step {step.number}. Lower --learning-rate, in a new --out."
             )
         if step != Step(step.number):
             self._watch(step)

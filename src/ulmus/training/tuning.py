@@ -34,7 +34,11 @@ class Tuning:
         try:
             trainer, losses = train(self._network, self.corpus, self._recipe, self._hardware, folder, watch)
             trainer.save_model(str(self._trained))
-        except safetensors.SafetensorError as error:
+        except (safetensors.SafetensorError, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and "inline_container" not in str(
+                error
+            ):  # torch.save's writer
+                raise
             raise _unwritten(folder, error) from None
         del self._network
         return losses
@@ -54,6 +58,8 @@ class Tuning:
         if not self._recipe.full:
             others = shutil.ignore_patterns("*.bin", "*.md")
             shutil.copytree(self._trained, out / "adapter", ignore=others, dirs_exist_ok=True)
+            if writes_diffs:
+                (out / "adapter" / DIFF_MARK).touch()
         for file in sorted(
             draft.iterdir(), key=lambda file: file.name == "config.json"
         ):  # that makes it a model
@@ -61,4 +67,6 @@ class Tuning:
 
 
 def _unwritten(folder: Path, error: Exception) -> UlmusError:
-    return UlmusError(f"Cannot use {folder}: {error}. If the disk is full, free it and run the same command.")
+    return UlmusError(
+        f"Cannot use {folder}: {error!s:.200}. If the disk is full, free it and run the same command."
+    )

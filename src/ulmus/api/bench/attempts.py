@@ -79,7 +79,7 @@ class Fixer:
         if set(settings.operator) & CONTROLS.keys():
             return cls(Arm(settings.operator[0]), {}, settings.seed)
         roster = Roster(told(), {}, warn)
-        used = roster.load(settings.model or [ModelSpec(name=models.DEFAULT)], settings, tell)
+        used = roster.load(settings.model or [ModelSpec.model_validate(models.DEFAULT)], settings, tell)
         roster.check_keys()
         model = used[0][1]
         usual = "diff" if writes_diffs(model) else "rewrite" if is_instructed(model) else "complete"

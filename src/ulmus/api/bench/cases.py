@@ -12,10 +12,12 @@ from random import Random
 
 from ulmus.api.files import replacing
 from ulmus.core.errors import UsageError
-from ulmus.core.tables import Columns, read_rows
+from ulmus.core.tables import Columns
+from ulmus.edits.python import is_new_code
 from ulmus.sandbox import Program
 from ulmus.training.bugs import GITHUB_KINDS, Bug, make_bugs
-from ulmus.training.pairs import holds_diffs, is_held_out, parquet_rows
+from ulmus.training.pairs import holds_diffs, is_held_out
+from ulmus.training.parquet import rows_of
 
 _COLUMNS = Columns(
     ("prompt_code", "correct_code"),
@@ -46,18 +48,24 @@ def is_parity(program: Program) -> bool:
     return all(isinstance(given, int | float) and given == right for given, right in answers)
 
 
-def read_bugs(data: Path | None, each: int, max_size: int, seed: int) -> tuple[list[Bug], int]:
+def read_bugs(data: Path | None, each: int, max_length: int, seed: int) -> tuple[list[Bug], int]:
     """In a random order, and how many were too long. From a tree, `each` of each kind are made."""
-    found = _made(data, each, seed) if data is None or data.is_dir() or data.suffix == ".py" else _read(data)
+    found = (
+        _made(data, each, seed)
+        if data is None or data.is_dir() or data.suffix == ".py"
+        else _read(data, max_length)
+    )
     bugs, long = [], 0
     for bug in found:
-        if max(len(bug.before), len(bug.after)) <= max_size:
+        if max(len(bug.before), len(bug.after)) <= max_length:
             bugs.append(bug)
         else:
             long += 1
     if not bugs:
         reason = (
-            f"All {long:,} are longer than --max-size" if long else "It needs rows, or short Python functions"
+            f"All {long:,} are longer than --max-length"
+            if long
+            else "It needs rows, or short Python functions"
         )
         raise UsageError(f"{data or 'The standard library'} gives no bug to fix. {reason}.")
     return Random(seed).sample(bugs, len(bugs)), long
@@ -80,24 +88,25 @@ def save_bugs(bugs: Sequence[Bug], to: Path) -> None:
         file.write(json.dumps(rows, indent=1).encode())
 
 
-def _read(path: Path) -> Iterator[Bug]:
+def _read(path: Path, max_length: int) -> Iterator[Bug]:
     if holds_diffs(path):
-        yield from _held_out(path)
+        yield from _held_out(path, max_length)
         return
-    is_parquet = path.suffix.lower() == ".parquet"
-    for row in parquet_rows(path, _COLUMNS, "task") if is_parquet else read_rows(path, _COLUMNS):
+    for row in rows_of(path, _COLUMNS, "task"):
         texts = (row[name].replace("\r\n", "\n") for name in _COLUMNS.needed)
         own = {name: row[name] for name in ("path", "message") if row.get(name)}
         yield Bug(row.get("task", "").strip().lower() or "bug", *texts, **own)
 
 
-def _held_out(path: Path) -> Iterator[Bug]:
-    """The test split's edits of Python files."""
+def _held_out(path: Path, max_length: int) -> Iterator[Bug]:
+    """The test split's edits of Python files, but for short ones whose own answer would not be valid."""
     columns, rows = Columns(("path", "before", "after", "message"), "Make it with `ulmus dataset diffs`."), 0
-    for row in parquet_rows(path, columns, "kind", "split"):
+    for row in rows_of(path, columns, "kind", "split"):
         if is_held_out(row, path) and row["before"] and row["path"].endswith(".py"):
-            rows += 1
-            yield Bug(row.get("kind", "commit"), row["before"], row["after"], row["path"], row["message"])
+            bug = Bug(row.get("kind", "commit"), row["before"], row["after"], row["path"], row["message"])
+            if len(bug.after) > max_length or is_new_code(bug.after, bug.before):
+                rows += 1
+                yield bug
     if not rows:
         raise UsageError(f"The test split of {path} has no edit of a Python file. Build it with --held-out.")
 

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,9 @@ from ulmus.api.source import Warn
 from ulmus.core.clock import Clock
 from ulmus.core.errors import CandidateError
 from ulmus.core.records import Evaluation, Status
+from ulmus.core.seeding import digest
 from ulmus.edits import unified
-from ulmus.edits.python import code_of, parse
+from ulmus.edits.python import is_new_code, parse
 from ulmus.runs.jobs import Trial
 from ulmus.sandbox import MB, Limits, open_sandbox
 from ulmus.training.bugs import Bug
@@ -75,46 +76,49 @@ class Bench:
     ) -> dict[str, Any]:
         """With `alike`, the bugs are a sample of others, so all attempts at one are one observation."""
         fixer = Fixer.of(self.settings, self.tell, self.warn)
-        counts: dict[str, Counter[str]] = defaultdict(Counter)
-        failures: Counter[str] = Counter()
+        kinds: dict[str, _Tally] = defaultdict(_Tally)
+        total, failures = _Tally(), Counter[str]()
         with contextlib.closing(
             fixer.attempts(bugs, evaluate, self.settings, self.out, self.warn)
         ) as attempts:
             for done, attempt in enumerate(attempts, 1):
-                before = attempt.bug.before
-                headers = unified.right_headers(attempt.reply, before) if fixer.arm.operator == "diff" else []
-                counts[attempt.bug.kind].update(
-                    samples=1,
-                    correct=int(is_correct(attempt)),
-                    valid=int(_is_new_code(attempt.child.genome, before)),
-                    hunks=len(headers),
-                    headers=sum(headers),
-                )
+                bug, is_diff = attempt.bug, fixer.arm.operator == "diff"
+                verdicts = {
+                    "correct": [is_correct(attempt)],
+                    "valid": [is_new_code(attempt.child.genome, bug.before)],
+                    "headers": unified.right_headers(attempt.reply, bug.before) if is_diff else [],
+                }
+                for tally in (kinds[bug.kind], total):
+                    tally.add(bug if alike else done, verdicts)
                 failures.update([attempt.child.status] * (not attempt.child.ok))
                 self.count(done, len(bugs))
-        distinct = Counter(bug.kind for bug in (set(bugs) if alike else bugs))
         return {
             "model": fixer.arm.model,
             "operator": fixer.arm.operator,
-            "rows": [{"task": kind, **_shares(counts[kind], distinct[kind])} for kind in counts],
-            "all": _shares(sum(counts.values(), Counter()), distinct.total()),
+            "temperature": fixer.arm.temperature,
+            "seed": fixer.seed,
+            "digest": digest([(bug.before, bug.after, bug.message) for bug in dict.fromkeys(bugs)]),
+            "rows": [{"task": kind, **tally.shares()} for kind, tally in kinds.items()],
+            "all": total.shares(),
             "failures": dict(failures.most_common()),
         }
 
 
-def _is_new_code(child: str, parent: str) -> bool:
-    """Whether it parses, and differs in more than comments and layout."""
-    new, old = (code_of(text.encode(errors="replace")) for text in (child, parent))
-    return bool(new) and new != old
+class _Tally:
+    def __init__(self) -> None:
+        self._verdicts: dict[str, list[bool]] = defaultdict(list)
+        self._observations: dict[str, set[object]] = defaultdict(set)
 
+    def add(self, observation: object, verdicts: Mapping[str, list[bool]]) -> None:
+        for name, given in verdicts.items():
+            self._verdicts[name] += given
+            self._observations[name].update([observation] * bool(given))
 
-def _shares(counts: Counter[str], independent: int) -> dict[str, Any]:
-    return {
-        "samples": counts["samples"],
-        "correct": share(counts["correct"], counts["samples"], independent),
-        "valid": share(counts["valid"], counts["samples"], independent),
-        "headers": share(counts["headers"], counts["hunks"], min(independent, counts["hunks"])),
-    }
+    def shares(self) -> dict[str, Any]:
+        return {"samples": len(self._verdicts["correct"])} | {
+            name: share(sum(given), len(given), len(self._observations[name]))
+            for name, given in self._verdicts.items()
+        }
 
 
 def share(count: int, of: int, independent: int) -> dict[str, float] | None:

@@ -12,8 +12,11 @@ import transformers
 from huggingface_hub import errors as hub
 
 from ulmus.core.errors import UlmusError, UsageError, missing_extra
+from ulmus.models import FINETUNE
 
-DIFF_MARK = "ulmus_writes_diffs"  # in the config of a model that was tuned on diffs
+DIFF_MARK = (
+    "ulmus_writes_diffs"  # a key in the config of a model that was tuned on diffs, or an adapter's file
+)
 
 
 def context_of(network: Any) -> int:
@@ -37,7 +40,7 @@ def load_checkpoint(
     try:
         if Path(source, "adapter_config.json").is_file():
             return _merged(Path(source), device, dtype_for, kind)
-        if Path(source, "finetune.json").is_file() and not Path(source, "config.json").exists():
+        if Path(source, FINETUNE).is_file() and not Path(source, "config.json").exists():
             raise UsageError(f"The fine-tune in {name} is not finished. Run its command again.")
         if not is_folder:
             with contextlib.suppress(OSError, ValueError):
@@ -63,6 +66,8 @@ def _merged(folder: Path, device: str, dtype_for: Callable[[Any], Any], kind: An
     adapted: Any = peft.PeftModel.from_pretrained(network, folder)
     merged = adapted.merge_and_unload().eval()
     merged.name_or_path = str(folder.resolve())  # which a further adapter then names
+    if (folder / DIFF_MARK).exists():
+        setattr(merged.config, DIFF_MARK, True)
     return merged, tokenizer
 
 

@@ -11,6 +11,7 @@ from ulmus.core.errors import UlmusError
 from ulmus.core.model import Reply, Request
 from ulmus.models.embedded import torch_runner
 from ulmus.models.embedded.adapters import Adapter, Hooks
+from ulmus.models.embedded.form import Cursor
 from ulmus.models.embedded.general import GeneralDecoder
 from ulmus.models.embedded.hardware import TURN, Hardware, detect
 from ulmus.models.embedded.loading import DIFF_MARK, context_of, load_checkpoint
@@ -95,14 +96,23 @@ class EmbeddedModel:
             self._decode(rows, cancel)
             return [one if isinstance(one, Reply) else _mended(*one) for one in started]
 
-    def transcript(self, request: Request, reply: Reply) -> tuple[list[int], int]:
-        """The tokens that the network reads and writes for such a reply, and where the written ones start."""
+    def transcript(self, request: Request, reply: Reply) -> tuple[list[int], int, list[int]]:
+        """The tokens of the prompt and such a reply, where the reply starts, and where it had no choice."""
         rest, prompt, opening, overlap = self.prepare(request)
         text = (str(rest.form[0]) if overlap else "") + reply.text[len(opening) :]
         end = self._vocabulary.tokenizer.eos_token_id
         has_ended = reply.finish == "stop" and not request.form and end is not None
         written = self._vocabulary.spell(text) or self._vocabulary.encode(text)
-        return [*prompt, *written, *[end] * has_ended][: self.context], len(prompt)
+        tokens, forced = [*prompt, *written, *[end] * has_ended][: self.context], []
+        cursor = Cursor.start(rest.form)
+        for position in range(len(prompt), len(tokens) if rest.form else 0):
+            piece, (fixed, certain, _) = self._vocabulary.piece(tokens[position]), cursor.ahead()
+            # A token may also be chosen for what it leaves to the next: " " before "3", and not " -".
+            forced += [position] * (
+                certain and fixed.startswith(piece) and not (fixed == piece and piece.isspace())
+            )
+            cursor = cursor.after(piece)
+        return tokens, len(prompt), forced
 
     def _start(self, request: Request) -> Reply | tuple[Row, str, int]:
         """A row with what `prepare` says of its text, or the reply if no row is needed."""
