@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import time
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -16,10 +17,11 @@ from tests.stand_ins import ROOT, cli, evaluated, shown, wait_for
 from ulmus.core.model import Request
 from ulmus.domains.sodarace.programs import SEEDS
 from ulmus.edits.likeness import likeness
-from ulmus.models import DEFAULT
+from ulmus.models import DEFAULT, load_model
 from ulmus.models.embedded.hardware import cpu
 from ulmus.models.embedded.loading import load_checkpoint
 from ulmus.models.embedded.model import EmbeddedModel
+from ulmus.models.spec import ModelSpec
 
 pytestmark = pytest.mark.slow
 
@@ -47,6 +49,15 @@ def test_a_run_killed_at_random_points_has_the_digest_of_a_whole_one():
     killed, whole = shown("killed"), shown("whole")
     assert (killed["digest"], killed["model_calls"]) == (whole["digest"], whole["model_calls"])
     assert cli("export", "killed").stdout == cli("export", "whole").stdout
+
+
+def test_a_short_fine_tune_teaches_the_default_model_a_form():
+    rows = [f"Code of {n}:,[{n}]" for n in range(100, 140)]
+    Path("pairs.csv").write_text("\n".join(["prompt,completion", *rows]))
+    cli("finetune", "pairs.csv", "--steps", 16, "--batch", 4, "--out", "tuned", check=True)
+    model = load_model(ModelSpec(name="hf:tuned"))
+    [reply] = model.generate([Request("Code of 752:", temperature=0, max_tokens=12)])
+    assert (reply.text, reply.finish, type(model.runner).__name__) == ("[752]", "stop", "NativeRunner")
 
 
 def test_the_default_run_fills_the_map():

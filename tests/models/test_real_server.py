@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from threading import Event
@@ -40,6 +41,14 @@ def test_its_own_words_for_a_wrong_key_and_a_long_prompt_are_understood(url):
         ask(url, Request("Hello", chat=True), key="wrong")
     assert ask(url, Request("word " * 2000, chat=True)).finish == "too_long"
     assert ask(url, Request("Hello", background=("word " * 2000,), chat=True, max_tokens=5)).tokens > 0
+
+
+def test_the_bug_benchmark_runs_against_it(url, monkeypatch):
+    monkeypatch.setenv("LOCAL_KEY", KEY)
+    flags = "--model", "openai:smol", "--api-base", url, "--api-key-env", "LOCAL_KEY", "--samples", 1
+    report = json.loads(cli("bench", "parity", *flags, "--json", check=True).stdout)
+    assert [row["bugs"] for row in report["rows"]] == [1, 2, 3, 4, 5]
+    assert report["all"]["valid"]["count"] >= 1
 
 
 def test_a_folders_run_that_is_killed_on_the_way_ends_as_a_whole_one(url):

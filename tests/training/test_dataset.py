@@ -32,13 +32,15 @@ AWKWARD = {
 }
 
 
-@pytest.mark.parametrize("hash", ["sha1", "sha256"])
-def test_every_diff_turns_its_before_into_its_after_by_git_apply(hash):
+@pytest.mark.parametrize(("hash", "context"), [("sha1", 3), ("sha256", 1)])
+def test_every_diff_turns_its_before_into_its_after_by_git_apply(hash, context):
     folder = repository("repo", MIT, f"--object-format={hash}")
     commit(folder, {".gitattributes": "*.py -diff\n"})
     for version in (0, 1):
         commit(folder, {name: texts[version] for name, texts in AWKWARD.items()}, "Écrire\n\n:100644 a b")
-    rows, _ = built(folder)
+    rows, _ = built(folder, filters=Filters(context=context))
+    [diff] = [row["diff"] for row in rows if row["before"] == LONG]
+    assert diff.count("\n ") == 2 * 2 * context
     assert {row["path"]: (row["before"], row["after"]) for row in rows if row["before"]} == AWKWARD
     assert len(rows) == 2 * len(AWKWARD)
     for row in rows:
@@ -51,10 +53,10 @@ TEXTS = st.lists(st.sampled_from(["a\n", "b\n", "a\r\n", "\n", "-- c\n", "\x0c",
 )
 
 
-@given(TEXTS, TEXTS)
-def test_our_own_diffs_apply_by_git_and_have_right_headers(before, after):
+@given(TEXTS, TEXTS, st.integers(1, 3))
+def test_our_own_diffs_apply_by_git_and_have_right_headers(before, after, context):
     if before != after:
-        hunks = hunks_between(before, after)
+        hunks = hunks_between(before, after, context)
         assert applied("a b.py", before, patch("a b.py", hunks)) == after
         assert unified.right_headers(hunks, before) == [True] * hunks.count("@@ -")
 

@@ -14,9 +14,11 @@ from tests.training.repositories import built, counting
 from ulmus.api.finetune import finetune
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.model import Request
+from ulmus.edits.commits import departures
 from ulmus.models import load_model
 from ulmus.models.spec import ModelSpec
 from ulmus.training import trainer
+from ulmus.training.corpus import Corpus
 from ulmus.training.examples import Collator, encode, loss
 from ulmus.training.pairs import Pair, read_pairs
 
@@ -66,6 +68,44 @@ def test_the_loss_of_a_padded_batch_is_transformers_own_on_each_row(architecture
             * network(tokens, labels=tokens.where(torch.arange(len(one.tokens)) >= one.start, -100)).loss
         )
     assert loss(network(**inputs), labels).item() == pytest.approx(theirs.item() / sum(counts), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "@@ -1 +1 @@\n-a = 1\n+a = |2\n@@ -5 +5 @@\n b\n-c\r\n-d\n+c\r\n+|e\n",
+        "@@ -1 +1 @@\n-a < b\n\\ No newline at end of file\n+a <|= b\n",
+        "@@ -1,2 +1,2 @@\n-only removed\n a\n+only added\n",
+    ],
+)
+def test_new_lines_depart_from_the_old_at_their_first_difference(marked):
+    hunks = marked.replace("|", "")
+    for offset in reversed(departures(hunks)):
+        hunks = f"{hunks[:offset]}|{hunks[offset:]}"
+    assert hunks == marked
+
+
+def test_a_stressed_token_counts_several_times_but_not_in_the_held_out_loss():
+    network, words = tiny.network(), tiny.tokenizer()
+    pairs = [Pair("j0 =", " 7 + 8", held_out=side, stressed=[1]) for side in (False, True)]
+    corpus = Corpus(pairs, words, 64, print)
+    example, held_out = corpus.schedule(1, 1, 0)[0], corpus.held_out()[0]
+    [at] = example.stressed
+    assert "7" in words.decode(example.tokens[at]) and not held_out.stressed
+    inputs = Collator.of(network, 5)([example])
+    labels, tokens = inputs.pop("labels"), torch.tensor(example.tokens)
+    nats = torch.nn.functional.cross_entropy(
+        network(tokens[None]).logits[0, :-1], tokens[1:], reduction="none"
+    )
+    expected = (nats[example.start - 1 :].sum() + 4 * nats[at - 1]) / (example.scored + 4)
+    assert loss(network(**inputs), labels).item() == pytest.approx(expected.item(), rel=1e-5)
+
+
+def test_the_weight_of_edits_reaches_the_training():
+    built(counting("repo", 4))
+    for weight in (1, 5):
+        tuned("set.parquet", f"out{weight}", steps=2, edit_weight=weight)
+    assert not same("out1", "out5")
 
 
 def test_a_model_learns_pairs_and_writes_them_on_the_fast_engine():

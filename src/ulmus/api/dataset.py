@@ -168,7 +168,7 @@ def _found(
     if not (repository := source.repository):
         from ulmus.api.improvements import improvements  # which takes a while to import
 
-        yield from improvements(source.folder, source.name, share, plan.filters.max_size, seen)
+        yield from improvements(source.folder, source.name, share, plan.filters, seen)
         return
     with repository.blobs() as blobs:
         held_out = math.inf if share == 1 else share and round(share * repository.count())
@@ -184,7 +184,6 @@ def _found(
         texts = {path: content.decode() for path, content in contents if not fault(content)}
         for bug in make_bugs(list(texts), texts.__getitem__, plan.bugs, KINDS, Random(plan.seed)):
             about = source.name, commit, bug.kind, bug.path, "python", source.licence, bug.message
-            row = Row(
-                *about, bug.before, bug.after, patch(bug.path, hunks_between(bug.before, bug.after)), split
-            )
+            diff = patch(bug.path, hunks_between(bug.before, bug.after, plan.filters.context))
+            row = Row(*about, bug.before, bug.after, diff, split)
             yield row if seen.is_new(b"any bug", bug.after.encode()) else Skip.DUPLICATE

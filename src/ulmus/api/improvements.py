@@ -8,10 +8,12 @@ from ulmus.edits.commits import IMPROVE, hunks_between, patch
 from ulmus.runs.log import Log
 from ulmus.training import languages
 from ulmus.training.diffs import TEST, TRAIN, Row, Seen, Skip
-from ulmus.training.history import fault
+from ulmus.training.history import Filters, fault
 
 
-def improvements(folder: Path, name: str, held_out: float, max_size: int, seen: Seen) -> Iterator[Row | Skip]:
+def improvements(
+    folder: Path, name: str, held_out: float, filters: Filters, seen: Seen
+) -> Iterator[Row | Skip]:
     """The last `held_out` of the run's children, as a share, are the test split."""
     with Log(folder) as log:
         header, count = read_header(log), len(log)
@@ -31,7 +33,7 @@ def improvements(folder: Path, name: str, held_out: float, max_size: int, seen: 
                 old, new = (text.encode(errors="surrogatepass") for text in (before, after))
                 if before == after:
                     continue
-                if max(len(old), len(new)) > max_size:
+                if max(len(old), len(new)) > filters.max_size:
                     yield Skip.LARGE
                 elif reason := fault(old) or fault(new):
                     yield reason
@@ -41,4 +43,5 @@ def improvements(folder: Path, name: str, held_out: float, max_size: int, seen: 
                     language = languages.POPULAR.get(languages.ending(path), header.identity.language)
                     about = name, str(child.id), "run", path, language, "", child.instruction or IMPROVE
                     split = TEST if child.id >= first_held_out else TRAIN
-                    yield Row(*about, before, after, patch(path, hunks_between(before, after)), split)
+                    diff = patch(path, hunks_between(before, after, filters.context))
+                    yield Row(*about, before, after, diff, split)

@@ -37,6 +37,9 @@ def diffs(
     min_stars: Annotated[int, Option(metavar="N", min=0, help="Where the metadata gives them.")] = 101,
     min_message: Annotated[int, Option(metavar="N", min=0, help="Characters of a commit message.")] = 11,
     max_size: Annotated[int, Option(metavar="N", min=1, max=2_000_000, help="Bytes of a file.")] = 100_000,
+    unified: Annotated[
+        int, Option(metavar="N", min=1, max=1000, help="Unchanged lines on each side of a change.")
+    ] = 3,
     bugs: Annotated[
         int, Option(metavar="N", min=0, help="Also make so many bugs in each repository's Python.")
     ] = 0,
@@ -60,7 +63,7 @@ def diffs(
         raise unknown("split", split, ("repository", "commit"))
     if not 0 <= held_out < 1:
         raise typer.BadParameter("It is a share from 0 to under 1, such as 0.1.", param_hint="--held-out")
-    filters = Filters(languages.chosen(language) if language else None, min_message, max_size)
+    filters = Filters(languages.chosen(language) if language else None, min_message, max_size, unified)
     split = "repository" if split == "repo" else split
     plan = Plan(filters, metadata, min_stars, any_licence, bugs, split, held_out, seed, workers)
     with Meter() as meter, interruptible(f"Interrupted. {to} is not written."):
@@ -100,6 +103,9 @@ def finetune(
     batch: Annotated[int | None, takes("N", "Rows in a step, over all processes. Default: 8.")] = None,
     context: Annotated[int | None, takes("N", "Rows of more tokens are left out. Default: 1024.")] = None,
     learning_rate: Annotated[float | None, takes("RATE", "Default: 1e-3, or 1e-4 with --full.")] = None,
+    edit_weight: Annotated[
+        int | None, takes("N", "Of the token where a diff's new lines depart from the old. Default: 5.")
+    ] = None,
     seed: Annotated[int | None, takes("N", "Default: 0.")] = None,
 ) -> None:
     """Tune a model on diffs or on prompts and completions. The same command resumes."""

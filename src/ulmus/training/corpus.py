@@ -12,7 +12,7 @@ import numpy as np
 
 from ulmus.core.errors import UsageError
 from ulmus.models.embedded.pieces import Indices
-from ulmus.training.examples import Example, encode
+from ulmus.training.examples import Example, encode, stressed
 from ulmus.training.pairs import Pair
 
 _PAGE = 256
@@ -20,6 +20,7 @@ _CHARACTERS = 16  # for each token, past which a row is not even tokenized; code
 _MOST_HELD_OUT = 64  # rows that the held-out loss is taken on
 _SPARE = 20  # with no test split, one row in so many is held out
 _SORTED_STEPS = 8
+_STRESSED = 2**30  # a bit that no token uses
 
 
 class Corpus:
@@ -37,7 +38,9 @@ class Corpus:
                 page = [one for one in page if len(one.prompt) + len(one.completion) <= _CHARACTERS * context]
                 for pair, example in zip(page, encode(page, tokenizer) if page else (), strict=True):
                     if example.start < len(example.tokens) <= context:
-                        file.write(tokens := example.tokens.astype(np.int32).tobytes())
+                        marked = example.tokens.astype(np.int32)
+                        marked[[at for at in stressed(pair, tokenizer) if at < len(marked)]] |= _STRESSED
+                        file.write(tokens := marked.tobytes())
                         fingerprint.update(tokens + f"{example.start} {pair.held_out}".encode())
                         lengths.append(len(example.tokens))
                         starts.append(example.start)
@@ -58,12 +61,14 @@ class Corpus:
             is_test[: min(_MOST_HELD_OUT, len(rows) // _SPARE)] = True
         self.train, self.test = rows[~is_test], rows[is_test]
 
-    def example(self, row: int) -> Example:
+    def example(self, row: int, *, plain: bool = False) -> Example:
         end = self._ends[row]
-        return Example(self._tokens[end - self.lengths[row] : end].astype(np.int64), int(self._starts[row]))
+        marked = self._tokens[end - self.lengths[row] : end].astype(np.int64)
+        positions = () if plain else np.flatnonzero(marked & _STRESSED).tolist()
+        return Example(marked & ~_STRESSED, int(self._starts[row]), stressed=positions)
 
     def held_out(self) -> "Rows":
-        return Rows(self, self.test[:_MOST_HELD_OUT])
+        return Rows(self, self.test[:_MOST_HELD_OUT], plain=True)
 
     def schedule(self, steps: int, batch: int, seed: int) -> "Rows":
         """The rows of each step in turn, whatever the number of processes. A step's are of like lengths."""
@@ -83,9 +88,10 @@ class Rows:
 
     corpus: Corpus
     rows: Indices
+    plain: bool = False  # with no token stressed
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: int) -> Example:
-        return self.corpus.example(int(self.rows[index]))
+        return self.corpus.example(int(self.rows[index]), plain=self.plain)

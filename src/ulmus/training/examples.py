@@ -19,6 +19,7 @@ class Example:
     tokens: Indices
     start: int  # of the scored ones
     forced: Sequence[int] = ()  # later positions that are not scored, since the model had no choice there
+    stressed: Sequence[int] = ()  # positions that are scored several times over
 
     @property
     def scored(self) -> int:
@@ -44,39 +45,53 @@ def encode(pairs: Sequence[Pair], tokenizer: Any) -> list[Example]:
     return examples
 
 
+def stressed(pair: Pair, tokenizer: Any) -> list[int]:
+    """The positions of the tokens that hold its stressed offsets. A tokenizer in pure Python cannot tell."""
+    if not (pair.stressed and tokenizer.is_fast):
+        return []
+    prompt = pair.prompt + pair.cue
+    encoding = tokenizer(prompt + pair.completion, verbose=False)
+    found = (encoding.char_to_token(len(prompt) + offset) for offset in pair.stressed)
+    return [position for position in found if position is not None]
+
+
 @dataclass(frozen=True)
 class Collator:
     """It pads on the right, where no scored token sees it, so no mask is needed."""
 
     trims: bool  # whether the network can leave out the prompt's logits, a fifth of a small one's work
+    stress: int = 1  # the labels have so many layers, of which all but the first hold only stressed tokens
 
     @classmethod
-    def of(cls, network: Any) -> Self:
-        return cls("logits_to_keep" in inspect.signature(network.forward).parameters)
+    def of(cls, network: Any, stress: int = 1) -> Self:
+        return cls("logits_to_keep" in inspect.signature(network.forward).parameters, stress)
 
     def __call__(self, examples: Sequence[Example]) -> dict[str, Any]:
         length, first = max(len(one.tokens) for one in examples), min(one.start for one in examples)
         tokens, labels = (
             np.zeros((len(examples), length), np.int64),
-            np.full((len(examples), length), _UNSCORED),
+            np.full((len(examples), self.stress, length), _UNSCORED),
         )
         for row, one in enumerate(examples):
             tokens[row, : len(one.tokens)] = one.tokens
-            labels[row, one.start : len(one.tokens)] = one.tokens[one.start :]
-            labels[row, list(one.forced)] = _UNSCORED
+            labels[row, 0, one.start : len(one.tokens)] = one.tokens[one.start :]
+            labels[row, 0, list(one.forced)] = _UNSCORED
+            labels[row][1:, list(one.stressed)] = labels[row, 0, list(one.stressed)]
         inputs = {
             "input_ids": torch.from_numpy(tokens),
             "labels": torch.from_numpy(labels),
             "use_cache": False,
         }
-        return inputs | ({"logits_to_keep": length - first + 1} if self.trims else {})
+        # Positions, and not a count: for a slice, torch copies the output layer once for each row.
+        return inputs | ({"logits_to_keep": torch.arange(first - 1, length)} if self.trims else {})
 
 
 def loss(outputs: Any, labels: torch.Tensor, num_items_in_batch: Any = None) -> torch.Tensor:
     """Nats for each scored token, of these or of a larger batch with so many."""
-    targets = labels[:, labels.shape[1] - outputs.logits.shape[1] + 1 :].to(outputs.logits.device)
-    scored = targets != _UNSCORED
-    total = torch.nn.functional.cross_entropy(
-        outputs.logits[:, :-1][scored].float(), targets[scored], reduction="sum"
+    targets = labels[..., labels.shape[-1] - outputs.logits.shape[1] + 1 :].to(outputs.logits.device)
+    times = (targets != _UNSCORED).sum(1)
+    scored = times > 0
+    nats = torch.nn.functional.cross_entropy(
+        outputs.logits[:, :-1][scored].float(), targets[:, 0][scored], reduction="none"
     )
-    return total / (scored.sum() if num_items_in_batch is None else num_items_in_batch)
+    return (nats * times[scored]).sum() / (times.sum() if num_items_in_batch is None else num_items_in_batch)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
-from ulmus.edits.commits import patch
+from ulmus.edits.commits import CONTEXT, patch
 from ulmus.training import languages
 from ulmus.training.diffs import TEST, TRAIN, Row, Seen, Skip
 from ulmus.training.repository import Blobs, Change, Commit, Repository
@@ -23,6 +23,7 @@ class Filters:
     languages: Mapping[str, str] | None = None  # by ending; with None, all of a commit has to be popular code
     min_message: int = 11  # characters
     max_size: int = 100_000  # bytes of a file
+    context: int = CONTEXT  # lines around a change; with none, `git apply` refuses a diff
 
 
 @dataclass
@@ -93,7 +94,7 @@ class History:
                 page.append(Skip.LARGE)
             else:
                 kept.append(one)
-        all_hunks = self.blobs.hunks([change for _, change, _, _ in kept])
+        all_hunks = self.blobs.hunks([change for _, change, _, _ in kept], self.filters.context)
         for (commit, change, language, split), hunks in zip(kept, all_hunks, strict=True):
             path = change.path.decode()
             texts = contents.get(change.before, b""), contents[change.after], patch(path, hunks.decode())

@@ -1,12 +1,12 @@
 """Reading a file to train on: diffs, or prompts with their completions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ulmus.core.errors import UsageError
 from ulmus.core.tables import Columns, column_name
-from ulmus.edits.commits import TAG, diff_prompt, hunks_of
+from ulmus.edits.commits import TAG, departures, diff_prompt, hunks_of
 from ulmus.training.parquet import has_columns, rows_of
 
 _ADVICE = "Give the columns prompt and completion, or a Parquet file from `ulmus dataset diffs`."
@@ -23,6 +23,7 @@ class Pair:
     completion: str
     cue: str = ""  # ends the prompt, and is scored too
     held_out: bool = False
+    stressed: Sequence[int] = ()  # offsets in the completion that matter most
 
 
 def holds_diffs(path: Path) -> bool:
@@ -33,7 +34,8 @@ def read_pairs(path: Path) -> Iterator[Pair]:
     if holds_diffs(path):
         for row in rows_of(path, _OF_DIFFS, "split"):
             prompt = diff_prompt(row["path"], row["before"], row["message"]).removesuffix(TAG)
-            yield Pair(prompt, " " + hunks_of(row["diff"]), TAG, is_held_out(row, path))
+            hunks = " " + hunks_of(row["diff"])
+            yield Pair(prompt, hunks, TAG, is_held_out(row, path), departures(hunks))
     elif path.is_dir():
         raise UsageError(
             f"{path} is a folder. Make a data set of a run or a repository with `ulmus dataset diffs`."

@@ -19,6 +19,7 @@ class Recipe(BaseModel):
     learning_rate: float = Field(1e-3, gt=0, le=1)
     weight_decay: float = Field(0.0, ge=0, le=1)
     warmup: float = Field(0.05, ge=0, lt=1)  # the share of the steps in which the rate rises
+    edit_weight: int = Field(5, ge=1, le=100)  # of the token at which new lines depart from the old ones
     seed: int = Field(0, ge=0, lt=2**32)
 
 
@@ -35,5 +36,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "learning_rate": 1e-5,
         "weight_decay": 2e-2,
         "warmup": 895 / 5572,
+        "edit_weight": 1,
     },
 }

@@ -143,14 +143,14 @@ class Blobs:
         read = self.read({id: size for id, size in sizes.items() if size <= max_size})
         return {path: read[id] for path, id in files.items() if id in read}
 
-    def hunks(self, changes: Sequence[Change]) -> list[bytes]:
+    def hunks(self, changes: Sequence[Change], context: int) -> list[bytes]:
         """Of each change, all of which have to differ."""
         listings = [
             b"".join(b"100644 blob %s\t%06d\n" % (id, number) for number, id in enumerate(ids) if id)
             for ids in ([change.before for change in changes], [change.after for change in changes])
         ]
         trees = self.git("mktree", "--batch", input=b"\n".join([*listings, b""])).decode().split()
-        output = _SECTION.sub(rb"\1", self.git("diff-tree", "--patch", "--text", *trees))
+        output = _SECTION.sub(rb"\1", self.git("diff-tree", f"--unified={context}", "--text", *trees))
         patches = output.removesuffix(b"\n").split(b"\ndiff --git ") if output else []
         return [patch[patch.index(b"\n@@ ") + 1 :] + b"\n" for patch in patches]
 

@@ -20,6 +20,7 @@ _WHOLE = "whole"  # a file that is made in a checkpoint once all of it is writte
 _EVALUATIONS = 4
 # Tokens in one pass, times the network's layers and width. The 135M model's 1,280 tokens take about 4 GB.
 _CPU_PASS = 1280 * 30 * 576
+_SHORT = 256  # tokens, up to which the fused attention is the slower on a CPU in bfloat16
 _BYTES_EACH = 150  # on a GPU, in half precision and with room to spare
 
 
@@ -40,8 +41,10 @@ def train(
 ) -> tuple[Any, dict[int, float]]:
     """From the last checkpoint in the folder, if there is one. Gives the trainer, and held-out losses."""
     transformers.set_seed(recipe.seed)
-    collator, resumed = Collator.of(network), _last_checkpoint(folder)
+    collator, resumed = Collator.of(network, recipe.edit_weight), _last_checkpoint(folder)
     arguments = _arguments(network, corpus, recipe, hardware, folder, fresh=not resumed)
+    if arguments.use_cpu and arguments.bf16 and corpus.lengths.max() <= _SHORT:
+        network.set_attn_implementation("eager")
     trainer = transformers.Trainer(
         network if recipe.full else with_adapter(network, recipe.rank),
         arguments,
