@@ -9,6 +9,7 @@ from random import Random
 import pytest
 from scipy.stats import binomtest
 
+from tests.models import tiny
 from tests.services import chat, completion, error
 from tests.stand_ins import cli, evolve
 from tests.training.repositories import built, counting
@@ -18,7 +19,7 @@ from ulmus.api.settings import Settings
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.edits.commits import hunks_between
 from ulmus.edits.unified import right_headers
-from ulmus.training.bugs import KINDS, make_bugs
+from ulmus.training.bugs import KINDS, Bug, make_bugs
 
 RIGHT = cases.parity(0)
 SOURCE = '''\
@@ -145,7 +146,7 @@ def test_a_set_made_from_a_tree_is_saved_in_the_github_format_and_read_back():
     for number, name in enumerate(["a/one.py", "two.py", ".venv/not.py"]):
         Path("tree", name).write_text(SOURCE.replace("area", f"area{number}"))
     Path("tree/old.py").write_bytes(b"print 'caf\xe9'")
-    assert cli("bench", "bugs", "--data", "tree", "--save", "bugs.json").stdout == "bugs.json: 2 bugs\n"
+    assert cli("bench", "bugs", "--data", "tree", "--save", "bugs.json").stdout == "Bugs in bugs.json: 2\n"
     rows = json.loads(Path("bugs.json").read_text())
     assert {row["task"] for row in rows} == {"bin-op", "var-misuse"}
     assert {row["correct_code"] for row in rows} == {FUNCTION.replace("area", f"area{n}") for n in (0, 1)}
@@ -159,6 +160,13 @@ def test_of_a_data_set_only_the_test_split_is_used():
     assert {bug.after for bug in bugs} == {row["after"] for row in rows[:2]}
     with pytest.raises(UsageError, match="longer than --max-length"):
         cases.read_bugs(Path("set.parquet"), 100, 10, 0)
+
+
+def test_a_bug_that_does_not_fit_the_context_is_one_failure():
+    tiny.save("tiny")
+    bugs = [cases.PARITY[0], Bug("long", "x = 1\n" * 600, "x = 2\n")]
+    report = Bench(Settings(model="hf:tiny", max_tokens=4), None, print, print, print).bugs(bugs, 1)
+    assert (report["all"]["samples"], report["failures"]["too_long"]) == (2, 1)
 
 
 def test_the_command_prints_a_table_for_the_control():

@@ -240,6 +240,7 @@ def test_the_command_reports_its_counts_and_a_failure_keeps_the_old_file():
     before = Path("set.parquet").read_bytes()
     done = cli("dataset", "diffs", "repo", "--to", "set.parquet", "--language", "rust")
     assert done.returncode == 2 and "No row is left" in done.stderr and "--language" in done.stderr
+    assert "--metadata" in cli("dataset", "diffs", "repo", "--to", "set.parquet", "--min-stars", 5).stderr
     assert Path("set.parquet").read_bytes() == before
 
 

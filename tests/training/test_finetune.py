@@ -210,6 +210,7 @@ def test_a_full_disk_is_one_message(monkeypatch):
     [
         ("pairs.jsonl", {"context": 4}, "None of the 40 rows .* fits a context of 4"),
         ("pairs.jsonl", {"model": "openai:m"}, "is hosted"),
+        ("pairs.jsonl", {"model": "base"}, "Write hf:base"),
         ("pairs.jsonl", {"steps": 0}, "steps cannot be 0"),
         ("pairs.jsonl", {"preset": "papr"}, "Did you mean 'paper'"),
         ("pairs.jsonl", {"full": True, "rank": 4}, "has none"),

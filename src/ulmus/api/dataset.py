@@ -93,9 +93,8 @@ def build(
                 f"{reason}: {count:,}" + (f" (see {_REMEDIES[reason]})" if reason in _REMEDIES else "")
                 for reason, count in (+skipped).most_common()
             )
-            raise UsageError(
-                f"No row is left, so {to} is not written. Left out: {'; '.join(causes) or 'nothing'}."
-            )
+            why = f"Left out: {'; '.join(causes)}" if +skipped else "The sources hold no change"
+            raise UsageError(f"No row is left, so {to} is not written. {why}.")
     return census
 
 

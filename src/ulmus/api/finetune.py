@@ -51,9 +51,11 @@ def finetune(
         if stored and stored.data != record.data:
             raise UsageError(f"The fine-tune in {out} began on other data. Give that, or another --out.")
         if stored and stored.finished:
+            tell(f"The fine-tune in {out} is finished already")
             return stored if is_first else None
         if is_first:
             _store(record, out)
+        tell(f"{'Resuming' if stored else 'Training'} on {len(corpus.train):,} of {corpus.read:,} rows")
         losses = tuning.run(out / "checkpoints", lambda step: watch(step, recipe.steps))
         if not is_first:
             return None
@@ -71,7 +73,9 @@ def _recipe(given: Mapping[str, Any], stored: Record | None, out: Path) -> Recip
         raise unknown("preset", preset, PRESETS)
     given = PRESETS[preset] | given
     if "model" in given:
-        models.check_name(name := validate(ModelSpec, {"name": given["model"]}).name)
+        if ":" not in (name := validate(ModelSpec, {"name": given["model"]}).name):
+            raise UsageError(f"Unknown model {name!r}. Write hf:{name}.")
+        models.check_name(name)
         if not name.startswith("hf:"):
             raise UsageError(f"Only a model that runs here can be tuned, and {name} is hosted. Give hf:NAME.")
         folder = Path(name.removeprefix("hf:")).expanduser()

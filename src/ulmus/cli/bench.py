@@ -73,7 +73,7 @@ def bugs(
     operator: Operator = None,
     samples: Annotated[
         int | None,
-        takes("N", f"For each kind of bug. Default: one for each bug; {_MADE} are made.", min=1, max=_MOST),
+        takes("N", f"For each kind. Default: each bug once, or {_MADE} from a folder.", min=1, max=_MOST),
     ] = None,
     max_length: Annotated[
         int, Option(metavar="N", min=1, help="Characters; longer code is left out.")
@@ -91,10 +91,10 @@ def bugs(
 
         found, long = read_bugs(data, samples or _MADE, max_length, seed)
         if long:
-            running.warn(f"{long:,} of {long + len(found):,} bugs are left out, as longer than --max-length.")
+            running.warn(f"Longer than --max-length, and left out: {long:,}. Kept: {len(found):,}.")
         if save:
             save_bugs(found, save)
-            print(f"{save}: {len(found):,} bugs")
+            print(f"Bugs in {save}: {len(found):,}")
             return
         report = running.bugs(found, samples)
     print(json.dumps(report, indent=2) if as_json else _text(report, "task", "exact"))

@@ -34,7 +34,7 @@ def diffs(
     metadata: Annotated[
         Path | None, takes("FILE", "A table with the columns repository, stars and, if you like, licence.")
     ] = None,
-    min_stars: Annotated[int, Option(metavar="N", min=0, help="Where the metadata gives them.")] = 101,
+    min_stars: Annotated[int | None, takes("N", "Where --metadata gives them. Default: 101.", min=0)] = None,
     min_message: Annotated[int, Option(metavar="N", min=0, help="Characters of a commit message.")] = 11,
     max_size: Annotated[int, Option(metavar="N", min=1, max=2_000_000, help="Bytes of a file.")] = 100_000,
     unified: Annotated[
@@ -63,9 +63,14 @@ def diffs(
         raise unknown("split", split, ("repository", "commit"))
     if not 0 <= held_out < 1:
         raise typer.BadParameter("It is a share from 0 to under 1, such as 0.1.", param_hint="--held-out")
+    if min_stars is not None and not metadata:
+        raise typer.BadParameter(
+            "The stars come from --metadata, so give that too.", param_hint="--min-stars"
+        )
+    stars = Plan.min_stars if min_stars is None else min_stars
     filters = Filters(languages.chosen(language) if language else None, min_message, max_size, unified)
     split = "repository" if split == "repo" else split
-    plan = Plan(filters, metadata, min_stars, any_licence, bugs, split, held_out, seed, workers)
+    plan = Plan(filters, metadata, stars, any_licence, bugs, split, held_out, seed, workers)
     with Meter() as meter, interruptible(f"Interrupted. {to} is not written."):
         census = build(sources, to, plan, meter.tell, meter.warn)
     kinds = {kind: {side: census.rows[kind, side] for side in (TRAIN, TEST)} for kind, _ in census.rows}

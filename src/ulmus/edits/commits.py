@@ -1,8 +1,9 @@
 """A change to one file as a diff model reads and writes it (OpenELM section 4.1)."""
 
 import difflib
-import os
 import re
+from itertools import takewhile
+from operator import eq
 
 TAG = "<DFF>"
 FIX = "Fixed bugs"  # the message of the paper's benchmarks
@@ -30,7 +31,7 @@ def hunks_between(before: str, after: str, context: int = CONTEXT) -> str:
 def departures(hunks: str) -> list[int]:
     """Wherever lines are replaced, the offset at which the new ones first differ from the old."""
     return [
-        found.start(2) + len(os.path.commonprefix([re.sub("(?m)^-", "+", found[1]), found[2]]))
+        found.start(2) + len(list(takewhile(bool, map(eq, re.sub("(?m)^-", "+", found[1]), found[2]))))
         for found in _REPLACEMENT.finditer(hunks)
         if found[2]
     ]

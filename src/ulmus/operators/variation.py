@@ -128,8 +128,17 @@ class Variation:
             lambda reply: [self._sound(version, kin.parent) for version in child.read(reply)],
         )
 
-    def rehearse(self, arms: Sequence[Arm], seeds: Sequence[Individual], models: Mapping[str, Model]) -> None:
-        """Refuse a setup in which some operator could not even start on the seeds. Calls no model."""
+    def rehearse(
+        self,
+        arms: Sequence[Arm],
+        seeds: Sequence[Individual],
+        models: Mapping[str, Model],
+        fit: int | None = None,
+    ) -> None:
+        """Refuse a setup in which some operator could not even start on the seeds. Calls no model.
+
+        With `fit`, only the first so many prompts have to fit the context.
+        """
         if (longest := max(len(seed.genome) for seed in seeds)) > self.max_length:
             raise UsageError(f"A seed has {longest:,} characters, more than max_length. Raise that setting.")
         for arm in arms:
@@ -137,7 +146,7 @@ class Variation:
             children = [self.vary(arm, kin, Random(0)) for kin in kins]
             if all(isinstance(child, CandidateError) and child.status != Status.LIMIT for child in children):
                 raise UsageError(f"The operator {arm.operator!r} cannot edit the seeds: {children[0]}.")
-            for request in (child.request for child in children if isinstance(child, Question)):
+            for request in [child.request for child in children if isinstance(child, Question)][:fit]:
                 model = models[arm.model or ""]
                 if request.chat and not model.chats:
                     raise UsageError(

@@ -45,7 +45,7 @@ class Corpus:
                         lengths.append(len(example.tokens))
                         starts.append(example.start)
                         held_out.append(pair.held_out)
-                tell(f"Reading the data: {len(lengths):,} of {self.read:,} rows fit")
+                tell(f"Reading the data: {len(lengths):,} of {self.read:,} rows fit so far")
             if all(held_out):
                 raise UsageError(
                     f"None of the {self.read:,} rows is in the training split and fits a context of "

@@ -96,7 +96,7 @@ class Fixer:
     ) -> Generator[Attempt, None, None]:
         """One for each, in order. Replies that the folder holds are not asked for again."""
         shortest = sorted(bugs, key=lambda bug: len(bug.before))[:_REHEARSED]
-        Variation(_BRIEF, MAX_GENOME).rehearse([self.arm], [_parent(bug) for bug in shortest], self.loaded)
+        Variation(_BRIEF, MAX_GENOME).rehearse([self.arm], list(map(_parent, shortest)), self.loaded, fit=1)
         with _log(out) as log:
             purse = Purse(log.total(), tokens=None, dollars=None)
             # Ids start at 1, since a run's first child is refused if it does not fit the context.

@@ -65,7 +65,7 @@ def read_bugs(data: Path | None, each: int, max_length: int, seed: int) -> tuple
         reason = (
             f"All {long:,} are longer than --max-length"
             if long
-            else "It needs rows, or short Python functions"
+            else "It needs rows, or .py files with short functions; a bare clone has none"
         )
         raise UsageError(f"{data or 'The standard library'} gives no bug to fix. {reason}.")
     return Random(seed).sample(bugs, len(bugs)), long

@@ -88,6 +88,7 @@ def _explain(name: str, is_folder: bool, error: BaseException, wanted: str) -> U
     while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
         causes.append(cause)
     detail = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+    detail = "its tokenizer's files are missing" if "the backend tokenizer" in detail else detail
     if any(os.strerror(errno.ENOSPC) in str(cause) for cause in causes):
         return UlmusError(
             f"The disk is too full to download {name}. Free some space, or set HF_HOME elsewhere."

@@ -166,7 +166,7 @@ class EmbeddedModel:
     def _overflow(self, length: int, request: Request) -> str | None:
         least = max(1, min(request.max_tokens // 2, length // 2))  # of a reply that could be of use
         if length + least > self.context:
-            return f"a prompt of {length} tokens leaves no room for a reply in a context of {self.context}"
+            return f"a prompt of {length} tokens leaves too little for a reply in a context of {self.context}"
         return None
 
     def _decode(self, rows: Sequence[Row], cancel: Event | None) -> None:
