@@ -24,7 +24,7 @@ from ulmus.models.spec import ModelSpec
 from ulmus.training.examples import Example
 from ulmus.training.lessons import Lessons
 
-_ROUNDS = 7
+_ROUNDS = 25
 
 
 def main() -> None:

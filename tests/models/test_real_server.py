@@ -46,7 +46,7 @@ def test_its_own_words_for_a_wrong_key_and_a_long_prompt_are_understood(url):
 def test_the_bug_benchmark_runs_against_it(url, monkeypatch):
     monkeypatch.setenv("LOCAL_KEY", KEY)
     flags = "--model", "openai:smol", "--api-base", url, "--api-key-env", "LOCAL_KEY", "--samples", 1
-    report = json.loads(cli("bench", "parity", *flags, "--json", check=True).stdout)
+    report = json.loads(cli("bench", "parity", *flags, "--operator", "complete", "--json", check=True).stdout)
     assert [row["bugs"] for row in report["rows"]] == [1, 2, 3, 4, 5]
     assert report["all"]["valid"]["count"] >= 1
 
