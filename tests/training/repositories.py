@@ -51,9 +51,10 @@ def built(*folders, warn=print, **plan):
     return pyarrow.parquet.read_table("set.parquet").to_pylist(), census
 
 
-def applied(path, before, patch):
+def applied(path, before, patch, context=3):
     with tempfile.TemporaryDirectory() as scratch:
         (file := Path(scratch, path)).parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(before.encode())
-        git(scratch, "apply", "--whitespace=nowarn", "-", input=patch.encode())
+        flags = ["--whitespace=nowarn"] + ["--unidiff-zero"] * (not context)
+        git(scratch, "apply", *flags, "-", input=patch.encode())
         return file.read_bytes().decode()

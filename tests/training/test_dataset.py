@@ -32,7 +32,7 @@ AWKWARD = {
 }
 
 
-@pytest.mark.parametrize(("hash", "context"), [("sha1", 3), ("sha256", 1)])
+@pytest.mark.parametrize(("hash", "context"), [("sha1", 3), ("sha256", 0)])
 def test_every_diff_turns_its_before_into_its_after_by_git_apply(hash, context):
     folder = repository("repo", MIT, f"--object-format={hash}")
     commit(folder, {".gitattributes": "*.py -diff\n"})
@@ -44,7 +44,7 @@ def test_every_diff_turns_its_before_into_its_after_by_git_apply(hash, context):
     assert {row["path"]: (row["before"], row["after"]) for row in rows if row["before"]} == AWKWARD
     assert len(rows) == 2 * len(AWKWARD)
     for row in rows:
-        assert applied(row["path"], row["before"], row["diff"]) == row["after"]
+        assert applied(row["path"], row["before"], row["diff"], context) == row["after"]
         assert (row["message"], row["language"], row["licence"]) == ("Écrire\n\n:100644 a b", "python", "MIT")
 
 
@@ -53,11 +53,11 @@ TEXTS = st.lists(st.sampled_from(["a\n", "b\n", "a\r\n", "\n", "-- c\n", "\x0c",
 )
 
 
-@given(TEXTS, TEXTS, st.integers(1, 3))
+@given(TEXTS, TEXTS, st.integers(0, 3))
 def test_our_own_diffs_apply_by_git_and_have_right_headers(before, after, context):
     if before != after:
         hunks = hunks_between(before, after, context)
-        assert applied("a b.py", before, patch("a b.py", hunks)) == after
+        assert applied("a b.py", before, patch("a b.py", hunks), context) == after
         assert unified.right_headers(hunks, before) == [True] * hunks.count("@@ -")
 
 

@@ -38,7 +38,7 @@ def diffs(
     min_message: Annotated[int, Option(metavar="N", min=0, help="Characters of a commit message.")] = 11,
     max_size: Annotated[int, Option(metavar="N", min=1, max=2_000_000, help="Bytes of a file.")] = 100_000,
     unified: Annotated[
-        int, Option(metavar="N", min=1, max=1000, help="Unchanged lines on each side of a change.")
+        int, Option(metavar="N", min=0, max=1000, help="Unchanged lines on each side of a change.")
     ] = 3,
     bugs: Annotated[
         int, Option(metavar="N", min=0, help="Also make so many bugs in each repository's Python.")

@@ -23,7 +23,7 @@ class Filters:
     languages: Mapping[str, str] | None = None  # by ending; with None, all of a commit has to be popular code
     min_message: int = 11  # characters
     max_size: int = 100_000  # bytes of a file
-    context: int = CONTEXT  # lines around a change; with none, `git apply` refuses a diff
+    context: int = CONTEXT  # lines around a change; with none, `git apply` needs --unidiff-zero
 
 
 @dataclass
