@@ -12,7 +12,7 @@ demo: .venv/.local
 test: .venv/.dev compiled
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
-slow: .venv/.dev compiled .venv/llama/bin/llama-server
+slow: .venv/.dev compiled .venv/llama/bin/llama-server .venv/evogym/.ready
 	$(BIN)/pytest -q -m slow
 
 lint: .venv/.dev
@@ -21,8 +21,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.dev compiled .venv/openevolve/bin/openevolve-run
+bench: .venv/.dev compiled .venv/openevolve/bin/openevolve-run .venv/evogym/.ready
 	$(BIN)/python -m benchmarks.simulator
+	$(BIN)/python -m benchmarks.voxels
 	$(BIN)/python -m benchmarks.sandbox
 	$(BIN)/python -m benchmarks.engine
 	$(BIN)/python -m benchmarks.prompt_scoring
@@ -39,6 +40,12 @@ bench: .venv/.dev compiled .venv/openevolve/bin/openevolve-run
 
 .venv/llama/bin/llama-server: | $(BIN)/python
 	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/llama --channel conda-forge 'llama.cpp=*=cpu*'
+
+# Evolution Gym needs Python 3.10 or older.
+.venv/evogym/.ready: | $(BIN)/python
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/evogym --channel conda-forge python=3.10 pip libgl libglu
+	.venv/evogym/bin/python -m pip install --quiet evogym==2.0.0 "numpy<2" "setuptools<80"
+	@touch $@
 
 # As pip does for a package that is not editable. Many tests start a new interpreter.
 compiled: $(BIN)/python

@@ -7,10 +7,12 @@ from ulmus import domains as domains
 
 if TYPE_CHECKING:
     from ulmus.api.evolve import evolve
+    from ulmus.api.poet.run import poet
     from ulmus.api.result import Result, open_run
     from ulmus.api.search import Candidate, Search
     from ulmus.core.errors import CandidateError, UlmusError
     from ulmus.core.records import Individual, Progress, Score
+    from ulmus.domains.terrains.gym import VoxelEnv
     from ulmus.judges.classifier import Classifier
     from ulmus.judges.embedder import Embedder
     from ulmus.judges.judge import Judge
@@ -29,8 +31,10 @@ __all__ = [
     "Score",
     "Search",
     "UlmusError",
+    "VoxelEnv",
     "evolve",
     "open_run",
+    "poet",
 ]
 
 # Each name is imported when it is first used, so that `import ulmus` is instant.
@@ -47,8 +51,10 @@ _HOMES = {
     "Score": "core.records",
     "Search": "api.search",
     "UlmusError": "core.errors",
+    "VoxelEnv": "domains.terrains.gym",
     "evolve": "api.evolve",
     "open_run": "api.result",
+    "poet": "api.poet.run",
 }
 
 if not TYPE_CHECKING:

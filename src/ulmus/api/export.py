@@ -102,7 +102,7 @@ def export(
     domain: Domain | None,
     artist: Callable[[], Artist | None],
 ) -> None:
-    known = [*WRITERS, *(("svg", *domain.formats) if domain else ())]
+    known = [*WRITERS, *["svg"] * bool(domain or artist()), *(domain.formats if domain else ())]
     ending = to.suffix[1:].lower() if to else ""
     format = format.lower() or (ending if ending in (*WRITERS, "svg") else "jsonl")
     if format not in known:

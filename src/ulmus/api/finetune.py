@@ -66,6 +66,10 @@ def finetune(
         return record
 
 
+def is_finished(out: Path) -> bool:
+    return bool((record := _stored(out)) and record.finished)
+
+
 def _recipe(given: Mapping[str, Any], stored: Record | None, out: Path) -> Recipe:
     """What is left out is as it was when the fine-tune began."""
     given = {name: value for name, value in given.items() if value is not None}

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ulmus.api.fingerprint import fingerprint
-from ulmus.api.settings import CHANGEABLE, GRANTS, OF_MODELS, PER_SITTING, Settings
+from ulmus.api.settings import CHANGEABLE, GRANTS, OF_MODELS, PER_SITTING, M, Settings
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.records import Measure
 from ulmus.core.seeding import digest
@@ -133,11 +133,21 @@ def read_header(log: Log) -> Header:
     body = log.header()
     if body is None:
         raise UsageError(f"The run in {log.folder} has not started yet.")
+    if is_poet(body):
+        raise UsageError(f"{log.folder} holds a run of `ulmus poet`. Give another folder.")
+    return parsed(Header, body, log.folder)
+
+
+def is_poet(header: str) -> bool:
+    return header.startswith('{"algorithm":"poet"')
+
+
+def parsed(kind: type[M], header: str, folder: Path) -> M:
     try:
-        return Header.model_validate_json(body)
+        return kind.model_validate_json(header)
     except (ValidationError, UsageError):
         raise UlmusError(
-            f"The run in {log.folder} has settings that this Ulmus cannot read. Upgrade it."
+            f"The run in {folder} has settings that this Ulmus cannot read. Upgrade it."
         ) from None
 
 

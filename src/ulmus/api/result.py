@@ -10,10 +10,10 @@ from ulmus.api import archives
 from ulmus.api.best import best_path
 from ulmus.api.export import export
 from ulmus.api.files import replacing
-from ulmus.api.header import read_header
+from ulmus.api.header import is_poet, read_header
 from ulmus.api.settings import validate
 from ulmus.core.errors import CandidateError
-from ulmus.core.records import Individual, Progress, Status
+from ulmus.core.records import Individual, Progress, Status, Tally
 from ulmus.core.task import Artist
 from ulmus.domains.domain import Domain
 from ulmus.runs.log import Log
@@ -74,10 +74,7 @@ class Result:
             "niches": self.progress.niches,
             "qd_score": self.progress.qd_score,
             "model_calls": self._total.calls,
-            "spend": {
-                **{name: getattr(self._total, name) for name in _SPEND},
-                "seconds": round(self._seconds, 3),
-            },
+            "spend": spending(self._total, self._seconds),
             "yield": [
                 {"operator": operator, "model": model, **vars(tally)}
                 for (operator, model), tally in self._tallies.items()
@@ -161,6 +158,15 @@ class Result:
         return validate(kind, {name: options[name] for name in options.keys() & kind.model_fields.keys()})
 
 
+def spending(total: Tally, seconds: float) -> dict[str, Any]:
+    return {**{name: getattr(total, name) for name in _SPEND}, "seconds": round(seconds, 3)}
+
+
 def open_run(folder: str | os.PathLike[str]) -> Result:
     """Read the run in a folder, by replaying its log. It needs neither the model nor the task."""
-    return Result(Path(folder))
+    with Log(Path(folder)) as log:
+        if not is_poet(log.header() or ""):
+            return Result(log.folder)
+    from ulmus.api.poet.result import PoetResult
+
+    return PoetResult(log.folder)

@@ -13,7 +13,7 @@ from ulmus.algorithms.map_elites import MapElites
 from ulmus.algorithms.population import Breeding, Population
 from ulmus.api import archives, held_out, measures
 from ulmus.api.best import save_best
-from ulmus.api.header import Header, Identity, read_header
+from ulmus.api.header import Header, Identity, is_poet, read_header
 from ulmus.api.inheritance import inherited
 from ulmus.api.replay import Original
 from ulmus.api.roster import Roster, default_judge, named
@@ -54,7 +54,8 @@ class Session:
     ) -> None:
         self.source, self.log, self.roster = source, log, roster
         self._given, self._warn, self._original = given, warn, original
-        stored = read_header(log) if len(log) else None  # until its seeds are in, a run may still change
+        fixed = len(log) or is_poet(log.header() or "")  # until its seeds are in, a run may still change
+        stored = read_header(log) if fixed else None
         settings = {**source.given, **given}
         caps = validate(Settings, {cap: given.get(cap) for cap in CAPS})
         if any(getattr(caps, cap) is not None for cap in CAPS):

@@ -178,6 +178,8 @@ def validate(kind: type[M], values: Mapping[str, Any]) -> M:
         reason = first["msg"].removeprefix("Value error, ")
         if first["type"] == "extra_forbidden":
             raise unknown("setting of a model", str(first["loc"][-1]), ModelSpec.model_fields) from None
+        if not name:  # they do not go together
+            raise UsageError(f"{reason}.") from None
         if "api_" in name or not isinstance(first["input"], str | int | float):  # it may hold a key
             raise UsageError(f"The setting {name} is wrong. {reason}.") from None
         raise UsageError(f"The setting {name} cannot be {first['input']!r:.80}. {reason}.") from None

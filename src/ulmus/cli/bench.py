@@ -11,14 +11,14 @@ import typer
 from typer import Option
 
 from ulmus.cli.flags import AsJson, interruptible, takes
-from ulmus.cli.meter import Meter
 from ulmus.cli.printing import table
 from ulmus.core.errors import printable
+from ulmus.report.meter import Meter
 
 if TYPE_CHECKING:
     from ulmus.api.bench.scores import Bench
 
-bench = typer.Typer(help="Measure how well an operator and a model fix bugs.", no_args_is_help=True)
+bench = typer.Typer(help="The papers' benchmarks.", no_args_is_help=True)
 
 _MOST = 100_000  # samples
 _MADE = 100  # bugs of each kind

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from ulmus.cli import training
+from ulmus.cli import poet, training
 from ulmus.cli.bench import bench
 from ulmus.cli.flags import AsJson
 from ulmus.cli.printing import summary_text
@@ -81,7 +81,7 @@ def export(
         Option(
             metavar="NAME",
             help="jsonl, csv or parquet; svg, into a folder, for a built-in task; p3 or training for "
-            "puzzle-pairs. Default: by the ending of --to, or jsonl.",
+            "puzzle-pairs; evogym or agents, into a folder, for POET. Default: as --to ends, or jsonl.",
         ),
     ] = None,
     to: Annotated[
@@ -98,7 +98,7 @@ def export(
 def report(
     folder: Folder,
     picture: Annotated[
-        Path | None, Option(metavar="FILE", help="Also save the map: .png, .svg or .pdf.")
+        Path | None, Option(metavar="FILE", help="Also save the map, or POET's tree: .png, .svg or .pdf.")
     ] = None,
 ) -> None:
     """Write DIR/report.html, a page that works offline."""
@@ -116,6 +116,10 @@ def report(
         print(picture)
 
 
+app.command()(poet.poet)
+app.command()(poet.terrain)
+training.dataset.command()(poet.terrains)
+bench.command("poet")(poet.controls)
 app.command()(training.finetune)
 app.add_typer(training.dataset, name="dataset")
 app.add_typer(bench, name="bench")

@@ -9,6 +9,8 @@ _YIELD = ("operator", "model", "children", "valid", "elites", "records", "calls"
 
 
 def summary_text(summary: Mapping[str, Any], *, genome: bool) -> str:
+    if "annecs" in summary:
+        return _poet_text(summary, genome=genome)
     settings, best, spend = summary["settings"], summary["best"], summary["spend"]
     stopped = f", stopped by {summary['ended_by']}" if summary["ended_by"] else ""
     rows = {
@@ -31,6 +33,26 @@ def summary_text(summary: Mapping[str, Any], *, genome: bool) -> str:
     lines = [f"{name:<12}{value}" for name, value in rows.items() if value != ""]
     if summary["yield"] and (genome or len(summary["yield"]) > 1):
         lines += ["", *table([_YIELD, *map(_yield, summary["yield"])], words=2)]
+    return printable("\n".join([*lines, "", best["genome"].rstrip()] if genome and best else lines))
+
+
+def _poet_text(summary: Mapping[str, Any], *, genome: bool) -> str:
+    settings, best = summary["settings"], summary["best"]
+    rows = {
+        "task": "poet",
+        "generator": settings["generator"],
+        "model": ", ".join(settings["model"]),
+        "iterations": f"{summary['iteration']} of {settings['iterations']}",
+        "admitted": f"{summary['valid']} of {summary['evaluated']} children",
+        "ANNECS": summary["annecs"],
+        "transfers": summary["transfers"],
+        "best": f"{best['fitness']:.6g} (individual {best['id']})" if best else "none yet",
+        "repairs": ", ".join(f"{count:,} {kind}" for kind, count in summary["repairs"].items()),
+        "model calls": summary["model_calls"],
+        "spend": _spend(summary["spend"]) if summary["model_calls"] else "",
+        "digest": summary["digest"],
+    }
+    lines = [f"{name:<12}{value}" for name, value in rows.items() if value != ""]
     return printable("\n".join([*lines, "", best["genome"].rstrip()] if genome and best else lines))
 
 

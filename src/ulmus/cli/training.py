@@ -11,9 +11,9 @@ import typer
 from typer import Argument, Option
 
 from ulmus.cli.flags import AsJson, interruptible, takes
-from ulmus.cli.meter import Meter
 from ulmus.cli.printing import table
 from ulmus.core.errors import printable, unknown
+from ulmus.report.meter import Meter
 
 dataset = typer.Typer(help="Build data to train on.", no_args_is_help=True)
 

@@ -1,8 +1,6 @@
 """The report: one page, with no script and nothing to fetch."""
 
-import base64
 import difflib
-import io
 import itertools
 import re
 from collections import Counter
@@ -10,15 +8,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import jinja2
-from matplotlib.figure import Figure
-
 from ulmus.archives.elites import Archive
 from ulmus.core.records import Individual, Progress
 from ulmus.core.task import Artist
 from ulmus.report.curves import draw_curves
-from ulmus.report.drawing import styled
 from ulmus.report.map import draw_map
+from ulmus.report.markup import png, svg, templates
 
 _ELITES = 6
 _EDITS = 200  # the latest, if the best has more ancestors than this
@@ -42,31 +37,20 @@ def render(
     goal: Individual | None,
 ) -> str:
     """`lineage` runs from a seed to the best individual."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("ulmus.report", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    environment.filters["number"] = lambda value: (
-        f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.5g}"
-    )
-    environment.filters["dollars"] = lambda value: (
-        "no known price" if value is None else f"${value:,.{4 if 0 < value < 1 else 2}f}"
-    )
-    environment.filters["picture"] = lambda one: artist and _uri("image/svg+xml", artist.svg(one).encode())
+    environment = templates()
+    environment.filters["picture"] = lambda one: artist and svg(artist.svg(one))
     equals = itertools.groupby(archive, lambda elite: elite.fitness)  # of which the newest have come furthest
     elites = list(itertools.islice((one for _, tied in equals for one in reversed(list(tied))), _ELITES))
     return environment.get_template("report.html.jinja").render(
         summary=summary,
-        map=_png(draw_map(archive, artist))
+        map=png(draw_map(archive, artist))
         if len(archive) and (archive.partition.measures or elites[0].embedding)
         else None,
-        curves=_png(draw_curves(history)) if summary["evaluated"] else None,
+        curves=png(draw_curves(history)) if summary["evaluated"] else None,
         elites=elites,
         goal=goal,
         measures=archive.partition.measures,
-        failures=_failures(individuals),
+        failures=failures(individuals),
         lineage=lineage,
         edits=[
             (parent, child, _diff(parent, child))
@@ -75,31 +59,20 @@ def render(
     )
 
 
-def _failures(individuals: Iterable[Individual]) -> list[tuple[str, _Failure]]:
+def failures(individuals: Iterable[Individual]) -> list[tuple[str, _Failure]]:
     """By status, the commonest first. Reasons that differ only in their numbers count as one."""
-    failures: dict[str, _Failure] = {}
+    found: dict[str, _Failure] = {}
     for individual in individuals:
         if not individual.ok:
-            failure = failures.setdefault(individual.status, _Failure())
+            failure = found.setdefault(individual.status, _Failure())
             failure.count += 1
             reason = re.sub(r"\d+", "", individual.feedback)
             if reason in failure.reasons or len(failure.reasons) < _REASONS:
                 failure.reasons[reason] += 1
                 failure.examples.setdefault(reason, individual)
-    return sorted(failures.items(), key=lambda item: -item[1].count)
+    return sorted(found.items(), key=lambda item: -item[1].count)
 
 
 def _diff(parent: Individual, child: Individual) -> list[str]:
     lines = difflib.unified_diff(parent.genome.splitlines(), child.genome.splitlines(), n=1, lineterm="")
     return ["  ..." if line.startswith("@@") else line for line in itertools.islice(lines, 3, None)]
-
-
-@styled()
-def _png(figure: Figure) -> str:
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=160)
-    return _uri("image/png", picture.getvalue())
-
-
-def _uri(kind: str, content: bytes) -> str:
-    return f"data:{kind};base64,{base64.b64encode(content).decode()}"

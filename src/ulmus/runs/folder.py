@@ -15,8 +15,12 @@ _LOCK = ".lock"
 @contextlib.contextmanager
 def claim(folder: Path) -> Iterator[Log]:
     """A run's log, new or old, for writing."""
-    with locked(folder, FILENAME, "run", "Watch it with `ulmus show`, stop"), Log(folder, write=True) as log:
+    with reserved(folder), Log(folder, write=True) as log:
         yield log
+
+
+def reserved(folder: Path) -> contextlib.AbstractContextManager[None]:
+    return locked(folder, FILENAME, "run", "Watch it with `ulmus show`, stop")
 
 
 @contextlib.contextmanager

@@ -274,7 +274,7 @@ class Log:
 
     def evaluation(self, key: str) -> Evaluation | None:
         rows = self._select("SELECT body FROM evaluations WHERE key = ?", key)
-        return Evaluation(**_fields(rows[0][0])) if rows else None
+        return Evaluation(**_fields(json.loads(rows[0][0]))) if rows else None
 
     def add_individual(self, entry: Entry) -> None:
         """Until it is flushed, only `original` sees it."""
@@ -372,13 +372,16 @@ def _tally(*counts: Any) -> Tally:
     return replace(tally, dollars=None if unpriced else float(tally.dollars or 0))
 
 
-def _fields(body: str) -> dict[str, Any]:
-    values = json.loads(body)
+def _fields(values: dict[str, Any]) -> dict[str, Any]:
     vectors = {name: tuple(values[name]) for name in ("embedding", "cases")}
     return {**values, **vectors, "status": Status(values["status"])}
 
 
 def _individual(body: str) -> Individual:
-    values = _fields(body)
+    return individual_of(json.loads(body))
+
+
+def individual_of(values: dict[str, Any]) -> Individual:
+    values = _fields(values)
     values["parents"] = tuple(values["parents"])
     return Individual(**values)

@@ -15,7 +15,7 @@ class Meter:
     def __init__(self, *, shown: bool = True) -> None:
         self._shown, self._live = shown, shown and sys.stderr.isatty()
         self._printed_at = time.monotonic()
-        self._start: tuple[float, int] | None = None
+        self._starts: dict[str, tuple[float, int]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -38,7 +38,7 @@ class Meter:
         self._rewrite(line)
 
     def count(self, what: str, done: int, total: int, remark: str = "") -> None:
-        began, first = self._start = self._start or (time.monotonic(), done)
+        began, first = self._starts.setdefault(what, (time.monotonic(), done))
         seconds = (time.monotonic() - began) / max(1, done - first) * (total - done)
         left = timedelta(seconds=round(seconds)) if done > first else "-"
         self.tell(f"{what} {done}/{total}  {remark}left {left}")

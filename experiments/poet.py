@@ -1,0 +1,64 @@
+"""LLM-POET's Figures 6 and 7: each generator's gain over PPO alone. It resumes, and takes hours."""
+
+import argparse
+import statistics
+from pathlib import Path
+
+from study import interval, table
+
+import ulmus
+from ulmus.api.poet.controls import compare
+from ulmus.api.poet.settings import GENERATORS
+from ulmus.report.meter import Meter
+from ulmus.report.poet_figures import draw_gains
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--preset", default="quick")
+    parser.add_argument("--iterations", type=int, help="default: the preset's")
+    parser.add_argument("--terrains", type=int, default=3, help="of each run that get controls")
+    parser.add_argument("--steps", nargs="+", default=["pair"], choices=["pair", "lineage"])
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--out", type=Path, default=Path("runs/experiments/poet"))
+    flags = parser.parse_args()
+    runs, gains = {}, {}
+    for seed in range(flags.seeds):  # so that a comparison which is cut short is still an even one
+        for generator in GENERATORS:
+            out = flags.out / f"{flags.preset}-{generator}-{seed}"
+            run = ulmus.poet(
+                generator=generator, preset=flags.preset, iterations=flags.iterations, seed=seed, out=out
+            )
+            runs.setdefault(generator, []).append(run.summary())
+            for steps in flags.steps:
+                with Meter() as meter:
+                    gains.setdefault((generator, steps), []).append(
+                        compare(out, steps, flags.terrains, 5, None, meter)
+                    )
+    names = "valid", "annecs", "transfers"
+    rows = [[name, *(interval([run[key] for run in some]) for key in names)] for name, some in runs.items()]
+    table(["Generator", "Admitted", "ANNECS", "Transfers"], rows)
+    pooled = {
+        key: some[0].model_copy(update={"terrains": [row for one in some for row in one.terrains]})
+        for key, some in gains.items()
+    }
+    table(
+        ["Generator", "Steps", "Terrains", "Gain, over terrains", "Gain, over seeds", "Skewness"],
+        (
+            [
+                *key,
+                len(one.terrains),
+                interval(one.differences),
+                interval([statistics.fmean(run.differences) for run in gains[key]]),
+                f"{one.skewness:.2f}",
+            ]
+            for key, one in pooled.items()
+        ),
+    )
+    for steps in flags.steps:
+        figure = draw_gains({generator: pooled[generator, steps].differences for generator in GENERATORS})
+        figure.savefig(flags.out / f"figure7-{steps}.png")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,23 @@
+"""The files in which a run keeps its comparisons with PPO alone."""
+
+import contextlib
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from ulmus.api.files import replacing
+from ulmus.report.gains import Gains
+
+
+def write_gains(folder: Path, gains: Gains) -> None:
+    with replacing(folder / f"gains-{gains.steps}.json") as file:
+        file.write(gains.model_dump_json(indent=2).encode())
+
+
+def read_gains(folder: Path, digest: str) -> list[Gains]:
+    """Those that were measured on the run as it now stands."""
+    found = []
+    for steps in ("pair", "lineage"):
+        with contextlib.suppress(OSError, ValidationError):
+            found.append(Gains.model_validate_json((folder / f"gains-{steps}.json").read_bytes()))
+    return [gains for gains in found if gains.digest == digest]

@@ -1,0 +1,166 @@
+"""A POET run as it stands in its folder. Reading one executes nothing from it."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ulmus.api.export import export
+from ulmus.api.files import replacing
+from ulmus.api.poet.gains import read_gains
+from ulmus.api.poet.settings import OWN, read_header
+from ulmus.api.result import Result, spending
+from ulmus.core.errors import UsageError
+from ulmus.core.pairing import Lineages, Pair
+from ulmus.core.records import Individual, Progress
+from ulmus.core.seeding import digest
+from ulmus.core.task import Artist
+from ulmus.runs.agents import unpacked
+from ulmus.runs.annals import Annals
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_FILMS = 200  # the latest, if there are more
+
+
+class PoetResult(Result):
+    """Its individuals are the environments, and its archive those that were admitted, retired ones too."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        with Annals(folder) as annals:
+            if not (header := read_header(annals)):
+                raise UsageError(f"The run in {folder} has not started yet.")
+            rounds, self._total, self._tallies = annals.rounds(), annals.total(), annals.tallies()
+        self._settings, self._state, self._history = header.settings, Lineages(), []
+        for one in rounds:
+            self._state.add(one)
+            self._history.append(_progress(self._state))
+        self.progress = _progress(self._state)
+        admitted = (one for one in self.individuals() if one.ok)
+        self.archive = tuple(sorted(admitted, key=lambda one: -(one.fitness or 0.0)))
+        self.best = self.archive[0] if self.archive else None
+        pairs = self._state.pairs
+        self.digest = digest(
+            [(one.id, one.genome, one.fitness, str(pairs[one.id].champion)) for one in self.archive]
+        )
+
+    def individuals(self) -> Iterator[Individual]:
+        for one in self._state.environments:
+            pair = self._state.pairs.get(one.id)
+            yield replace(one, fitness=pair.best, data=(one.data or {}) | _life(pair)) if pair else one
+
+    def history(self) -> Iterator[Progress]:
+        """The totals after each round of training."""
+        return iter(self._history)
+
+    def summary(self) -> dict[str, Any]:
+        settings, state, best = self._settings, self._state, self.best
+        repairs = sum(
+            (Counter((one.data or {}).get("repairs", {})) for one in state.environments), Counter[str]()
+        )
+        return {
+            "task": "poet",
+            "iteration": state.iteration,
+            **{name: getattr(self.progress, name) for name in ("evaluated", "valid", "niches", "qd_score")},
+            "annecs": state.annecs(settings.criterion[1]),
+            "transfers": len(state.transfers),
+            "repairs": dict(repairs),
+            "model_calls": self._total.calls,
+            "spend": spending(self._total, state.seconds),
+            "best": best and {name: getattr(best, name) for name in ("id", "fitness", "measures", "genome")},
+            "digest": self.digest,
+            "settings": {
+                **settings.model_dump(mode="json", exclude=settings.idle() | {"robot"}),
+                "model": sorted({model for _, model in self._tallies if model})
+                or ([str(settings.model)] if settings.model else []),
+            },
+        }
+
+    def plot(self) -> "Figure":
+        """The family tree, as a Matplotlib figure."""
+        from ulmus.report.poet_figures import draw_tree
+
+        return draw_tree(self._state, self._artist())
+
+    def report(self) -> Path:
+        from ulmus.report.poet_page import render
+
+        page = render(
+            self.summary(), self._state, self._artist(), self._films(), read_gains(self.folder, self.digest)
+        )
+        with replacing(path := self.folder / "report.html") as file:
+            file.write(page.encode(errors="replace"))
+        return path
+
+    def export(self, to: str | os.PathLike[str] | None, format: str = "", *, elites: bool = False) -> None:
+        rows = [one for one in self.individuals() if one.ok or not elites]
+        if format.lower() in ("evogym", "agents"):
+            self._export_files(to, format.lower())
+        else:
+            export(
+                rows,
+                Path(to) if to else None,
+                format,
+                list(self.best.measures if self.best else ()),
+                None,
+                self._artist,
+            )
+
+    def _export_files(self, to: str | os.PathLike[str] | None, format: str) -> None:
+        from ulmus.domains.terrains.terrain import Terrain
+
+        if format == "evogym" and self._settings.learner == OWN:
+            raise UsageError("This run's environments are not terrains.")
+        if not to or Path(to).is_file():
+            raise UsageError(
+                f"Each admitted environment gets a file of its own. Give --format {format} --to FOLDER."
+            )
+        Path(to).mkdir(parents=True, exist_ok=True)
+        with Annals(self.folder) as annals:
+            for one in self.archive:
+                champion = self._state.pairs[one.id].champion
+                with replacing(Path(to, f"{one.id:d}.{'json' if format == 'evogym' else 'npz'}")) as file:
+                    assert champion
+                    file.write(
+                        Terrain(one.genome).world().to_json().encode()
+                        if format == "evogym"
+                        else annals.agent(champion)
+                    )
+
+    def _artist(self) -> Artist | None:
+        from ulmus.domains.terrains.artist import TerrainArtist
+
+        return None if self._settings.learner == OWN else TerrainArtist()
+
+    def _films(self) -> dict[int, tuple[str, float]]:
+        from ulmus.domains.terrains.walking import Walking
+
+        if self._settings.learner == OWN:
+            return {}
+        walking, state = Walking(self._settings.robot, self._settings.updates), self._state
+        with Annals(self.folder) as annals:
+            return {
+                pair.id: walking.film(
+                    unpacked(annals.agent(pair.champion)), state.environments[pair.id].genome
+                )
+                for pair in list(state.pairs.values())[-_FILMS:]
+                if pair.champion
+            }
+
+
+def _life(pair: Pair) -> dict[str, Any]:
+    return {name: getattr(pair, name) for name in ("born", "retired", "trained", "lineage", "novel")}
+
+
+def _progress(state: Lineages) -> Progress:
+    """A score below zero adds nothing to the QD score."""
+    children = [one for one in state.environments if one.parents]
+    scores = [pair.best for pair in state.pairs.values()]
+    total = sum((max(0.0, score) for score in scores), 0.0)
+    return Progress(
+        len(children), sum(one.ok for one in children), len(scores), total, max(scores, default=None)
+    )

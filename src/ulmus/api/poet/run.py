@@ -1,0 +1,179 @@
+"""Run POET to its last iteration."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ulmus import models
+from ulmus.algorithms.poet import Poet
+from ulmus.api.config import read_config
+from ulmus.api.evolve import PathLike
+from ulmus.api.fingerprint import fingerprint
+from ulmus.api.poet.own import Mutation, OwnGenerator, OwnLearner, as_terrain
+from ulmus.api.poet.replay import Original
+from ulmus.api.poet.result import PoetResult
+from ulmus.api.poet.settings import OWN, PoetHeader, PoetSettings, read_header, settle, tidied
+from ulmus.api.poet.writers import writer
+from ulmus.api.result import Result
+from ulmus.api.settings import Settings, validate
+from ulmus.core.errors import CandidateError, UsageError
+from ulmus.core.machine import cores
+from ulmus.core.pairing import Generator, Learner, Lineages
+from ulmus.core.records import Individual, Status
+from ulmus.core.seeding import digest
+from ulmus.domains.terrains.files import read_robot
+from ulmus.domains.terrains.generators import CodeGenerator, CppnGenerator, LlmGenerator, level_ground
+from ulmus.domains.terrains.walking import Walking
+from ulmus.models.spec import ModelSpec
+from ulmus.physics.voxels.world import World
+from ulmus.report.meter import Meter
+from ulmus.runs.annals import Annals, claim_annals
+from ulmus.runs.coach import LoggedCoach
+from ulmus.runs.workforce import Workforce
+
+
+def poet(
+    *,
+    generator: str | Mutation | None = None,
+    learner: object = None,
+    seeds: Sequence[str] | None = None,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
+    progress: bool = True,
+    replay: PathLike | None = None,
+    **settings: Any,
+) -> Result:
+    """Evolve environments together with the agents that learn in them. The same call again resumes.
+
+    Args:
+        generator: "llm" (the default), "cppn" or "code"; or a function from a parent's text and a
+            `random.Random` to a child's text.
+        learner: By default, PPO on a soft robot. Your own has `train(agent, environment, seed)`, which gives
+            the agent after one more iteration, and `score(agent, environment)`. An agent is a dict of NumPy
+            arrays, or None at first, and an environment is a text.
+        seeds: The first environments, for a generator of your own. By default, level ground.
+        out: The run's folder. By default, one under `runs/` named after the settings.
+        config: A YAML file of settings.
+        progress: Whether to show progress on standard error.
+        replay: The folder of a run to make again from its logged children, with no model.
+        settings: `preset`, `iterations`, `seed`, `workers`, `model`, `robot` and the others in docs/poet.md.
+
+    Raises:
+        UlmusError: The setup is broken. A child that fails is recorded instead.
+    """
+    chosen = {
+        "generator": OWN if callable(generator) else generator,
+        "learner": None if learner is None else OWN,
+    }
+    given = tidied(read_config(Path(config)) if config else {}) | tidied(settings | chosen)
+    workers = validate(Settings, {"workers": given.pop("workers", None)}).workers or cores()
+    if "robot" in given:
+        robot = read_robot(given["robot"]).at((0, 0))
+        given["robot"] = World(*robot.bounds()[2:], (replace(robot, name="robot"),)).to_json()
+    own = _own(generator, learner, seeds)
+    if original := Original(Path(replay)) if replay else None:
+        given = original.settings(given, out)
+    if out is None:
+        fixed = settle(given, None, Path())
+        label = digest(fixed.model_dump(exclude={"iterations", "model"}), str(fixed.model), own)
+        out = Path("runs", f"poet-{fixed.generator}-{label[:8]}")
+    elif not Path(out).exists():
+        settle(given, None, Path())  # a wrong setting leaves no folder behind
+    with claim_annals(Path(out)) as annals, Meter(shown=progress) as meter:
+        header, state = _resumed(annals, given, own)
+        if state.iteration >= header.settings.iterations:
+            meter.keep(f"The run in {out} already has {state.iteration} iterations.")
+        else:
+            teacher = (
+                Walking(header.settings.robot, header.settings.updates)
+                if learner is None
+                else OwnLearner(learner)
+            )
+            first = _seeds(seeds, header.settings)
+            breeder = original or _generator(generator, header.settings, annals, meter)
+            annals.begin(header.model_dump_json())
+            _evolve(annals, state, header.settings, first, breeder, teacher, workers, meter)
+    return PoetResult(Path(out))
+
+
+def _own(generator: object, learner: object, seeds: Sequence[str] | None) -> dict[str, str]:
+    if learner is not None and not (callable(generator) and seeds):
+        raise UsageError("A learner of your own needs `seeds`, and a function as `generator`.")
+    if seeds is not None and not callable(generator):
+        raise UsageError(
+            "The built-in generators start from level ground. Leave `seeds` out, or give your own."
+        )
+    if seeds is not None and (isinstance(seeds, str) or not all(isinstance(seed, str) for seed in seeds)):
+        raise UsageError("`seeds` is a list of texts.")
+    parts = {"generator": generator if callable(generator) else None, "learner": learner, "seeds": seeds}
+    return {name: fingerprint(part) for name, part in parts.items() if part is not None}
+
+
+def _resumed(annals: Annals, given: Mapping[str, Any], own: dict[str, str]) -> tuple[PoetHeader, Lineages]:
+    stored = read_header(annals)
+    state = Lineages(annals.rounds() if stored else ())
+    if stored and own and not state.iteration and stored.own != own:  # a learner that never worked is mended
+        annals.forget_results()
+        stored = None
+    settings = settle(given, stored.settings if stored else None, annals.folder)
+    for name in ("generator", "learner", "seeds"):
+        if name not in own and (
+            name in (stored.own if stored else ()) or getattr(settings, name, None) == OWN
+        ):
+            raise UsageError(f"The run in {annals.folder} needs its own {name}. Give that to ulmus.poet().")
+        if stored and stored.own.get(name) != own.get(name):
+            raise UsageError(
+                f"The {name} changed since the run in {annals.folder} began. Undo that, or change `out`."
+            )
+    return PoetHeader(settings=settings, own=own), state
+
+
+def _seeds(given: Sequence[str] | None, settings: PoetSettings) -> list[Individual]:
+    seeds = [
+        Individual(id=id, genome=one, status=Status.OK) for id, one in enumerate(dict.fromkeys(given or ()))
+    ]
+    if len(seeds) > settings.population:
+        raise UsageError(
+            f"There are {len(seeds)} seeds, and room for {settings.population}. Raise `population`."
+        )
+    if settings.learner == OWN:
+        return seeds
+    try:
+        return [as_terrain(seed, settings.width) for seed in seeds] or [level_ground(settings.width)]
+    except CandidateError as error:
+        raise UsageError(f"A seed cannot be used: {error}.") from None
+
+
+def _generator(given: object, settings: PoetSettings, annals: Annals, meter: Meter) -> Generator:
+    if callable(given):
+        return OwnGenerator(given, None if settings.learner == OWN else settings.width)
+    if settings.generator != "llm":
+        return (CppnGenerator if settings.generator == "cppn" else CodeGenerator)(settings.width)
+    painter = writer(settings.model, annals, meter)
+    editor = writer(ModelSpec.model_validate(models.DEFAULT), annals, meter) if painter.tuned else painter
+    return LlmGenerator(settings.width, painter, editor)
+
+
+def _evolve(
+    annals: Annals,
+    state: Lineages,
+    settings: PoetSettings,
+    seeds: Sequence[Individual],
+    generator: Generator,
+    learner: Learner,
+    workers: int,
+    meter: Meter,
+) -> None:
+    began = time.monotonic() - state.seconds
+    with Workforce(learner, workers) as workforce:
+        for one in Poet(settings, generator, LoggedCoach(annals, workforce), state).rounds(seeds):
+            annals.add_round(replace(one, seconds=time.monotonic() - began))
+            for child in (child for child in one.births if child.ok and child.parents):
+                caption = f": {child.data['caption']}" if "caption" in (child.data or {}) else ""
+                meter.keep(
+                    f"iteration {one.iteration}: admitted {child.id}, a child of {child.parents[0]}{caption}"
+                )
+            scores = " ".join(f"{pair.best:.3g}" for pair in state.living[-10:])
+            meter.count("iteration", one.iteration, settings.iterations, f"best scores {scores}  ")

@@ -1,0 +1,125 @@
+"""A POET run's settings, its presets, and holding a resumed run to them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from ulmus.algorithms.poet import Schedule
+from ulmus.api.header import is_poet, parsed
+from ulmus.api.settings import tidy, validate
+from ulmus.core.errors import UsageError, unknown
+from ulmus.core.fields import lowered
+from ulmus.domains.terrains.terrain import NARROWEST, WIDEST, WIDTH
+from ulmus.models.spec import ModelSpec, Service
+from ulmus.runs.log import Log
+
+GENERATORS = "llm", "cppn", "code"
+OWN = "python"  # in place of the name of a generator or a learner
+
+# A score of 1 is ten voxels. The thresholds of `hour` and `paper` are those of Oka et al. 2023.
+_OF_THE_BOOK = {
+    "population": 10,
+    "transfer_every": 15,
+    "reproduce_every": 30,
+    "children": 10,
+    "criterion": (1.0, 8.0),
+}
+PRESETS: dict[str, dict[str, Any]] = {
+    "quick": {
+        "iterations": 300,
+        "population": 4,
+        "transfer_every": 15,
+        "reproduce_every": 30,
+        "children": 8,
+        "ready": 3.0,
+        "criterion": (0.5, 5.0),
+    },
+    "hour": _OF_THE_BOOK | {"iterations": 1500, "ready": 5.0},
+    "paper": _OF_THE_BOOK
+    | {
+        "iterations": 3000,
+        "initial": 10,
+        "transfer_every": 30,
+        "children": 1,
+        "ready": None,
+        "enhanced": False,
+    },
+}
+
+
+class PoetSettings(Schedule):
+    preset: str
+    generator: Annotated[str, BeforeValidator(lowered)] = "llm"
+    learner: str = "ppo"
+    model: ModelSpec | None = None
+    robot: str | None = None  # as Evolution Gym's JSON
+    width: int = Field(WIDTH, ge=NARROWEST, le=WIDEST)
+    updates: int = Field(4, ge=1, le=1000)
+
+    def idle(self) -> set[str]:
+        """Those that the run does not use."""
+        unused = {"robot", "updates"} if self.learner == OWN else set()
+        return unused | ({"width"} if self.learner == self.generator == OWN else set())
+
+
+class PoetHeader(BaseModel):
+    algorithm: Literal["poet"] = "poet"
+    settings: PoetSettings
+    own: dict[str, str] = {}  # hashes of the user's generator, learner and seeds
+
+
+def read_header(log: Log) -> PoetHeader | None:
+    body = log.header()
+    if body and not is_poet(body):
+        raise UsageError(f"{log.folder} holds a run of `ulmus run`, and not of POET. Give another folder.")
+    return parsed(PoetHeader, body, log.folder) if body else None
+
+
+def tidied(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Only `ready` can be None on purpose."""
+    values = {tidy(name): value for name, value in given.items() if value is not None or name == "ready"}
+    known = {*PoetSettings.model_fields, *Service.model_fields, "workers"}
+    if wrong := next((name for name in values if name not in known), None):
+        raise unknown("setting", wrong, known)
+    if "preset" in values:
+        values["preset"] = lowered(values["preset"])
+        if values["preset"] not in PRESETS:
+            raise unknown("preset", values["preset"], PRESETS)
+    return values
+
+
+def settle(given: Mapping[str, Any], stored: PoetSettings | None, folder: Path) -> PoetSettings:
+    """What is left out is as the run has it. Only `iterations`, and how a model is reached, may change."""
+    preset = given.get("preset", "quick")
+    if given.get("learner") == OWN and not stored:  # the presets' scores are a robot's
+        if "criterion" not in given:
+            raise UsageError("Give criterion=(low, high): the scores between too hard and too easy.")
+        given = {"ready": None, **given}
+    settings = validate(
+        PoetSettings, (dict(stored) if stored else PRESETS[preset] | {"preset": preset}) | dict(given)
+    )
+    if settings.generator not in (*GENERATORS, OWN):
+        raise unknown("generator", settings.generator, GENERATORS)
+    service = validate(Service, given)
+    if settings.model:
+        spec = ModelSpec.model_validate(dict(settings.model) | service.model_dump(exclude_none=True))
+        settings = settings.model_copy(update={"model": spec.over(stored and stored.model)})
+    elif service.model_fields_set:
+        raise UsageError("An address or a key is that of a hosted model, so give --model too.")
+    if settings.model and settings.generator != "llm":
+        raise UsageError(
+            f"The generator {settings.generator} uses no model. Leave --model out, or choose llm."
+        )
+    for name, value in stored or ():
+        if name != "iterations" and _decisive(value) != _decisive(wanted := getattr(settings, name)):
+            change = "another robot" if name == "robot" else f"{name} = {value}, not {wanted}"
+            raise UsageError(
+                f"The run in {folder} has {change}. Leave that setting out to resume, or give another --out."
+            )
+    return settings
+
+
+def _decisive(value: object) -> object:
+    return value.decisive() if isinstance(value, ModelSpec) else value

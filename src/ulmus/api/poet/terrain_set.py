@@ -1,0 +1,72 @@
+"""The captioned terrains that a terrain model learns from, as a file."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from random import Random
+
+from ulmus.api.files import replacing
+from ulmus.core.errors import UsageError, unknown
+from ulmus.core.tables import Columns, read_rows
+from ulmus.domains.terrains import prompts
+from ulmus.domains.terrains.files import read_terrain
+from ulmus.domains.terrains.sketches import Sketch, sketches
+from ulmus.domains.terrains.stretches import draw, read
+from ulmus.domains.terrains.terrain import EMPTY, NARROWEST, WIDEST
+
+COUNT = 2400
+_COLUMNS = Columns(
+    ("file", "caption"),
+    "Give a table with the columns file and caption.",
+    {"file": ("path", "filename", "file_name"), "caption": ("description", "prompt")},
+)
+
+
+def _pair(sketch: Sketch) -> dict[str, object]:
+    prompt, completion = prompts.example(sketch)
+    split = "test" if sketch.held_out else "train"
+    return {"prompt": prompt, "completion": completion, "rows": sketch.terrain.text, "split": split}
+
+
+def _chat(sketch: Sketch) -> dict[str, object]:
+    said = zip(("system", "user", "assistant"), (prompts.DRAWING, *prompts.example(sketch)), strict=True)
+    return {"messages": [{"role": role, "content": text.strip()} for role, text in said]}
+
+
+_FORMATS = {"pairs": _pair, "chat": _chat}
+
+
+def write_set(
+    to: Path, format: str = "pairs", count: int = COUNT, seed: int = 0, own: Iterable[Sketch] = ()
+) -> int:
+    """Gives the number of rows. A chat has no split, so it leaves out what is held out."""
+    if (format := format.strip().lower()) not in _FORMATS:
+        raise unknown("format", format, _FORMATS)
+    if to.suffix.lower() != ".jsonl":
+        raise UsageError(f"The set is in JSON Lines, so {to} should end in .jsonl.")
+    made = (one for one in sketches(Random(seed)) if format == "pairs" or not one.held_out)
+    if not (rows := [*own, *islice(made, count)]):
+        raise UsageError("The set would be empty. Raise --count, or give a table of your own terrains.")
+    with replacing(to) as file:
+        file.writelines(json.dumps(_FORMATS[format](row)).encode() + b"\n" for row in rows)
+    return len(rows)
+
+
+def captioned(table: Path, warn: Callable[[str], None]) -> Iterator[Sketch]:
+    """A user's own. Their files are found from the table's folder."""
+    for row in read_rows(table, _COLUMNS):
+        given = read_terrain(path := table.parent / Path(row["file"]).expanduser())
+        if not NARROWEST <= (width := len(given.cells)) <= WIDEST:
+            raise UsageError(f"{path} is {width} voxels wide. A terrain has from {NARROWEST} to {WIDEST}.")
+        terrain, repairs = read(given.text, width)
+        if repairs:
+            warn(f"{path} is repaired: {prompts.repairs_text(repairs)}.")
+        sketch = Sketch(prompts.checked(row["caption"], f"The caption of {path}"), terrain)
+        runs = [
+            [len("".join(column).replace(EMPTY, " ").split()) for column in one.cells]
+            for one in (terrain, draw(sketch.stretches, width))
+        ]
+        if lost := sum(before > after for before, after in zip(*runs, strict=True)):
+            warn(f"In {lost} columns of {path}, stretches cannot say all that lies above the lowest surface.")
+        yield sketch

@@ -1,0 +1,76 @@
+"""The models that draw terrains and mutate captions. The default one is tuned on first use, and kept."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ulmus import models
+from ulmus.api.finetune import finetune, is_finished
+from ulmus.api.poet.terrain_set import write_set
+from ulmus.api.roster import Roster
+from ulmus.api.settings import Settings
+from ulmus.api.tasks import told
+from ulmus.core.errors import UlmusError
+from ulmus.core.model import Model, Reply, Request, is_instructed
+from ulmus.models.spec import ModelSpec
+from ulmus.report.meter import Meter
+from ulmus.runs.asking import ask
+from ulmus.runs.log import Call, Log
+
+# A change to the terrains, the recipe or the prompt needs a new name.
+TERRAIN_MODEL = "terrain-1"
+_RECIPE = {"steps": 260, "batch": 8, "context": 128}
+
+
+@dataclass
+class LoggedWriter:
+    name: str
+    chats: bool
+    tuned: bool
+    answer: Callable[[Sequence[Call]], list[Reply]]
+    sampling: dict[str, Any]
+
+    def ask(self, requests: Sequence[tuple[int, str, Request]]) -> list[Reply]:
+        calls = [
+            Call(job, operator, self.name, replace(one, **self.sampling)) for job, operator, one in requests
+        ]
+        return self.answer(calls)
+
+
+def writer(spec: ModelSpec | None, log: Log, meter: Meter) -> LoggedWriter:
+    """With no spec, the terrain model."""
+    name = spec.name if spec else TERRAIN_MODEL
+    spec = spec or ModelSpec.model_validate(f"hf:{terrain_model(meter)}")
+    roster = Roster(told(), {}, meter.warn)
+    model: Model = roster.load([spec], Settings.model_validate({}), meter.tell)[0][1]
+    roster.check_keys()
+    tuned = name == TERRAIN_MODEL or Path(name.removeprefix("hf:"), models.FINETUNE).expanduser().is_file()
+    sampling = spec.model_dump(include={"temperature", "top_p", "max_tokens"}, exclude_none=True)
+    return LoggedWriter(
+        name, is_instructed(model) and not tuned, tuned, lambda calls: ask(model, calls, log), sampling
+    )
+
+
+def terrain_model(meter: Meter) -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ulmus")
+    if not is_finished(folder := cache / TERRAIN_MODEL):
+        meter.keep(
+            f"Making the terrain model in {folder}. That is done once, and carries on if it is stopped."
+        )
+        try:
+            cache.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UlmusError(
+                f"Cannot make {cache}: {error.strerror}. Set XDG_CACHE_HOME to another folder."
+            ) from None
+        write_set(data := cache / f"{TERRAIN_MODEL}.jsonl")
+        finetune(
+            data,
+            folder,
+            _RECIPE,
+            meter.tell,
+            lambda step, total: meter.count("tuning, step", step.number, total),
+        )
+    return folder

@@ -1,0 +1,126 @@
+"""The commands `poet`, `terrain`, `dataset terrains` and `bench poet`."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ulmus.cli.flags import AsJson, interruptible, takes
+from ulmus.cli.printing import summary_text, table
+from ulmus.report.meter import Meter
+
+Model = Annotated[str | None, takes("SPEC", "As for `run`. Default: SmolLM2-135M, tuned on first use.")]
+ApiBase = Annotated[str | None, takes("URL", "The address of a hosted model.")]
+ApiKeyEnv = Annotated[str | None, takes("NAME", "The variable that holds its key.")]
+Workers = Annotated[int | None, takes("N", "Processes that train. Default: one a core.", min=1, max=1024)]
+
+_CARRY_ON = "Interrupted. Run the same command to carry on."
+
+
+def poet(
+    out: Annotated[Path | None, takes("DIR", "The run's folder. Default: one under runs/.")] = None,
+    generator: Annotated[
+        str | None, takes("NAME", "llm, cppn, or code as the model's control. Default: llm.")
+    ] = None,
+    preset: Annotated[str | None, takes("NAME", "quick, hour or paper. Default: quick.")] = None,
+    iterations: Annotated[int | None, takes("N", "Default: the preset's. More extend a run.")] = None,
+    seed: Annotated[int | None, takes("N", "Default: 0.")] = None,
+    workers: Workers = None,
+    robot: Annotated[Path | None, takes("FILE", "From Evolution Gym's design tool.")] = None,
+    model: Model = None,
+    api_base: ApiBase = None,
+    api_key_env: ApiKeyEnv = None,
+    config: Annotated[Path | None, takes("FILE", "YAML, with any setting. Flags override it.")] = None,
+    replay: Annotated[Path | None, takes("DIR", "Make that run again from its log, with no model.")] = None,
+) -> None:
+    """Evolve terrains together with soft robots that learn to cross them. The same command resumes."""
+    given = dict(locals())
+    with interruptible(_CARRY_ON):
+        from ulmus.api.poet.run import poet
+
+        result = poet(**given)
+    print(summary_text(result.summary(), genome=False))
+    print(f"See it with: ulmus report {shlex.quote(str(result.folder))}", file=sys.stderr)
+
+
+def terrain(
+    caption: Annotated[str, Argument(metavar="CAPTION", help='Such as "many holes and a hill".')],
+    to: Annotated[
+        Path | None, takes("FILE", "Also save it: .png, .svg, .txt, or .json for Evolution Gym.")
+    ] = None,
+    width: Annotated[int, Option(metavar="N", min=20, max=400, help="Voxels.")] = 100,
+    seed: Annotated[int, Option(metavar="N")] = 0,
+    model: Model = None,
+    api_base: ApiBase = None,
+    api_key_env: ApiKeyEnv = None,
+) -> None:
+    """Draw a terrain from a caption, as rows of H (hard), S (soft) and - (empty)."""
+    with Meter() as meter, interruptible(_CARRY_ON):
+        from ulmus.api.poet.drawing import paint
+        from ulmus.api.poet.settings import settle, tidied
+
+        spec = settle(
+            tidied({"model": model, "api_base": api_base, "api_key_env": api_key_env}), None, Path()
+        ).model
+        rows = paint(caption, width, seed, spec, to, meter).text.split()
+    print(*rows[next(at for at, row in enumerate(rows) if row.strip("-")) :], sep="\n")
+
+
+def terrains(
+    to: Annotated[Path, takes("FILE", "Ends in .jsonl.")],
+    own: Annotated[
+        Path | None, Argument(metavar="[TABLE]", help="Your own terrains: the columns file and caption.")
+    ] = None,
+    format: Annotated[
+        str, Option(metavar="NAME", help="pairs, for `finetune`, or chat, for a hosted fine-tune.")
+    ] = "pairs",
+    count: Annotated[int, Option(metavar="N", min=0, max=100_000, help="Terrains that code makes.")] = 2400,
+    repeat: Annotated[int, Option(metavar="N", min=1, max=1000, help="Copies of each of your own.")] = 1,
+    seed: Annotated[int, Option(metavar="N")] = 0,
+) -> None:
+    """Write captioned terrains to tune a model on."""
+    with Meter() as meter, interruptible(f"Interrupted. {to} is not written."):
+        from ulmus.api.poet.terrain_set import captioned, write_set
+
+        yours = list(captioned(own, meter.warn)) * repeat if own else []
+        rows = write_set(to, format, count, seed, yours)
+    print(f"{to}: {rows:,} terrains, of which {len(yours):,} are yours")
+
+
+def controls(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A finished run of `ulmus poet`.")],
+    steps: Annotated[
+        str,
+        Option(
+            metavar="OF",
+            help="A control gets those that the pair had there, or its whole lineage's: pair or lineage.",
+        ),
+    ] = "pair",
+    terrains: Annotated[int | None, takes("N", "A random sample. Default: all.", min=1)] = None,
+    controls: Annotated[int, Option(metavar="N", min=1, max=100, help="On each terrain.")] = 5,
+    workers: Workers = None,
+    as_json: AsJson = False,
+) -> None:
+    """LLM-POET's measure: POET's best score on each terrain minus the best of PPO alone. It resumes."""
+    with Meter() as meter, interruptible(_CARRY_ON):
+        from ulmus.api.poet.controls import compare
+
+        gains = compare(folder, steps, terrains, controls, workers, meter)
+    if as_json:
+        print(gains.model_dump_json(indent=2))
+    else:
+        rows = [
+            (
+                str(one.id),
+                f"{one.steps:,}",
+                *(f"{score:.2f}" for score in (one.poet, max(one.controls), gain)),
+            )
+            for one, gain in zip(gains.terrains, gains.differences, strict=True)
+        ]
+        print(*table([("terrain", "steps", "POET", "PPO alone", "gain"), *rows]), sep="\n")
+        margin = "" if gains.margin is None else f" ± {gains.margin:.2f} (95 %)"
+        skewness = "" if gains.skewness is None else f", skewness {gains.skewness:.2f}"
+        print(f"\nmean gain {gains.mean:.2f}{margin}{skewness}")
+    print(f"Figures: {folder / 'figure6.png'}, {folder / f'figure7-{gains.steps}.png'}", file=sys.stderr)

@@ -1,0 +1,98 @@
+"""What a model is asked: to draw a caption, and to mutate one."""
+
+import re
+from collections.abc import Mapping
+from itertools import islice
+from random import Random
+
+from ulmus.core.errors import CandidateError, UsageError, unparsed
+from ulmus.core.model import Reply, Request, Slot
+from ulmus.core.reasoning import without_reasoning
+from ulmus.core.records import Status
+from ulmus.domains.terrains.sketches import Plan, Sketch, sketches
+from ulmus.domains.terrains.stretches import MEANINGS, PATTERN, read, written
+from ulmus.domains.terrains.terrain import HEIGHT, START, Terrain
+
+MAX_CAPTION = 300  # characters
+_SHOTS = 8
+_REPAIRS = {
+    "size": "its size",
+    "symbols": "stray symbols",
+    "start": "its start",
+    "soft": "soft voxels made hard",
+}
+
+DRAWING = (
+    "You design terrains for a soft robot, 5 voxels wide and 5 high, that walks from left to right. "
+    f"A terrain is at most {HEIGHT} voxels high, and begins with {START} columns of level ground. "
+    "Write the rest on one line, as stretches that fill its width. Each is a word and a digit N:\n"
+    + "".join(f"{word}N: {meaning}\n" for word, meaning in MEANINGS.items())
+)
+_MUTATING = "Each description of a terrain is changed a little, to give a new and interesting one.\n"
+
+
+def checked(caption: str, what: str) -> str:
+    """A user's own, on one line."""
+    if not 0 < len(caption := " ".join(caption.encode(errors="replace").decode().split())) <= MAX_CAPTION:
+        raise UsageError(f"{what} should have from 1 to {MAX_CAPTION} characters.")
+    return caption
+
+
+def repairs_text(repairs: Mapping[str, int]) -> str:
+    return ", ".join(f"{_REPAIRS[kind]} ({count:,})" for kind, count in repairs.items())
+
+
+def heading(caption: str, width: int) -> str:
+    return f"{caption}, {width} wide:"
+
+
+def example(sketch: Sketch) -> tuple[str, str]:
+    return heading(sketch.caption, len(sketch.terrain.cells)), written(sketch.stretches)
+
+
+def to_draw(caption: str, width: int, rng: Random, *, tuned: bool, chat: bool) -> Request:
+    """A model that was not tuned is told the form, and shown examples."""
+    shots = (
+        "" if tuned else "".join("\n" + "".join(example(one)) for one in islice(sketches(Random(0)), _SHOTS))
+    )
+    return Request(
+        heading(caption, width),
+        preamble="" if tuned else f"{DRAWING}{shots}\n",
+        chat=chat,
+        form=() if chat else (Slot(PATTERN),),
+        max_tokens=4000 if chat else 2 * width,
+        temperature=1.0 if chat else 0.9,
+        seed=rng.getrandbits(31),
+    )
+
+
+def to_mutate(caption: str, rng: Random, *, chat: bool) -> Request:
+    plans = [Plan.random(rng) for _ in range(_SHOTS)]
+    shots = "".join(
+        f"\nBefore: {plan.caption(rng)}\nAfter: {plan.mutated(rng).caption(rng)}\n" for plan in plans
+    )
+    return Request(
+        f"{shots}\nBefore: {caption}\nAfter:",
+        preamble=_MUTATING + "Reply with the last one's, and nothing else.\n" * chat,
+        chat=chat,
+        form=() if chat else (Slot(r"(?: [a-z]{1,12},?){2,16}"), "\n"),
+        max_tokens=2000 if chat else 40,
+        seed=rng.getrandbits(31),
+    )
+
+
+def terrain_in(reply: Reply, width: int) -> tuple[Terrain, dict[str, int]]:
+    return read(_said(reply), width)
+
+
+def caption_in(reply: Reply) -> str:
+    lines = [re.sub(r"(?i)^\W*after\W*:|[\"*`]", "", line).strip(" .") for line in _said(reply).splitlines()]
+    if not (caption := next(filter(None, reversed(lines)), "")):
+        raise unparsed("the reply has no caption")
+    return " ".join(caption.split())[:MAX_CAPTION]
+
+
+def _said(reply: Reply) -> str:
+    if reply.finish in ("refused", "too_long"):
+        raise CandidateError(reply.text, Status(reply.finish))
+    return without_reasoning(reply.text)

@@ -1,0 +1,40 @@
+"""What the pages share: their templates' environment, and pictures that stand in the page itself."""
+
+import base64
+import io
+
+import jinja2
+from matplotlib.figure import Figure
+
+from ulmus.report.drawing import styled
+
+
+def templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("ulmus.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters["number"] = lambda value: (
+        f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.5g}"
+    )
+    environment.filters["dollars"] = lambda value: (
+        "no known price" if value is None else f"${value:,.{4 if 0 < value < 1 else 2}f}"
+    )
+    return environment
+
+
+@styled()
+def png(figure: Figure) -> str:
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=160)
+    return uri("image/png", picture.getvalue())
+
+
+def uri(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def svg(document: str) -> str:
+    return uri("image/svg+xml", document.encode())

@@ -1,0 +1,107 @@
+import json
+import re
+from pathlib import Path
+from random import Random
+
+import pytest
+from PIL import Image
+
+import ulmus
+from tests.services import chat, error
+from tests.stand_ins import cli
+from ulmus import models
+from ulmus.api.poet.controls import compare
+from ulmus.api.poet.drawing import paint
+from ulmus.core.errors import UlmusError, UsageError
+from ulmus.domains.terrains.files import read_terrain
+from ulmus.models.spec import ModelSpec
+from ulmus.physics.voxels.world import World
+from ulmus.report.meter import Meter
+
+SMALL = {"iterations": 3, "updates": 1, "width": 24, "transfer_every": 2, "reproduce_every": 1, "children": 2}
+SMALL |= {"ready": -9, "criterion": (-9, 9), "robot": [[3, 3, 3], [4, 0, 4]], "workers": 1, "progress": False}
+MARKUP = "<script>alert(1)</script> $x^$ {hills}"
+
+
+def poet(out="run", **settings):
+    return ulmus.poet(out=out, **SMALL | settings)
+
+
+def designer(call):
+    rng = Random(call.text + str(call.body.get("seed")))
+    if "Before:" in call.text:
+        return chat(f'After: "{MARKUP}"')
+    return chat(f"Sure! flat{rng.randint(1, 9)} up{rng.randint(1, 9)} hole1 soft2")
+
+
+@pytest.mark.parametrize("generator", ["cppn", "code"])
+def test_a_generator_without_a_model_makes_terrains_that_evolution_gym_can_read(generator):
+    result = poet(generator=generator)
+    result.export("worlds", "evogym")
+    assert result.progress.valid >= 2 and result.summary()["model_calls"] == 0
+    for one in result.archive:
+        assert one.genome.split() == read_terrain(Path(f"worlds/{one.id}.json")).text.split()[-20:]
+
+
+def test_a_hosted_model_mutates_captions_and_draws_them_and_no_reply_is_asked_for_twice(service):
+    hosted = {"model": "openai:m", "api_base": service.url, "children": 4}
+    service.usual = designer
+    whole = poet("whole", **hosted)
+    asked, service.calls[:] = len(service.calls), []
+    service.usual = lambda call: error(401) if len(service.calls) == 10 else designer(call)
+    with pytest.raises(UlmusError):
+        poet(**hosted)
+    assert poet(**hosted).digest == whole.digest and len(service.calls) == asked + 1
+    assert ulmus.poet(replay="whole", out="again", workers=1).digest == whole.digest
+    children = list(whole.individuals())[1:]
+    assert {one.operator for one in children} == {"resample", "recaption"} and whole.summary()[
+        "model_calls"
+    ] == asked
+    assert {one.data["caption"] for one in children} == {MARKUP} and whole.summary()["repairs"]["size"]
+    page = whole.report().read_text()
+    assert "<script" not in page and "&lt;script&gt;" in page and "Played again" not in page
+    assert page.count("data:image/svg+xml") == whole.progress.niches
+
+
+def test_a_useless_reply_is_a_recorded_failure(service):
+    service.usual = lambda call: chat("I would rather not.")
+    result = poet(model="openai:m", api_base=service.url, iterations=1)
+    assert [one.status for one in result.individuals()] == ["ok", "unparsed", "unparsed"]
+
+
+def test_an_embedded_model_is_held_to_the_form_of_a_terrain(babbler, monkeypatch):
+    monkeypatch.setattr(models, "load_model", lambda *arguments: babbler)
+    for name in ("one.txt", "one.json", "one.png"):
+        terrain = paint("a hill", 30, 0, ModelSpec(name="hf:tiny"), Path(name), Meter())
+    assert read_terrain(Path("one.txt")) == terrain and Image.open("one.png").width > 500
+    assert World.from_json(Path("one.json").read_text(), "").width == 30
+
+
+def test_controls_get_the_steps_of_the_pair_or_its_lineage_and_are_not_trained_twice(monkeypatch):
+    result = poet(generator="cppn")
+    trained = {one.id: one.data for one in result.archive if one.data["trained"]}
+    sample, pair = (compare(result.folder, "pair", count, 2, 1, Meter()) for count in (1, None))
+    assert sample.terrains[0] in pair.terrains and len(set(pair.terrains[0].controls)) == 2
+    assert {one.id: one.steps for one in pair.terrains} == {
+        id: 512 * one["trained"] for id, one in trained.items()
+    }
+    assert all(
+        one.steps >= 3 * 512 for one in compare(result.folder, "lineage", None, 1, 1, Meter()).terrains[:1]
+    )
+    monkeypatch.setattr("ulmus.runs.coach._practise", None)
+    assert compare(result.folder, "pair", None, 2, 1, Meter()) == pair
+    assert f"{pair.mean:.2f} ± {pair.margin:.2f}" in result.report().read_text()
+    assert Image.open("run/figure6.png") and Image.open("run/figure7-pair.png")
+    with pytest.raises(UsageError, match="another robot"):
+        poet(robot=[[3, 4]])
+
+
+@pytest.mark.slow
+def test_the_command_line_runs_the_real_model_and_the_evaluation():
+    Path("small.yaml").write_text(
+        "updates: 1\nwidth: 30\nreproduce-every: 2\nready: -9\ncriterion: [-9, 9]\nchildren: 3"
+    )
+    flags = "--out", "run", "--config", "small.yaml", "--iterations", 4, "--model", models.DEFAULT
+    assert re.search(r"admitted +[12] of 6", cli("poet", *flags, check=True).stdout)
+    gains = json.loads(cli("bench", "poet", "run", "--json", check=True).stdout)
+    assert len(gains["terrains"][0]["controls"]) == 5
