@@ -18,7 +18,7 @@ def main() -> None:
     parser.add_argument("--preset", default="quick")
     parser.add_argument("--iterations", type=int, help="default: the preset's")
     parser.add_argument("--terrains", type=int, default=3, help="of each run that get controls")
-    parser.add_argument("--steps", nargs="+", default=["pair"], choices=["pair", "lineage"])
+    parser.add_argument("--match", nargs="+", default=["pair", "lineage"], choices=["pair", "lineage"])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--out", type=Path, default=Path("runs/experiments/poet"))
     flags = parser.parse_args()
@@ -30,10 +30,10 @@ def main() -> None:
                 generator=generator, preset=flags.preset, iterations=flags.iterations, seed=seed, out=out
             )
             runs.setdefault(generator, []).append(run.summary())
-            for steps in flags.steps:
+            for match in flags.match:
                 with Meter() as meter:
-                    gains.setdefault((generator, steps), []).append(
-                        compare(out, steps, flags.terrains, 5, None, meter)
+                    gains.setdefault((generator, match), []).append(
+                        compare(out, match, flags.terrains, 5, None, meter)
                     )
     names = "valid", "annecs", "transfers"
     rows = [[name, *(interval([run[key] for run in some]) for key in names)] for name, some in runs.items()]
@@ -50,14 +50,14 @@ def main() -> None:
                 len(one.terrains),
                 interval(one.differences),
                 interval([statistics.fmean(run.differences) for run in gains[key]]),
-                f"{one.skewness:.2f}",
+                "" if one.skewness is None else f"{one.skewness:.2f}",
             ]
             for key, one in pooled.items()
         ),
     )
-    for steps in flags.steps:
-        figure = draw_gains({generator: pooled[generator, steps].differences for generator in GENERATORS})
-        figure.savefig(flags.out / f"figure7-{steps}.png")
+    for match in flags.match:
+        figure = draw_gains({generator: pooled[generator, match].differences for generator in GENERATORS})
+        figure.savefig(flags.out / f"figure7-{match}.png")
 
 
 if __name__ == "__main__":

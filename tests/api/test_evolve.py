@@ -132,7 +132,8 @@ def test_a_score_can_be_told_by_key_after_reopening():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
-    ["README.md", *(f"docs/{name}.md" for name in ("tasks", "models", "domains", "prompts", "judges"))],
+    ["README.md"]
+    + [f"docs/{name}.md" for name in ("tasks", "models", "domains", "prompts", "judges", "poet", "voxels")],
 )
 def test_the_python_in_the_docs_runs(page):
     blocks = fences.blocks((ROOT / page).read_text())

@@ -120,7 +120,7 @@ def test_agents_climb_through_ever_harder_environments():
 
 
 def test_the_papers_schedule_starts_with_a_full_population_and_admits_every_child():
-    result = poet(preset="paper", population=5, initial=5, children=1, ready=None)
+    result = poet(preset="paper", population=5, initial=5, children=1, ready="half")
     assert {one.feedback for one in result.individuals()} <= {"", "the bar broke"}
     assert result.progress.evaluated == 4 + 10 and sum(one.data["born"] == 0 for one in result.archive) >= 4
 
@@ -171,12 +171,13 @@ def test_a_changed_setting_or_learner_is_refused_by_name():
     ("settings", "reason"),
     [
         ({"populaton": 3}, "Did you mean 'population'"),
+        ({"width": "wide", "learner": None}, "width"),
         ({"criterion": (3, 1)}, "lowest score and then"),
         ({"criterion": None}, "Give criterion"),
         ({"preset": "day"}, "Unknown preset"),
         ({"seeds": "0"}, "list of texts"),
         ({"model": "hf:any"}, "uses no model"),
-        ({"generator": lambda height, rng: 3, "ready": None}, "should return a text"),
+        ({"generator": lambda height, rng: 3, "ready": "half"}, "should return a text"),
     ],
 )
 def test_a_wrong_setting_is_refused(settings, reason):
@@ -197,6 +198,19 @@ def test_a_broken_learner_stops_the_run_and_can_be_mended():
         with pytest.raises(UlmusError, match=reason):
             poet(learner=learner)
     assert poet().progress.valid
+
+
+def test_a_generator_can_be_mended_until_it_has_made_a_child():
+    with pytest.raises(ZeroDivisionError):
+        poet(generator=lambda height, rng: 1 / 0)
+    assert poet().digest == poet("whole").digest
+    with pytest.raises(UsageError, match="generator changed"):
+        poet(generator=lambda height, rng: height)
+
+
+def test_an_initial_child_that_cannot_be_scored_is_a_recorded_failure():
+    result = poet(generator=lambda height, rng: "nan", initial=2, iterations=2)
+    assert [one.status for one in result.individuals()] == ["ok", "invalid"]
 
 
 def test_show_export_and_report_work_on_it():

@@ -10,8 +10,10 @@ from scipy import ndimage
 
 from ulmus.api.poet.terrain_set import captioned, write_set
 from ulmus.core.errors import CandidateError, UsageError
+from ulmus.core.model import Reply
 from ulmus.domains.terrains.cppn import Cppn
 from ulmus.domains.terrains.files import read_terrain
+from ulmus.domains.terrains.prompts import caption_in
 from ulmus.domains.terrains.sketches import Plan, sketches
 from ulmus.domains.terrains.stretches import MEANINGS, read, written
 from ulmus.domains.terrains.terrain import HEIGHT, START, level
@@ -45,6 +47,7 @@ def test_measures_count_what_their_names_say():
         ("-" * 12 + "SS" + "-" * 6 + "\n" + "H" * 20, {}),
         ("Here it is:\r\n```\r\n" + '"' + "h" * 20 + '",\r\n```', {}),
         ("H" * 12 + "X" + "H" * 7, {"symbols": 1}),
+        ("." * 18 + "HH\n" + "H" * 20, {"symbols": 18}),
         ("H" * 15, {"size": 5}),
         ("H" * 26, {"size": 6}),
         ("---" + "H" * 17, {"start": 3}),
@@ -53,6 +56,15 @@ def test_measures_count_what_their_names_say():
 )
 def test_rows_are_repaired_and_the_repairs_counted(rows, repairs):
     assert read(rows, 20)[1] == repairs
+
+
+def test_what_a_model_says_around_its_answer_is_not_read_as_part_of_it():
+    chatty = (
+        "Here is one with a drop 6 voxels deep and a hole 3 wide:\nflat5 up2\nhole1 flat2\nIt has wall 0."
+    )
+    assert read(chatty, 20) == read("flat5 up2 hole1 flat2", 20)
+    for said in ('Sure:\n"a hill and mud"\n\nI added mud.', "Before: a hill\n**After:** a hill and mud."):
+        assert caption_in(Reply(said, "stop")) == "a hill and mud"
 
 
 WORDS = st.builds("{}{}".format, st.sampled_from(list(MEANINGS)), st.integers(0, 30))

@@ -3,17 +3,22 @@ import re
 from pathlib import Path
 from random import Random
 
+import numpy as np
 import pytest
 from PIL import Image
 
 import ulmus
+from benchmarks.evogym_course import episode
 from tests.services import chat, error
-from tests.stand_ins import cli
+from tests.stand_ins import ROOT, cli
 from ulmus import models
 from ulmus.api.poet.controls import compare
 from ulmus.api.poet.drawing import paint
+from ulmus.api.poet.settings import settle
+from ulmus.api.poet.terrain_set import write_set
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.domains.terrains.files import read_terrain
+from ulmus.edits import fences
 from ulmus.models.spec import ModelSpec
 from ulmus.physics.voxels.world import World
 from ulmus.report.meter import Meter
@@ -54,9 +59,8 @@ def test_a_hosted_model_mutates_captions_and_draws_them_and_no_reply_is_asked_fo
     assert poet(**hosted).digest == whole.digest and len(service.calls) == asked + 1
     assert ulmus.poet(replay="whole", out="again", workers=1).digest == whole.digest
     children = list(whole.individuals())[1:]
-    assert {one.operator for one in children} == {"resample", "recaption"} and whole.summary()[
-        "model_calls"
-    ] == asked
+    assert {one.operator for one in children} == {"resample", "recaption"}
+    assert whole.summary()["model_calls"] == asked
     assert {one.data["caption"] for one in children} == {MARKUP} and whole.summary()["repairs"]["size"]
     page = whole.report().read_text()
     assert "<script" not in page and "&lt;script&gt;" in page and "Played again" not in page
@@ -69,6 +73,44 @@ def test_a_useless_reply_is_a_recorded_failure(service):
     assert [one.status for one in result.individuals()] == ["ok", "unparsed", "unparsed"]
 
 
+def test_a_hosted_fine_tune_is_asked_as_it_was_trained_and_a_wrong_name_can_be_mended(service):
+    hosted = {"api_base": service.url, "iterations": 2, "reproduce_every": 2, "transfer_every": 1}
+    service.usual = lambda call: error(404) if "typo" in call.body["model"] else designer(call)
+    with pytest.raises(UlmusError):
+        poet(model="openai:typo", **hosted)
+    service.calls.clear()
+    poet(model="openai:ft:base:us::1", **hosted)
+    assert [call.body["model"] for call in service.calls] == ["base"] * 2 + ["ft:base:us::1"] * 2
+    write_set(Path("chat.jsonl"), "chat", 1)
+    assert service.calls[-1].body["messages"][0] == json.loads(Path("chat.jsonl").read_text())["messages"][0]
+    with pytest.raises(UsageError, match="caption_model = None"):
+        poet(caption_model="openai:other")
+
+
+def test_a_presets_thresholds_follow_the_width():
+    settings = settle({"preset": "hour", "width": 30}, None, Path())
+    assert (settings.ready, settings.criterion) == (1.5, (0.3, 2.4))
+
+
+def test_a_generator_of_ones_own_writes_terrains_and_its_failures_replay():
+    def generator(parent, rng):
+        return rng.choice(["sorry", f"flat{rng.randint(1, 9)} up9"])
+
+    result = poet(generator=generator, children=4)
+    assert {"ok", "unparsed"} <= {one.status for one in result.individuals() if one.parents}
+    assert poet("again", generator=generator, children=4, replay="run").digest == result.digest
+
+
+def test_an_exported_agent_walks_as_far_in_the_exported_world_by_the_manuals_code():
+    (result := poet(generator="code", iterations=1)).export("best", "agents")
+    result.export("best", "evogym")
+    manual = fences.blocks((ROOT / "docs/voxels.md").read_text())
+    exec(next(block.text for block in manual if "def act" in block.text), names := {})
+    agent, environment = dict(np.load("best/0.npz")), ulmus.VoxelEnv("best/0.json", SMALL["robot"])
+    score = episode(environment, lambda seen: names["act"](agent, seen))
+    assert score == pytest.approx(next(result.individuals()).fitness, abs=1e-3) and abs(score) > 1e-3
+
+
 def test_an_embedded_model_is_held_to_the_form_of_a_terrain(babbler, monkeypatch):
     monkeypatch.setattr(models, "load_model", lambda *arguments: babbler)
     for name in ("one.txt", "one.json", "one.png"):
@@ -79,15 +121,16 @@ def test_an_embedded_model_is_held_to_the_form_of_a_terrain(babbler, monkeypatch
 
 def test_controls_get_the_steps_of_the_pair_or_its_lineage_and_are_not_trained_twice(monkeypatch):
     result = poet(generator="cppn")
-    trained = {one.id: one.data for one in result.archive if one.data["trained"]}
+    trained = {one.id: one.data for one in result.archive if one.data["trained"] and one.parents}
     sample, pair = (compare(result.folder, "pair", count, 2, 1, Meter()) for count in (1, None))
     assert sample.terrains[0] in pair.terrains and len(set(pair.terrains[0].controls)) == 2
     assert {one.id: one.steps for one in pair.terrains} == {
         id: 512 * one["trained"] for id, one in trained.items()
     }
-    assert all(
-        one.steps >= 3 * 512 for one in compare(result.folder, "lineage", None, 1, 1, Meter()).terrains[:1]
-    )
+    longer = compare(result.folder, "lineage", None, 2, 1, Meter())
+    for short, long in zip(pair.terrains, longer.terrains, strict=True):
+        assert short.steps < long.steps == 512 * trained[long.id]["lineage"]
+        assert max(long.controls) >= max(short.controls)
     monkeypatch.setattr("ulmus.runs.coach._practise", None)
     assert compare(result.folder, "pair", None, 2, 1, Meter()) == pair
     assert f"{pair.mean:.2f} ± {pair.margin:.2f}" in result.report().read_text()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import permutations
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -39,7 +39,7 @@ class Schedule(BaseModel):
     transfer_every: int = Field(ge=1)
     reproduce_every: int = Field(ge=1)
     children: int = Field(ge=1, le=1000)  # at each reproduction, of which one is admitted
-    ready: float | None  # the score from which a pair has children; with None, the better half do
+    ready: float | Literal["half"]  # the score from which a pair has children, or the better half
     criterion: tuple[float, float]  # a child's agent has to score within it; above it, a terrain is solved
     enhanced: bool = True  # without it, every new child is admitted, and a transfer has one stage
 
@@ -90,8 +90,11 @@ class Poet:
         )
         for pair, outcome in zip(pairs, outcomes, strict=True):
             state.pairs[pair.id] = _after(pair, outcome)
-            if state.pairs[pair.id].best == -math.inf:
+            if state.pairs[pair.id].best > -math.inf:
+                continue
+            if not state.environments[pair.id].parents:
                 raise UlmusError(f"No agent has a finite score in environment {pair.id}. Check the learner.")
+            self._reject(state.pairs.pop(pair.id).id, "its first agent has no finite score")
         state.iteration = stop
 
     def _transfer(self) -> None:
@@ -125,7 +128,7 @@ class Poet:
     def _reproduce(self) -> None:
         schedule, state = self._schedule, self._state
         ranked = sorted(state.living, key=lambda pair: -pair.best)
-        ready = ranked[(len(ranked) - 1) // 2].best if schedule.ready is None else schedule.ready
+        ready = ranked[(len(ranked) - 1) // 2].best if schedule.ready == "half" else schedule.ready
         parents = [state.environments[pair.id] for pair in ranked if pair.best >= ready]
         children = self._children(parents, schedule.children * bool(parents))
         state.environments += children

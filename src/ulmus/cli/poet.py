@@ -30,6 +30,9 @@ def poet(
     workers: Workers = None,
     robot: Annotated[Path | None, takes("FILE", "From Evolution Gym's design tool.")] = None,
     model: Model = None,
+    caption_model: Annotated[
+        str | None, takes("SPEC", "Mutates captions. Default: --model, untuned.")
+    ] = None,
     api_base: ApiBase = None,
     api_key_env: ApiKeyEnv = None,
     config: Annotated[Path | None, takes("FILE", "YAML, with any setting. Flags override it.")] = None,
@@ -91,12 +94,8 @@ def terrains(
 
 def controls(
     folder: Annotated[Path, Argument(metavar="DIR", help="A finished run of `ulmus poet`.")],
-    steps: Annotated[
-        str,
-        Option(
-            metavar="OF",
-            help="A control gets those that the pair had there, or its whole lineage's: pair or lineage.",
-        ),
+    match: Annotated[
+        str, Option(metavar="WHOM", help="A control gets the steps of the pair, or of its whole lineage.")
     ] = "pair",
     terrains: Annotated[int | None, takes("N", "A random sample. Default: all.", min=1)] = None,
     controls: Annotated[int, Option(metavar="N", min=1, max=100, help="On each terrain.")] = 5,
@@ -107,7 +106,7 @@ def controls(
     with Meter() as meter, interruptible(_CARRY_ON):
         from ulmus.api.poet.controls import compare
 
-        gains = compare(folder, steps, terrains, controls, workers, meter)
+        gains = compare(folder, match, terrains, controls, workers, meter)
     if as_json:
         print(gains.model_dump_json(indent=2))
     else:
@@ -123,4 +122,4 @@ def controls(
         margin = "" if gains.margin is None else f" ± {gains.margin:.2f} (95 %)"
         skewness = "" if gains.skewness is None else f", skewness {gains.skewness:.2f}"
         print(f"\nmean gain {gains.mean:.2f}{margin}{skewness}")
-    print(f"Figures: {folder / 'figure6.png'}, {folder / f'figure7-{gains.steps}.png'}", file=sys.stderr)
+    print(f"Figures: {folder / 'figure6.png'}, {folder / f'figure7-{gains.match}.png'}", file=sys.stderr)

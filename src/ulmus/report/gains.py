@@ -16,7 +16,7 @@ class Gain(BaseModel):
 
 class Gains(BaseModel):
     digest: str  # of the run
-    steps: str  # that a control got: those of the pair, or of the lineage
+    match: str  # whose steps a control got: the pair's, or the lineage's
     terrains: list[Gain] = Field(min_length=1)
 
     @property

@@ -23,7 +23,7 @@ def render(
     """`films` has, by environment, its best agent's episode as an SVG, and that episode's score."""
     environment = templates()
     environment.filters |= {"svg": svg, "caption": caption_of}
-    differences = {f"with the {one.steps}'s steps": one.differences for one in gains}
+    differences = {f"with the {one.match}'s steps": one.differences for one in gains}
     return environment.get_template("poet.html.jinja").render(
         summary=summary,
         tree=png(draw_tree(state, artist)) if state.pairs else None,

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
-from itertools import groupby
-from typing import Any
 
 from ulmus.core.pairing import Agent, Learner, Outcome, Practice
 from ulmus.core.seeding import digest
@@ -21,34 +19,8 @@ class LoggedCoach:
     def __init__(self, annals: Annals, workforce: Workforce) -> None:
         self._annals, self._workforce = annals, workforce
 
-    def train(self, practices: Sequence[Practice]) -> list[Outcome]:
-        results = self._practised(practices, "practice", lambda: None)
-        return [Outcome(tuple(one["scores"]), Agent(**one["last"]), Agent(**one["best"])) for one in results]
-
-    def controls(self, practices: Sequence[Practice], tick: Callable[[], None]) -> list[float]:
-        """The best score of each. Their agents are not kept."""
-        return [max(one["scores"]) for one in self._practised(practices, "control", tick)]
-
-    def score(self, trials: Sequence[tuple[Agent, str]]) -> list[float]:
-        keys = [digest("score", agent.key, environment) for agent, environment in trials]
-        open_ = {
-            key: trial for key, trial in zip(keys, trials, strict=True) if self._annals.result(key) is None
-        }
-
-        def jobs() -> Iterator[Job]:
-            for environment, group in groupby(
-                sorted(open_, key=lambda key: open_[key][1]), lambda key: open_[key][1]
-            ):
-                members = list(group)
-                for batch in (members[at : at + _TOGETHER] for at in range(0, len(members), _TOGETHER)):
-                    yield batch, _scores, ([self._annals.agent(open_[key][0]) for key in batch], environment)
-
-        for batch, scores in self._workforce.results(jobs()):
-            self._annals.add_results(dict(zip(batch, scores, strict=True)), {})
-        return list(map(self._annals.result, keys))
-
-    def _practised(self, practices: Sequence[Practice], kind: str, tick: Callable[[], None]) -> list[Any]:
-        keys = [digest(kind, asdict(practice)) for practice in practices]
+    def train(self, practices: Sequence[Practice], tick: Callable[[], None] = lambda: None) -> list[Outcome]:
+        keys = [digest("practice", asdict(practice)) for practice in practices]
 
         def jobs() -> Iterator[Job]:
             for key, practice in zip(keys, practices, strict=True):
@@ -58,8 +30,26 @@ class LoggedCoach:
                     tick()
 
         for key, (outcome, agents) in self._workforce.results(jobs()):
-            self._annals.add_results({key: asdict(outcome)}, agents if kind == "practice" else {})
+            self._annals.add_results({key: asdict(outcome)}, agents)
             tick()
+        results = map(self._annals.result, keys)
+        return [Outcome(tuple(one["scores"]), Agent(**one["last"]), Agent(**one["best"])) for one in results]
+
+    def score(self, trials: Sequence[tuple[Agent, str]]) -> list[float]:
+        keys = [digest("score", agent.key, environment) for agent, environment in trials]
+        waiting: dict[str, dict[str, Agent]] = {}  # by environment, and by key
+        for key, (agent, environment) in zip(keys, trials, strict=True):
+            if self._annals.result(key) is None:
+                waiting.setdefault(environment, {})[key] = agent
+
+        def jobs() -> Iterator[Job]:
+            for environment, agents in waiting.items():
+                for start in range(0, len(agents), _TOGETHER):
+                    batch = list(agents)[start : start + _TOGETHER]
+                    yield batch, _scores, ([self._annals.agent(agents[key]) for key in batch], environment)
+
+        for batch, scores in self._workforce.results(jobs()):
+            self._annals.add_results(dict(zip(batch, scores, strict=True)), {})
         return list(map(self._annals.result, keys))
 
 
@@ -76,9 +66,8 @@ def _practise(learner: Learner, practice: Practice, body: bytes | None) -> tuple
     for start in range(0, len(practice.seeds), _TOGETHER):
         bodies = []
         for seed in practice.seeds[start : start + _TOGETHER]:
-            bodies.append(
-                body := packed(learner.train(unpacked(body) if body else None, practice.environment, seed))
-            )
+            body = packed(learner.train(unpacked(body) if body else None, practice.environment, seed))
+            bodies.append(body)
         scores += _scores(learner, bodies, practice.environment)
         if (first := scores.index(max(scores))) >= start:
             best = bodies[first - start]

@@ -42,12 +42,12 @@ class Network:
     """Its matrices and biases are views of a vector."""
 
     def __init__(self, vector: Singles, sizes: tuple[int, ...]) -> None:
-        self.layers: list[tuple[Singles, Singles]] = []
+        self.blocks: list[Singles] = []  # each a matrix, with its bias as the last row
         self.size = 0
         for inputs, outputs in pairwise(sizes):
-            block = vector[self.size : self.size + (inputs + 1) * outputs].reshape(-1, outputs)
-            self.layers.append((block[:-1], block[-1]))
-            self.size += block.size
+            self.blocks.append(vector[self.size : self.size + (inputs + 1) * outputs].reshape(-1, outputs))
+            self.size += self.blocks[-1].size
+        self.layers = [(block[:-1], block[-1]) for block in self.blocks]
 
     def forward(self, inputs: Singles) -> list[Singles]:
         """The inputs, and what each layer gives."""
@@ -70,16 +70,19 @@ class Network:
 
 
 class Weights:
-    def __init__(self, senses: int, actions: int, vector: Singles | None = None) -> None:
+    def __init__(self, senses: int, actions: int) -> None:
         shapes = [(senses, *_HIDDEN, outputs) for outputs in (actions, 1)]
         size = actions + sum((a + 1) * b for sizes in shapes for a, b in pairwise(sizes))
         self.shape = senses, actions
-        self.vector = (
-            np.zeros(size, np.float32) if vector is None else vector.astype(np.float32).reshape(size)
-        )
+        self.vector = np.zeros(size, np.float32)
         self.log_spread = self.vector[:actions]  # of the noise on each action
         self.actor = Network(self.vector[actions:], shapes[0])
         self.critic = Network(self.vector[actions + self.actor.size :], shapes[1])
+
+    def parts(self) -> dict[str, Singles]:
+        networks = {"actor": self.actor, "critic": self.critic}
+        layers = {f"{name}{n}": block for name, one in networks.items() for n, block in enumerate(one.blocks)}
+        return layers | {"log_spread": self.log_spread}
 
 
 class Policy:
@@ -87,7 +90,9 @@ class Policy:
 
     def __init__(self, agent: Arrays) -> None:
         self.seen, self.returns = Moments(agent["seen"]), Moments(agent["returns"])
-        self.weights = Weights(self.seen.rows.shape[1], int(agent["actions"]), agent["weights"])
+        self.weights = Weights(self.seen.rows.shape[1], len(agent["log_spread"]))
+        for name, part in self.weights.parts().items():
+            part[:] = agent[name]
 
     @classmethod
     def new(cls, senses: int, actions: int, rng: np.random.Generator) -> Self:
@@ -97,12 +102,10 @@ class Policy:
             for (matrix, _), gain in zip(network.layers, (math.sqrt(2), math.sqrt(2), last), strict=True):
                 left, _, right = np.linalg.svd(rng.standard_normal(matrix.shape), full_matrices=False)
                 matrix[:] = gain * left @ right
-        moments = {"seen": Moments.new(senses).rows, "returns": Moments.new(1).rows}
-        return cls({"weights": weights.vector, "actions": actions, **moments})
+        return cls({**weights.parts(), "seen": Moments.new(senses).rows, "returns": Moments.new(1).rows})
 
     def arrays(self) -> Arrays:
-        moments = {"seen": self.seen.rows, "returns": self.returns.rows}
-        return {"weights": self.weights.vector, "actions": self.weights.shape[1], **moments}
+        return {**self.weights.parts(), "seen": self.seen.rows, "returns": self.returns.rows}
 
     def act(self, observations: Doubles) -> Singles:
         """With no noise."""

@@ -1,15 +1,17 @@
 """The paper's evaluation: on each terrain, POET's best score against the best of some runs of PPO alone."""
 
+import math
+from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 
 from ulmus.api.files import replacing
 from ulmus.api.poet.gains import write_gains
 from ulmus.api.poet.result import PoetResult
-from ulmus.api.poet.settings import OWN, read_header
+from ulmus.api.poet.settings import OWN, PoetSettings, read_header
 from ulmus.core.errors import UsageError, unknown
 from ulmus.core.machine import cores
-from ulmus.core.pairing import Lineages, Practice
+from ulmus.core.pairing import Agent, Lineages, Pair, Practice
 from ulmus.core.seeding import stream
 from ulmus.domains.terrains.artist import TerrainArtist
 from ulmus.domains.terrains.walking import Walking
@@ -21,58 +23,81 @@ from ulmus.runs.annals import claim_annals
 from ulmus.runs.coach import LoggedCoach
 from ulmus.runs.workforce import Workforce
 
-_BUDGETS = {"pair": "trained", "lineage": "lineage"}
+_MATCHES = "pair", "lineage"
 
 
 def compare(
-    folder: Path, steps: str, terrains: int | None, controls: int, workers: int | None, meter: Meter
+    folder: Path, match: str, terrains: int | None, controls: int, workers: int | None, meter: Meter
 ) -> Gains:
-    """A larger sample, or more controls, keep what a smaller one has done."""
-    if (steps := steps.strip().lower()) not in _BUDGETS:
-        raise unknown("choice of --steps", steps, _BUDGETS)
+    """A larger sample, more controls or more steps keep what has been done."""
+    if (match := match.strip().lower()) not in _MATCHES:
+        raise unknown("choice of --match", match, _MATCHES)
     PoetResult(folder)  # it has to be one, before it is claimed
     with claim_annals(folder) as annals:
         header, state, digest = read_header(annals), Lineages(annals.rounds()), PoetResult(folder).digest
         assert header
-        settings = header.settings
-        if settings.learner == OWN:
-            raise UsageError(f"The run in {folder} has a learner of its own, so PPO is no control for it.")
-        if state.iteration < settings.iterations:
-            raise UsageError(
-                f"The run in {folder} is at iteration {state.iteration} of {settings.iterations}. Finish it."
-            )
-        trained = [pair for pair in state.pairs.values() if pair.trained]
-        shuffled = sorted(trained, key=lambda pair: stream(settings.seed, pair.id, "sample").random())
-        pairs = sorted(shuffled[:terrains], key=lambda pair: pair.id)
-        budgets = {pair.id: max(pair.trained, getattr(pair, _BUDGETS[steps])) for pair in pairs}
-        practices = [
-            Practice(None, state.environments[id].genome, tuple(rng.getrandbits(32) for _ in range(budget)))
-            for id, budget in budgets.items()
-            for rng in (stream(settings.seed, id, f"control {number}") for number in range(controls))
-        ]
-        learner, done = Walking(settings.robot, settings.updates), count(1)
-        total = controls * sum(budgets.values()) * learner.steps
-        meter.keep(f"{len(practices):,} controls, of {total:,} steps in all")
+        pairs = _sample(state, header.settings, folder)[:terrains]
+        learner = Walking(header.settings.robot, header.settings.updates)
+        stages = {pair.id: _stages(pair, match) for pair in sorted(pairs, key=lambda pair: pair.id)}
+        steps = {id: sum(lengths) * learner.steps for id, lengths in stages.items()}
+        meter.keep(f"{controls * len(pairs):,} controls, of {controls * sum(steps.values()):,} steps in all")
         with Workforce(learner, workers or cores()) as workforce:
-            best = LoggedCoach(annals, workforce).controls(
-                practices, lambda: meter.count("control", next(done), len(practices))
+            best = _controls(
+                LoggedCoach(annals, workforce), state, stages, controls, header.settings.seed, meter
             )
-        rows = [
-            Gain(
-                id=pair.id,
-                steps=budgets[pair.id] * learner.steps,
-                poet=pair.best,
-                controls=best[at : at + controls],
-            )
-            for pair, at in zip(pairs, count(0, controls))
-        ]
-        write_gains(folder, gains := Gains(digest=digest, steps=steps, terrains=rows))
+        rows = [Gain(id=id, steps=steps[id], poet=state.pairs[id].best, controls=best[id]) for id in stages]
+        write_gains(folder, gains := Gains(digest=digest, match=match, terrains=rows))
     with styled():
         figures = {
             "figure6": draw_gallery(state, TerrainArtist()),
-            f"figure7-{steps}": draw_gains({steps: gains.differences}),
+            f"figure7-{match}": draw_gains({f"with the {match}'s steps": gains.differences}),
         }
         for name, figure in figures.items():
             with replacing(folder / f"{name}.png") as file:
                 figure.savefig(file, format="png")
     return gains
+
+
+def _sample(state: Lineages, settings: PoetSettings, folder: Path) -> list[Pair]:
+    """Those that the generator made and an agent trained on, in a random order."""
+    if settings.learner == OWN:
+        raise UsageError(f"The run in {folder} has a learner of its own, so PPO is no control for it.")
+    if state.iteration < settings.iterations:
+        raise UsageError(
+            f"The run in {folder} is at iteration {state.iteration} of {settings.iterations}. Finish it."
+        )
+    if not (
+        pairs := [one for one in state.pairs.values() if one.trained and state.environments[one.id].parents]
+    ):
+        raise UsageError(f"The run in {folder} has trained on no new terrain. Extend it with --iterations.")
+    return sorted(pairs, key=lambda pair: stream(settings.seed, pair.id, "sample").random())
+
+
+def _stages(pair: Pair, match: str) -> tuple[int, int]:
+    """Iterations. A control of the lineage goes on from that of the pair."""
+    return pair.trained, max(0, pair.lineage - pair.trained) * (match == "lineage")
+
+
+def _controls(
+    coach: LoggedCoach,
+    state: Lineages,
+    stages: Mapping[int, tuple[int, int]],
+    each: int,
+    seed: int,
+    meter: Meter,
+) -> dict[int, list[float]]:
+    """The best score of each control, by terrain."""
+    rngs = {(id, number): stream(seed, id, f"control {number}") for id in stages for number in range(each)}
+    agents: dict[tuple[int, int], Agent | None] = dict.fromkeys(rngs)
+    best = {id: [-math.inf] * each for id in stages}
+    done, total = count(1), each * sum(bool(length) for both in stages.values() for length in both)
+    for stage in range(2):
+        practices = {
+            key: Practice(agents[key], state.environments[key[0]].genome, seeds)
+            for key, rng in rngs.items()
+            if (seeds := tuple(rng.getrandbits(32) for _ in range(stages[key[0]][stage])))
+        }
+        outcomes = coach.train(list(practices.values()), lambda: meter.count("training", next(done), total))
+        for (id, number), outcome in zip(practices, outcomes, strict=True):
+            agents[id, number], best[id][number] = outcome.last, max(best[id][number], *outcome.scores)
+    return best

@@ -10,14 +10,14 @@ from ulmus.report.gains import Gains
 
 
 def write_gains(folder: Path, gains: Gains) -> None:
-    with replacing(folder / f"gains-{gains.steps}.json") as file:
+    with replacing(folder / f"gains-{gains.match}.json") as file:
         file.write(gains.model_dump_json(indent=2).encode())
 
 
 def read_gains(folder: Path, digest: str) -> list[Gains]:
     """Those that were measured on the run as it now stands."""
     found = []
-    for steps in ("pair", "lineage"):
+    for match in ("pair", "lineage"):
         with contextlib.suppress(OSError, ValidationError):
-            found.append(Gains.model_validate_json((folder / f"gains-{steps}.json").read_bytes()))
+            found.append(Gains.model_validate_json((folder / f"gains-{match}.json").read_bytes()))
     return [gains for gains in found if gains.digest == digest]

@@ -34,4 +34,5 @@ class Original:
                 f"The replay has parted from the run in {self._folder}. Training repeats only on one type of "
                 "processor, and with the same versions."
             )
-        return [replace(one, status=Status.OK, feedback="") if one.genome else one for one in logged]
+        made = {one.id for one in logged if one.genome and one.status != Status.UNPARSED}
+        return [replace(one, status=Status.OK, feedback="") if one.id in made else one for one in logged]

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ulmus import models
 from ulmus.algorithms.poet import Poet
 from ulmus.api.config import read_config
 from ulmus.api.evolve import PathLike
@@ -15,7 +14,7 @@ from ulmus.api.poet.own import Mutation, OwnGenerator, OwnLearner, as_terrain
 from ulmus.api.poet.replay import Original
 from ulmus.api.poet.result import PoetResult
 from ulmus.api.poet.settings import OWN, PoetHeader, PoetSettings, read_header, settle, tidied
-from ulmus.api.poet.writers import writer
+from ulmus.api.poet.writers import untuned, writer
 from ulmus.api.result import Result
 from ulmus.api.settings import Settings, validate
 from ulmus.core.errors import CandidateError, UsageError
@@ -26,7 +25,6 @@ from ulmus.core.seeding import digest
 from ulmus.domains.terrains.files import read_robot
 from ulmus.domains.terrains.generators import CodeGenerator, CppnGenerator, LlmGenerator, level_ground
 from ulmus.domains.terrains.walking import Walking
-from ulmus.models.spec import ModelSpec
 from ulmus.physics.voxels.world import World
 from ulmus.report.meter import Meter
 from ulmus.runs.annals import Annals, claim_annals
@@ -63,12 +61,10 @@ def poet(
     Raises:
         UlmusError: The setup is broken. A child that fails is recorded instead.
     """
-    chosen = {
-        "generator": OWN if callable(generator) else generator,
-        "learner": None if learner is None else OWN,
-    }
-    given = tidied(read_config(Path(config)) if config else {}) | tidied(settings | chosen)
-    workers = validate(Settings, {"workers": given.pop("workers", None)}).workers or cores()
+    given = tidied(read_config(Path(config)) if config else {})
+    given |= tidied(settings | {"generator": OWN if callable(generator) else generator})
+    given |= {} if learner is None else {"learner": OWN}
+    workers = validate(Settings, {"workers": given.pop("workers", None)}).workers
     if "robot" in given:
         robot = read_robot(given["robot"]).at((0, 0))
         given["robot"] = World(*robot.bounds()[2:], (replace(robot, name="robot"),)).to_json()
@@ -77,7 +73,8 @@ def poet(
         given = original.settings(given, out)
     if out is None:
         fixed = settle(given, None, Path())
-        label = digest(fixed.model_dump(exclude={"iterations", "model"}), str(fixed.model), own)
+        plain = fixed.model_dump(exclude={"iterations", "model", "caption_model"})
+        label = digest(plain, str(fixed.model), str(fixed.caption_model), own)
         out = Path("runs", f"poet-{fixed.generator}-{label[:8]}")
     elif not Path(out).exists():
         settle(given, None, Path())  # a wrong setting leaves no folder behind
@@ -117,13 +114,15 @@ def _resumed(annals: Annals, given: Mapping[str, Any], own: dict[str, str]) -> t
     if stored and own and not state.iteration and stored.own != own:  # a learner that never worked is mended
         annals.forget_results()
         stored = None
-    settings = settle(given, stored.settings if stored else None, annals.folder)
+    answered = bool(annals.total().calls)
+    settings = settle(given, stored.settings if stored else None, annals.folder, answered=answered)
+    bred = any(one.parents for one in state.environments)
     for name in ("generator", "learner", "seeds"):
         if name not in own and (
             name in (stored.own if stored else ()) or getattr(settings, name, None) == OWN
         ):
             raise UsageError(f"The run in {annals.folder} needs its own {name}. Give that to ulmus.poet().")
-        if stored and stored.own.get(name) != own.get(name):
+        if stored and stored.own.get(name) != own.get(name) and (bred or name != "generator"):
             raise UsageError(
                 f"The {name} changed since the run in {annals.folder} began. Undo that, or change `out`."
             )
@@ -152,8 +151,8 @@ def _generator(given: object, settings: PoetSettings, annals: Annals, meter: Met
     if settings.generator != "llm":
         return (CppnGenerator if settings.generator == "cppn" else CodeGenerator)(settings.width)
     painter = writer(settings.model, annals, meter)
-    editor = writer(ModelSpec.model_validate(models.DEFAULT), annals, meter) if painter.tuned else painter
-    return LlmGenerator(settings.width, painter, editor)
+    spec = settings.caption_model or (untuned(settings.model) if painter.tuned else None)
+    return LlmGenerator(settings.width, painter, writer(spec, annals, meter) if spec else painter)
 
 
 def _evolve(
@@ -163,11 +162,11 @@ def _evolve(
     seeds: Sequence[Individual],
     generator: Generator,
     learner: Learner,
-    workers: int,
+    workers: int | None,
     meter: Meter,
 ) -> None:
     began = time.monotonic() - state.seconds
-    with Workforce(learner, workers) as workforce:
+    with Workforce(learner, workers or min(cores(), settings.population)) as workforce:
         for one in Poet(settings, generator, LoggedCoach(annals, workforce), state).rounds(seeds):
             annals.add_round(replace(one, seconds=time.monotonic() - began))
             for child in (child for child in one.births if child.ok and child.parents):

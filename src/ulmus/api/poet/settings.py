@@ -17,6 +17,7 @@ from ulmus.runs.log import Log
 
 GENERATORS = "llm", "cppn", "code"
 OWN = "python"  # in place of the name of a generator or a learner
+_MODELS = "model", "caption_model"
 
 # A score of 1 is ten voxels. The thresholds of `hour` and `paper` are those of Oka et al. 2023.
 _OF_THE_BOOK = {
@@ -43,7 +44,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "initial": 10,
         "transfer_every": 30,
         "children": 1,
-        "ready": None,
+        "ready": "half",
         "enhanced": False,
     },
 }
@@ -54,6 +55,7 @@ class PoetSettings(Schedule):
     generator: Annotated[str, BeforeValidator(lowered)] = "llm"
     learner: str = "ppo"
     model: ModelSpec | None = None
+    caption_model: ModelSpec | None = None
     robot: str | None = None  # as Evolution Gym's JSON
     width: int = Field(WIDTH, ge=NARROWEST, le=WIDEST)
     updates: int = Field(4, ge=1, le=1000)
@@ -78,9 +80,8 @@ def read_header(log: Log) -> PoetHeader | None:
 
 
 def tidied(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Only `ready` can be None on purpose."""
-    values = {tidy(name): value for name, value in given.items() if value is not None or name == "ready"}
-    known = {*PoetSettings.model_fields, *Service.model_fields, "workers"}
+    values = {tidy(name): value for name, value in given.items() if value is not None}
+    known = {*PoetSettings.model_fields, *Service.model_fields, "workers"} - {"learner"}
     if wrong := next((name for name in values if name not in known), None):
         raise unknown("setting", wrong, known)
     if "preset" in values:
@@ -90,35 +91,43 @@ def tidied(given: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
-def settle(given: Mapping[str, Any], stored: PoetSettings | None, folder: Path) -> PoetSettings:
-    """What is left out is as the run has it. Only `iterations`, and how a model is reached, may change."""
-    preset = given.get("preset", "quick")
-    if given.get("learner") == OWN and not stored:  # the presets' scores are a robot's
-        if "criterion" not in given:
-            raise UsageError("Give criterion=(low, high): the scores between too hard and too easy.")
-        given = {"ready": None, **given}
-    settings = validate(
-        PoetSettings, (dict(stored) if stored else PRESETS[preset] | {"preset": preset}) | dict(given)
-    )
+def settle(
+    given: Mapping[str, Any], stored: PoetSettings | None, folder: Path, *, answered: bool = True
+) -> PoetSettings:
+    """What is left out is as the run has it. Its models may change until one has `answered`."""
+    settings = validate(PoetSettings, (dict(stored) if stored else _preset(given)) | dict(given))
     if settings.generator not in (*GENERATORS, OWN):
         raise unknown("generator", settings.generator, GENERATORS)
-    service = validate(Service, given)
-    if settings.model:
-        spec = ModelSpec.model_validate(dict(settings.model) | service.model_dump(exclude_none=True))
-        settings = settings.model_copy(update={"model": spec.over(stored and stored.model)})
-    elif service.model_fields_set:
+    service = validate(Service, given).model_dump(exclude_none=True)
+    specs = {
+        name: ModelSpec.model_validate(dict(spec) | service).over(getattr(stored, name, None))
+        for name in _MODELS
+        if (spec := getattr(settings, name))
+    }
+    if service and not specs:
         raise UsageError("An address or a key is that of a hosted model, so give --model too.")
-    if settings.model and settings.generator != "llm":
-        raise UsageError(
-            f"The generator {settings.generator} uses no model. Leave --model out, or choose llm."
-        )
+    if specs and settings.generator != "llm":
+        raise UsageError(f"The generator {settings.generator} uses no model. Leave it out, or choose llm.")
+    free = ("iterations", *(() if answered else _MODELS))
     for name, value in stored or ():
-        if name != "iterations" and _decisive(value) != _decisive(wanted := getattr(settings, name)):
+        if name not in free and _decisive(value) != _decisive(wanted := getattr(settings, name)):
             change = "another robot" if name == "robot" else f"{name} = {value}, not {wanted}"
             raise UsageError(
                 f"The run in {folder} has {change}. Leave that setting out to resume, or give another --out."
             )
-    return settings
+    return settings.model_copy(update=specs)
+
+
+def _preset(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Its thresholds are a robot's scores, and follow the width of the course."""
+    preset = PRESETS[name := given.get("preset", "quick")] | {"preset": name}
+    if given.get("learner") == OWN:
+        if "criterion" not in given:
+            raise UsageError("Give criterion=(low, high): the scores between too hard and too easy.")
+        return preset | {"ready": "half"}
+    share = validate(PoetSettings, preset | {"width": given.get("width", WIDTH)}).width / WIDTH
+    ready = "half" if preset["ready"] == "half" else round(preset["ready"] * share, 6)
+    return preset | {"ready": ready, "criterion": [round(bound * share, 6) for bound in preset["criterion"]]}
 
 
 def _decisive(value: object) -> object:

@@ -21,7 +21,8 @@ from ulmus.runs.log import Call, Log
 
 # A change to the terrains, the recipe or the prompt needs a new name.
 TERRAIN_MODEL = "terrain-1"
-_RECIPE = {"steps": 260, "batch": 8, "context": 128}
+_RECIPE = {"steps": 440, "batch": 4, "context": 128}
+_HOSTED_TUNE = "openai:ft:"  # and then its base model, its owner and its id
 
 
 @dataclass
@@ -46,11 +47,19 @@ def writer(spec: ModelSpec | None, log: Log, meter: Meter) -> LoggedWriter:
     roster = Roster(told(), {}, meter.warn)
     model: Model = roster.load([spec], Settings.model_validate({}), meter.tell)[0][1]
     roster.check_keys()
-    tuned = name == TERRAIN_MODEL or Path(name.removeprefix("hf:"), models.FINETUNE).expanduser().is_file()
+    here = name == TERRAIN_MODEL or Path(name.removeprefix("hf:"), models.FINETUNE).expanduser().is_file()
+    tuned = here or name.startswith(_HOSTED_TUNE)
     sampling = spec.model_dump(include={"temperature", "top_p", "max_tokens"}, exclude_none=True)
     return LoggedWriter(
-        name, is_instructed(model) and not tuned, tuned, lambda calls: ask(model, calls, log), sampling
+        name, is_instructed(model) and not here, tuned, lambda calls: ask(model, calls, log), sampling
     )
+
+
+def untuned(spec: ModelSpec | None) -> ModelSpec:
+    """To mutate captions, in place of a model that now only draws."""
+    if spec and spec.name.startswith(_HOSTED_TUNE):
+        return spec.model_copy(update={"name": f"openai:{spec.name.split(':')[2]}"})
+    return ModelSpec.model_validate(models.DEFAULT)
 
 
 def terrain_model(meter: Meter) -> Path:

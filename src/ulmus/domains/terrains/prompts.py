@@ -52,12 +52,10 @@ def example(sketch: Sketch) -> tuple[str, str]:
 
 def to_draw(caption: str, width: int, rng: Random, *, tuned: bool, chat: bool) -> Request:
     """A model that was not tuned is told the form, and shown examples."""
-    shots = (
-        "" if tuned else "".join("\n" + "".join(example(one)) for one in islice(sketches(Random(0)), _SHOTS))
-    )
+    shots = "".join("\n" + "".join(example(one)) for one in islice(sketches(Random(0)), _SHOTS * (not tuned)))
     return Request(
         heading(caption, width),
-        preamble="" if tuned else f"{DRAWING}{shots}\n",
+        preamble=DRAWING.strip() * chat if tuned else f"{DRAWING}{shots}\n",
         chat=chat,
         form=() if chat else (Slot(PATTERN),),
         max_tokens=4000 if chat else 2 * width,
@@ -86,8 +84,10 @@ def terrain_in(reply: Reply, width: int) -> tuple[Terrain, dict[str, int]]:
 
 
 def caption_in(reply: Reply) -> str:
-    lines = [re.sub(r"(?i)^\W*after\W*:|[\"*`]", "", line).strip(" .") for line in _said(reply).splitlines()]
-    if not (caption := next(filter(None, reversed(lines)), "")):
+    """What follows the last "After:", or else the first line that introduces nothing."""
+    rest = re.split(r"(?im)^\W*after\W*?:", _said(reply))[-1]
+    lines = [re.sub(r"[\"*`]", "", line).strip(" .") for line in rest.splitlines()]
+    if not (caption := next((line for line in lines if line.strip() and not line.endswith(":")), "")):
         raise unparsed("the reply has no caption")
     return " ".join(caption.split())[:MAX_CAPTION]
 

@@ -36,9 +36,8 @@ def trials(policies: Sequence[Policy], episodes: Driven) -> Iterator[Steps]:
     """One episode of each policy with no noise, step by step."""
     seen = episodes.reset(np.ones(len(policies), bool))
     for _ in range(EPISODE):
-        yield (
-            steps := episodes.step(np.array([one.act(row) for one, row in zip(policies, seen, strict=True)]))
-        )
+        steps = episodes.step(np.array([one.act(row) for one, row in zip(policies, seen, strict=True)]))
+        yield steps
         if steps.ended.all():
             return
         seen = steps.observations
@@ -65,12 +64,8 @@ class Walking:
 
     def scores(self, agents: Sequence[Arrays], environment: str) -> list[float]:
         episodes = Driven(self.course(environment), len(agents))
-        return list(
-            sum(
-                (steps.rewards for steps in trials(list(map(Policy, agents)), episodes)),
-                np.zeros(len(agents)),
-            )
-        )
+        rewards = (steps.rewards for steps in trials(list(map(Policy, agents)), episodes))
+        return list(sum(rewards, np.zeros(len(agents))))
 
     def film(self, agent: Arrays, environment: str) -> tuple[str, float]:
         """Its episode as an animation, and its score, which other hardware may make differ from the run's."""

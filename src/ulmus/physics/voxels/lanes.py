@@ -4,7 +4,9 @@ No result in a lane depends on another lane. A table has a row for each item, wi
 """
 
 import operator
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -32,7 +34,9 @@ def _jit(function: _F, **options: Any) -> _F:
 
 
 def kernel(function: _F) -> _F:
-    """For a function that Python calls."""
+    """For a function that Python calls. Numba's cache watches only its file, so its name tracks the rest."""
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    function.__qualname__ += f"_{zlib.crc32(sources):08x}"
     return _jit(function, cache=True, nogil=True)
 
 
