@@ -84,7 +84,7 @@ def test_a_hosted_fine_tune_is_asked_as_it_was_trained_and_a_wrong_name_can_be_m
     write_set(Path("chat.jsonl"), "chat", 1)
     assert service.calls[-1].body["messages"][0] == json.loads(Path("chat.jsonl").read_text())["messages"][0]
     with pytest.raises(UsageError, match="caption_model = None"):
-        poet(caption_model="openai:other")
+        poet(caption_model="openai:other", **hosted)
 
 
 def test_a_presets_thresholds_follow_the_width():
