@@ -13,12 +13,11 @@ from benchmarks.evogym_course import RealCourse, stable_baselines
 from ulmus.domains.terrains.stretches import read
 from ulmus.domains.terrains.terrain import Terrain
 from ulmus.domains.terrains.walking import ROBOT, Driven, Walking, lengths
-from ulmus.physics.voxels.course import Episodes
+from ulmus.physics.voxels.course import EPISODE, Episodes
 from ulmus.physics.voxels.world import World
 from ulmus.training.policy import Policy
 
 _ROUNDS = 5
-_STEPS = 200
 _BODY = World.of(ROBOT).robot()
 _WALKING = Walking(None, updates=4)
 # All are one voxel thick but the hills, which is the least work for the baseline.
@@ -42,7 +41,7 @@ def gait(ground: str) -> np.ndarray:
         agent = _WALKING.train(agent, ground, seed)
     policy, episodes, actions = Policy(agent), Driven(_WALKING.course(ground), 4), []
     seen = episodes.reset(np.ones(4, bool))
-    for _ in range(_STEPS):
+    for _ in range(EPISODE):
         actions.append(policy.act(seen) + rng.normal(0, 0.5, (4, episodes.course.actuators)))
         seen, _, ended = episodes.step(actions[-1])
         assert not ended.any(), "an episode that has ended would cost nothing"
@@ -54,11 +53,11 @@ def simulators(name: str, ground: str) -> float:
 
     def ours(count: int) -> float:
         episodes = Episodes(course, count)
-        return count * _STEPS / seconds(lambda: [episodes.step(action[:count]) for action in actions])
+        return count * EPISODE / seconds(lambda: [episodes.step(action[:count]) for action in actions])
 
     with RealCourse(Terrain(ground).world(), _BODY) as real:
         rounds = [
-            (ours(4), ours(1), _STEPS / real.call("seconds", actions[:, 0].tolist())) for _ in range(_ROUNDS)
+            (ours(4), ours(1), EPISODE / real.call("seconds", actions[:, 0].tolist())) for _ in range(_ROUNDS)
         ]
     four, one, theirs = map(statistics.median, zip(*rounds, strict=True))
     print(

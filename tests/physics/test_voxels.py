@@ -15,6 +15,7 @@ from ulmus.domains.terrains.files import read_robot, read_world
 from ulmus.domains.terrains.stretches import read
 from ulmus.domains.terrains.walking import ROBOT, Walking, lengths
 from ulmus.physics.voxels.course import Course, Episodes
+from ulmus.physics.voxels.sleep import recording
 from ulmus.physics.voxels.world import World
 from ulmus.training.policy import Policy
 
@@ -78,6 +79,22 @@ def test_an_episode_is_the_same_beside_any_others_and_after_a_reset():
         assert np.array_equal(
             [alone.step(action[[number]]).observations[0] for action in actions], seen[:, number]
         )
+
+
+def test_ground_that_sleeps_moves_as_if_it_were_simulated():
+    grid = read("soft3 flat1 bridge4 flat1 soft5 flat2 bridge6 flat9", 40)[0].world().grid()
+    grid[-10, 27] = 1  # it falls on the last bridge
+    courses = [Course(World.of(grid), BODY, (4, 7)) for _ in range(2)]
+    courses[1].recording = recording(courses[1].mesh, [])
+    played, simulated = (Episodes(course, 1) for course in courses)
+    awake = set()
+    for step in range(60):
+        for episodes in (played, simulated):
+            episodes._states[0].velocity[courses[0].mesh.robot, 0] = 15  # dragged over them
+            episodes.step([wave(step, 11)])
+        assert played.positions() == pytest.approx(simulated.positions(), abs=1e-9)
+        awake.add(played._states[0].awake[0])
+    assert len(awake) >= 3
 
 
 @given(arrays(np.int8, (4, 4), elements=st.integers(0, 5)), st.integers(0, 99))

@@ -1,5 +1,6 @@
 """The task: a robot in a world, rewarded for moving to the right, in any number of episodes at once."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +10,14 @@ from ulmus.core.errors import UsageError
 from ulmus.physics.voxels.lanes import LANES, Floats, X, Y, kernel
 from ulmus.physics.voxels.mesh import SIZE, Mesh, weave
 from ulmus.physics.voxels.senses import centre, observe, senses
+from ulmus.physics.voxels.sleep import Recording, frame, recording
 from ulmus.physics.voxels.state import State, blank
 from ulmus.physics.voxels.stepping import Flags, restart, step
 from ulmus.physics.voxels.world import Body, Cell, World
 
 EPISODE = 500  # steps
 _PENALTY = 3.0  # for a fall, or an unstable simulation
+_RECORDED = 500_000  # points times steps, at 48 bytes each
 
 
 class Course:
@@ -34,6 +37,22 @@ class Course:
         self.goal = world.width * SIZE
         self.pit = min((y for _, y in taken), default=0) * SIZE or -np.inf  # the floor catches it otherwise
         self.senses, self.actuators = senses(self.mesh), len(self.mesh.driven)
+
+    @cached_property
+    def recording(self) -> Recording:
+        mesh, frames, live = self.mesh, list[Floats](), np.ones(1, bool)
+        state, seen, rest = blank(mesh), np.empty((1, self.senses)), np.ones((1, self.actuators))
+        away = mesh._replace(pose=mesh.pose.copy())
+        away.pose[mesh.robot, 0] -= 2 * self.goal + 100
+        for lane in range(LANES):
+            _begin(away, state, lane, seen[0])
+        none = recording(mesh, [])
+        for _ in range(min(EPISODE, _RECORDED // mesh.sprung) * (len(mesh.islands) > 1)):
+            _advance(away, state, none, np.inf, -np.inf, rest, live, seen, np.empty(1))
+            if not live[0]:
+                break
+            frames.append(frame(mesh, state))
+        return recording(mesh, frames)
 
 
 def _start(taken: set[Cell], robot: Body) -> Cell:
@@ -80,6 +99,7 @@ class Episodes:
             _advance(
                 course.mesh,
                 state,
+                course.recording,
                 course.goal,
                 course.pit,
                 wanted[own],
@@ -105,6 +125,7 @@ def _begin(mesh: Mesh, state: State, lane: int, seen: Floats) -> None:
 def _advance(
     mesh: Mesh,
     state: State,
+    recorded: Recording,
     goal: float,
     pit: float,
     actions: Floats,
@@ -115,7 +136,7 @@ def _advance(
     """An unstable episode keeps its last observation, and is put back at its start."""
     was, steady = [centre(mesh, state.position, X + lane, Y + lane)[0] for lane in range(LANES)], live.copy()
     if live.any():
-        step(mesh, state, actions, steady)
+        step(mesh, state, recorded, actions, steady)
     for lane in range(len(live)):
         if steady[lane]:
             x, y = centre(mesh, state.position, X + lane, Y + lane)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from ulmus.physics.voxels.lanes import Floats, Indices
 from ulmus.physics.voxels.world import Body, Cell, Voxel
 
 SIZE = 0.1  # of a voxel
+POINTS, SPRINGS, VOXELS, RIGID = range(4)  # the columns of `Mesh.islands`
 
 # Of sides and of diagonals.
 _FIRM, _ACTIVE = (3e8 / 3.5, 3e8 / 3.5 / 2), (3e8 / 5, 3e8 / 5 / 2)
@@ -30,24 +31,28 @@ _DRIVEN = {Voxel.HORIZONTAL: (0, 2), Voxel.VERTICAL: (1, 3)}
 
 
 class Mesh(NamedTuple):
-    """The `free` points come first, and then the pinned ones on which a spring pulls, up to `sprung`."""
+    """An island is what springs join. The robot is the first, and the others follow from left to right.
+
+    Points, springs, surface voxels and rigid sides are each in that order, and what never moves comes last.
+    """
 
     pose: Floats
     body: Indices
-    free: int
-    sprung: int
+    free: NDArray[np.bool_]  # for each point, whether it is not pinned
+    sprung: int  # the points of all islands
+    islands: Indices  # for each, how many of those four it and the earlier ones have
     # The springs that have a free end.
     ends: Indices
     stiffness: Floats
     length: Floats
     driven: Indices  # for each actuator, its two sides; one that cannot move is the row past the last spring
     rigid: Indices  # the ends of each side of each rigid voxel
-    # The surface voxels: the robot's, the others that can move, and the rest.
+    # The surface voxels.
     corners: Indices
     exposed: NDArray[np.bool_]  # for each side
     owned: NDArray[np.bool_]  # for each corner, whether no earlier voxel has it
-    skin: int
-    movable: int
+    skin: int  # those of the robot
+    movable: int  # and of all islands
     strangers: Indices  # pairs of the robot's that do not lie next to each other
     # For each point and each surface voxel that has it, the corners before and after it.
     arms: Indices
@@ -74,50 +79,75 @@ def weave(robot: Body, terrain: Sequence[Body]) -> Mesh:
     tiles = [tile for number, body in enumerate((robot, *terrain)) for tile in _tiles(number, body, places)]
     pinned = {point for tile in tiles if tile.voxel == Voxel.PINNED for point in tile.corners}
     ends, stiffness, length, sides = _springs(tiles, pinned)
-    sprung = {point for pair in ends for point in pair}
-    order = sorted(range(len(places)), key=lambda point: (point in pinned, point not in sprung))
-    renumbered, pose = np.argsort(order).astype(np.uint32), np.array(places)[order]
     own = [tile for tile in tiles if tile.body == 0]
     robot_points = 1 + max(max(tile.corners) for tile in own)
-    free, others = len(places) - len(pinned), renumbered[robot_points:]
+    island, count = _islands(places, robot_points, ends)
+    order = np.argsort(island, kind="stable")
+    renumbered, pose = np.argsort(order).astype(np.uint32), np.array(places)[order]
+    free, others = ~np.isin(order, list(pinned)), renumbered[robot_points:]
+    springs = sorted(range(len(ends)), key=lambda spring: island[ends[spring][0]])  # the robot's stay put
 
-    def is_still(tile: _Tile) -> bool:
-        return tile.body > 0 and pinned.issuperset(tile.corners)
+    def island_of(tile: _Tile) -> int:
+        loose = (island[point] for point in tile.corners if tile.body == 0 or point not in pinned)
+        return next(loose, count)
 
-    surface = sorted((tile for tile in tiles if any(tile.exposed)), key=is_still)
+    tiles.sort(key=island_of)
+    surface = [tile for tile in tiles if any(tile.exposed)]
     corners = renumbered[[tile.corners for tile in surface]]
     arms, arm_count, owned = _arms(corners, len(places))
     skin = [tile.cell for tile in surface if tile.body == 0]
     apart = [pair for pair in combinations(range(len(skin)), 2) if math.dist(*(skin[n] for n in pair)) >= 2]
     driven = [sides.get((tile, k), len(ends)) for tile in own for k in _DRIVEN.get(tile.voxel, ())]
     rigid = [_side(tile, k) for tile in tiles if tile.voxel == Voxel.RIGID for k in range(4)]
-    ground = pose[others[others >= free]]
+    ground = pose[others[~free[others]]]
+    members = (
+        island,
+        [island[a] for a, _ in ends],
+        list(map(island_of, surface)),
+        [island_of(tile) for tile in tiles if tile.voxel == Voxel.RIGID] * 4,
+    )
+    islands = np.array(
+        [np.searchsorted(sorted(some), range(count), "right") for some in members], np.uint32
+    ).T
     body = np.zeros(len(places), np.uint32)
     body[corners] = [[tile.body] for tile in surface]
     return Mesh(
         pose=pose,
         body=body,
         free=free,
-        sprung=len(sprung),
-        ends=renumbered[_pairs(ends)],
-        stiffness=np.array(stiffness, float),
-        length=np.array(length, float),
+        sprung=int(islands[-1, POINTS]),
+        islands=islands.copy(),
+        ends=renumbered[_pairs(ends)[springs]],
+        stiffness=np.array(stiffness, float)[springs],
+        length=np.array(length, float)[springs],
         driven=_pairs(driven),
         rigid=renumbered[_pairs(rigid)],
         corners=corners,
         exposed=np.array([tile.exposed for tile in surface]),
         owned=owned,
         skin=len(skin),
-        movable=sum(not is_still(tile) for tile in surface),
+        movable=int(islands[-1, VOXELS]),
         strangers=_pairs(apart),
         arms=arms,
         arm_count=arm_count,
         robot=renumbered[:robot_points],
         ground=ground[np.argsort(ground[:, 0], kind="stable")],
-        loose=others[others < free],
+        loose=others[free[others]],
         quads=renumbered[[tile.corners for tile in tiles]],
         kinds=np.array([tile.voxel for tile in tiles], np.uint32),
     )
+
+
+def _islands(
+    places: Sequence[tuple[float, float]], robot_points: int, ends: Sequence[tuple[int, int]]
+) -> tuple[list[int], int]:
+    """That of each point, and their number, which stands for none."""
+    joined = DisjointSet([*range(robot_points), *(point for pair in ends for point in pair)])
+    for pair in (*ends, *pairwise(range(robot_points))):
+        joined.merge(*pair)
+    groups = sorted(joined.subsets(), key=lambda group: (0 not in group, min((places[n], n) for n in group)))
+    numbers = {point: number for number, group in enumerate(groups) for point in group}
+    return [numbers.get(point, len(groups)) for point in range(len(places))], len(groups)
 
 
 def _tiles(number: int, body: Body, places: list[tuple[float, float]]) -> list[_Tile]:

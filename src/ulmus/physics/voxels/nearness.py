@@ -1,7 +1,7 @@
 """Which points may soon touch which voxels (Verlet's list), so that a sub-step looks at few pairs."""
 
-from ulmus.physics.voxels.lanes import Lanes, X, Y, compiled, inlined, load, maximum
-from ulmus.physics.voxels.mesh import SIZE, Mesh
+from ulmus.physics.voxels.lanes import Lanes, X, Y, below, compiled, inlined, load, maximum
+from ulmus.physics.voxels.mesh import POINTS, SIZE, VOXELS, Mesh
 from ulmus.physics.voxels.state import State
 
 _MARGIN = 0.4 * SIZE
@@ -9,12 +9,13 @@ SLACK = _MARGIN / 2  # the list holds until some point has moved this far along 
 
 
 @inlined
-def drift(mesh: Mesh, state: State) -> Lanes:
-    most = load(state.position, 0, X) * 0.0
-    for point in range(mesh.free):
+def drift(state: State, points: int, own: Lanes) -> Lanes:
+    """Of each lane's `own` number of the first `points`."""
+    most = own * 0.0
+    for point in range(points):
         x = load(state.position, point, X) - load(state.listed, point, X)
         y = load(state.position, point, Y) - load(state.listed, point, Y)
-        most = maximum(most, maximum(maximum(x, 0.0 - x), maximum(y, 0.0 - y)))
+        most = maximum(maximum(maximum(x, 0.0 - x), maximum(y, 0.0 - y)) * below(float(point), own), most)
     return most
 
 
@@ -43,11 +44,12 @@ def _add_corners(mesh: Mesh, state: State, lane: int, voxel: int, other: int, co
 def relist(mesh: Mesh, state: State, lane: int) -> bool:
     """Says whether the pairs fit."""
     boxes, first, (columns, rows) = state.boxes, state.first, state.first.shape
-    for point in range(mesh.free):
+    awake = mesh.islands[state.awake[lane], VOXELS]
+    for point in range(mesh.islands[state.awake[lane], POINTS]):
         for axis in (X + lane, Y + lane):
             state.listed[point, axis] = state.position[point, axis]
     reach = 1.001 * SIZE  # the largest box
-    for voxel in range(mesh.movable):
+    for voxel in range(awake):
         a, b, c, d = (
             mesh.corners[voxel, 0],
             mesh.corners[voxel, 1],
@@ -60,7 +62,7 @@ def relist(mesh: Mesh, state: State, lane: int) -> bool:
             boxes[voxel, side + 2] = max(along[a], along[b], along[c], along[d])
             reach = max(reach, boxes[voxel, side + 2] - boxes[voxel, side])
     count = 0
-    for voxel in range(mesh.movable):  # each meets those that are in the grid, and then joins them
+    for voxel in range(awake):  # each meets those that are in the grid, and then joins them
         left, bottom = boxes[voxel, 0] - _MARGIN, boxes[voxel, 1] - _MARGIN
         right, top = boxes[voxel, 2] + _MARGIN, boxes[voxel, 3] + _MARGIN
         for column in range(_cell(left - reach, columns), _cell(right, columns) + 1):
@@ -81,7 +83,7 @@ def relist(mesh: Mesh, state: State, lane: int) -> bool:
                     other = state.following[other]
         cell = _cell(boxes[voxel, 0], columns), _cell(boxes[voxel, 1], rows)
         state.following[voxel], first[cell] = first[cell], voxel
-    for voxel in range(mesh.movable - 1, -1, -1):
+    for voxel in range(int(awake) - 1, -1, -1):
         first[_cell(boxes[voxel, 0], columns), _cell(boxes[voxel, 1], rows)] = state.following[voxel]
     state.near_count[lane] = min(count, state.near.shape[1])
     return bool(count < state.near.shape[1])

@@ -1,4 +1,4 @@
-"""One sub-step of the springs, for four worlds at once. Every point has a mass of 1."""
+"""One sub-step of the springs, for four worlds at once and up to some island. Every point has a mass of 1."""
 
 import math
 
@@ -19,7 +19,7 @@ from ulmus.physics.voxels.lanes import (
     sqrt,
     store,
 )
-from ulmus.physics.voxels.mesh import SIZE, Mesh
+from ulmus.physics.voxels.mesh import POINTS, RIGID, SIZE, SPRINGS, Mesh
 from ulmus.physics.voxels.state import State
 
 _DRAG = 0.1
@@ -43,8 +43,8 @@ def _span(points: Floats, a: int, b: int) -> tuple[Lanes, Lanes]:
 
 
 @inlined
-def _pull(mesh: Mesh, state: State, points: Floats, first: bool) -> None:
-    for spring in range(len(mesh.ends)):
+def _pull(mesh: Mesh, state: State, island: int, points: Floats, first: bool) -> None:
+    for spring in range(mesh.islands[island, SPRINGS]):
         a, b = mesh.ends[spring, 0], mesh.ends[spring, 1]
         x, y = _span(points, a, b)
         length = sqrt(x * x + y * y)
@@ -66,11 +66,18 @@ def _floor(state: State, point: int, points: Floats, rates: Floats) -> None:
 
 @inlined
 def _stage(
-    mesh: Mesh, state: State, points: Floats, rates: Floats, first: bool, weight: float, ahead: Lanes
+    mesh: Mesh,
+    state: State,
+    island: int,
+    points: Floats,
+    rates: Floats,
+    first: bool,
+    weight: float,
+    ahead: Lanes,
 ) -> None:
     """Add the slopes at these positions and velocities to the sums, and move the probe `ahead` by them."""
-    _pull(mesh, state, points, first)
-    for point in range(mesh.sprung):
+    _pull(mesh, state, island, points, first)
+    for point in range(mesh.islands[island, POINTS]):
         if any_below(load(points, point, Y), 0.0):
             _floor(state, point, points, rates)
         _probe(state, point, X, load(rates, point, X), first, weight, ahead)
@@ -90,18 +97,20 @@ def _probe(
 
 
 @inlined
-def integrate(mesh: Mesh, state: State, time: Lanes) -> None:
+def integrate(mesh: Mesh, state: State, island: int, time: Lanes) -> None:
     """By RK4. As in Evolution Gym, pinned points give way within its stages, and are then put back."""
-    for point in range(mesh.sprung):
+    for point in range(mesh.islands[island, POINTS]):
         for axis in (X, Y):
             store(state.previous, point, axis, load(state.position, point, axis))
             store(state.force, point, axis, load(state.outer, point, axis))
-    _stage(mesh, state, state.position, state.velocity, True, 1.0, time * 0.5)
+    _stage(mesh, state, island, state.position, state.velocity, True, 1.0, time * 0.5)
     for stage in range(3):
         weight, ahead = (1.0 if stage == 2 else 2.0), time * (0.5 if stage == 0 else 1.0)
-        _stage(mesh, state, state.probe, state.rate, False, weight, ahead)
+        _stage(mesh, state, island, state.probe, state.rate, False, weight, ahead)
     sixth = time / 6.0
-    for point in range(mesh.free):
+    for point in range(mesh.islands[island, POINTS]):
+        if not mesh.free[point]:
+            continue
         add_to(
             state.position, point, sixth * load(state.travel, point, X), sixth * load(state.travel, point, Y)
         )
@@ -125,22 +134,22 @@ def _limit(
     if any_below(room, 0.0):
         length = sqrt(square)
         excess = (length - minimum(maximum(length, low), high)) * share / length * below(room, 0.0)
-        if a < mesh.free:
+        if mesh.free[a]:
             add_to(moved, a, x * excess, y * excess)
-        if b < mesh.free:
+        if mesh.free[b]:
             add_to(moved, b, 0.0 - x * excess, 0.0 - y * excess)
 
 
 @compiled
-def limit_lengths(mesh: Mesh, state: State) -> None:
+def limit_lengths(mesh: Mesh, state: State, island: int) -> None:
     """All springs at once, and then the sides of rigid voxels in turn. Velocities stay as they are."""
-    for point in range(mesh.sprung):
+    for point in range(mesh.islands[island, POINTS]):
         for axis in (X, Y):
             store(state.probe, point, axis, load(state.position, point, axis))
-    for spring in range(len(mesh.ends)):
+    for spring in range(mesh.islands[island, SPRINGS]):
         ends, length = (mesh.ends[spring, 0], mesh.ends[spring, 1]), mesh.length[spring]
         _limit(mesh, state.probe, state.position, ends, length * (1 - _GIVE), length * (1 + _GIVE), 0.4)
-    for side in range(len(mesh.rigid)):
+    for side in range(mesh.islands[island, RIGID]):
         ends = mesh.rigid[side, 0], mesh.rigid[side, 1]
         low, high = SIZE * (1 - _RIGID_GIVE), SIZE * (1 + _RIGID_GIVE)
         _limit(mesh, state.position, state.position, ends, low, high, 0.25)

@@ -18,6 +18,9 @@ class State(NamedTuple):
     previous: Floats  # the position one sub-step ago
     listed: Floats  # and when `near` was made
     outer: Floats  # gravity and contact forces
+    # For each lane, its steps so far and the last of its islands that is simulated.
+    age: NDArray[np.int64]
+    awake: NDArray[np.int64]
     # A row for each spring: its goal as X, and its rest length as Y.
     lengths: Floats
     # For each lane, the pairs of a point and a voxel that may soon touch.
@@ -51,6 +54,8 @@ def blank(mesh: Mesh) -> State:
         **{name: table(len(mesh.pose)) for name in ("position", "velocity", "previous", "listed", "outer")},
         **{name: table(mesh.sprung) for name in ("probe", "rate", "force", "travel", "impulse")},
         lengths=table(len(mesh.ends) + 1),
+        age=np.zeros(LANES, np.int64),
+        awake=np.zeros(LANES, np.int64),
         near=np.zeros((LANES, _NEAR_EACH * mesh.movable + 64, 2), np.uint32),
         near_count=np.zeros(LANES, np.int64),
         first=first,

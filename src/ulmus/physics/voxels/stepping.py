@@ -20,8 +20,9 @@ from ulmus.physics.voxels.lanes import (
     minimum,
     store,
 )
-from ulmus.physics.voxels.mesh import SIZE, Mesh
+from ulmus.physics.voxels.mesh import POINTS, SIZE, Mesh
 from ulmus.physics.voxels.nearness import SLACK, drift, relist
+from ulmus.physics.voxels.sleep import Recording, play, wake
 from ulmus.physics.voxels.springs import integrate, limit_lengths
 from ulmus.physics.voxels.state import State
 
@@ -40,6 +41,7 @@ def restart(mesh: Mesh, state: State, lane: int) -> None:
             state.velocity[point, axis] = 0.0
     for spring in range(len(mesh.ends)):
         state.lengths[spring, X + lane] = mesh.length[spring]
+    state.age[lane] = state.awake[lane] = 0
     relist(mesh, state, lane)
 
 
@@ -76,14 +78,20 @@ def _tangles(mesh: Mesh, state: State) -> Lanes:
 
 
 @compiled
-def step(mesh: Mesh, state: State, actions: Floats, steady: Flags) -> None:
+def step(mesh: Mesh, state: State, recorded: Recording, actions: Floats, steady: Flags) -> None:
     """Only the lanes that are `steady` move. One that becomes unstable loses its flag."""
-    notes = state.notes  # a row for times, and one for drifts and tangles
+    notes = state.notes  # a row for times and the points that are awake, and one for drifts and tangles
+    island = 0
     for lane in range(len(steady)):
         if steady[lane]:
             _actuate(mesh, state, lane, actions[lane])
+            if wake(mesh, state, recorded, lane):
+                steady[lane] = relist(mesh, state, lane)
+            island = max(island, state.awake[lane])
+            notes[0, Y + lane] = mesh.islands[state.awake[lane], POINTS]
+    points = mesh.islands[island, POINTS]
     for _ in range(SUB_STEPS):
-        for point in range(mesh.sprung):
+        for point in range(points):
             store(state.outer, point, X, 0.0)
             store(state.outer, point, Y, -_GRAVITY)
         for lane in range(LANES):
@@ -91,16 +99,18 @@ def step(mesh: Mesh, state: State, actions: Floats, steady: Flags) -> None:
             notes[0, lane] = SUB_STEP if moves else 0.0
             if moves:
                 add_contacts(mesh, state, lane)
-        integrate(mesh, state, load(notes, 0, X))
-        limit_lengths(mesh, state)
-        store(notes, 1, X, drift(mesh, state))
+        integrate(mesh, state, island, load(notes, 0, X))
+        limit_lengths(mesh, state, island)
+        store(notes, 1, X, drift(state, points, load(notes, 0, Y)))
         store(notes, 1, Y, _tangles(mesh, state))
         for lane in range(len(steady)):
             if steady[lane] and notes[1, X + lane] > SLACK:
                 steady[lane] = relist(mesh, state, lane)
             steady[lane] &= notes[1, Y + lane] <= mesh.skin
     for lane in range(len(steady)):
+        if steady[lane]:
+            play(mesh, state, recorded, lane)
         total = 0.0
-        for point in range(mesh.free):
+        for point in range(mesh.sprung):
             total += abs(state.velocity[point, X + lane]) + abs(state.position[point, Y + lane])
-        steady[lane] &= math.isfinite(total) and total < 1e6 * (1 + mesh.free)
+        steady[lane] &= math.isfinite(total) and total < 1e6 * mesh.sprung
