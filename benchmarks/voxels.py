@@ -4,16 +4,19 @@ import os
 import statistics
 import time
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
 from benchmarks.evogym_course import RealCourse, stable_baselines
+from ulmus.core.pairing import Arrays
 from ulmus.domains.terrains.stretches import read
 from ulmus.domains.terrains.terrain import Terrain
 from ulmus.domains.terrains.walking import ROBOT, Driven, Walking, lengths
-from ulmus.physics.voxels.course import EPISODE, Episodes
+from ulmus.physics.voxels.course import EPISODE, Course, Episodes
+from ulmus.physics.voxels.sleep import recording
 from ulmus.physics.voxels.world import World
 from ulmus.training.policy import Policy
 
@@ -34,12 +37,19 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def gait(ground: str) -> np.ndarray:
-    """The actions of four noisy episodes of a robot that has learnt to walk there, by step."""
-    agent, rng = None, np.random.default_rng(0)
-    for seed in range(25):
+@cache
+def walker(ground: str) -> Arrays:
+    """One that stood still would leave the soft ground asleep."""
+    agent = None
+    for seed in range(40):
         agent = _WALKING.train(agent, ground, seed)
-    policy, episodes, actions = Policy(agent), Driven(_WALKING.course(ground), 4), []
+    return agent
+
+
+def gait(ground: str) -> np.ndarray:
+    """The actions of four noisy episodes, by step."""
+    policy, episodes, actions = Policy(walker(ground)), Driven(_WALKING.course(ground), 4), []
+    rng = np.random.default_rng(0)
     seen = episodes.reset(np.ones(4, bool))
     for _ in range(EPISODE):
         actions.append(policy.act(seen) + rng.normal(0, 0.5, (4, episodes.course.actuators)))
@@ -51,28 +61,35 @@ def gait(ground: str) -> np.ndarray:
 def simulators(name: str, ground: str) -> float:
     actions, course = gait(ground), _WALKING.course(ground)
 
-    def ours(count: int) -> float:
+    sleepless = Course(Terrain(ground).world(), _BODY)
+    sleepless.recording = recording(sleepless.mesh, [])
+
+    def ours(course: Course, count: int) -> float:
         episodes = Episodes(course, count)
         return count * EPISODE / seconds(lambda: [episodes.step(action[:count]) for action in actions])
 
     with RealCourse(Terrain(ground).world(), _BODY) as real:
         rounds = [
-            (ours(4), ours(1), EPISODE / real.call("seconds", actions[:, 0].tolist())) for _ in range(_ROUNDS)
+            (
+                ours(course, 4),
+                ours(course, 1),
+                ours(sleepless, 4),
+                EPISODE / real.call("seconds", actions[:, 0].tolist()),
+            )
+            for _ in range(_ROUNDS)
         ]
-    four, one, theirs = map(statistics.median, zip(*rounds, strict=True))
+    four, one, awake, theirs = map(statistics.median, zip(*rounds, strict=True))
     print(
         f"voxels, {name}: {four:,.0f} steps a second, evogym {theirs:,.0f}, {four / theirs:.1f}x "
-        f"(target 15x); one world alone {one:,.0f}, {one / theirs:.1f}x",
+        f"(target 15x); one world alone {one / theirs:.1f}x; with no recording {awake / theirs:.1f}x; "
+        f"the robot covers {10 * _WALKING.scores([walker(ground)], ground)[0]:.0f} voxels",
         flush=True,
     )
     return four / theirs
 
 
 def learners(name: str, ground: str) -> None:
-    theirs, agent = (
-        stable_baselines(lambda: RealCourse(Terrain(ground).world(), _BODY), 0),
-        _WALKING.train(None, ground, 0),
-    )
+    theirs, agent = stable_baselines(lambda: RealCourse(Terrain(ground).world(), _BODY), 0), walker(ground)
     theirs.learn(512)
     rounds = [
         (

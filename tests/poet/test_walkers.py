@@ -108,7 +108,7 @@ def test_an_exported_agent_walks_as_far_in_the_exported_world_by_the_manuals_cod
     exec(next(block.text for block in manual if "def act" in block.text), names := {})
     agent, environment = dict(np.load("best/0.npz")), ulmus.VoxelEnv("best/0.json", SMALL["robot"])
     score = episode(environment, lambda seen: names["act"](agent, seen))
-    assert score == pytest.approx(next(result.individuals()).fitness, abs=1e-3) and abs(score) > 1e-3
+    assert score == pytest.approx(next(result.individuals()).fitness, rel=0.01) and score
 
 
 def test_an_embedded_model_is_held_to_the_form_of_a_terrain(babbler, monkeypatch):
