@@ -173,9 +173,10 @@ def test_a_wrong_robot_is_refused_with_the_reason(text, reason):
         ulmus.VoxelEnv(robot="robot.json")
 
 
-def test_a_robot_that_overlaps_the_world_is_refused():
-    with pytest.raises(UsageError, match="overlaps the world"):
-        ulmus.VoxelEnv([[5] * 9], start=(1, 0))
+@pytest.mark.parametrize(("start", "reason"), [((1, 3), "overlaps"), ((1, 0), "under the"), (3, "two whole")])
+def test_a_wrong_start_is_refused(start, reason):
+    with pytest.raises(UsageError, match=reason):
+        ulmus.VoxelEnv(MIXED.text, start=start)
 
 
 @pytest.mark.slow

@@ -10,12 +10,13 @@ import pytest
 
 import ulmus
 from tests.poet.jumps import Jumper, poet
-from tests.stand_ins import cli, evolve, is_alive, start_python, wait_for
+from tests.stand_ins import ROOT, cli, evolve, is_alive, start_python, wait_for
 from ulmus.algorithms.novelty import novelty
 from ulmus.algorithms.poet import Poet, Schedule
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.pairing import Agent, Lineages, Outcome, Pair, Round
 from ulmus.core.records import Individual, Status
+from ulmus.edits import fences
 
 
 class Scripted:
@@ -173,6 +174,9 @@ def test_a_changed_setting_or_learner_is_refused_by_name():
         ({"populaton": 3}, "Did you mean 'population'"),
         ({"width": "wide", "learner": None}, "width"),
         ({"criterion": (3, 1)}, "lowest score and then"),
+        ({"criterion": "0.5 to 5"}, "two scores, such as"),
+        ({"ready": "halve"}, "a score, or half"),
+        ({"learner": Jumper}, "is a class"),
         ({"criterion": None}, "Give criterion"),
         ({"preset": "day"}, "Unknown preset"),
         ({"seeds": "0"}, "list of texts"),
@@ -213,11 +217,27 @@ def test_an_initial_child_that_cannot_be_scored_is_a_recorded_failure():
     assert [one.status for one in result.individuals()] == ["ok", "invalid"]
 
 
+@pytest.mark.parametrize(
+    ("settings", "hint"), [({"ready": 999}, "Lower `ready`"), ({"criterion": (98, 99)}, "too hard")]
+)
+def test_a_run_that_admits_nothing_says_why(settings, hint, capsys):
+    assert not poet(progress=True, **settings).progress.valid and hint in capsys.readouterr().err
+
+
+def test_the_manuals_jumper_raises_the_bar(capsys):
+    [example] = [
+        one.text for one in fences.blocks((ROOT / "docs/poet.md").read_text()) if "Jumper" in one.text
+    ]
+    exec(example.replace("iterations=120", "iterations=120, workers=1"), {})
+    assert float(capsys.readouterr().out) > 10
+
+
 def test_show_export_and_report_work_on_it():
     result = poet(seeds=["0", "1"])
     shown = json.loads(cli("show", "run", "--json", check=True).stdout)
     assert {"evaluated", "valid", "niches", "qd_score", "model_calls"} < shown.keys()
     assert (shown["digest"], shown["best"]["fitness"]) == (result.digest, result.best.fitness)
+    assert result.best.parents and result.best.fitness == result.progress.best
     result.export("all.jsonl")
     rows = list(map(json.loads, Path("all.jsonl").read_text().splitlines()))
     assert [row["id"] for row in rows] == list(range(2 + shown["evaluated"]))

@@ -132,9 +132,21 @@ def test_a_users_terrains_join_the_set_from_the_design_tool_or_from_rows():
 
 @pytest.mark.parametrize(
     ("text", "reason"),
-    [("hello", "no terrain"), ("HHHHHHHHH\nHHHHHHHH", "differ in length"), ("HHHHHHHH#", "other symbols")],
+    [
+        ("hello", "no terrain"),
+        ("HHHHHHHHH\nHHHHHHHH", "Row 2 .* 8 cells, and the first has 9"),
+        ("HHHH#HHHH", "Row 1 .* '#'"),
+        ("H" * 401, "limit is 400"),
+    ],
 )
 def test_a_users_rows_are_never_repaired_silently(text, reason):
     Path("rows.txt").write_text(text)
     with pytest.raises(UsageError, match=reason):
         read_terrain(Path("rows.txt"))
+
+
+def test_a_bridge_over_a_floor_is_not_lost_silently():
+    Path("a.txt").write_text(f"{'-' * 12}HSSSH---\n{'-' * 12}H---H---\n{'H' * 20}")
+    Path("list.csv").write_text("file,caption\na.txt,a bridge\n")
+    list(captioned(Path("list.csv"), (warnings := []).append))
+    assert len(warnings) == 1 and "3 columns" in warnings[0]

@@ -6,10 +6,20 @@ from dataclasses import replace
 from itertools import permutations
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from ulmus.algorithms.novelty import novelty
 from ulmus.core.errors import UlmusError
+from ulmus.core.fields import lowered
 from ulmus.core.pairing import (
     Agent,
     Birth,
@@ -42,6 +52,17 @@ class Schedule(BaseModel):
     ready: float | Literal["half"]  # the score from which a pair has children, or the better half
     criterion: tuple[float, float]  # a child's agent has to score within it; above it, a terrain is solved
     enhanced: bool = True  # without it, every new child is admitted, and a transfer has one stage
+
+    @field_validator("ready", "criterion", mode="wrap")
+    @classmethod
+    def _with_example(
+        cls, value: object, check: ValidatorFunctionWrapHandler, field: ValidationInfo
+    ) -> object:
+        try:
+            return check(lowered(value) if isinstance(value, str) else value)
+        except ValidationError:
+            wanted = "a score, or half" if field.field_name == "ready" else "two scores, such as [0.5, 5]"
+            raise ValueError(f"It should be {wanted}") from None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

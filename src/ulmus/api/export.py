@@ -101,12 +101,14 @@ def export(
     measures: Sequence[str],
     domain: Domain | None,
     artist: Callable[[], Artist | None],
+    others: Sequence[str] = (),
 ) -> None:
+    """The caller writes the `others` itself, so they are only named in an error."""
     known = [*WRITERS, *["svg"] * bool(domain or artist()), *(domain.formats if domain else ())]
     ending = to.suffix[1:].lower() if to else ""
     format = format.lower() or (ending if ending in (*WRITERS, "svg") else "jsonl")
     if format not in known:
-        raise unknown("format", format, known)
+        raise unknown("format", format, [*known, *others])
     if format == "parquet" and not to and sys.stdout.isatty():
         raise UsageError("Parquet is not text. Give --to FILE.")
     if format == "svg":

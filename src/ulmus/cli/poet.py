@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ulmus.cli.flags import AsJson, interruptible, takes
-from ulmus.cli.printing import summary_text, table
+from ulmus.cli.printing import summary_text, table, without_sky
 from ulmus.report.meter import Meter
 
 Model = Annotated[str | None, takes("SPEC", "As for `run`. Default: SmolLM2-135M, tuned on first use.")]
@@ -67,8 +67,8 @@ def terrain(
         spec = settle(
             tidied({"model": model, "api_base": api_base, "api_key_env": api_key_env}), None, Path()
         ).model
-        rows = paint(caption, width, seed, spec, to, meter).text.split()
-    print(*rows[next(at for at, row in enumerate(rows) if row.strip("-")) :], sep="\n")
+        drawn = paint(caption, width, seed, spec, to, meter)
+    print(without_sky(drawn.text))
 
 
 def terrains(
@@ -89,7 +89,7 @@ def terrains(
 
         yours = list(captioned(own, meter.warn)) * repeat if own else []
         rows = write_set(to, format, count, seed, yours)
-    print(f"{to}: {rows:,} terrains, of which {len(yours):,} are yours")
+    print(f"Terrains in {to}: {rows:,}, with {len(yours):,} of your own")
 
 
 def controls(

@@ -1,5 +1,6 @@
 """Results as text for a terminal."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -47,13 +48,17 @@ def _poet_text(summary: Mapping[str, Any], *, genome: bool) -> str:
         "ANNECS": summary["annecs"],
         "transfers": summary["transfers"],
         "best": f"{best['fitness']:.6g} (individual {best['id']})" if best else "none yet",
-        "repairs": ", ".join(f"{count:,} {kind}" for kind, count in summary["repairs"].items()),
+        "repairs": ", ".join(f"{kind} in {count:,}" for kind, count in summary["repairs"].items()),
         "model calls": summary["model_calls"],
         "spend": _spend(summary["spend"]) if summary["model_calls"] else "",
         "digest": summary["digest"],
     }
     lines = [f"{name:<12}{value}" for name, value in rows.items() if value != ""]
-    return printable("\n".join([*lines, "", best["genome"].rstrip()] if genome and best else lines))
+    return printable("\n".join([*lines, "", without_sky(best["genome"])] if genome and best else lines))
+
+
+def without_sky(terrain: str) -> str:
+    return re.sub(r"\A(-+\n)+", "", terrain).rstrip()
 
 
 def _held_out(scores: Mapping[str, float | None]) -> str:

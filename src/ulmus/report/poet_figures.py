@@ -96,11 +96,11 @@ def draw_gains(differences: Mapping[str, Sequence[float]]) -> Figure:
     figure = Figure(figsize=(7, 3.2), dpi=120, layout="constrained")
     axes = figure.subplots()
     values = [value for some in differences.values() for value in some]
-    edges = np.arange(math.floor(2 * min(0, *values)) - 1, math.ceil(2 * max(0, *values)) + 2) / 2
+    edges = MaxNLocator(16, steps=[1, 2, 5]).tick_values(min(-0.1, *values), max(0.1, *values))
     labels = [
         f"{name}: a mean of {np.mean(some):.2f} on {len(some)} terrains" for name, some in differences.items()
     ]
-    axes.hist(list(differences.values()), edges.tolist(), label=labels, rwidth=0.9)
+    axes.hist(list(differences.values()), list(edges), label=labels, rwidth=0.9)
     axes.axvline(0, color=INK, linewidth=0.8)
     axes.set(xlabel="POET's best score minus the best of PPO alone", ylabel="terrains")
     axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))

@@ -40,7 +40,7 @@ def compare(
         learner = Walking(header.settings.robot, header.settings.updates)
         stages = {pair.id: _stages(pair, match) for pair in sorted(pairs, key=lambda pair: pair.id)}
         steps = {id: sum(lengths) * learner.steps for id, lengths in stages.items()}
-        meter.keep(f"{controls * len(pairs):,} controls, of {controls * sum(steps.values()):,} steps in all")
+        meter.keep(f"Controls: {controls * len(pairs):,}, of {controls * sum(steps.values()):,} steps in all")
         with Workforce(learner, workers or cores()) as workforce:
             best = _controls(
                 LoggedCoach(annals, workforce), state, stages, controls, header.settings.seed, meter

@@ -51,6 +51,8 @@ class OwnLearner:
     learner: Any
 
     def __post_init__(self) -> None:
+        if isinstance(self.learner, type):
+            raise UsageError(f"The learner is a class. Give one of its kind: {self.learner.__name__}().")
         if not all(callable(getattr(self.learner, name, None)) for name in ("train", "score")):
             raise UsageError(
                 "A learner has the methods train(agent, environment, seed) and score(agent, environment)."

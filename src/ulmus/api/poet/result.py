@@ -24,10 +24,14 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _FILMS = 200  # the latest, if there are more
+_OWN_FORMATS = "evogym", "agents"
 
 
 class PoetResult(Result):
-    """Its individuals are the environments, and its archive those that were admitted, retired ones too."""
+    """Its individuals are the environments, and its archive those that were admitted, retired ones too.
+
+    The best is a child once there is one, since a seed is meant to be easy.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -42,7 +46,7 @@ class PoetResult(Result):
         self.progress = _progress(self._state)
         admitted = (one for one in self.individuals() if one.ok)
         self.archive = tuple(sorted(admitted, key=lambda one: -(one.fitness or 0.0)))
-        self.best = self.archive[0] if self.archive else None
+        self.best = min(self.archive, key=lambda one: not one.parents, default=None)
         pairs = self._state.pairs
         self.digest = digest(
             [(one.id, one.genome, one.fitness, str(pairs[one.id].champion)) for one in self.archive]
@@ -59,9 +63,7 @@ class PoetResult(Result):
 
     def summary(self) -> dict[str, Any]:
         settings, state, best = self._settings, self._state, self.best
-        repairs = sum(
-            (Counter((one.data or {}).get("repairs", {})) for one in state.environments), Counter[str]()
-        )
+        repairs = Counter(kind for one in state.environments for kind in (one.data or {}).get("repairs", ()))
         return {
             "task": "poet",
             "iteration": state.iteration,
@@ -98,7 +100,7 @@ class PoetResult(Result):
 
     def export(self, to: str | os.PathLike[str] | None, format: str = "", *, elites: bool = False) -> None:
         rows = [one for one in self.individuals() if one.ok or not elites]
-        if format.lower() in ("evogym", "agents"):
+        if format.lower() in _OWN_FORMATS:
             self._export_files(to, format.lower())
         else:
             export(
@@ -108,6 +110,7 @@ class PoetResult(Result):
                 list(self.best.measures if self.best else ()),
                 None,
                 self._artist,
+                _OWN_FORMATS,
             )
 
     def _export_files(self, to: str | os.PathLike[str] | None, format: str) -> None:
@@ -115,7 +118,7 @@ class PoetResult(Result):
 
         if format == "evogym" and self._settings.learner == OWN:
             raise UsageError("This run's environments are not terrains.")
-        if not to or Path(to).is_file():
+        if not to or Path(to).is_file() or Path(to).suffix.lower() in (".json", ".npz"):
             raise UsageError(
                 f"Each admitted environment gets a file of its own. Give --format {format} --to FOLDER."
             )
@@ -161,6 +164,6 @@ def _progress(state: Lineages) -> Progress:
     children = [one for one in state.environments if one.parents]
     scores = [pair.best for pair in state.pairs.values()]
     total = sum((max(0.0, score) for score in scores), 0.0)
-    return Progress(
-        len(children), sum(one.ok for one in children), len(scores), total, max(scores, default=None)
-    )
+    evolved = [state.pairs[one.id].best for one in children if one.id in state.pairs]
+    best = max(evolved or scores, default=None)
+    return Progress(len(children), sum(one.ok for one in children), len(scores), total, best)

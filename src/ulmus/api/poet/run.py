@@ -176,3 +176,12 @@ def _evolve(
                 )
             scores = " ".join(f"{pair.best:.3g}" for pair in state.living[-10:])
             meter.count("iteration", one.iteration, settings.iterations, f"best scores {scores}  ")
+    if state.iteration >= settings.reproduce_every and not any(
+        one.ok and one.parents for one in state.environments
+    ):
+        last = state.environments[-1]
+        meter.warn(
+            f"No child was admitted. The last one: {last.feedback}. Check `criterion` and the generator."
+            if last.parents
+            else f"No pair had children, since none scored {settings.ready}. Lower `ready`, or run longer."
+        )

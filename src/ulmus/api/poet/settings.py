@@ -124,7 +124,8 @@ def _preset(given: Mapping[str, Any]) -> dict[str, Any]:
     if given.get("learner") == OWN:
         if "criterion" not in given:
             raise UsageError("Give criterion=(low, high): the scores between too hard and too easy.")
-        return preset | {"ready": "half"}
+        middle = sum(validate(PoetSettings, preset | {"criterion": given["criterion"]}).criterion) / 2
+        return preset | {"ready": "half" if preset["ready"] == "half" else middle}
     share = validate(PoetSettings, preset | {"width": given.get("width", WIDTH)}).width / WIDTH
     ready = "half" if preset["ready"] == "half" else round(preset["ready"] * share, 6)
     return preset | {"ready": ready, "criterion": [round(bound * share, 6) for bound in preset["criterion"]]}

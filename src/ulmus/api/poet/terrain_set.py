@@ -13,7 +13,7 @@ from ulmus.domains.terrains import prompts
 from ulmus.domains.terrains.files import read_terrain
 from ulmus.domains.terrains.sketches import Sketch, sketches
 from ulmus.domains.terrains.stretches import draw, read
-from ulmus.domains.terrains.terrain import EMPTY, NARROWEST, WIDEST
+from ulmus.domains.terrains.terrain import EMPTY, NARROWEST, SOFT, WIDEST, Cells
 
 COUNT = 2400
 _COLUMNS = Columns(
@@ -63,10 +63,14 @@ def captioned(table: Path, warn: Callable[[str], None]) -> Iterator[Sketch]:
         if repairs:
             warn(f"{path} is repaired: {prompts.repairs_text(repairs)}.")
         sketch = Sketch(prompts.checked(row["caption"], f"The caption of {path}"), terrain)
-        runs = [
-            [len("".join(column).replace(EMPTY, " ").split()) for column in one.cells]
-            for one in (terrain, draw(sketch.stretches, width))
-        ]
-        if lost := sum(before > after for before, after in zip(*runs, strict=True)):
-            warn(f"In {lost} columns of {path}, stretches cannot say all that lies above the lowest surface.")
+        if lost := sum(map(_loses, terrain.cells, draw(sketch.stretches, width).cells)):
+            warn(
+                f"In {lost} columns of {path}, something above the lowest surface is lost. A model learns "
+                "that surface as the ground, and what is next above it as a hard roof."
+            )
         yield sketch
+
+
+def _loses(before: Cells, after: Cells) -> bool:
+    runs = [len("".join(column).replace(EMPTY, " ").split()) for column in (before, after)]
+    return runs[0] > runs[1] or (SOFT in before and SOFT not in after)

@@ -21,8 +21,8 @@ class VoxelEnv(gymnasium.Env[Floats, ArrayLike]):
     """A soft robot that is rewarded for moving to the right, as in Evolution Gym. Nothing in it is random.
 
     Args:
-        world: A file of Evolution Gym's design tool, a text file with rows of H, S and -, or rows of voxel
-            types with the top one first. By default, level ground.
+        world: A file of Evolution Gym's design tool, rows of H, S and - in a text or a file, or rows of
+            voxel types with the top one first. By default, level ground.
         robot: A file of the design tool, or rows of voxel types. By default, POET's.
         start: The cell of the robot's lower left corner. By default, on the ground in column 1.
         render_mode: "rgb_array", or None.

@@ -16,10 +16,10 @@ from ulmus.domains.terrains.terrain import HEIGHT, START, Terrain
 MAX_CAPTION = 300  # characters
 _SHOTS = 8
 _REPAIRS = {
-    "size": "its size",
-    "symbols": "stray symbols",
-    "start": "its start",
-    "soft": "soft voxels made hard",
+    "size": "cut or filled to size",
+    "symbols": "stray symbols left out",
+    "start": "the start made level",
+    "soft": "some soft voxels made hard",
 }
 
 DRAWING = (
@@ -39,7 +39,7 @@ def checked(caption: str, what: str) -> str:
 
 
 def repairs_text(repairs: Mapping[str, int]) -> str:
-    return ", ".join(f"{_REPAIRS[kind]} ({count:,})" for kind, count in repairs.items())
+    return ", ".join(_REPAIRS[kind] for kind in repairs)
 
 
 def heading(caption: str, width: int) -> str:

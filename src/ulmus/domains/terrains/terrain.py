@@ -68,13 +68,17 @@ def level(column: Cells) -> int:
     return found.end() if found else 0
 
 
-def read_rows(text: str, repairs: Counter[str]) -> Cells:
-    """The words that are mostly such symbols, and their like. Any other symbol stands for an empty cell."""
+def rows_in(text: str) -> list[str]:
+    """The words that are mostly H, S and -, and their like."""
     words = [word.strip("\"',[]`|").upper() for word in _ROW.findall(text)]
     sure = {word for word in words if sum(map(word.count, "HS-")) >= 0.7 * len(word) >= 1}
     lengths = set(map(len, sure))
-    rows = [word[:WIDEST] for word in words if word in sure or (len(word) in lengths and len(set(word)) <= 4)]
-    rows = rows[-10 * HEIGHT :]
+    return [word for word in words if word in sure or (len(word) in lengths and len(set(word)) <= 4)]
+
+
+def read_rows(text: str, repairs: Counter[str]) -> Cells:
+    """Any other symbol stands for an empty cell."""
+    rows = [row[:WIDEST] for row in rows_in(text)[-10 * HEIGHT :]]
     if not any(HARD in row or SOFT in row for row in rows):
         raise unparsed("it has no terrain: neither rows of H, S and -, nor stretches such as flat5")
     width = max(map(len, rows))

@@ -25,7 +25,9 @@ class Course:
 
     def __init__(self, world: World, robot: Body, start: Cell | None = None) -> None:
         taken = {cell for body in world.bodies for cell in body.voxels}
-        self.start = start or _start(taken, robot)
+        self.start = _start(taken, robot) if start is None else start
+        if np.shape(self.start) != (2,) or np.asarray(self.start).dtype.kind not in "iu":
+            raise UsageError(f"The start is two whole numbers, such as (1, 7), and not {start!r:.80}.")
         placed = robot.at(self.start)
         if min(self.start) < 0 or self.start[0] >= world.width or self.start[1] > 2 * world.height + 100:
             raise UsageError(f"The start {self.start} is outside the world.")
@@ -33,9 +35,14 @@ class Course:
             raise UsageError(
                 f"From {self.start}, the robot overlaps the world at {min(shared)}. Move its start."
             )
+        lowest = min((y for _, y in taken), default=0)
+        if max(y for _, y in placed.voxels) < lowest:
+            raise UsageError(
+                f"From {self.start}, the robot is under the ground, which begins at y = {lowest}."
+            )
         self.mesh = weave(placed, world.bodies)
         self.goal = world.width * SIZE
-        self.pit = min((y for _, y in taken), default=0) * SIZE or -np.inf  # the floor catches it otherwise
+        self.pit = lowest * SIZE or -np.inf  # the floor catches it otherwise
         self.senses, self.actuators = senses(self.mesh), len(self.mesh.driven)
 
     @cached_property
