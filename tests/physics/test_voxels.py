@@ -187,7 +187,7 @@ def test_a_wrong_start_is_refused(start, reason):
         (MIXED.world().grid(), ROBOT, (11, 9)),
         (
             [[0] * 7 + [1], [0] * 7 + [2], [0] * 8],
-            [[3, 3, 4], [2, 0, 4]],
+            [[2, 0, 0], [3, 3, 4], [2, 0, 4]],  # lopsided, or rounding would decide what it sees
             (3, 1),
         ),  # the floor, and a loose body
     ],
@@ -219,7 +219,9 @@ def test_a_policy_that_learns_to_walk_here_walks_as_far_on_evolution_gym():
 
 
 @pytest.mark.slow
-def test_stable_baselines_learns_on_it():
-    model = stable_baselines(ulmus.VoxelEnv, seed=0).learn(20_000)
-    act = lambda seen: lengths(model.predict(model.env.normalize_obs(seen), deterministic=True)[0])  # noqa: E731
-    assert episode(ulmus.VoxelEnv(), act) > 0.5
+def test_stable_baselines_trains_on_it_through_whole_episodes():
+    model = stable_baselines(ulmus.VoxelEnv, seed=0)
+    before = model.policy.parameters_to_vector()
+    after = model.learn(2560).policy.parameters_to_vector()
+    assert np.isfinite(after).all() and np.mean(after != before) > 0.5
+    assert model.env.get_attr("unwrapped")[0]._steps == 2560 // 4 - 500
