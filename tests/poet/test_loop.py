@@ -14,6 +14,7 @@ from tests.stand_ins import ROOT, cli, evolve, is_alive, start_python, wait_for
 from ulmus.algorithms.novelty import novelty
 from ulmus.algorithms.poet import Poet, Schedule
 from ulmus.core.errors import UlmusError, UsageError
+from ulmus.core.orders import Steering
 from ulmus.core.pairing import Agent, Lineages, Outcome, Pair, Round
 from ulmus.core.records import Individual, Status
 from ulmus.edits import fences
@@ -59,7 +60,7 @@ def one_iteration(script, retired="", recent=(), **settings):
     )
     usual = {"iterations": 1, "population": 9, "transfer_every": 9, "reproduce_every": 9, "ready": 5}
     schedule = Schedule(**usual | settings, children=len(script.genomes) or 1, criterion=(1, 8))
-    list(Poet(schedule, script, script, state).rounds([]))
+    Poet(schedule, script, script, state, Steering()).round([], 1)
     return state
 
 

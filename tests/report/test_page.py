@@ -9,7 +9,7 @@ import pytest
 import ulmus
 from tests.stand_ins import evolve
 from ulmus.core.records import Individual, Progress, Status
-from ulmus.report.progress import Display
+from ulmus.report.progress import Display, Outlook
 
 MARKUP = '</pre><script>alert(1)</script><img src="x" onerror="y"> {{ 7 * 7 }} $\\frac{$'
 
@@ -82,7 +82,7 @@ def test_a_terminal_gets_a_live_display(monkeypatch):
 
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys, "stderr", screen := Terminal())
-    with Display(10, Progress(), lambda: (0.0, 0.0)) as display:
+    with Display(Progress(), lambda: Outlook(10)) as display:
         display.update(
             Progress(5, 4, 3, 2.5, 1.5),
             Individual(id=5, genome="", status=Status.ERROR, feedback="\x07 oops"),

@@ -1,6 +1,6 @@
 """MAP-Elites (Mouret and Clune 2015; OpenELM section 3), with many children in flight at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from random import Random
@@ -8,9 +8,12 @@ from random import Random
 from ulmus.algorithms import mating
 from ulmus.algorithms.bandit import Bandit
 from ulmus.algorithms.population import Population
+from ulmus.core.operator import Kin
+from ulmus.core.orders import FAVOURED_SHARE, PERSON, Ruling, Stances, Steering
 from ulmus.core.records import Individual
 from ulmus.core.seeding import stream
 from ulmus.edits.likeness import likeness
+from ulmus.operators.obeying import arm_for
 from ulmus.operators.variation import Arm, Variation
 from ulmus.runs.jobs import Jobs, Proposal, Waits
 from ulmus.runs.ledger import Ledger
@@ -25,6 +28,8 @@ class MapElites:
     population: Population  # empty: the ledger fills it
     seeds: Sequence[Individual]
     variation: Variation
+    arms: Sequence[Arm]
+    steering: Steering
     window: Window
     seed: int
     initial: int  # how many children come from the seeds, before parents come from the map
@@ -32,13 +37,13 @@ class MapElites:
     founders: Bandit | None = None  # the arms that make the initial children, if the task has its own
     learn_every: int | None = None  # children, after each so many of which a model has a new adapter
 
-    def run(self, ledger: Ledger, jobs: Jobs, budget: int, target: float | None) -> Waits[None]:
-        """A cap or the target starts no more jobs. Those that have started are finished."""
+    def run(self, ledger: Ledger, jobs: Jobs, budget: int, goes_on: Callable[[int], bool]) -> Waits[None]:
+        """`goes_on` is asked before a cohort, with its first id. Jobs that have started are finished."""
         first = len(self.seeds)  # the id of job 0
         cohort = self.window.cohort(ledger.logged - first)
         while cohort.start < budget:
             yield from ledger.commit_until(first + cohort.sees)
-            if target is not None and self.population.archive.reaches(target):
+            if not goes_on(first + cohort.start):
                 break
             proposals = {first + job: self.propose(job, cohort) for job in range(cohort.start, cohort.stop)}
             if not (yield from jobs.start(proposals)):
@@ -47,12 +52,14 @@ class MapElites:
         yield from ledger.commit_until(first + min(budget, cohort.start))
 
     def propose(self, job: int, cohort: Cohort) -> Proposal:
-        population, variation = self.population, self.variation
+        population, variation, id = self.population, self.variation, len(self.seeds) + job
+        if id in self.steering.births:
+            return self._ordered(self.steering.births[id][0], job, cohort)
         rng = stream(self.seed, max(cohort.start, job - job % _BROOD), "parent")
         island = rng.randrange(len(population.islands)) if population.islands else 0
         bandit = self.founders if self.founders and job < self.initial else population.bandit
         arm = bandit.choose(stream(self.seed, job, "operator"))
-        parent, *mates = self._parents(job, island, arm, rng)
+        parent, *mates = self._parents(job, island, arm, self.steering.stances(id), rng)
         instruction, rewording = variation.instruct(arm, parent, stream(self.seed, job, "instruction"))
         kin = replace(population.kin(parent, island, rng), mates=mates, instruction=instruction)
         child = variation.vary(arm, kin, stream(self.seed, job, "variation"))
@@ -60,18 +67,40 @@ class MapElites:
         if self.similarity and arm.model:  # a control makes small changes on purpose
             twin = partial(self._twin, [parent, *population.island(island).ranked[:_RIVALS]])
         parents = tuple(one.id for one in (parent, *mates))
-        adapter = cohort.sees // self.learn_every if self.learn_every and arm.embedded else 0
+        adapter = self._adapter(arm, cohort)
         return Proposal(
             child, arm.operator, parents, arm.model, island, arm.hosted, twin, instruction, rewording, adapter
         )
 
-    def _parents(self, job: int, island: int, arm: Arm, rng: Random) -> list[Individual]:
+    def _ordered(self, ruling: Ruling, job: int, cohort: Cohort) -> Proposal:
+        """The model sees no other elites, so that it attends to the person."""
+        order, (parent, *mates) = ruling.order, ruling.parents
+        if order.kind == "edit":
+            return Proposal(
+                self.variation.edited(order.genome, parent), PERSON, order.parents, None, parent.island
+            )
+        arm = arm_for(order, self.arms, self.variation.brief)
+        kin = Kin(parent, mates=mates, instruction=order.instruction)
+        child = self.variation.vary(arm, kin, stream(self.seed, job, "variation"))
+        proposal = Proposal(child, PERSON, order.parents, arm.model, parent.island, alone=True)
+        return replace(proposal, instruction=order.instruction, adapter=self._adapter(arm, cohort))
+
+    def _adapter(self, arm: Arm, cohort: Cohort) -> int:
+        return cohort.sees // self.learn_every if self.learn_every and arm.embedded else 0
+
+    def _parents(self, job: int, island: int, arm: Arm, stances: Stances, rng: Random) -> list[Individual]:
         archive, breeding = self.population.island(island), self.population.breeding
         among = [seed for seed in self.seeds if seed.ok] if job < self.initial else archive.ranked
-        if arm.crosses and breeding.mating == "fitness":
+        if stances.banned:  # a run cannot go on with no parent at all
+            among = _without(stances.banned, among) or _without(stances.banned, archive.ranked) or among
+        if stances.favoured and rng.random() < FAVOURED_SHARE:
+            parent = rng.choice(stances.favoured)
+        elif arm.crosses and breeding.mating == "fitness":
             parent = archive.proportional(mating.pool(among, rng), rng)
         else:
             parent = rng.choice(among) if job < self.initial else self.population.parent(island, rng)
+        if parent.id in stances.banned:
+            parent = rng.choice(among)
         if not arm.crosses:
             return [parent]
         return [parent, *mating.mates(parent, among, breeding.parents - 1, breeding.mating, archive, rng)]
@@ -82,3 +111,7 @@ class MapElites:
             if likeness(genome, rival.genome, self.variation.brief.language) >= self.similarity:
                 return f"nearly the same as individual {rival.id}"
         return None
+
+
+def _without(ids: frozenset[int], individuals: Sequence[Individual]) -> list[Individual]:
+    return [one for one in individuals if one.id not in ids]

@@ -1,7 +1,7 @@
 """Enhanced POET (Wang et al. 2020), and the simpler schedule of LLM-POET (Aki et al. 2024)."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import permutations
 from typing import Literal, Self
@@ -20,6 +20,7 @@ from pydantic import (
 from ulmus.algorithms.novelty import novelty
 from ulmus.core.errors import UlmusError
 from ulmus.core.fields import lowered
+from ulmus.core.orders import FAVOURED_SHARE, Ruling, Stances, Steering
 from ulmus.core.pairing import (
     Agent,
     Birth,
@@ -74,23 +75,28 @@ class Schedule(BaseModel):
 
 
 class Poet:
-    def __init__(self, schedule: Schedule, generator: Generator, coach: Coach, state: Lineages) -> None:
+    def __init__(
+        self, schedule: Schedule, generator: Generator, coach: Coach, state: Lineages, steering: Steering
+    ) -> None:
         self._schedule, self._generator, self._coach, self._state = schedule, generator, coach, state
+        self._steering = steering
 
-    def rounds(self, seeds: Sequence[Individual]) -> Iterator[Round]:
-        """From where the state stands, which this keeps up to date."""
+    def round(self, seeds: Sequence[Individual], last: int) -> Round:
+        """From where the state stands, which this keeps up to date, to the next event or iteration `last`."""
         schedule, state = self._schedule, self._state
-        while state.iteration < schedule.iterations:
-            before, born, moved = dict(state.pairs), len(state.environments), len(state.transfers)
-            if not state.pairs:
-                self._found(seeds)
-            self._optimise(self._next_stop())
-            if state.iteration % schedule.transfer_every == 0:
-                self._transfer()
-            if state.iteration % schedule.reproduce_every == 0:
-                self._reproduce()
-            changed = [pair for pair in state.pairs.values() if pair != before.get(pair.id)]
-            yield Round(state.iteration, changed, state.environments[born:], state.transfers[moved:])
+        before, born, moved = dict(state.pairs), len(state.environments), len(state.transfers)
+        if not state.pairs:
+            self._found(seeds)
+        for ruling in self._steering.births.get(state.iteration, ()):
+            self._obey(ruling)
+        stances = self._steering.stances(state.iteration)
+        self._optimise(self._next_stop(last))
+        if state.iteration % schedule.transfer_every == 0:
+            self._transfer()
+        if state.iteration % schedule.reproduce_every == 0:
+            self._reproduce(stances)
+        changed = [pair for pair in state.pairs.values() if pair != before.get(pair.id)]
+        return Round(state.iteration, changed, state.environments[born:], state.transfers[moved:])
 
     def _found(self, seeds: Sequence[Individual]) -> None:
         state = self._state
@@ -98,10 +104,27 @@ class Poet:
         state.environments += self._children(seeds, self._schedule.initial - len(seeds))
         state.pairs |= {one.id: Pair(one.id, born=0) for one in state.environments if one.ok}
 
-    def _next_stop(self) -> int:
+    def _obey(self, ruling: Ruling) -> None:
+        """A person's environment is admitted however hard or easy, with the agent that does best there."""
+        state, (low, high), id = self._state, self._schedule.criterion, len(self._state.environments)
+        parent = state.environments[ruling.parents[0].id]
+        [child] = self._born([Birth(id, parent, stream(self._schedule.seed, id, "birth"), ruling)])
+        state.environments.append(child)
+        if not child.ok:
+            return
+        [row] = self._table([child.genome])
+        if (score := max(row)) == -math.inf:
+            self._reject(id, "no agent has a finite score")
+            return
+        agent = _agent(list(state.pairs.values())[row.index(score)].champion)
+        pair = Pair(id, state.iteration, novel=low <= score <= high)
+        self._admit(_after(pair, Outcome((score,), agent, agent), trained=False))
+
+    def _next_stop(self, last: int) -> int:
         now, schedule = self._state.iteration, self._schedule
         events = (now + every - now % every for every in (schedule.transfer_every, schedule.reproduce_every))
-        return min(*events, now + _LONGEST_ROUND, schedule.iterations)
+        orders = (at for at in self._steering.moments if at > now)  # which a replay knows beforehand
+        return min(*events, *orders, now + _LONGEST_ROUND, last)
 
     def _optimise(self, stop: int) -> None:
         state, pairs = self._state, self._state.living
@@ -146,12 +169,14 @@ class Poet:
                 state.pairs[target.id] = _after(replace(target, recent=()), outcome, trained=enhanced)
                 bars[target.id] = math.inf
 
-    def _reproduce(self) -> None:
+    def _reproduce(self, stances: Stances) -> None:
         schedule, state = self._schedule, self._state
         ranked = sorted(state.living, key=lambda pair: -pair.best)
         ready = ranked[(len(ranked) - 1) // 2].best if schedule.ready == "half" else schedule.ready
-        parents = [state.environments[pair.id] for pair in ranked if pair.best >= ready]
-        children = self._children(parents, schedule.children * bool(parents))
+        eligible = (pair.id for pair in ranked if pair.best >= ready and pair.id not in stances.banned)
+        favoured = [state.environments[one.id] for one in stances.favoured]
+        parents = [state.environments[id] for id in eligible] or favoured
+        children = self._children(parents, schedule.children * bool(parents), favoured)
         state.environments += children
         viable = self._viable([child for child in children if child.ok])
         if not viable:
@@ -160,17 +185,27 @@ class Poet:
         for pair in viable:
             if pair is not chosen:
                 self._reject(pair.id, "a sibling was admitted instead")
-        state.pairs[chosen.id] = chosen
-        for oldest in state.living[: -schedule.population]:
+        self._admit(chosen)
+
+    def _admit(self, pair: Pair) -> None:
+        state = self._state
+        state.pairs[pair.id] = pair
+        for oldest in state.living[: -self._schedule.population]:
             state.pairs[oldest.id] = replace(oldest, retired=state.iteration)
 
-    def _children(self, parents: Sequence[Individual], count: int) -> list[Individual]:
-        state = self._state
-        ids = range(len(state.environments), len(state.environments) + count)
-        rngs = [stream(self._schedule.seed, id, "birth") for id in ids]
-        births = [Birth(id, rng.choice(parents), rng) for id, rng in zip(ids, rngs, strict=True)]
+    def _children(
+        self, parents: Sequence[Individual], count: int, favoured: Sequence[Individual] = ()
+    ) -> list[Individual]:
+        births, first = [], len(self._state.environments)
+        for id in range(first, first + count):
+            rng = stream(self._schedule.seed, id, "birth")
+            among = favoured if favoured and rng.random() < FAVOURED_SHARE else parents
+            births.append(Birth(id, rng.choice(among), rng))
+        return self._born(births)
+
+    def _born(self, births: Sequence[Birth]) -> list[Individual]:
         # One that was too hard may suit a later agent, so only admitted ones and siblings are twins.
-        known = {one.genome: one.id for one in state.environments if one.ok}
+        known = {one.genome: one.id for one in self._state.environments if one.ok}
         children = []
         for child in self._generator.children(births) if births else ():
             if child.ok and (twin := known.setdefault(child.genome, child.id)) != child.id:

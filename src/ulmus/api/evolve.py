@@ -16,7 +16,7 @@ from ulmus.api.replay import Original, replaying
 from ulmus.api.result import Result, open_run
 from ulmus.api.roster import judge_sampling
 from ulmus.api.scoring import ScorerEvaluator
-from ulmus.api.session import Session, open_session
+from ulmus.api.session import Session, Tell, open_session
 from ulmus.api.tasks import Scorer, find
 from ulmus.core.clock import Clock
 from ulmus.core.errors import Spent, UsageError
@@ -24,7 +24,7 @@ from ulmus.core.machine import cores
 from ulmus.core.records import Evaluation, Individual, Progress
 from ulmus.domains.domain import Domain
 from ulmus.judges import desk
-from ulmus.report.progress import Display, warn
+from ulmus.report.progress import Display, Outlook, warn
 from ulmus.runs.crew import Crew
 from ulmus.runs.jobs import Trial, Waits
 from ulmus.runs.log import Log
@@ -98,16 +98,15 @@ def run(
         folder = None if out is None else Path(out)
         session = stack.enter_context(open_session(source, folder, settings, warn, original))
         before = session.log.progress(len(session.log) - 1)
-        if session.finished and not session.owes_held_out:
+        if session.finished and not session.owes_held_out and not session.helm.paused:
             session.keep_best()
             news = f"The run in {session.log.folder} already has {before.evaluated} children."
         else:
-            display = Display(session.settings.budget, before, partial(_spending, session), shown=progress)
+            display = Display(before, partial(_outlook, session), shown=progress)
             news = ""
             with display, contextlib.suppress(_Enough):
                 watch = partial(_watch, session.log, display, callbacks)
-                if cap := drive(session, session.steps(watch, display.tell), original, display.tell):
-                    session.end(cap)
+                _make_children(session, watch, original, display.tell)
                 news = _ending(session)
                 if session.owes_held_out:
                     session.open_books()
@@ -118,11 +117,20 @@ def run(
     return open_run(session.log.folder)
 
 
+def _make_children(
+    session: Session, watch: Callable[[Individual, Progress], None], original: Original | None, tell: Tell
+) -> None:
+    while not (cap := drive(session, session.steps(watch, tell), original, tell)):
+        if not session.carries_on(tell):
+            return
+    session.end(cap)
+
+
 def drive(
     session: Session,
     steps: Waits[None],
     original: Original | None = None,
-    tell: Callable[[str], None] = lambda activity: None,
+    tell: Tell = lambda activity: None,
     *,
     timed: bool = True,
 ) -> str | None:
@@ -187,11 +195,11 @@ def _watch(
         raise _Enough
 
 
-def _spending(session: Session) -> tuple[float, float]:
-    """The used share of the tightest cap, and the dollars so far."""
+def _outlook(session: Session) -> Outlook:
     purse, time = session.purse, session.settings.budget_time
     shares = [purse.spent[unit] / cap for unit, cap in purse.caps.items() if cap]
-    return max([*shares, session.age() / time if time else 0.0]), purse.spent["dollars"]
+    used = max([*shares, session.age() / time if time else 0.0])
+    return Outlook(session.settings.budget, used, purse.spent["dollars"])
 
 
 def _ending(session: Session) -> str:

@@ -42,7 +42,7 @@ class Result:
             self._count = len(log)
             self._header = read_header(log)
             self._total, self._tallies = log.total(), log.tallies()
-            self._seconds = max(log.seconds(), self._header.seconds)
+            self._seconds = max(log.spend(self._count - 1).seconds, self._header.seconds)
             self.progress = log.progress(self._count - 1)
             self._archive = archives.maker(self._header, log)()
             for entrant in log.individuals(self._count, entrants=True):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from ulmus.core import bundle, secrets
 from ulmus.core.errors import CandidateError, UsageError
+from ulmus.core.records import MAX_GENOME
 from ulmus.edits import frozen
 from ulmus.edits.python import parse
-from ulmus.runs.jobs import MAX_GENOME
 from ulmus.sandbox.workshop.copy import contents
 
 _MAX_FILES = 200

@@ -22,14 +22,17 @@ from ulmus.api.source import Source, Warn
 from ulmus.api.tasks import check_names
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.model import Role
-from ulmus.core.records import Evaluation, Individual, Progress, Status
+from ulmus.core.orders import Order
+from ulmus.core.records import Evaluation, Individual, Progress, Spend, Status
 from ulmus.core.seeding import digest
 from ulmus.edits.python import parse
 from ulmus.models.spec import ModelSpec
 from ulmus.operators import CONTROLS
+from ulmus.operators.obeying import check_arms
 from ulmus.operators.variation import Variation, choose_arms
 from ulmus.runs import ledger
 from ulmus.runs.folder import claim
+from ulmus.runs.helm import Helm
 from ulmus.runs.jobs import Jobs, Proposal, Trial, Waits
 from ulmus.runs.log import Log
 from ulmus.runs.purse import Purse
@@ -81,8 +84,11 @@ class Session:
             self._inherit()
         if self.header != stored:
             log.add_header(self.header.model_dump_json())
-        self._born = time.monotonic() - max(self.header.seconds, log.seconds())
+        self._born = time.monotonic() - max(self.header.seconds, log.spend(len(log) - 1).seconds)
         self.first = len(task.seeds) + self.header.inherited  # the id of the first child
+        self.helm = Helm(log, self, original.log.rulings() if original else None)
+        if len(log):
+            self.helm.listen(len(log))
         self.open_books()
 
     def open_books(self) -> None:
@@ -98,7 +104,7 @@ class Session:
                 task.fingerprint, task.brief.language, decisive, now.seed, default_judge(now).decisive()
             ),
             noisy=task.noisy,
-            children=range(self.first, self.first + now.budget),
+            children=range(self.first, self._stop()),
         )
 
     @property
@@ -117,6 +123,49 @@ class Session:
         """Seconds, over all the run's sittings."""
         return time.monotonic() - self._born
 
+    def spend(self) -> Spend:
+        return Spend(self.age(), round(self.purse.spent["tokens"]), self.purse.spent["dollars"])
+
+    def parents(self, order: Order) -> tuple[Individual, ...]:
+        if not order.parents and not self.task.score and not self.source.evaluator:
+            raise UsageError(
+                f"A Search goes at the pace of the program that calls it, and cannot {order.kind}."
+            )
+        check_arms(order, self.header.arms)
+        return order.named(self.log.find)
+
+    def place(self, order: Order, now: int) -> int:
+        """An ordered child takes the next job. A stance spares the children that the model has written."""
+        now, budget = max(now, len(self.log)), self.settings.budget
+        at = self.helm.steering.vacant(now) if order.breeds else max(now, self.log.unasked())
+        wanted = max(budget, at + 1 - self.first) if order.breeds else budget + order.more
+        if wanted != budget:
+            self._settle(budget=validate(Settings, {"budget": wanted}).budget)
+            self._record()
+        return at
+
+    def carries_on(self, tell: Tell) -> bool:
+        """Whether a person's orders call for more steps. It waits for as long as the run is paused."""
+        if self.header.ended_by not in (None, "target"):
+            return False
+
+        def has_work() -> bool:
+            return len(self.log) < self._stop()
+
+        self._born += self.helm.wait(len(self.log), has_work, tell)
+        self.open_books()
+        return has_work()
+
+    @property
+    def _held(self) -> bool:
+        """Whether it makes no children but those that a person orders."""
+        return self.helm.paused or self.header.ended_by == "target"
+
+    def _stop(self) -> int:
+        """The id before which the next steps end."""
+        end = self.first + self.settings.budget
+        return min(end, self.helm.steering.vacant(len(self.log))) if self._held else end
+
     def placed(self, evaluation: Evaluation, trial: Trial) -> Evaluation:
         """A seed keeps only its scorer's own measures for now, since those settle the map."""
         if trial.held_out:
@@ -130,7 +179,7 @@ class Session:
     def prepare(self, tell: Tell, *, spending: bool = True) -> Waits[None]:
         """Score the seeds, and settle what was left open. Nothing is fixed in the log unless all is well."""
         wants_children = not self.finished and self.settings.budget > 0
-        if wants_children:
+        if wants_children and not self.roster.loaded:
             self._load_models(tell, spending)
         if len(self.log):
             seeds, before = list(self.log.individuals(self.first)), self.header
@@ -140,9 +189,8 @@ class Session:
         if wants_children and self.header.window is None:
             self._plan(seeds, tell)
         if before is None:
-            ledger.begin(
-                self.log, self.header.model_dump_json(), seeds, archives.maker(self.header, self.log, seeds)()
-            )
+            archive = archives.maker(self.header, self.log, seeds)()
+            ledger.begin(self.log, self.header.model_dump_json(), seeds, archive, self.spend())
         elif self.header != before:
             self.log.add_header(self.header.model_dump_json())
 
@@ -159,6 +207,8 @@ class Session:
             population,
             seeds,
             self._variation(),
+            header.arms,
+            self.helm.steering,
             header.window,
             settings.seed,
             initial,
@@ -170,7 +220,7 @@ class Session:
     def steps(self, watch: Callable[[Individual, Progress], None], tell: Tell) -> Waits[None]:
         yield from self.prepare(tell)
         self.keep_best()
-        if self.finished:
+        if len(self.log) >= self._stop():
             return
         if self.task.held_out and self.purse.caps and self.header.set_aside is None:
             self._record(set_aside=(yield from held_out.price(self.log, self.jobs, self.purse)))
@@ -188,7 +238,14 @@ class Session:
 
     def _evolve(self, watch: Callable[[Individual, Progress], None], tell: Tell) -> Waits[None]:
         algorithm, settings = self.algorithm(), self.settings
-        archive, saved = algorithm.population.archive, None
+        archive, saved, held, reached = algorithm.population.archive, None, self._held, False
+
+        def goes_on(id: int) -> bool:
+            nonlocal reached
+            reached = not held and settings.target is not None and archive.reaches(settings.target)
+            if not held and not reached:
+                self.helm.listen(id)
+            return held or not (reached or self.helm.paused)
 
         def committed(child: Individual, progress: Progress) -> None:
             nonlocal saved
@@ -196,11 +253,12 @@ class Session:
                 save_best(self.log.folder, saved := archive.best, self.task.suffix)
             watch(child, progress)
 
-        tell("Evolving with " + ", ".join(dict.fromkeys(arm.operator for arm in self.header.arms)))
-        writer = ledger.Ledger(self.log, self.jobs, algorithm.population, committed, self.age)
-        yield from algorithm.run(writer, self.jobs, settings.budget, settings.target)
+        operators = ", ".join(dict.fromkeys(arm.operator for arm in self.header.arms))
+        tell("Carrying out an order" if held else f"Evolving with {operators}")
+        writer = ledger.Ledger(self.log, self.jobs, algorithm.population, committed, self.spend)
+        yield from algorithm.run(writer, self.jobs, self.jobs.children.stop - self.first, goes_on)
         self.log.flush()
-        if not self.finished:
+        if not self.finished and (reached or self.purse.short):
             self.end(f"budget_{self.purse.short[0]}" if self.purse.short else "target")
 
     def keep_best(self) -> None:

@@ -11,10 +11,9 @@ from ulmus.algorithms.mating import Mating
 from ulmus.archives import ARCHIVES
 from ulmus.core.errors import UsageError, unknown
 from ulmus.core.fields import listed, lowered
-from ulmus.core.records import Measure
+from ulmus.core.records import MAX_GENOME, Measure
 from ulmus.core.task import Aim, Selection
 from ulmus.models.spec import ModelSpec, Sampling, Service
-from ulmus.runs.jobs import MAX_GENOME
 
 _MAX_MODELS = 64
 MAX_DIMENSIONS = 4096

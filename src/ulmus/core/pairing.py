@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any, Protocol
 
+from ulmus.core.orders import Ruling
 from ulmus.core.records import Individual
 
 Arrays = Mapping[str, Any]  # all that an agent is, as NumPy arrays by name
@@ -26,6 +27,11 @@ class Birth:
     id: int
     parent: Individual
     rng: Random
+    ruling: Ruling | None = None  # if a person ordered it
+
+    @property
+    def instruction(self) -> str:
+        return self.ruling.order.instruction if self.ruling else ""
 
 
 class Generator(Protocol):
@@ -94,7 +100,9 @@ class Round:
     pairs: list[Pair] = field(default_factory=list)
     births: list[Individual] = field(default_factory=list)
     transfers: list[Transfer] = field(default_factory=list)
-    seconds: float = 0.0
+    seconds: float = 0.0  # these three are what the run had used by then
+    tokens: int = 0
+    dollars: float = 0.0
 
 
 class Lineages:

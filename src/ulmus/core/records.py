@@ -7,6 +7,8 @@ from typing import Any
 
 from ulmus.core import bundle
 
+MAX_GENOME = 1_000_000  # characters
+
 
 class Status(StrEnum):
     """What became of a candidate. Only `ok` ones enter the archive."""
@@ -107,6 +109,15 @@ class Progress:
     niches: int = 0
     qd_score: float = 0.0
     best: float | None = None
+
+
+@dataclass(frozen=True)
+class Spend:
+    """What a run had used at some moment, over all its sittings. Calls of no known price count as free."""
+
+    seconds: float = 0.0
+    tokens: int = 0
+    dollars: float = 0.0
 
 
 @dataclass(frozen=True)

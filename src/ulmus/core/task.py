@@ -47,6 +47,7 @@ class Brief:
     for_small: tuple[str, ...] = ()  # for a model that can only continue a text
     for_chat: tuple[str, ...] = ()
     founder: str | None = None  # makes the initial children from nothing
+    obeying: str | None = None  # carries out a person's instruction with a model that only continues
 
     # The run sets these.
     instructed: bool = False  # whether the model at hand follows instructions in a chat

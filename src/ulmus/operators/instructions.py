@@ -7,6 +7,7 @@ from random import Random
 from ulmus.core.errors import UlmusError, unparsed
 from ulmus.core.model import Reply, Request, Slot
 from ulmus.core.operator import Question
+from ulmus.core.orders import MAX_INSTRUCTION
 from ulmus.core.reasoning import without_reasoning
 from ulmus.core.records import Individual
 from ulmus.core.task import Brief, Instruction
@@ -14,7 +15,6 @@ from ulmus.edits.fences import blocks, fenced
 from ulmus.operators.prompts import room_for
 
 _FIRST = "Change it so that it scores better."
-_MAX_LENGTH = 4000  # characters
 _LINE = r"[A-Za-z][^\n]{4,%d}[^\s]"
 _REWORDINGS = (
     ("Make it faster.", "Remove the slowest step, and keep the rest as it is."),
@@ -50,7 +50,7 @@ def reword(instruction: str, brief: Brief) -> Question:
         )
     else:
         question = ask_by_example("Instruction", "Another instruction", _REWORDINGS, instruction)
-    return Question(question.request, lambda reply: [question.read(reply)[0][:_MAX_LENGTH]])
+    return Question(question.request, lambda reply: [question.read(reply)[0][:MAX_INSTRUCTION]])
 
 
 def ask_for_text(prompt: str, about: str = "") -> Question:

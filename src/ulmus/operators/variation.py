@@ -128,6 +128,13 @@ class Variation:
             lambda reply: [self._sound(version, kin.parent) for version in child.read(reply)],
         )
 
+    def edited(self, genome: str, parent: Individual) -> str | CandidateError:
+        """A person's version of the parent."""
+        try:
+            return self._sound(genome, parent)
+        except CandidateError as error:
+            return error
+
     def rehearse(
         self,
         arms: Sequence[Arm],

@@ -1,4 +1,4 @@
-"""Progress on standard error: one line that is rewritten on a terminal, and a line now and then elsewhere."""
+"""Progress: one line that is rewritten on a terminal, a bar in a notebook, or else a line now and then."""
 
 import shutil
 import sys
@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import Self
 
 from ulmus.core.errors import printable
+from ulmus.report.bar import notebook_bar
 
 _PLAIN_EVERY = 10.0  # seconds
 
@@ -14,6 +15,7 @@ _PLAIN_EVERY = 10.0  # seconds
 class Meter:
     def __init__(self, *, shown: bool = True) -> None:
         self._shown, self._live = shown, shown and sys.stderr.isatty()
+        self._bar = notebook_bar() if shown else None
         self._printed_at = time.monotonic()
         self._starts: dict[str, tuple[float, int]] = {}
 
@@ -41,7 +43,11 @@ class Meter:
         began, first = self._starts.setdefault(what, (time.monotonic(), done))
         seconds = (time.monotonic() - began) / max(1, done - first) * (total - done)
         left = timedelta(seconds=round(seconds)) if done > first else "-"
-        self.tell(f"{what} {done}/{total}  {remark}left {left}")
+        line = f"{what} {done}/{total}  {remark}left {left}"
+        if self._bar:
+            self._bar.show(done / max(1, total), line, now=done >= total)
+        else:
+            self.tell(line)
 
     def _rewrite(self, line: str) -> None:
         if self._live:

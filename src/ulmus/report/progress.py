@@ -1,11 +1,11 @@
-"""Progress on standard error: a live display on a terminal, and plain lines elsewhere."""
+"""Progress: a live display on a terminal, a bar in a notebook, and plain lines elsewhere."""
 
 import sys
 import time
 from collections import Counter, deque
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Self
+from typing import NamedTuple, Self
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -15,6 +15,7 @@ from rich.text import Text
 
 from ulmus.core.errors import printable
 from ulmus.core.records import Individual, Progress
+from ulmus.report.bar import notebook_bar
 
 _PLAIN_EVERY = 10.0  # seconds
 _BARREN = 20
@@ -25,18 +26,16 @@ def warn(message: str) -> None:
     print(f"Warning: {printable(message)}", file=sys.stderr, flush=True)
 
 
-class Display:
-    """`spending` gives the used share of the tightest cap, and the dollars so far."""
+class Outlook(NamedTuple):
+    budget: int
+    used: float = 0.0  # the share of the tightest cap
+    dollars: float = 0.0
 
-    def __init__(
-        self,
-        budget: int,
-        progress: Progress,
-        spending: Callable[[], tuple[float, float]],
-        *,
-        shown: bool = True,
-    ) -> None:
-        self._budget, self._progress, self._spending, self._shown = budget, progress, spending, shown
+
+class Display:
+    def __init__(self, progress: Progress, outlook: Callable[[], Outlook], *, shown: bool = True) -> None:
+        self._progress, self._outlook, self._shown = progress, outlook, shown
+        self._bar = notebook_bar() if shown else None
         self._console = Console(stderr=True, force_jupyter=False)
         self._spinner = Spinner("dots")
         self._marks = deque([(time.monotonic(), self._done())], maxlen=_RATE_OVER)
@@ -60,7 +59,9 @@ class Display:
     def __exit__(self, *exception: object) -> None:
         if self._live:
             self._live.stop()
-        if self._progress != self._printed:
+        if self._bar:
+            self._bar.show(self._done(), self._line(), now=True)
+        elif self._progress != self._printed:
             self._print(self._line())
         for status, count in self._failures.most_common():
             self._print(f"  {count} {status}, such as: {self._examples[status]!a:.160}")
@@ -70,6 +71,8 @@ class Display:
         self._marks.append((time.monotonic(), self._done()))
         if self._live:
             self._spinner.update(text=Text(activity))
+        elif self._bar:
+            self._bar.show(self._done(), activity, now=True)
         else:
             self._print(activity)
 
@@ -85,7 +88,9 @@ class Display:
         self._progress, now = progress, time.monotonic()
         if now - self._marks[-1][0] >= 1:
             self._marks.append((now, self._done()))
-        if not self._live and now - self._printed_at >= _PLAIN_EVERY:
+        if self._bar:
+            self._bar.show(self._done(), self._line())
+        elif not self._live and now - self._printed_at >= _PLAIN_EVERY:
             self._printed_at, self._printed = now, progress
             self._print(self._line())
 
@@ -100,15 +105,16 @@ class Display:
     def _line(self) -> str:
         progress = self._progress
         best = "-" if progress.best is None else f"{progress.best:.5g}"
-        dollars = self._spending()[1]
+        budget, _, dollars = self._outlook()
         return (
-            f"evaluated {progress.evaluated}/{self._budget}  valid {progress.valid}  "
+            f"evaluated {progress.evaluated}/{budget}  valid {progress.valid}  "
             f"niches {progress.niches}  QD score {progress.qd_score:.5g}  best {best}  "
             f"{f'spent ${dollars:.2f}  ' if dollars else ''}left {self._time_left()}"
         )
 
     def _done(self) -> float:
-        return min(1.0, max(self._progress.evaluated / max(1, self._budget), self._spending()[0]))
+        budget, used, _ = self._outlook()
+        return min(1.0, max(self._progress.evaluated / max(1, budget), used))
 
     def _time_left(self) -> str:
         marks, done = self._marks.copy(), self._done()

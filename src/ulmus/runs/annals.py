@@ -37,10 +37,9 @@ class Annals(Log):
             self._statement("INSERT INTO rounds VALUES (?, ?)", one.iteration, json.dumps(asdict(one)))
         )
 
-    def rounds(self) -> list[Round]:
-        return [
-            _round(json.loads(body)) for [body] in self._select("SELECT body FROM rounds ORDER BY iteration")
-        ]
+    def rounds(self, after: int = 0) -> list[Round]:
+        rows = self._select("SELECT body FROM rounds WHERE iteration > ? ORDER BY iteration", after)
+        return [_round(json.loads(body)) for [body] in rows]
 
     def add_results(self, results: dict[str, Any], agents: dict[str, bytes]) -> None:
         """With the agents that they name."""
@@ -63,13 +62,12 @@ class Annals(Log):
 
 
 def _round(saved: dict[str, Any]) -> Round:
-    return Round(
-        saved["iteration"],
-        list(map(_pair, saved["pairs"])),
-        list(map(individual_of, saved["births"])),
-        [Transfer(**transfer) for transfer in saved["transfers"]],
-        saved["seconds"],
-    )
+    parts: dict[str, Any] = {
+        "pairs": list(map(_pair, saved["pairs"])),
+        "births": list(map(individual_of, saved["births"])),
+        "transfers": [Transfer(**transfer) for transfer in saved["transfers"]],
+    }
+    return Round(**saved | parts)
 
 
 def _pair(saved: dict[str, Any]) -> Pair:

@@ -10,6 +10,7 @@ from ulmus.core.errors import UlmusError, UsageError
 from ulmus.runs.log import FILENAME, Log
 
 _LOCK = ".lock"
+_PATIENCE = 0.3  # seconds, since `is_live` holds the lock for an instant
 
 
 @contextlib.contextmanager
@@ -19,6 +20,17 @@ def claim(folder: Path) -> Iterator[Log]:
         yield log
 
 
+def is_live(folder: Path) -> bool:
+    """Whether some process has claimed it."""
+    try:
+        if (folder / _LOCK).is_file():
+            with filelock.FileLock(folder / _LOCK, timeout=0.01, poll_interval=0.005):
+                pass
+    except OSError as error:  # nobody writes in a folder that cannot be written in
+        return isinstance(error, filelock.Timeout)
+    return False
+
+
 def reserved(folder: Path) -> contextlib.AbstractContextManager[None]:
     return locked(folder, FILENAME, "run", "Watch it with `ulmus show`, stop")
 
@@ -26,7 +38,7 @@ def reserved(folder: Path) -> contextlib.AbstractContextManager[None]:
 @contextlib.contextmanager
 def locked(folder: Path, mark: str, kind: str, remedy: str = "Stop") -> Iterator[None]:
     """The folder is new or empty, or is of this kind, which a file named `mark` shows."""
-    lock = filelock.FileLock(folder / _LOCK, blocking=False, thread_local=False)
+    lock = filelock.FileLock(folder / _LOCK, timeout=_PATIENCE, thread_local=False)
     try:
         if folder.is_file():
             raise UsageError(f"{folder} is a file. Give a folder as --out.")

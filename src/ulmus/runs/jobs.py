@@ -13,7 +13,8 @@ from typing import TypeVar
 from ulmus.core.errors import CandidateError, seed_too_long
 from ulmus.core.model import Model, Reply, Request
 from ulmus.core.operator import Question
-from ulmus.core.records import Evaluation, Individual, Status
+from ulmus.core.orders import PERSON
+from ulmus.core.records import MAX_GENOME, Evaluation, Individual, Status
 from ulmus.core.seeding import digest
 from ulmus.runs.log import Call, Log
 from ulmus.runs.purse import Purse
@@ -21,7 +22,6 @@ from ulmus.runs.purse import Purse
 T = TypeVar("T")
 Waits = Generator[None, None, T]  # yields whenever it needs a batch or a trial to be done
 
-MAX_GENOME = 1_000_000  # characters
 _REWORDING = "adapt"  # what such calls are counted under
 
 
@@ -69,7 +69,7 @@ class Jobs:
         self._models = models
         self.batches: deque[Batch] = deque()
         self.trials: deque[Trial] = deque()
-        self._log, self._purse, self._salt, self._noisy, self._children = log, purse, salt, noisy, children
+        self._log, self._purse, self._salt, self._noisy, self.children = log, purse, salt, noisy, children
         self._start = len(log)
         self._proposals: dict[int, Proposal] = {}
         self._versions: dict[int, deque[str]] = {}  # the first is being evaluated
@@ -79,7 +79,7 @@ class Jobs:
 
     def start(self, proposals: Mapping[int, Proposal]) -> Waits[bool]:
         """Start a cohort once its requests are sure to be within the caps. False if they never will be."""
-        due = {id: proposal for id, proposal in proposals.items() if self._start <= id < self._children.stop}
+        due = {id: proposal for id, proposal in proposals.items() if self._start <= id < self.children.stop}
         batches = [batch for batch in _batches(proposals) if any(call.job in due for call in batch.calls)]
         logged = [self._log.replies(batch.calls) for batch in batches]
         unasked = [batch for batch, replies in zip(batches, logged, strict=True) if replies is None]
@@ -104,7 +104,7 @@ class Jobs:
     def check_replies(self, batch: Batch, replies: Sequence[Reply]) -> None:
         """Raises if they show that the setup is broken. They are then not to be saved."""
         for call, reply in zip(batch.calls, replies, strict=True):
-            if reply.finish == "too_long" and call.job == self._children.start:
+            if reply.finish == "too_long" and call.job == self.children.start and call.operator != PERSON:
                 raise seed_too_long(batch.model, reply.text)
 
     def save_replies(self, batch: Batch, replies: Sequence[Reply]) -> None:

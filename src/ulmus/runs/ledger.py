@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from ulmus.core.records import Individual, Progress
+from ulmus.core.records import Individual, Progress, Spend
 from ulmus.runs.jobs import Jobs, Waits
 from ulmus.runs.log import Entry, Log
 
@@ -37,20 +37,20 @@ class Population(Protocol):
 
 
 def _entry(
-    individual: Individual, entered: bool, archive: Archive, evaluated: int, valid: int, seconds: float
+    individual: Individual, entered: bool, archive: Archive, evaluated: int, valid: int, spend: Spend
 ) -> Entry:
     best = archive.best
     progress = Progress(evaluated, valid, len(archive), archive.qd_score, best.fitness if best else None)
-    return Entry(individual, entered, progress, best.id if best else None, seconds)
+    return Entry(individual, entered, progress, best.id if best else None, spend)
 
 
-def begin(log: Log, header: str, seeds: Sequence[Individual], archive: Archive) -> None:
+def begin(log: Log, header: str, seeds: Sequence[Individual], archive: Archive, spend: Spend) -> None:
     """Log the seeds, as they enter an empty archive, with the header that they were scored under."""
-    log.add_header(header, [_entry(seed, archive.add(seed), archive, 0, 0, 0.0) for seed in seeds])
+    log.add_header(header, [_entry(seed, archive.add(seed), archive, 0, 0, spend) for seed in seeds])
 
 
 class Ledger:
-    """The one writer of the population. `clock` gives the run's age, which is logged and decides nothing."""
+    """The one writer of the population. What `spend` gives is logged, and decides nothing."""
 
     def __init__(
         self,
@@ -58,10 +58,10 @@ class Ledger:
         jobs: Jobs,
         population: Population,
         watch: Callable[[Individual, Progress], None],
-        clock: Callable[[], float],
+        spend: Callable[[], Spend],
     ) -> None:
         self._log, self._jobs, self._population = log, jobs, population
-        self._watch, self._clock = watch, clock
+        self._watch, self._spend = watch, spend
         self.logged = len(log)  # how many individuals the log held at the start
         self._next = 0
         self._progress = log.progress(self.logged - 1)
@@ -76,7 +76,7 @@ class Ledger:
             self._next = id + 1
             entered = self._population.add(child)
             counts = self._progress.evaluated + 1, self._progress.valid + child.ok
-            entry = _entry(child, entered, archive, *counts, self._clock())
+            entry = _entry(child, entered, archive, *counts, self._spend())
             self._log.add_individual(entry)
             self._progress = entry.progress
             if self._next % SNAPSHOT_EVERY == 0:

@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 
 from ulmus.core.errors import Stopped, UlmusError, UsageError
 from ulmus.core.model import Reply, Request, Slot
-from ulmus.core.records import Evaluation, Individual, Progress, Status, Tally
+from ulmus.core.orders import Order, Ruling
+from ulmus.core.records import Evaluation, Individual, Progress, Spend, Status, Tally
 from ulmus.core.seeding import digest
 
 T = TypeVar("T")
@@ -40,11 +41,12 @@ CREATE TABLE evaluations (key TEXT PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE individuals (
     id INTEGER PRIMARY KEY, genome_key TEXT NOT NULL, entered INTEGER NOT NULL,
     evaluated INTEGER, valid INTEGER, niches INTEGER, qd_score REAL, best REAL,
-    best_id INTEGER, seconds REAL, body TEXT NOT NULL
+    best_id INTEGER, seconds REAL, tokens INTEGER, dollars REAL, body TEXT NOT NULL
 );
 CREATE TABLE tallies (operator, model, {", ".join(_COUNTS)}, PRIMARY KEY (operator, model)) WITHOUT ROWID;
 CREATE TABLE snapshots (count INTEGER PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE fitted (name TEXT PRIMARY KEY, body BLOB NOT NULL);
+CREATE TABLE orders (name TEXT NOT NULL UNIQUE, body TEXT NOT NULL);
 CREATE INDEX jobs ON replies (job);
 CREATE INDEX genomes ON individuals (genome_key);
 CREATE INDEX entrants ON individuals (id) WHERE entered;
@@ -91,8 +93,8 @@ class Entry:
     individual: Individual
     entered: bool
     progress: Progress
-    best: int | None = None  # the id of the archive's best
-    seconds: float = 0.0
+    best: int | None  # the id of the archive's best
+    spend: Spend
 
 
 @dataclass(frozen=True)
@@ -224,6 +226,26 @@ class Log:
         replies = [reply for call in calls if (reply := self.reply(call.key))]
         return replies if len(replies) == len(calls) else None
 
+    def calls(self, job: int, operator: str) -> list[tuple[Call, Reply]]:
+        query = "SELECT model, request, body FROM replies WHERE job = ? AND operator = ? ORDER BY rowid"
+        return [
+            (Call(job, operator, model, _request(request)), Reply(**json.loads(reply)))
+            for model, request, reply in self._select(query, job, operator)
+        ]
+
+    def unasked(self) -> int:
+        """The first id from which no job has a reply."""
+        return int(self._select("SELECT coalesce(max(job) + 1, 0) FROM replies")[0][0])
+
+    def add_ruling(self, ruling: Ruling) -> None:
+        body = _json({**vars(ruling), "order": ruling.order.model_dump()})
+        self.together(self._statement("INSERT OR IGNORE INTO orders VALUES (?, ?)", ruling.name, body))
+
+    def rulings(self, start: int = 0) -> list[Ruling]:
+        """In the order in which they were taken, without the first `start`."""
+        rows = self._select("SELECT body FROM orders WHERE rowid > ? ORDER BY rowid", start)
+        return [_ruling(json.loads(body)) for [body] in rows]
+
     def successes(self, model: str, stop: int, count: int) -> list[Success]:
         """That model's latest before individual `stop`, the newest first."""
         self.flush()
@@ -243,10 +265,10 @@ class Log:
         *counts, unpriced = self._select(f"SELECT {sums} FROM tallies")[0]
         return _tally(*counts, unpriced and not priced)
 
-    def seconds(self) -> float:
-        """How long the run had been going at its last individual, over all its sittings."""
-        rows = self._select("SELECT seconds FROM individuals ORDER BY id DESC LIMIT 1")
-        return float(rows[0][0]) if rows else 0.0
+    def spend(self, id: int) -> Spend:
+        """As it stood when this individual was committed."""
+        rows = self._select("SELECT seconds, tokens, dollars FROM individuals WHERE id = ?", id)
+        return Spend(*rows[0]) if rows else Spend()
 
     def add_snapshot(self, count: int, snapshot: Any) -> None:
         self.together(self._statement("INSERT INTO snapshots VALUES (?, ?)", count, _json(snapshot)))
@@ -289,6 +311,9 @@ class Log:
     def individual(self, id: int) -> Individual:
         return _individual(self._select("SELECT body FROM individuals WHERE id = ?", id)[0][0])
 
+    def find(self, id: int) -> Individual | None:
+        return self.individual(id) if 0 <= id < len(self) else None
+
     def individuals(self, stop: int, *, start: int = 0, entrants: bool = False) -> Iterator[Individual]:
         """Those with ids below `stop`, in order; with `entrants`, only those that entered the archive."""
         query = (
@@ -319,8 +344,16 @@ class Log:
     def _insert(self, entry: Entry) -> bool:
         """It is there already if Ctrl-C came just after a commit."""
         one, totals = entry.individual, vars(entry.progress).values()
-        row = (one.id, digest(one.genome), entry.entered, *totals, entry.best, entry.seconds, _json(one))
-        query = "INSERT OR IGNORE INTO individuals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        row = (
+            one.id,
+            digest(one.genome),
+            entry.entered,
+            *totals,
+            entry.best,
+            *vars(entry.spend).values(),
+            _json(one),
+        )
+        query = f"INSERT OR IGNORE INTO individuals VALUES (?{', ?' * (len(row) - 1)})"
         return bool(self._db.execute(query, row).rowcount)
 
     def _statement(self, query: str, *parameters: object) -> Callable[[], object]:
@@ -364,6 +397,11 @@ def _request(packed: bytes) -> Request:
     values["bias"] = list(map(tuple, values["bias"]))
     values |= {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
     return Request(**values)
+
+
+def _ruling(values: dict[str, Any]) -> Ruling:
+    parts = {"order": Order(**values["order"]), "parents": tuple(map(individual_of, values["parents"]))}
+    return Ruling(**values | parts)
 
 
 def _tally(*counts: Any) -> Tally:

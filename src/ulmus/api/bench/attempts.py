@@ -18,7 +18,7 @@ from ulmus.core.errors import UsageError, unknown
 from ulmus.core.model import Model, Reply, Request, is_instructed, writes_diffs
 from ulmus.core.operator import Kin, Question
 from ulmus.core.reasoning import without_reasoning
-from ulmus.core.records import Evaluation, Individual, Status
+from ulmus.core.records import MAX_GENOME, Evaluation, Individual, Status
 from ulmus.core.seeding import stream
 from ulmus.core.task import Brief
 from ulmus.edits.commits import FIX
@@ -29,7 +29,7 @@ from ulmus.operators.prompts import note, room_for
 from ulmus.operators.variation import Arm, Variation, choose_arms
 from ulmus.runs.crew import Crew
 from ulmus.runs.folder import claim
-from ulmus.runs.jobs import MAX_GENOME, Jobs, Proposal, Trial, Waits
+from ulmus.runs.jobs import Jobs, Proposal, Trial, Waits
 from ulmus.runs.log import Log
 from ulmus.runs.purse import Purse
 from ulmus.training.bugs import Bug

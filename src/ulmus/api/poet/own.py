@@ -8,9 +8,8 @@ from typing import Any
 
 from ulmus.core.errors import CandidateError, UsageError
 from ulmus.core.pairing import Arrays, Birth
-from ulmus.core.records import Individual, Status
+from ulmus.core.records import MAX_GENOME, Individual, Status
 from ulmus.domains.terrains.stretches import read
-from ulmus.runs.jobs import MAX_GENOME
 
 Mutation = Callable[[str, Random], str]
 

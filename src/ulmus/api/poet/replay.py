@@ -18,6 +18,7 @@ class Original:
             header = read_header(annals)
             if not header or not (rounds := annals.rounds()):
                 raise UsageError(f"The run in {folder} has nothing to replay yet.")
+            self.rulings = annals.rulings()
         self._folder, self._settings, self._state = folder, header.settings, Lineages(rounds)
 
     def settings(self, given: Mapping[str, Any], out: object) -> dict[str, Any]:
@@ -29,7 +30,7 @@ class Original:
     def children(self, births: Sequence[Birth]) -> list[Individual]:
         """As they were before they were judged."""
         logged = self._state.environments[births[0].id :][: len(births)]
-        if [one.parents for one in logged] != [(birth.parent.id,) for birth in births]:
+        if [one.parents[:1] for one in logged] != [(birth.parent.id,) for birth in births]:
             raise UlmusError(
                 f"The replay has parted from the run in {self._folder}. Training repeats only on one type of "
                 "processor, and with the same versions."

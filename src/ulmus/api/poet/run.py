@@ -14,6 +14,7 @@ from ulmus.api.poet.own import Mutation, OwnGenerator, OwnLearner, as_terrain
 from ulmus.api.poet.replay import Original
 from ulmus.api.poet.result import PoetResult
 from ulmus.api.poet.settings import OWN, PoetHeader, PoetSettings, read_header, settle, tidied
+from ulmus.api.poet.steering import Horizon, Obedient
 from ulmus.api.poet.writers import untuned, writer
 from ulmus.api.result import Result
 from ulmus.api.settings import Settings, validate
@@ -80,7 +81,10 @@ def poet(
         settle(given, None, Path())  # a wrong setting leaves no folder behind
     with claim_annals(Path(out)) as annals, Meter(shown=progress) as meter:
         header, state = _resumed(annals, given, own)
-        if state.iteration >= header.settings.iterations:
+        horizon = Horizon(annals, header, state, original.rulings if original else None)
+        if state.iteration:
+            horizon.helm.listen(state.iteration)
+        if state.iteration >= horizon.last() and not horizon.helm.paused:
             meter.keep(f"The run in {out} already has {state.iteration} iterations.")
         else:
             teacher = (
@@ -89,9 +93,12 @@ def poet(
                 else OwnLearner(learner)
             )
             first = _seeds(seeds, header.settings)
-            breeder = original or _generator(generator, header.settings, annals, meter)
-            annals.begin(header.model_dump_json())
-            _evolve(annals, state, header.settings, first, breeder, teacher, workers, meter)
+            width = None if header.settings.learner == OWN else header.settings.width
+            breeder = original or Obedient(
+                _generator(generator, header.settings, width, annals, meter), width
+            )
+            annals.begin(horizon.header.model_dump_json())
+            _evolve(annals, state, horizon, first, breeder, teacher, workers, meter)
     return PoetResult(Path(out))
 
 
@@ -145,9 +152,11 @@ def _seeds(given: Sequence[str] | None, settings: PoetSettings) -> list[Individu
         raise UsageError(f"A seed cannot be used: {error}.") from None
 
 
-def _generator(given: object, settings: PoetSettings, annals: Annals, meter: Meter) -> Generator:
+def _generator(
+    given: object, settings: PoetSettings, width: int | None, annals: Annals, meter: Meter
+) -> Generator:
     if callable(given):
-        return OwnGenerator(given, None if settings.learner == OWN else settings.width)
+        return OwnGenerator(given, width)
     if settings.generator != "llm":
         return (CppnGenerator if settings.generator == "cppn" else CodeGenerator)(settings.width)
     painter = writer(settings.model, annals, meter)
@@ -158,24 +167,34 @@ def _generator(given: object, settings: PoetSettings, annals: Annals, meter: Met
 def _evolve(
     annals: Annals,
     state: Lineages,
-    settings: PoetSettings,
+    horizon: Horizon,
     seeds: Sequence[Individual],
     generator: Generator,
     learner: Learner,
     workers: int | None,
     meter: Meter,
 ) -> None:
-    began = time.monotonic() - state.seconds
+    began, settings = time.monotonic() - state.seconds, horizon.header.settings
     with Workforce(learner, workers or min(cores(), settings.population)) as workforce:
-        for one in Poet(settings, generator, LoggedCoach(annals, workforce), state).rounds(seeds):
-            annals.add_round(replace(one, seconds=time.monotonic() - began))
+        loop = Poet(settings, generator, LoggedCoach(annals, workforce), state, horizon.helm.steering)
+        while True:
+            began += horizon.wait(meter.keep)
+            if state.iteration >= horizon.last():
+                break
+            one, spent = loop.round(seeds, horizon.last()), annals.total(priced=True)
+            tokens = spent.prompt_tokens + spent.reply_tokens
+            annals.add_round(
+                replace(one, seconds=time.monotonic() - began, tokens=tokens, dollars=spent.dollars or 0.0)
+            )
             for child in (child for child in one.births if child.ok and child.parents):
                 caption = f": {child.data['caption']}" if "caption" in (child.data or {}) else ""
                 meter.keep(
                     f"iteration {one.iteration}: admitted {child.id}, a child of {child.parents[0]}{caption}"
                 )
             scores = " ".join(f"{pair.best:.3g}" for pair in state.living[-10:])
-            meter.count("iteration", one.iteration, settings.iterations, f"best scores {scores}  ")
+            meter.count(
+                "iteration", one.iteration, horizon.header.settings.iterations, f"best scores {scores}  "
+            )
     if state.iteration >= settings.reproduce_every and not any(
         one.ok and one.parents for one in state.environments
     ):

@@ -47,7 +47,7 @@ class Floorplans(Domain):
     """
 
     name = "floorplans"
-    operators = ("design", "document", "extend", "random")
+    operators = ("design", "document", "extend", "revise", "random")
     defaults = {"initial": 24}
     files = ("descriptions", "plans")
 
@@ -90,6 +90,7 @@ class Floorplans(Domain):
             for_small=("extend", "design"),
             for_chat=("design", "rewrite"),
             founder="design",
+            obeying="revise",
         )
         return Task(
             [self._encoded(plan) for plan in self._seeds()],
@@ -142,6 +143,18 @@ class Floorplans(Domain):
         return self._continued(
             start, kinds[:1] if request_is_free else kinds, f"{parent.as_line()}\n", request_is_free
         )
+
+    def revise(self, kin: Kin, brief: Brief, rng: Random) -> Question | str:
+        """The rooms that the instruction names are added, removed or drawn again. The others stay."""
+        parent = read_plan(kin.parent.genome)
+        kept, kinds = designs.revised(parent.rooms, kin.instruction, rng)
+        if (kept, kinds) == (parent.rooms, []) or not (kept or kinds):
+            start, kinds = _cut(parent, rng)
+            kept = start.rooms
+        start = Plan(" ".join(kin.instruction.split())[:1000] or parent.description, kept)
+        if self.repair:  # a room that went may have joined the others
+            start = replace(start, rooms=geometry.joined(kept, self.metre))
+        return self._continued(start, kinds, f"{parent.as_line()}\n") if kinds else self._encoded(start)
 
     def random(self, kin: Kin, brief: Brief, rng: Random) -> str:
         """The control: what `design` and `extend` do, with uniform corners and the same repair."""

@@ -1,7 +1,10 @@
 """The plans and descriptions that a run starts from, and the rooms that a description asks for."""
 
 import re
+from collections.abc import Sequence
 from random import Random
+
+from ulmus.domains.floorplans.plan import MAX_ROOMS, Room
 
 KINDS = ("living_room", "kitchen", "bedroom", "bathroom", "corridor")
 
@@ -31,6 +34,11 @@ DESCRIPTIONS = (
 )
 
 _NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_MENTION = re.compile(f"(?s)(.*?)({'|'.join(KINDS).replace('_', ' ')})(s?)")
+_VERBS = {
+    **dict.fromkeys(("add", "another", "more", "extra", "second", "third"), "add"),
+    **dict.fromkeys(("remove", "drop", "delete", "without", "fewer", "less", "rid"), "remove"),
+}
 
 
 def kinds_for(description: str, rng: Random) -> list[str]:
@@ -47,6 +55,33 @@ def kinds_for(description: str, rng: Random) -> list[str]:
     return rng.sample(kinds, len(kinds))
 
 
+def revised(rooms: Sequence[Room], instruction: str, rng: Random) -> tuple[tuple[Room, ...], list[str]]:
+    """The rooms to keep and the kinds to draw, by the words before each kind that the instruction names."""
+    kept, new, verb = list(rooms), [], ""
+    for before, name, plural in _MENTION.findall(instruction.lower()):
+        kind, words = name.replace(" ", "_"), re.findall(r"\w+", before)
+        verb = next(
+            (_VERBS[word] for word in reversed(words) if word in _VERBS), verb if "and" in words else ""
+        )
+        number = next((n for word in reversed(words[-3:]) if (n := _number(word)) is not None), None)
+        present = [room for room in kept if room.kind == kind]
+        going = coming = min(len(present), len(present) if plural else 1)  # drawn again
+        if verb == "add" or (number is None and not verb and not present):
+            going, coming = 0, number or 1
+        elif verb == "remove":
+            going, coming = min(len(present), number or (1 if "fewer" in words else going)), 0
+        elif number is not None:
+            going, coming = max(0, len(present) - number), max(0, number - len(present))
+        for room in rng.sample(present, going):
+            kept.remove(room)
+        new += [kind] * coming
+    return tuple(kept), new[: MAX_ROOMS - len(kept)]
+
+
+def _number(word: str) -> int | None:
+    return _NUMBERS.index(word) if word in _NUMBERS else int(word) if re.fullmatch("[0-9]", word) else None
+
+
 def _count(description: str, kind: str) -> int | None:
     found = re.search(rf"\b(\d|{'|'.join(_NUMBERS)})[ -]{kind}", description.lower())
-    return None if found is None else int(found[1]) if found[1].isdigit() else _NUMBERS.index(found[1])
+    return _number(found[1]) if found else None

@@ -60,6 +60,12 @@ def repaired(kept: Sequence[Room], new: Sequence[Room], metre: float) -> tuple[R
     return tuple(rooms)
 
 
+def joined(rooms: Sequence[Room], metre: float) -> tuple[Room, ...]:
+    """As they are if they make one building, and otherwise slid together."""
+    is_whole = isinstance(shapely.union_all([Polygon(room.corners) for room in rooms]), Polygon)
+    return tuple(rooms) if is_whole else repaired((), rooms, metre)
+
+
 def _sound(corners: np.ndarray, metre: float) -> np.ndarray:
     low, extent = corners.min(axis=0), np.ptp(corners, axis=0)
     width, height = sides = np.clip(extent, round(_NARROWEST * metre), round(_WIDEST * metre))

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from ulmus.core.errors import CandidateError
 from ulmus.core.model import Reply, Request
+from ulmus.core.orders import PERSON
 from ulmus.core.pairing import Birth
 from ulmus.core.records import Individual, Status
 from ulmus.domains.terrains import prompts
@@ -92,10 +93,11 @@ class LlmGenerator:
     editor: Writer  # of captions
 
     def children(self, births: Sequence[Birth]) -> list[Individual]:
-        edited = [birth for birth in births if _recaptions(birth)]
-        operators = {birth.id: _OPERATORS[birth in edited] for birth in births}
+        """A person's instruction is the child's caption."""
+        edited = [birth for birth in births if not birth.instruction and _recaptions(birth)]
+        operators = {birth.id: PERSON if birth.ruling else _OPERATORS[birth in edited] for birth in births}
         captions: dict[int, str | CandidateError] = {
-            birth.id: birth.parent.data["caption"] for birth in births
+            birth.id: " ".join(birth.instruction.split()) or birth.parent.data["caption"] for birth in births
         }
 
         def ask(
