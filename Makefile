@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test slow lint bench compiled
+.PHONY: demo test slow lint bench compiled vendor
 
 demo: .venv/.local
 	$(BIN)/ulmus run sodarace --out runs/demo --budget 480
@@ -59,3 +59,7 @@ $(BIN)/python:
 	@echo "Installing into .venv, which takes a few minutes the first time."
 	$(PIP) --editable ".[$*]"
 	@touch $@
+
+# The libraries of `ulmus ui` are committed, so only this needs Node.
+vendor:
+	cd vendor && npm install --no-package-lock --no-audit --no-fund && node build.js

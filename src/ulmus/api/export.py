@@ -8,13 +8,16 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from ulmus.api.files import replacing
 from ulmus.core.errors import UsageError, missing_extra, unknown
 from ulmus.core.records import Individual
 from ulmus.core.task import Artist
 from ulmus.domains.domain import Domain
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _COLUMNS = (
     "id",
@@ -85,6 +88,20 @@ def write_parquet(individuals: Iterable[Individual], measures: Sequence[str], fi
     with pq.ParquetWriter(file, schema) as writer:
         while page := list(itertools.islice(rows, 5000)):
             writer.write_table(pa.Table.from_pylist(page, schema))
+
+
+def as_frame(individuals: Iterable[Individual]) -> "DataFrame":
+    try:
+        from pandas import DataFrame
+    except ModuleNotFoundError:
+        raise missing_extra("A data frame", "notebook") from None
+    rows = [
+        _row(one)
+        | {"status": str(one.status)}
+        | {f"measures.{name}": value for name, value in one.measures.items()}
+        for one in individuals
+    ]
+    return DataFrame(rows or {column: [] for column in _COLUMNS}).drop(columns="measures").set_index("id")
 
 
 WRITERS: dict[str, Callable[[Iterable[Individual], Sequence[str], BinaryIO], None]] = {

@@ -14,7 +14,7 @@ from ulmus.core.seeding import digest
 from ulmus.core.task import Task
 from ulmus.models.spec import ModelSpec
 from ulmus.operators.variation import Arm
-from ulmus.runs.log import Log
+from ulmus.runs.log import Log, NotStarted
 from ulmus.runs.window import Window
 
 
@@ -132,7 +132,7 @@ class Header(BaseModel):
 def read_header(log: Log) -> Header:
     body = log.header()
     if body is None:
-        raise UsageError(f"The run in {log.folder} has not started yet.")
+        raise NotStarted(log.folder)
     if is_poet(body):
         raise UsageError(f"{log.folder} holds a run of `ulmus poet`. Give another folder.")
     return parsed(Header, body, log.folder)

@@ -13,7 +13,7 @@ from ulmus.api.settings import CHANGEABLE
 from ulmus.api.source import Source
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.model import Reply, Request, Role
-from ulmus.runs.log import Log, request_key
+from ulmus.runs.log import Log, NotStarted, request_key
 
 
 @dataclass
@@ -64,7 +64,7 @@ def replaying(folder: Path, source: Source, given: Mapping[str, Any]) -> Iterato
         if header.domain != source.domain:
             raise UsageError(f"{folder} is a run of {header.name}. Give that task to replay it.")
         if header.window is None:
-            raise UsageError(f"The run in {folder} has not started yet.")
+            raise NotStarted(folder)
         stored = {name: value for name, value in header.settings if name not in CHANGEABLE} | source.storable(
             header.options
         )

@@ -5,21 +5,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ulmus import domains
-from ulmus.api import archives
+from ulmus.api import reading
 from ulmus.api.best import best_path
-from ulmus.api.export import export
+from ulmus.api.export import as_frame, export
 from ulmus.api.files import replacing
 from ulmus.api.header import is_poet, read_header
-from ulmus.api.settings import validate
-from ulmus.core.errors import CandidateError
-from ulmus.core.records import Individual, Progress, Status, Tally
+from ulmus.core.records import Individual, Progress, Tally
 from ulmus.core.task import Artist
-from ulmus.domains.domain import Domain
+from ulmus.report import notebook
 from ulmus.runs.log import Log
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 _CURVE_POINTS = 500
 _SPEND = ("dollars", "prompt_tokens", "cached_tokens", "reply_tokens")
@@ -44,17 +42,15 @@ class Result:
             self._total, self._tallies = log.total(), log.tallies()
             self._seconds = max(log.spend(self._count - 1).seconds, self._header.seconds)
             self.progress = log.progress(self._count - 1)
-            self._archive = archives.maker(self._header, log)()
-            for entrant in log.individuals(self._count, entrants=True):
-                self._archive.add(entrant)
-        self.best = self._archive.best
-        self.archive = tuple(self._archive)
+            self._archive = reading.archive_after(self._count, self._header, log)
+        self.archive: tuple[Individual, ...] = notebook.Elites.of(self._archive, self._artist)
+        self.best = self.archive[0] if self.archive else None
         self.digest = self._archive.digest()
 
     def individuals(self) -> Iterator[Individual]:
         """The seeds and every child, failed ones too, in order of id."""
         with Log(self.folder) as log:
-            yield from log.individuals(self._count)
+            yield from (notebook.Individual.of(one, self._artist) for one in log.individuals(self._count))
 
     def history(self) -> Iterator[Progress]:
         """The totals after the seeds, and after each child."""
@@ -92,19 +88,12 @@ class Result:
             if checked and best and checked.best_id == best.id
             else None,
             "digest": self.digest,
-            "settings": {
-                **settings.model_dump(mode="json", exclude=settings.idle()),
-                "measures": settings.measures
-                and {
-                    name: {key: value for key, value in vars(axis).items() if value != ()}
-                    for name, axis in settings.measures.items()
-                },
-                "judge": settings.judge and str(settings.judge),
-                "model": list(map(str, settings.model)),
-                "minimize": self._archive.minimize,
-                **self._header.options,
-            },
+            "settings": reading.settings_of(self._header),
         }
+
+    def dataframe(self, *, elites: bool = False) -> "DataFrame":
+        """The rows of `export` as a pandas frame, indexed by id, with a column for each measure."""
+        return as_frame(self.archive if elites else self.individuals())
 
     def plot(self) -> "Figure":
         """The map, as a Matplotlib figure."""
@@ -122,8 +111,7 @@ class Result:
             lineage = [self.best] if self.best else []
             while lineage and lineage[-1].parents and lineage[-1].parents[0] < lineage[-1].id:
                 lineage.append(log.individual(lineage[-1].parents[0]))
-        data = self._header.goal
-        goal = None if data is None else Individual(id=0, genome="", status=Status.OK, data=data)
+        goal = reading.goal_of(self._header)
         page = render(
             self.summary(), self._archive, history, self.individuals(), lineage[::-1], self._artist(), goal
         )
@@ -136,26 +124,26 @@ class Result:
         """Write the individuals, or the elites alone, as `ulmus export` does. `None` is standard output."""
         rows = sorted(self.archive, key=lambda elite: elite.id) if elites else self.individuals()
         measures = list(self._archive.partition.measures)
-        export(rows, Path(to) if to else None, format, measures, self._domain(), self._artist)
+        export(
+            rows, Path(to) if to else None, format, measures, reading.domain_of(self._header), self._artist
+        )
 
     def __repr__(self) -> str:
         return f"Result({str(self.folder)!r}, {self.progress})"
 
-    def _artist(self) -> Artist | None:
-        if not (domain := self._domain()) or not self.best:
-            return None
-        try:
-            domain.artist().svg(self.best)
-        except (LookupError, TypeError, AttributeError, CandidateError):  # a subclass kept other data
-            return None
-        return domain.artist()
+    def _repr_html_(self) -> str:
+        figure = self.best and self.plot()
+        return notebook.render(
+            "result",
+            folder=self.folder,
+            progress=self.progress,
+            figure=figure,
+            best=self.best,
+            artist=self._artist(),
+        )
 
-    def _domain(self) -> Domain | None:
-        """The built-in one, if the run was of a subclass."""
-        if self._header.domain not in domains.DOMAINS:
-            return None
-        kind, options = domains.load(self._header.domain), self._header.options
-        return validate(kind, {name: options[name] for name in options.keys() & kind.model_fields.keys()})
+    def _artist(self) -> Artist | None:
+        return reading.artist_of(self._header, self.best)
 
 
 def spending(total: Tally, seconds: float) -> dict[str, Any]:

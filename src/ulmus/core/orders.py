@@ -32,9 +32,9 @@ class Order(BaseModel):
 
     kind: Kind
     parents: tuple[Annotated[int, Field(ge=0, le=10**12)], ...] = ()
-    instruction: _Typed = Field("", max_length=MAX_INSTRUCTION)  # to mutate or to cross
-    genome: _Typed = Field("", max_length=MAX_GENOME)  # of an edit
-    more: int = Field(0, ge=0, le=10**7)  # children, or POET's iterations, to extend by
+    instruction: _Typed = Field(default="", max_length=MAX_INSTRUCTION)  # to mutate or to cross
+    genome: _Typed = Field(default="", max_length=MAX_GENOME)  # of an edit
+    more: int = Field(default=0, ge=0, le=10**7)  # children, or POET's iterations, to extend by
 
     @model_validator(mode="after")
     def _whole(self) -> Self:

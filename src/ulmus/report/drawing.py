@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from ulmus.core.errors import printable
 from ulmus.core.records import Individual
+from ulmus.core.task import Artist
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,6 +52,26 @@ class Still(ABC):
             self.portray(individual, figure := Figure(self.inches, facecolor="#f4f8fb"))
             figure.savefig(document := io.StringIO(), format="svg", metadata={"Date": None, "Creator": None})
         return document.getvalue()
+
+
+class Scribe(Still):
+    """For a text of the user's own task."""
+
+    def draw(self, individual: Individual, axes: "Axes") -> None:
+        write(individual.genome, axes, largest=9)
+
+
+def thumbnail(artist: Artist, individual: Individual) -> bytes:
+    """A PNG of what stands in its cell of the map."""
+    from matplotlib.figure import Figure
+
+    with styled():
+        figure = Figure(getattr(artist, "small_inches", (1.2, 1.2)), dpi=200)
+        artist.draw(individual, bare(figure.add_axes((0.02, 0.02, 0.96, 0.96))))
+        figure.savefig(
+            picture := io.BytesIO(), format="png", transparent=True, pil_kwargs={"compress_level": 1}
+        )
+    return picture.getvalue()
 
 
 def bare(axes: "Axes") -> "Axes":

@@ -2,29 +2,19 @@
 
 import difflib
 import itertools
-import re
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from ulmus.archives.elites import Archive
 from ulmus.core.records import Individual, Progress
 from ulmus.core.task import Artist
 from ulmus.report.curves import draw_curves
+from ulmus.report.failures import Failures
 from ulmus.report.map import draw_map
 from ulmus.report.markup import png, svg, templates
 
 _ELITES = 6
 _EDITS = 200  # the latest, if the best has more ancestors than this
-_REASONS = 1000  # kept for each status
-
-
-@dataclass
-class _Failure:
-    count: int = 0
-    reasons: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, Individual] = field(default_factory=dict)
 
 
 def render(
@@ -50,27 +40,13 @@ def render(
         elites=elites,
         goal=goal,
         measures=archive.partition.measures,
-        failures=failures(individuals),
+        failures=Failures(individuals).by_status(),
         lineage=lineage,
         edits=[
             (parent, child, _diff(parent, child))
             for parent, child in itertools.pairwise(lineage[-_EDITS - 1 :])
         ],
     )
-
-
-def failures(individuals: Iterable[Individual]) -> list[tuple[str, _Failure]]:
-    """By status, the commonest first. Reasons that differ only in their numbers count as one."""
-    found: dict[str, _Failure] = {}
-    for individual in individuals:
-        if not individual.ok:
-            failure = found.setdefault(individual.status, _Failure())
-            failure.count += 1
-            reason = re.sub(r"\d+", "", individual.feedback)
-            if reason in failure.reasons or len(failure.reasons) < _REASONS:
-                failure.reasons[reason] += 1
-                failure.examples.setdefault(reason, individual)
-    return sorted(found.items(), key=lambda item: -item[1].count)
 
 
 def _diff(parent: Individual, child: Individual) -> list[str]:

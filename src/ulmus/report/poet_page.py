@@ -5,9 +5,9 @@ from typing import Any
 
 from ulmus.core.pairing import Lineages
 from ulmus.core.task import Artist
+from ulmus.report.failures import Failures
 from ulmus.report.gains import Gains
 from ulmus.report.markup import png, svg, templates
-from ulmus.report.page import failures
 from ulmus.report.poet_figures import by_descent, caption_of, draw_gains, draw_tree
 
 _TRANSFERS = 1000  # the latest, if there are more
@@ -33,7 +33,7 @@ def render(
         artist=artist,
         films=films,
         transfers=state.transfers[-_TRANSFERS:],
-        failures=failures(state.environments),
+        failures=Failures(state.environments).by_status(),
         gains=gains,
         histogram=png(draw_gains(differences)) if gains else None,
     )

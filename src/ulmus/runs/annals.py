@@ -41,6 +41,10 @@ class Annals(Log):
         rows = self._select("SELECT body FROM rounds WHERE iteration > ? ORDER BY iteration", after)
         return [_round(json.loads(body)) for [body] in rows]
 
+    def first_round(self) -> str:
+        """As it is stored, or empty."""
+        return "".join(body for [body] in self._select("SELECT body FROM rounds ORDER BY iteration LIMIT 1"))
+
     def add_results(self, results: dict[str, Any], agents: dict[str, bytes]) -> None:
         """With the agents that they name."""
         self.together(

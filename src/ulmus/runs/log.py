@@ -69,6 +69,15 @@ ORDER BY one.id DESC LIMIT ?
 _PAGE = 500
 
 
+class NotStarted(UsageError):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(f"The run in {folder} has not started yet.")
+
+
+def has_log(folder: Path) -> bool:
+    return (folder / FILENAME).is_file()
+
+
 def request_key(model: str, request: Request) -> str:
     """A request holds its job's seed, so siblings never share a reply."""
     return digest(model, _json(request))
@@ -120,7 +129,7 @@ class Log:
         self._closed = self._writing = False
         self._waiting: list[Entry] = []
         path = folder / FILENAME
-        if not write and not path.is_file():
+        if not write and not has_log(folder):
             raise UsageError(f"{folder} is not a run: it has no {FILENAME}. Give the --out folder of a run.")
         uri = f"{path.absolute().as_uri()}?mode={'rwc' if write else 'rw'}"
         self._db = self._guarded(lambda: sqlite3.connect(uri, uri=True, timeout=30, check_same_thread=False))
@@ -146,7 +155,7 @@ class Log:
             if not tables:
                 self._db.executescript(_SCHEMA)
         elif not tables:
-            raise UsageError(f"The run in {self.folder} has not started yet.")
+            raise NotStarted(self.folder)
         else:
             self._db.execute("PRAGMA query_only = ON")
 
@@ -324,8 +333,11 @@ class Log:
             yield from (_individual(body) for _, body in rows)
             last = rows[-1][0]
 
-    def best(self) -> Individual | None:
-        rows = self._select("SELECT best_id FROM individuals ORDER BY id DESC LIMIT 1")
+    def best(self, id: int | None = None) -> Individual | None:
+        """After this individual, or else the last."""
+        rows = self._select(
+            "SELECT best_id FROM individuals WHERE id = ?", len(self) - 1 if id is None else id
+        )
         return self.individual(rows[0][0]) if rows else None
 
     def original(self, genome: str) -> int | None:
@@ -400,7 +412,10 @@ def _request(packed: bytes) -> Request:
 
 
 def _ruling(values: dict[str, Any]) -> Ruling:
-    parts = {"order": Order(**values["order"]), "parents": tuple(map(individual_of, values["parents"]))}
+    parts: dict[str, Any] = {
+        "order": Order(**values["order"]),
+        "parents": tuple(map(individual_of, values["parents"])),
+    }
     return Ruling(**values | parts)
 
 

@@ -3,22 +3,23 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ulmus.api.export import export
 from ulmus.api.files import replacing
+from ulmus.api.poet import reading
 from ulmus.api.poet.gains import read_gains
 from ulmus.api.poet.settings import OWN, read_header
 from ulmus.api.result import Result, spending
 from ulmus.core.errors import UsageError
-from ulmus.core.pairing import Lineages, Pair
+from ulmus.core.pairing import Lineages
 from ulmus.core.records import Individual, Progress
 from ulmus.core.seeding import digest
 from ulmus.core.task import Artist
-from ulmus.runs.agents import unpacked
+from ulmus.report import notebook
 from ulmus.runs.annals import Annals
+from ulmus.runs.log import NotStarted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,16 +38,15 @@ class PoetResult(Result):
         self.folder = folder
         with Annals(folder) as annals:
             if not (header := read_header(annals)):
-                raise UsageError(f"The run in {folder} has not started yet.")
+                raise NotStarted(folder)
             rounds, self._total, self._tallies = annals.rounds(), annals.total(), annals.tallies()
         self._settings, self._state, self._history = header.settings, Lineages(), []
         for one in rounds:
             self._state.add(one)
-            self._history.append(_progress(self._state))
-        self.progress = _progress(self._state)
-        admitted = (one for one in self.individuals() if one.ok)
-        self.archive = tuple(sorted(admitted, key=lambda one: -(one.fitness or 0.0)))
-        self.best = min(self.archive, key=lambda one: not one.parents, default=None)
+            self._history.append(reading.progress_of(self._state))
+        self.progress = reading.progress_of(self._state)
+        self.archive = notebook.Elites.of(reading.admitted(self._state), self._artist)
+        self.best = reading.best_of(self.archive)
         pairs = self._state.pairs
         self.digest = digest(
             [(one.id, one.genome, one.fitness, str(pairs[one.id].champion)) for one in self.archive]
@@ -54,8 +54,7 @@ class PoetResult(Result):
 
     def individuals(self) -> Iterator[Individual]:
         for one in self._state.environments:
-            pair = self._state.pairs.get(one.id)
-            yield replace(one, fitness=pair.best, data=(one.data or {}) | _life(pair)) if pair else one
+            yield notebook.Individual.of(reading.scored(self._state, one.id), self._artist)
 
     def history(self) -> Iterator[Progress]:
         """The totals after each round of training."""
@@ -75,11 +74,7 @@ class PoetResult(Result):
             "spend": spending(self._total, state.seconds),
             "best": best and {name: getattr(best, name) for name in ("id", "fitness", "measures", "genome")},
             "digest": self.digest,
-            "settings": {
-                **settings.model_dump(mode="json", exclude=settings.idle() | {"robot"}),
-                "model": sorted({model for _, model in self._tallies if model})
-                or ([str(settings.model)] if settings.model else []),
-            },
+            "settings": reading.settings_of(settings, {model for _, model in self._tallies if model}),
         }
 
     def plot(self) -> "Figure":
@@ -135,35 +130,15 @@ class PoetResult(Result):
                     )
 
     def _artist(self) -> Artist | None:
-        from ulmus.domains.terrains.artist import TerrainArtist
-
-        return None if self._settings.learner == OWN else TerrainArtist()
+        return reading.artist_of(self._settings)
 
     def _films(self) -> dict[int, tuple[str, float]]:
-        from ulmus.domains.terrains.walking import Walking
-
-        if self._settings.learner == OWN:
-            return {}
-        walking, state = Walking(self._settings.robot, self._settings.updates), self._state
+        pairs = [] if self._settings.learner == OWN else list(self._state.pairs.values())[-_FILMS:]
         with Annals(self.folder) as annals:
             return {
-                pair.id: walking.film(
-                    unpacked(annals.agent(pair.champion)), state.environments[pair.id].genome
+                pair.id: reading.film(
+                    self._settings, annals.agent(pair.champion), self._state.environments[pair.id].genome
                 )
-                for pair in list(state.pairs.values())[-_FILMS:]
+                for pair in pairs
                 if pair.champion
             }
-
-
-def _life(pair: Pair) -> dict[str, Any]:
-    return {name: getattr(pair, name) for name in ("born", "retired", "trained", "lineage", "novel")}
-
-
-def _progress(state: Lineages) -> Progress:
-    """A score below zero adds nothing to the QD score."""
-    children = [one for one in state.environments if one.parents]
-    scores = [pair.best for pair in state.pairs.values()]
-    total = sum((max(0.0, score) for score in scores), 0.0)
-    evolved = [state.pairs[one.id].best for one in children if one.id in state.pairs]
-    best = max(evolved or scores, default=None)
-    return Progress(len(children), sum(one.ok for one in children), len(scores), total, best)

@@ -32,6 +32,8 @@ _VIEW, _PIXELS = (30, 15), 20  # voxels in a frame of video, and pixels in each
 
 
 class TerrainArtist:
+    small_inches = 2.5, 0.5
+
     def draw(self, individual: Individual, axes: "Axes") -> None:
         from matplotlib.colors import ListedColormap
 

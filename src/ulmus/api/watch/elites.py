@@ -1,0 +1,110 @@
+"""Following a run of MAP-Elites."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from ulmus.api import reading
+from ulmus.api.header import Header, parsed
+from ulmus.api.watch.scene import CURVE_POINTS, Standing
+from ulmus.archives.elites import Archive
+from ulmus.core.orders import Order, Ruling
+from ulmus.core.records import Individual, Progress, Spend, Tally
+from ulmus.core.task import Artist
+from ulmus.domains import DOMAINS
+from ulmus.operators.obeying import check_arms
+from ulmus.report.drawing import Scribe
+from ulmus.report.layout import Layout, View, of_archive
+from ulmus.runs.ledger import SNAPSHOT_EVERY
+from ulmus.runs.log import Log
+
+
+class ElitesScene:
+    standing: Standing
+    _header: Header
+
+    def __init__(self) -> None:
+        self._body = ""
+        self._latest: tuple[int, Archive] | None = None  # and after how many individuals
+        self._artist: Artist | None = None
+
+    def catch_up(self, log: Log, header: str) -> None:
+        if header != self._body:
+            self._header, self._body = parsed(Header, header, log.folder), header
+        now, count = self._header, len(log)
+        progress, checked, best = log.progress(count - 1), now.held_out, log.best(count - 1)
+        asks = not now.arms or any(arm.model for arm in now.arms)
+        self.standing = Standing(
+            task=now.name,
+            built_in=now.domain in DOMAINS,
+            unit="children",
+            step=progress.evaluated,
+            budget=now.settings.budget,
+            finished=count > 0 and progress.evaluated >= now.settings.budget,
+            count=count,
+            progress=progress,
+            spend=log.spend(count - 1),
+            best=best.id if best else None,
+            ended_by=now.ended_by,
+            minimize=now.identity.minimize,
+            measures=now.settings.measures or {},
+            embedded=bool(now.embedding),
+            suffix=now.suffix,
+            has_goal=now.goal is not None,
+            can_instruct=asks,
+            can_cross=asks,
+            totals={"Held out: the seed": checked.seed, "Held out: the best": checked.best}
+            if checked and best and checked.best_id == best.id
+            else {},
+        )
+
+    def settings(self, log: Log) -> dict[str, Any]:
+        return reading.settings_of(self._header)
+
+    def layout(self, log: Log, view: View, step: int | None) -> Layout:
+        latest, now = self._archive(log), self.standing
+        if step is None or step >= now.step:
+            return of_archive(latest, view)
+        return of_archive(reading.archive_after(now.count - now.step + step, self._header, log), view, latest)
+
+    def history(self, log: Log) -> list[tuple[Progress, Spend]]:
+        last, steps = self.standing.count - 1, self.standing.step
+        ids = [*range(last - steps, last, 1 + steps // CURVE_POINTS), last]
+        return [(log.progress(id), log.spend(id)) for id in ids]
+
+    def tallies(self, log: Log) -> Mapping[tuple[str, str | None], Tally]:
+        return log.tallies()
+
+    def individuals(self, log: Log, start: int, stop: int) -> Iterable[Individual]:
+        return log.individuals(min(stop, self.standing.count), start=start)
+
+    def is_elite(self, log: Log, id: int) -> bool:
+        return any(elite.id == id for elite in self._archive(log))
+
+    def artist(self, log: Log) -> Artist | None:
+        if self._artist is None and (domain := reading.domain_of(self._header)):
+            self._artist = domain.artist()
+        return self._artist or (Scribe() if self._header.identity.language == "text" else None)
+
+    def portrait(self, log: Log, id: int | None) -> Callable[[], str] | None:
+        one = reading.goal_of(self._header) if id is None else log.find(id)
+        artist = self.artist(log)
+        return partial(artist.svg, one) if one and one.ok and artist and self._artist else None
+
+    def check(self, log: Log, order: Order) -> None:
+        check_arms(order, self._header.arms)
+        order.named(log.find)
+
+    def children(self, rulings: Sequence[Ruling]) -> dict[str, int]:
+        return {ruling.name: ruling.at for ruling in rulings if ruling.parents and ruling.order.breeds}
+
+    def _archive(self, log: Log) -> Archive:
+        count = self.standing.count
+        if self._latest and self._latest[0] and count - self._latest[0] < SNAPSHOT_EVERY:
+            start, archive = self._latest
+            for entrant in log.individuals(count, start=start, entrants=True):
+                archive.add(entrant)
+        else:
+            archive = reading.archive_after(count, self._header, log)
+        self._latest = count, archive
+        return archive

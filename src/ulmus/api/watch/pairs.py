@@ -1,0 +1,128 @@
+"""Following a run of POET."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ulmus.api.header import parsed
+from ulmus.api.poet import reading
+from ulmus.api.poet.settings import OWN, PoetHeader, PoetSettings
+from ulmus.api.poet.steering import parents_of
+from ulmus.api.watch.scene import CURVE_POINTS, Standing
+from ulmus.core.orders import PERSON, Order, Ruling
+from ulmus.core.pairing import Lineages, Round
+from ulmus.core.records import Individual, Measure, Progress, Spend, Tally
+from ulmus.core.task import Artist
+from ulmus.report.layout import Layout, View, lay_out
+from ulmus.runs.annals import Annals
+
+_BINS = 8
+
+
+class PairsScene:
+    """Its map holds the admitted environments, by their measures, their birth and their agent's score."""
+
+    standing: Standing
+    _settings: PoetSettings
+
+    def __init__(self) -> None:
+        self.state = Lineages()
+        self._rounds: list[Round] = []
+        self._history: list[tuple[Progress, Spend]] = []
+        self._body = ""
+
+    def catch_up(self, log: Annals, header: str) -> None:
+        state, news = self.state, log.rounds(self.state.iteration)
+        if header == self._body and not news:
+            return
+        self._settings = settings = parsed(PoetHeader, header, log.folder).settings
+        self._body = header
+        for one in news:
+            state.add(one)
+            self._rounds.append(one)
+            self._history.append((reading.progress_of(state), Spend(one.seconds, one.tokens, one.dollars)))
+        progress, spend = self._history[-1] if self._history else (Progress(), Spend())
+        best = reading.best_of(elites := _placed(state))
+        self.standing = Standing(
+            task="poet",
+            built_in=True,
+            unit="iterations",
+            step=state.iteration,
+            budget=settings.iterations,
+            finished=state.iteration >= settings.iterations,
+            count=len(state.environments),
+            progress=progress,
+            spend=spend,
+            best=best.id if best else None,
+            measures={name: _around(elites, name) for name in (elites[0].measures if elites else ())},
+            suffix=".txt" if settings.learner == OWN else ".rows",
+            can_instruct=settings.generator == "llm",
+            can_cross=settings.learner != OWN,
+            totals={"ANNECS": state.annecs(settings.criterion[1]), "Transfers": len(state.transfers)},
+        )
+
+    def settings(self, log: Annals) -> dict[str, Any]:
+        return reading.settings_of(self._settings, {model for _, model in log.tallies() if model})
+
+    def layout(self, log: Annals, view: View, step: int | None) -> Layout:
+        state = (
+            self.state if step is None else Lineages([one for one in self._rounds if one.iteration <= step])
+        )
+        elites = _placed(state)
+        title = f"{len(elites):,} admitted environment{'s' * (len(elites) != 1)}"
+        return lay_out(elites, self.standing.measures, view, "points", title, _placed(self.state))
+
+    def history(self, log: Annals) -> list[tuple[Progress, Spend]]:
+        return self._history[:: -1 - len(self._history) // CURVE_POINTS][::-1]
+
+    def tallies(self, log: Annals) -> Mapping[tuple[str, str | None], Tally]:
+        """The log has only the calls. A record is a best score that no earlier child has."""
+        tallies, record = log.tallies(), -math.inf
+        for child in (one for one in self.individuals(log, 0, self.standing.count) if one.parents):
+            old = tallies.get(key := (child.operator, child.model), Tally())
+            is_record = child.fitness is not None and child.fitness > record
+            record = child.fitness if child.fitness is not None and is_record else record
+            counts = old.children + 1, old.valid + child.ok, old.elites + child.ok, old.records + is_record
+            tallies[key] = Tally(*counts, *list(vars(old).values())[len(counts) :])
+        return tallies
+
+    def individuals(self, log: Annals, start: int, stop: int) -> Iterable[Individual]:
+        return (reading.scored(self.state, id) for id in range(start, min(stop, self.standing.count)))
+
+    def is_elite(self, log: Annals, id: int) -> bool:
+        return id in self.state.pairs
+
+    def artist(self, log: Annals) -> Artist | None:
+        return reading.artist_of(self._settings)
+
+    def portrait(self, log: Annals, id: int | None) -> Callable[[], str] | None:
+        if id is None or not (artist := self.artist(log)) or id >= self.standing.count:
+            return None
+        one, pair, settings = self.state.environments[id], self.state.pairs.get(id), self._settings
+        if not pair or not pair.champion:
+            return partial(artist.svg, one) if one.measures else None
+        agent = log.agent(pair.champion)
+        return lambda: reading.film(settings, agent, one.genome)[0]
+
+    def check(self, log: Annals, order: Order) -> None:
+        parents_of(order, self._settings, self.state)
+
+    def children(self, rulings: Sequence[Ruling]) -> dict[str, int]:
+        births = sorted((one for one in rulings if one.parents and one.order.breeds), key=lambda one: one.at)
+        ids = (one.id for one in self.state.environments if one.operator == PERSON)
+        return dict(zip((ruling.name for ruling in births), ids, strict=False))
+
+
+def _placed(state: Lineages) -> list[Individual]:
+    return [
+        replace(one, measures={**one.measures, "score": one.fitness or 0.0, "born": one.data["born"]})
+        for one in reading.admitted(state)
+    ]
+
+
+def _around(elites: Sequence[Individual], name: str) -> Measure:
+    values = [one.measures[name] for one in elites]
+    margin = (max(values) - min(values)) / _BINS or 1.0
+    return Measure(min(values) - margin, max(values) + margin, _BINS)

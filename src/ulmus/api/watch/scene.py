@@ -1,0 +1,71 @@
+"""What a watcher may ask of either kind of run."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from ulmus.core.orders import Order, Ruling
+from ulmus.core.records import Individual, Measure, Progress, Spend, Tally
+from ulmus.core.task import Artist
+from ulmus.report.layout import Layout, View
+from ulmus.runs.annals import Annals
+
+CURVE_POINTS = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standing:
+    """Its steps are children, or POET's iterations."""
+
+    task: str
+    built_in: bool
+    unit: str  # the word for its steps
+    step: int
+    budget: int
+    finished: bool
+    count: int  # of individuals
+    progress: Progress
+    spend: Spend
+    best: int | None
+    ended_by: str | None = None
+    minimize: bool = False
+    measures: Mapping[str, Measure]
+    embedded: bool = False
+    suffix: str  # of a genome's file
+    has_goal: bool = False
+    can_instruct: bool
+    can_cross: bool
+    totals: Mapping[str, float | None] = field(default_factory=dict)  # others that it has, by their titles
+
+
+class Scene(Protocol):
+    """Each method works on the run as `catch_up` last found it."""
+
+    standing: Standing
+
+    def catch_up(self, log: Annals, header: str) -> None: ...
+
+    def settings(self, log: Annals) -> dict[str, Any]: ...
+
+    def layout(self, log: Annals, view: View, step: int | None) -> Layout:
+        """After that step, or else the latest."""
+
+    def history(self, log: Annals) -> list[tuple[Progress, Spend]]:
+        """At up to about `CURVE_POINTS` moments."""
+
+    def tallies(self, log: Annals) -> Mapping[tuple[str, str | None], Tally]: ...
+
+    def individuals(self, log: Annals, start: int, stop: int) -> Iterable[Individual]: ...
+
+    def is_elite(self, log: Annals, id: int) -> bool: ...
+
+    def artist(self, log: Annals) -> Artist | None: ...
+
+    def portrait(self, log: Annals, id: int | None) -> Callable[[], str] | None:
+        """It makes the SVG of an individual, or with None of the task's goal. That may be slow."""
+
+    def check(self, log: Annals, order: Order) -> None:
+        """Raises `UsageError` if the run would refuse it."""
+
+    def children(self, rulings: Sequence[Ruling]) -> dict[str, int]:
+        """By a ruling's name, the id of its child where that is known, made yet or not."""

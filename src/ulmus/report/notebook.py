@@ -1,0 +1,66 @@
+"""Results, archives and individuals as they show themselves in a notebook."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+from ulmus.core import records
+from ulmus.core.task import Artist
+
+ArtistOf = Callable[[], Artist | None]  # called late, since an artist loads Matplotlib
+
+_ROWS = 12
+
+
+def render(macro: str, **values: Any) -> str:
+    from ulmus.report.drawing import thumbnail
+    from ulmus.report.markup import png, svg, templates, uri
+
+    environment = templates()
+    environment.filters |= {
+        "png": png,
+        "svg": svg,
+        "thumbnail": lambda one, artist: uri("image/png", thumbnail(artist, one)),
+    }
+    return str(getattr(environment.get_template("notebook.html.jinja").module, macro)(**values))
+
+
+class Individual(records.Individual):
+    """An individual that knows its run's artist. In all else it is a plain one, and a copy of it is that."""
+
+    __slots__ = ("_artist",)
+    _artist: ArtistOf
+
+    @classmethod
+    def of(cls, plain: records.Individual, artist: ArtistOf) -> Self:
+        shown = cls(**vars(plain))
+        object.__setattr__(shown, "_artist", artist)
+        return shown
+
+    def _repr_html_(self) -> str:
+        return render("individual", one=self, artist=self._artist() if hasattr(self, "_artist") else None)
+
+    def __eq__(self, other: object) -> bool:
+        return vars(self) == vars(other) if isinstance(other, records.Individual) else NotImplemented
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _plain, (vars(self),)
+
+
+def _plain(fields: dict[str, Any]) -> records.Individual:
+    return records.Individual(**fields)
+
+
+class Elites(tuple[records.Individual, ...]):
+    _artist: ArtistOf
+
+    @classmethod
+    def of(cls, elites: Iterable[records.Individual], artist: ArtistOf) -> Self:
+        shown = cls(Individual.of(elite, artist) for elite in elites)
+        shown._artist = artist
+        return shown
+
+    def _repr_html_(self) -> str:
+        return render("elites", some=self[:_ROWS], count=len(self), artist=self._artist())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (tuple(self),)

@@ -1,0 +1,1 @@
+"""`ulmus ui`: a page for watching and steering runs, and the server behind it."""

@@ -1,0 +1,163 @@
+"""The routes. Those under /api serve the page, and are no public interface."""
+
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, FastAPI, Path, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.staticfiles import StaticFiles
+
+from ulmus.core.errors import UlmusError, UsageError, unknown
+from ulmus.core.orders import Order
+from ulmus.report.layout import Shape, View
+from ulmus.runs.inbox import MAX_ORDER
+from ulmus.ui import answers, easel
+from ulmus.ui.guard import Guard
+from ulmus.ui.post import Post
+
+_MOST = 10**12
+_PICTURE = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox",
+    "Cache-Control": "private, max-age=86400",  # its address changes whenever it does
+}
+
+
+def _post(request: Request, run: str) -> Post:
+    posts: Mapping[str, Post] = request.app.state.posts
+    if run not in posts:
+        raise unknown("run", run, posts)
+    return posts[run]
+
+
+Run = Annotated[Post, Depends(_post)]
+Id = Annotated[int, Path(ge=0, le=_MOST)]
+Count = Annotated[int | None, Query(ge=0, le=_MOST)]
+
+api = APIRouter(prefix="/api")
+
+
+def make_app(posts: Mapping[str, Post], token: str | None) -> Guard:
+    app = FastAPI(openapi_url=None)
+    app.state.posts = posts
+    app.include_router(api)
+    app.mount("/", StaticFiles(packages=[("ulmus.ui", "static")], html=True))
+    app.add_exception_handler(UlmusError, _explain)
+    app.add_exception_handler(RequestValidationError, _explain)
+    return Guard(RequestBodyLimitMiddleware(app, MAX_ORDER), token)
+
+
+def _json(value: Any, status: int = 200) -> Response:
+    """In ASCII, since evolved text may hold half of a character."""
+    body = json.dumps(value, default=vars, separators=(",", ":"))
+    return Response(body, status, media_type="application/json")
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    if not isinstance(error, RequestValidationError):
+        return _json({"error": str(error)}, 400 if isinstance(error, UsageError) else 500)
+    first = error.errors()[0]
+    where = "".join(f"{name}: " for name in first["loc"][1:2])
+    return _json({"error": f"{where}{first['msg'].removeprefix('Value error, ')}."}, 400)
+
+
+@api.get("/runs")
+def runs(request: Request) -> Response:
+    return _json(list(request.app.state.posts))
+
+
+@api.get("/status")
+def status(run: Run) -> Response:
+    return _json(run.status())
+
+
+@api.get("/map")
+def map_of(
+    run: Run,
+    shape: Shape | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    at: Count = None,
+    slice: Annotated[list[str], Query()] = [],  # noqa: B006  each is BIN:MEASURE
+) -> Response:
+    bins = [part.partition(":") for part in slice]
+    if not all(number.isdecimal() and len(number) < 9 for number, _, _ in bins):
+        raise UsageError("A slice is the number of a bin, a colon, and a measure.")
+    view = View(shape, x, y, {name: int(number) for number, _, name in bins})
+    with run.watcher.opened() as (scene, log):
+        return _json(answers.map_of(scene.layout(log, view, at)))
+
+
+@api.get("/progress")
+def progress(run: Run) -> Response:
+    with run.watcher.opened() as (scene, log):
+        return _json(answers.progress(scene, log))
+
+
+@api.get("/settings")
+def settings(run: Run) -> Response:
+    with run.watcher.opened() as (scene, log):
+        return _json(scene.settings(log))
+
+
+@api.get("/failures")
+def failures(run: Run) -> Response:
+    return _json(answers.failures(run.watcher))
+
+
+@api.get("/family")
+def family(run: Run) -> Response:
+    with run.watcher.opened() as (scene, log):
+        return _json(answers.family(scene, log))
+
+
+@api.get("/individuals")
+def individuals(run: Run, before: Count = None) -> Response:
+    with run.watcher.opened() as (scene, log):
+        stop = min(scene.standing.count, _MOST if before is None else before)
+        return _json(
+            [answers.line(one) for one in scene.individuals(log, max(0, stop - answers.PAGE), stop)][::-1]
+        )
+
+
+@api.get("/individuals/{id}")
+def individual(run: Run, id: Id) -> Response:
+    with run.watcher.opened() as (scene, log):
+        return _json(answers.individual(scene, log, id))
+
+
+@api.get("/individuals/{id}/ancestors")
+def ancestors(run: Run, id: Id) -> Response:
+    with run.watcher.opened() as (scene, log):
+        return _json(answers.ancestors(scene, log, id))
+
+
+@api.get("/individuals/{id}/calls")
+def calls(run: Run, id: Id) -> Response:
+    with run.watcher.opened() as (scene, log):
+        return _json(answers.calls(scene, log, id))
+
+
+@api.get("/individuals/{id}/small.png")
+def small(run: Run, id: Id) -> Response:
+    return _picture(easel.small(run.watcher, run.watcher.epoch, id), "image/png")
+
+
+@api.get("/individuals/{id}/large.svg")
+def large(run: Run, id: Id) -> Response:
+    return _picture(easel.large(run.watcher, id), "image/svg+xml")
+
+
+@api.get("/goal.svg")
+def goal(run: Run) -> Response:
+    return _picture(easel.large(run.watcher, None), "image/svg+xml")
+
+
+def _picture(content: bytes | None, kind: str) -> Response:
+    return Response(content, 200, _PICTURE, kind) if content else _json({"error": "It has no picture."}, 404)
+
+
+@api.post("/orders")
+def orders(run: Run, order: Order) -> Response:
+    return _json({"name": run.send(order)})

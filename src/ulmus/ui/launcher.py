@@ -1,0 +1,62 @@
+"""Starting a run that is not live, in a process of its own, so that it takes a person's orders."""
+
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+
+from ulmus.api.watch.watcher import Watcher
+from ulmus.core.orders import Order
+
+_PATIENCE = 20  # seconds, for it to stop
+
+
+class Launcher:
+    """`command` is what follows `ulmus`. It comes from the user's flags, and never from the run's folder."""
+
+    def __init__(self, watcher: Watcher, command: Sequence[str]) -> None:
+        self._watcher, self._command = watcher, command
+        self._process: subprocess.Popen[str] | None = None
+        self.error = ""  # why the last one failed
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def start(self, order: Order) -> str:
+        """Unless it is told to go on, the run starts paused, and so makes only what is ordered."""
+        inbox = self._watcher.inbox
+        names = [inbox.post(Order(kind="pause"))] if order.kind not in ("resume", "extend") else []
+        names.append(inbox.post(order))
+        # With -P, no module is taken from the working folder, which may be the run's.
+        command = [sys.executable, "-P", "-m", "ulmus", *self._command, f"--out={self._watcher.folder}"]
+        self.error = ""
+        self._process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
+            process_group=0,
+        )
+        threading.Thread(target=self._follow, args=(self._process, names[:-1]), daemon=True).start()
+        return names[-1]
+
+    def stop(self) -> None:
+        if self._process and self.running:
+            self._process.send_signal(signal.SIGTERM if sys.platform == "win32" else signal.SIGINT)
+            try:
+                self._process.wait(_PATIENCE)
+            except subprocess.TimeoutExpired:
+                self._process.kill()
+
+    def _follow(self, process: subprocess.Popen[str], pauses: Sequence[str]) -> None:
+        last = ""
+        for line in process.stderr or ():
+            print(line, end="", file=sys.stderr, flush=True)
+            last = line.strip() or last
+        if process.wait():
+            for name in pauses:  # or the user's own next `ulmus run` would start paused
+                self._watcher.inbox.remove(name)
+            self.error = last.removeprefix("Error: ") if process.returncode > 0 else "Its process was killed."

@@ -1,0 +1,56 @@
+"""One run as the page knows it: its state, and the way by which orders reach it."""
+
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from ulmus.api.watch.watcher import Watcher
+from ulmus.core.errors import UlmusError, UsageError
+from ulmus.core.orders import Order
+from ulmus.runs.log import NotStarted
+from ulmus.ui import answers
+from ulmus.ui.launcher import Launcher
+
+
+class Post:
+    def __init__(self, folder: Path, command: Sequence[str] | None) -> None:
+        self.watcher = Watcher(folder)
+        self.launcher = Launcher(self.watcher, command) if command else None
+        self._lock = threading.Lock()
+
+    def status(self) -> answers.Json:
+        launcher, live = self.launcher, self.watcher.live  # first, or a run that just ended would seem dead
+        is_coming = bool(launcher and launcher.running)
+        known = {
+            "folder": str(self.watcher.folder),
+            "live": live,
+            "steerable": live or launcher is not None,
+            "error": launcher.error if launcher and not live else "",
+        }
+        try:
+            run = answers.standing(self.watcher)
+        except NotStarted:
+            return known | {"state": "starting" if live else "empty"}
+        except UlmusError as error:
+            return known | {"state": "unreadable", "error": str(error)}
+        if live:
+            state: str = self.watcher.inbox.pause or ("running" if run["count"] else "starting")
+        elif run["finished"]:
+            state = "finished"
+        else:
+            state = "stopped" if run["ended_by"] else "interrupted" if run["count"] else "empty"
+        is_waking = is_coming and not live and any(order.get("waiting") for order in run["orders"])
+        return run | known | {"state": "starting" if is_waking else state}
+
+    def send(self, order: Order) -> str:
+        """Gives its name."""
+        self.watcher.check(order)
+        with self._lock:
+            if self.watcher.live or (self.launcher and self.launcher.running):
+                return self.watcher.inbox.post(order)
+            if not self.launcher:
+                raise UsageError(
+                    "The run is not live, and its task is not loaded. Start it again with its own command, "
+                    "or give `ulmus ui` its task with --task."
+                )
+            return self.launcher.start(order)

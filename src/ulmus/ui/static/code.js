@@ -1,0 +1,44 @@
+// A genome in CodeMirror: to read, against its parent, or to edit.
+
+import { html } from "./text.js";
+import { useEffect, useRef } from "./vendor/preact.js";
+
+const LANGUAGES = {
+  ".py": "python", ".json": "json", ".js": "javascript", ".rs": "rust", ".go": "go", ".jl": "julia", ".r": "r", ".f90": "fortran",
+  ".c": "cpp", ".cc": "cpp", ".cpp": "cpp", ".cu": "cpp", ".h": "cpp",
+};
+
+/** With `original` it shows the difference from that. With `onChange` it can be edited. */
+export function Code({ text, original, suffix, label, onChange }) {
+  const parent = useRef(), changed = useRef();
+  changed.current = onChange;
+  useEffect(() => {
+    let view, isGone;
+    import("./vendor/codemirror.js").then((cm) => {
+      if (isGone) return;
+      const { EditorState, EditorView } = cm, language = cm[LANGUAGES[suffix.toLowerCase()]];
+      const extensions = [
+        cm.highlightSpecialChars(),
+        cm.syntaxHighlighting(cm.classHighlighter),
+        EditorView.contentAttributes.of({ "aria-label": label, tabindex: "0" }),
+        language && [cm.lineNumbers(), cm.StreamLanguage.define(language), cm.indentUnit.of("    ")],
+        suffix !== ".rows" && EditorView.lineWrapping,
+        original != null && cm.unifiedMergeView({ original, mergeControls: false, gutter: false, collapseUnchanged: { margin: 3 } }),
+        onChange
+          ? [
+              cm.history(),
+              cm.keymap.of([...cm.defaultKeymap, ...cm.historyKeymap]),
+              EditorView.updateListener.of((update) => update.docChanged && changed.current(update.state.doc.toString())),
+            ]
+          : [EditorState.readOnly.of(true), EditorView.editable.of(false)],
+      ];
+      view = new EditorView({ doc: text, extensions: extensions.filter(Boolean), parent: parent.current });
+      if (onChange) view.focus();
+    });
+    return () => {
+      isGone = true;
+      view?.destroy();
+    };
+  }, [onChange ? null : text, original, !onChange]);
+  return html`<div class="code ${onChange ? "editing" : ""}" ref=${parent} />`;
+}

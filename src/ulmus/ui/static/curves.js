@@ -1,0 +1,122 @@
+// How a run has gone, alone or beside another.
+
+import { settingText, useSettings } from "./lists.js";
+import { Answered, Choice, Notice, Table, totals, useInks, useSize } from "./parts.js";
+import { Plot } from "./plot.js";
+import { freshLink, go } from "./route.js";
+import { address, useAnswer, useRun } from "./server.js";
+import { dollars, duration, html, number } from "./text.js";
+import { useEffect, useRef } from "./vendor/preact.js";
+import uPlot from "./vendor/uplot.js";
+
+const AGAINST = {
+  evaluated: ["Children", number],
+  seconds: ["Time", duration],
+  tokens: ["Tokens", number],
+  dollars: ["Dollars", (value) => `$${number(value, 3)}`],
+};
+const CURVES = {
+  "Best fitness": (point) => point.best,
+  "QD score": (point) => point.qd_score,
+  "Niches filled": (point) => point.niches,
+  "Valid children (%)": (point) => (point.evaluated ? (100 * point.valid) / point.evaluated : null),
+};
+
+const useProgress = (run) => useAnswer(address("progress", { run: run.name }), run.version);
+
+export function Progress({ run, route }) {
+  return html`<${Answered} answer=${useProgress(run)}>${(progress) => html`
+    <${Curves} route=${route} histories=${[[run.name, progress.history]]} />
+    <${Yield} title="Yield" rows=${progress.yield} />`}<//>`;
+}
+
+function Curves({ route, histories }) {
+  const against = Object.hasOwn(AGAINST, route.get("against")) ? route.get("against") : "evaluated";
+  const isFlat = histories.every(([, history]) => history[0][against] === history.at(-1)[against]);
+  return html`<section class="card">
+    <div class="controls">
+      <${Choice} label="Against" value=${against} options=${Object.entries(AGAINST).map(([key, [words]]) => [key, words])} onChange=${(against) => go({ against })} />
+    </div>
+    ${isFlat
+      ? html`<p class="quiet">There is no curve to draw: no ${AGAINST[against][0].toLowerCase()} so far.</p>`
+      : html`<div class="curves">${Object.keys(CURVES).map((title) => html`<${Curve} key=${title} title=${title} against=${against} histories=${histories} />`)}</div>`}
+  </section>`;
+}
+
+function Curve({ title, against, histories }) {
+  const parent = useRef(), chart = useRef(), { width } = useSize(parent), inks = useInks();
+  const [words, format] = AGAINST[against];
+  const tables = histories.map(([, history]) => {
+    const values = new Map(history.map((point) => [point[against], CURVES[title](point)]).sort(([a], [b]) => a - b));
+    return [[...values.keys()], [...values.values()]];
+  });
+  useEffect(() => {
+    if (!width) return;
+    const axis = { stroke: inks.quiet, grid: { stroke: inks.line, width: 1 }, ticks: { show: false } };
+    const line = ([label], at) => ({ label, stroke: at ? inks.second : inks.accent, dash: at ? [7, 3] : [], width: 2, spanGaps: true, value: (_, value) => number(value) });
+    const options = {
+      width,
+      height: 220,
+      padding: [10, 24, 0, 0],
+      scales: { x: { time: false } },
+      cursor: { sync: { key: "run" }, drag: { x: false } },
+      axes: [{ ...axis, size: 30, space: 80, values: (_, ticks) => ticks.map((tick) => format(tick)) }, { ...axis, size: 64, values: (_, ticks) => ticks.map((tick) => number(tick)) }],
+      series: [{ label: words, value: (_, value) => (value == null ? "–" : format(value)) }, ...histories.map(line)],
+    };
+    chart.current = new uPlot(options, uPlot.join(tables), parent.current);
+    return () => chart.current.destroy();
+  }, [width, against, inks.ink, histories.map(([name]) => name).join()]);
+  useEffect(() => chart.current?.setData(uPlot.join(tables)), histories.map(([, history]) => history));
+  return html`<figure><figcaption>${title}</figcaption><div ref=${parent} /></figure>`;
+}
+
+function Yield({ title, rows }) {
+  const share = (count, of) => html`${number(count)}${of > 0 && html` <small>${Math.round((100 * count) / of)} %</small>`}`;
+  const row = (one) => [
+    one.operator,
+    one.model ?? "none",
+    number(one.children),
+    share(one.valid, one.children),
+    share(one.elites, one.children),
+    ...[one.records, one.calls, one.prompt_tokens, one.reply_tokens].map((count) => number(count)),
+    dollars(one.dollars),
+  ];
+  return rows.length > 0 && html`<section class="card">
+    <h2>${title}</h2>
+    <${Table} head=${["Operator", "Model", "Children", "Valid", "Elites", "Records", "Calls", "Tokens in", "Tokens out", "Cost"]} numbers=${[2, 3, 4, 5, 6, 7, 8, 9]} rows=${rows.map(row)} />
+    <p class="quiet">Elites entered the map, and records were the best so far.</p>
+  </section>`;
+}
+
+export function Compare({ run, route, names }) {
+  const others = names.filter((name) => name !== run.name), name = route.get("with") ?? others[0];
+  const { run: other, error } = useRun(name);
+  if (name == null) return html`<${Notice}>To set two runs side by side, give both: <code>ulmus ui DIR OTHER</code>, or the folder that holds them.<//>`;
+  return html`
+    <div class="controls"><${Choice} label="Beside" value=${name} options=${others.map((one) => [one, one])} onChange=${(name) => go({ with: name })} /></div>
+    ${error && html`<${Notice} kind="bad">${error}<//>`}
+    ${other && (other.count ? html`<${Both} key=${name} runs=${[run, other]} route=${route} />` : html`<${Notice}>${other.error || `${name} has nothing to show yet.`}<//>`)}`;
+}
+
+function Both({ runs, route }) {
+  const progress = runs.map(useProgress).map(({ data }) => data), settings = runs.map(useSettings).map(({ data }) => data);
+  const beside = (pairs) => [...new Set(pairs.flat().map(([name]) => name))].map((name) => [name, ...pairs.map((some) => new Map(some).get(name) ?? "")]);
+  const texts = settings.map((one) => Object.entries(one ?? {}).map(([name, value]) => [name, settingText(value)]));
+  const differences = beside(texts).filter(([, own, other]) => own !== other);
+  const head = (title) => [title, ...runs.map((run) => run.name)];
+  return html`
+    <div class="halves">
+      <section class="card"><${Table} head=${head("Total")} numbers=${[1, 2]} rows=${beside(runs.map(totals))} /></section>
+      <section class="card verbatim">${differences.length ? html`<${Table} head=${head("Setting that differs")} rows=${differences} />` : "Their settings are the same."}</section>
+    </div>
+    ${progress.every(Boolean) && html`<${Curves} route=${route} histories=${runs.map((run, at) => [run.name, progress[at].history])} />`}
+    <div class="halves">${runs.map((run) => html`<${SmallMap} run=${run} />`)}</div>
+    ${runs.map((run, at) => progress[at] && html`<${Yield} title="Yield of ${run.name}" rows=${progress[at].yield} />`)}`;
+}
+
+const SmallMap = ({ run }) => html`<section class="card small">
+  <h2>${run.name}</h2>
+  <${Answered} answer=${useAnswer(address("map", { run: run.name }), run.mapVersion)}>
+    ${(map) => html`<${Plot} run=${run} map=${map} onPick=${(id) => location.assign(freshLink({ run: run.name, id }))} />`}
+  <//>
+</section>`;

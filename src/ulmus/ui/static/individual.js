@@ -1,0 +1,106 @@
+// The panel of one individual.
+
+import { Code } from "./code.js";
+import { Answered, Id, Ids, Notice, Operator, Outcome, Table, Tabs, Thumbnail } from "./parts.js";
+import { go, link, whole } from "./route.js";
+import { address, picture, useAnswer } from "./server.js";
+import { Editable, RecentOrders, Steer } from "./steering.js";
+import { html, measured, number } from "./text.js";
+import { useEffect, useRef } from "./vendor/preact.js";
+
+const MEASURES = 24;
+
+export function Panel({ run, route, id, answer }) {
+  const panel = useRef();
+  useEffect(() => {
+    // In a narrow window the panel is below the view. The keyboard's cursor in the map stays in sight.
+    const isBelow = panel.current.getBoundingClientRect().top > innerHeight * 0.7;
+    if (id != null && isBelow && !document.querySelector(".frame:focus-visible")) panel.current.scrollIntoView({ behavior: "smooth" });
+  }, [answer.data?.id]);
+  return html`<aside class="card" ref=${panel} aria-label="The individual" onKeyDown=${(event) => event.key === "Escape" && document.querySelector(".frame")?.focus()}>
+    <${RecentOrders} run=${run} />
+    ${id == null ? html`<${Welcome} run=${run} />` : html`<${Answered} answer=${answer}>${(one) => html`<${Individual} run=${run} route=${route} one=${one} />`}<//>`}
+  </aside>`;
+}
+
+function Welcome({ run }) {
+  const onSubmit = (event) => {
+    event.preventDefault();
+    go({ id: whole(event.target.elements.number.value) });
+  };
+  return html`
+    <h2 tabindex="-1">Pick an elite</h2>
+    <p class="quiet">Click a place on the map to see what is there, how it was made, and to ask for a change. Scroll to zoom, and drag to pan.</p>
+    <a class="best" href=${link({ id: run.best })}><${Thumbnail} run=${run} id=${run.best} /><span><b>The best so far</b><br />individual ${run.best}, with ${number(run.progress.best)}</span></a>
+    ${run.has_goal && html`<h3>The target</h3><img class="portrait" alt="The target" src=${address("goal.svg", { run: run.name, v: run.epoch })} />`}
+    <form class="row" onSubmit=${onSubmit}>
+      <label class="choice"><span>Individual</span><input name="number" type="number" min="0" max=${run.count - 1} required /></label>
+      <button>Open</button>
+    </form>`;
+}
+
+function Individual({ run, route, one }) {
+  const tabs = [["code", "Genome"], one.parents.length > 0 && one.genome && ["difference", "Difference"], one.model && ["prompt", "Prompt"], one.parents.length > 0 && ["ancestors", "Ancestors"]];
+  const tab = tabs.some((entry) => entry?.[0] === route.get("tab")) ? route.get("tab") : "code";
+  const Content = { code: Editable, difference: Difference, prompt: Calls, ancestors: Ancestors }[tab];
+  const tags = [one.id === run.best && "the best", one.elite && "in the map", run.favoured.includes(one.id) && "★ favoured", run.banned.includes(one.id) && "✕ banned"];
+  // A film is played anew only when its agent has improved.
+  const portrait = picture({ ...run, step: one.fitness }, one.id, "large.svg");
+  return html`
+    <div class="heading">
+      <h2 tabindex="-1" aria-live="polite">Individual ${one.id} <span class="fitness"><${Outcome} one=${one} /></span></h2>
+      <a class="close" href=${link({ id: null, mate: null })} aria-label="Close">×</a>
+    </div>
+    <p class="origin">
+      ${one.parents.length ? html`By <${Operator} name=${one.operator} />${one.model && html` with <span title=${one.model}>${one.model.split("/").at(-1)}</span>`}, from <${Ids} ids=${one.parents.map((parent) => parent.id)} />` : "A seed"}
+      ${tags.filter(Boolean).map((tag) => html` <span class="tag">${tag}</span>`)}
+    </p>
+    ${(one.instruction || (one.status === "ok" && one.note)) && html`<blockquote>${one.instruction || one.note}</blockquote>`}
+    ${one.status === "ok" && !one.elite && html`<p class="quiet">It is not in the map now, since others do at least as well. The dashed ring shows where it falls.</p>`}
+    ${one.pictured && html`<img key=${portrait} class="portrait" alt="Individual ${one.id}" src=${portrait} onError=${(event) => (event.target.hidden = true)} />`}
+    <dl class="measures">
+      ${Object.entries(one.measures).slice(0, MEASURES).map(([name, value]) => html`<div><dt>${name}</dt><dd>${measured(value, Object.hasOwn(run.measures, name) ? run.measures[name] : null)}</dd></div>`)}
+    </dl>
+    ${one.feedback && html`<pre class="feedback" tabindex="0" aria-label="Feedback">${one.feedback}</pre>`}
+    ${one.status === "ok" && html`<${Steer} run=${run} one=${one} mate=${whole(route.get("mate"))} />`}
+    <${Tabs} label="About the individual" name="tab" value=${tab} tabs=${tabs} />
+    <${Content} key=${one.id} run=${run} one=${one} />
+    ${tab === "code" && one.data && html`<details><summary>Its data</summary><pre tabindex="0">${one.data}</pre></details>`}`;
+}
+
+const Difference = ({ run, one }) =>
+  one.parents.map((parent) => html`
+    <p>From <${Id} id=${parent.id} />: <${Outcome} one=${parent} /> → <${Outcome} one=${one} /></p>
+    ${parent.genome === one.genome
+      ? html`<p class="quiet">The two are the same.</p>`
+      : html`<${Code} text=${one.genome} original=${parent.genome} suffix=${run.suffix} label="The difference from ${parent.id}" />`}`);
+
+const Said = ({ title, children }) => html`<h3>${title}</h3><pre tabindex="0" aria-label=${title}>${children}</pre>`;
+
+function Calls({ run, one }) {
+  const answer = useAnswer(address(`individuals/${one.id}/calls`, { run: run.name }));
+  const call = ({ model, chat, preamble, prompt, form, reply, temperature, max_tokens }) => html`
+    ${chat && preamble && html`<${Said} title="Preamble">${preamble}<//>`}
+    <${Said} title=${chat ? "Message" : "The text to continue"}>${chat ? prompt : preamble + prompt}<//>
+    ${form.length > 0 && html`<details><summary>The form that the reply was held to</summary>
+      <pre tabindex="0">${form.map((part) => (part.pattern == null ? part : html`<mark>${part.pattern}</mark>`))}</pre></details>`}
+    <${Said} title="Reply">${reply.text}<//>
+    <p class="quiet">
+      ${model}, at temperature ${temperature}: ${number(reply.prompt_tokens)} tokens in and ${number(reply.tokens)} out, of at most ${number(max_tokens)}.
+      ${reply.finish !== "stop" && ` It ended as ${reply.finish}.`}
+    </p>`;
+  return html`<${Answered} answer=${answer}>${(calls) => (calls.length ? calls.map(call) : html`<${Notice}>No call to the model is logged for it.<//>`)}<//>`;
+}
+
+function Ancestors({ run, one }) {
+  const answer = useAnswer(address(`individuals/${one.id}/ancestors`, { run: run.name }));
+  const row = (one) => [
+    html`<${Id} id=${one.id} />`,
+    one.status === "ok" && html`<${Thumbnail} run=${run} id=${one.id} />`,
+    html`<${Outcome} one=${one} />`,
+    html`<${Operator} name=${one.operator} />${one.parents.length > 1 && html`, also from <${Ids} ids=${one.parents.slice(1)} />`} <span class="quiet">${one.note}</span>`,
+  ];
+  return html`<${Answered} answer=${answer}>${(chain) => html`
+    <${Table} head=${["Id", "", "Fitness", "Made by"]} rows=${chain.map(row)} />
+    ${chain.at(-1).parents.length > 0 && html`<p><${Id} id=${chain.at(-1).id}>Earlier ones<//></p>`}`}<//>`;
+}

@@ -1,0 +1,79 @@
+// The views that are lists: individuals, failures, POET's family, and the settings.
+
+import { Answered, Id, Ids, Operator, Outcome, Table, Thumbnail } from "./parts.js";
+import { link, whole } from "./route.js";
+import { address, useAnswer } from "./server.js";
+import { html, number } from "./text.js";
+import { useEffect, useState } from "./vendor/preact.js";
+
+const PAGE = 50;
+const DEEPEST = 10; // generations that are indented
+
+export function Individuals({ run, route }) {
+  const before = whole(route.get("before"));
+  const answer = useAnswer(address("individuals", { run: run.name, before }), before == null ? run.version : null);
+  const row = (one) => [
+    html`<${Id} id=${one.id} />`,
+    html`<${Outcome} one=${one} />`,
+    html`<${Operator} name=${one.operator} />`,
+    html`<${Ids} ids=${one.parents} />`,
+    html`<span class="quiet">${one.note}</span>`,
+  ];
+  return html`<${Answered} answer=${answer}>${(list) => html`<section class="card">
+    <p class="row">
+      ${before != null && html`<a href=${link({ before: before + PAGE < run.count ? before + PAGE : null })}>← Later</a>`}
+      ${list.at(-1)?.id > 0 && html`<a href=${link({ before: list.at(-1).id })}>Earlier →</a> <a href=${link({ before: PAGE })}>The first</a>`}
+    </p>
+    <${Table} head=${["Id", "Fitness", "Operator", "Parents", "Note"]} rows=${list.map(row)} />
+  </section>`}<//>`;
+}
+
+export function Failures({ run }) {
+  const [round, setRound] = useState(0);
+  const answer = useAnswer(address("failures", { run: run.name, round }), run.version);
+  useEffect(() => void (answer.data?.whole === false && setRound(round + 1)), [answer.data]);
+  const group = ({ status, count, reasons }) => html`
+    <h2>${status} <small>${number(count)}, or ${number((100 * count) / Math.max(count, run.progress.evaluated), 2)} % of the children</small></h2>
+    <div class="reasons"><${Table} head=${["Children", "Reason", "Example"]} numbers=${[0, 2]}
+      rows=${reasons.map(({ count, text, id }) => [number(count), html`<span class="verbatim">${text}</span>`, html`<${Id} id=${id} />`])} /></div>`;
+  return html`<${Answered} answer=${answer}>${({ groups, whole }) => html`<section class="card">
+    ${!whole && html`<p class="pending">Reading the log</p>`}
+    ${groups.map(group)}
+    ${whole && html`<p class="quiet">${groups.length ? "Reasons that differ only in their numbers count as one." : "No child has failed."}</p>`}
+  </section>`}<//>`;
+}
+
+export function Family({ run }) {
+  const answer = useAnswer(address("family", { run: run.name }), run.version);
+  const share = (iteration) => `${(100 * iteration) / Math.max(1, run.step)}%`;
+  const row = (pair) => [
+    html`<span class="kin" style=${{ marginLeft: `${0.6 * Math.min(DEEPEST, pair.generation)}em` }}>${pair.generation > 0 && html`<span class="quiet">↳ </span>`}<${Id} id=${pair.id} /></span>`,
+    html`<${Id} id=${pair.id}><${Thumbnail} run=${run} id=${pair.id} /><span class="caption">${pair.note || (!run.draws && `Environment ${pair.id}`)}</span><//>`,
+    number(pair.fitness, 3),
+    html`<div class="life" role="img" aria-label="From iteration ${pair.born} to ${pair.retired ?? "now"}, with ${pair.arrivals.length} transfers">
+      <b style=${{ left: share(pair.born), width: share((pair.retired ?? run.step) - pair.born) }} />
+      ${pair.arrivals.map(({ at, source, score }) => html`<i style=${{ left: share(at) }} title="At ${at} the agent of ${source} arrives, and scores ${number(score, 3)}" />`)}
+    </div>`,
+  ];
+  return html`<${Answered} answer=${answer}>${({ pairs }) => html`<section class="card family">
+    <${Table} head=${["Id", "Environment", "Best score", `Its life, over ${number(run.step)} iterations`]} rows=${pairs.map(row)} />
+    <p class="quiet">Children stand under their parent. A dot marks the arrival of another pair's agent.</p>
+  </section>`}<//>`;
+}
+
+export function settingText(value) {
+  if (Array.isArray(value)) return value.map(settingText).join(", ");
+  if (value?.bins && value.low != null) return value.labels?.join(", ") ?? `${number(value.low)} to ${number(value.high)} in ${value.bins} bins`;
+  if (value && typeof value === "object") return Object.entries(value).map(([name, part]) => `${name}: ${settingText(part)}`).join("\n");
+  return String(value ?? "");
+}
+
+export const useSettings = (run) => useAnswer(address("settings", { run: run.name }), `${run.epoch} ${run.budget} ${run.state}`);
+
+export function Settings({ run }) {
+  const rows = (settings) =>
+    Object.entries({ folder: run.folder, ...settings })
+      .filter(([, value]) => value !== false && settingText(value))
+      .map(([name, value]) => [name, html`<span class="verbatim">${settingText(value)}</span>`]);
+  return html`<${Answered} answer=${useSettings(run)}>${(settings) => html`<section class="card"><${Table} head=${["Setting", "Value"]} rows=${rows(settings)} /></section>`}<//>`;
+}

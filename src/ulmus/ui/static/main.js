@@ -1,0 +1,96 @@
+// The page: which run, what state it is in, and which view of it.
+
+import { Compare, Progress } from "./curves.js";
+import { Panel } from "./individual.js";
+import { Failures, Family, Individuals, Settings } from "./lists.js";
+import { MapView } from "./map.js";
+import { Answered, Choice, Id, Notice, Tabs, totals } from "./parts.js";
+import { freshLink, go, link, useRoute, whole } from "./route.js";
+import { address, useAnswer, useRun } from "./server.js";
+import { Orders, RunControls } from "./steering.js";
+import { html, number } from "./text.js";
+import { render, useEffect, useErrorBoundary } from "./vendor/preact.js";
+
+const VIEWS = { map: MapView, family: Family, progress: Progress, individuals: Individuals, failures: Failures, orders: Orders, compare: Compare, settings: Settings };
+const CAPS = { budget_time: "--budget-time", budget_tokens: "--budget-tokens", budget_dollars: "--budget-dollars" };
+
+function App() {
+  const route = useRoute(), runs = useAnswer("api/runs"), name = route.get("run") ?? runs.data?.[0];
+  useEffect(() => {
+    document.title = name ? `${name} · Ulmus` : "Ulmus";
+    if (name && !route.has("run")) go({ run: name }, { replace: true });
+  }, [name, route.has("run")]);
+  return html`<${Answered} answer=${runs}>${(names) => html`<${Run} key=${name} name=${name} names=${names} route=${route} />`}<//>`;
+}
+
+function Run({ name, names, route }) {
+  const { run, error } = useRun(name);
+  const pick = (run) => location.assign(freshLink({ run, view: route.get("view") }));
+  return html`
+    <header>
+      <img src="icon.svg" alt="Ulmus" width="22" height="22" />
+      <h1>${name}${run?.task && run.task !== name && html` <small>${run.task}</small>`}</h1>
+      ${run && html`<span class="state ${run.state}" role="status">${run.state}</span>`}
+      ${(names.length > 1 || !names.includes(name)) && html`<${Choice} label="Run" value=${name} options=${names.map((one) => [one, one])} onChange=${pick} />`}
+      ${run?.count > 0 && html`<${RunControls} run=${run} />`}
+    </header>
+    ${run?.count > 0 && html`<progress aria-label="Share of the budget" value=${run.step} max=${run.budget || 1} />`}
+    <div class="page">
+      ${error && html`<${Notice} kind="bad">${error}<//>`}
+      ${run && html`<${State} run=${run} />`}
+      ${run?.count > 0 && html`<${Body} key=${run.epoch} run=${run} names=${names} route=${route} />`}
+    </div>`;
+}
+
+function State({ run }) {
+  const { evaluated, valid } = run.progress ?? {};
+  const again = run.steerable ? "Resume it here, or run the same command." : "Run the same command to carry on.";
+  const words = {
+    empty: run.task
+      ? "The run ended before its seeds were scored. Its command said why. Mend that, and run it again."
+      : `No run has started in ${run.folder} yet. This page will show it when one does.`,
+    starting: run.count ? "Loading the task." : "The run is starting: it loads its model and scores its seeds.",
+    interrupted: `The run stopped after ${number(run.step)} of ${number(run.budget)} ${run.unit}: it was interrupted, or its process died. Finished work is safe. ${again}`,
+    stopped: CAPS[run.ended_by] ? `The run stopped at its cap. To carry on, run it with a higher ${CAPS[run.ended_by]}.` : "The run has reached its target.",
+  }[run.state];
+  return html`
+    ${run.error && html`<${Notice} kind="bad">${run.error}<//>`}
+    ${words && html`<${Notice} kind=${run.state === "interrupted" ? "warning" : ""}>${words}<//>`}
+    ${evaluated > 0 && !valid && html`<${Notice} kind="warning">
+      ${evaluated > 1 ? `All ${number(evaluated)} children have` : "The one child has"} ${run.poet ? "been rejected" : "failed"}, so the map holds only seeds.${" "}
+      <a href=${link({ view: "failures" })}>See why</a>.
+    <//>`}`;
+}
+
+function Body({ run, names, route }) {
+  const view = Object.hasOwn(VIEWS, route.get("view")) ? route.get("view") : "map", id = whole(route.get("id"));
+  const chosen = useAnswer(id == null ? null : address(`individuals/${id}`, { run: run.name }), `${run.mapVersion} ${id < run.count}`);
+  const failed = run.progress.evaluated - run.progress.valid;
+  const counted = (words, count) => html`${words}${count > 0 && html` <span class="count">${number(count)}</span>`}`;
+  const tabs = [
+    ["map", "Map"],
+    run.poet && ["family", "Family"],
+    ["progress", "Progress"],
+    ["individuals", "Individuals"],
+    ["failures", counted("Failures", failed)],
+    ["orders", counted("Orders", run.ordered)],
+    ["compare", "Compare"],
+    ["settings", "Settings"],
+  ];
+  return html`
+    <dl class="totals">
+      ${totals(run).map(([title, value]) => html`<div><dt>${title}</dt><dd>${title === "Best" ? html`<${Id} id=${run.best}>${value}<//>` : value}</dd></div>`)}
+    </dl>
+    <${Tabs} label="Views" name="view" value=${view} tabs=${tabs} />
+    <div class="columns ${id != null || view === "map" ? "two" : ""}">
+      <main><${Safely} key=${view}><${VIEWS[view]} run=${run} route=${route} names=${names} chosen=${chosen.data} /><//></main>
+      ${(id != null || view === "map") && html`<${Safely} key=${id == null}><${Panel} run=${run} route=${route} id=${id} answer=${chosen} /><//>`}
+    </div>`;
+}
+
+function Safely({ children }) {
+  const [error] = useErrorBoundary((error) => console.error(error));
+  return error ? html`<${Notice} kind="bad">This part cannot be shown: ${String(error)}<//>` : children;
+}
+
+render(html`<${App} />`, document.body);

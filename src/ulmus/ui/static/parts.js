@@ -1,0 +1,87 @@
+// Small pieces that several views use.
+
+import { link } from "./route.js";
+import { picture } from "./server.js";
+import { dollars, duration, html, number } from "./text.js";
+import { useLayoutEffect, useState } from "./vendor/preact.js";
+
+export const Notice = ({ kind = "", children }) =>
+  html`<p class="notice ${kind}" role=${kind === "bad" ? "alert" : "status"}>${children}</p>`;
+
+/** Its child is a function of the data. */
+export function Answered({ answer, children }) {
+  if (answer.data) return children(answer.data);
+  return answer.error ? html`<${Notice} kind="bad">${answer.error}<//>` : html`<p class="quiet">Loading…</p>`;
+}
+
+export const Id = ({ id, children }) => html`<a href=${link({ id })}>${children ?? id}</a>`;
+
+export const Ids = ({ ids }) => ids.map((id, at) => html`${at ? ", " : ""}<${Id} id=${id} />`);
+
+export const Outcome = ({ one }) => (one.status === "ok" ? number(one.fitness) : html`<span class="tag bad">${one.status}</span>`);
+
+export const Operator = ({ name }) => (name === "person" ? html`<span class="tag person">person</span>` : name);
+
+export const Thumbnail = ({ run, id }) =>
+  run.draws &&
+  html`<img class="thumbnail" loading="lazy" alt="" src=${picture(run, id, "small.png")} onError=${(event) => (event.target.hidden = true)} />`;
+
+/** `options` are pairs of a value and its words. */
+export const Choice = ({ label, value, options, onChange }) => html`
+  <label class="choice"><span>${label}</span>
+    <select value=${value ?? ""} onChange=${(event) => onChange(event.target.value || null)}>
+      ${options.map(([value, words]) => html`<option value=${value}>${words}</option>`)}
+    </select>
+  </label>`;
+
+export const Tabs = ({ label, name, value, tabs }) => html`
+  <nav class="tabs" aria-label=${label}>
+    ${tabs.filter(Boolean).map(([key, words]) => html`<a key=${key} href=${link({ [name]: key })} aria-current=${key === value ? "page" : null}>${words}</a>`)}
+  </nav>`;
+
+/** `numbers` are the columns that are set to the right. */
+export const Table = ({ head, rows, numbers = [] }) => {
+  const side = (at) => (numbers.includes(at) ? "figure" : null);
+  return html`<div class="wide"><table>
+    <thead><tr>${head.map((title, at) => html`<th class=${side(at)}>${title}</th>`)}</tr></thead>
+    <tbody>${rows.map((row) => html`<tr>${row.map((cell, at) => html`<td class=${side(at)}>${cell}</td>`)}</tr>`)}</tbody>
+  </table></div>`;
+};
+
+export function totals(run) {
+  const { progress, cost } = run;
+  return [
+    [run.poet ? "Iterations" : "Children", html`${number(run.step)}<small> of ${number(run.budget)}</small>`],
+    run.poet ? ["Admitted", html`${number(progress.valid)}<small> of ${number(progress.evaluated)}</small>`] : ["Valid", number(progress.valid)],
+    !run.poet && ["Niches", number(progress.niches)],
+    ["QD score", number(progress.qd_score)],
+    ["Best", number(progress.best)],
+    ...Object.entries(run.totals).map(([title, value]) => [title, value == null ? "failed" : number(value)]),
+    ["Time", duration(run.spend.seconds)],
+    ["Model calls", number(cost.calls)],
+    cost.dollars > 0 && ["Spent", dollars(cost.dollars)],
+  ].filter(Boolean);
+}
+
+export function useSize(ref) {
+  const [size, setSize] = useState({ width: 0, height: 0 });
+  useLayoutEffect(() => {
+    const observer = new ResizeObserver(([{ contentRect }]) => setSize({ width: contentRect.width, height: contentRect.height }));
+    observer.observe(ref.current);
+    return () => observer.disconnect();
+  }, []);
+  return size;
+}
+
+/** It changes with the system's theme, which a canvas does not follow by itself. */
+export function useInks() {
+  const [, setDark] = useState();
+  useLayoutEffect(() => {
+    const query = matchMedia("(prefers-color-scheme: dark)");
+    query.onchange = () => setDark(query.matches);
+    return () => (query.onchange = null);
+  }, []);
+  const style = getComputedStyle(document.documentElement);
+  const names = ["ink", "quiet", "line", "card", "accent", "second", "mark"];
+  return Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`).trim()]));
+}

@@ -1,0 +1,77 @@
+// Asking the server.
+
+import { link } from "./route.js";
+import { useEffect, useRef, useState } from "./vendor/preact.js";
+
+const REST = 10; // a view that is kept up to date rests this many times as long as its answer took
+const LIVE = 1000, IDLE = 2000; // milliseconds between two looks at a run
+
+export const address = (path, parameters) => `api/${path}?${link(parameters, new URLSearchParams()).slice(1)}`;
+
+export const picture = (run, id, size) =>
+  address(`individuals/${id}/${size}`, { run: run.name, v: size === "large.svg" && run.poet ? `${run.epoch}-${run.step}` : run.epoch });
+
+async function ask(url, options) {
+  const response = await fetch(url, options).catch(() => {
+    throw new Error("The server does not answer. Start `ulmus ui` again, and this page will carry on.");
+  });
+  const isJson = response.headers.get("content-type") === "application/json";
+  if (response.ok) return response.json();
+  throw new Error(isJson ? (await response.json()).error : await response.text());
+}
+
+export async function send(run, order) {
+  const options = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(order) };
+  const { name } = await ask(address("orders", { run: run.name }), options);
+  run.refresh();
+  return name;
+}
+
+/** The latest answer, which is asked for again when the version changes. One request is in flight at most. */
+export function useAnswer(url, version) {
+  const [answer, setAnswer] = useState({});
+  const state = useRef({ rested: 0 }).current;
+
+  async function pump() {
+    clearTimeout(state.timer);
+    if (state.busy || !state.stale || !state.wanted) return;
+    if (state.wanted === state.asked && performance.now() < state.rested) {
+      state.timer = setTimeout(pump, state.rested - performance.now());
+      return;
+    }
+    const began = performance.now(), asked = state.wanted;
+    Object.assign(state, { busy: true, stale: false, asked });
+    try {
+      setAnswer({ data: await ask(asked), url: asked });
+    } catch (error) {
+      setAnswer((old) => ({ ...(old.url === asked && old), error: error.message }));
+    }
+    Object.assign(state, { busy: false, rested: performance.now() + Math.min(5000, REST * (performance.now() - began)) });
+    pump();
+  }
+
+  useEffect(() => {
+    Object.assign(state, { wanted: url, stale: true });
+    pump();
+    return () => (state.stale = false);
+  }, [url, version]);
+  return url ? answer : {};
+}
+
+/** A run's status, kept up to date while the page is in sight. `version` changes with each new individual. */
+export function useRun(name) {
+  const [tick, setTick] = useState(0);
+  const url = name == null ? null : address("status", { run: name });
+  const answer = useAnswer(url, tick);
+  const data = answer.url === url ? answer.data : undefined;
+  const refresh = () => setTick((tick) => tick + 1);
+  const isBusy = data?.live || data?.state === "starting";
+  useEffect(() => {
+    const timer = setInterval(() => document.hidden || refresh(), isBusy ? LIVE : IDLE);
+    return () => clearInterval(timer);
+  }, [isBusy]);
+  if (!data) return { error: answer.error };
+  const poet = data.unit === "iterations", base = `${data.epoch} ${data.count > 0} ${!answer.error}`;
+  const versions = { version: `${base} ${data.count} ${data.step}`, mapVersion: `${base} ${poet ? data.step : data.cost?.elites}` };
+  return { run: { ...data, ...versions, name, poet, refresh }, error: answer.error };
+}

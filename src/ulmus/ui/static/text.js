@@ -1,0 +1,28 @@
+// Markup and numbers. Whatever goes into an `html` template becomes a text node, never markup.
+
+import { h, htm } from "./vendor/preact.js";
+
+export const html = htm.bind(h);
+
+export function number(value, digits = 5) {
+  if (value == null) return "–";
+  const size = Math.abs(value);
+  if (size >= 1e12 || (size > 0 && size < 1e-4)) return value.toExponential(2);
+  const precision = size >= 10 ** (digits - 1) ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits };
+  return (value + 0).toLocaleString("en", precision);
+}
+
+export const dollars = (value) => (value == null ? "no known price" : `$${value.toFixed(value > 0 && value < 1 ? 4 : 2)}`);
+
+export function duration(seconds) {
+  if (seconds < 120) return `${number(seconds, 2)} s`;
+  return seconds < 7200 ? `${number(seconds / 60, 3)} min` : `${number(seconds / 3600, 3)} h`;
+}
+
+/** A measure's value, by its label if it has one. */
+export const measured = (value, axis) => axis?.labels[Math.round(value)] ?? number(value, 4);
+
+export function binName({ low, high, bins, labels }, bin) {
+  const edge = (at) => number(low + ((high - low) * at) / bins, 3);
+  return labels[bin] ?? `${edge(bin)} to ${edge(bin + 1)}`;
+}
