@@ -67,6 +67,21 @@ def evolve(out="run", scorer=score, **settings):
     return ulmus.evolve(scorer, [SEED], out=out, **defaults | settings)
 
 
+def read_point(text):
+    try:
+        x, y = map(float, text.split("return")[1].split(","))
+    except ValueError:
+        raise ulmus.CandidateError("no point") from None
+    return ulmus.Score(100 - abs(x - 5) - abs(y + 5), {"x": x, "y": y})
+
+
+def quickly(out="run", **settings):
+    """The stand-in task, without the sandbox."""
+    defaults = {"model": Mover(), "budget": 60} if "replay" not in settings else {}
+    defaults |= {"measures": MEASURES} if defaults else {}
+    return ulmus.evolve(read_point, [SEED], out=out, language="text", progress=False, **defaults | settings)
+
+
 def number(text):
     return float(text.split("return")[1].split()[0])
 

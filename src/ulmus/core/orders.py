@@ -16,6 +16,7 @@ MAX_INSTRUCTION = 4000  # characters
 
 Kind = Literal["mutate", "cross", "edit", "favour", "ban", "release", "pause", "resume", "extend"]
 _PARENTS = {"cross": 2, "pause": 0, "resume": 0, "extend": 0}  # the others name one
+_TAKEN_BY = {"instruction": ("mutate", "cross"), "genome": ("edit",), "more": ("extend",)}
 
 
 def _typed(text: str) -> str:
@@ -32,15 +33,19 @@ class Order(BaseModel):
 
     kind: Kind
     parents: tuple[Annotated[int, Field(ge=0, le=10**12)], ...] = ()
-    instruction: _Typed = Field(default="", max_length=MAX_INSTRUCTION)  # to mutate or to cross
-    genome: _Typed = Field(default="", max_length=MAX_GENOME)  # of an edit
+    instruction: _Typed = Field(default="", max_length=MAX_INSTRUCTION)
+    genome: _Typed = Field(default="", max_length=MAX_GENOME)
     more: int = Field(default=0, ge=0, le=10**7)  # children, or POET's iterations, to extend by
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
-        if not len(set(self.parents)) == len(self.parents) == (wanted := _PARENTS.get(self.kind, 1)):
+        wanted = _PARENTS.get(self.kind, 1)
+        if not len(set(self.parents)) == len(self.parents) == wanted:
             names = ("no individual", "one individual", "two different individuals")[wanted]
             raise ValueError(f"An order to {self.kind} names {names}")
+        for name, kinds in _TAKEN_BY.items():
+            if getattr(self, name) and self.kind not in kinds:
+                raise ValueError(f"An order to {self.kind} takes no {name}")
         if self.kind == "edit" and not self.genome.strip():
             raise ValueError("The edited genome is empty")
         if self.kind == "extend" and not self.more:

@@ -48,7 +48,7 @@ function Individual({ run, route, one }) {
   const portrait = picture({ ...run, step: one.fitness }, one.id, "large.svg");
   return html`
     <div class="heading">
-      <h2 tabindex="-1" aria-live="polite">Individual ${one.id} <span class="fitness"><${Outcome} one=${one} /></span></h2>
+      <h2 tabindex="-1" aria-live="polite">Individual ${one.id} <span class="fitness">${one.status === "ok" && html`<small>fitness </small>`}<${Outcome} one=${one} /></span></h2>
       <a class="close" href=${link({ id: null, mate: null })} aria-label="Close">×</a>
     </div>
     <p class="origin">

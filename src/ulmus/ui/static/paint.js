@@ -4,7 +4,7 @@ import { number } from "./text.js";
 import { Delaunay, scaleLinear } from "./vendor/d3.js";
 
 const ON_SHADE = "#1d2a2f"; // every shade is light, in either theme
-const ROOM = 40; // pixels that a picture needs
+const ROOM = 34; // pixels that a picture needs
 const DOT = 5.5, TILE = [76, 76], WIDE_TILE = [150, 48];
 const UNIT = 1000; // the triangulation's tolerances suit pixels
 
@@ -139,8 +139,11 @@ function fill(pen, scene, place, [left, top, wide, high]) {
     pen.fillText(fits ? words : stance.trim(), left + wide / 2, top + high / 2);
     return;
   }
-  const scale = Math.min((wide - 8) / image.width, (high - size - 8) / image.height);
-  pen.drawImage(image, ...around(left + wide / 2, top + (high + size) / 2, image.width * scale, image.height * scale));
+  // The picture goes below the words or beside them, wherever it is larger.
+  const fit = ([aside, below]) => Math.min((wide - aside - 6) / image.width, (high - below - 6) / image.height);
+  const [aside, below] = [[0, size + 1], [pen.measureText(words).width + 3, 0]].sort((a, b) => fit(b) - fit(a))[0];
+  const scale = fit([aside, below]);
+  pen.drawImage(image, ...around(left + (wide + aside) / 2, top + (high + below) / 2, image.width * scale, image.height * scale));
   pen.fillText(words, left + 4, top + size / 2 + 3);
 }
 

@@ -99,7 +99,7 @@ export function Plot({ run, map, chosen, zoom, onPick, onZoom }) {
 
 function Ticks({ axis, scale, length, side }) {
   const values = scaleLinear([0, 1], [axis.low, axis.high]), room = side === "left" ? 70 : 45;
-  const seen = scaleLinear([0, length].map((pixel) => values(scale.invert(pixel))), [0, length]);
+  const seen = scaleLinear([-0.5, length + 0.5].map((pixel) => values(scale.invert(pixel))), [-0.5, length + 0.5]);
   const ticks = !axis.name ? [] : axis.labels.length ? axis.labels.map((_, at) => at) : seen.ticks(Math.max(2, length / room));
   return html`<div class="ticks ${side} ${axis.labels.some((label) => label.length > 5) ? "long" : ""}" aria-hidden="true">
     ${ticks.filter((value) => seen(value) > -1 && seen(value) < length + 1).map((value) => html`<span style=${{ [side]: `${seen(value)}px` }}>${axis.labels.length ? measured(value, axis) : number(value, 7)}</span>`)}

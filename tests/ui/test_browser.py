@@ -1,0 +1,261 @@
+"""The page in a real Chromium, against the real command."""
+
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import ulmus
+from tests.stand_ins import Mover, cli, evaluated, quickly, wait_for
+from ulmus.core.model import Reply
+from ulmus.runs.folder import is_live
+
+pytestmark = pytest.mark.slow
+
+MARKUP = '</pre><script>alert(1)</script><img src="x" onerror="alert(2)"> ${7 * 7} &amp;'
+TASK = """
+import time
+import ulmus
+
+seeds = ["def f():\\n    return 1.0\\n"]
+measures = {"value": (0, 10, 10)}
+
+def score(program):
+    time.sleep(0.05)
+    value = program.call("f")
+    return ulmus.Score(-abs(value - 7.25), {"value": value})
+"""
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium")
+    assert program, "These tests need Chromium: apt-get install chromium"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@contextmanager
+def command(*arguments):
+    process = subprocess.Popen([sys.executable, "-m", "ulmus", *arguments], stdout=subprocess.PIPE, text=True)
+    try:
+        yield process
+    finally:
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=60)
+
+
+@pytest.fixture
+def served(browser):
+    """It fails the test if the page raises, opens a dialog, or asks for anything from elsewhere."""
+
+    @contextmanager
+    def served(*arguments):
+        with command("ui", *arguments, "--port", "0") as server, browser.new_context() as context:
+            address, page, faults = server.stdout.readline().strip(), context.new_page(), []
+            page.on("pageerror", faults.append)
+            page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+            page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
+            page.goto(address)
+            page.server = server
+            yield page
+            expect(page.get_by_text("This part cannot be shown")).to_have_count(0)
+            assert not faults
+
+    return served
+
+
+def tab(page, name):
+    page.locator(".tabs").get_by_role("link", name=name).click()
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def click_map(page, across, up):
+    box = page.locator(".frame").bounding_box()
+    page.mouse.click(box["x"] + across * box["width"], box["y"] + (1 - up) * box["height"])
+
+
+def test_looking_at_a_run(served):
+    result = quickly("runs/first", budget=120)
+    quickly("runs/second", seed=1)
+    best, (x, y) = result.best, (0.5 + value / 20 for value in result.best.measures.values())
+    with served("runs") as page:
+        heading = page.locator("aside h2")
+        expect(page.locator(".key")).to_contain_text(f"{len(result.archive)} niches")
+        click_map(page, y, x)
+        expect(heading).to_contain_text(f"Individual {best.id} ")
+        expect(page.get_by_label("Genome")).to_contain_text(best.genome.split("return")[1].strip())
+        tab(page, "Difference")
+        expect(page.locator(".cm-changedLine")).to_contain_text(best.genome.split("return")[1].strip())
+        tab(page, "Ancestors")
+        page.locator("aside tbody a").last.click()
+        expect(heading).to_contain_text("Individual 0 ")
+
+        page.get_by_label("Up").select_option("y")
+        expect(page.locator(".name.across")).to_have_text("x")
+        click_map(page, x, y)
+        tab(page, "Prompt")
+        press(page, "Zoom in")
+        page.get_by_role("slider").fill(str(best.id))
+        expect(page.locator(".timeline")).to_contain_text(f"After {best.id} children")
+        niches, ticks = list(result.history())[best.id].niches, page.locator(".ticks.left").inner_text()
+        link = page.url
+        page.goto("about:blank")
+        page.goto(link)
+        expect(page.get_by_label("Reply")).to_contain_text(best.genome.split("return")[1].strip())
+        expect(page.locator(".key")).to_contain_text(f"{niches} niches")
+        expect(page.locator(".ticks.left")).to_have_text(ticks, use_inner_text=True)
+        assert "-10" not in ticks
+
+        tab(page, "Failures")
+        expect(page.locator("main")).to_contain_text("no closed, fenced block")
+        tab(page, "Progress")
+        page.get_by_label("Against").select_option("seconds")
+        expect(page.locator(".uplot")).to_have_count(4)
+        tab(page, "Compare")
+        expect(page.locator(".u-legend").first).to_contain_text("second")
+        expect(page.get_by_role("row", name="seed 0 1")).to_be_visible()
+        page.server.send_signal(signal.SIGINT)
+        expect(page.get_by_role("alert").first).to_contain_text("The server does not answer")
+
+
+def test_steering_a_live_run_which_then_dies(served, service):
+    Path("task.py").write_text(TASK)
+    run = (
+        "run",
+        "task.py",
+        "--out",
+        "run",
+        "--model",
+        f"openai:m@{service.url}",
+        "--budget",
+        "5000",
+        "--window",
+        "4",
+    )
+    Path("run").mkdir()
+    with served("run") as page:
+        state, orders = page.locator(".state"), page.locator(".recent li")
+        expect(state).to_have_text("empty")
+        with command(*run) as process:
+            press(page, "Pause")
+            expect(state).to_have_text("paused")
+            count = evaluated("run")
+            page.get_by_text("The best so far").click()
+            page.get_by_label("Instruction").fill("Nearer to seven.")
+            press(page, "Mutate")
+            expect(orders.last).to_contain_text(f"Individual {count + 1}:")
+            assert "Nearer to seven." in service.calls[-1].text
+
+            press(page, "Edit by hand")
+            page.get_by_label("Genome").fill("def f():\n    return 7.25\n")
+            press(page, "Submit as a child")
+            press(page, "Cross with…")
+            orders.get_by_role("link", name=f"Individual {count + 2}").click()
+            expect(page.locator(".origin")).to_contain_text("the best")
+            page.locator(".steer .primary").click()
+            expect(orders.last).to_contain_text(f"Individual {count + 3}:")
+            press(page, "Ban")
+            expect(page.locator(".origin")).to_contain_text("banned")
+            assert evaluated("run") == count + 3
+
+            press(page, "Extend by")
+            expect(page.locator(".totals")).to_contain_text("of 5,100")
+            wait_for(lambda: evaluated("run") > count + 20)
+            process.kill()
+            expect(state).to_have_text("interrupted")
+            expect(page.locator(".notice.warning")).to_contain_text("Finished work is safe")
+    everyone = list(ulmus.open_run("run").individuals())
+    assert [len(one.parents) for one in everyone if one.operator == "person"] == [1, 1, 2]
+    assert not any(count + 2 in one.parents for one in everyone[count + 4 :])
+    assert "archive equals" in cli("run", "task.py", "--replay", "run", "--out", "again").stderr
+
+
+def test_a_finished_run_is_steered_from_the_keyboard_once_its_task_is_given(served):
+    ulmus.evolve("floorplans", operator="random", budget=10, out="run", progress=False)
+    with served("run", "--task", "sodarace") as page:
+        press(page, "Extend by")
+        expect(page.get_by_role("alert")).to_contain_text("holds a run of floorplans")
+    shutil.rmtree("run/inbox")
+    with served("run", "--task", "floorplans") as page:
+        expect(page.locator("canvas")).to_have_attribute("aria-busy", "false")
+
+        def tab_to(selector):
+            for _ in range(40):
+                page.keyboard.press("Tab")
+                if page.locator(f"{selector}:focus").count():
+                    return
+            pytest.fail(f"The keyboard does not reach {selector}")
+
+        tab_to(".frame")
+        page.keyboard.press("ArrowRight")
+        expect(page.locator("aside h2")).to_contain_text(f"Individual {ulmus.open_run('run').best.id} ")
+        page.wait_for_function("() => document.querySelector('.portrait').naturalWidth > 0")
+        page.keyboard.press("Enter")
+        tab_to(".steer .primary")
+        page.keyboard.press("Enter")
+        expect(page.locator(".recent")).to_contain_text("Individual 12:")
+        expect(page.locator(".state")).to_have_text("paused")
+    assert evaluated("run") == 11 and not is_live(Path("run"))
+
+
+def test_markup_stays_text_and_a_run_of_failures_says_so(served):
+    class Vandal(Mover):
+        name = MARKUP
+
+        def generate(self, requests, cancel):
+            return [Reply(f"{MARKUP}\n```\n{request.seed} {MARKUP}\n```") for request in requests]
+
+    def score(text):
+        if text != MARKUP:
+            raise ulmus.CandidateError(MARKUP)
+        return ulmus.Score(1, {MARKUP: 1, "constructor": 2}, feedback=MARKUP, data={"caption": MARKUP})
+
+    name = '<img src=x onerror="alert(3)"> & #'
+    ulmus.evolve(score, [MARKUP], language="text", model=Vandal(), instruction=MARKUP, budget=3, out=name)
+    with served(name) as page:
+        expect(page.locator("h1")).to_contain_text(name)
+        expect(page.locator(".notice.warning")).to_contain_text("All 3 children have failed")
+        page.get_by_text("The best so far").click()
+        for part in (page.get_by_label("Genome"), page.get_by_label("Feedback"), page.locator(".name.up")):
+            expect(part).to_have_text(MARKUP)
+        for view in ("Failures", "Progress", "Settings", "Individuals"):
+            tab(page, view)
+            expect(page.locator("main .wide").first).to_contain_text(MARKUP)
+        page.locator("main tbody a").first.click()
+        for view, part in (("Difference", ".cm-changedLine"), ("Ancestors", "table"), ("Prompt", "h3 + pre")):
+            tab(page, view)
+            expect(page.locator(f"aside {part}").last).to_contain_text(MARKUP)
+        assert page.locator("body script, img[src=x]").count() == 0
+
+
+def test_a_page_of_another_origin_gets_nothing(served, service):
+    quickly(budget=0)
+    with served("run") as page:
+        address, other = page.url.partition("#")[0], page.context.new_page()
+        other.route(
+            service.url, lambda route: route.fulfill(content_type="text/html", body="<p>Another site")
+        )
+        other.goto(service.url)
+        outcomes = other.evaluate(
+            """(address) => Promise.all([
+                fetch(`${address}api/status?run=run`).then(() => "read", () => "refused"),
+                new Promise((done) => Object.assign(new Image(), {
+                    onload: () => done("read"), onerror: () => done("refused"),
+                    src: `${address}api/individuals/0/small.png?run=run`,
+                })),
+            ])""",
+            address,
+        )
+        assert outcomes == ["refused", "refused"]
+        assert page.request.get(f"{address}api/individuals/0/small.png?run=run").ok

@@ -1,0 +1,238 @@
+"""What the server answers, and to whom."""
+
+import json
+import shutil
+import socket
+import sqlite3
+from pathlib import Path
+
+import pytest
+from starlette.testclient import TestClient
+
+import ulmus
+from tests.poet.jumps import poet
+from tests.runs.test_flat_cost import SETTINGS, count_database_steps, score
+from tests.stand_ins import Mover, hosted, quickly
+from ulmus.core.errors import UlmusError
+from ulmus.runs.folder import reserved
+from ulmus.runs.inbox import Inbox
+from ulmus.ui.app import make_app
+from ulmus.ui.post import Post
+from ulmus.ui.server import serve
+
+TOKEN = "a-long-enough-token"
+PAUSE = {"kind": "pause"}
+
+
+def client(folder="run", token=None):
+    app = make_app({"run": Post(Path(folder), None)}, token)
+    return TestClient(app, base_url="http://localhost:8642", follow_redirects=False)
+
+
+def get(browser, path, **parameters):
+    response = browser.get(f"/api/{path}", params={"run": "run", **parameters})
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+def shown(map):
+    return {id for place in map["places"] for id, _ in place["elites"]}
+
+
+@pytest.mark.parametrize("archive", ["grid", "deep-grid", "cvt", "population"])
+def test_the_map_at_any_moment_is_the_archive_of_a_run_that_long(archive):
+    settings = {"archive": archive, "cells": 30, "population_size": 20}
+    early, browser = quickly(budget=25, **settings), client()
+    assert shown(get(browser, "map")) == {one.id for one in early.archive}
+    late = quickly(budget=70, **settings)
+    assert shown(get(browser, "map")) == {one.id for one in late.archive}
+    assert shown(get(browser, "map", at=25)) == {one.id for one in early.archive}
+    assert shown(get(browser, "map", at=0)) == {0}
+
+
+def test_any_two_measures_can_be_shown_and_the_others_sliced_or_projected():
+    def score(text):
+        a, b, c = (float(word) % 1 for word in text.split())
+        return ulmus.Score(a + b + c, {"a": a, "b": b, "c:d": c})
+
+    measures = dict.fromkeys(("a", "b", "c:d"), (0, 1, 2))
+    result = ulmus.evolve(score, ["3.4 5.5 7.6"], out="run", budget=80, **SETTINGS | {"measures": measures})
+    browser, elites = client(), {one.id: one for one in result.archive}
+    projected = get(browser, "map", x="c:d", y="a")
+    assert shown(projected) == elites.keys() and len(projected["places"]) < len(elites)
+    for place in projected["places"]:
+        best = elites[place["elites"][0][0]]
+        assert (place["x"] > 0.5, place["y"] > 0.5) == (best.measures["c:d"] > 0.5, best.measures["a"] > 0.5)
+        assert best.fitness == max(fitness for _, fitness in place["elites"])
+    assert shown(get(browser, "map", slice="1:c:d")) == {
+        id for id in elites if elites[id].measures["c:d"] > 0.5
+    }
+    assert len(get(browser, "map", shape="components")["places"]) == len(elites)
+    for wrong, reason in [
+        ("x=e", "Unknown measure"),
+        ("x=a&y=a", "different"),
+        ("slice=a", "A slice"),
+        ("at=-1", "at:"),
+    ]:
+        assert reason in browser.get(f"/api/map?run=run&{wrong}").json()["error"]
+
+
+def test_an_individual_comes_with_its_parent_its_ancestors_and_its_exact_call():
+    result, browser = quickly(model=(model := Mover())), client()
+    everyone, best = list(result.individuals()), result.best
+    one = get(browser, f"individuals/{best.id}")
+    assert (one["genome"], one["parents"][0]["genome"]) == (best.genome, everyone[best.parents[0]].genome)
+    chain = [line["id"] for line in get(browser, f"individuals/{best.id}/ancestors")]
+    assert [everyone[id].parents for id in chain] == [*((id,) for id in chain[1:]), ()]
+    [call] = get(browser, f"individuals/{best.id}/calls")
+    assert call["preamble"] + call["prompt"] == model.asked[best.id - 1].text
+    assert best.genome in call["reply"]["text"]
+    groups = get(browser, "failures")["groups"]
+    assert sum(group["count"] for group in groups) == sum(not one.ok for one in everyone)
+    assert browser.get("/api/individuals/61?run=run").json() == {"error": "The run has no individual 61."}
+
+
+def test_curves_have_time_and_money(service):
+
+    result = hosted(service, price="1,2")
+    history = get(client(), "progress")["history"]
+    assert [point["evaluated"] for point in history] == list(range(21))
+    assert history[-1]["dollars"] == pytest.approx(result.summary()["spend"]["dollars"]) != 0
+    assert history[0]["dollars"] == 0 and history[1]["seconds"] < history[-1]["seconds"]
+
+
+def test_poet_has_a_map_and_a_family():
+    result, browser = poet(iterations=16), client()
+    admitted = {one.id for one in result.archive}
+    assert shown(get(browser, "map")) == {pair["id"] for pair in get(browser, "family")["pairs"]} == admitted
+    assert shown(get(browser, "map", at=6)) == {one.id for one in result.archive if one.data["born"] <= 6}
+    assert sum(row["children"] for row in get(browser, "progress")["yield"]) == result.progress.evaluated
+
+
+def test_each_state_of_a_folder_is_told_apart():
+    def state():
+        return get(browser, "status")["state"]
+
+    def stop(child, progress):
+        assert state() == "running"
+        return True
+
+    Path("run").mkdir()
+    browser = client()
+    assert state() == "empty"
+    with reserved(Path("run")):
+        assert state() == "starting"
+    quickly(callbacks=stop)
+    assert state() == "interrupted"
+    quickly(target=50)
+    assert state() == "stopped"
+    before = shown(get(browser, "map"))
+    shutil.rmtree("run")
+    assert state() == "empty"
+    other = quickly(seed=1)
+    assert state() == "finished" and before != shown(get(browser, "map")) == {one.id for one in other.archive}
+    Path("run/run.sqlite").write_text("not a database")
+    assert state() == "unreadable"
+
+
+def test_a_view_reads_no_more_of_a_long_run(monkeypatch):
+    steps, costs = count_database_steps(monkeypatch), []
+    for budget in (600, 3600):
+        best = ulmus.evolve(score, ["0.31 0.47"], budget=budget, out="run", **SETTINGS).best
+        before, browser = steps[0], client()
+        for path in ("status", "map", f"individuals/{best.id}", "individuals", "progress"):
+            get(browser, path)
+        costs.append(steps[0] - before)
+    assert costs[1] < 1.5 * costs[0]
+
+
+def test_a_run_that_is_not_live_takes_no_order_without_its_task():
+    quickly(budget=4)
+    response = client().post("/api/orders?run=run", json={"kind": "mutate", "parents": [0]})
+    assert response.status_code == 400 and "--task" in response.json()["error"]
+    assert not Path("run/inbox").exists()
+
+
+def test_viewing_loads_no_script_that_the_folder_names():
+    ulmus.evolve("floorplans", operator="random", budget=0, out="run", progress=False)
+    Path("run/trap.py").write_text("open('sprung', 'w')")
+    with sqlite3.connect("run/run.sqlite") as db:
+        header = json.loads(db.execute("SELECT body FROM headers ORDER BY rowid DESC").fetchone()[0])
+        header |= {"name": "run/trap.py", "domain": "prompts", "options": {"metric": "run/trap.py:f"}}
+        db.execute("INSERT INTO headers VALUES (?)", [json.dumps(header)])
+    browser = client()
+    for path in ("status", "map", "settings", "individuals/0", "individuals/0/small.png"):
+        assert browser.get(f"/api/{path}?run=run").status_code == 200
+    assert not Path("sprung").exists()
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"host": "rebound.example:8642"},
+        {"host": "localhost.rebound.example"},
+        {"host": "rebound.example:8642", "origin": "http://rebound.example:8642"},
+        {"origin": "https://other.example"},
+        {"origin": "http://localhost:3000"},
+        {"origin": "null"},
+        {"sec-fetch-site": "cross-site"},
+        {"sec-fetch-site": "same-site"},
+    ],
+)
+def test_another_site_can_neither_read_nor_steer(headers):
+    quickly(budget=0)
+    browser = client()
+    with reserved(Path("run")):
+        assert browser.get("/api/status?run=run", headers=headers).status_code == 403
+        assert browser.post("/api/orders?run=run", json=PAUSE, headers=headers).status_code == 403
+        assert not Inbox(Path("run")).waiting()
+        own = {"origin": "http://localhost:8642", "sec-fetch-site": "same-origin"}
+        assert browser.post("/api/orders?run=run", json=PAUSE, headers=own).status_code == 200
+
+
+def test_a_link_from_another_site_opens_the_page_which_cannot_be_framed():
+    response = client().get("/", headers={"sec-fetch-site": "cross-site"})
+    assert (
+        "main.js" in response.text and "frame-ancestors 'none'" in response.headers["content-security-policy"]
+    )
+
+
+def test_a_token_is_needed_once_and_then_lets_any_name_in():
+    quickly(budget=0)
+    browser = client(token=TOKEN)
+    browser.base_url = "http://lab.example:8642"
+    for path in ("/", "/main.js", "/?token=wrong", "/?token=%C3%A9", f"/api/status?run=run&token={TOKEN}"):
+        assert browser.get(path).status_code == 403
+    response = browser.get(f"/?token={TOKEN}")
+    assert response.status_code == 303 and "httponly" in response.headers["set-cookie"].lower()
+    assert get(browser, "status")["state"] == "finished"
+    assert browser.get("/api/runs", headers={"origin": "http://other.example"}).status_code == 403
+
+
+def test_orders_have_limits_of_size_and_number():
+    quickly(budget=0)
+    browser, edit = client(), {"kind": "edit", "parents": [0]}
+
+    def post(**request):
+        return browser.post("/api/orders?run=run", **request)
+
+    with reserved(Path("run")):
+        assert "1000000 characters" in post(json=edit | {"genome": "x" * 1_000_001}).json()["error"]
+        assert post(json=edit | {"genome": "x" * 9_000_000}).status_code == 413
+        assert post(content='{"kind": "pause"}', headers={"content-type": "text/plain"}).status_code == 400
+        assert [post(json=PAUSE).status_code for _ in range(101)] == [200] * 100 + [400]
+
+
+def test_wrong_folders_tasks_and_ports_are_named():
+    def refusal(*folders, port=0, task=None, flags=""):
+        with pytest.raises(UlmusError) as caught:
+            serve(list(map(Path, folders)), "127.0.0.1", port, task, flags, pytest.fail)
+        return str(caught.value)
+
+    Path("empty").mkdir()
+    assert "is not a folder" in refusal("nowhere")
+    assert "is not a run, and holds none" in refusal(".")
+    assert "Did you mean 'floorplans'" in refusal("empty", task="floorplan")
+    assert "Give --task too" in refusal("empty", flags="--workers 1")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "in use" in refusal("empty", port=taken.getsockname()[1])
