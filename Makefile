@@ -32,6 +32,7 @@ bench: .venv/.dev compiled .venv/openevolve/bin/openevolve-run .venv/evogym/.rea
 	$(BIN)/python -m benchmarks.cvt
 	$(BIN)/python -m benchmarks.openevolve .venv/openevolve/bin/openevolve-run
 	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.ui
 
 # The baseline has an environment of its own, since the tests show that Ulmus needs none of it.
 .venv/openevolve/bin/openevolve-run: | $(BIN)/python

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import textwrap
 import warnings
 from abc import ABC, abstractmethod
@@ -20,6 +21,7 @@ GREEN, RED, INK = "#1f7a5a", "#d1402f", "#263238"
 
 _LETTER, _LEADING = 0.58, 1.25  # a letter's width and a line's height, in units of the font's size
 _SIZES = (13.0, 11.0, 9.0, 7.5, 6.0, 5.0, 4.2)  # points
+_SMALL = 240  # pixels along each side of a square thumbnail
 _BROKEN_BELOW = 8  # a text of several lines shrinks this far before its lines are broken
 
 
@@ -66,7 +68,8 @@ def thumbnail(artist: Artist, individual: Individual) -> bytes:
     from matplotlib.figure import Figure
 
     with styled():
-        figure = Figure(getattr(artist, "small_inches", (1.2, 1.2)), dpi=200)
+        inches = getattr(artist, "small_inches", (1.2, 1.2))  # which sets the weight of lines and letters
+        figure = Figure(inches, dpi=_SMALL / math.sqrt(math.prod(inches)))
         artist.draw(individual, bare(figure.add_axes((0.02, 0.02, 0.96, 0.96))))
         figure.savefig(
             picture := io.BytesIO(), format="png", transparent=True, pil_kwargs={"compress_level": 1}

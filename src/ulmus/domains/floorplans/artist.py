@@ -23,7 +23,7 @@ _FILLS = {
 
 
 class PlanArtist(Still):
-    inches = 5.0, 4.2
+    inches, small_inches = (5.0, 4.2), (0.8, 0.8)
 
     def draw(self, individual: Individual, axes: "Axes") -> None:
         for room in read_plan(individual.genome).rooms:

@@ -25,11 +25,15 @@ _ASPECT = 1.6
 @dataclass(frozen=True)
 class WalkerArtist:
     terrain: Terrain
+    small_inches = 0.5, 0.5
 
     def draw(self, individual: Individual, axes: "Axes") -> None:
         walker = read_body(individual.data).walker()
-        for link, amplitude in zip(walker.links, walker.amplitudes, strict=True):
-            axes.plot(*walker.joints[link].T, color=_MUSCLE if amplitude else _BONE, linewidth=0.8)
+        for colour, chosen in ((_BONE, walker.amplitudes == 0), (_MUSCLE, walker.amplitudes != 0)):
+            ends = np.pad(
+                walker.joints[walker.links[chosen]], ((0, 0), (0, 1), (0, 0)), constant_values=np.nan
+            )
+            axes.plot(*ends.reshape(-1, 2).T, color=colour, linewidth=0.8)  # the pen lifts at each NaN
         axes.plot(*walker.joints.T, "o", color=_BONE, markersize=1.6)
         axes.set_aspect("equal", adjustable="datalim")
 

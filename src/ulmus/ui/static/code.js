@@ -21,7 +21,8 @@ export function Code({ text, original, suffix, label, onChange }) {
         cm.highlightSpecialChars(),
         cm.syntaxHighlighting(cm.classHighlighter),
         EditorView.contentAttributes.of({ "aria-label": label, tabindex: "0" }),
-        language && [cm.lineNumbers(), cm.StreamLanguage.define(language), cm.indentUnit.of("    ")],
+        language && original == null && cm.lineNumbers(),
+        language && [cm.StreamLanguage.define({ ...language, tokenTable: { property: cm.tags.propertyName } }), cm.indentUnit.of("    ")],
         suffix !== ".rows" && EditorView.lineWrapping,
         original != null && cm.unifiedMergeView({ original, mergeControls: false, gutter: false, collapseUnchanged: { margin: 3 } }),
         onChange

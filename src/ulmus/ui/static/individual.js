@@ -56,7 +56,7 @@ function Individual({ run, route, one }) {
       ${tags.filter(Boolean).map((tag) => html` <span class="tag">${tag}</span>`)}
     </p>
     ${(one.instruction || (one.status === "ok" && one.note)) && html`<blockquote>${one.instruction || one.note}</blockquote>`}
-    ${one.status === "ok" && !one.elite && html`<p class="quiet">It is not in the map now, since others do at least as well. The dashed ring shows where it falls.</p>`}
+    ${one.status === "ok" && !one.elite && html`<p class="quiet">It is not in the map now, since others do at least as well. There, a dashed ring shows where it falls.</p>`}
     ${one.pictured && html`<img key=${portrait} class="portrait" alt="Individual ${one.id}" src=${portrait} onError=${(event) => (event.target.hidden = true)} />`}
     <dl class="measures">
       ${Object.entries(one.measures).slice(0, MEASURES).map(([name, value]) => html`<div><dt>${name}</dt><dd>${measured(value, Object.hasOwn(run.measures, name) ? run.measures[name] : null)}</dd></div>`)}

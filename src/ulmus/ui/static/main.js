@@ -37,7 +37,7 @@ function Run({ name, names, route }) {
     ${run?.count > 0 && html`<progress aria-label="Share of the budget" value=${run.step} max=${run.budget || 1} />`}
     <div class="page">
       ${error && html`<${Notice} kind="bad">${error}<//>`}
-      ${run && html`<${State} run=${run} />`}
+      ${run ? html`<${State} run=${run} />` : !error && html`<p class="quiet">Loading…</p>`}
       ${run?.count > 0 && html`<${Body} key=${run.epoch} run=${run} names=${names} route=${route} />`}
     </div>`;
 }

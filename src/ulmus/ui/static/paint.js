@@ -38,7 +38,7 @@ export function paint(canvas, scene) {
   pen.imageSmoothingQuality = "high";
   const at = (map.sites ? voronoi : map.shape === "cells" ? grid : points)(pen, scene);
   if (scene.chosen?.status === "ok" && !scene.place) ghost(pen, scene);
-  canvas.setAttribute("aria-busy", pictures.busy);
+  canvas.setAttribute("aria-busy", pictures.isBusy());
   return { at };
 }
 

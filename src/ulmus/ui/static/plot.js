@@ -2,22 +2,20 @@
 
 import { geometry, nearestToward, paint, shading } from "./paint.js";
 import { useInks, useSize } from "./parts.js";
-import { picture } from "./server.js";
+import { usePictures } from "./pictures.js";
 import { html, measured, number } from "./text.js";
 import { scaleLinear, select, zoom as zooming, zoomIdentity } from "./vendor/d3.js";
 import { useLayoutEffect, useMemo, useRef, useState } from "./vendor/preact.js";
 
 const CLOSEST = 2000;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
-const AT_ONCE = 2; // pictures being fetched, which leaves the browser connections for a click
-const KEPT = 4000;
 
 /** `zoom` is "scale,x,y", of the centre, so that a link shows the same place in any window. */
 export function Plot({ run, map, chosen, zoom, onPick, onZoom }) {
   const frame = useRef(), canvas = useRef(), marks = useRef({ at: () => null }), latest = useRef();
   const { width, height } = useSize(frame), inks = useInks();
   const [transform, setTransform] = useState(zoomIdentity), [hover, setHover] = useState(null);
-  const pictures = usePictures(run);
+  const [pictures, arrivals] = usePictures(run);
   const shapes = useMemo(() => geometry(map), [map]), shade = useMemo(() => shading(map), [map]);
   const x = transform.rescaleX(scaleLinear([0, 1], [0, width])), y = transform.rescaleY(scaleLinear([0, 1], [height, 0]));
   const place = chosen && map.places.find((place) => place.elites.some(([id]) => id === chosen.id));
@@ -40,10 +38,12 @@ export function Plot({ run, map, chosen, zoom, onPick, onZoom }) {
     move("scaleTo", k);
     move("translateTo", across * width, down * height);
   }, [zoom, width, height]);
+  useLayoutEffect(pictures.hurry, [transform, map.across.name, map.up.name, map.shape, chosen?.id, hover]);
   useLayoutEffect(() => {
     if (!width) return;
+    pictures.clear();
     marks.current = paint(canvas.current, { run, map, shapes, shade, x, y, width, height, inks, chosen, place, pictures });
-  });
+  }, [map, transform, width, height, inks.ink, chosen, arrivals, `${run.favoured} ${run.banned}`]);
 
   const by = (method, ...values) => {
     move(method, ...values);
@@ -104,34 +104,4 @@ function Ticks({ axis, scale, length, side }) {
   return html`<div class="ticks ${side} ${axis.labels.some((label) => label.length > 5) ? "long" : ""}" aria-hidden="true">
     ${ticks.filter((value) => seen(value) > -1 && seen(value) < length + 1).map((value) => html`<span style=${{ [side]: `${seen(value)}px` }}>${axis.labels.length ? measured(value, axis) : number(value, 7)}</span>`)}
   </div>`;
-}
-
-/** `get` gives a picture if it has come, and otherwise asks for it. Each painting asks anew for what it shows. */
-function usePictures(run) {
-  const [, setLoaded] = useState(0);
-  return useMemo(() => {
-    const known = new Map();
-    let loading = 0;
-    function load(id) {
-      const image = new Image();
-      known.set(id, null);
-      loading += 1;
-      image.onload = image.onerror = (event) => {
-        known.set(id, event.type === "load" ? image : null);
-        if (known.size > KEPT) known.delete(known.keys().next().value);
-        loading -= 1;
-        setLoaded((count) => count + 1);
-      };
-      image.src = picture(run, id, "small.png");
-    }
-    return {
-      get(id) {
-        if (!known.has(id) && loading < AT_ONCE) load(id);
-        return known.get(id);
-      },
-      get busy() {
-        return loading > 0;
-      },
-    };
-  }, [run.name, run.epoch]);
 }
