@@ -15,10 +15,9 @@ from ulmus.edits.fences import fenced
 from ulmus.judges.classifier import Classifier
 from ulmus.judges.judge import Judge
 from ulmus.operators.instructions import ask_for_text
-from ulmus.report.drawing import Still, bare, bars, write
+from ulmus.report.drawing import Lettered, bare, bars, write
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 SEEDS = (
@@ -49,11 +48,8 @@ Choices = Annotated[
 ]
 
 
-class PoemArtist(Still):
+class PoemArtist(Lettered):
     inches = 5.6, 3.0
-
-    def draw(self, individual: Individual, axes: "Axes") -> None:
-        write(individual.genome, axes, largest=6)
 
     def portray(self, individual: Individual, figure: "Figure") -> None:
         write(individual.genome, bare(figure.add_axes((0.03, 0.04, 0.62, 0.91))), largest=11)

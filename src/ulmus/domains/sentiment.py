@@ -11,20 +11,16 @@ from ulmus.core.task import Brief, Task
 from ulmus.domains.domain import Domain
 from ulmus.judges.classifier import SENTIMENT, Classifier
 from ulmus.judges.embedder import SENTENCES, Embedder
-from ulmus.report.drawing import Still, bare, bars, write
+from ulmus.report.drawing import Lettered, bare, bars, write
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _USUAL = ("negative", "positive")
 
 
-class SentenceArtist(Still):
+class SentenceArtist(Lettered):
     inches = 5.0, 1.9
-
-    def draw(self, individual: Individual, axes: "Axes") -> None:
-        write(individual.genome, axes, largest=6)
 
     def portray(self, individual: Individual, figure: "Figure") -> None:
         write(individual.genome, bare(figure.add_axes((0.03, 0.5, 0.94, 0.43))), largest=11)

@@ -21,6 +21,7 @@ GREEN, RED, INK = "#1f7a5a", "#d1402f", "#263238"
 
 _LETTER, _LEADING = 0.58, 1.25  # a letter's width and a line's height, in units of the font's size
 _SIZES = (13.0, 11.0, 9.0, 7.5, 6.0, 5.0, 4.2)  # points
+_EXCERPT = 500  # characters
 _SMALL = 240  # pixels along each side of a square thumbnail
 _BROKEN_BELOW = 8  # a text of several lines shrinks this far before its lines are broken
 
@@ -56,11 +57,21 @@ class Still(ABC):
         return document.getvalue()
 
 
-class Scribe(Still):
-    """For a text of the user's own task."""
+class Lettered(Still):
+    """An artist whose small picture is a text, which a browser or a notebook can set for itself."""
+
+    is_code = False
+
+    def words(self, individual: Individual) -> str:
+        return individual.genome
 
     def draw(self, individual: Individual, axes: "Axes") -> None:
-        write(individual.genome, axes, largest=9)
+        write(self.words(individual), axes, code=self.is_code, largest=6)
+
+
+def excerpt(artist: Artist | None, individual: Individual) -> str | None:
+    """What stands in its cell of the map, if that is a text."""
+    return artist.words(individual).strip()[:_EXCERPT] if isinstance(artist, Lettered) else None
 
 
 def thumbnail(artist: Artist, individual: Individual) -> bytes:

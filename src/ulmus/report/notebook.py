@@ -12,11 +12,12 @@ _ROWS = 12
 
 
 def render(macro: str, **values: Any) -> str:
-    from ulmus.report.drawing import thumbnail
+    from ulmus.report.drawing import excerpt, thumbnail
     from ulmus.report.markup import png, svg, templates, uri
 
     environment = templates()
     environment.filters |= {
+        "excerpt": lambda one, artist: excerpt(artist, one) if artist else one.genome[:400],
         "png": png,
         "svg": svg,
         "thumbnail": lambda one, artist: uri("image/png", thumbnail(artist, one)),

@@ -11,7 +11,9 @@ from ulmus.core.errors import UsageError
 from ulmus.core.model import Slot
 from ulmus.core.orders import Order, Steering
 from ulmus.core.records import Individual
+from ulmus.core.task import Artist
 from ulmus.edits.frozen import has_markers
+from ulmus.report.drawing import Lettered, excerpt
 from ulmus.report.layout import SHADES, Layout
 from ulmus.runs.annals import Annals
 
@@ -19,6 +21,7 @@ Json = dict[str, Any]
 
 PAGE = 50  # of individuals, ancestors or orders
 _PLACES = 20_000  # the best, if a map has more
+_WORDED = 2000  # of which these come with their text
 _SHARING = 24  # elites that are listed for one place
 _LINE = 200  # characters of a text in a list
 _DATA = 20_000  # characters
@@ -40,7 +43,7 @@ def standing(watcher: Watcher) -> Json:
             **vars(now),
             "epoch": watcher.epoch,
             "cost": log.total(),
-            "draws": scene.artist(log) is not None,
+            "small": "words" if isinstance(artist := scene.artist(log), Lettered) else artist and "picture",
             "orders": orders + [_order(name, order) | {"waiting": True} for name, order in waiting.items()],
             "ordered": len(watcher.rulings) + len(waiting),
             "favoured": [one.id for one in stances.favoured],
@@ -59,7 +62,7 @@ def line(one: Individual) -> Json:
     return known | {"note": ((one.instruction or caption) if one.ok else one.feedback)[:_LINE]}
 
 
-def map_of(layout: Layout) -> Json:
+def map_of(layout: Layout, artist: Artist | None) -> Json:
     places = [
         {
             "x": round(place.x, 6),
@@ -67,8 +70,9 @@ def map_of(layout: Layout) -> Json:
             "site": place.site,
             "count": len(place.elites),
             "elites": [(one.id, one.fitness) for one in place.elites[:_SHARING]],
+            "words": excerpt(artist, place.elites[0]) if rank < _WORDED else None,
         }
-        for place in layout.places[:_PLACES]
+        for rank, place in enumerate(layout.places[:_PLACES])
     ]
     return {
         "shape": layout.shape,
@@ -94,6 +98,7 @@ def individual(scene: Scene, log: Annals, id: int) -> Json:
         **{name: value for name, value in vars(one).items() if name not in ("embedding", "cases")},
         "data": None if one.data is None else json.dumps(one.data, ensure_ascii=False)[:_DATA],
         "note": line(one)["note"],
+        "words": excerpt(scene.artist(log), one),
         "parents": [line(parent) | {"genome": parent.genome} for parent in parents],
         "elite": scene.is_elite(log, id),
         "pictured": scene.portrait(log, id) is not None,
@@ -106,7 +111,7 @@ def ancestors(scene: Scene, log: Annals, id: int) -> list[Json]:
     chain = [found(scene, log, id)]
     while chain[-1].parents and len(chain) < PAGE:
         chain.append(found(scene, log, chain[-1].parents[0]))
-    return list(map(line, chain))
+    return [line(one) | {"words": excerpt(scene.artist(log), one)} for one in chain]
 
 
 def calls(scene: Scene, log: Annals, id: int) -> list[Json]:

@@ -86,7 +86,7 @@ def map_of(
         raise UsageError("A slice is the number of a bin, a colon, and a measure.")
     view = View(shape, x, y, {name: int(number) for number, _, name in bins})
     with run.watcher.opened() as (scene, log):
-        return _json(answers.map_of(scene.layout(log, view, at)))
+        return _json(answers.map_of(scene.layout(log, view, at), scene.artist(log)))
 
 
 @api.get("/progress")

@@ -7,6 +7,7 @@ from pathlib import Path
 from ulmus.api.watch.watcher import Watcher
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.orders import Order
+from ulmus.runs.inbox import Pause
 from ulmus.runs.log import NotStarted
 from ulmus.ui import answers
 from ulmus.ui.launcher import Launcher
@@ -34,7 +35,7 @@ class Post:
         except UlmusError as error:
             return known | {"state": "unreadable", "error": str(error)}
         if live:
-            state: str = self.watcher.inbox.pause or ("running" if run["count"] else "starting")
+            state: str = _pace(self.watcher.inbox.pause, run["orders"]) if run["count"] else "starting"
         elif run["finished"]:
             state = "finished"
         else:
@@ -54,3 +55,11 @@ class Post:
                     "or give `ulmus ui` its task with --task."
                 )
             return self.launcher.start(order)
+
+
+def _pace(pause: Pause, orders: Sequence[answers.Json]) -> str:
+    """Of a live run, once it has taken the orders that are waiting."""
+    kinds = [order["kind"] for order in orders if order.get("waiting") and not order["parents"]]
+    if kinds:
+        return (pause or "pausing") if kinds[-1] == "pause" else "running"
+    return pause or "running"

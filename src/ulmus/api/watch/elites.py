@@ -13,7 +13,7 @@ from ulmus.core.records import Individual, Progress, Spend, Tally
 from ulmus.core.task import Artist
 from ulmus.domains import DOMAINS
 from ulmus.operators.obeying import check_arms
-from ulmus.report.drawing import Scribe
+from ulmus.report.drawing import Lettered
 from ulmus.report.layout import Layout, View, of_archive
 from ulmus.runs.ledger import SNAPSHOT_EVERY
 from ulmus.runs.log import Log
@@ -84,7 +84,7 @@ class ElitesScene:
     def artist(self, log: Log) -> Artist | None:
         if self._artist is None and (domain := reading.domain_of(self._header)):
             self._artist = domain.artist()
-        return self._artist or (Scribe() if self._header.identity.language == "text" else None)
+        return self._artist or (Lettered() if self._header.identity.language == "text" else None)
 
     def portrait(self, log: Log, id: int | None) -> Callable[[], str] | None:
         one = reading.goal_of(self._header) if id is None else log.find(id)

@@ -117,7 +117,7 @@ class PairsScene:
 
 def _placed(state: Lineages) -> list[Individual]:
     return [
-        replace(one, measures={**one.measures, "score": one.fitness or 0.0, "born": one.data["born"]})
+        replace(one, measures={"score": one.fitness or 0.0, "born": one.data["born"], **one.measures})
         for one in reading.admitted(state)
     ]
 

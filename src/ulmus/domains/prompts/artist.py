@@ -3,18 +3,17 @@
 from typing import TYPE_CHECKING
 
 from ulmus.core.records import Individual
-from ulmus.report.drawing import GREEN, Still, bare, write
+from ulmus.report.drawing import GREEN, Lettered, bare, write
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
-class PromptArtist(Still):
+class PromptArtist(Lettered):
     inches = 5.0, 2.6
 
-    def draw(self, individual: Individual, axes: "Axes") -> None:
-        write(" ".join(" / ".join(individual.files.values()).split()), axes, largest=6)
+    def words(self, individual: Individual) -> str:
+        return " ".join(" / ".join(individual.files.values()).split())
 
     def portray(self, individual: Individual, figure: "Figure") -> None:
         write(

@@ -6,20 +6,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ulmus.core.records import Individual
-from ulmus.report.drawing import GREEN, RED, Still, bare, write
+from ulmus.report.drawing import GREEN, RED, Lettered, bare, write
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
-class PuzzleArtist(Still):
-    inches = 5.0, 2.2
+class PuzzleArtist(Lettered):
+    inches, is_code = (5.0, 2.2), True
 
-    def draw(self, individual: Individual, axes: "Axes") -> None:
+    def words(self, individual: Individual) -> str:
         lines = (line for line in individual.genome.split("\n") if line.strip() and '"""' not in line)
         brief = re.sub(r"^(def \w+)\(.*\):$", r"\1:", "\n".join(lines), flags=re.MULTILINE)
-        write(brief.replace("    ", " "), axes, code=True, largest=6)
+        return brief.replace("    ", " ")
 
     def portray(self, individual: Individual, figure: "Figure") -> None:
         data = individual.data

@@ -96,7 +96,7 @@ function Ancestors({ run, one }) {
   const answer = useAnswer(address(`individuals/${one.id}/ancestors`, { run: run.name }));
   const row = (one) => [
     html`<${Id} id=${one.id} />`,
-    one.status === "ok" && html`<${Thumbnail} run=${run} id=${one.id} />`,
+    one.words ? html`<span class="excerpt">${one.words}</span>` : one.status === "ok" && html`<${Thumbnail} run=${run} id=${one.id} />`,
     html`<${Outcome} one=${one} />`,
     html`<${Operator} name=${one.operator} />${one.parents.length > 1 && html`, also from <${Ids} ids=${one.parents.slice(1)} />`} <span class="quiet">${one.note}</span>`,
   ];

@@ -48,7 +48,7 @@ export function Family({ run }) {
   const share = (iteration) => `${(100 * iteration) / Math.max(1, run.step)}%`;
   const row = (pair) => [
     html`<span class="kin" style=${{ marginLeft: `${0.6 * Math.min(DEEPEST, pair.generation)}em` }}>${pair.generation > 0 && html`<span class="quiet">↳ </span>`}<${Id} id=${pair.id} /></span>`,
-    html`<${Id} id=${pair.id}><${Thumbnail} run=${run} id=${pair.id} /><span class="caption">${pair.note || (!run.draws && `Environment ${pair.id}`)}</span><//>`,
+    html`<${Id} id=${pair.id}><${Thumbnail} run=${run} id=${pair.id} /><span class="caption">${pair.note || (!run.small && `Environment ${pair.id}`)}</span><//>`,
     number(pair.fitness, 3),
     html`<div class="life" role="img" aria-label="From iteration ${pair.born} to ${pair.retired ?? "now"}, with ${pair.arrivals.length} transfers">
       <b style=${{ left: share(pair.born), width: share((pair.retired ?? run.step) - pair.born) }} />

@@ -19,7 +19,7 @@ export function MapView({ run, route, chosen }) {
     return html`<${Notice} kind="bad">${answer.error} <a href=${link({ shape: null, x: null, y: null, slice: null })}>Show the usual map</a>.<//>`;
   }
   return html`<${Answered} answer=${answer}>${(map) => html`
-    <section class="card">
+    <section class="card map">
       <${Controls} run=${run} map=${map} slices=${slices} />
       <${Plot} run=${run} map=${map} chosen=${chosen} zoom=${route.get("zoom")}
         onPick=${(id, replace) => go({ id }, { replace })} onZoom=${(zoom) => go({ zoom }, { replace: true })} />

@@ -5,7 +5,7 @@ import { Delaunay, scaleLinear } from "./vendor/d3.js";
 
 const ON_SHADE = "#1d2a2f"; // every shade is light, in either theme
 const ROOM = 34; // pixels that a picture needs
-const DOT = 5.5, TILE = [76, 76], WIDE_TILE = [150, 48];
+const DOT = 5.5, TILES = { picture: [76, 76], words: [140, 84], terrain: [150, 48] };
 const UNIT = 1000; // the triangulation's tolerances suit pixels
 
 export function shading(map) {
@@ -96,13 +96,13 @@ function voronoi(pen, scene) {
 
 /** The best get a picture, as far as no two pictures overlap. */
 function points(pen, scene) {
-  const { run, map, x, y, width, height, inks, shade } = scene, [wide, high] = run.poet ? WIDE_TILE : TILE;
+  const { run, map, x, y, width, height, inks, shade } = scene, [wide, high] = TILES[run.poet ? "terrain" : run.small] ?? [];
   const inside = (value, margin, most) => Math.min(Math.max(value, margin), most - margin);
   const dots = [scene.place, ...map.places.filter((place) => place !== scene.place)]
     .filter((place) => place && holds([-1, -1, width + 2, height + 2], x(place.x), y(place.y)))
     .map((place) => [place, inside(x(place.x), DOT, width), inside(y(place.y), DOT, height)]);
   const tiles = new Map();
-  for (const [place, across, down] of run.draws ? dots : []) {
+  for (const [place, across, down] of run.small ? dots : []) {
     const box = around(inside(across, wide / 2, width), inside(down, high / 2, height), wide, high);
     if (![...tiles.values()].some((other) => meets(box, other))) tiles.set(place, box);
   }
@@ -131,9 +131,15 @@ function points(pen, scene) {
 function fill(pen, scene, place, [left, top, wide, high]) {
   const { run, pictures } = scene, [id, fitness] = shownAt(place, scene);
   const stance = run.favoured.includes(id) ? "★ " : run.banned.includes(id) ? "✕ " : "";
-  const hasRoom = run.draws && Math.min(wide, high) >= ROOM, image = hasRoom && pictures.get(id);
+  const hasRoom = Math.min(wide, high) >= ROOM, image = hasRoom && run.small === "picture" && pictures.get(id);
+  const text = hasRoom && wide >= 2 * ROOM && (id === scene.chosen?.id ? scene.chosen.words : place.words);
   const size = Math.min(13, Math.max(9, Math.min(wide / 5, high / 3))), words = stance + number(fitness, 3);
-  Object.assign(pen, { fillStyle: ON_SHADE, font: `${size}px system-ui, sans-serif`, textBaseline: "middle", textAlign: image ? "left" : "center" });
+  Object.assign(pen, { fillStyle: ON_SHADE, font: `${size}px system-ui, sans-serif`, textBaseline: "middle", textAlign: image || text ? "left" : "center" });
+  if (text) {
+    pen.fillText(words, left + 5, top + size / 2 + 4);
+    write(pen, text, [left + 5, top + size + 6, wide - 10, high - size - 8]);
+    return;
+  }
   if (!image) {
     const fits = high > 13 && pen.measureText(words).width < wide - 2;
     pen.fillText(fits ? words : stance.trim(), left + wide / 2, top + high / 2);
@@ -145,6 +151,22 @@ function fill(pen, scene, place, [left, top, wide, high]) {
   const scale = fit([aside, below]);
   pen.drawImage(image, ...around(left + (wide + aside) / 2, top + (high + below) / 2, image.width * scale, image.height * scale));
   pen.fillText(words, left + 4, top + size / 2 + 3);
+}
+
+/** As much of a text as fits. */
+function write(pen, text, [left, top, wide, high]) {
+  const size = Math.min(15, Math.max(10, wide / 22)), rows = Math.floor(high / (1.2 * size)), lines = [];
+  Object.assign(pen, { font: `${size}px system-ui, sans-serif`, textBaseline: "top" });
+  for (const paragraph of text.split("\n")) {
+    lines.push("");
+    for (const word of paragraph.match(/\s*\S{1,16}/g) ?? []) {
+      if (lines.length > rows) break;
+      if (lines.at(-1) && pen.measureText(lines.at(-1) + word).width > wide) lines.push(word.trim());
+      else lines[lines.length - 1] += word;
+    }
+  }
+  if (lines.length > rows) lines[rows - 1] += "…";
+  lines.slice(0, rows).forEach((line, row) => pen.fillText(line, left, top + 1.2 * size * row, wide));
 }
 
 /** Where the chosen one would be, which is not on this map. */

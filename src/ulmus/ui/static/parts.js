@@ -23,7 +23,7 @@ export const Outcome = ({ one }) => (one.status === "ok" ? number(one.fitness) :
 export const Operator = ({ name }) => (name === "person" ? html`<span class="tag person">person</span>` : name);
 
 export const Thumbnail = ({ run, id }) =>
-  run.draws &&
+  run.small === "picture" &&
   html`<img class="thumbnail" loading="lazy" alt="" src=${picture(run, id, "small.png")} onError=${(event) => (event.target.hidden = true)} />`;
 
 /** `options` are pairs of a value and its words. */

@@ -101,7 +101,8 @@ function Ticks({ axis, scale, length, side }) {
   const values = scaleLinear([0, 1], [axis.low, axis.high]), room = side === "left" ? 70 : 45;
   const seen = scaleLinear([-0.5, length + 0.5].map((pixel) => values(scale.invert(pixel))), [-0.5, length + 0.5]);
   const ticks = !axis.name ? [] : axis.labels.length ? axis.labels.map((_, at) => at) : seen.ticks(Math.max(2, length / room));
+  const widest = side === "left" && axis.labels.length ? `${seen(1) - seen(0) - 2}px` : null;
   return html`<div class="ticks ${side} ${axis.labels.some((label) => label.length > 5) ? "long" : ""}" aria-hidden="true">
-    ${ticks.filter((value) => seen(value) > -1 && seen(value) < length + 1).map((value) => html`<span style=${{ [side]: `${seen(value)}px` }}>${axis.labels.length ? measured(value, axis) : number(value, 7)}</span>`)}
+    ${ticks.filter((value) => seen(value) > -1 && seen(value) < length + 1).map((value) => html`<span style=${{ [side]: `${seen(value)}px`, maxWidth: widest }}>${axis.labels.length ? measured(value, axis) : number(value, 7)}</span>`)}
   </div>`;
 }

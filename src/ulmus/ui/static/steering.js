@@ -32,8 +32,7 @@ const submitting = (action) => (event) => {
 export function RunControls({ run }) {
   const [give, problem] = useOrders(run);
   if (!run.steerable || run.state === "stopped") return null;
-  const asked = run.orders.findLast((order) => order.waiting && !order.parents.length)?.kind;
-  const goes = run.live && (asked ? asked !== "pause" : run.state === "running");
+  const goes = run.state === "running";
   return html`<div class="steer-run">
     ${(goes || !run.finished) && html`<button onClick=${() => give({ kind: goes ? "pause" : "resume" })}>${goes ? "Pause" : "Resume"}</button>`}
     ${!goes && run.finished && run.live && html`<button onClick=${() => give({ kind: "resume" })}>Finish</button>`}
