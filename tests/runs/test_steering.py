@@ -1,5 +1,6 @@
 """A person's orders, given through the inbox as `ulmus ui` gives them."""
 
+import signal
 import sqlite3
 import threading
 from contextlib import contextmanager
@@ -153,8 +154,17 @@ def test_an_order_survives_an_outage_and_is_taken_once():
     with pytest.raises(ulmus.UlmusError, match="down"):
         run(budget=8, model=Mover(fail_after=0))
     Path("run/inbox", name).write_bytes(kept)  # as if it had died between logging and removing
-    assert [one.instruction for one in persons(run(budget=20))] == ["Once."]
+    assert [one.instruction for one in persons(run(budget=8))] == ["Once."]
     assert not list(Path("run/inbox").iterdir())
+
+
+def test_the_same_call_carries_on_an_extension_and_another_budget_replaces_it():
+    with pytest.raises(ulmus.UlmusError, match="down"):
+        run(model=Mover(fail_after=30), callbacks=at(10, lambda: order("extend", more=40)))
+    assert run().progress.evaluated == 100
+    order("extend", more=1000)
+    assert run(budget=100, budget_tokens=1).summary()["budget"] == 1100
+    assert run(budget=110, budget_tokens=10**9).progress.evaluated == 110
 
 
 def test_an_order_that_cannot_be_obeyed_is_logged_with_the_reason():
@@ -212,6 +222,23 @@ def test_a_search_takes_children_and_refuses_a_pause():
     assert "cannot pause" in refusals()[0]
 
 
+def test_a_search_makes_children_that_were_ordered_at_its_very_end():
+    with ulmus.Search([SEED], out="run", model=Mover(), budget=6) as search:
+        while candidates := search.ask():
+            if evaluated("run") > 1 and not Path("run/inbox").exists():
+                for number in range(5):
+                    order("edit", 0, genome=f"{BEST}x = {number}\r\r\n")
+            for candidate in candidates:
+                search.tell(candidate, 1.0)
+        assert search.done and len(persons(search.result())) == 5
+
+
+def test_words_are_refused_before_the_first_child_of_a_run_with_no_model():
+    run(model=None, operator="jitter", budget=0)
+    order("mutate", 0, instruction="Words.")
+    assert not persons(run(model=None, budget=4)) and refusals()[0].startswith("This run has no model")
+
+
 def test_opening_from_a_snapshot_gives_what_the_whole_log_does():
     settings = {"model": None, "operator": "jitter", "budget": 1100, "archive": "deep-grid", "depth": 2}
     quick = run(**settings)
@@ -221,14 +248,17 @@ def test_opening_from_a_snapshot_gives_what_the_whole_log_does():
     assert (quick.archive, quick.digest) == (slow.archive, slow.digest)
 
 
-def test_poet_admits_an_edit_heeds_stances_and_replays():
+def test_poet_admits_an_edit_heeds_stances_and_replays(monkeypatch):
     poet(iterations=10)
     order("edit", 0, genome="500")
     order("mutate", 0)
     order("favour", 0)
     order("cross", 0, 1)
     order("extend", more=30)
-    result = poet(iterations=None)
+    with pytest.raises(KeyboardInterrupt), monkeypatch.context() as patch:
+        patch.setattr("ulmus.api.poet.run._evolve", lambda *_: signal.raise_signal(signal.SIGINT))
+        poet(iterations=10)
+    result = poet(iterations=10)
     edit, mutant = persons(result)
     assert (edit.genome, edit.ok, edit.data["born"], mutant.parents) == ("500", True, 10, (0,))
     assert result.summary()["iteration"] == 41 and "Only terrains" in refusals()[3]

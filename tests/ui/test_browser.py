@@ -206,7 +206,9 @@ def test_a_finished_run_is_steered_from_the_keyboard_once_its_task_is_given(serv
         page.keyboard.press("Enter")
         expect(page.locator(".recent")).to_contain_text("Individual 12:")
         expect(page.locator(".state")).to_have_text("paused")
-    assert evaluated("run") == 11 and not is_live(Path("run"))
+        page.server.kill()
+        wait_for(lambda: not is_live(Path("run")))
+    assert evaluated("run") == 11
 
 
 def test_markup_stays_text_and_a_run_of_failures_says_so(served):

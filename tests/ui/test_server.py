@@ -17,7 +17,7 @@ from ulmus.core.errors import UlmusError
 from ulmus.runs.folder import reserved
 from ulmus.runs.inbox import Inbox
 from ulmus.ui.app import make_app
-from ulmus.ui.post import Post
+from ulmus.ui.served import ServedRun
 from ulmus.ui.server import serve
 
 TOKEN = "a-long-enough-token"
@@ -25,7 +25,7 @@ PAUSE = {"kind": "pause"}
 
 
 def client(folder="run", token=None):
-    app = make_app({"run": Post(Path(folder), None)}, token)
+    app = make_app({"run": ServedRun(Path(folder), None)}, token)
     return TestClient(app, base_url="http://localhost:8642", follow_redirects=False)
 
 

@@ -92,7 +92,11 @@ class MapElites:
         archive, breeding = self.population.island(island), self.population.breeding
         among = [seed for seed in self.seeds if seed.ok] if job < self.initial else archive.ranked
         if stances.banned:  # a run cannot go on with no parent at all
-            among = _without(stances.banned, among) or _without(stances.banned, archive.ranked) or among
+            among = (
+                _without(stances.banned, mating.pool(among, rng))
+                or _without(stances.banned, archive.ranked)
+                or among
+            )
         if stances.favoured and rng.random() < FAVOURED_SHARE:
             parent = rng.choice(stances.favoured)
         elif arm.crosses and breeding.mating == "fitness":

@@ -13,6 +13,7 @@ from ulmus.core.records import Measure
 from ulmus.core.seeding import digest
 from ulmus.core.task import Task
 from ulmus.models.spec import ModelSpec
+from ulmus.operators import CONTROLS
 from ulmus.operators.variation import Arm
 from ulmus.runs.log import Log, NotStarted
 from ulmus.runs.window import Window
@@ -73,6 +74,14 @@ class Header(BaseModel):
     held_out: HeldOut | None = None
     set_aside: dict[str, float] | None = None  # of the caps, for that
     goal: Any = None
+    raised_from: int | None = None  # the budget that was given, if orders have raised it since
+
+    @property
+    def has_model(self) -> bool:
+        """Whether one makes children, or will."""
+        if self.arms:
+            return any(arm.model for arm in self.arms)
+        return not self.settings.operator or not set(self.settings.operator) <= CONTROLS.keys()
 
     def resumed(self, wanted: "Header", given: Collection[str], folder: Path, *, childless: bool) -> "Header":
         """This header with the changeable settings that were given. Any other difference is refused.
@@ -96,6 +105,10 @@ class Header(BaseModel):
         if "api_base" in given and "model" not in given and len(self.settings.model) == 1:
             changes["model"] = (self.settings.model[0].model_copy(update={"api_base": None}),)
         update: dict[str, Any] = {"defaults": wanted.defaults}
+        if changes.get("budget", self.settings.budget) not in (self.settings.budget, self.raised_from):
+            update["raised_from"] = None
+        else:  # the same command carries on with what was ordered
+            changes.pop("budget", None)
         if childless and given & set(OF_MODELS):
             changes["operator"] = wanted.settings.operator
             update |= {"arms": (), "window": None}

@@ -15,7 +15,7 @@ from ulmus.api.tasks import told
 from ulmus.core.errors import CandidateError, UsageError
 from ulmus.core.records import Evaluation, Score
 from ulmus.report.progress import warn
-from ulmus.runs.jobs import Trial
+from ulmus.runs.jobs import Trial, Waits
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Search:
         self._session = self._stack.enter_context(
             open_session(told(), Path(out), {"seeds": seeds, **settings}, warn)
         )
-        self._steps = self._session.steps(lambda child, progress: None, lambda message: None)
+        self._steps = self._all_steps()
         self._asked: dict[str, Trial] = {}
         self._advance()
 
@@ -117,6 +117,12 @@ class Search:
                 f"That score was not recorded: {evaluation.feedback}. Tell an exception for a failure."
             )
         return evaluation
+
+    def _all_steps(self) -> Waits[None]:
+        goes_on = True
+        while goes_on:
+            yield from self._session.steps(lambda child, progress: None, lambda message: None)
+            goes_on = self._session.carries_on(lambda message: None)
 
     def _advance(self) -> None:
         try:

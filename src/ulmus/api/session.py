@@ -19,20 +19,18 @@ from ulmus.api.replay import Original
 from ulmus.api.roster import Roster, default_judge, named
 from ulmus.api.settings import CAPS, CHANGEABLE, Settings, validate
 from ulmus.api.source import Source, Warn
+from ulmus.api.steering import Horizon
 from ulmus.api.tasks import check_names
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.model import Role
-from ulmus.core.orders import Order
 from ulmus.core.records import Evaluation, Individual, Progress, Spend, Status
 from ulmus.core.seeding import digest
 from ulmus.edits.python import parse
 from ulmus.models.spec import ModelSpec
 from ulmus.operators import CONTROLS
-from ulmus.operators.obeying import check_arms
 from ulmus.operators.variation import Variation, choose_arms
 from ulmus.runs import ledger
 from ulmus.runs.folder import claim
-from ulmus.runs.helm import Helm
 from ulmus.runs.jobs import Jobs, Proposal, Trial, Waits
 from ulmus.runs.log import Log
 from ulmus.runs.purse import Purse
@@ -86,7 +84,9 @@ class Session:
             log.add_header(self.header.model_dump_json())
         self._born = time.monotonic() - max(self.header.seconds, log.spend(len(log) - 1).seconds)
         self.first = len(task.seeds) + self.header.inherited  # the id of the first child
-        self.helm = Helm(log, self, original.log.rulings() if original else None)
+        script = original.log.rulings() if original else None
+        self.horizon = Horizon(self, script, driven=not task.score and not source.evaluator)
+        self.helm = self.horizon.helm
         if len(log):
             self.helm.listen(len(log))
         self.open_books()
@@ -104,7 +104,7 @@ class Session:
                 task.fingerprint, task.brief.language, decisive, now.seed, default_judge(now).decisive()
             ),
             noisy=task.noisy,
-            children=range(self.first, self._stop()),
+            children=range(self.first, self.horizon.stop()),
         )
 
     @property
@@ -126,45 +126,13 @@ class Session:
     def spend(self) -> Spend:
         return Spend(self.age(), round(self.purse.spent["tokens"]), self.purse.spent["dollars"])
 
-    def parents(self, order: Order) -> tuple[Individual, ...]:
-        if not order.parents and not self.task.score and not self.source.evaluator:
-            raise UsageError(
-                f"A Search goes at the pace of the program that calls it, and cannot {order.kind}."
-            )
-        check_arms(order, self.header.arms)
-        return order.named(self.log.find)
-
-    def place(self, order: Order, now: int) -> int:
-        """An ordered child takes the next job. A stance spares the children that the model has written."""
-        now, budget = max(now, len(self.log)), self.settings.budget
-        at = self.helm.steering.vacant(now) if order.breeds else max(now, self.log.unasked())
-        wanted = max(budget, at + 1 - self.first) if order.breeds else budget + order.more
-        if wanted != budget:
-            self._settle(budget=validate(Settings, {"budget": wanted}).budget)
-            self._record()
-        return at
-
     def carries_on(self, tell: Tell) -> bool:
         """Whether a person's orders call for more steps. It waits for as long as the run is paused."""
         if self.header.ended_by not in (None, "target"):
             return False
-
-        def has_work() -> bool:
-            return len(self.log) < self._stop()
-
-        self._born += self.helm.wait(len(self.log), has_work, tell)
+        self._born += self.horizon.wait(tell)
         self.open_books()
-        return has_work()
-
-    @property
-    def _held(self) -> bool:
-        """Whether it makes no children but those that a person orders."""
-        return self.helm.paused or self.header.ended_by == "target"
-
-    def _stop(self) -> int:
-        """The id before which the next steps end."""
-        end = self.first + self.settings.budget
-        return min(end, self.helm.steering.vacant(len(self.log))) if self._held else end
+        return self.horizon.has_work()
 
     def placed(self, evaluation: Evaluation, trial: Trial) -> Evaluation:
         """A seed keeps only its scorer's own measures for now, since those settle the map."""
@@ -220,25 +188,25 @@ class Session:
     def steps(self, watch: Callable[[Individual, Progress], None], tell: Tell) -> Waits[None]:
         yield from self.prepare(tell)
         self.keep_best()
-        if len(self.log) >= self._stop():
+        if not self.horizon.has_work():
             return
         if self.task.held_out and self.purse.caps and self.header.set_aside is None:
-            self._record(set_aside=(yield from held_out.price(self.log, self.jobs, self.purse)))
+            self.record(set_aside=(yield from held_out.price(self.log, self.jobs, self.purse)))
         self.purse.set_aside |= self.header.set_aside or {}
         yield from self._evolve(watch, tell)
 
     def last_steps(self, tell: Tell) -> Waits[None]:
         """The held-out scores. They are driven apart from the other steps, which a cap may cut short."""
         tell("Scoring the first seed and the best on what was held out")
-        self._record(held_out=(yield from held_out.check(self.log, self.jobs)))
+        self.record(held_out=(yield from held_out.check(self.log, self.jobs)))
 
-    def _record(self, **facts: object) -> None:
+    def record(self, **facts: object) -> None:
         self.header = self.header.model_copy(update=facts)
         self.log.add_header(self.header.model_dump_json())
 
     def _evolve(self, watch: Callable[[Individual, Progress], None], tell: Tell) -> Waits[None]:
         algorithm, settings = self.algorithm(), self.settings
-        archive, saved, held, reached = algorithm.population.archive, None, self._held, False
+        archive, saved, held, reached = algorithm.population.archive, None, self.horizon.held, False
 
         def goes_on(id: int) -> bool:
             nonlocal reached
@@ -267,7 +235,7 @@ class Session:
 
     def end(self, cause: str) -> None:
         """Record the setting that stopped the run short of its budget of children."""
-        self._record(ended_by=cause, seconds=self.age())
+        self.record(ended_by=cause, seconds=self.age())
 
     def _resume(self, stored: Header) -> None:
         evaluated = self.log.progress(len(self.log) - 1).evaluated

@@ -1,5 +1,6 @@
 """What a person tells a run to do, and what follows from such orders."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
@@ -22,7 +23,7 @@ _TAKEN_BY = {"instruction": ("mutate", "cross"), "genome": ("edit",), "more": ("
 def _typed(text: str) -> str:
     if secrets.holds_a_key(text):
         raise ValueError("It seems to hold a key, which would be logged and sent to the model. Remove it")
-    return text.replace("\r\n", "\n")
+    return re.sub(r"\r\n?", "\n", text)
 
 
 _Typed = Annotated[str, AfterValidator(_typed)]
@@ -56,6 +57,10 @@ class Order(BaseModel):
     def breeds(self) -> bool:
         return self.kind in ("mutate", "cross", "edit")
 
+    @property
+    def paces(self) -> bool:
+        return self.kind in ("pause", "resume", "extend")
+
     def named(self, find: Callable[[int], Individual | None]) -> tuple[Individual, ...]:
         """Its parents, if they will do."""
         parents = []
@@ -81,6 +86,10 @@ class Ruling:
     parents: tuple[Individual, ...] = ()
     refusal: str = ""
 
+    @property
+    def is_birth(self) -> bool:
+        return self.order.breeds and not self.refusal
+
 
 @dataclass(frozen=True)
 class Stances:
@@ -98,7 +107,7 @@ class Steering:
             self.add(ruling)
 
     def add(self, ruling: Ruling) -> None:
-        if ruling.parents and ruling.order.breeds:
+        if ruling.is_birth:
             self.births.setdefault(ruling.at, []).append(ruling)
         elif ruling.parents:
             self._stances.append(ruling)

@@ -9,9 +9,9 @@ from ulmus.core.task import Brief
 from ulmus.operators.variation import Arm
 
 
-def check_arms(order: Order, arms: Sequence[Arm]) -> None:
+def check_model(order: Order, *, has_model: bool) -> None:
     needs_model = order.kind == "cross" or (order.kind == "mutate" and order.instruction)
-    if needs_model and arms and not any(arm.model for arm in arms):
+    if needs_model and not has_model:
         wish = "cross two" if order.kind == "cross" else "follow an instruction"
         raise UsageError(
             f"This run has no model, so it cannot {wish}. Edit by hand, or mutate with no words."

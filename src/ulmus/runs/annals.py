@@ -10,7 +10,8 @@ from typing import Any
 from ulmus.core.errors import UlmusError
 from ulmus.core.pairing import Agent, Pair, Round, Transfer
 from ulmus.runs.folder import reserved
-from ulmus.runs.log import FILENAME, Log, individual_of
+from ulmus.runs.log import FILENAME, Log
+from ulmus.runs.rows import individual_of
 
 _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS rounds (iteration INTEGER PRIMARY KEY, body TEXT NOT NULL)",

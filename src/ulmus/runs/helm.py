@@ -66,6 +66,6 @@ class Helm:
         self._log.add_ruling(ruling)
         self._taken.add(name)
         self.steering.add(ruling)
-        if not ruling.parents and not ruling.refusal and self.paused != (order.kind == "pause"):
+        if order.paces and not ruling.refusal and self.paused != (order.kind == "pause"):
             self.paused = not self.paused
             self._inbox.pause = "pausing" if self.paused else ""

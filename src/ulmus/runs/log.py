@@ -5,7 +5,6 @@ import io
 import json
 import sqlite3
 import threading
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
@@ -16,10 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ulmus.core.errors import Stopped, UlmusError, UsageError
-from ulmus.core.model import Reply, Request, Slot
-from ulmus.core.orders import Order, Ruling
-from ulmus.core.records import Evaluation, Individual, Progress, Spend, Status, Tally
+from ulmus.core.model import Reply, Request
+from ulmus.core.orders import Ruling
+from ulmus.core.records import Evaluation, Individual, Progress, Spend, Tally
 from ulmus.core.seeding import digest
+from ulmus.runs.rows import as_json, evaluation_of, individual_of, packed, request_of, ruling_of
 
 T = TypeVar("T")
 
@@ -80,7 +80,7 @@ def has_log(folder: Path) -> bool:
 
 def request_key(model: str, request: Request) -> str:
     """A request holds its job's seed, so siblings never share a reply."""
-    return digest(model, _json(request))
+    return digest(model, as_json(request))
 
 
 @dataclass(frozen=True)
@@ -215,8 +215,8 @@ class Log:
         """All of a batch, or none of it."""
         writes = []
         for call, reply in zip(calls, replies, strict=True):
-            request = zlib.compress(_json(call.request).encode(), 1)
-            row = call.key, call.job, call.operator, call.model, request, _json(reply)
+            request = packed(call.request)
+            row = call.key, call.job, call.operator, call.model, request, as_json(reply)
             spend = reply.prompt_tokens, reply.cached_tokens, reply.tokens, reply.dollars or 0.0
             writes += [
                 self._statement("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?, ?)", *row),
@@ -238,7 +238,7 @@ class Log:
     def calls(self, job: int, operator: str) -> list[tuple[Call, Reply]]:
         query = "SELECT model, request, body FROM replies WHERE job = ? AND operator = ? ORDER BY rowid"
         return [
-            (Call(job, operator, model, _request(request)), Reply(**json.loads(reply)))
+            (Call(job, operator, model, request_of(request)), Reply(**json.loads(reply)))
             for model, request, reply in self._select(query, job, operator)
         ]
 
@@ -247,19 +247,19 @@ class Log:
         return int(self._select("SELECT coalesce(max(job) + 1, 0) FROM replies")[0][0])
 
     def add_ruling(self, ruling: Ruling) -> None:
-        body = _json({**vars(ruling), "order": ruling.order.model_dump()})
+        body = as_json({**vars(ruling), "order": ruling.order.model_dump()})
         self.together(self._statement("INSERT OR IGNORE INTO orders VALUES (?, ?)", ruling.name, body))
 
     def rulings(self, start: int = 0) -> list[Ruling]:
         """In the order in which they were taken, without the first `start`."""
         rows = self._select("SELECT body FROM orders WHERE rowid > ? ORDER BY rowid", start)
-        return [_ruling(json.loads(body)) for [body] in rows]
+        return [ruling_of(json.loads(body)) for [body] in rows]
 
     def successes(self, model: str, stop: int, count: int) -> list[Success]:
         """That model's latest before individual `stop`, the newest first."""
         self.flush()
         return [
-            Success(id, gain, _request(request), Reply(**json.loads(reply)))
+            Success(id, gain, request_of(request), Reply(**json.loads(reply)))
             for id, gain, request, reply in self._select(_SUCCESSES, stop, model, count)
         ]
 
@@ -280,7 +280,7 @@ class Log:
         return Spend(*rows[0]) if rows else Spend()
 
     def add_snapshot(self, count: int, snapshot: Any) -> None:
-        self.together(self._statement("INSERT INTO snapshots VALUES (?, ?)", count, _json(snapshot)))
+        self.together(self._statement("INSERT INTO snapshots VALUES (?, ?)", count, as_json(snapshot)))
 
     def snapshot(self, count: int) -> tuple[int, Any] | None:
         """The latest one that was taken after at most `count` individuals, and after how many."""
@@ -301,11 +301,11 @@ class Log:
             raise UlmusError(f"{self.folder / FILENAME} is damaged: its {name} cannot be read.") from None
 
     def add_evaluation(self, key: str, evaluation: Evaluation) -> None:
-        self.together(self._statement("INSERT INTO evaluations VALUES (?, ?)", key, _json(evaluation)))
+        self.together(self._statement("INSERT INTO evaluations VALUES (?, ?)", key, as_json(evaluation)))
 
     def evaluation(self, key: str) -> Evaluation | None:
         rows = self._select("SELECT body FROM evaluations WHERE key = ?", key)
-        return Evaluation(**_fields(json.loads(rows[0][0]))) if rows else None
+        return evaluation_of(json.loads(rows[0][0])) if rows else None
 
     def add_individual(self, entry: Entry) -> None:
         """Until it is flushed, only `original` sees it."""
@@ -363,7 +363,7 @@ class Log:
             *totals,
             entry.best,
             *vars(entry.spend).values(),
-            _json(one),
+            as_json(one),
         )
         query = f"INSERT OR IGNORE INTO individuals VALUES (?{', ?' * (len(row) - 1)})"
         return bool(self._db.execute(query, row).rowcount)
@@ -399,42 +399,11 @@ class Log:
         return UlmusError(f"Cannot use {path}: {error}. Check the folder's permissions and free space.")
 
 
-def _json(record: object) -> str:
-    return json.dumps(record, default=vars, separators=(",", ":"))
-
-
-def _request(packed: bytes) -> Request:
-    values = json.loads(zlib.decompress(packed))
-    values["form"] = [part if isinstance(part, str) else Slot(**part) for part in values["form"]]
-    values["bias"] = list(map(tuple, values["bias"]))
-    values |= {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
-    return Request(**values)
-
-
-def _ruling(values: dict[str, Any]) -> Ruling:
-    parts: dict[str, Any] = {
-        "order": Order(**values["order"]),
-        "parents": tuple(map(individual_of, values["parents"])),
-    }
-    return Ruling(**values | parts)
-
-
 def _tally(*counts: Any) -> Tally:
     *values, unpriced = counts
     tally = Tally(*values)
     return replace(tally, dollars=None if unpriced else float(tally.dollars or 0))
 
 
-def _fields(values: dict[str, Any]) -> dict[str, Any]:
-    vectors = {name: tuple(values[name]) for name in ("embedding", "cases")}
-    return {**values, **vectors, "status": Status(values["status"])}
-
-
 def _individual(body: str) -> Individual:
     return individual_of(json.loads(body))
-
-
-def individual_of(values: dict[str, Any]) -> Individual:
-    values = _fields(values)
-    values["parents"] = tuple(values["parents"])
-    return Individual(**values)

@@ -52,7 +52,12 @@ def standing(watcher: Watcher) -> Json:
 
 
 def _order(name: str, order: Order) -> Json:
-    return {"name": name, "breeds": order.breeds, **order.model_dump(exclude={"genome"})}
+    return {
+        "name": name,
+        "breeds": order.breeds,
+        "paces": order.paces,
+        **order.model_dump(exclude={"genome"}),
+    }
 
 
 def line(one: Individual) -> Json:

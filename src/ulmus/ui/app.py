@@ -15,7 +15,7 @@ from ulmus.report.layout import Shape, View
 from ulmus.runs.inbox import MAX_ORDER
 from ulmus.ui import answers, easel
 from ulmus.ui.guard import Guard
-from ulmus.ui.post import Post
+from ulmus.ui.served import ServedRun
 
 _MOST = 10**12
 _PICTURE = {
@@ -24,23 +24,23 @@ _PICTURE = {
 }
 
 
-def _post(request: Request, run: str) -> Post:
-    posts: Mapping[str, Post] = request.app.state.posts
-    if run not in posts:
-        raise unknown("run", run, posts)
-    return posts[run]
+def _served(request: Request, run: str) -> ServedRun:
+    runs: Mapping[str, ServedRun] = request.app.state.runs
+    if run not in runs:
+        raise unknown("run", run, runs)
+    return runs[run]
 
 
-Run = Annotated[Post, Depends(_post)]
+Run = Annotated[ServedRun, Depends(_served)]
 Id = Annotated[int, Path(ge=0, le=_MOST)]
 Count = Annotated[int | None, Query(ge=0, le=_MOST)]
 
 api = APIRouter(prefix="/api")
 
 
-def make_app(posts: Mapping[str, Post], token: str | None) -> Guard:
+def make_app(runs: Mapping[str, ServedRun], token: str | None) -> Guard:
     app = FastAPI(openapi_url=None)
-    app.state.posts = posts
+    app.state.runs = runs
     app.include_router(api)
     app.mount("/", StaticFiles(packages=[("ulmus.ui", "static")], html=True))
     app.add_exception_handler(UlmusError, _explain)
@@ -63,8 +63,8 @@ def _explain(request: Request, error: Exception) -> Response:
 
 
 @api.get("/runs")
-def runs(request: Request) -> Response:
-    return _json(list(request.app.state.posts))
+def names(request: Request) -> Response:
+    return _json(list(request.app.state.runs))
 
 
 @api.get("/status")

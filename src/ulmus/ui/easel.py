@@ -1,4 +1,4 @@
-"""Pictures for the page, each drawn once, and one at a time, since Matplotlib's settings are global."""
+"""Pictures for the page, drawn one at a time, since Matplotlib's settings are global."""
 
 import functools
 import threading

@@ -1,6 +1,5 @@
 """Starting a run that is not live, in a process of its own, so that it takes a person's orders."""
 
-import signal
 import subprocess
 import sys
 import threading
@@ -30,11 +29,18 @@ class Launcher:
         names = [inbox.post(Order(kind="pause"))] if order.kind not in ("resume", "extend") else []
         names.append(inbox.post(order))
         # With -P, no module is taken from the working folder, which may be the run's.
-        command = [sys.executable, "-P", "-m", "ulmus", *self._command, f"--out={self._watcher.folder}"]
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            "ulmus.ui.tethered",
+            *self._command,
+            f"--out={self._watcher.folder}",
+        ]
         self.error = ""
         self._process = subprocess.Popen(
             command,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
             errors="replace",
@@ -44,8 +50,8 @@ class Launcher:
         return names[-1]
 
     def stop(self) -> None:
-        if self._process and self.running:
-            self._process.send_signal(signal.SIGTERM if sys.platform == "win32" else signal.SIGINT)
+        if self._process and self._process.stdin:
+            self._process.stdin.close()
             try:
                 self._process.wait(_PATIENCE)
             except subprocess.TimeoutExpired:

@@ -18,7 +18,7 @@ from ulmus.core.fields import lowered
 from ulmus.domains import DOMAINS
 from ulmus.runs.log import FILENAME, has_log
 from ulmus.ui.app import make_app
-from ulmus.ui.post import Post
+from ulmus.ui.served import ServedRun
 
 _PORTS = range(8642, 8662)  # tried in turn, if none is given
 _TOKEN = "ULMUS_UI_TOKEN"
@@ -35,16 +35,16 @@ def serve(
 ) -> None:
     """Until Ctrl-C. `ready` gets the address."""
     command = _command(task, flags)
-    posts = {name: Post(folder, command) for name, folder in _runs(folders).items()}
+    runs = {name: ServedRun(folder, command) for name, folder in _runs(folders).items()}
     with _listen(host, port) as listener, contextlib.ExitStack() as stack:
-        for post in posts.values():
-            stack.callback(post.launcher.stop if post.launcher else lambda: None)
+        for run in runs.values():
+            stack.callback(run.launcher.stop if run.launcher else lambda: None)
         address, port = ipaddress.ip_address(listener.getsockname()[0]), listener.getsockname()[1]
         token = _token(needed=not address.is_loopback)
         name = f"[{address}]" if address.version == 6 else str(address)
         name = socket.gethostname() if address.is_unspecified else name
         config = uvicorn.Config(
-            make_app(posts, token),
+            make_app(runs, token),
             log_level="warning",
             lifespan="off",
             ws="none",

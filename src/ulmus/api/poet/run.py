@@ -121,8 +121,12 @@ def _resumed(annals: Annals, given: Mapping[str, Any], own: dict[str, str]) -> t
     if stored and own and not state.iteration and stored.own != own:  # a learner that never worked is mended
         annals.forget_results()
         stored = None
-    answered = bool(annals.total().calls)
+    answered, raised_from = bool(annals.total().calls), None
     settings = settle(given, stored.settings if stored else None, annals.folder, answered=answered)
+    if stored and settings.iterations in (stored.settings.iterations, stored.raised_from):
+        # The same command carries on with what was ordered.
+        settings = settings.model_copy(update={"iterations": stored.settings.iterations})
+        raised_from = stored.raised_from
     bred = any(one.parents for one in state.environments)
     for name in ("generator", "learner", "seeds"):
         if name not in own and (
@@ -133,7 +137,7 @@ def _resumed(annals: Annals, given: Mapping[str, Any], own: dict[str, str]) -> t
             raise UsageError(
                 f"The {name} changed since the run in {annals.folder} began. Undo that, or change `out`."
             )
-    return PoetHeader(settings=settings, own=own), state
+    return PoetHeader(settings=settings, own=own, raised_from=raised_from), state
 
 
 def _seeds(given: Sequence[str] | None, settings: PoetSettings) -> list[Individual]:

@@ -70,6 +70,7 @@ class PoetHeader(BaseModel):
     algorithm: Literal["poet"] = "poet"
     settings: PoetSettings
     own: dict[str, str] = {}  # hashes of the user's generator, learner and seeds
+    raised_from: int | None = None  # the iterations that were given, if orders have raised them since
 
 
 def read_header(log: Log) -> PoetHeader | None:

@@ -45,16 +45,17 @@ class Horizon:
 
     def place(self, order: Order, now: int) -> int:
         """An ordered child is born at the start of the next round."""
-        settings = self.header.settings
+        settings, given = self.header.settings, self.header.raised_from
         wanted = max(settings.iterations, now + order.breeds) + order.more
         if wanted != settings.iterations:
-            settings = validate(PoetSettings, dict(settings) | {"iterations": wanted})
-            self.header = self.header.model_copy(update={"settings": settings})
+            raised = validate(PoetSettings, dict(settings) | {"iterations": wanted})
+            given = settings.iterations if given is None else given
+            self.header = self.header.model_copy(update={"settings": raised, "raised_from": given})
             self._annals.add_header(self.header.model_dump_json())
         return now
 
     def last(self) -> int:
-        """The iteration to stop at. While the run is paused, one is trained for each ordered birth."""
+        """The iteration to stop at. While the run is paused, ordered births get one."""
         now, end = self._state.iteration, self.header.settings.iterations
         return min(end, now + (now in self.helm.steering.births)) if self.helm.paused else end
 

@@ -12,7 +12,7 @@ from ulmus.core.orders import Order, Ruling
 from ulmus.core.records import Individual, Progress, Spend, Tally
 from ulmus.core.task import Artist
 from ulmus.domains import DOMAINS
-from ulmus.operators.obeying import check_arms
+from ulmus.operators.obeying import check_model
 from ulmus.report.drawing import Lettered
 from ulmus.report.layout import Layout, View, of_archive
 from ulmus.runs.ledger import SNAPSHOT_EVERY
@@ -33,7 +33,6 @@ class ElitesScene:
             self._header, self._body = parsed(Header, header, log.folder), header
         now, count = self._header, len(log)
         progress, checked, best = log.progress(count - 1), now.held_out, log.best(count - 1)
-        asks = not now.arms or any(arm.model for arm in now.arms)
         self.standing = Standing(
             task=now.name,
             built_in=now.domain in DOMAINS,
@@ -51,8 +50,8 @@ class ElitesScene:
             embedded=bool(now.embedding),
             suffix=now.suffix,
             has_goal=now.goal is not None,
-            can_instruct=asks,
-            can_cross=asks,
+            can_instruct=now.has_model,
+            can_cross=now.has_model,
             totals={"Held out: the seed": checked.seed, "Held out: the best": checked.best}
             if checked and best and checked.best_id == best.id
             else {},
@@ -92,11 +91,11 @@ class ElitesScene:
         return partial(artist.svg, one) if one and one.ok and artist and self._artist else None
 
     def check(self, log: Log, order: Order) -> None:
-        check_arms(order, self._header.arms)
+        check_model(order, has_model=self._header.has_model)
         order.named(log.find)
 
     def children(self, rulings: Sequence[Ruling]) -> dict[str, int]:
-        return {ruling.name: ruling.at for ruling in rulings if ruling.parents and ruling.order.breeds}
+        return {ruling.name: ruling.at for ruling in rulings if ruling.is_birth}
 
     def _archive(self, log: Log) -> Archive:
         count = self.standing.count

@@ -42,7 +42,10 @@ class PairsScene:
         for one in news:
             state.add(one)
             self._rounds.append(one)
-            self._history.append((reading.progress_of(state), Spend(one.seconds, one.tokens, one.dollars)))
+            if one is news[-1] or one.iteration % (1 + settings.iterations // CURVE_POINTS) == 0:
+                self._history.append(
+                    (reading.progress_of(state), Spend(one.seconds, one.tokens, one.dollars))
+                )
         progress, spend = self._history[-1] if self._history else (Progress(), Spend())
         best = reading.best_of(elites := _placed(state))
         self.standing = Standing(
@@ -110,7 +113,7 @@ class PairsScene:
         parents_of(order, self._settings, self.state)
 
     def children(self, rulings: Sequence[Ruling]) -> dict[str, int]:
-        births = sorted((one for one in rulings if one.parents and one.order.breeds), key=lambda one: one.at)
+        births = sorted((one for one in rulings if one.is_birth), key=lambda one: one.at)
         ids = (one.id for one in self.state.environments if one.operator == PERSON)
         return dict(zip((ruling.name for ruling in births), ids, strict=False))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from ulmus.api.header import is_poet
 from ulmus.api.watch.elites import ElitesScene
 from ulmus.api.watch.scene import Scene
+from ulmus.core.errors import UlmusError
 from ulmus.core.orders import Order, Ruling
 from ulmus.core.seeding import digest
 from ulmus.report.failures import Failures
@@ -16,7 +17,7 @@ from ulmus.runs.folder import is_live
 from ulmus.runs.inbox import Inbox
 from ulmus.runs.log import NotStarted, has_log
 
-_STRIDE = 20_000  # individuals that are searched for failures at one go
+_STRIDE = 4000  # individuals that are searched for failures at one go
 
 
 class Watcher:
@@ -50,8 +51,11 @@ class Watcher:
             if (epoch := digest(is_poet(header), began)[:12]) != self.epoch or not self._scene:
                 self._forget(epoch)
                 self._scene = _scene_for(header)
-            self._scene.catch_up(log, header)
-            self.rulings += log.rulings(len(self.rulings))
+            try:
+                self._scene.catch_up(log, header)
+                self.rulings += log.rulings(len(self.rulings))
+            except (LookupError, TypeError, ValueError):
+                raise UlmusError(f"The log in {self.folder} is damaged: a record cannot be read.") from None
             yield self._scene, log
 
     def failures(self) -> tuple[Failures, bool]:

@@ -13,7 +13,7 @@ from ulmus.ui import answers
 from ulmus.ui.launcher import Launcher
 
 
-class Post:
+class ServedRun:
     def __init__(self, folder: Path, command: Sequence[str] | None) -> None:
         self.watcher = Watcher(folder)
         self.launcher = Launcher(self.watcher, command) if command else None
@@ -59,7 +59,7 @@ class Post:
 
 def _pace(pause: Pause, orders: Sequence[answers.Json]) -> str:
     """Of a live run, once it has taken the orders that are waiting."""
-    kinds = [order["kind"] for order in orders if order.get("waiting") and not order["parents"]]
+    kinds = [order["kind"] for order in orders if order.get("waiting") and order["paces"]]
     if kinds:
         return (pause or "pausing") if kinds[-1] == "pause" else "running"
     return pause or "running"

@@ -1,0 +1,18 @@
+"""The command line, interrupted when its standard input closes, as that does if its starter is killed."""
+
+import os
+import runpy
+import signal
+import threading
+
+
+def _interrupt_at_the_end() -> None:
+    while os.read(0, 1):
+        pass
+    os.kill(os.getpid(), signal.SIGINT)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+    threading.Thread(target=_interrupt_at_the_end, daemon=True).start()
+    runpy.run_module("ulmus", run_name="__main__")
