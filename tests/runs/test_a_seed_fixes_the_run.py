@@ -27,8 +27,10 @@ def test_a_short_run_is_the_start_of_a_long_one_and_extends_into_it(budget):
     assert outcome(extended) == outcome(long)
 
 
-def test_a_smaller_budget_takes_nothing_away():
+def test_a_smaller_budget_takes_nothing_away_and_adds_nothing():
     assert evolve(budget=40).summary() == evolve(budget=10).summary()
+    evolve(budget=1000, callbacks=lambda child, progress: progress.evaluated == 50)
+    assert evolve(budget=10).progress.evaluated == 50
 
 
 def test_a_candidates_own_randomness_repeats():

@@ -90,6 +90,10 @@ def test_looking_at_a_run(served):
     quickly("runs/second", seed=1)
     best, (x, y) = result.best, (0.5 + value / 20 for value in result.best.measures.values())
     with served("runs") as page:
+        expect(page.get_by_role("row", name="second")).to_contain_text("60 of 60 children")
+        page.get_by_role("link", name="first").click()
+        page.get_by_label("Colour").select_option("rank")
+        expect(page.locator(".scale")).to_contain_text("by rank")
         heading = page.locator("aside h2")
         expect(page.locator(".key")).to_contain_text(f"{len(result.archive)} niches")
         click_map(page, y, x)
@@ -119,6 +123,11 @@ def test_looking_at_a_run(served):
 
         tab(page, "Failures")
         expect(page.locator("main")).to_contain_text("no closed, fenced block")
+        page.get_by_role("link", name="unparsed").click()
+        expect(page.locator("main tbody tr").first).to_contain_text("no closed, fenced block")
+        page.get_by_label("Show").select_option("elites")
+        page.get_by_role("combobox", name="First", exact=True).select_option("best")
+        expect(page.locator("main tbody a").first).to_have_text(str(best.id))
         tab(page, "Progress")
         page.get_by_label("Against").select_option("seconds")
         expect(page.locator(".uplot")).to_have_count(4)
@@ -183,10 +192,12 @@ def test_steering_a_live_run_which_then_dies(served, service):
 
 def test_a_finished_run_is_steered_from_the_keyboard_once_its_task_is_given(served):
     ulmus.evolve("floorplans", operator="random", budget=10, out="run", progress=False)
-    with served("run", "--task", "sodarace") as page:
+    with served("run", "--task", "floorplans", "--flags", "--seed 5") as page:
         press(page, "Extend by")
-        expect(page.get_by_role("alert")).to_contain_text("holds a run of floorplans")
-    shutil.rmtree("run/inbox")
+        expect(page.get_by_role("alert")).to_contain_text("has seed = 0, not 5")
+        tab(page, "Orders")
+        press(page, "Withdraw")
+        expect(page.get_by_text("Nobody has steered")).to_be_visible()
     with served("run", "--task", "floorplans") as page:
         expect(page.locator("canvas")).to_have_attribute("aria-busy", "false")
 

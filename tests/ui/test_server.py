@@ -14,18 +14,21 @@ from tests.poet.jumps import poet
 from tests.runs.test_flat_cost import SETTINGS, count_database_steps, score
 from tests.stand_ins import Mover, hosted, quickly
 from ulmus.core.errors import UlmusError
+from ulmus.core.orders import Order
 from ulmus.runs.folder import reserved
 from ulmus.runs.inbox import Inbox
 from ulmus.ui.app import make_app
-from ulmus.ui.served import ServedRun
+from ulmus.ui.launcher import Command
 from ulmus.ui.server import serve
+from ulmus.ui.shelf import Shelf
 
 TOKEN = "a-long-enough-token"
 PAUSE = {"kind": "pause"}
 
 
-def client(folder="run", token=None):
-    app = make_app({"run": ServedRun(Path(folder), None)}, token)
+def client(folder="run", token=None, command=None):
+    Path(folder).mkdir(exist_ok=True)
+    app = make_app(Shelf([Path(folder)], command), token)
     return TestClient(app, base_url="http://localhost:8642", follow_redirects=False)
 
 
@@ -151,6 +154,51 @@ def test_a_run_that_is_not_live_takes_no_order_without_its_task():
     response = client().post("/api/orders?run=run", json={"kind": "mutate", "parents": [0]})
     assert response.status_code == 400 and "--task" in response.json()["error"]
     assert not Path("run/inbox").exists()
+
+
+def test_a_task_steers_only_its_own_runs_and_a_waiting_order_can_be_withdrawn():
+    ulmus.evolve("floorplans", operator="random", budget=0, out="run", progress=False)
+    for task, suits in (("floorplans", True), ("poet", False)):
+        browser = client(command=Command([task], task))
+        assert get(browser, "status")["steerable"] == suits
+    name = Inbox(Path("run")).post(Order(kind="pause"))
+    with reserved(Path("run")):
+        assert browser.delete(f"/api/orders/{name}?run=run").status_code == 400
+    browser.delete(f"/api/orders/{name}?run=run")
+    assert not get(browser, "status")["orders"]
+
+
+def test_the_list_is_sifted_ordered_and_paged():
+    everyone, browser = list((result := quickly(budget=300)).individuals()), client()
+
+    def listed(**sieve):
+        return [row["id"] for row in get(browser, "individuals", **sieve)["rows"]]
+
+    assert listed(skip=230) == list(range(70, 20, -1)) and not get(browser, "individuals", skip=260)["more"]
+    assert listed(status="error") == [one.id for one in everyone[::-1] if one.status == "error"][:50]
+    assert set(listed(elites=True)) <= {one.id for one in result.archive}
+    best = sorted((one for one in everyone if one.ok), key=lambda one: -one.fitness)
+    assert listed(best_first=True) == [one.id for one in best[:50]]
+    assert result.best.id in (found := listed(text=result.best.genome.upper())) and len(found) < 5
+    assert listed(operator="none such") == []
+
+
+def test_runs_that_start_later_are_found_and_summed_up():
+    browser = client("runs")
+    quickly("runs/later", budget=4)
+    assert get(browser, "status", run="later")["step"] == 4
+    assert [(run["name"], run["state"]) for run in get(browser, "overview")] == [("later", "finished")]
+
+
+def test_a_live_runs_warning_reaches_the_page(monkeypatch):
+    def load_model(spec, warn, role=None):
+        warn("It is failing.")
+        return Mover()
+
+    monkeypatch.setattr("ulmus.models.load_model", load_model)
+    browser, seen = client(), []
+    quickly(model="openai:m", budget=1, callbacks=lambda *_: seen.append(get(browser, "status")["warning"]))
+    assert seen[0][0] == "It is failing." and not Path("run/.warning").exists()
 
 
 def test_viewing_loads_no_script_that_the_folder_names():

@@ -30,7 +30,7 @@ from ulmus.models.spec import ModelSpec
 from ulmus.operators import CONTROLS
 from ulmus.operators.variation import Variation, choose_arms
 from ulmus.runs import ledger
-from ulmus.runs.folder import claim
+from ulmus.runs.folder import claim, leave_warning
 from ulmus.runs.jobs import Jobs, Proposal, Trial, Waits
 from ulmus.runs.log import Log
 from ulmus.runs.purse import Purse
@@ -248,7 +248,12 @@ class Session:
         }
         self.header = stored.resumed(self.header, given, self.log.folder, childless=childless)
         if self.settings.budget < evaluated:  # nothing is ever taken away
-            self._settle(budget=stored.settings.budget)
+            self._settle(budget=evaluated)
+        elif self.header.raised_from is not None and evaluated < self.settings.budget:
+            self._warn(
+                f"Orders raised the budget from {self.header.raised_from:,} to {self.settings.budget:,}. "
+                "Any other --budget replaces that."
+            )
         self.header = self.header.model_copy(update={"ended_by": None})
 
     def _inherit(self) -> None:
@@ -361,7 +366,14 @@ def open_session(
     merged = {**source.given, **given}
     check_names(source, merged)
     checked = validate(Settings, merged)
-    roster = Roster(source, objects, warn)
+    claimed: list[Path] = []
+
+    def warn_watchers_too(message: str) -> None:
+        warn(message)
+        for folder in claimed:
+            leave_warning(folder, message)
+
+    roster = Roster(source, objects, warn_watchers_too)
     roster.check_names(filter(None, (*checked.model, checked.judge)))
     for warning in source.warnings:
         warn(warning)
@@ -375,6 +387,7 @@ def open_session(
         )
         out = Path("runs", f"{source.name}-{label[:8]}")
     with claim(out) as log:
+        claimed.append(out)
         yield Session(source, given, log, roster, warn, original)
 
 

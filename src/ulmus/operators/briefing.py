@@ -19,6 +19,11 @@ _DIFF_LINES = 40
 _DIFF_OF_UP_TO = 50_000  # characters; a diff takes quadratic time
 
 
+def sentence(words: str) -> str:
+    """With an end, so that it does not run into what follows."""
+    return words + "." * words[-1:].isalnum()
+
+
 def ask_for_edit(kin: Kin, brief: Brief, *, rules: str, order: str, one_block: bool) -> Question:
     """`rules` are the same for a whole run, and `order` ends the prompt."""
     parent, thing = kin.parent, noun(brief)
@@ -29,7 +34,7 @@ def ask_for_edit(kin: Kin, brief: Brief, *, rules: str, order: str, one_block: b
     facts += [f"The scorer said: {parent.feedback}"] if parent.feedback else []
     prompt = (
         f"Here is a {thing}.\n\n{fenced(parent.genome, brief.language)}\n\n{' '.join(facts)}\n\n"
-        f"{kin.instruction or _INSTRUCTION} "
+        f"{sentence(kin.instruction or _INSTRUCTION)} "
         f"{'Keep the names and arguments of its functions. ' * (thing == 'program')}{order}"
     )
     background = (

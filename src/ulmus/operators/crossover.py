@@ -12,7 +12,7 @@ from ulmus.core.task import Brief
 from ulmus.edits import fences
 from ulmus.edits.answers import child_in, ending_like
 from ulmus.edits.python import parse, trimmed
-from ulmus.operators.briefing import chat_preamble, noun
+from ulmus.operators.briefing import chat_preamble, noun, sentence
 from ulmus.operators.instructions import ask_for_line
 from ulmus.operators.prompts import note, room_for
 
@@ -37,7 +37,7 @@ def _in_chat(genomes: Sequence[str], kin: Kin, brief: Brief) -> Question:
     shown = "".join(f"{fences.fenced(genome, brief.language)}\n\n" for genome in genomes)
     wish = kin.instruction or "Write the next one, which combines their strengths and is no copy of any."
     request = Request(
-        f"Here are {noun(brief)}s, from the worst to the best.\n\n{shown}{wish} "
+        f"Here are {noun(brief)}s, from the worst to the best.\n\n{shown}{sentence(wish)} "
         f"Reply with the whole new {noun(brief)} in one fenced block.",
         chat_preamble(brief, kin.parent.genome),
         chat=True,

@@ -1,6 +1,7 @@
 """Claiming a folder for its one writer. The kernel frees the claim if this process dies."""
 
 import contextlib
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from ulmus.core.errors import UlmusError, UsageError
 from ulmus.runs.log import FILENAME, Log
 
 _LOCK = ".lock"
+_WARNING = ".warning"
+_FRESH = 90  # seconds. A model that keeps failing warns once a minute
 _PATIENCE = 0.3  # seconds, since `is_live` holds the lock for an instant
 
 
@@ -29,6 +32,24 @@ def is_live(folder: Path) -> bool:
     except OSError as error:  # nobody writes in a folder that cannot be written in
         return isinstance(error, filelock.Timeout)
     return False
+
+
+def leave_warning(folder: Path, text: str) -> None:
+    """For whoever watches the run that is live there."""
+    with contextlib.suppress(OSError):
+        (folder / _WARNING).unlink(missing_ok=True)  # it may be a link
+        with (folder / _WARNING).open("x", encoding="utf-8", errors="replace") as file:
+            file.write(text)
+
+
+def latest_warning(folder: Path) -> tuple[str, float] | None:
+    """With its age in seconds, while it is fresh."""
+    path = folder / _WARNING
+    with contextlib.suppress(OSError):
+        if path.is_file() and not path.is_symlink() and (age := time.time() - path.stat().st_mtime) < _FRESH:
+            with path.open(encoding="utf-8", errors="replace") as file:
+                return file.read(1000), max(0.0, age)
+    return None
 
 
 def reserved(folder: Path) -> contextlib.AbstractContextManager[None]:
@@ -58,4 +79,6 @@ def locked(folder: Path, mark: str, kind: str, remedy: str = "Stop") -> Iterator
     try:
         yield
     finally:
+        with contextlib.suppress(OSError):
+            (folder / _WARNING).unlink(missing_ok=True)
         lock.release()

@@ -55,7 +55,8 @@ class Inbox:
         return orders
 
     def remove(self, name: str) -> None:
-        (self._folder / name).unlink(missing_ok=True)
+        if name in self._names():
+            (self._folder / name).unlink(missing_ok=True)
 
     @property
     def pause(self) -> Pause:

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from ulmus.api.watch.scene import Scene
+from ulmus.api.watch.sieve import Sieve
 from ulmus.api.watch.watcher import Watcher
 from ulmus.core.errors import UsageError
 from ulmus.core.model import Slot
 from ulmus.core.orders import Order, Steering
-from ulmus.core.records import Individual
+from ulmus.core.records import Individual, Status
 from ulmus.core.task import Artist
 from ulmus.edits.frozen import has_markers
 from ulmus.report.drawing import Lettered, excerpt
@@ -20,6 +21,8 @@ from ulmus.runs.annals import Annals
 Json = dict[str, Any]
 
 PAGE = 50  # of individuals, ancestors or orders
+MOST_SKIPPED = 10_000  # individuals of a list
+_COLUMNS = 4  # measures in a list
 _PLACES = 20_000  # the best, if a map has more
 _WORDED = 2000  # of which these come with their text
 _SHARING = 24  # elites that are listed for one place
@@ -67,6 +70,21 @@ def line(one: Individual) -> Json:
     return known | {"note": ((one.instruction or caption) if one.ok else one.feedback)[:_LINE]}
 
 
+def listed(watcher: Watcher, sieve: Sieve, skip: int, *, elites: bool) -> Json:
+    """One page. It starts from the newest, or the best."""
+    with watcher.opened() as (scene, log):
+        now, placed = scene.standing, {one.id: one for one in scene.elites(log)}
+        operators = sorted({operator for (operator, _), one in scene.tallies(log).items() if one.children})
+    source = (placed[id] for id in sorted(placed, reverse=True)) if elites else watcher.newest_first()
+    page = sieve.first(skip + PAGE + 1, source, minimize=now.minimize)[skip:]
+    rows = [
+        line(one) | {"elite": one.id in placed, "measures": list(one.measures.items())[:_COLUMNS]}
+        for one in page[:PAGE]
+    ]
+    has_more = len(page) > PAGE and skip + PAGE <= MOST_SKIPPED
+    return {"rows": rows, "more": has_more, "operators": operators, "statuses": list(Status)}
+
+
 def map_of(layout: Layout, artist: Artist | None) -> Json:
     places = [
         {
@@ -105,7 +123,7 @@ def individual(scene: Scene, log: Annals, id: int) -> Json:
         "note": line(one)["note"],
         "words": excerpt(scene.artist(log), one),
         "parents": [line(parent) | {"genome": parent.genome} for parent in parents],
-        "elite": scene.is_elite(log, id),
+        "elite": any(elite.id == id for elite in scene.elites(log)),
         "pictured": scene.portrait(log, id) is not None,
         "frozen": has_markers(one.genome),
     }

@@ -1,7 +1,6 @@
 """The routes. Those under /api serve the page, and are no public interface."""
 
 import json
-from collections.abc import Mapping
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, FastAPI, Path, Query, Request, Response
@@ -9,26 +8,31 @@ from fastapi.exceptions import RequestValidationError
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.staticfiles import StaticFiles
 
-from ulmus.core.errors import UlmusError, UsageError, unknown
+from ulmus.api.watch.sieve import Sieve
+from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.orders import Order
 from ulmus.report.layout import Shape, View
 from ulmus.runs.inbox import MAX_ORDER
 from ulmus.ui import answers, easel
 from ulmus.ui.guard import Guard
 from ulmus.ui.served import ServedRun
+from ulmus.ui.shelf import Shelf
 
 _MOST = 10**12
+_OVERVIEW = "task", "state", "count", "step", "budget", "unit", "progress", "spend"
 _PICTURE = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox",
     "Cache-Control": "private, max-age=86400",  # its address changes whenever it does
 }
 
 
+def _shelf(request: Request) -> Shelf:
+    shelf: Shelf = request.app.state.shelf
+    return shelf
+
+
 def _served(request: Request, run: str) -> ServedRun:
-    runs: Mapping[str, ServedRun] = request.app.state.runs
-    if run not in runs:
-        raise unknown("run", run, runs)
-    return runs[run]
+    return _shelf(request)[run]
 
 
 Run = Annotated[ServedRun, Depends(_served)]
@@ -38,9 +42,9 @@ Count = Annotated[int | None, Query(ge=0, le=_MOST)]
 api = APIRouter(prefix="/api")
 
 
-def make_app(runs: Mapping[str, ServedRun], token: str | None) -> Guard:
+def make_app(shelf: Shelf, token: str | None) -> Guard:
     app = FastAPI(openapi_url=None)
-    app.state.runs = runs
+    app.state.shelf = shelf
     app.include_router(api)
     app.mount("/", StaticFiles(packages=[("ulmus.ui", "static")], html=True))
     app.add_exception_handler(UlmusError, _explain)
@@ -64,7 +68,15 @@ def _explain(request: Request, error: Exception) -> Response:
 
 @api.get("/runs")
 def names(request: Request) -> Response:
-    return _json(list(request.app.state.runs))
+    return _json(list(_shelf(request).runs()))
+
+
+@api.get("/overview")
+def overview(request: Request) -> Response:
+    statuses = {name: run.status() for name, run in _shelf(request).runs().items()}
+    return _json(
+        [{"name": name} | {key: one.get(key) for key in _OVERVIEW} for name, one in statuses.items()]
+    )
 
 
 @api.get("/status")
@@ -113,12 +125,13 @@ def family(run: Run) -> Response:
 
 
 @api.get("/individuals")
-def individuals(run: Run, before: Count = None) -> Response:
-    with run.watcher.opened() as (scene, log):
-        stop = min(scene.standing.count, _MOST if before is None else before)
-        return _json(
-            [answers.line(one) for one in scene.individuals(log, max(0, stop - answers.PAGE), stop)][::-1]
-        )
+def individuals(
+    run: Run,
+    sieve: Annotated[Sieve, Depends()],
+    elites: bool = False,
+    skip: Annotated[int, Query(ge=0, le=answers.MOST_SKIPPED)] = 0,
+) -> Response:
+    return _json(answers.listed(run.watcher, sieve, skip, elites=elites))
 
 
 @api.get("/individuals/{id}")
@@ -161,3 +174,11 @@ def _picture(content: bytes | None, kind: str) -> Response:
 @api.post("/orders")
 def orders(run: Run, order: Order) -> Response:
     return _json({"name": run.send(order)})
+
+
+@api.delete("/orders/{name}")
+def withdraw(run: Run, name: str) -> Response:
+    if run.watcher.live:
+        raise UsageError("The run is live, and may have taken that order.")
+    run.watcher.inbox.remove(name)
+    return _json({})

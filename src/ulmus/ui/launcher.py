@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ulmus.api.watch.watcher import Watcher
 from ulmus.core.orders import Order
@@ -11,11 +12,21 @@ from ulmus.core.orders import Order
 _PATIENCE = 20  # seconds, for it to stop
 
 
-class Launcher:
-    """`command` is what follows `ulmus`. It comes from the user's flags, and never from the run's folder."""
+@dataclass(frozen=True)
+class Command:
+    """What follows `ulmus`. It comes from the user's flags, and never from the run's folder."""
 
-    def __init__(self, watcher: Watcher, command: Sequence[str]) -> None:
-        self._watcher, self._command = watcher, command
+    words: Sequence[str]
+    built_in: str | None  # the name of its task, unless that is a file or a folder
+
+    def suits(self, task: str) -> bool:
+        """Whether a run of that task may be its own."""
+        return task == self.built_in if self.built_in else task != "poet"
+
+
+class Launcher:
+    def __init__(self, watcher: Watcher, command: Command) -> None:
+        self._watcher, self.command = watcher, command
         self._process: subprocess.Popen[str] | None = None
         self.error = ""  # why the last one failed
 
@@ -29,17 +40,10 @@ class Launcher:
         names = [inbox.post(Order(kind="pause"))] if order.kind not in ("resume", "extend") else []
         names.append(inbox.post(order))
         # With -P, no module is taken from the working folder, which may be the run's.
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "ulmus.ui.tethered",
-            *self._command,
-            f"--out={self._watcher.folder}",
-        ]
+        command = [sys.executable, "-P", "-m", "ulmus.ui.tethered", *self.command.words]
         self.error = ""
         self._process = subprocess.Popen(
-            command,
+            [*command, f"--out={self._watcher.folder}"],
             stdin=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,

@@ -7,14 +7,15 @@ from pathlib import Path
 from ulmus.api.watch.watcher import Watcher
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.orders import Order
+from ulmus.runs.folder import latest_warning
 from ulmus.runs.inbox import Pause
 from ulmus.runs.log import NotStarted
 from ulmus.ui import answers
-from ulmus.ui.launcher import Launcher
+from ulmus.ui.launcher import Command, Launcher
 
 
 class ServedRun:
-    def __init__(self, folder: Path, command: Sequence[str] | None) -> None:
+    def __init__(self, folder: Path, command: Command | None) -> None:
         self.watcher = Watcher(folder)
         self.launcher = Launcher(self.watcher, command) if command else None
         self._lock = threading.Lock()
@@ -22,10 +23,12 @@ class ServedRun:
     def status(self) -> answers.Json:
         launcher, live = self.launcher, self.watcher.live  # first, or a run that just ended would seem dead
         is_coming = bool(launcher and launcher.running)
+        if launcher and live and not is_coming:  # it has been started by hand since
+            launcher.error = ""
         known = {
             "folder": str(self.watcher.folder),
             "live": live,
-            "steerable": live or launcher is not None,
+            "warning": latest_warning(self.watcher.folder) if live else None,
             "error": launcher.error if launcher and not live else "",
         }
         try:
@@ -41,7 +44,8 @@ class ServedRun:
         else:
             state = "stopped" if run["ended_by"] else "interrupted" if run["count"] else "empty"
         is_waking = is_coming and not live and any(order.get("waiting") for order in run["orders"])
-        return run | known | {"state": "starting" if is_waking else state}
+        steerable = live or bool(launcher and launcher.command.suits(run["task"]))
+        return run | known | {"state": "starting" if is_waking else state, "steerable": steerable}
 
     def send(self, order: Order) -> str:
         """Gives its name."""

@@ -17,6 +17,7 @@ from ulmus.core.model import Model, Reply, Request, is_instructed
 from ulmus.models.spec import ModelSpec
 from ulmus.report.meter import Meter
 from ulmus.runs.asking import ask
+from ulmus.runs.folder import leave_warning
 from ulmus.runs.log import Call, Log
 
 # A change to the terrains, the recipe or the prompt needs a new name.
@@ -44,7 +45,12 @@ def writer(spec: ModelSpec | None, log: Log, meter: Meter) -> LoggedWriter:
     """With no spec, the terrain model."""
     name = spec.name if spec else TERRAIN_MODEL
     spec = spec or ModelSpec.model_validate(f"hf:{terrain_model(meter)}")
-    roster = Roster(told(), {}, meter.warn)
+
+    def warn(message: str) -> None:
+        meter.warn(message)
+        leave_warning(log.folder, message)
+
+    roster = Roster(told(), {}, warn)
     model: Model = roster.load([spec], Settings.model_validate({}), meter.tell)[0][1]
     roster.check_keys()
     here = name == TERRAIN_MODEL or Path(name.removeprefix("hf:"), models.FINETUNE).expanduser().is_file()

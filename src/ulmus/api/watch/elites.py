@@ -77,8 +77,8 @@ class ElitesScene:
     def individuals(self, log: Log, start: int, stop: int) -> Iterable[Individual]:
         return log.individuals(min(stop, self.standing.count), start=start)
 
-    def is_elite(self, log: Log, id: int) -> bool:
-        return any(elite.id == id for elite in self._archive(log))
+    def elites(self, log: Log) -> Iterable[Individual]:
+        return self._archive(log)
 
     def artist(self, log: Log) -> Artist | None:
         if self._artist is None and (domain := reading.domain_of(self._header)):

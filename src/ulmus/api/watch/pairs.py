@@ -74,7 +74,7 @@ class PairsScene:
             self.state if step is None else Lineages([one for one in self._rounds if one.iteration <= step])
         )
         elites = _placed(state)
-        title = f"{len(elites):,} admitted environment{'s' * (len(elites) != 1)}"
+        title = f"The seeds and the admitted children: {len(elites):,} in all"
         return lay_out(elites, self.standing.measures, view, "points", title, _placed(self.state))
 
     def history(self, log: Annals) -> list[tuple[Progress, Spend]]:
@@ -94,8 +94,8 @@ class PairsScene:
     def individuals(self, log: Annals, start: int, stop: int) -> Iterable[Individual]:
         return (reading.scored(self.state, id) for id in range(start, min(stop, self.standing.count)))
 
-    def is_elite(self, log: Annals, id: int) -> bool:
-        return id in self.state.pairs
+    def elites(self, log: Annals) -> Iterable[Individual]:
+        return reading.admitted(self.state)
 
     def artist(self, log: Annals) -> Artist | None:
         return reading.artist_of(self._settings)

@@ -10,6 +10,7 @@ from ulmus.api.watch.elites import ElitesScene
 from ulmus.api.watch.scene import Scene
 from ulmus.core.errors import UlmusError
 from ulmus.core.orders import Order, Ruling
+from ulmus.core.records import Individual
 from ulmus.core.seeding import digest
 from ulmus.report.failures import Failures
 from ulmus.runs.annals import Annals
@@ -17,6 +18,7 @@ from ulmus.runs.folder import is_live
 from ulmus.runs.inbox import Inbox
 from ulmus.runs.log import NotStarted, has_log
 
+_PAGE = 250
 _STRIDE = 4000  # individuals that are searched for failures at one go
 
 
@@ -65,6 +67,15 @@ class Watcher:
             self._failures.add(scene.individuals(log, self._searched, stop))
             self._searched = stop
             return self._failures, stop == scene.standing.count
+
+    def newest_first(self) -> Iterator[Individual]:
+        """Other threads get a turn between its pages."""
+        with self.opened() as (scene, _):
+            count = scene.standing.count
+        for stop in range(count, 0, -_PAGE):
+            with self.opened() as (scene, log):
+                page = list(scene.individuals(log, max(0, stop - _PAGE), stop))
+            yield from reversed(page)
 
     def check(self, order: Order) -> None:
         with self.opened() as (scene, log):

@@ -41,5 +41,5 @@ export function Code({ text, original, suffix, label, onChange }) {
       view?.destroy();
     };
   }, [onChange ? null : text, original, !onChange]);
-  return html`<div class="code ${onChange ? "editing" : suffix === ".rows" ? "rows" : ""}" ref=${parent} />`;
+  return html`<div class="code ${onChange ? "editing" : ""} ${suffix === ".rows" ? "rows" : ""}" ref=${parent} />`;
 }

@@ -33,17 +33,20 @@ export function Progress({ run, route }) {
 function Curves({ route, histories }) {
   const against = Object.hasOwn(AGAINST, route.get("against")) ? route.get("against") : "evaluated";
   const isFlat = histories.every(([, history]) => history[0][against] === history.at(-1)[against]);
+  const isPositive = histories.every(([, history]) => history.every((point) => point.best > 0));
+  const isLog = (title) => isPositive && title === "Best fitness" && route.get("scale") === "log";
   return html`<section class="card">
     <div class="controls">
       <${Choice} label="Against" value=${against} options=${Object.entries(AGAINST).map(([key, [words]]) => [key, words])} onChange=${(against) => go({ against })} />
+      ${isPositive && html`<${Choice} label="Fitness" value=${route.get("scale")} options=${[["", "linear"], ["log", "logarithmic"]]} onChange=${(scale) => go({ scale })} />`}
     </div>
     ${isFlat
-      ? html`<p class="quiet">There is no curve to draw: no ${AGAINST[against][0].toLowerCase()} so far.</p>`
-      : html`<div class="curves">${Object.keys(CURVES).map((title) => html`<${Curve} key=${title} title=${title} against=${against} histories=${histories} />`)}</div>`}
+      ? html`<p class="quiet">There is no curve to draw: no ${against === "dollars" ? "call with a known price" : AGAINST[against][0].toLowerCase()} so far.</p>`
+      : html`<div class="curves">${Object.keys(CURVES).map((title) => html`<${Curve} key=${title} title=${title} isLog=${isLog(title)} against=${against} histories=${histories} />`)}</div>`}
   </section>`;
 }
 
-function Curve({ title, against, histories }) {
+function Curve({ title, isLog, against, histories }) {
   const parent = useRef(), chart = useRef(), { width } = useSize(parent), inks = useInks();
   const [words, format] = AGAINST[against];
   const tables = histories.map(([, history]) => {
@@ -58,14 +61,14 @@ function Curve({ title, against, histories }) {
       width,
       height: 220,
       padding: [10, 24, 0, 0],
-      scales: { x: { time: false } },
+      scales: { x: { time: false }, y: { distr: isLog ? 3 : 1 } },
       cursor: { sync: { key: "run" }, drag: { x: false } },
-      axes: [{ ...axis, size: 30, space: 80, values: (_, ticks) => ticks.map((tick) => format(tick)) }, { ...axis, size: 64, values: (_, ticks) => ticks.map((tick) => number(tick)) }],
+      axes: [{ ...axis, size: 30, space: 80, values: (_, ticks) => ticks.map((tick) => format(tick)) }, { ...axis, size: 64, values: (_, ticks) => ticks.map((tick) => (tick == null ? "" : number(tick))) }],
       series: [{ label: words, value: (_, value) => (value == null ? "–" : format(value)) }, ...histories.map(line)],
     };
     chart.current = new uPlot(options, uPlot.join(tables), parent.current);
     return () => chart.current.destroy();
-  }, [width, against, inks.ink, histories.map(([name]) => name).join()]);
+  }, [width, isLog, against, inks.ink, histories.map(([name]) => name).join()]);
   useEffect(() => chart.current?.setData(uPlot.join(tables)), histories.map(([, history]) => history));
   return html`<figure><figcaption>${title}</figcaption><div ref=${parent} /></figure>`;
 }
@@ -89,9 +92,11 @@ function Yield({ title, rows }) {
 }
 
 export function Compare({ run, route, names }) {
-  const others = names.filter((name) => name !== run.name), name = route.get("with") ?? others[0];
+  const others = names.filter((name) => name !== run.name), overview = useAnswer(route.has("with") ? null : "api/overview");
+  const begun = overview.data?.filter((one) => one.name !== run.name && one.count);
+  const name = route.get("with") ?? (begun && ((begun.find((one) => one.task === run.task) ?? begun[0])?.name ?? others[0]));
   const { run: other, error } = useRun(name);
-  if (name == null) return html`<${Notice}>To set two runs side by side, give both: <code>ulmus ui DIR OTHER</code>, or the folder that holds them.<//>`;
+  if (!others.length) return html`<${Notice}>To set two runs side by side, give both: <code>ulmus ui DIR OTHER</code>, or the folder that holds them.<//>`;
   return html`
     <div class="controls"><${Choice} label="Beside" value=${name} options=${others.map((one) => [one, one])} onChange=${(name) => go({ with: name })} /></div>
     ${error && html`<${Notice} kind="bad">${error}<//>`}
@@ -103,6 +108,8 @@ function Both({ runs, route }) {
   const beside = (pairs) => [...new Set(pairs.flat().map(([name]) => name))].map((name) => [name, ...pairs.map((some) => new Map(some).get(name) ?? "")]);
   const texts = settings.map((one) => Object.entries(one ?? {}).map(([name, value]) => [name, settingText(value)]));
   const differences = beside(texts).filter(([, own, other]) => own !== other);
+  const maps = runs.map((run) => useAnswer(address("map", { run: run.name }), run.mapVersion));
+  const isAlike = runs[0].task === runs[1].task && runs[0].minimize === runs[1].minimize;
   const head = (title) => [title, ...runs.map((run) => run.name)];
   return html`
     <div class="halves">
@@ -110,13 +117,13 @@ function Both({ runs, route }) {
       <section class="card verbatim">${differences.length ? html`<${Table} head=${head("Setting that differs")} rows=${differences} />` : "Their settings are the same."}</section>
     </div>
     ${progress.every(Boolean) && html`<${Curves} route=${route} histories=${runs.map((run, at) => [run.name, progress[at].history])} />`}
-    <div class="halves">${runs.map((run) => html`<${SmallMap} run=${run} />`)}</div>
+    <div class="halves">${runs.map((run, at) => html`<${SmallMap} run=${run} answer=${maps[at]} beside=${isAlike && maps[1 - at].data} />`)}</div>
     ${runs.map((run, at) => progress[at] && html`<${Yield} title="Yield of ${run.name}" rows=${progress[at].yield} />`)}`;
 }
 
-const SmallMap = ({ run }) => html`<section class="card small">
+const SmallMap = ({ run, answer, beside }) => html`<section class="card small">
   <h2>${run.name}</h2>
-  <${Answered} answer=${useAnswer(address("map", { run: run.name }), run.mapVersion)}>
-    ${(map) => html`<${Plot} run=${run} map=${map} onPick=${(id) => location.assign(freshLink({ run: run.name, id }))} />`}
+  <${Answered} answer=${answer}>
+    ${(map) => html`<${Plot} run=${run} map=${map} beside=${beside} onPick=${(id) => location.assign(freshLink({ run: run.name, id }))} />`}
   <//>
 </section>`;

@@ -52,8 +52,8 @@ function Individual({ run, route, one }) {
       <a class="close" href=${link({ id: null, mate: null })} aria-label="Close">×</a>
     </div>
     <p class="origin">
+      ${tags.filter(Boolean).map((tag) => html`<span class="tag">${tag}</span>${" "}`)}
       ${one.parents.length ? html`By <${Operator} name=${one.operator} />${one.model && html` with <span title=${one.model}>${one.model.split("/").at(-1)}</span>`}, from <${Ids} ids=${one.parents.map((parent) => parent.id)} />` : "A seed"}
-      ${tags.filter(Boolean).map((tag) => html` <span class="tag">${tag}</span>`)}
     </p>
     ${(one.instruction || (one.status === "ok" && one.note)) && html`<blockquote>${one.instruction || one.note}</blockquote>`}
     ${one.status === "ok" && !one.elite && html`<p class="quiet">It is not in the map now, since others do at least as well. There, a dashed ring shows where it falls.</p>`}

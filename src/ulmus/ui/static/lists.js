@@ -1,31 +1,53 @@
 // The views that are lists: individuals, failures, POET's family, and the settings.
 
-import { Answered, Id, Ids, Operator, Outcome, Table, Thumbnail } from "./parts.js";
-import { link, whole } from "./route.js";
+import { Answered, Choice, Id, Ids, Notice, Operator, Outcome, Table, Thumbnail } from "./parts.js";
+import { go, link, whole } from "./route.js";
 import { address, useAnswer } from "./server.js";
-import { html, number } from "./text.js";
+import { html, measured, number } from "./text.js";
 import { useEffect, useState } from "./vendor/preact.js";
 
-const PAGE = 50;
+const PAGE = 50, MEASURES = 4;
 const DEEPEST = 10; // generations that are indented
 
 export function Individuals({ run, route }) {
-  const before = whole(route.get("before"));
-  const answer = useAnswer(address("individuals", { run: run.name, before }), before == null ? run.version : null);
-  const row = (one) => [
-    html`<${Id} id=${one.id} />`,
-    html`<${Outcome} one=${one} />`,
-    html`<${Operator} name=${one.operator} />`,
-    html`<${Ids} ids=${one.parents} />`,
-    html`<span class="quiet">${one.note}</span>`,
-  ];
-  return html`<${Answered} answer=${answer}>${(list) => html`<section class="card">
-    <p class="row">
-      ${before != null && html`<a href=${link({ before: before + PAGE < run.count ? before + PAGE : null })}>← Later</a>`}
-      ${list.at(-1)?.id > 0 && html`<a href=${link({ before: list.at(-1).id })}>Earlier →</a> <a href=${link({ before: PAGE })}>The first</a>`}
-    </p>
-    <${Table} head=${["Id", "Fitness", "Operator", "Parents", "Note"]} rows=${list.map(row)} />
-  </section>`}<//>`;
+  const [only, operator, text, order] = ["only", "by", "text", "order"].map((name) => route.get(name));
+  const skip = whole(route.get("skip")) ?? 0, isPlain = !skip && (only === "elites" || !(only || operator || text || order));
+  const sieve = { ...(only === "elites" ? { elites: true } : { status: only }), operator, text, best_first: order === "best", skip };
+  // A list that may have to read the whole log does not follow a live run.
+  const answer = useAnswer(address("individuals", { run: run.name, ...sieve }), isPlain ? run.version : null);
+  const sift = (name) => (value) => go({ [name]: value || null, skip: null });
+  const search = (event) => {
+    event.preventDefault();
+    sift("text")(event.target.elements.text.value.trim());
+  };
+  function list({ rows, more, operators, statuses }) {
+    const names = [...new Set(rows.flatMap((one) => one.measures.map(([name]) => name)))].slice(0, MEASURES);
+    const axis = (name) => (Object.hasOwn(run.measures, name) ? run.measures[name] : null);
+    const row = (one) => [
+      html`<span class="kin"><${Id} id=${one.id} />${one.elite && html` <span class="tag">elite</span>`}</span>`,
+      html`<${Outcome} one=${one} />`,
+      ...names.map((name) => measured(new Map(one.measures).get(name), axis(name))),
+      html`<${Operator} name=${one.operator} />`,
+      html`<${Ids} ids=${one.parents} />`,
+      html`<span class="quiet">${one.note}</span>`,
+    ];
+    return html`<section class="card list">
+      <form class="controls" onSubmit=${search}>
+        <${Choice} label="Show" value=${only} options=${[["", "all"], ...["elites", ...statuses].map((one) => [one, one])]} onChange=${sift("only")} />
+        <${Choice} label="Operator" value=${operator} options=${[["", "any"], ...operators.map((one) => [one, one])]} onChange=${sift("by")} />
+        <${Choice} label="First" value=${order} options=${[["", "the newest"], ["best", "the best"]]} onChange=${sift("order")} />
+        <input name="text" type="search" aria-label="Search" placeholder="Search their texts" defaultValue=${text} />
+      </form>
+      ${answer.error && html`<${Notice} kind="bad">${answer.error}<//>`}
+      ${rows.length ? html`<${Table} head=${["Id", "Fitness", ...names, "Operator", "Parents", "Note"]} rows=${rows.map(row)} />` : html`<p>There is none.</p>`}
+      <p class="row">
+        ${skip > 0 && html`<a href=${link({ skip: skip > PAGE ? skip - PAGE : null })}>← Previous</a>`}
+        ${more && html`<a href=${link({ skip: skip + PAGE })}>Next →</a>`}
+        <span class="quiet"><code>ulmus export</code> writes them all to a file.</span>
+      </p>
+    </section>`;
+  }
+  return html`<${Answered} answer=${answer}>${list}<//>`;
 }
 
 export function Failures({ run }) {
@@ -33,7 +55,7 @@ export function Failures({ run }) {
   const answer = useAnswer(address("failures", { run: run.name, round }), run.version);
   useEffect(() => void (answer.data?.whole === false && setRound(round + 1)), [answer.data]);
   const group = ({ status, count, reasons }) => html`
-    <h2>${status} <small>${number(count)}, or ${number((100 * count) / Math.max(count, run.progress.evaluated), 2)} % of the children</small></h2>
+    <h2><a href=${link({ view: "individuals", only: status, by: null, text: null, skip: null })}>${status}</a> <small>${number(count)}, or ${number((100 * count) / Math.max(count, run.progress.evaluated), 2)} % of the children</small></h2>
     <div class="reasons"><${Table} head=${["Children", "Reason", "Example"]} numbers=${[0, 2]}
       rows=${reasons.map(({ count, text, id }) => [number(count), html`<span class="verbatim">${text}</span>`, html`<${Id} id=${id} />`])} /></div>`;
   return html`<${Answered} answer=${answer}>${({ groups, whole }) => html`<section class="card">

@@ -4,23 +4,27 @@ import { Compare, Progress } from "./curves.js";
 import { Panel } from "./individual.js";
 import { Failures, Family, Individuals, Settings } from "./lists.js";
 import { MapView } from "./map.js";
+import { Overview } from "./overview.js";
 import { Answered, Choice, Id, Notice, Tabs, totals } from "./parts.js";
 import { freshLink, go, link, useRoute, whole } from "./route.js";
-import { address, useAnswer, useRun } from "./server.js";
+import { address, useAnswer, useRun, useTick } from "./server.js";
 import { Orders, RunControls } from "./steering.js";
 import { html, number } from "./text.js";
 import { render, useEffect, useErrorBoundary } from "./vendor/preact.js";
 
 const VIEWS = { map: MapView, family: Family, progress: Progress, individuals: Individuals, failures: Failures, orders: Orders, compare: Compare, settings: Settings };
+const SHELF = 5000; // milliseconds between two looks for new runs
 const CAPS = { budget_time: "--budget-time", budget_tokens: "--budget-tokens", budget_dollars: "--budget-dollars" };
 
 function App() {
-  const route = useRoute(), runs = useAnswer("api/runs"), name = route.get("run") ?? runs.data?.[0];
+  const route = useRoute(), [tick] = useTick(SHELF), runs = useAnswer("api/runs", tick);
+  const name = route.get("run") ?? (runs.data?.length === 1 ? runs.data[0] : null);
   useEffect(() => {
     document.title = name ? `${name} · Ulmus` : "Ulmus";
     if (name && !route.has("run")) go({ run: name }, { replace: true });
   }, [name, route.has("run")]);
-  return html`<${Answered} answer=${runs}>${(names) => html`<${Run} key=${name} name=${name} names=${names} route=${route} />`}<//>`;
+  const page = (names) => (name == null ? html`<${Overview} tick=${tick} />` : html`<${Run} key=${name} name=${name} names=${names} route=${route} />`);
+  return html`<${Answered} answer=${runs}>${page}<//>`;
 }
 
 function Run({ name, names, route }) {
@@ -31,7 +35,7 @@ function Run({ name, names, route }) {
       <img src="icon.svg" alt="Ulmus" width="22" height="22" />
       <h1>${name}${run?.task && run.task !== name && html` <small>${run.task}</small>`}</h1>
       ${run && html`<span class="state ${run.state}" role="status">${run.state}</span>`}
-      ${(names.length > 1 || !names.includes(name)) && html`<${Choice} label="Run" value=${name} options=${names.map((one) => [one, one])} onChange=${pick} />`}
+      ${(names.length > 1 || !names.includes(name)) && html`<${Choice} label="Run" value=${name} options=${names.map((one) => [one, one])} onChange=${pick} /> <a href="#">All runs</a>`}
       ${run?.count > 0 && html`<${RunControls} run=${run} />`}
     </header>
     ${run?.count > 0 && html`<progress aria-label="Share of the budget" value=${run.step} max=${run.budget || 1} />`}
@@ -55,6 +59,7 @@ function State({ run }) {
   }[run.state];
   return html`
     ${run.error && html`<${Notice} kind="bad">${run.error}<//>`}
+    ${run.warning && html`<${Notice} kind="warning">${run.warning[0]} <small aria-hidden="true">${Math.round(run.warning[1])} s ago</small><//>`}
     ${words && html`<${Notice} kind=${run.state === "interrupted" ? "warning" : ""}>${words}<//>`}
     ${evaluated > 0 && !valid && html`<${Notice} kind="warning">
       ${evaluated > 1 ? `All ${number(evaluated)} children have` : "The one child has"} ${run.poet ? "been rejected" : "failed"}, so the map holds only seeds.${" "}
@@ -79,7 +84,7 @@ function Body({ run, names, route }) {
   ];
   return html`
     <dl class="totals">
-      ${totals(run).map(([title, value]) => html`<div><dt>${title}</dt><dd>${title === "Best" ? html`<${Id} id=${run.best}>${value}<//>` : value}</dd></div>`)}
+      ${totals(run).map(([title, value]) => html`<div><dt>${title}</dt><dd>${title.startsWith("Best") ? html`<${Id} id=${run.best}>${value}<//>` : value}</dd></div>`)}
     </dl>
     <${Tabs} label="Views" name="view" value=${view} tabs=${tabs} />
     <div class="columns ${id != null || view === "map" ? "two" : ""}">

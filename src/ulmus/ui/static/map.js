@@ -20,14 +20,14 @@ export function MapView({ run, route, chosen }) {
   }
   return html`<${Answered} answer=${answer}>${(map) => html`
     <section class="card map">
-      <${Controls} run=${run} map=${map} slices=${slices} />
-      <${Plot} run=${run} map=${map} chosen=${chosen} zoom=${route.get("zoom")}
+      <${Controls} run=${run} map=${map} slices=${slices} colour=${route.get("colour")} />
+      <${Plot} run=${run} map=${map} chosen=${chosen} zoom=${route.get("zoom")} byRank=${route.get("colour") === "rank"}
         onPick=${(id, replace) => go({ id }, { replace })} onZoom=${(zoom) => go({ zoom }, { replace: true })} />
       <${Timeline} run=${run} at=${at} />
     </section>`}<//>`;
 }
 
-function Controls({ run, map, slices }) {
+function Controls({ run, map, slices, colour }) {
   const names = Object.keys(run.measures), shown = { x: map.across.name, y: map.up.name };
   const others = names.filter((name) => name !== shown.x && name !== shown.y && run.measures[name].bins <= BINS);
   const measureOf = (slice) => slice.slice(slice.indexOf(":") + 1);
@@ -47,6 +47,7 @@ function Controls({ run, map, slices }) {
   return html`<div class="controls">
     ${shapes.length > 1 && html`<${Choice} label="Show" value=${map.shape} options=${shapes} onChange=${(shape) => go({ shape, zoom: null })} />`}
     ${shown.y && axis("y", "x", "Up")} ${shown.y && axis("x", "y", "Across")} ${others.slice(0, SLICES).map(slice)}
+    ${run.progress.niches > 2 && html`<${Choice} label="Colour" value=${colour} options=${[["", "fitness"], ["rank", "rank"]]} onChange=${(colour) => go({ colour })} />`}
   </div>`;
 }
 

@@ -8,11 +8,14 @@ const ROOM = 34; // pixels that a picture needs
 const DOT = 5.5, TILES = { picture: [76, 76], words: [140, 84], terrain: [150, 48] };
 const UNIT = 1000; // the triangulation's tolerances suit pixels
 
-export function shading(map) {
-  const [best, worst] = [map.places[0], map.places.at(-1)].map((place) => place?.elites[0][1] ?? 0);
-  const stops = map.shades.map((_, at) => worst + ((best - worst) * at) / (map.shades.length - 1));
-  const colour = best === worst ? () => map.shades.at(-1) : scaleLinear(stops, map.shades).clamp(true);
-  return { best, worst, colour };
+/** One scale for all these maps. By rank, no outlier takes up most of it. */
+export function shading(maps, { byRank, minimize }) {
+  const { shades } = maps[0], values = [...new Set(maps.flatMap((map) => map.places.map((place) => place.elites[0][1])))];
+  values.sort((a, b) => (minimize ? b - a : a - b));
+  const [worst = 0, best = 0] = [values[0], values.at(-1)], stops = byRank ? values : [worst, best];
+  const evenly = (list) => list.map((_, at) => at / (list.length - 1));
+  const share = scaleLinear(stops, evenly(stops)).clamp(true), shade = scaleLinear(evenly(shades), shades);
+  return { best, worst, colour: (fitness) => shade(best === worst ? 1 : share(fitness)) };
 }
 
 /** The Voronoi cells, if the map has such. */
@@ -127,10 +130,10 @@ function points(pen, scene) {
     bare.find(([, left, top]) => Math.hypot(left - across, top - down) < DOT + 2)?.[0] ?? [...tiles].find(([, box]) => holds(box, across, down))?.[0];
 }
 
-/** As much as there is room for: the fitness, a picture, and marks for a favoured or banned parent. */
+/** As much as there is room for: the fitness, a picture, and a mark if it is favoured, banned or the best. */
 function fill(pen, scene, place, [left, top, wide, high]) {
   const { run, pictures } = scene, [id, fitness] = shownAt(place, scene);
-  const stance = run.favoured.includes(id) ? "★ " : run.banned.includes(id) ? "✕ " : "";
+  const stance = run.favoured.includes(id) ? "★ " : run.banned.includes(id) ? "✕ " : id === run.best ? "▲ " : "";
   const hasRoom = Math.min(wide, high) >= ROOM, image = hasRoom && run.small === "picture" && pictures.get(id);
   const text = hasRoom && wide >= 2 * ROOM && (id === scene.chosen?.id ? scene.chosen.words : place.words);
   const size = Math.min(13, Math.max(9, Math.min(wide / 5, high / 3))), words = stance + number(fitness, 3);

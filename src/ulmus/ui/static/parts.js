@@ -55,7 +55,7 @@ export function totals(run) {
     run.poet ? ["Admitted", html`${number(progress.valid)}<small> of ${number(progress.evaluated)}</small>`] : ["Valid", number(progress.valid)],
     !run.poet && ["Niches", number(progress.niches)],
     ["QD score", number(progress.qd_score)],
-    ["Best", number(progress.best)],
+    [run.poet && progress.valid > 0 ? "Best child" : "Best", number(progress.best)],
     ...Object.entries(run.totals).map(([title, value]) => [title, value == null ? "failed" : number(value)]),
     ["Time", duration(run.spend.seconds)],
     ["Model calls", number(cost.calls)],

@@ -10,13 +10,14 @@ import { useLayoutEffect, useMemo, useRef, useState } from "./vendor/preact.js";
 const CLOSEST = 2000;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 
-/** `zoom` is "scale,x,y", of the centre, so that a link shows the same place in any window. */
-export function Plot({ run, map, chosen, zoom, onPick, onZoom }) {
+/** `zoom` is "scale,x,y", of the centre, so that a link shows the same place in any window. It shares its colours with the map `beside`. */
+export function Plot({ run, map, beside, byRank, chosen, zoom, onPick, onZoom }) {
   const frame = useRef(), canvas = useRef(), marks = useRef({ at: () => null }), latest = useRef();
   const { width, height } = useSize(frame), inks = useInks();
   const [transform, setTransform] = useState(zoomIdentity), [hover, setHover] = useState(null);
   const [pictures, arrivals] = usePictures(run);
-  const shapes = useMemo(() => geometry(map), [map]), shade = useMemo(() => shading(map), [map]);
+  const shapes = useMemo(() => geometry(map), [map]);
+  const shade = useMemo(() => shading(beside ? [map, beside] : [map], { byRank, minimize: run.minimize }), [map, beside, byRank]);
   const x = transform.rescaleX(scaleLinear([0, 1], [0, width])), y = transform.rescaleY(scaleLinear([0, 1], [height, 0]));
   const place = chosen && map.places.find((place) => place.elites.some(([id]) => id === chosen.id));
   const behaviour = useMemo(() => zooming().scaleExtent([1, CLOSEST]).clickDistance(4), []);
@@ -43,7 +44,7 @@ export function Plot({ run, map, chosen, zoom, onPick, onZoom }) {
     if (!width) return;
     pictures.clear();
     marks.current = paint(canvas.current, { run, map, shapes, shade, x, y, width, height, inks, chosen, place, pictures });
-  }, [map, transform, width, height, inks.ink, chosen, arrivals, `${run.favoured} ${run.banned}`]);
+  }, [map, shade, transform, width, height, inks.ink, chosen, arrivals, `${run.favoured} ${run.banned}`]);
 
   const by = (method, ...values) => {
     move(method, ...values);
@@ -85,7 +86,7 @@ export function Plot({ run, map, chosen, zoom, onPick, onZoom }) {
       <span class="quiet caption">${map.title}.</span>
       ${map.places.length > 0 && html`<span class="scale">
         ${number(shade.worst, 3)}<i style=${{ background: `linear-gradient(90deg, ${map.shades})` }} />${number(shade.best, 3)}
-        <span class="quiet">fitness${run.minimize ? ", lower is better" : ""}</span>
+        <span class="quiet">fitness${byRank ? ", by rank" : ""}${run.minimize ? ", lower is better" : ""}</span>
       </span>`}
       <span class="zoom">
         <button aria-label="Zoom out" disabled=${transform.k <= 1} onClick=${() => by("scaleBy", 0.5)}>−</button>

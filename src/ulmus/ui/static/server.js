@@ -27,6 +27,22 @@ export async function send(run, order) {
   return name;
 }
 
+export async function withdraw(run, name) {
+  await ask(address(`orders/${name}`, { run: run.name }), { method: "DELETE" });
+  run.refresh();
+}
+
+/** A count that rises every so many milliseconds while the page is in sight, and a function that raises it. */
+export function useTick(every) {
+  const [tick, setTick] = useState(0);
+  const refresh = () => setTick((tick) => tick + 1);
+  useEffect(() => {
+    const timer = setInterval(() => document.hidden || refresh(), every);
+    return () => clearInterval(timer);
+  }, [every]);
+  return [tick, refresh];
+}
+
 /** The latest answer, which is asked for again when the version changes. One request is in flight at most. */
 export function useAnswer(url, version) {
   const [answer, setAnswer] = useState({});
@@ -60,16 +76,11 @@ export function useAnswer(url, version) {
 
 /** A run's status, kept up to date while the page is in sight. `version` changes with each new individual. */
 export function useRun(name) {
-  const [tick, setTick] = useState(0);
+  const [isBusy, setBusy] = useState(false), [tick, refresh] = useTick(isBusy ? LIVE : IDLE);
   const url = name == null ? null : address("status", { run: name });
   const answer = useAnswer(url, tick);
   const data = answer.url === url ? answer.data : undefined;
-  const refresh = () => setTick((tick) => tick + 1);
-  const isBusy = data?.live || data?.state === "starting";
-  useEffect(() => {
-    const timer = setInterval(() => document.hidden || refresh(), isBusy ? LIVE : IDLE);
-    return () => clearInterval(timer);
-  }, [isBusy]);
+  useEffect(() => setBusy(Boolean(data?.live || data?.state === "starting")), [data?.live, data?.state]);
   if (!data) return { error: answer.error };
   const poet = data.unit === "iterations", base = `${data.epoch} ${data.count > 0} ${!answer.error}`;
   const versions = { version: `${base} ${data.count} ${data.step}`, mapVersion: `${base} ${poet ? data.step : data.cost?.elites}` };

@@ -3,7 +3,7 @@
 import { Code } from "./code.js";
 import { Id, Ids, Notice, Outcome, Table } from "./parts.js";
 import { go, link } from "./route.js";
-import { send } from "./server.js";
+import { send, withdraw } from "./server.js";
 import { html, number } from "./text.js";
 import { useState } from "./vendor/preact.js";
 
@@ -57,7 +57,7 @@ export function Steer({ run, one, mate }) {
     if ((await give({ ...order, instruction: words?.value.trim() ?? "" })) && crossing) go({ mate: null });
   }
   const stance = (kind, holds, words) =>
-    html`<button type="button" aria-pressed=${holds} onClick=${() => give({ kind: holds ? "release" : kind, parents: [one.id] })}>${words}</button>`;
+    html`<button type="button" onClick=${() => give({ kind: holds ? "release" : kind, parents: [one.id] })}>${words[Number(holds)]}</button>`;
   const onKeyDown = (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
@@ -69,8 +69,9 @@ export function Steer({ run, one, mate }) {
     <div class="row">
       <button class="primary">${crossing ? `Cross ${mate} and ${one.id}` : "Mutate"}</button>
       ${run.can_cross && html`<button type="button" aria-pressed=${mate != null} onClick=${() => go({ mate: mate == null ? one.id : null })}>${mate == null ? "Cross with…" : "Cancel the cross"}</button>`}
-      ${stance("favour", run.favoured.includes(one.id), "Favour")} ${stance("ban", run.banned.includes(one.id), "Ban")}
+      ${stance("favour", run.favoured.includes(one.id), ["Favour", "Stop favouring"])} ${stance("ban", run.banned.includes(one.id), ["Ban", "Lift the ban"])}
     </div>
+    ${!run.can_instruct && html`<small>This run has no model, so it takes no words${run.can_cross ? "" : " and cannot cross"}.</small>`}
     ${mate === one.id && html`<${Notice}>Now pick the other parent.<//>`} ${problem}
   </form>`;
 }
@@ -86,6 +87,7 @@ export function Editable({ run, one }) {
   if (!one.genome) return html`<p class="quiet">No genome was made.</p>`;
   return html`
     <${Code} text=${drafts.get(key) ?? one.genome} suffix=${run.suffix} label="Genome" onChange=${editing ? (text) => drafts.set(key, text) : null} />
+    ${editing && run.suffix === ".rows" && html`<p class="quiet">H is hard ground, S is soft, and - is empty.</p>`}
     ${editing && one.frozen && html`<p class="quiet">Only what is between the EVOLVE-BLOCK markers is taken.</p>`}
     <div class="row">
       ${(editing || (run.steerable && (one.status === "ok" || !run.poet))) &&
@@ -104,8 +106,12 @@ function Fate({ run, order }) {
   const { child, id } = order, goes = run.live || run.state === "starting";
   if (order.refusal) return html`<span class="tag bad">refused</span> ${order.refusal}`;
   if (child) return html`<${Id} id=${id}>Individual ${id}<//>: <${Outcome} one=${child} />`;
-  if (!order.waiting && !order.breeds) return order.parents.length ? `Holds from ${run.poet ? "iteration" : "individual"} ${order.at}` : "Done";
-  if (!goes) return "Waits for the run to start again";
+  if (!order.waiting && order.paces) return "Done";
+  if (!order.waiting && !order.breeds) {
+    const latest = run.orders.findLast((one) => !one.breeds && !one.waiting && !one.refusal && one.parents[0] === order.parents[0]);
+    return latest === order ? `Holds from ${run.poet ? "iteration" : "individual"} ${order.at}` : "Replaced by a later order";
+  }
+  if (!goes) return html`Waits for the run to start again ${order.waiting && html`<button onClick=${() => withdraw(run, order.name).catch(run.refresh)}>Withdraw</button>`}`;
   if (order.waiting) return html`<span class="pending">Sent</span>`;
   const ahead = id > run.count ? `, after ${number(id - run.count)} more` : "";
   return html`<span class="pending">${id == null ? "Being made" : `Will be individual ${id}${ahead}`}</span>`;

@@ -16,7 +16,8 @@ export const dollars = (value) => (value == null ? "no known price" : `$${value.
 
 export function duration(seconds) {
   if (seconds < 120) return `${number(seconds, 2)} s`;
-  return seconds < 7200 ? `${number(seconds / 60, 3)} min` : `${number(seconds / 3600, 3)} h`;
+  const [count, large, small] = seconds < 3600 ? [Math.round(seconds), "min", "s"] : [Math.round(seconds / 60), "h", "min"];
+  return `${Math.floor(count / 60)} ${large}${count % 60 ? ` ${count % 60} ${small}` : ""}`;
 }
 
 /** A measure's value, by its label if it has one. */
