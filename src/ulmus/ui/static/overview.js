@@ -16,7 +16,7 @@ export function Overview({ tick }) {
           html`${number(run.step)} <small>of ${number(run.budget)} ${run.unit}</small>`,
           ...[run.progress.niches, run.progress.qd_score, run.progress.best].map((value) => number(value)),
           duration(run.spend.seconds),
-          run.spend.dollars > 0 ? dollars(run.spend.dollars) : "",
+          run.spend.dollars > 0 ? dollars(run.spend.dollars) : "–",
         ]
       : Array(6).fill("")),
   ];
