@@ -13,7 +13,7 @@ test: .venv/.dev compiled
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 slow: .venv/.dev compiled .venv/llama/bin/llama-server .venv/evogym/.ready
-	$(BIN)/pytest -q -m slow
+	$(BIN)/pytest -q -m slow -n 2 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -59,6 +59,7 @@ def test_each_works_with_a_hosted_model_and_is_drawn(name, service):
 
 
 @pytest.mark.parametrize("name", [name for name in CHILDREN if name != "puzzles"])
+@pytest.mark.slow
 def test_the_aids_get_valid_children_from_a_model_that_knows_nothing(name, babbler):
     settings = {"model": babbler, "budget": 6, "initial": 2, **SMALL.get(name, {})}
     settings |= {"genres": ["haiku", "limerick"]} if name == "poems" else {}

@@ -38,6 +38,7 @@ def test_greedy_output_equals_transformers_own(name, dtype):
 def test_a_run_killed_at_random_points_has_the_digest_of_a_whole_one():
     cli("run", "sodarace", "--budget", 60, "--out", "whole", "--workers", 1, check=True)
     command = [sys.executable, "-m", "ulmus", "run", "sodarace", "--budget", "60", "--out", "killed"]
+    command += ["--workers", "2"]
     rng = Random(0)
     for point in sorted(rng.sample(range(1, 40), 4)):
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:

@@ -48,6 +48,7 @@ def test_known_values(body, measures, moves, fitness):
 
 
 @pytest.mark.parametrize("terrain", TERRAINS)
+@pytest.mark.slow
 def test_evolved_walkers_rank_as_in_box2d(walkers, terrain):
     ours = [distance(trial(body, TERRAINS[terrain])) for body in walkers]
     theirs = [distance(box2d_trial.trial(body, TERRAINS[terrain])) for body in walkers]

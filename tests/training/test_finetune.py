@@ -108,6 +108,7 @@ def test_the_weight_of_edits_reaches_the_training():
     assert not same("out1", "out5")
 
 
+@pytest.mark.slow
 def test_a_model_learns_pairs_and_writes_them_on_the_fast_engine():
     Path("same.csv").write_text("Prompt;Completion\n" + "".join(f"j{n} =;wc\n" for n in range(40)))
     record = tuned("same.csv", steps=30, full=True, learning_rate=1e-2)
@@ -119,6 +120,7 @@ def test_a_model_learns_pairs_and_writes_them_on_the_fast_engine():
     assert not model.writes_diffs and not Path("out/checkpoints").exists()
 
 
+@pytest.mark.slow
 def test_a_model_tuned_on_diffs_writes_them_unaided_and_its_adapter_loads_too():
     built(counting("repo", 4))
     tuned("set.parquet", steps=2, rank=4)
@@ -136,6 +138,7 @@ def test_a_model_tuned_on_diffs_writes_them_unaided_and_its_adapter_loads_too():
 
 
 @pytest.mark.parametrize("architecture", ["llama", "gpt2"])  # the second has dropout
+@pytest.mark.slow
 def test_an_interrupted_fine_tune_ends_with_the_same_weights(architecture):
     def interrupt(step, total):
         if step.number == 3:
