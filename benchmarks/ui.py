@@ -38,23 +38,20 @@ def served(folder: Path) -> Iterator[str]:
 
 def looked(browser: Browser, folder: Path) -> tuple[float, float]:
     """Seconds to the first view, with a new server and nothing cached, and from a click to a genome."""
-    until = """([selector, old]) => new Promise(function check(done) {
+    until = """([selector, old]) => new Promise(function check(done, fail) {
         const text = document.querySelector(selector)?.outerHTML;
-        text && text !== old ? done(text) : setTimeout(check, 1, done);
+        if (performance.now() > 60000) fail(new Error(`No new ${selector}`));
+        else text && text !== old ? done(text) : setTimeout(check, 1, done, fail);
     })"""
     with served(folder) as address, browser.new_context() as context:
         page, began = context.new_page(), time.perf_counter()
         page.goto(address, wait_until="commit")
         page.evaluate(until, ["canvas[aria-busy]", ""])
-        first, box, clicks, genome = (
-            time.perf_counter() - began,
-            page.locator(".frame").bounding_box(),
-            [],
-            "",
-        )
+        first, clicks, genome = time.perf_counter() - began, [], ""
+        box = page.locator(".frame").bounding_box()
         for cell in range(9):
             began = time.perf_counter()
-            page.mouse.click(box["x"] + box["width"] * (cell + 1.5) / 12, box["y"] + box["height"] * 5.5 / 12)
+            page.mouse.click(box["x"] + box["width"] * (cell + 1.5) / 12, box["y"] + box["height"] * 1.5 / 12)
             genome = page.evaluate(until, [".cm-line", genome])
             clicks.append(time.perf_counter() - began)
         return first, statistics.median(clicks)
