@@ -13,11 +13,11 @@ import { html, number } from "./text.js";
 import { render, useEffect, useErrorBoundary } from "./vendor/preact.js";
 
 const VIEWS = { map: MapView, family: Family, progress: Progress, individuals: Individuals, failures: Failures, orders: Orders, compare: Compare, settings: Settings };
-const SHELF = 5000; // milliseconds between two looks for new runs
+const SHELF = [5000, 20000]; // milliseconds between two looks for new runs, attended and not
 const CAPS = { budget_time: "--budget-time", budget_tokens: "--budget-tokens", budget_dollars: "--budget-dollars" };
 
 function App() {
-  const route = useRoute(), [tick] = useTick(SHELF), runs = useAnswer("api/runs", tick);
+  const route = useRoute(), [tick] = useTick(...SHELF), runs = useAnswer("api/runs", tick);
   const name = route.get("run") ?? (runs.data?.length === 1 ? runs.data[0] : null);
   useEffect(() => {
     document.title = name ? `${name} · Ulmus` : "Ulmus";

@@ -1,11 +1,11 @@
 // Fetching the small pictures of a map, in such a way that drawing them does not slow a live run.
 
+import { isAttended } from "./attention.js";
 import { picture } from "./server.js";
 import { useEffect, useMemo, useState } from "./vendor/preact.js";
 
-const ATTENTION = 5000; // milliseconds after a person's last move, in which pictures come at full speed
-const REST = 30; // after that, the pause after each picture of a live run is this many times what it took
-const GATHER = [120, 2000]; // milliseconds between two paintings, in a hurry and not
+const REST = 80; // unattended, the pause after each picture of a live run is this many times what it took
+const GATHER = [120, 5000]; // milliseconds between two paintings, in a hurry and not
 const KEPT = 4000;
 
 /** `get` gives a picture that has come, and otherwise queues it. The count rises when there are new ones to paint. */
@@ -13,8 +13,13 @@ export function usePictures(run) {
   const [arrivals, setArrivals] = useState(0);
   const pictures = useMemo(() => {
     const known = new Map(), queue = new Set();
-    let isLoading = false, hurryUntil = 0, rest, gather;
-    const inHurry = () => !pictures.live || performance.now() < hurryUntil;
+    let isLoading = false, rest, gather;
+    const inHurry = () => !pictures.live || isAttended();
+
+    function show() {
+      gather = null;
+      setArrivals((count) => count + 1);
+    }
 
     function next() {
       const [id] = queue, began = performance.now(), image = new Image();
@@ -27,10 +32,7 @@ export function usePictures(run) {
         if (known.size > KEPT) known.delete(known.keys().next().value);
         queue.delete(id);
         isLoading = false;
-        gather ??= setTimeout(() => {
-          gather = null;
-          setArrivals((count) => count + 1);
-        }, GATHER[inHurry() ? 0 : 1]);
+        gather ??= setTimeout(show, GATHER[inHurry() ? 0 : 1]);
         rest = setTimeout(next, inHurry() ? 0 : Math.min(3000, REST * (performance.now() - began)));
       };
       image.src = picture(run, id, "small.png");
@@ -44,7 +46,8 @@ export function usePictures(run) {
       },
       clear: () => queue.clear(),
       hurry() {
-        hurryUntil = performance.now() + ATTENTION;
+        clearTimeout(gather);
+        if (gather) gather = setTimeout(show, GATHER[0]);
         next();
       },
       isBusy: () => queue.size > 0,

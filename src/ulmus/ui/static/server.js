@@ -1,10 +1,11 @@
 // Asking the server.
 
+import { isAttended } from "./attention.js";
 import { link } from "./route.js";
 import { useEffect, useRef, useState } from "./vendor/preact.js";
 
 const REST = 10; // a view that is kept up to date rests this many times as long as its answer took
-const LIVE = 1000, IDLE = 2000; // milliseconds between two looks at a run
+const LIVE = 1000, IDLE = 2000, UNATTENDED = 5000; // milliseconds between two looks at a run
 
 export const address = (path, parameters) => `api/${path}?${link(parameters, new URLSearchParams()).slice(1)}`;
 
@@ -33,13 +34,19 @@ export async function withdraw(run, name) {
 }
 
 /** A count that rises every so many milliseconds while the page is in sight, and a function that raises it. */
-export function useTick(every) {
+export function useTick(every, unattended = every) {
   const [tick, setTick] = useState(0);
   const refresh = () => setTick((tick) => tick + 1);
   useEffect(() => {
-    const timer = setInterval(() => document.hidden || refresh(), every);
+    let waited = 0;
+    const timer = setInterval(() => {
+      waited += every;
+      if (document.hidden || (waited < unattended && !isAttended())) return;
+      waited = 0;
+      refresh();
+    }, every);
     return () => clearInterval(timer);
-  }, [every]);
+  }, [every, unattended]);
   return [tick, refresh];
 }
 
@@ -76,11 +83,13 @@ export function useAnswer(url, version) {
 
 /** A run's status, kept up to date while the page is in sight. `version` changes with each new individual. */
 export function useRun(name) {
-  const [isBusy, setBusy] = useState(false), [tick, refresh] = useTick(isBusy ? LIVE : IDLE);
+  const [pace, setPace] = useState([IDLE]), [tick, refresh] = useTick(...pace);
   const url = name == null ? null : address("status", { run: name });
   const answer = useAnswer(url, tick);
   const data = answer.url === url ? answer.data : undefined;
-  useEffect(() => setBusy(Boolean(data?.live || data?.state === "starting")), [data?.live, data?.state]);
+  const isBusy = data?.live || data?.state === "starting";
+  const isAwaited = data?.orders?.some((order) => order.waiting || (order.breeds && !order.child && !order.refusal));
+  useEffect(() => setPace(isBusy ? [LIVE, isAwaited ? LIVE : UNATTENDED] : [IDLE]), [isBusy, isAwaited]);
   if (!data) return { error: answer.error };
   const poet = data.unit === "iterations", base = `${data.epoch} ${data.count > 0} ${!answer.error}`;
   const versions = { version: `${base} ${data.count} ${data.step}`, mapVersion: `${base} ${poet ? data.step : data.cost?.elites}` };

@@ -4,12 +4,15 @@ import { h, htm } from "./vendor/preact.js";
 
 export const html = htm.bind(h);
 
+const formats = []; // by their significant digits, since making one is slow
+
 export function number(value, digits = 5) {
   if (value == null) return "–";
   const size = Math.abs(value);
   if (size >= 1e12 || (size > 0 && size < 1e-4)) return value.toExponential(2);
-  const precision = size >= 10 ** (digits - 1) ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits };
-  return (value + 0).toLocaleString("en", precision);
+  const shown = size >= 10 ** (digits - 1) ? 0 : digits;
+  formats[shown] ??= new Intl.NumberFormat("en", shown ? { maximumSignificantDigits: shown } : { maximumFractionDigits: 0 });
+  return formats[shown].format(value + 0);
 }
 
 export const dollars = (value) => (value == null ? "no known price" : `$${value.toFixed(value > 0 && value < 1 ? 4 : 2)}`);

@@ -1,0 +1,10 @@
+// Whether a person is using the page. One that is merely open leaves the processor to the run.
+
+const SPAN = 5000; // milliseconds after the last move
+
+let last = performance.now();
+for (const name of ["pointermove", "pointerdown", "keydown", "wheel", "visibilitychange"]) {
+  addEventListener(name, () => (last = performance.now()), { capture: true, passive: true });
+}
+
+export const isAttended = () => performance.now() - last < SPAN;
