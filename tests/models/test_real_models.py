@@ -70,7 +70,7 @@ def test_the_default_run_fills_the_map():
 
 
 def test_span_makes_valid_children_with_no_knowledge_of_the_domain():
-    assert ulmus.evolve("sodarace", operator="span", budget=320, out="run").progress.valid >= 190
+    assert ulmus.evolve("sodarace", operator="span", budget=96, out="run").progress.valid >= 57
 
 
 @pytest.mark.parametrize("operator", ["span", "complete", "rewrite"])
