@@ -77,11 +77,16 @@ class Header(BaseModel):
     raised_from: int | None = None  # the budget that was given, if orders have raised it since
 
     @property
+    def only_controls(self) -> bool:
+        """Whether operators are named, and none of them uses a model."""
+        return bool(self.settings.operator) and set(self.settings.operator) <= CONTROLS.keys()
+
+    @property
     def has_model(self) -> bool:
         """Whether one makes children, or will."""
         if self.arms:
             return any(arm.model for arm in self.arms)
-        return not self.settings.operator or not set(self.settings.operator) <= CONTROLS.keys()
+        return not self.only_controls
 
     def resumed(self, wanted: "Header", given: Collection[str], folder: Path, *, childless: bool) -> "Header":
         """This header with the changeable settings that were given. Any other difference is refused.

@@ -27,7 +27,6 @@ from ulmus.core.records import Evaluation, Individual, Progress, Spend, Status
 from ulmus.core.seeding import digest
 from ulmus.edits.python import parse
 from ulmus.models.spec import ModelSpec
-from ulmus.operators import CONTROLS
 from ulmus.operators.variation import Variation, choose_arms
 from ulmus.runs import ledger
 from ulmus.runs.folder import claim, leave_warning
@@ -265,8 +264,7 @@ class Session:
         self.header = self.header.model_copy(update={"inherited": len(self._inherited)})
 
     def _load_models(self, tell: Tell, spending: bool) -> None:
-        operators = self.settings.operator
-        if operators and set(operators) <= CONTROLS.keys():
+        if self.header.only_controls:
             return
         if not self.settings.model:
             self._settle(model=(ModelSpec.model_validate(models.DEFAULT),))

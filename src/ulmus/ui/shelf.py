@@ -21,12 +21,14 @@ class Shelf:
         self._runs: dict[str, ServedRun] = {}
         self._names: dict[Path, str] = {}  # by the folder's real path
         self._lock = threading.Lock()
+        count = 0
         for folder in folders:
             if not folder.is_dir():
                 raise UsageError(f"{folder} is not a folder. Give the --out folder of a run.")
-            if not _runs_in(folder):
+            if not (found := _runs_in(folder)):
                 raise UsageError(f"{folder} is not a run, and holds none: there is no {FILENAME}.")
-        if (count := sum(len(_runs_in(folder)) for folder in folders)) > _MAX_RUNS:
+            count += len(found)
+        if count > _MAX_RUNS:
             raise UsageError(f"That is {count:,} runs. Give at most {_MAX_RUNS}.")
 
     def runs(self) -> dict[str, ServedRun]:

@@ -1,7 +1,7 @@
 // The panel of one individual.
 
 import { Code } from "./code.js";
-import { Answered, Id, Ids, Notice, Operator, Outcome, Table, Tabs, Thumbnail } from "./parts.js";
+import { Answered, axisOf, Id, Ids, Notice, Operator, Outcome, submitting, Table, Tabs, Thumbnail } from "./parts.js";
 import { go, link, whole } from "./route.js";
 import { address, picture, useAnswer } from "./server.js";
 import { Editable, RecentOrders, Steer } from "./steering.js";
@@ -24,10 +24,7 @@ export function Panel({ run, route, id, answer }) {
 }
 
 function Welcome({ run }) {
-  const onSubmit = (event) => {
-    event.preventDefault();
-    go({ id: whole(event.target.elements.number.value) });
-  };
+  const onSubmit = submitting((fields) => go({ id: whole(fields.number.value) }));
   return html`
     <h2 tabindex="-1">Pick an elite</h2>
     <p class="quiet">Click a place on the map to see what is there, how it was made, and to ask for a change. Scroll to zoom, and drag to pan.</p>
@@ -59,7 +56,7 @@ function Individual({ run, route, one }) {
     ${one.status === "ok" && !one.elite && html`<p class="quiet">It is not in the map now, since others do at least as well. There, a dashed ring shows where it falls.</p>`}
     ${one.pictured && html`<img key=${portrait} class="portrait" alt="Individual ${one.id}" src=${portrait} onError=${(event) => (event.target.hidden = true)} />`}
     <dl class="measures">
-      ${Object.entries(one.measures).slice(0, MEASURES).map(([name, value]) => html`<div><dt>${name}</dt><dd>${measured(value, Object.hasOwn(run.measures, name) ? run.measures[name] : null)}</dd></div>`)}
+      ${Object.entries(one.measures).slice(0, MEASURES).map(([name, value]) => html`<div><dt>${name}</dt><dd>${measured(value, axisOf(run, name))}</dd></div>`)}
     </dl>
     ${one.feedback && html`<pre class="feedback" tabindex="0" aria-label="Feedback">${one.feedback}</pre>`}
     ${one.status === "ok" && html`<${Steer} run=${run} one=${one} mate=${whole(route.get("mate"))} />`}

@@ -1,6 +1,6 @@
 // The views that are lists: individuals, failures, POET's family, and the settings.
 
-import { Answered, Choice, Id, Ids, Notice, Operator, Outcome, Table, Thumbnail } from "./parts.js";
+import { Answered, axisOf, Choice, Id, Ids, Notice, Operator, Outcome, submitting, Table, Thumbnail } from "./parts.js";
 import { go, link, whole } from "./route.js";
 import { address, useAnswer } from "./server.js";
 import { html, measured, number } from "./text.js";
@@ -16,17 +16,13 @@ export function Individuals({ run, route }) {
   // A list that may have to read the whole log does not follow a live run.
   const answer = useAnswer(address("individuals", { run: run.name, ...sieve }), isPlain ? run.version : null);
   const sift = (name) => (value) => go({ [name]: value || null, skip: null });
-  const search = (event) => {
-    event.preventDefault();
-    sift("text")(event.target.elements.text.value.trim());
-  };
+  const search = submitting(({ text }) => sift("text")(text.value.trim()));
   function list({ rows, more, operators, statuses }) {
     const names = [...new Set(rows.flatMap((one) => one.measures.map(([name]) => name)))].slice(0, MEASURES);
-    const axis = (name) => (Object.hasOwn(run.measures, name) ? run.measures[name] : null);
     const row = (one) => [
       html`<span class="kin"><${Id} id=${one.id} />${one.elite && html` <span class="tag">elite</span>`}</span>`,
       html`<${Outcome} one=${one} />`,
-      ...names.map((name) => measured(new Map(one.measures).get(name), axis(name))),
+      ...names.map((name) => measured(new Map(one.measures).get(name), axisOf(run, name))),
       html`<${Operator} name=${one.operator} />`,
       html`<${Ids} ids=${one.parents} />`,
       html`<span class="quiet">${one.note}</span>`,

@@ -48,6 +48,15 @@ export const Table = ({ head, rows, numbers = [] }) => {
   </table></div>`;
 };
 
+/** A form's handler. `action` gets its fields. */
+export const submitting = (action) => (event) => {
+  event.preventDefault();
+  action(event.target.elements);
+};
+
+/** By a measure's name, which may be one that every object has. */
+export const axisOf = (run, name) => (Object.hasOwn(run.measures, name) ? run.measures[name] : null);
+
 export function totals(run) {
   const { progress, cost } = run;
   return [

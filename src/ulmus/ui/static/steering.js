@@ -1,7 +1,7 @@
 // Giving orders, and following what becomes of them.
 
 import { Code } from "./code.js";
-import { Id, Ids, Notice, Outcome, Table } from "./parts.js";
+import { Id, Ids, Notice, Outcome, submitting, Table } from "./parts.js";
 import { go, link } from "./route.js";
 import { send, withdraw } from "./server.js";
 import { html, number } from "./text.js";
@@ -23,11 +23,6 @@ function useOrders(run) {
   }
   return [give, error && html`<${Notice} kind="bad">${error}<//>`];
 }
-
-const submitting = (action) => (event) => {
-  event.preventDefault();
-  action(event.target.elements);
-};
 
 export function RunControls({ run }) {
   const [give, problem] = useOrders(run);
