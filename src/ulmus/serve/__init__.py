@@ -1,0 +1,1 @@
+"""`ulmus serve`: this machine's sandbox, for runs on other machines."""
