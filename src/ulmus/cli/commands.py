@@ -14,6 +14,7 @@ from ulmus.cli.bench import bench
 from ulmus.cli.flags import AsJson
 from ulmus.cli.printing import summary_text
 from ulmus.cli.run import run
+from ulmus.cli.serve import serve
 from ulmus.cli.ui import ui
 from ulmus.core.errors import UsageError
 
@@ -118,6 +119,7 @@ def report(
 
 
 app.command()(ui)
+app.command()(serve)
 app.command()(poet.poet)
 app.command()(poet.terrain)
 training.dataset.command()(poet.terrains)

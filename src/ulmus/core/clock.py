@@ -20,6 +20,10 @@ class Clock:
     def left(self) -> float:
         return self._deadline - time.monotonic()
 
+    def spend(self, seconds: float) -> None:
+        """Time that was taken elsewhere, while it was paused."""
+        self._deadline -= seconds
+
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
         left, self._deadline = self.left(), math.inf

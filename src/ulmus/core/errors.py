@@ -21,6 +21,10 @@ class Stopped(UlmusError):
     """Work was given up because the run is closing. It is never recorded."""
 
 
+class Lost(UlmusError):
+    """A worker, a node or a server went away with some work. That is tried again, and never recorded."""
+
+
 class Spent(Stopped):
     """A scorer's call to a model would pass a cap."""
 

@@ -8,7 +8,8 @@ import tempfile
 from dataclasses import dataclass
 from typing import Protocol
 
-from ulmus.core.errors import CandidateError, UlmusError
+from ulmus.core.clock import Clock
+from ulmus.core.errors import CandidateError, Lost, UlmusError
 from ulmus.core.records import Status
 from ulmus.sandbox.limits import MB, Limits
 
@@ -30,27 +31,42 @@ class Reusable(Protocol):
 
 
 class Cell(Reusable, Protocol):
-    def exchange(self, message: bytes, seconds: float) -> Answer:
+    def exchange(self, message: bytes, clock: Clock) -> Answer:
         """Give one request to the candidate, starting its process if need be.
 
-        Raises `CandidateError` if that process was lost, and `UlmusError` if the cell itself was.
+        Raises `CandidateError` if that process was lost, and `Lost` if the cell itself was.
         """
 
     def output(self) -> str:
         """What the candidate has printed."""
 
 
-def server_stopped(errors: bytes) -> UlmusError:
+def server_stopped(errors: bytes) -> Lost:
     complaint = errors.decode(errors="replace").strip().rpartition("\n")[2]
-    return UlmusError(
+    return Lost(
         f"The sandbox's server stopped ({complaint or 'it was killed'}). "
         "Nothing is lost: run the same command again, or `ulmus doctor` if this repeats."
     )
 
 
+def check_state(state: str, detail: str) -> None:
+    """Raises what a warden has reported, unless the candidate answered."""
+    if state == "crash":
+        raise crashed(int(detail))
+    if state == "timeout":
+        raise timed_out()
+    if state == "limit":
+        raise CandidateError(detail, Status.LIMIT)
+
+
 def crashed(code: int) -> CandidateError:
     how = f"was ended by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with {code}"
     return CandidateError(f"its process {how}", Status.CRASH)
+
+
+def was_killed(reason: str) -> bool:
+    """Whether that is a crash by SIGKILL or SIGTERM, which is also how a machine that goes down ends it."""
+    return reason.startswith(("its process was ended by signal 9 ", "its process was ended by signal 15 "))
 
 
 def timed_out() -> CandidateError:

@@ -4,9 +4,8 @@ import contextlib
 import os
 import subprocess
 
-from ulmus.core.errors import CandidateError
-from ulmus.core.records import Status
-from ulmus.sandbox.cell import Answer, crashed, server_stopped, timed_out, too_large
+from ulmus.core.clock import Clock
+from ulmus.sandbox.cell import Answer, check_state, server_stopped, too_large
 from ulmus.sandbox.launch import launch
 from ulmus.sandbox.limits import Limits
 
@@ -26,16 +25,11 @@ class ConfinedCell:
             self.close()
             raise
 
-    def exchange(self, message: bytes, seconds: float) -> Answer:
+    def exchange(self, message: bytes, clock: Clock) -> Answer:
         os.ftruncate(self._mailbox, 0)
         os.pwrite(self._mailbox, message, 0)
-        state, took, detail = self._order(f"run {seconds}".encode())
-        if state == "crash":
-            raise crashed(int(detail))
-        if state == "timeout":
-            raise timed_out()
-        if state == "limit":
-            raise CandidateError(detail, Status.LIMIT)
+        state, took, detail = self._order(f"run {clock.left()}".encode())
+        check_state(state, detail)
         size = os.fstat(self._mailbox).st_size
         if size > self._limits.result:
             raise too_large(self._limits)

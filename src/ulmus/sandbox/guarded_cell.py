@@ -7,6 +7,7 @@ import tempfile
 import threading
 import time
 
+from ulmus.core.clock import Clock
 from ulmus.core.errors import CandidateError
 from ulmus.core.records import Status
 from ulmus.sandbox.cell import Answer, crashed, timed_out, too_large
@@ -20,10 +21,10 @@ class GuardedCell:
         self._process: subprocess.Popen[bytes] | None = None
         self._leftovers = contextlib.ExitStack()
 
-    def exchange(self, message: bytes, seconds: float) -> Answer:
+    def exchange(self, message: bytes, clock: Clock) -> Answer:
         process = self._process or self._start()
         assert process.stdin and process.stdout
-        started = time.monotonic()
+        started, seconds = time.monotonic(), clock.left()
         deadline = threading.Timer(seconds, process.kill)
         deadline.start()
         with contextlib.suppress(OSError):  # a process that is gone shows below

@@ -34,26 +34,30 @@ main(*{arguments!r})
 
 def launch(module: str, *arguments: object, **options: Any) -> "subprocess.Popen[bytes]":
     """Run `main(*arguments)` of a module of this package, with pipes to its input and output."""
-    command = [sys.executable, "-S", "-P", "-B", "-c", _boot(module, arguments, _libraries())]
-    return _start(command, env={**clean_environment(), "TMPDIR": tempfile.gettempdir()}, **options)
+    environment = {**clean_environment(), "TMPDIR": tempfile.gettempdir()}
+    return start([sys.executable, *flags_for(module, *arguments)], env=environment, **options)
+
+
+def flags_for(module: str, *arguments: object) -> list[str]:
+    return ["-S", "-P", "-B", "-c", _boot(module, arguments, libraries())]
 
 
 def launch_in(python: str, module: str, *arguments: object, **options: Any) -> "subprocess.Popen[bytes]":
     """The same in another interpreter, with its own libraries. Give it an `env`, and a `cwd` with no code."""
-    return _start([python, "-c", _boot(module, arguments, [])], **options)
+    return start([python, "-c", _boot(module, arguments, [])], **options)
 
 
 def clean_environment() -> dict[str, str]:
     return _ENVIRONMENT | {name: os.environ[name] for name in _INHERITED if name in os.environ}
 
 
-def _boot(module: str, arguments: object, libraries: list[str]) -> str:
+def _boot(module: str, arguments: object, folders: list[str]) -> str:
     here = Path(__file__).parent
     packages = {"ulmus": str(here.parent), "ulmus.sandbox": str(here)}
-    return _BOOT.format(libraries=libraries, packages=packages, module=module, arguments=arguments)
+    return _BOOT.format(libraries=folders, packages=packages, module=module, arguments=arguments)
 
 
-def _start(command: list[str], **options: Any) -> "subprocess.Popen[bytes]":
+def start(command: list[str], **options: Any) -> "subprocess.Popen[bytes]":
     return subprocess.Popen(
         command,
         stdin=subprocess.PIPE,
@@ -62,7 +66,7 @@ def _start(command: list[str], **options: Any) -> "subprocess.Popen[bytes]":
     )
 
 
-def _libraries() -> list[str]:
+def libraries() -> list[str]:
     folders = [entry for entry in sys.path if Path(entry).name in ("site-packages", "dist-packages")]
     numpy = importlib.util.find_spec("numpy")
     assert numpy is not None and numpy.origin is not None

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 MB = 2**20
+SYSTEM_FILES = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache")  # to read
 
 
 class Limits(NamedTuple):

@@ -13,12 +13,18 @@ from ulmus.core.errors import CandidateError, UlmusError
 from ulmus.sandbox.cell import Cell
 from ulmus.sandbox.confined_cell import ConfinedCell
 from ulmus.sandbox.guarded_cell import GuardedCell
+from ulmus.core.retrying import PATIENCE
+from ulmus.sandbox.gvisor.cell import GvisorCell
+from ulmus.sandbox.gvisor.container import runsc
+from ulmus.sandbox.remote_cell import RemoteCell, Server
 from ulmus.sandbox.limits import Limits
 from ulmus.sandbox.pool import Pool
 from ulmus.sandbox.program import Program
 from ulmus.sandbox.workshop.cells import BareWorkshop, ConfinedWorkshop, Plan, Workshop
 
 T = TypeVar("T")
+
+CELLS: dict[str, Callable[[Limits], Cell]] = {"kernel": ConfinedCell, "gvisor": GvisorCell}
 
 _SELF_TEST = """\
 import os
@@ -33,7 +39,7 @@ def escapes(private, driver):
     for name, attempt in attempts.items():
         try:
             attempt()
-        except PermissionError:
+        except (PermissionError, FileNotFoundError):
             continue
         return name
 """
@@ -42,8 +48,9 @@ def escapes(private, driver):
 class Sandbox(Pool[Cell]):
     """Runs candidates that are called for their plain data."""
 
-    def __init__(self, kind: Callable[[Limits], Cell], limits: Limits) -> None:
+    def __init__(self, kind: Callable[[Limits], Cell], limits: Limits, workers: int = 0) -> None:
         super().__init__(partial(kind, limits))
+        self.workers = workers  # of the other machine that they run on, if any
 
     @contextlib.contextmanager
     def load(
@@ -60,10 +67,10 @@ class Sandbox(Pool[Cell]):
                 program._finish()
 
 
-def confined(limits: Limits) -> Sandbox:
+def confined(limits: Limits, kind: str = "kernel") -> Sandbox:
     """A sandbox that has just been seen to confine. Raises `OSError` with the reason if there can be none."""
-    _check_kernel()
-    sandbox = Sandbox(ConfinedCell, limits)
+    _check_kernel(kind)
+    sandbox = Sandbox(CELLS[kind], limits)
     try:
         with sandbox.load(_SELF_TEST, timeout=60) as program:
             if escape := program.call("escapes", "/proc/self/status", os.getpid()):
@@ -76,7 +83,20 @@ def confined(limits: Limits) -> Sandbox:
     return sandbox
 
 
-def open_sandbox(limits: Limits, *, allow_unconfined: bool, warn: Callable[[str], None]) -> Sandbox:
+def open_sandbox(
+    limits: Limits,
+    kind: str = "kernel",
+    *,
+    allow_unconfined: bool,
+    warn: Callable[[str], None],
+    patience: float = PATIENCE,
+) -> Sandbox:
+    """`kind` is one of `CELLS`, or the address of `ulmus serve`."""
+    if kind not in CELLS:
+        server = Server(kind, patience, warn)
+        return Sandbox(partial(RemoteCell, server), limits, server.greet(limits))
+    if kind == "gvisor":
+        return _under_gvisor(partial(confined, limits, kind))
     return _either(partial(confined, limits), partial(Sandbox, GuardedCell, limits), allow_unconfined, warn)
 
 
@@ -88,16 +108,28 @@ def open_workshops(plan: Plan, *, allow_unconfined: bool, warn: Callable[[str], 
     return _either(strong, lambda: Pool(partial(BareWorkshop, plan)), allow_unconfined, warn)
 
 
-def _check_kernel() -> None:
+def _check_kernel(kind: str = "kernel") -> None:
     if sys.platform != "linux":
         raise OSError(f"confinement needs Linux, and this is {sys.platform}")
     from ulmus.sandbox import landlock, seccomp
 
     seccomp.build()
+    if kind == "gvisor":
+        runsc()
+        return
     try:
         landlock.version()
     except OSError as error:
         raise OSError(f"the kernel offers no Landlock: {error.strerror}") from None
+
+
+def _under_gvisor(opening: Callable[[], T]) -> T:
+    try:
+        return opening()
+    except OSError as error:
+        raise UlmusError(
+            f"gVisor cannot confine generated code here: {error}. It needs runsc, and user namespaces."
+        ) from None
 
 
 def _either(strong: Callable[[], T], weak: Callable[[], T], allowed: bool, warn: Callable[[str], None]) -> T:
@@ -108,7 +140,8 @@ def _either(strong: Callable[[], T], weak: Callable[[], T], allowed: bool, warn:
             raise UlmusError("The temporary folder's disk is full. Free some space, or set TMPDIR.") from None
         if not allowed:
             raise UlmusError(
-                f"This machine cannot confine generated code: {error}. Use Linux 5.13 or later, or accept "
+                f"This machine cannot confine generated code: {error}. Use Linux 5.13 or later, or "
+                "--sandbox with gvisor or the address of `ulmus serve`, or accept "
                 "a weak guard with --allow-unconfined (allow_unconfined=True in Python)."
             ) from None
         warn(f"Generated code is not confined ({error}). It can read your files and use the network.")

@@ -68,4 +68,6 @@ class Pool(Generic[C]):
             if sound and not self._closed:
                 self._idle.append(cell)
                 return
-        cell.close()
+            suspects, self._idle = self._idle, []  # what ended one cell has often ended them all
+        for one in (cell, *suspects):
+            one.close()

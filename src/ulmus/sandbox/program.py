@@ -58,10 +58,9 @@ class Program:
             raise fatal
 
     def _exchange(self, request: bytes) -> Any:
-        left = self._clock.left()
-        if left <= 0:
+        if self._clock.left() <= 0:
             raise timed_out()
-        answer = self._cell.exchange(request, left)
+        answer = self._cell.exchange(request, self._clock)
         self.seconds = answer.seconds
         try:
             message = plain.loads(answer.message)

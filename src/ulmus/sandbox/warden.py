@@ -15,14 +15,14 @@ import signal
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from typing import NoReturn
 
 from ulmus.sandbox import kernel, landlock, plain, scratch, seccomp
 from ulmus.sandbox.guest import Guest
-from ulmus.sandbox.limits import MB, Limits
+from ulmus.sandbox.limits import MB, SYSTEM_FILES, Limits
 
 _TICK = 0.02  # seconds between looks at what a running candidate uses
-_SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache", "/dev/urandom")
 _WARM_UP = (
     "import math, numpy as np\ndef f(): return [{0: 0.5}, np.sqrt(np.arange(9.0) * 2 + 1)[np.ones(9) > 0]]"
 )
@@ -36,10 +36,7 @@ class Warden:
         self.shared = [os.fstat(file).st_ino for file in (mailbox, output)]
         self.cores = os.sched_getaffinity(0)
         self.null = os.open(os.devnull, os.O_RDONLY)
-        libraries = [*sys.path, os.path.join(sys.base_prefix, "lib"), *_SYSTEM]
-        self.rules = landlock.ruleset(
-            landlock.grants(libraries, landlock.READ) + landlock.grants([folder, os.devnull], landlock.WRITE)
-        )
+        self.hide_files = self.walls()
         self.filter = seccomp.build()
         self.guest = Guest()
         for _ in range(10):  # pay for first uses once, not in each fork
@@ -49,12 +46,18 @@ class Warden:
         with open("/proc/self/statm") as sizes:
             self.address_space = int(sizes.read().split()[0]) * resource.getpagesize() + limits.memory
         os.chdir(folder)
-        os.environ.update(HOME=folder, TMPDIR=folder)
-        tempfile.tempdir = folder
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        kernel.drop_privileges()
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
         gc.freeze()  # a collection in a fork would copy every page
+
+    def walls(self) -> Callable[[], None]:
+        """What a fork calls, to be left with no files but the libraries and its folder."""
+        libraries = [*sys.path, os.path.join(sys.base_prefix, "lib"), *SYSTEM_FILES, "/dev/urandom"]
+        writable = landlock.grants([self.folder, os.devnull], landlock.WRITE)
+        rules = landlock.ruleset(landlock.grants(libraries, landlock.READ) + writable)
+        make_home(self.folder)
+        kernel.drop_privileges()
+        return lambda: landlock.restrict(rules)
 
     def serve(self) -> None:
         os.write(1, b"ready 0 \n")
@@ -62,16 +65,19 @@ class Warden:
             if order[0] == b"end":
                 self.end()
                 os.write(1, b"ended 0 \n")
-                continue
-            started = time.monotonic()
-            self.wake()
-            state, detail = self.watch(started + float(order[1]))
-            seconds = time.monotonic() - started
-            if state == "answered" and (excess := self.excess()):
-                state, detail = "limit", excess
-            if state != "answered":
-                self.kill()
-            os.write(1, f"{state} {seconds} {detail}\n".encode())
+            else:
+                os.write(1, self.run(float(order[1])))
+
+    def run(self, allowed: float) -> bytes:
+        started = time.monotonic()
+        self.wake()
+        state, detail = self.watch(started + allowed)
+        seconds = time.monotonic() - started
+        if state == "answered" and (excess := self.excess()):
+            state, detail = "limit", excess
+        if state != "answered":
+            self.kill()
+        return f"{state} {seconds} {detail}\n".encode()
 
     def wake(self) -> None:
         if self.candidate:
@@ -141,7 +147,7 @@ class Warden:
             kernel.die_with_parent()
             if os.getppid() != warden:
                 os._exit(1)
-            landlock.restrict(self.rules)
+            self.hide_files()
             for source, target in (
                 (self.null, 0),
                 (self.output, 1),
@@ -163,6 +169,11 @@ class Warden:
                 os.kill(myself, signal.SIGSTOP)
         finally:
             os._exit(1)
+
+
+def make_home(folder: str) -> None:
+    os.environ.update(HOME=folder, TMPDIR=folder)
+    tempfile.tempdir = folder
 
 
 def main(mailbox: int, output: int, limits: list[int]) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import uvicorn
 
+from ulmus.api.listening import address_of, end_as_on_ctrl_c, is_loopback, listen, new_token, token_in
 from ulmus.core.errors import UlmusError, UsageError, unknown
 from ulmus.core.fields import lowered
 from ulmus.domains import DOMAINS
@@ -34,11 +35,8 @@ def serve(
 ) -> None:
     """Until Ctrl-C. `ready` gets the address."""
     shelf = Shelf(folders, _command(task, flags))
-    with _listen(host, port) as listener, contextlib.closing(shelf):
-        address, port = ipaddress.ip_address(listener.getsockname()[0]), listener.getsockname()[1]
-        token = _token(needed=not address.is_loopback)
-        name = f"[{address}]" if address.version == 6 else str(address)
-        name = socket.gethostname() if address.is_unspecified else name
+    with listen(host, _PORTS if port is None else [port]) as listener, contextlib.closing(shelf):
+        token = token_in(_TOKEN) or (None if is_loopback(listener) else new_token())
         config = uvicorn.Config(
             make_app(shelf, token),
             log_level="warning",
@@ -47,9 +45,8 @@ def serve(
             proxy_headers=False,
             timeout_graceful_shutdown=2,
         )
-        for ending in ("SIGTERM", "SIGHUP"):  # as Ctrl-C does, so that no paused run is left behind
-            signal.signal(getattr(signal, ending, signal.SIGTERM), signal.default_int_handler)
-        ready(f"http://{name}:{port}/" + (f"?token={token}" if token else ""))
+        end_as_on_ctrl_c()  # so that no paused run is left behind
+        ready(f"{address_of(listener)}/" + (f"?token={token}" if token else ""))
         uvicorn.Server(config).run([listener])
 
 
@@ -65,19 +62,3 @@ def _command(task: str | None, flags: str) -> Command | None:
         return Command([*(["poet"] if built_in == "poet" else ["run", task]), *shlex.split(flags)], built_in)
     except ValueError as error:
         raise UsageError(f"--flags cannot be read: {error}.") from None
-
-
-def _listen(host: str, port: int | None) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    for number in _PORTS if port is None else [port]:
-        try:
-            return socket.create_server((host.strip("[]"), number), family=family)
-        except OSError as error:
-            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
-    raise UlmusError(f"Cannot listen on {host}, port {number}: {reason}. Give another --port or --host.")
-
-
-def _token(*, needed: bool) -> str | None:
-    if (given := os.environ.get(_TOKEN, "").strip()) and not re.fullmatch(r"[A-Za-z0-9_-]{16,200}", given):
-        raise UsageError(f"{_TOKEN} should be 16 to 200 letters, digits, - or _.")
-    return given or (secrets.token_urlsafe(24) if needed else None)

@@ -1,0 +1,89 @@
+"""The driver's side of a warden that lives in a container of its own."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+from ulmus.core.clock import Clock
+from ulmus.sandbox.cell import Answer, check_state, server_stopped, too_large
+from ulmus.sandbox.gvisor.container import Mount, bound, contain, in_memory, outermost
+from ulmus.sandbox.launch import clean_environment, flags_for, libraries
+from ulmus.sandbox.limits import MB, SYSTEM_FILES, Limits
+
+_ROOT, _HOME = "/cell", "/scratch"  # a candidate's root, and its folder in there
+_ORDER_SIZE = 64
+
+
+class GvisorCell:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        python = os.path.realpath(sys.executable)
+        self._warden = contain(
+            [python, *flags_for("gvisor.warden", _ROOT, _HOME, _ORDER_SIZE, list(limits))],
+            clean_environment(),
+            _mounts(python, limits),
+            capabilities=("CAP_SYS_CHROOT", "CAP_MKNOD"),
+            stderr=subprocess.PIPE,
+        )
+        try:
+            self._receive()
+        except BaseException:
+            self.close()
+            raise
+
+    def exchange(self, message: bytes, clock: Clock) -> Answer:
+        self._send("run", clock.left(), message)
+        (state, took, detail), answer = self._receive()
+        check_state(state, detail)
+        if len(answer) > self._limits.result:
+            raise too_large(self._limits)
+        return Answer(answer, float(took))
+
+    def output(self) -> str:
+        self._send("output")
+        return self._receive()[1].decode(errors="replace")
+
+    def clear(self) -> None:
+        self._send("end")
+        self._receive()
+
+    def interrupt(self) -> None:
+        assert self._warden.stdin is not None
+        with contextlib.suppress(OSError):
+            self._warden.stdin.close()
+
+    def close(self) -> None:
+        self.interrupt()
+        with self._warden:  # closes the pipes, and waits
+            pass
+
+    def _send(self, action: str, seconds: float = 0.0, message: bytes = b"") -> None:
+        assert self._warden.stdin
+        with contextlib.suppress(OSError, ValueError):  # a warden that is gone shows when its answer is read
+            self._warden.stdin.write(f"{action} {seconds} {len(message)}".encode().ljust(_ORDER_SIZE) + message)
+            self._warden.stdin.flush()
+
+    def _receive(self) -> tuple[list[str], bytes]:
+        assert self._warden.stdout and self._warden.stderr
+        line, size = self._warden.stdout.readline(), self._warden.stdout.readline()
+        if size and len(body := self._warden.stdout.read(int(size))) == int(size):
+            return line.decode().removesuffix("\n").split(" ", 2), body
+        raise server_stopped(self._warden.stderr.read())
+
+
+def _mounts(python: str, limits: Limits) -> list[Mount]:
+    """The warden also has its own code, and the tools that remove a hostile tree."""
+    own = sysconfig.get_path("stdlib"), os.path.join(os.path.dirname(python), "..", "lib")
+    readable = [*libraries(), *own, *map(os.path.realpath, own), *SYSTEM_FILES]
+    readable += filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
+    readable = list(map(os.path.abspath, readable))
+    wardens = [*readable, python, str(Path(__file__).parents[1]), "/bin", "/usr/bin"]
+    return [
+        *(bound(path, path) for path in outermost(wardens)),
+        *(bound(path, _ROOT + path) for path in outermost(readable)),
+        in_memory(f"{_ROOT}/dev", MB),
+        in_memory(_ROOT + _HOME, 2 * limits.scratch + MB),  # the warden's own check comes first
+    ]

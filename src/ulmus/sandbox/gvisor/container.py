@@ -1,0 +1,77 @@
+"""Starting a command under `runsc`, with no network and only the files that it is given."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ulmus.sandbox.launch import start
+
+Mount = dict[str, object]
+
+_FLAGS = ("--rootless", "--network=none", "--ignore-cgroups")
+# The shell outlives a driver that is killed, and so can remove the bundle.
+_THEN_REMOVE = '"$@"; status=$?; rm -rf "$0"; exit $status'
+
+
+def runsc() -> str:
+    """Raises `OSError` if it is not installed."""
+    if path := shutil.which("runsc"):
+        return path
+    raise OSError("runsc is not on the PATH (Debian and Ubuntu have it as the package runsc)")
+
+
+def bound(source: str, target: str, *, writable: bool = False) -> Mount:
+    options = ["rbind", "rw" if writable else "ro"]
+    return {"type": "bind", "source": os.path.realpath(source), "destination": target, "options": options}
+
+
+def in_memory(target: str, size: int) -> Mount:
+    return {"type": "tmpfs", "source": "tmpfs", "destination": target, "options": [f"size={size}"]}
+
+
+def outermost(paths: Sequence[str]) -> list[str]:
+    """Those that exist, and lie in no other."""
+    found = {Path(path) for path in paths if os.path.exists(path)}
+    return sorted(str(path) for path in found if found.isdisjoint(path.parents))
+
+
+def contain(
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    mounts: Sequence[Mount],
+    *,
+    capabilities: Sequence[str] = (),
+    **options: Any,
+) -> "subprocess.Popen[bytes]":
+    """With pipes to its input and output. The capabilities are those of gVisor's kernel, and no other."""
+    program, bundle = runsc(), Path(tempfile.mkdtemp(prefix="ulmus-"))
+    process = {
+        "args": list(command),
+        "env": [f"{name}={value}" for name, value in environment.items()],
+        "cwd": "/",
+        "user": {"uid": 0, "gid": 0},
+        "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), list(capabilities)),
+    }
+    spec = {
+        "ociVersion": "1.0.2",
+        "process": process,
+        "root": {"path": "root", "readonly": True},
+        "mounts": list(mounts),
+        "linux": {"namespaces": [{"type": kind} for kind in ("pid", "network", "ipc", "uts", "mount")]},
+    }
+    try:
+        (bundle / "root").mkdir()
+        (bundle / "config.json").write_text(json.dumps(spec))
+        # Mounts are fixed while it runs, so their files may be cached.
+        flags = [*_FLAGS, "--file-access-mounts=exclusive", f"--root={bundle / 'state'}"]
+        run = [program, *flags, "run", f"--bundle={bundle}", f"ulmus-{uuid.uuid4().hex}"]
+        return start(["/bin/sh", "-c", _THEN_REMOVE, str(bundle), *run], env={"PATH": os.defpath}, **options)
+    except BaseException:
+        shutil.rmtree(bundle)
+        raise

@@ -1,0 +1,160 @@
+"""The routes, and the token and limits that guard them. docs/cluster.md lists them."""
+
+import contextlib
+import hmac
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import asdict, dataclass
+
+import anyio
+from pydantic import BaseModel, Field, ValidationError
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from ulmus.core.errors import CandidateError
+from ulmus.core.version import build
+from ulmus.sandbox import MB
+from ulmus.serve.leases import Leases
+
+Handler = Callable[[Request], Awaitable[Response]]
+
+_SWEEP_EVERY = 1.0  # seconds
+_UPLOAD = 120.0  # seconds for a request's body to arrive
+
+
+@dataclass(frozen=True)
+class Offer:
+    sandbox: str
+    workers: int
+    memory: int  # MB, for one candidate
+    timeout: float  # seconds, for one call
+    size: int  # MB, of one request
+    rate: int  # requests a second
+
+
+class _Call(BaseModel):
+    step: int = Field(ge=0)
+    seconds: float = Field(ge=0, allow_inf_nan=False)
+    memory: int = Field(ge=16)
+
+
+class _Bucket:
+    """It holds one second's requests."""
+
+    def __init__(self, rate: int) -> None:
+        self._rate, self._left, self._at = rate, float(rate), time.monotonic()
+
+    def takes_one(self) -> bool:
+        now = time.monotonic()
+        self._left, self._at = min(self._rate, self._left + (now - self._at) * self._rate), now
+        if has_room := self._left >= 1:
+            self._left -= 1
+        return has_room
+
+
+def make_app(leases: Leases, offer: Offer, token: str) -> Starlette:
+    version, bucket = build("sandbox"), _Bucket(offer.rate)
+
+    def guarded(handle: Handler) -> Handler:
+        """A request without the token uses up none of the rate, and no more of it is read."""
+
+        async def guard(request: Request) -> Response:
+            given = request.headers.get("authorization", "").encode(errors="replace")
+            if not hmac.compare_digest(given, f"Bearer {token}".encode()):
+                raise HTTPException(401, "Send the token as `Authorization: Bearer TOKEN`.")
+            if (theirs := request.headers.get("ulmus-version", version)) != version:
+                raise HTTPException(
+                    409, f"It has Ulmus {version}, and the run has {theirs[:40]}. Install the same on both."
+                )
+            if request.method != "DELETE" and not bucket.takes_one():
+                raise HTTPException(429, f"It takes {offer.rate:,} requests a second.")
+            return await handle(request)
+
+        return guard
+
+    async def health(request: Request) -> Response:
+        return JSONResponse({"status": "ok", "version": version, "sandbox": offer.sandbox})
+
+    async def limits(request: Request) -> Response:
+        return JSONResponse(asdict(offer))
+
+    async def call(request: Request) -> Response:
+        message, asked = await _body(request, offer.size), _checked(request, offer)
+        name = request.path_params["name"]
+        try:
+            answer = await leases.call(name, asked.step, message, asked.seconds, asked.memory, request.receive)
+        except CandidateError as error:
+            return Response(str(error), headers={"Ulmus-Failure": error.status}, media_type="text/plain")
+        headers = {"Ulmus-Seconds": str(answer.seconds)}
+        return Response(answer.message, headers=headers, media_type="application/json")
+
+    async def output(request: Request) -> Response:
+        return Response(await leases.output(request.path_params["name"]), media_type="text/plain")
+
+    async def end(request: Request) -> Response:
+        await leases.end(request.path_params["name"])
+        return Response()
+
+    async def refusal(request: Request, error: Exception) -> Response:
+        assert isinstance(error, HTTPException)
+        headers = {"Ulmus-Version": version, **({"Retry-After": "1"} if error.status_code == 429 else {})}
+        return JSONResponse({"error": error.detail}, error.status_code, headers)
+
+    async def keep_sweeping() -> None:
+        while True:
+            await anyio.sleep(_SWEEP_EVERY)
+            await leases.sweep()
+
+    @contextlib.asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        async with anyio.create_task_group() as group:
+            group.start_soon(keep_sweeping)
+            yield
+            group.cancel_scope.cancel()
+
+    routes = [
+        Route("/health", health),
+        Route("/limits", guarded(limits)),
+        Route("/programs/{name}", guarded(call), methods=["POST"]),
+        Route("/programs/{name}", guarded(end), methods=["DELETE"]),
+        Route("/programs/{name}/output", guarded(output)),
+    ]
+    return Starlette(routes=routes, exception_handlers={HTTPException: refusal}, lifespan=lifespan)
+
+
+def _checked(request: Request, offer: Offer) -> _Call:
+    try:
+        asked = _Call.model_validate(dict(request.query_params))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise HTTPException(400, f"The query's {first['loc'][0]} is wrong. {first['msg']}.") from None
+    if asked.seconds > offer.timeout:
+        raise HTTPException(
+            400, f"It allows {offer.timeout:g} s for a candidate. Start it with a larger --timeout."
+        )
+    if asked.memory > offer.memory:
+        raise HTTPException(
+            400, f"It allows {offer.memory:,} MB for a candidate. Start it with a larger --memory."
+        )
+    return asked
+
+
+async def _body(request: Request, most: int) -> bytes:
+    refusal = HTTPException(413, f"It takes up to {most} MB in a call. Start it with a larger --size.")
+    if int(request.headers.get("content-length", 0)) > most * MB:
+        raise refusal
+    body = bytearray()
+    try:
+        with anyio.fail_after(_UPLOAD):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > most * MB:
+                    raise refusal
+    except (ClientDisconnect, TimeoutError):
+        raise HTTPException(408, "The request's body did not arrive.") from None
+    if not body:
+        raise HTTPException(400, "The request has no body.")
+    return bytes(body)

@@ -1,0 +1,61 @@
+"""Choosing the sandbox, seeing that it confines, and listening."""
+
+import contextlib
+import shutil
+import socket
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import uvicorn
+
+from ulmus.api.listening import address_of, end_as_on_ctrl_c, listen, new_token, token_in
+from ulmus.core.errors import UlmusError, unknown
+from ulmus.core.fields import lowered
+from ulmus.sandbox import Limits, Sandbox, confined
+from ulmus.sandbox.opening import CELLS
+from ulmus.sandbox.remote_cell import TOKEN
+from ulmus.serve.app import Offer, make_app
+from ulmus.serve.leases import Leases
+
+_PORT = 8640
+_HELD, _LEAST_HELD = 4, 64  # candidates, frozen ones included: for each worker, and in any case
+
+
+class _Server(uvicorn.Server):
+    leases: Leases
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self.leases.close()  # so that no call is waited for
+        await super().shutdown(sockets)
+
+
+def serve(host: str, port: int | None, offer: Offer, ready: Callable[[str, Offer, str | None], None]) -> None:
+    """Until Ctrl-C. `ready` gets the address, the offer, and the token if it is a new one."""
+    kind = lowered(offer.sandbox) or ("gvisor" if shutil.which("runsc") else "kernel")
+    if kind not in CELLS:
+        raise unknown("sandbox", offer.sandbox, CELLS)
+    offer, given = replace(offer, sandbox=kind), token_in(TOKEN)
+    token = given or new_token()
+    leases = Leases(partial(Sandbox, CELLS[kind]), offer.workers, max(_LEAST_HELD, _HELD * offer.workers))
+    with listen(host, [_PORT if port is None else port]) as listener, contextlib.closing(leases):
+        try:
+            confined(Limits(), kind).close()
+        except OSError as error:
+            other = "kernel" if kind == "gvisor" else "gvisor"
+            raise UlmusError(
+                f"The sandbox {kind} cannot confine generated code here: {error}. Try --sandbox {other}."
+            ) from None
+        config = uvicorn.Config(
+            make_app(leases, offer, token),
+            log_level="error",
+            ws="none",
+            proxy_headers=False,
+            timeout_keep_alive=60,
+            timeout_graceful_shutdown=5,
+        )
+        server = _Server(config)
+        server.leases = leases
+        end_as_on_ctrl_c()
+        ready(address_of(listener), offer, None if given else token)
+        server.run([listener])
