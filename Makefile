@@ -12,7 +12,7 @@ demo: .venv/.local
 test: .venv/.dev compiled
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
-slow: .venv/.dev compiled .venv/llama/bin/llama-server .venv/evogym/.ready
+slow: .venv/.dev compiled .venv/llama/bin/llama-server .venv/evogym/.ready .venv/triton/.ready
 	$(BIN)/pytest -q -m slow -n 2 --dist worksteal
 
 lint: .venv/.dev
@@ -46,6 +46,12 @@ bench: .venv/.dev compiled .venv/openevolve/bin/openevolve-run .venv/evogym/.rea
 .venv/evogym/.ready: | $(BIN)/python
 	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/evogym --channel conda-forge python=3.10 pip libgl libglu
 	.venv/evogym/bin/python -m pip install --quiet evogym==2.0.0 "numpy<2" "setuptools<80"
+	@touch $@
+
+# PyTriton brings a Triton server that runs on a CPU. It needs NumPy 1.
+.venv/triton/.ready: | $(BIN)/python
+	$(PYTHON) -m venv .venv/triton
+	.venv/triton/bin/python -m pip install --quiet nvidia-pytriton==0.7.0 tritonclient==2.75.0 "numpy<2"
 	@touch $@
 
 # As pip does for a package that is not editable. Many tests start a new interpreter.
