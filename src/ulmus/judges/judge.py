@@ -88,7 +88,7 @@ class Judge:
                 prompt if chat else prompt.rstrip(" "),
                 chat=chat,
                 stop=() if chat else (r"(?<=\S)\s*\n",),
-                max_tokens=max_tokens + _HOSTED_TOKENS * model.hosted,
+                max_tokens=max_tokens + _HOSTED_TOKENS * (model.hosted and chat),
                 temperature=0,
             )
             for prompt in ([prompts] if isinstance(prompts, str) else prompts)

@@ -19,6 +19,7 @@ _KINDS = {
     "openai": ("ulmus.models.hosted.openai_api", "all"),
     "cohere": ("ulmus.models.hosted.openai_api", "all"),
     "anthropic": ("ulmus.models.hosted.anthropic_api", "all"),
+    "triton": ("ulmus.models.hosted.triton_api", "triton"),
 }
 _ENCODERS = {
     ("hf", "classifier"): ("ulmus.models.embedded.encoders", "load_classifier"),
@@ -46,6 +47,8 @@ def load_model(spec: ModelSpec, warn: Callable[[str], None] = print, role: Role 
     kind = spec.name.partition(":")[0]
     if role == "embedder" and (kind, role) not in _ENCODERS:
         raise UsageError(f"{spec.name} gives no embeddings. Name an hf:, openai: or cohere: embedder.")
+    if kind not in ("hf", "triton") and (spec.api_base or "").startswith("grpc"):
+        raise UsageError(f"{spec.name} is not reached over gRPC. Give it an http:// or https:// address.")
     module, extra = _KINDS[kind]
     module, function = _ENCODERS.get((kind, role), (module, "load"))
     try:

@@ -10,12 +10,12 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 def _address(url: str) -> str:
     parts = urlsplit(url := url.strip())
     if (
-        parts.scheme not in ("http", "https")
+        parts.scheme not in ("http", "https", "grpc", "grpcs")
         or not parts.hostname
         or parts.port == 0
         or re.search(r"\s", url)
     ):
-        raise ValueError("It should be an address such as http://localhost:8080/v1")
+        raise ValueError("It should be an address such as http://localhost:8080/v1 or grpc://localhost:8001")
     if parts.username or parts.password or parts.query:
         raise ValueError("It is stored with the run, so it may hold no password or query. Use api_key_env")
     return re.sub(r"(/chat)?/completions$|/v1/messages$", "", url.rstrip("/"))
@@ -80,7 +80,9 @@ class ModelSpec(Service, Sampling):
         given = {str(key).strip().lower().replace("-", "_"): value for key, value in given.items()}
         if not isinstance(given.get("name"), str):
             return given
-        name, *address = re.split(r"@(?=https?://)", given["name"].strip(), maxsplit=1)
+        # Triton's own tools write an address with no scheme, and its models have no @ in their names.
+        name = re.sub(r"(?i)^(triton:[^@]*@)(?!\w+://)", r"\1grpc://", given["name"].strip())
+        name, *address = re.split(r"@(?=(?:http|grpc)s?://)", name, maxsplit=1)
         kind, colon, rest = name.partition(":")
         name = f"{kind.lower()}:{rest.strip()}" if colon else name
         return {**given, "name": name, **({"api_base": address[0]} if address else {})}

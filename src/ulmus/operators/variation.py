@@ -91,7 +91,10 @@ def _suited(model: Model, brief: Brief, rewrite_share: float) -> list[tuple[str,
     if writes_diffs(model):
         return [("diff", 1)]
     if names := brief.for_chat if is_instructed(model) else brief.for_small:
+        names = tuple(name for name in names if name != "guided" or not model.hosted)
         return [(name, 1 / len(names)) for name in names]
+    if model.hosted and not model.chats:  # its server does not say how large it is
+        return [("span", 1)]
     if model.small:
         return [("guided" if brief.template else "span", 1)]
     return [("rewrite", rewrite_share), ("replace", 1 - rewrite_share)] if model.chats else [("complete", 1)]
@@ -158,7 +161,7 @@ class Variation:
                 if request.chat and not model.chats:
                     raise UsageError(
                         f"The operator {arm.operator!r} needs a chat model, and {arm.model} has no chat "
-                        "template. Use --operator complete, or an instruction-tuned model."
+                        "template. Use --operator complete, or an instruction-tuned model as hf: or openai:."
                     )
                 if problem := model.overflow(request):
                     raise seed_too_long(model.name, problem)

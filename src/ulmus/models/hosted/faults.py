@@ -28,7 +28,8 @@ _BROKE = re.compile(
 )
 _TOO_LONG = re.compile(
     r"context[ _](length|size|window|limit)|(prompt|input) is too long|too many (input )?tokens|max_model_len"
-    r"|maximum (model|prompt) length|exceeds the maximum number of tokens|request too large",
+    r"|maximum (model|prompt) length|exceeds the maximum number of tokens|request too large"
+    r"|exceeds? (maximum input length|max_num_tokens|max_seq_len)",
     re.I,
 )
 _FILTERED = re.compile(

@@ -56,12 +56,19 @@ class Api(Protocol):
 class HostedModel:
     """Any number of threads may ask at once."""
 
-    batch, small, chats, hosted = 1, False, True, True
+    batch, small, hosted = 1, False, True
 
     def __init__(
-        self, spec: ModelSpec, api: Api, key: Key | None, listed: Price | None, warn: Callable[[str], None]
+        self,
+        spec: ModelSpec,
+        api: Api,
+        key: Key | None,
+        listed: Price | None,
+        warn: Callable[[str], None],
+        *,
+        chats: bool = True,
     ) -> None:
-        self.name, self.key = spec.name, key
+        self.name, self.key, self.chats = spec.name, key, chats
         self._api, self._keys = api, [key.value] if key else []
         self._price = given_price(spec.price) if spec.price else listed
         self._patience, self._skips = spec.patience, spec.skip_failing
@@ -106,7 +113,7 @@ class HostedModel:
             except Fault as fault:
                 if fault.kind == Kind.TOO_LONG and (shorter := _shorter(fitted, fault.message)):
                     fitted = shorter
-                elif not sent.chat and (fault.kind == Kind.MISSING or "chat" in fault.message):
+                elif self.chats and not sent.chat and (fault.kind == Kind.MISSING or "chat" in fault.message):
                     self._completes = False
                 elif not (fault.kind == Kind.REJECTED and self._dialect.learn(body, fault.message)):
                     return self._given_up(fault)
