@@ -9,6 +9,7 @@ from study import interval, table
 import ulmus
 from ulmus.api.poet.controls import compare
 from ulmus.api.poet.settings import GENERATORS
+from ulmus.api.settings import Placement
 from ulmus.report.meter import Meter
 from ulmus.report.poet_figures import draw_gains
 
@@ -33,7 +34,7 @@ def main() -> None:
             for match in flags.match:
                 with Meter() as meter:
                     gains.setdefault((generator, match), []).append(
-                        compare(out, match, flags.terrains, 5, None, meter)
+                        compare(out, match, flags.terrains, 5, Placement(), meter)
                     )
     names = "valid", "annecs", "transfers"
     rows = [[name, *(interval([run[key] for run in some]) for key in names)] for name, some in runs.items()]

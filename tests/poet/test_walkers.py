@@ -16,6 +16,7 @@ from ulmus.api.poet.controls import compare
 from ulmus.api.poet.drawing import paint
 from ulmus.api.poet.settings import settle
 from ulmus.api.poet.terrain_set import write_set
+from ulmus.api.settings import Placement
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.domains.terrains.files import read_terrain
 from ulmus.edits import fences
@@ -122,17 +123,19 @@ def test_an_embedded_model_is_held_to_the_form_of_a_terrain(babbler, monkeypatch
 def test_controls_get_the_steps_of_the_pair_or_its_lineage_and_are_not_trained_twice(monkeypatch):
     result = poet(generator="cppn")
     trained = {one.id: one.data for one in result.archive if one.data["trained"] and one.parents}
-    sample, pair = (compare(result.folder, "pair", count, 2, 1, Meter()) for count in (1, None))
+    sample, pair = (
+        compare(result.folder, "pair", count, 2, Placement(workers=1), Meter()) for count in (1, None)
+    )
     assert sample.terrains[0] in pair.terrains and len(set(pair.terrains[0].controls)) == 2
     assert {one.id: one.steps for one in pair.terrains} == {
         id: 512 * one["trained"] for id, one in trained.items()
     }
-    longer = compare(result.folder, "lineage", None, 2, 1, Meter())
+    longer = compare(result.folder, "lineage", None, 2, Placement(workers=1), Meter())
     for short, long in zip(pair.terrains, longer.terrains, strict=True):
         assert short.steps < long.steps == 512 * trained[long.id]["lineage"]
         assert max(long.controls) >= max(short.controls)
     monkeypatch.setattr("ulmus.runs.coach._practise", None)
-    assert compare(result.folder, "pair", None, 2, 1, Meter()) == pair
+    assert compare(result.folder, "pair", None, 2, Placement(workers=1), Meter()) == pair
     assert f"{pair.mean:.2f} ± {pair.margin:.2f}" in result.report().read_text()
     assert Image.open("run/figure6.png") and Image.open("run/figure7-pair.png")
     with pytest.raises(UsageError, match="another robot"):

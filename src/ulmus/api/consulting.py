@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from threading import Event
+from typing import Protocol
 
 from ulmus.core.clock import Clock
 from ulmus.core.errors import Spent, Stopped
@@ -40,43 +41,65 @@ class Office:
             time.sleep(_POLL)
 
 
-class RunDesk:
+class Counsel(Protocol):
+    """The part of a desk that stays with the run, wherever the scorer is."""
+
+    def model(self, role: Role, name: str | None) -> Model: ...
+
+    def ask(self, role: Role, model: Model, requests: Sequence[Request]) -> list[Reply]: ...
+
+    def fitted(self, name: str, fit: Callable[[], Array]) -> Array: ...
+
+
+@dataclass(frozen=True)
+class TimedDesk:
+    """One evaluation's. Its clock stands still while the scorer waits for any of this."""
+
+    counsel: Counsel
+    clock: Clock
+    confine: Callable[[str, str], contextlib.AbstractContextManager[Program]]
+
+    def model(self, role: Role, name: str | None) -> Model:
+        with self.clock.paused():
+            return self.counsel.model(role, name)
+
+    def ask(self, role: Role, model: Model, requests: Sequence[Request]) -> list[Reply]:
+        with self.clock.paused():
+            return self.counsel.ask(role, model, requests)
+
+    def fitted(self, name: str, fit: Callable[[], Array]) -> Array:
+        with self.clock.paused():
+            return self.counsel.fitted(name, fit)
+
+    @contextlib.contextmanager
+    def program(self, source: str, prelude: str = "") -> Iterator[Program]:
+        with self.clock.paused(), self.confine(source, prelude) as program:
+            yield program
+
+
+class RunCounsel:
     """One evaluation's. Its requests are numbered, so that one made again finds the replies that it had."""
 
-    def __init__(
-        self,
-        office: Office,
-        trial: Trial,
-        clock: Clock,
-        confine: Callable[[str, str], contextlib.AbstractContextManager[Program]],
-    ) -> None:
-        self._office, self._trial, self._clock, self._confine = office, trial, clock, confine
+    def __init__(self, office: Office, trial: Trial) -> None:
+        self._office, self._trial = office, trial
         self._numbers = itertools.count()
         self._attempt = attempt(office.log, trial)
 
     def model(self, role: Role, name: str | None) -> Model:
-        with self._clock.paused():
-            return self._office.load(role, name)
+        return self._office.load(role, name)
 
     def fitted(self, name: str, fit: Callable[[], Array]) -> Array:
-        with self._clock.paused():
-            return self._office.log.fitted(name, fit)
-
-    @contextlib.contextmanager
-    def program(self, source: str, prelude: str = "") -> Iterator[Program]:
-        with self._clock.paused(), self._confine(source, prelude) as program:
-            yield program
+        return self._office.log.fitted(name, fit)
 
     def ask(self, role: Role, model: Model, requests: Sequence[Request]) -> list[Reply]:
         calls = [Call(self._trial.job, role, model.name, self._fit(request, role)) for request in requests]
-        with self._clock.paused():
-            if not model.hosted or len(calls) < 2:
-                return self._replies(model, calls)
-            pool = ThreadPoolExecutor(_AT_ONCE)
-            try:
-                return [reply for [reply] in pool.map(lambda call: self._replies(model, [call]), calls)]
-            finally:
-                pool.shutdown(cancel_futures=True)
+        if not model.hosted or len(calls) < 2:
+            return self._replies(model, calls)
+        pool = ThreadPoolExecutor(_AT_ONCE)
+        try:
+            return [reply for [reply] in pool.map(lambda call: self._replies(model, [call]), calls)]
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def _fit(self, request: Request, role: Role) -> Request:
         sampling = self._office.sampling if role == "judge" and request.continuation is None else None

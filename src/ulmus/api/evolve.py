@@ -11,23 +11,28 @@ from typing import Any
 
 import numpy as np
 
-from ulmus.api.consulting import Office
+from ulmus.api.consulting import Counsel, Office, RunCounsel
+from ulmus.api.remote.evaluation import ClusterEvaluator
 from ulmus.api.replay import Original, replaying
 from ulmus.api.result import Result, open_run
 from ulmus.api.roster import judge_sampling
 from ulmus.api.scoring import ScorerEvaluator
 from ulmus.api.session import Session, Tell, open_session
+from ulmus.api.settings import MAX_WORKERS
+from ulmus.api.source import Evaluator
 from ulmus.api.tasks import Scorer, find
 from ulmus.core.clock import Clock
 from ulmus.core.errors import Spent, UsageError
-from ulmus.core.machine import cores
-from ulmus.core.records import Evaluation, Individual, Progress
+from ulmus.core.records import Evaluation, Individual, Progress, Status
+from ulmus.core.retrying import retried
 from ulmus.domains.domain import Domain
 from ulmus.judges import desk
 from ulmus.report.progress import Display, Outlook, warn
 from ulmus.runs.crew import Crew
+from ulmus.runs.idling import Idling
 from ulmus.runs.jobs import Trial, Waits
 from ulmus.runs.log import Log
+from ulmus.sandbox.cell import was_killed
 
 Callback = Callable[[Individual, Progress], object]
 PathLike = str | os.PathLike[str]
@@ -138,7 +143,7 @@ def drive(
     settings, source = session.settings, session.source
     load = partial(session.roster.consulted, settings=settings, tell=tell)
     office = Office(session.log, session.purse, load, judge_sampling(settings))
-    evaluator = (source.evaluator or partial(ScorerEvaluator, office=office))(session.task, settings, warn)
+    evaluator = _evaluator(session, partial(RunCounsel, office))
     # Another tool's evaluator often reports timings, which would change the prompts that follow.
     recorded = (
         original.log if original and (session.task.noisy or source.evaluator or original.consulted) else None
@@ -146,13 +151,18 @@ def drive(
 
     def evaluate(trial: Trial, clock: Clock) -> Evaluation:
         known = recorded.evaluation(trial.key) if recorded is not None else None
-        return known or session.placed(evaluator(trial, clock), trial)
+        return known or session.placed(_despite_losses(partial(evaluator, trial, clock)), trial)
 
-    workers = settings.workers or cores()
+    # A cluster may grow, so each job in the window gets a thread to wait for a worker.
+    workers = settings.workers or (min(settings.window, MAX_WORKERS) if session.cluster else evaluator.room())
+    idling = Idling(settings.window, session.warn)
     crew = Crew(session.jobs, session.roster.loaded, evaluate, workers=workers, timeout=settings.timeout)
     try:
         with desk.running():
             for _ in steps:
+                if session.jobs.has_more:
+                    room = evaluator.room() if session.cluster else workers
+                    idling.note(crew.load(), min(room, settings.workers or room))
                 if cap := _work(session, crew, settings.budget_time if timed else None):
                     office.closing.set()  # or a scorer could wait for money that is never freed
                     crew.wind_down()
@@ -165,6 +175,20 @@ def drive(
         evaluator.close()
         crew.join(warn)
         office.drain(interrupted=interrupted)
+
+
+def _evaluator(session: Session, counsel: Callable[[Trial], Counsel]) -> Evaluator:
+    source, task, settings = session.source, session.task, session.settings
+    if session.cluster:
+        return ClusterEvaluator(session.cluster, source, task, settings, counsel)
+    return (source.evaluator or partial(ScorerEvaluator, counsel=counsel))(task, settings, warn)
+
+
+def _despite_losses(evaluate: Callable[[], Evaluation]) -> Evaluation:
+    """A candidate that was killed from outside is to blame only if that happens twice."""
+    evaluation = retried(evaluate)
+    is_suspect = evaluation.status == Status.CRASH and was_killed(evaluation.feedback)
+    return retried(evaluate) if is_suspect else evaluation
 
 
 def _work(session: Session, crew: Crew, limit: float | None) -> str | None:

@@ -35,6 +35,7 @@ _COLUMNS = (
     "instruction",
     "cases",
     "embedding",
+    "node",
 )
 _FORMULA_STARTS = ("=", "+", "-", "@")
 

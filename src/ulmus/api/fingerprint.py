@@ -11,8 +11,6 @@ import functools
 import hashlib
 import inspect
 import re
-import sys
-import sysconfig
 import textwrap
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
@@ -23,6 +21,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 
 import numpy as np
 
+from ulmus.core.scripts import is_users
 from ulmus.core.seeding import digest
 from ulmus.domains.domain import Domain
 
@@ -91,13 +90,13 @@ class _Reader:
         if id(value) in self._seen:
             return None
         self._seen.add(id(value))
-        if isinstance(value, FunctionType) and _is_users(value):
+        if isinstance(value, FunctionType) and is_users(value):
             defaults = all_of(value.__defaults__, value.__kwdefaults__)
             return self._source(value) or all_of(value.__code__), defaults, members(_named_by(value))
-        if isinstance(value, ModuleType) and _is_users(value):
+        if isinstance(value, ModuleType) and is_users(value):
             imported = (item for item in vars(value).values() if isinstance(item, ModuleType | FunctionType))
             return self._source(value), all_of(*imported)
-        if isinstance(value, type) and _is_users(value):
+        if isinstance(value, type) and is_users(value):
             own = {name: item for name, item in vars(value).items() if callable(item) or name[0] != "_"}
             return members(own), all_of(*value.__bases__)
         if callable(value) and (inner := getattr(value, "__wrapped__", None)):
@@ -108,7 +107,7 @@ class _Reader:
             return all_of(type(value)), members(
                 {name: getattr(value, name) for name in type(value).model_fields}
             )
-        if _is_users(type(value)) or type(value).__module__.startswith("ulmus.judges."):
+        if is_users(type(value)) or type(value).__module__.startswith("ulmus.judges."):
             return all_of(type(value)), members(getattr(value, "__dict__", {}))
         return type(value).__name__
 
@@ -124,16 +123,6 @@ class _Reader:
         own = value.__code__.co_varnames if isinstance(value, FunctionType) else ()
         self._state.update(set(_mutated(tree)).difference(own))
         return ast.unparse(tree)
-
-
-def _is_users(value: FunctionType | ModuleType | type) -> bool:
-    try:
-        path = value.__code__.co_filename if isinstance(value, FunctionType) else inspect.getfile(value)
-    except (TypeError, OSError):  # built in, or written in a notebook
-        return isinstance(value, type) and value.__module__.partition(".")[0] not in sys.stdlib_module_names
-    home = value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
-    installed = "site-packages" in path or "dist-packages" in path or path.startswith("<frozen")
-    return not (installed or path.startswith(sysconfig.get_path("stdlib")) or home.split(".")[0] == "ulmus")
 
 
 def _names(code: CodeType) -> Iterator[str]:

@@ -58,7 +58,7 @@ def shaped(evaluation: E, embedding: int, cases: int) -> E:
 
 def _rejected(evaluation: E, reason: str) -> E:
     said = f"{reason}. {evaluation.feedback}" if evaluation.feedback else reason
-    return replace(evaluation, **vars(Evaluation(status=Status.INVALID, feedback=said)))
+    return replace(evaluation, **vars(Evaluation(status=Status.INVALID, feedback=said, node=evaluation.node)))
 
 
 def choose_measures(

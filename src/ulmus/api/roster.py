@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ulmus import models
+from ulmus.api.remote.engines import ClusterModel
 from ulmus.api.settings import Settings, validate
 from ulmus.api.source import Source, Warn
+from ulmus.cluster.connection import Cluster
 from ulmus.core.errors import UlmusError, UsageError, missing_extra
 from ulmus.core.model import Model, Role
 from ulmus.models.hosted import python_api
@@ -50,7 +52,10 @@ def _is_model(thing: object) -> bool:
 
 
 class Roster:
-    def __init__(self, source: Source, objects: Mapping[str, Any], warn: Warn) -> None:
+    def __init__(
+        self, source: Source, objects: Mapping[str, Any], warn: Warn, cluster: Cluster | None = None
+    ) -> None:
+        self.cluster = cluster
         self.loaded: dict[str, Model] = {}
         self.judge: ModelSpec | None = None  # once a scorer has called it
         self._source, self._objects, self._warn = source, objects, warn
@@ -68,7 +73,7 @@ class Roster:
         """A model's own settings come first, then the run's, then those of the task's folder."""
         whole = [spec.over(settings, *self._of_the_folder(spec)) for spec in specs if spec.weight]
         for spec in (spec for spec in whole if spec.name not in self.loaded):
-            self.loaded[spec.name] = self._load(spec, "judge", tell)
+            self.loaded[spec.name] = self._load(spec, "judge", settings, tell)
         return [(spec, self.loaded[spec.name]) for spec in whole]
 
     def teach(self, settings: Settings, log: Log, first: int) -> None:
@@ -99,18 +104,20 @@ class Roster:
         with self._lock:
             if (spec.name, role) not in self._consulted:
                 shared = self.loaded.get(spec.name) if role == "judge" else None
-                model = shared or self._load(spec.over(settings), role, tell)
+                model = shared or self._load(spec.over(settings), role, settings, tell)
                 self.check_keys([model])
                 if settings.budget_dollars is not None:
                     self.check_prices([model], insist=True)
                 self._consulted[spec.name, role] = model
             return self._consulted[spec.name, role]
 
-    def _load(self, spec: ModelSpec, role: Role, tell: Callable[[str], None]) -> Model:
+    def _load(self, spec: ModelSpec, role: Role, settings: Settings, tell: Callable[[str], None]) -> Model:
         if spec.name in self._objects:
             given = self._objects[spec.name]
             return given if _is_model(given) else python_api.wrap(given, spec, self._warn)
         tell(f"Loading {spec.name}")
+        if self.cluster and spec.name.startswith("hf:") and role == "judge" and not settings.learn_every:
+            return ClusterModel(self.cluster, spec, settings.model_gpus)
         model = models.load_model(spec, self._warn, role)
         if isinstance(model, HostedModel):
             tell(f"Using {model.route}")

@@ -12,16 +12,17 @@ from functools import partial
 
 import numpy as np
 
-from ulmus.api.consulting import Office, RunDesk
+from ulmus.api.consulting import Counsel, TimedDesk
 from ulmus.api.settings import MAX_DIMENSIONS, Settings
 from ulmus.api.source import Warn
 from ulmus.core import bundle
 from ulmus.core.clock import Clock
 from ulmus.core.errors import CandidateError, Stopped, UlmusError
+from ulmus.core.machine import cores
 from ulmus.core.records import Evaluation, Score, Status
 from ulmus.core.task import Task
 from ulmus.judges import desk
-from ulmus.runs.jobs import Trial
+from ulmus.runs.jobs import STUCK, Trial
 from ulmus.sandbox import MB, Limits, Program, open_sandbox
 
 _MAX_FEEDBACK = 4000  # characters; the rest is dropped
@@ -45,16 +46,29 @@ class _ScorerRaised(CandidateError):
 class ScorerEvaluator:
     """The scorer runs in this process, and a program in the sandbox."""
 
-    def __init__(self, task: Task, settings: Settings, warn: Warn, office: Office) -> None:
-        self._task, self._office, self._timeout = task, office, settings.timeout
+    def __init__(
+        self, task: Task, settings: Settings, warn: Warn, counsel: Callable[[Trial], Counsel]
+    ) -> None:
+        self._task, self._counsel, self._timeout = task, counsel, settings.timeout
         self._candidates_fault: set[str] = set()
-        limits = Limits(memory=settings.memory * MB)
-        self._open = partial(open_sandbox, limits, allow_unconfined=settings.allow_unconfined, warn=warn)
-        self._sandbox = self._open() if task.brief.language == "python" else None
-        self._opening = threading.Lock()
+        self._open = partial(
+            open_sandbox,
+            Limits(memory=settings.memory * MB),
+            settings.sandbox,
+            allow_unconfined=settings.allow_unconfined,
+            warn=warn,
+            patience=settings.patience,
+        )
+        is_wanted = task.brief.language == "python" or settings.sandbox != "kernel"
+        self._sandbox = self._open() if is_wanted else None
+        self._opening, self._closed = threading.Lock(), False
+
+    def room(self) -> int:
+        return max(cores(), self._sandbox.workers if self._sandbox else 0)
 
     def close(self) -> None:
         with self._opening:
+            self._closed = True
             if self._sandbox:
                 self._sandbox.close()
 
@@ -89,7 +103,7 @@ class ScorerEvaluator:
         assert score is not None
         seed, text = int(trial.key[:8], 16), genome if "" in bundle.spans(genome) else bundle.split(genome)
         with (
-            desk.seated(RunDesk(self._office, trial, clock.start(), partial(self._another, seed))),
+            desk.seated(TimedDesk(self._counsel(trial), clock.start(), partial(self._another, seed))),
             self._sandbox.load(genome, timeout=clock, prelude=task.prelude, seed=seed)
             if self._sandbox and task.brief.language == "python"
             else contextlib.nullcontext(text) as candidate,
@@ -104,7 +118,7 @@ class ScorerEvaluator:
 
     def _another(self, seed: int, source: str, prelude: str) -> contextlib.AbstractContextManager[Program]:
         with self._opening:  # most tasks of texts never need a sandbox
-            if self._office.closing.is_set() and not self._sandbox:
+            if self._closed and not self._sandbox:
                 raise Stopped
             self._sandbox = self._sandbox or self._open()
         return self._sandbox.load(source, timeout=self._timeout, prelude=prelude, seed=seed)
@@ -126,7 +140,7 @@ def _timed(score: Callable[[object], object], candidate: object, clock: Clock) -
         kind = f"{type(error).__name__}{where}"
         raise _ScorerRaised(kind, error) from None
     if clock.left() < 0:
-        raise CandidateError("the scorer was still running at the deadline", Status.TIMEOUT)
+        raise CandidateError(STUCK.feedback, STUCK.status)
     return check(verdict)
 
 

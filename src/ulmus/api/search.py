@@ -11,11 +11,14 @@ from typing import Any, Self
 from ulmus.api import scoring
 from ulmus.api.result import Result, open_run
 from ulmus.api.session import open_session
+from ulmus.api.settings import Placement
 from ulmus.api.tasks import told
 from ulmus.core.errors import CandidateError, UsageError
 from ulmus.core.records import Evaluation, Score
 from ulmus.report.progress import warn
 from ulmus.runs.jobs import Trial, Waits
+
+_OF_EVALUATION = "timeout", "memory", "sandbox", "allow_unconfined", "stages", "held_out", "budget_time"
 
 
 @dataclass(frozen=True)
@@ -40,10 +43,7 @@ class Search:
     def __init__(
         self, seeds: Sequence[str | Path | Mapping[str, str]], *, out: str | os.PathLike[str], **settings: Any
     ) -> None:
-        if unused := sorted(
-            settings.keys()
-            & {"workers", "timeout", "memory", "allow_unconfined", "stages", "held_out", "budget_time"}
-        ):
+        if unused := sorted(settings.keys() & {*_OF_EVALUATION, *Placement.model_fields}):
             raise UsageError(f"A Search evaluates nothing itself, so it has no use for {unused[0]}.")
         self._stack = contextlib.ExitStack()
         self._session = self._stack.enter_context(

@@ -15,6 +15,7 @@ from ulmus.api import archives, held_out, measures
 from ulmus.api.best import save_best
 from ulmus.api.header import Header, Identity, is_poet, read_header
 from ulmus.api.inheritance import inherited
+from ulmus.api.remote import cluster_of
 from ulmus.api.replay import Original
 from ulmus.api.roster import Roster, default_judge, named
 from ulmus.api.settings import CAPS, CHANGEABLE, Settings, validate
@@ -52,8 +53,8 @@ class Session:
         warn: Warn,
         original: Original | None,
     ) -> None:
-        self.source, self.log, self.roster = source, log, roster
-        self._given, self._warn, self._original = given, warn, original
+        self.source, self.log, self.roster, self.cluster = source, log, roster, roster.cluster
+        self._given, self.warn, self._original = given, warn, original
         fixed = len(log) or is_poet(log.header() or "")  # until its seeds are in, a run may still change
         stored = read_header(log) if fixed else None
         settings = {**source.given, **given}
@@ -249,7 +250,7 @@ class Session:
         if self.settings.budget < evaluated:  # nothing is ever taken away
             self._settle(budget=evaluated)
         elif self.header.raised_from is not None and evaluated < self.settings.budget:
-            self._warn(
+            self.warn(
                 f"Orders raised the budget from {self.header.raised_from:,} to {self.settings.budget:,}. "
                 "Any other --budget replaces that."
             )
@@ -269,7 +270,7 @@ class Session:
         if not self.settings.model:
             self._settle(model=(ModelSpec.model_validate(models.DEFAULT),))
             if self.source.evaluator:
-                self._warn(
+                self.warn(
                     f"The task names no model that Ulmus can use, so it is {models.DEFAULT}. See --model."
                 )
         self.roster.load(self.settings.model, self.settings, tell)
@@ -290,8 +291,11 @@ class Session:
                 remedy = "Raise --timeout" if seed.status == Status.TIMEOUT else "Mend the seed or the scorer"
                 if self.task.brief.language == "python" and not parse(seed.genome) and "" in seed.files:
                     remedy = 'The seed is not valid Python: mend it, or set language="text"'
+                if seed.node and "FileNotFoundError" in seed.feedback:
+                    remedy = "A node gets only the task's folder: move the file there"
+                where = f" on {seed.node}" if seed.node else ""
                 raise UlmusError(
-                    f"Seed {id} failed ({seed.status}): {seed.feedback}. {remedy}, and run again."
+                    f"Seed {id} failed{where} ({seed.status}): {seed.feedback}. {remedy}, and run again."
                 )
         return seeds
 
@@ -314,7 +318,7 @@ class Session:
         if odd := next((seed for seed in seeds[: len(own)] if not seed.ok), None):
             raise UsageError(f"Seed {odd.id} cannot enter the map: {odd.feedback}. Mend the scorer.")
         if failed := [seed for seed in seeds if not seed.ok]:
-            self._warn(
+            self.warn(
                 f"{len(failed)} of the {self.header.inherited} inherited elites fail now, and are left out. "
                 f"The first: {failed[0].feedback!a:.200}"
             )
@@ -371,7 +375,8 @@ def open_session(
         for folder in claimed:
             leave_warning(folder, message)
 
-    roster = Roster(source, objects, warn_watchers_too)
+    cluster = cluster_of(checked, warn_watchers_too, checked.patience)
+    roster = Roster(source, objects, warn_watchers_too, cluster)
     roster.check_names(filter(None, (*checked.model, checked.judge)))
     for warning in source.warnings:
         warn(warning)
@@ -384,7 +389,7 @@ def open_session(
             [spec.decisive() for spec in (*checked.model, checked.judge) if spec],
         )
         out = Path("runs", f"{source.name}-{label[:8]}")
-    with claim(out) as log:
+    with claim(out) as log, cluster or contextlib.nullcontext():
         claimed.append(out)
         yield Session(source, given, log, roster, warn, original)
 

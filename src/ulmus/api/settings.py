@@ -3,12 +3,22 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from ulmus.algorithms.mating import Mating
 from ulmus.archives import ARCHIVES
+from ulmus.cluster.address import tidy_address
 from ulmus.core.errors import UsageError, unknown
 from ulmus.core.fields import listed, lowered
 from ulmus.core.records import MAX_GENOME, Measure
@@ -17,6 +27,7 @@ from ulmus.models.spec import ModelSpec, Sampling, Service
 
 _MAX_MODELS = 64
 MAX_DIMENSIONS = 4096
+MAX_WORKERS = 1024
 _ALIASES = {
     "models": "model",
     "operators": "operator",
@@ -31,6 +42,7 @@ _OWNERS = {
     **dict.fromkeys(("parents", "mating"), "crossover"),
     **dict.fromkeys(("learn_steps", "learning_rate"), "learning"),
 }
+_SANDBOXES = "kernel", "gvisor", "runsc"
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
@@ -51,6 +63,18 @@ def _cap(given: Any) -> Any:
     return given.strip("$ ") if isinstance(given, str) else given
 
 
+def _sandbox(given: str) -> str:
+    if (name := lowered(given)) in _SANDBOXES:
+        return {"runsc": "gvisor"}.get(name, name)
+    address = given.strip().rstrip("/")
+    url = urlsplit(address if "://" in address else f"http://{address}")
+    if url.scheme not in ("http", "https") or not url.hostname or not (url.port or "://" in address):
+        raise ValueError("It should be kernel, gvisor, or the address of `ulmus serve`: http://HOST:8640")
+    if url.username or url.password or url.query:
+        raise UsageError("The sandbox's address is stored with the run. Put its token in ULMUS_SERVE_TOKEN.")
+    return url.geturl()
+
+
 _Cap = BeforeValidator(_cap)
 Text = Annotated[
     str, BeforeValidator(lambda given: os.fspath(given) if isinstance(given, os.PathLike) else given)
@@ -59,7 +83,26 @@ Names = Annotated[tuple[Text, ...], BeforeValidator(listed)]
 M = TypeVar("M", bound=BaseModel)
 
 
-class Settings(Service, Sampling):
+class Placement(BaseModel):
+    """Where the work is done, which never changes what comes of it."""
+
+    workers: int | None = Field(None, ge=1, le=MAX_WORKERS)
+    cluster: Annotated[str, AfterValidator(tidy_address)] | None = None
+    job_cpus: float | None = Field(None, ge=0.001, le=10_000)
+    job_gpus: float | None = Field(None, ge=0, le=1000)
+    model_gpus: float | None = Field(None, ge=0, le=1)
+
+    @model_validator(mode="after")
+    def _asks_a_cluster(self) -> Self:
+        for name in ("job_cpus", "job_gpus", "model_gpus"):
+            if (amount := getattr(self, name)) is not None and not self.cluster:
+                raise ValueError(f"{name} is asked of a cluster, so give --cluster too")
+            if amount and amount > 1 and amount % 1:
+                raise ValueError(f"{name} should be a whole number, or a fraction below 1")
+        return self
+
+
+class Settings(Service, Sampling, Placement):
     """Those left empty are settled when the run begins, and then stored. A model's own override these."""
 
     budget: int = Field(320, ge=0, le=10**9)
@@ -67,7 +110,7 @@ class Settings(Service, Sampling):
     budget_dollars: Annotated[float | None, _Cap] = Field(None, ge=0, le=10**9)
     budget_time: Annotated[float | None, BeforeValidator(seconds), _Cap] = Field(None, ge=0, le=10**9)
     target: Annotated[float | None, _Cap] = None
-    workers: int | None = Field(None, ge=1, le=1024)
+    sandbox: Annotated[str, AfterValidator(_sandbox)] = "kernel"
     allow_unconfined: bool = False
     python: Text | None = None
     allow_read: Names = ()
@@ -162,7 +205,8 @@ class Settings(Service, Sampling):
 
 CAPS = ("budget_tokens", "budget_dollars", "budget_time")
 GRANTS = ("python", "allow_read", "allow_write", "pass_env", "allow_network", "allow_gpu")
-PER_SITTING = ("workers", "allow_unconfined", "skip_failing", *GRANTS)  # never taken from a stored run
+# These are never taken from a stored run.
+PER_SITTING = (*Placement.model_fields, "sandbox", "allow_unconfined", "skip_failing", *GRANTS)
 CHANGEABLE = ("budget", *CAPS, "target", *Service.model_fields, *PER_SITTING)  # the rest decide the children
 LEARNING = ("learn_every", "learn_steps", "learning_rate")
 OF_MODELS = ("model", "operator", "rewrite_share", *LEARNING, *Sampling.model_fields)  # open until a child

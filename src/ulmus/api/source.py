@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 from pydantic import BaseModel
@@ -22,6 +23,9 @@ class Evaluator(Protocol):
 
     def __call__(self, trial: Trial, clock: Clock) -> Evaluation: ...
 
+    def room(self) -> int:
+        """How many evaluations the machines can take at once, for now."""
+
     def close(self) -> None:
         """End every candidate now."""
 
@@ -39,6 +43,8 @@ class Source:
 
     # These belong to another tool's folder.
     evaluator: Callable[[Task, Settings, Warn], Evaluator] | None = None
+    folder: Path | None = None
+    keys: Sequence[str] = ()  # that stand in its files
     config: str | None = None  # the name of the file that was given in place of its own
     services: Mapping[str, ModelSpec] = field(default_factory=dict)  # by a model's name, or its kind
     warnings: Sequence[str] = ()

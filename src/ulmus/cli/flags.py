@@ -15,6 +15,11 @@ def takes(what: str, help: str, *names: str, **limits: Any) -> Any:
     return Option(*names, metavar=what, help=help, show_default=False, **limits)
 
 
+Cluster = Annotated[str | None, takes("ADDRESS", "Work on this Ray cluster: HOST:PORT, ray://HOST, or auto.")]
+JobCpus = Annotated[float | None, takes("N", "CPUs that each job has there. Default: 1.")]
+JobGpus = Annotated[float | None, takes("N", "GPUs that each job has there. Default: 0.")]
+
+
 @contextlib.contextmanager
 def interruptible(message: str) -> Iterator[None]:
     try:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ulmus.cli.flags import AsJson, interruptible, takes
+from ulmus.cli.flags import AsJson, Cluster, JobCpus, JobGpus, interruptible, takes
 from ulmus.cli.printing import summary_text, table, without_sky
 from ulmus.report.meter import Meter
 
@@ -28,6 +28,9 @@ def poet(
     iterations: Annotated[int | None, takes("N", "Default: the preset's. More extend a run.")] = None,
     seed: Annotated[int | None, takes("N", "Default: 0.")] = None,
     workers: Workers = None,
+    cluster: Cluster = None,
+    job_cpus: JobCpus = None,
+    job_gpus: JobGpus = None,
     robot: Annotated[Path | None, takes("FILE", "From Evolution Gym's design tool.")] = None,
     model: Model = None,
     caption_model: Annotated[
@@ -100,13 +103,16 @@ def controls(
     terrains: Annotated[int | None, takes("N", "A random sample. Default: all.", min=1)] = None,
     controls: Annotated[int, Option(metavar="N", min=1, max=100, help="On each terrain.")] = 5,
     workers: Workers = None,
+    cluster: Cluster = None,
     as_json: AsJson = False,
 ) -> None:
     """LLM-POET's measure: POET's best score on each terrain minus the best of PPO alone. It resumes."""
     with Meter() as meter, interruptible(_CARRY_ON):
         from ulmus.api.poet.controls import compare
+        from ulmus.api.settings import Placement, validate
 
-        gains = compare(folder, match, terrains, controls, workers, meter)
+        placement = validate(Placement, {"workers": workers, "cluster": cluster})
+        gains = compare(folder, match, terrains, controls, placement, meter)
     if as_json:
         print(gains.model_dump_json(indent=2))
     else:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ulmus.cli.flags import interruptible, takes
+from ulmus.cli.flags import Cluster, JobCpus, JobGpus, interruptible, takes
 from ulmus.cli.printing import summary_text
 from ulmus.core.errors import UlmusError, UsageError, printable
 from ulmus.domains import DOMAINS
@@ -71,6 +71,12 @@ def run(
     ] = None,
     seed: Annotated[int | None, takes("N", "Fixes the whole run. Default: 0.")] = None,
     workers: Annotated[int | None, takes("N", "Evaluations at once. Default: one a core.")] = None,
+    cluster: Cluster = None,
+    job_cpus: JobCpus = None,
+    job_gpus: JobGpus = None,
+    sandbox: Annotated[
+        str | None, takes("WHERE", "kernel, gvisor, or the address of `ulmus serve`. Default: kernel.")
+    ] = None,
     window: Annotated[int | None, takes("N", "Most jobs in flight. Default: 64.")] = None,
     timeout: Annotated[
         float | None, takes("SECONDS", "For one evaluation. Default: 10; 300 for a folder.")

@@ -1,1 +1,1 @@
-"""Processes on a Ray cluster that each hold an object, and are replaced when they are lost."""
+"""Work on other machines, through Ray. Nothing here knows what the work is, and Ray loads on first use."""

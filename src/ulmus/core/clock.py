@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterator
 from typing import Self
 
+GRACE = 3.0  # seconds. A candidate dies at its deadline; its scorer is given up on this much later
+
 
 class Clock:
     """It runs from `start`, so that setting up is not the candidate's time. Nor is waiting for a model."""
@@ -17,8 +19,15 @@ class Clock:
         self._deadline = time.monotonic() + self._seconds
         return self
 
+    def stop(self) -> None:
+        """Until the next start."""
+        self._deadline = math.inf
+
     def left(self) -> float:
         return self._deadline - time.monotonic()
+
+    def is_overdue(self) -> bool:
+        return self.left() < -GRACE
 
     def spend(self, seconds: float) -> None:
         """Time that was taken elsewhere, while it was paused."""

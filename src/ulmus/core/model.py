@@ -87,9 +87,30 @@ class Model(Protocol):
         """One reply for each request. Raises `Stopped` soon after `cancel` is set, or when it would retry."""
 
 
+@dataclass
+class Traits:
+    """What is known of a model on another machine."""
+
+    name: str
+    batch: int
+    small: bool
+    chats: bool
+    hosted: bool
+    writes_diffs: bool
+
+    @classmethod
+    def of(cls, model: Model) -> "Traits":
+        return cls(model.name, model.batch, model.small, model.chats, model.hosted, writes_diffs(model))
+
+
 def writes_diffs(model: Model) -> bool:
     """Whether it was tuned on the paper's format for diffs."""
     return getattr(model, "writes_diffs", False)
+
+
+def runs_here(model: Model) -> bool:
+    """Whether it takes turns with others on this machine's device."""
+    return not model.hosted and not getattr(model, "in_cluster", False)
 
 
 def is_instructed(model: Model) -> bool:

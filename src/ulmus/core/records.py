@@ -47,7 +47,7 @@ class Score:
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    """A checked score, or a failure with its reason in `feedback`."""
+    """A checked score, or a failure with its reason in `feedback`. `node` made it, if in a cluster."""
 
     status: Status
     fitness: float | None = None
@@ -56,6 +56,7 @@ class Evaluation:
     data: Any = None
     embedding: tuple[float, ...] = ()
     cases: tuple[float, ...] = ()
+    node: str | None = field(default=None, compare=False)
 
     @property
     def ok(self) -> bool:

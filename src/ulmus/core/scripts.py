@@ -1,16 +1,19 @@
-"""Running a Python file of the user's own, which is trusted."""
+"""The user's own Python, which is trusted: running a file of it, and telling it from libraries."""
 
 import importlib.machinery
+import inspect
 import os
 import re
 import sys
+import sysconfig
 import traceback
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 from ulmus.core.errors import UlmusError
 
 SCRIPT = re.compile(r"(.+\.py)(?::(\w+))?", re.IGNORECASE | re.DOTALL)  # a file, and perhaps a name in it
+SCRIPTS: set[str] = set()  # the modules that were made from files, and so cannot be imported
 
 
 def load_script(path: Path, name: str) -> ModuleType:
@@ -19,6 +22,7 @@ def load_script(path: Path, name: str) -> ModuleType:
     loader = importlib.machinery.SourceFileLoader(name, location)
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = location
+    SCRIPTS.add(name)
     if (folder := os.path.dirname(location)) not in sys.path:
         sys.path.append(folder)
     try:
@@ -30,3 +34,13 @@ def load_script(path: Path, name: str) -> ModuleType:
         where = f" on line {lines[-1]}" if lines else ""
         raise UlmusError(f"{path} raised {type(error).__name__}{where}: {error}. Mend that file.") from None
     return module
+
+
+def is_users(value: FunctionType | ModuleType | type) -> bool:
+    try:
+        path = value.__code__.co_filename if isinstance(value, FunctionType) else inspect.getfile(value)
+    except (TypeError, OSError):  # built in, or written in a notebook
+        return isinstance(value, type) and value.__module__.partition(".")[0] not in sys.stdlib_module_names
+    home = value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
+    installed = "site-packages" in path or "dist-packages" in path or path.startswith("<frozen")
+    return not (installed or path.startswith(sysconfig.get_path("stdlib")) or home.split(".")[0] == "ulmus")

@@ -16,7 +16,7 @@ _VARIANCE = 0.95
 
 
 @runtime_checkable
-class _ShowsTokens(Protocol):
+class ShowsTokens(Protocol):
     def features(self, text: str) -> desk.Array: ...
 
     def projected(self, projection: desk.Array) -> Model: ...
@@ -38,7 +38,7 @@ class Embedder:
     def __call__(self, text: str) -> desk.Array:
         here = desk.current()
         model = here.model("embedder", self.model)
-        if self.pca and isinstance(shown := model, _ShowsTokens):
+        if self.pca and isinstance(shown := model, ShowsTokens):
             name = f"PCA {digest(self.model, list(self.pca))}"
             model = shown.projected(
                 here.fitted(name, lambda: _pca(np.vstack([*map(shown.features, self.pca)])))

@@ -46,8 +46,9 @@ class Annals(Log):
         """As it is stored, or empty."""
         return "".join(body for [body] in self._select("SELECT body FROM rounds ORDER BY iteration LIMIT 1"))
 
-    def add_results(self, results: dict[str, Any], agents: dict[str, bytes]) -> None:
-        """With the agents that they name."""
+    def add_results(self, results: dict[str, Any], agents: dict[str, bytes], node: str | None = None) -> None:
+        """With the agents that they name, and the node that trained those."""
+        results = results | {f"node {key}": node for key in agents if node}
         self.together(
             *(self._statement("INSERT OR IGNORE INTO agents VALUES (?, ?)", *row) for row in agents.items()),
             *(
@@ -59,6 +60,10 @@ class Annals(Log):
     def result(self, key: str) -> Any:
         rows = self._select("SELECT body FROM results WHERE key = ?", key)
         return json.loads(rows[0][0]) if rows else None
+
+    def node(self, agent: Agent) -> str | None:
+        name: str | None = self.result(f"node {agent.key}")
+        return name
 
     def agent(self, agent: Agent) -> bytes:
         if not (rows := self._select("SELECT body FROM agents WHERE key = ?", agent.key)):

@@ -8,7 +8,7 @@ from ulmus.core.pairing import Agent, Learner, Outcome, Practice
 from ulmus.core.seeding import digest
 from ulmus.runs.agents import key_of, packed, unpacked
 from ulmus.runs.annals import Annals
-from ulmus.runs.workforce import Job, Workforce
+from ulmus.runs.workforce import Job, Labour
 
 _TOGETHER = 16  # agents that are scored in one call
 
@@ -16,7 +16,7 @@ _TOGETHER = 16  # agents that are scored in one call
 class LoggedCoach:
     """The workforce holds the learner."""
 
-    def __init__(self, annals: Annals, workforce: Workforce) -> None:
+    def __init__(self, annals: Annals, workforce: Labour) -> None:
         self._annals, self._workforce = annals, workforce
 
     def train(self, practices: Sequence[Practice], tick: Callable[[], None] = lambda: None) -> list[Outcome]:
@@ -29,8 +29,8 @@ class LoggedCoach:
                 else:
                     tick()
 
-        for key, (outcome, agents) in self._workforce.results(jobs()):
-            self._annals.add_results({key: asdict(outcome)}, agents)
+        for key, (outcome, agents), node in self._workforce.results(jobs()):
+            self._annals.add_results({key: asdict(outcome)}, agents, node)
             tick()
         results = map(self._annals.result, keys)
         return [Outcome(tuple(one["scores"]), Agent(**one["last"]), Agent(**one["best"])) for one in results]
@@ -48,7 +48,7 @@ class LoggedCoach:
                     batch = list(agents)[start : start + _TOGETHER]
                     yield batch, _scores, ([self._annals.agent(agents[key]) for key in batch], environment)
 
-        for batch, scores in self._workforce.results(jobs()):
+        for batch, scores, _ in self._workforce.results(jobs()):
             self._annals.add_results(dict(zip(batch, scores, strict=True)), {})
         return list(map(self._annals.result, keys))
 

@@ -9,24 +9,23 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from ulmus.core.clock import Clock
+from ulmus.core.clock import GRACE, Clock
 from ulmus.core.errors import Stopped
-from ulmus.core.model import Model, Reply
+from ulmus.core.model import Model, Reply, runs_here
 from ulmus.core.records import Evaluation, Status
-from ulmus.runs.jobs import Batch, Jobs, Trial
+from ulmus.runs.jobs import STUCK, Batch, Jobs, Trial
 
 _POLL = 0.25  # seconds; also lets Ctrl-C through on Windows
 _SIGNAL_LAG = 0.01  # for Ctrl-C to reach us, if that is what made a scorer fail
-_GRACE = 3.0  # a candidate dies at its deadline; its scorer is given up on this much later
 _LINGER = 1.0  # for a reply that is about to arrive when the run closes
 # While each worker has this many trials waiting, results are let gather: in bursts, they cost less to handle.
 _BACKLOG, _NAP = 12, 0.04
-_MAX_ASKERS = 1024  # for each hosted model
+_MAX_ASKERS = 1024  # for each model elsewhere
 
 
 @dataclass
 class _Lane:
-    """The batches of one hosted model, or of all embedded ones, which take turns on the device."""
+    """The batches of one model elsewhere, or of all embedded ones, which take turns on the device."""
 
     limit: int
     batches: queue.SimpleQueue[Batch | None] = field(default_factory=queue.SimpleQueue)
@@ -71,7 +70,7 @@ class Crew:
         self._trials: queue.SimpleQueue[Trial | None] = queue.SimpleQueue()
         self._reports: queue.SimpleQueue[Callable[[], None] | BaseException] = queue.SimpleQueue()
         self._running: dict[Trial, tuple[threading.Thread, Clock]] = {}
-        self._interrupted = False
+        self._interrupted, self._unfinished = False, 0
         self._evaluators: list[threading.Thread] = []
         self._results: queue.SimpleQueue[_Result | None] = queue.SimpleQueue()
         self._scribe = self._hire(self._write)
@@ -82,6 +81,7 @@ class Crew:
             self._hand_out(self._jobs.batches.popleft())
         while self._jobs.trials:
             self._trials.put(self._jobs.trials.popleft())
+            self._unfinished += 1
         self._give_up_on_stuck_scorers()
         if len(self._evaluators) < self._workers and not self._trials.empty():
             wanted = min(self._workers - len(self._evaluators), self._trials.qsize())
@@ -95,6 +95,12 @@ class Crew:
         for _ in range(self._reports.qsize()):
             self._take(self._reports.get())
         return True
+
+    def load(self) -> int | None:
+        """How many evaluations there are to do, or None while it is a model that holds them up."""
+        if self._jobs.batches or any(lane.unanswered for lane in self._lanes.values()):
+            return None
+        return self._unfinished + len(self._jobs.trials)
 
     def stop(self, *, interrupted: bool) -> None:
         """Start nothing more. Ctrl-C also hits a scorer's subprocesses, so no score is trusted after it."""
@@ -122,7 +128,7 @@ class Crew:
         """Let work that is all but finished be saved, and replies that are paid for too, but after Ctrl-C."""
         started = time.monotonic()
         for thread in self._evaluators:
-            thread.join(max(0.0, started + _GRACE - time.monotonic()))
+            thread.join(max(0.0, started + GRACE - time.monotonic()))
         for name, lane in self._lanes.items():
             for thread in lane.askers:  # the embedded engine has to stop before the interpreter does
                 thread.join(max(0.0, started + _LINGER - time.monotonic()) if name else None)
@@ -144,7 +150,7 @@ class Crew:
         report()
 
     def _hand_out(self, batch: Batch) -> None:
-        name = batch.model if self._models[batch.model].hosted else None
+        name = None if runs_here(self._models[batch.model]) else batch.model
         if name not in self._lanes:
             self._lanes[name] = _Lane(_MAX_ASKERS)
         lane = self._lanes[name]
@@ -195,7 +201,11 @@ class Crew:
 
     def _conclude(self, trial: Trial, evaluation: Evaluation) -> None:
         save = partial(self._jobs.save_evaluation, trial, evaluation)
-        self._results.put(_Result(save, partial(self._jobs.evaluated, trial, evaluation)))
+        self._results.put(_Result(save, partial(self._evaluated, trial, evaluation)))
+
+    def _evaluated(self, trial: Trial, evaluation: Evaluation) -> None:
+        self._unfinished -= 1
+        self._jobs.evaluated(trial, evaluation)
 
     def _write(self) -> None:
         arrived: list[_Result | None] = []
@@ -208,9 +218,8 @@ class Crew:
     def _give_up_on_stuck_scorers(self) -> None:
         """A thread cannot be killed. One that runs Python is asked to exit, and another takes its place."""
         for trial, (thread, clock) in self._running.copy().items():
-            if clock.left() < -_GRACE and self._running.pop(trial, None) is not None:
+            if clock.is_overdue() and self._running.pop(trial, None) is not None:
                 self._evaluators.remove(thread)
                 ident = ctypes.c_ulong(thread.ident or 0)
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(_Dismissed))
-                reason = "the scorer was still running at the deadline"
-                self._conclude(trial, Evaluation(status=Status.TIMEOUT, feedback=reason))
+                self._conclude(trial, STUCK)

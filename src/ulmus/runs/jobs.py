@@ -22,6 +22,8 @@ from ulmus.runs.purse import Purse
 T = TypeVar("T")
 Waits = Generator[None, None, T]  # yields whenever it needs a batch or a trial to be done
 
+STUCK = Evaluation(status=Status.TIMEOUT, feedback="the scorer was still running at the deadline")
+
 _REWORDING = "adapt"  # what such calls are counted under
 
 
@@ -97,6 +99,11 @@ class Jobs:
             if replies:
                 self._read(batch, replies)
         return True
+
+    @property
+    def has_more(self) -> bool:
+        """Whether children are on their way, and others have yet to start."""
+        return self.children.start <= next(reversed(self._proposals), -1) < self.children.stop - 1
 
     def save_together(self, *saves: Callable[[], None]) -> None:
         self._log.together(*saves)

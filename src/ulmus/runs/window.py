@@ -23,8 +23,8 @@ class Window:
 
     @classmethod
     def up_to(cls, limit: int, batch: int) -> "Window":
-        """A wide window is asked for to keep many requests in flight, so it grows faster."""
-        return cls(limit, batch, every=max(2, min(6, 384 // limit)))
+        """A wide window is asked for to keep many jobs in flight, so it starts wider and grows faster."""
+        return cls(limit, batch, first=max(4, limit // 16), every=max(2, min(6, 384 // limit)))
 
     def width(self, job: int) -> int:
         return min(self.limit, self.first + job // self.every)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from itertools import islice
 from pickle import PicklingError
-from typing import Any, Self
+from typing import Any, Protocol
 
 import loky
 from threadpoolctl import ThreadpoolController
@@ -17,8 +17,32 @@ from threadpoolctl import ThreadpoolController
 from ulmus.core.errors import UlmusError, UsageError
 
 Job = tuple[Any, Callable[..., Any], tuple[Any, ...]]  # a tag, a function, and its arguments after the object
+Done = tuple[Any, Any, str | None]  # the tag, the result, and the node of a cluster that made it
 
 _held: Any = None
+
+
+class Labour(Protocol):
+    def results(self, jobs: Iterable[Job]) -> Iterator[Done]:
+        """Each as soon as it is there."""
+
+    def close(self) -> None: ...
+
+
+def as_they_finish(
+    jobs: Iterable[Job], submit: Callable[..., Future[Any]], most: int
+) -> Iterator[tuple[Any, Any]]:
+    """Tags and results, with at most so many jobs submitted. Results that came with a failure go first."""
+    waiting = iter(jobs)
+    running: dict[Future[Any], Any] = {}
+    while True:
+        for tag, function, arguments in islice(waiting, most - len(running)):
+            running[submit(function, arguments)] = tag
+        if not running:
+            return
+        done = wait(running, return_when=FIRST_COMPLETED).done
+        for future in sorted(done, key=lambda future: future.exception() is not None):
+            yield running.pop(future), future.result()
 
 
 class Workforce:
@@ -29,39 +53,27 @@ class Workforce:
         self._pool: Any = None
         self._threads = ThreadpoolController()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
+    def close(self) -> None:
         if self._pool:
             self._pool.shutdown(kill_workers=True)
 
-    def results(self, jobs: Iterable[Job]) -> Iterator[tuple[Any, Any]]:
-        """Each with its job's tag, as soon as it is there."""
+    def results(self, jobs: Iterable[Job]) -> Iterator[Done]:
         if self._workers == 1:
             for tag, function, arguments in jobs:
                 with self._threads.limit(limits=1):
                     result = function(self._held, *arguments)
-                yield tag, result
+                yield tag, result, None
             return
-        waiting = iter(jobs)
-        running: dict[Future[Any], Any] = {}
         try:
-            while True:
-                for tag, function, arguments in islice(waiting, 2 * self._workers - len(running)):
-                    running[self._started().submit(_work, function, arguments)] = tag
-                if not running:
-                    return
-                done = wait(running, return_when=FIRST_COMPLETED).done
-                for future in sorted(done, key=lambda future: future.exception() is not None):
-                    yield running.pop(future), future.result()
+            for tag, result in as_they_finish(jobs, self._submit, 2 * self._workers):
+                yield tag, result, None
         except loky.BrokenProcessPool:
             raise UlmusError(
                 "A worker died, perhaps for lack of memory. Finished work is safe: run the same command to "
                 "carry on, with fewer --workers if it happens again."
             ) from None
 
-    def _started(self) -> Any:
+    def _submit(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         if not self._pool:
             try:
                 copy = loky.backend.reduction.dumps(self._held)
@@ -72,7 +84,7 @@ class Workforce:
             self._pool = loky.ProcessPoolExecutor(
                 self._workers, initializer=_hire, initargs=(bytes(copy), os.getpid())
             )
-        return self._pool
+        return self._pool.submit(_work, function, arguments)
 
 
 def _hire(copy: bytes, employer: int) -> None:

@@ -10,16 +10,16 @@ from typing import TypeVar
 
 from ulmus.core.clock import Clock
 from ulmus.core.errors import CandidateError, UlmusError
+from ulmus.core.retrying import PATIENCE
 from ulmus.sandbox.cell import Cell
 from ulmus.sandbox.confined_cell import ConfinedCell
 from ulmus.sandbox.guarded_cell import GuardedCell
-from ulmus.core.retrying import PATIENCE
 from ulmus.sandbox.gvisor.cell import GvisorCell
 from ulmus.sandbox.gvisor.container import runsc
-from ulmus.sandbox.remote_cell import RemoteCell, Server
 from ulmus.sandbox.limits import Limits
 from ulmus.sandbox.pool import Pool
 from ulmus.sandbox.program import Program
+from ulmus.sandbox.remote_cell import RemoteCell, Server
 from ulmus.sandbox.workshop.cells import BareWorkshop, ConfinedWorkshop, Plan, Workshop
 
 T = TypeVar("T")
@@ -64,6 +64,7 @@ class Sandbox(Pool[Cell]):
             try:
                 yield program
             finally:
+                clock.stop()  # clearing the cell is not the candidate's time either
                 program._finish()
 
 
@@ -89,11 +90,11 @@ def open_sandbox(
     *,
     allow_unconfined: bool,
     warn: Callable[[str], None],
-    patience: float = PATIENCE,
+    patience: float | None = None,
 ) -> Sandbox:
     """`kind` is one of `CELLS`, or the address of `ulmus serve`."""
     if kind not in CELLS:
-        server = Server(kind, patience, warn)
+        server = Server(kind, PATIENCE if patience is None else patience, warn)
         return Sandbox(partial(RemoteCell, server), limits, server.greet(limits))
     if kind == "gvisor":
         return _under_gvisor(partial(confined, limits, kind))

@@ -27,7 +27,8 @@ class Program:
     @property
     def output(self) -> str:
         """What the candidate has printed so far."""
-        return self._cell.output()
+        with self._clock.paused():
+            return self._cell.output()
 
     def call(self, name: str, /, *args: object, **kwargs: object) -> Any:
         """Call one of the candidate's functions. Plain data goes in and comes out.

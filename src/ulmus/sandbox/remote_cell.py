@@ -102,7 +102,8 @@ class Server:
 
     def _stranger(self, response: _Response) -> UlmusError:
         return UlmusError(
-            f"{self.address} does not answer as `ulmus serve` does (status {response.status}). Check the address."
+            f"{self.address} does not answer as `ulmus serve` does (status {response.status}). "
+            "Check the address."
         )
 
 

@@ -85,7 +85,9 @@ def make_app(leases: Leases, offer: Offer, token: str) -> Starlette:
         message, asked = await _body(request, offer.size), _checked(request, offer)
         name = request.path_params["name"]
         try:
-            answer = await leases.call(name, asked.step, message, asked.seconds, asked.memory, request.receive)
+            answer = await leases.call(
+                name, asked.step, message, asked.seconds, asked.memory, request.receive
+            )
         except CandidateError as error:
             return Response(str(error), headers={"Ulmus-Failure": error.status}, media_type="text/plain")
         headers = {"Ulmus-Seconds": str(answer.seconds)}

@@ -1,4 +1,4 @@
-"""The candidates that clients have loaded. Each keeps a cell until it is ended, or its client falls silent."""
+"""The candidates that clients have loaded. Each keeps a cell until it is ended or its client is gone."""
 
 import contextlib
 import time

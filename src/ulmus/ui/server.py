@@ -1,20 +1,15 @@
 """Checking the flags, and listening."""
 
 import contextlib
-import ipaddress
 import os
-import re
-import secrets
 import shlex
-import signal
-import socket
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import uvicorn
 
 from ulmus.api.listening import address_of, end_as_on_ctrl_c, is_loopback, listen, new_token, token_in
-from ulmus.core.errors import UlmusError, UsageError, unknown
+from ulmus.core.errors import UsageError, unknown
 from ulmus.core.fields import lowered
 from ulmus.domains import DOMAINS
 from ulmus.ui.app import make_app

@@ -16,6 +16,7 @@ from ulmus.api.source import Warn
 from ulmus.core import bundle, secrets
 from ulmus.core.clock import Clock
 from ulmus.core.errors import CandidateError, UlmusError
+from ulmus.core.machine import cores
 from ulmus.core.records import Evaluation, Status
 from ulmus.core.task import Task
 from ulmus.runs.jobs import Trial
@@ -42,10 +43,14 @@ _SUSPICIOUS = 16  # failures in a row
 @dataclass(frozen=True)
 class Folder:
     path: Path
+    place: str  # where the user has it, which on a cluster's node is not the path
     evaluator: str
     suffix: str
     harness: Mapping[str, Any]
     keys: Sequence[str]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"keys": ()}  # they stay on the driver
 
 
 class FolderEvaluator:
@@ -63,7 +68,7 @@ class FolderEvaluator:
             _INSIDE / "harness.py",
             {**folder.harness, "evaluator": folder.evaluator, "suffix": folder.suffix, "seed": task.seeds[0]},
             [str(_INSIDE / "stand_ins")],
-            TaskCopy.of(folder.path, folder.keys),
+            TaskCopy.of(folder.path, folder.keys, Path(folder.place)),
             grants,
             access(grants),
             _LIMITS._replace(memory=settings.memory * MB),
@@ -99,6 +104,9 @@ class FolderEvaluator:
         """A setup that has broken would fail every child that is left. A random seed gets two tries."""
         if self._score(self._task.seeds[0], seed)[0].status not in (Status.OK, Status.TIMEOUT):
             self._score_seed(seed + 1, "The seed fails too by now")
+
+    def room(self) -> int:
+        return cores()
 
     def close(self) -> None:
         self._workshops.close()

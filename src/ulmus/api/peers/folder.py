@@ -85,7 +85,8 @@ def open_folder(path: Path, given: Mapping[str, Any], config: Path | None) -> tu
             f"max_code_length is not honoured: the seed itself has {len(seed):,} characters."
         )
         del ours.settings["max_length"]
-    folder = Folder(path.resolve(), evaluator.relative_to(path).as_posix(), suffix, ours.harness, ours.keys)
+    place, name = path.resolve(), evaluator.relative_to(path).as_posix()
+    folder = Folder(place, str(place), name, suffix, ours.harness, ours.keys)
     scorer = digest(_fingerprint(path, evaluator, program), repr(sorted(ours.harness.items())))
 
     def build(options: Options) -> Task:
@@ -114,6 +115,8 @@ def open_folder(path: Path, given: Mapping[str, Any], config: Path | None) -> tu
         build,
         _DEFAULTS | ours.settings,
         evaluator=partial(FolderEvaluator, folder),
+        folder=folder.path,
+        keys=ours.keys,
         config=theirs[0].name if theirs else None,
         services=ours.services,
         warnings=ours.warnings,

@@ -1,5 +1,6 @@
 """The paper's evaluation: on each terrain, POET's best score against the best of some runs of PPO alone."""
 
+import contextlib
 import math
 from collections.abc import Mapping
 from itertools import count
@@ -9,6 +10,9 @@ from ulmus.api.files import replacing
 from ulmus.api.poet.gains import write_gains
 from ulmus.api.poet.result import PoetResult
 from ulmus.api.poet.settings import OWN, PoetSettings, read_header
+from ulmus.api.remote import cluster_of
+from ulmus.api.remote.training import labour
+from ulmus.api.settings import Placement
 from ulmus.core.errors import UsageError, unknown
 from ulmus.core.machine import cores
 from ulmus.core.pairing import Agent, Lineages, Pair, Practice
@@ -21,13 +25,12 @@ from ulmus.report.meter import Meter
 from ulmus.report.poet_figures import draw_gains, draw_gallery
 from ulmus.runs.annals import claim_annals
 from ulmus.runs.coach import LoggedCoach
-from ulmus.runs.workforce import Workforce
 
 _MATCHES = "pair", "lineage"
 
 
 def compare(
-    folder: Path, match: str, terrains: int | None, controls: int, workers: int | None, meter: Meter
+    folder: Path, match: str, terrains: int | None, controls: int, placement: Placement, meter: Meter
 ) -> Gains:
     """A larger sample, more controls or more steps keep what has been done."""
     if (match := match.strip().lower()) not in _MATCHES:
@@ -41,7 +44,10 @@ def compare(
         stages = {pair.id: _stages(pair, match) for pair in sorted(pairs, key=lambda pair: pair.id)}
         steps = {id: sum(lengths) * learner.steps for id, lengths in stages.items()}
         meter.keep(f"Controls: {controls * len(pairs):,}, of {controls * sum(steps.values()):,} steps in all")
-        with Workforce(learner, workers or cores()) as workforce:
+        with (
+            cluster_of(placement, meter.warn) or contextlib.nullcontext() as cluster,
+            labour(learner, placement, cluster, cores()) as workforce,
+        ):
             best = _controls(
                 LoggedCoach(annals, workforce), state, stages, controls, header.settings.seed, meter
             )

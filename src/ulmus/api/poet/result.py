@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,12 +41,14 @@ class PoetResult(Result):
             if not (header := read_header(annals)):
                 raise NotStarted(folder)
             rounds, self._total, self._tallies = annals.rounds(), annals.total(), annals.tallies()
+            champions = {pair.id: pair.champion for one in rounds for pair in one.pairs}
+            self._nodes = {id: annals.node(agent) for id, agent in champions.items() if agent}
         self._settings, self._state, self._history = header.settings, Lineages(), []
         for one in rounds:
             self._state.add(one)
             self._history.append(reading.progress_of(self._state))
         self.progress = reading.progress_of(self._state)
-        self.archive = notebook.Elites.of(reading.admitted(self._state), self._artist)
+        self.archive = notebook.Elites.of(map(self._placed, reading.admitted(self._state)), self._artist)
         self.best = reading.best_of(self.archive)
         pairs = self._state.pairs
         self.digest = digest(
@@ -54,7 +57,7 @@ class PoetResult(Result):
 
     def individuals(self) -> Iterator[Individual]:
         for one in self._state.environments:
-            yield notebook.Individual.of(reading.scored(self._state, one.id), self._artist)
+            yield notebook.Individual.of(self._placed(reading.scored(self._state, one.id)), self._artist)
 
     def history(self) -> Iterator[Progress]:
         """The totals after each round of training."""
@@ -128,6 +131,9 @@ class PoetResult(Result):
                         if format == "evogym"
                         else annals.agent(champion)
                     )
+
+    def _placed(self, one: Individual) -> Individual:
+        return replace(one, node=self._nodes.get(one.id))
 
     def _artist(self) -> Artist | None:
         return reading.artist_of(self._settings)

@@ -1,8 +1,10 @@
 """Run POET to its last iteration."""
 
+import contextlib
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +17,25 @@ from ulmus.api.poet.replay import Original
 from ulmus.api.poet.result import PoetResult
 from ulmus.api.poet.settings import OWN, PoetHeader, PoetSettings, read_header, settle, tidied
 from ulmus.api.poet.steering import Horizon, Obedient
-from ulmus.api.poet.writers import untuned, writer
+from ulmus.api.poet.writers import LoggedWriter, untuned, warner, writer
+from ulmus.api.remote import cluster_of
+from ulmus.api.remote.training import labour
 from ulmus.api.result import Result
-from ulmus.api.settings import Settings, validate
+from ulmus.api.settings import Placement, validate
 from ulmus.core.errors import CandidateError, UsageError
 from ulmus.core.machine import cores
-from ulmus.core.pairing import Generator, Learner, Lineages
+from ulmus.core.pairing import Generator, Lineages
 from ulmus.core.records import Individual, Status
 from ulmus.core.seeding import digest
 from ulmus.domains.terrains.files import read_robot
 from ulmus.domains.terrains.generators import CodeGenerator, CppnGenerator, LlmGenerator, level_ground
 from ulmus.domains.terrains.walking import Walking
+from ulmus.models.spec import ModelSpec, Service
 from ulmus.physics.voxels.world import World
 from ulmus.report.meter import Meter
 from ulmus.runs.annals import Annals, claim_annals
 from ulmus.runs.coach import LoggedCoach
-from ulmus.runs.workforce import Workforce
+from ulmus.runs.workforce import Labour
 
 
 def poet(
@@ -65,7 +70,12 @@ def poet(
     given = tidied(read_config(Path(config)) if config else {})
     given |= tidied(settings | {"generator": OWN if callable(generator) else generator})
     given |= {} if learner is None else {"learner": OWN}
-    workers = validate(Settings, {"workers": given.pop("workers", None)}).workers
+    placement = validate(
+        Placement, {name: given.pop(name) for name in Placement.model_fields if name in given}
+    )
+    patience = validate(Service, given).patience
+    if placement.cluster and given.keys().isdisjoint(("model", "caption_model")):
+        given.pop("patience", None)
     if "robot" in given:
         robot = read_robot(given["robot"]).at((0, 0))
         given["robot"] = World(*robot.bounds()[2:], (replace(robot, name="robot"),)).to_json()
@@ -79,7 +89,11 @@ def poet(
         out = Path("runs", f"poet-{fixed.generator}-{label[:8]}")
     elif not Path(out).exists():
         settle(given, None, Path())  # a wrong setting leaves no folder behind
-    with claim_annals(Path(out)) as annals, Meter(shown=progress) as meter:
+    with (
+        claim_annals(Path(out)) as annals,
+        Meter(shown=progress) as meter,
+        cluster_of(placement, warner(annals, meter), patience) or contextlib.nullcontext() as cluster,
+    ):
         header, state = _resumed(annals, given, own)
         horizon = Horizon(annals, header, state, original.rulings if original else None)
         if state.iteration:
@@ -94,11 +108,11 @@ def poet(
             )
             first = _seeds(seeds, header.settings)
             width = None if header.settings.learner == OWN else header.settings.width
-            breeder = original or Obedient(
-                _generator(generator, header.settings, width, annals, meter), width
-            )
-            annals.begin(horizon.header.model_dump_json())
-            _evolve(annals, state, horizon, first, breeder, teacher, workers, meter)
+            write = partial(writer, log=annals, meter=meter, cluster=cluster, placement=placement)
+            with labour(teacher, placement, cluster, min(cores(), header.settings.population)) as workforce:
+                breeder = original or Obedient(_generator(generator, header.settings, width, write), width)
+                annals.begin(horizon.header.model_dump_json())
+                _evolve(annals, state, horizon, first, breeder, workforce, meter)
     return PoetResult(Path(out))
 
 
@@ -157,15 +171,18 @@ def _seeds(given: Sequence[str] | None, settings: PoetSettings) -> list[Individu
 
 
 def _generator(
-    given: object, settings: PoetSettings, width: int | None, annals: Annals, meter: Meter
+    given: object,
+    settings: PoetSettings,
+    width: int | None,
+    write: Callable[[ModelSpec | None], LoggedWriter],
 ) -> Generator:
     if callable(given):
         return OwnGenerator(given, width)
     if settings.generator != "llm":
         return (CppnGenerator if settings.generator == "cppn" else CodeGenerator)(settings.width)
-    painter = writer(settings.model, annals, meter)
+    painter = write(settings.model)
     spec = settings.caption_model or (untuned(settings.model) if painter.tuned else None)
-    return LlmGenerator(settings.width, painter, writer(spec, annals, meter) if spec else painter)
+    return LlmGenerator(settings.width, painter, write(spec) if spec else painter)
 
 
 def _evolve(
@@ -174,31 +191,27 @@ def _evolve(
     horizon: Horizon,
     seeds: Sequence[Individual],
     generator: Generator,
-    learner: Learner,
-    workers: int | None,
+    workforce: Labour,
     meter: Meter,
 ) -> None:
     began, settings = time.monotonic() - state.seconds, horizon.header.settings
-    with Workforce(learner, workers or min(cores(), settings.population)) as workforce:
-        loop = Poet(settings, generator, LoggedCoach(annals, workforce), state, horizon.helm.steering)
-        while True:
-            began += horizon.wait(meter.keep)
-            if state.iteration >= horizon.last():
-                break
-            one, spent = loop.round(seeds, horizon.last()), annals.total(priced=True)
-            tokens = spent.prompt_tokens + spent.reply_tokens
-            annals.add_round(
-                replace(one, seconds=time.monotonic() - began, tokens=tokens, dollars=spent.dollars or 0.0)
+    loop = Poet(settings, generator, LoggedCoach(annals, workforce), state, horizon.helm.steering)
+    while True:
+        began += horizon.wait(meter.keep)
+        if state.iteration >= horizon.last():
+            break
+        one, spent = loop.round(seeds, horizon.last()), annals.total(priced=True)
+        tokens = spent.prompt_tokens + spent.reply_tokens
+        annals.add_round(
+            replace(one, seconds=time.monotonic() - began, tokens=tokens, dollars=spent.dollars or 0.0)
+        )
+        for child in (child for child in one.births if child.ok and child.parents):
+            caption = f": {child.data['caption']}" if "caption" in (child.data or {}) else ""
+            meter.keep(
+                f"iteration {one.iteration}: admitted {child.id}, a child of {child.parents[0]}{caption}"
             )
-            for child in (child for child in one.births if child.ok and child.parents):
-                caption = f": {child.data['caption']}" if "caption" in (child.data or {}) else ""
-                meter.keep(
-                    f"iteration {one.iteration}: admitted {child.id}, a child of {child.parents[0]}{caption}"
-                )
-            scores = " ".join(f"{pair.best:.3g}" for pair in state.living[-10:])
-            meter.count(
-                "iteration", one.iteration, horizon.header.settings.iterations, f"best scores {scores}  "
-            )
+        scores = " ".join(f"{pair.best:.3g}" for pair in state.living[-10:])
+        meter.count("iteration", one.iteration, horizon.header.settings.iterations, f"best scores {scores}  ")
     if state.iteration >= settings.reproduce_every and not any(
         one.ok and one.parents for one in state.environments
     ):

@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from ulmus.algorithms.poet import Schedule
 from ulmus.api.header import is_poet, parsed
-from ulmus.api.settings import tidy, validate
+from ulmus.api.settings import Placement, tidy, validate
 from ulmus.core.errors import UsageError, unknown
 from ulmus.core.fields import lowered
 from ulmus.domains.terrains.terrain import NARROWEST, WIDEST, WIDTH
@@ -82,7 +82,7 @@ def read_header(log: Log) -> PoetHeader | None:
 
 def tidied(given: Mapping[str, Any]) -> dict[str, Any]:
     values = {tidy(name): value for name, value in given.items() if value is not None}
-    known = {*PoetSettings.model_fields, *Service.model_fields, "workers"} - {"learner"}
+    known = {*PoetSettings.model_fields, *Service.model_fields, *Placement.model_fields} - {"learner"}
     if wrong := next((name for name in values if name not in known), None):
         raise unknown("setting", wrong, known)
     if "preset" in values:

@@ -10,8 +10,10 @@ from ulmus import models
 from ulmus.api.finetune import finetune, is_finished
 from ulmus.api.poet.terrain_set import write_set
 from ulmus.api.roster import Roster
-from ulmus.api.settings import Settings
+from ulmus.api.settings import Placement, Settings
+from ulmus.api.source import Warn
 from ulmus.api.tasks import told
+from ulmus.cluster.connection import Cluster
 from ulmus.core.errors import UlmusError
 from ulmus.core.model import Model, Reply, Request, is_instructed
 from ulmus.models.spec import ModelSpec
@@ -41,17 +43,26 @@ class LoggedWriter:
         return self.answer(calls)
 
 
-def writer(spec: ModelSpec | None, log: Log, meter: Meter) -> LoggedWriter:
-    """With no spec, the terrain model."""
-    name = spec.name if spec else TERRAIN_MODEL
-    spec = spec or ModelSpec.model_validate(f"hf:{terrain_model(meter)}")
-
+def warner(log: Log, meter: Meter) -> Warn:
     def warn(message: str) -> None:
         meter.warn(message)
         leave_warning(log.folder, message)
 
-    roster = Roster(told(), {}, warn)
-    model: Model = roster.load([spec], Settings.model_validate({}), meter.tell)[0][1]
+    return warn
+
+
+def writer(
+    spec: ModelSpec | None,
+    log: Log,
+    meter: Meter,
+    cluster: Cluster | None = None,
+    placement: Placement | None = None,
+) -> LoggedWriter:
+    """With no spec, the terrain model."""
+    name = spec.name if spec else TERRAIN_MODEL
+    spec = spec or ModelSpec.model_validate(f"hf:{terrain_model(meter)}")
+    roster = Roster(told(), {}, warner(log, meter), cluster)
+    model: Model = roster.load([spec], Settings.model_validate(dict(placement or {})), meter.tell)[0][1]
     roster.check_keys()
     here = name == TERRAIN_MODEL or Path(name.removeprefix("hf:"), models.FINETUNE).expanduser().is_file()
     tuned = here or name.startswith(_HOSTED_TUNE)

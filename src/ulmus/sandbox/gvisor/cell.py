@@ -63,7 +63,9 @@ class GvisorCell:
     def _send(self, action: str, seconds: float = 0.0, message: bytes = b"") -> None:
         assert self._warden.stdin
         with contextlib.suppress(OSError, ValueError):  # a warden that is gone shows when its answer is read
-            self._warden.stdin.write(f"{action} {seconds} {len(message)}".encode().ljust(_ORDER_SIZE) + message)
+            self._warden.stdin.write(
+                f"{action} {seconds} {len(message)}".encode().ljust(_ORDER_SIZE) + message
+            )
             self._warden.stdin.flush()
 
     def _receive(self) -> tuple[list[str], bytes]:

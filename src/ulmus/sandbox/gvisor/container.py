@@ -56,7 +56,7 @@ def contain(
         "env": [f"{name}={value}" for name, value in environment.items()],
         "cwd": "/",
         "user": {"uid": 0, "gid": 0},
-        "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), list(capabilities)),
+        "capabilities": {kind: list(capabilities) for kind in ("bounding", "effective", "permitted")},
     }
     spec = {
         "ociVersion": "1.0.2",

@@ -50,7 +50,7 @@ class Workshop:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._process: subprocess.Popen[bytes] | None = None
-        self.bench = Bench(os.path.realpath(tempfile.mkdtemp(prefix="ulmus-")), str(plan.copy.folder))
+        self.bench = Bench(os.path.realpath(tempfile.mkdtemp(prefix="ulmus-")), str(plan.copy.place))
         try:
             plan.copy.lay_out(self.bench, plan.access.granted)
         except BaseException:
@@ -94,7 +94,7 @@ class Workshop:
             {
                 "script": str(plan.script),
                 "settings": plan.settings,
-                "task": str(plan.copy.folder),
+                "task": str(plan.copy.place),
                 "limits": plan.limits,
                 "read": [*plan.access.read, *plan.libraries, *map(str, plan.copy.linked)],
                 "write": plan.access.write,

@@ -35,12 +35,13 @@ _SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".sh", ".bat", "
 @dataclass(frozen=True)
 class TaskCopy:
     folder: Path
+    place: Path  # where the evaluator takes it to lie
     copied: Sequence[Path]
     linked: Sequence[Path]
     keys: Collection[str]
 
     @classmethod
-    def of(cls, folder: Path, keys: Collection[str]) -> "TaskCopy":
+    def of(cls, folder: Path, keys: Collection[str], place: Path | None = None) -> "TaskCopy":
         """`keys` are hidden wherever they stand, and so are those in this process's environment."""
         copied: list[Path] = []
         linked: list[Path] = []
@@ -50,13 +51,13 @@ class TaskCopy:
             fits = path.is_dir() or path.suffix == ".py" or (size <= _COPIED and total + size <= _IN_ALL)
             (copied if fits or path.is_symlink() else linked).append(path)
             total += size * fits
-        return cls(folder, copied, linked, [*keys, *secrets.among(os.environ)])
+        return cls(folder, place or folder, copied, linked, [*keys, *secrets.among(os.environ)])
 
     def masked(self) -> list[Path]:
         """The files whose copies differ, but for those of settings, where a key is to be expected."""
         files = (path for path in self.copied if path.is_file() and not path.is_symlink())
         files = (path for path in files if path.suffix.lower() not in (*_SETTINGS, ".md"))
-        return [path for path in files if self._without_keys(path) != path.read_bytes()]
+        return [path for path in files if self.without_keys(path) != path.read_bytes()]
 
     def lay_out(self, bench: Bench, granted: Sequence[str]) -> None:
         for folder in (bench.master, *bench.writable):
@@ -68,7 +69,7 @@ class TaskCopy:
             elif path.is_dir():
                 target.mkdir()
             else:
-                target.write_bytes(self._without_keys(path))
+                target.write_bytes(self.without_keys(path))
                 shutil.copystat(path, target)
                 target.chmod(target.stat().st_mode | 0o600)
         for path in (*self.linked, *map(Path, granted)):
@@ -76,8 +77,8 @@ class TaskCopy:
 
     def _link(self, path: Path, bench: Bench) -> None:
         """Make the path appear where the copy would look for it. A folder that is there gets the rest."""
-        if path.is_relative_to(self.folder):
-            top, target = Path(bench.master), Path(bench.master, path.relative_to(self.folder))
+        if home := next(filter(path.is_relative_to, (self.folder, self.place)), None):
+            top, target = Path(bench.master), Path(bench.master, path.relative_to(home))
         else:
             top, target = Path(bench.root), Path(bench.mirrored(str(path)))
         if any(link.is_symlink() for link in (target, *target.parents) if link.is_relative_to(top)):
@@ -85,11 +86,11 @@ class TaskCopy:
         if not target.exists():
             target.parent.mkdir(parents=True, exist_ok=True)
             target.symlink_to(path)
-        elif path.is_dir() and not path.is_relative_to(self.folder):
+        elif path.is_dir() and not home:
             for child in path.iterdir():
                 self._link(child, bench)
 
-    def _without_keys(self, path: Path) -> bytes:
+    def without_keys(self, path: Path) -> bytes:
         content = path.read_bytes()
         if b"\0" in content[:1000]:
             return content

@@ -1,0 +1,91 @@
+"""Evaluations on a cluster. Each worker has an evaluator of its own, and so its own sandbox."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from ulmus.api.consulting import Counsel
+from ulmus.api.remote import staff_for
+from ulmus.api.remote.counsel import Answering, FarCounsel
+from ulmus.api.scoring import ScorerEvaluator
+from ulmus.api.settings import Settings
+from ulmus.api.source import Evaluator, Source, Warn
+from ulmus.cluster.connection import Cluster
+from ulmus.cluster.post import Post
+from ulmus.cluster.worker import Stuck
+from ulmus.core.clock import Clock
+from ulmus.core.errors import Stopped
+from ulmus.core.records import Evaluation
+from ulmus.core.task import Brief, Task
+from ulmus.judges import desk
+from ulmus.runs.jobs import STUCK, Trial
+
+# A worker keeps the deadline itself. This is for one that has frozen, and allows for checks of the setup.
+_DEADLINES, _SLACK = 5, 120.0
+
+
+class ClusterEvaluator:
+    def __init__(
+        self,
+        cluster: Cluster,
+        source: Source,
+        task: Task,
+        settings: Settings,
+        counsel: Callable[[Trial], Counsel],
+    ) -> None:
+        self._counsel, self._silence = counsel, _DEADLINES * settings.timeout + _SLACK
+        bare = replace(task, brief=Brief(task.brief.language, minimize=task.brief.minimize))
+        maker = partial(_Station, source.evaluator, bare, _for_a_node(settings))
+        self._staff = staff_for(maker, cluster, settings, filter(None, [source.folder]), source.keys)
+        self.room = self._staff.room
+
+    def __call__(self, trial: Trial, clock: Clock) -> Evaluation:
+        """The clock is never started, since time in a queue is not the candidate's."""
+        evaluation: Evaluation
+        try:
+            evaluation, node = self._staff.do(
+                _Station.evaluate,
+                trial,
+                rank=trial.job,
+                answer=Answering(self._counsel),
+                seconds=self._silence,
+            )
+        except Stuck as stuck:
+            evaluation, node = STUCK, str(stuck)
+        return replace(evaluation, node=node)
+
+    def close(self) -> None:
+        self._staff.end(Stopped())
+
+
+def _for_a_node(settings: Settings) -> Settings:
+    """Without the models, which may hold keys, and with paths that do not start from the working folder."""
+
+    def whole(path: str) -> str:
+        return path if path.startswith("~") else os.path.abspath(path)
+
+    paths = {name: tuple(map(whole, getattr(settings, name))) for name in ("allow_read", "allow_write")}
+    python = whole(python) if (python := settings.python) and os.path.exists(python) else python
+    return settings.model_copy(update={"model": (), "judge": None, "python": python, **paths})
+
+
+@dataclass
+class _Station:
+    """What a worker holds."""
+
+    make: Callable[[Task, Settings, Warn], Evaluator] | None
+    task: Task
+    settings: Settings
+    post: Post
+
+    def __post_init__(self) -> None:
+        make = self.make or partial(ScorerEvaluator, counsel=partial(FarCounsel, self.post))
+        self._evaluator = make(self.task, self.settings, self.post.warn)
+
+    def evaluate(self, trial: Trial) -> Evaluation:
+        self.post.clock = Clock(self.settings.timeout)
+        with desk.running():
+            evaluation = self._evaluator(trial, self.post.clock)
+        # A model may be shown the feedback, so it has to be the same on every node.
+        return replace(evaluation, feedback=evaluation.feedback.replace(self.post.mirror, ""))

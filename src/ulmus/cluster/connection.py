@@ -1,0 +1,168 @@
+"""The driver's connection to a cluster, and watching over it."""
+
+import contextlib
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
+
+from ulmus.cluster.address import CLIENT, silence
+from ulmus.core.errors import Stopped, UlmusError, missing_extra
+
+_TICK = 1.0  # seconds
+_HEADLESS = 15.0  # seconds; after 60, Ray ends the driver without a word
+_ENVIRONMENT = {
+    "RAY_BACKEND_LOG_LEVEL": "fatal",
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
+    "RAY_py_gcs_connect_timeout_s": "10",
+    "RAY_NUM_REDIS_GET_RETRIES": "1",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",  # a job that asks for no GPU sees none
+}
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    cpus: float
+    gpus: float
+
+
+class Tenant(Protocol):
+    def tick(self) -> None: ...
+
+    def end(self, cause: Exception) -> None: ...
+
+
+class Cluster:
+    """It connects when it is first needed. If the program has connected to Ray already, it uses that."""
+
+    def __init__(self, address: str, patience: float, warn: Callable[[str], None]) -> None:
+        self.address, self.patience, self._warn = address, patience, warn
+        self.nodes: list[Node] = []  # the living ones, as of a moment ago
+        self.ray: Any = None
+        self._is_ours = False
+        self._tenants: list[Tenant] = []
+        self._said: set[str] = set()
+        self._closing, self._lock = threading.Event(), threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._closing.set()
+        self._end(Stopped())
+        if self._is_ours:
+            self.ray.shutdown()
+
+    def connect(self) -> None:
+        with self._lock:
+            if self.ray:
+                return
+            ray = _import_ray()
+            if not ray.is_initialized():
+                self._join(ray)
+                self._is_ours = True
+            self.ray = ray
+            self.look()
+            head = self.address if self.address.startswith(CLIENT) else ray.get_runtime_context().gcs_address
+            self._start(self._keep_looking)
+            self._start(lambda: self._guard(head))
+
+    def admit(self, tenant: Tenant) -> None:
+        self._tenants.append(tenant)
+
+    def look(self) -> list[Node]:
+        self.nodes = [
+            Node(one["NodeID"], one["Resources"].get("CPU", 0), one["Resources"].get("GPU", 0))
+            for one in self.ray.nodes()
+            if one["Alive"]
+        ]
+        return self.nodes
+
+    def warn(self, message: str) -> None:
+        """Once, however many workers have that to say."""
+        if message not in self._said:
+            self._said.add(message)
+            self._warn(message)
+
+    def _join(self, ray: Any) -> None:
+        if self.address != "auto" and (reason := silence(self.address)):
+            raise UlmusError(
+                f"Cannot reach the cluster at {self.address}: {reason}. Check the address with `ray status`."
+            )
+        try:
+            with _own_signals():
+                ray.init(self.address, logging_level=logging.CRITICAL, log_to_driver=False)
+        except Exception as error:  # Ray raises many kinds
+            ray.shutdown()
+            raise UlmusError(f"Cannot join the cluster at {self.address}: {_explain(error)}") from None
+
+    def _start(self, loop: Callable[[], None]) -> None:
+        threading.Thread(target=loop, daemon=True).start()
+
+    def _keep_looking(self) -> None:
+        while not self._closing.wait(_TICK):
+            before = {node.id for node in self.nodes}
+            with contextlib.suppress(Exception):  # the guard says so, if the head is gone
+                for id in sorted(before - {node.id for node in self.look()}):
+                    self.warn(f"The node {id[:8]} has left the cluster. Its work goes to the others.")
+                for tenant in self._tenants:
+                    tenant.tick()
+
+    def _guard(self, head: str) -> None:
+        seen = time.monotonic()
+        while not self._closing.wait(_TICK):
+            if not (reason := silence(head)):
+                seen = time.monotonic()
+            elif time.monotonic() - seen > _HEADLESS:
+                self._end(
+                    UlmusError(
+                        f"The cluster's head at {head} is gone ({reason}). Finished work is saved: "
+                        "start the cluster again, and run the same command."
+                    )
+                )
+                return
+
+    def _end(self, cause: Exception) -> None:
+        for tenant in self._tenants:
+            tenant.end(cause)
+
+
+def _import_ray() -> Any:
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    try:
+        import ray
+    except ModuleNotFoundError:
+        raise missing_extra("--cluster", "cluster") from None
+    return ray
+
+
+@contextlib.contextmanager
+def _own_signals() -> Iterator[None]:
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ValueError, TypeError):  # off the main thread, Ray leaves it alone too
+            signal.signal(signal.SIGTERM, handler)
+
+
+def _explain(error: Exception) -> str:
+    said = " ".join(str(error).split())
+    if "Authentication" in type(error).__name__ or "auth" in said.lower():
+        return (
+            "it refused this machine's token, or wants one. Set RAY_AUTH_MODE=token, and RAY_AUTH_TOKEN_PATH "
+            "to a copy of the head's ~/.ray/auth_token."
+        )
+    if "Version mismatch" in said:
+        return f"it needs the same Ray and Python as this machine has. {said:.400}"
+    return (
+        f"{said.rpartition('Error: ')[2].rstrip('.'):.300}. Give the port that `ray start` printed. "
+        "From a machine that is not one of its nodes, use ray://HOST:10001."
+    )

@@ -1,0 +1,81 @@
+"""A worker's own side. It holds one object, calls functions on it, and may ask the driver while it does.
+
+A Ray actor can only be called. So a question is the result of one call, and its answer starts the next.
+"""
+
+import contextlib
+import math
+import pickle
+import queue
+import threading
+from collections.abc import Callable
+from typing import Any, Literal
+
+from ulmus.cluster.parcel import Parcel
+from ulmus.core.clock import Clock
+from ulmus.core.errors import CandidateError, UlmusError
+
+Kind = Literal["work", "question", "value", "error", "stuck"]
+
+_LOOK = 0.25  # seconds
+
+
+class Post:
+    def __init__(self) -> None:
+        self.mirror = ""
+        self.clock = Clock(math.inf)  # work that puts its own here is given up when that is overdue
+        self._held: Any = None
+        self._warnings: list[str] = []
+        self._inbox: queue.SimpleQueue[tuple[Kind, Any]] = queue.SimpleQueue()
+        self._outbox: queue.SimpleQueue[tuple[Kind, Any]] = queue.SimpleQueue()
+
+    def warn(self, message: str) -> None:
+        self._warnings.append(message)
+
+    def ask(self, *question: object) -> Any:
+        self._outbox.put(("question", question))
+        kind, answer = self._inbox.get()
+        if kind == "error":
+            raise answer
+        return answer
+
+    def begin(self, parcel: Parcel) -> bytes:
+        """The parcel holds a function, which gets this post and makes the object."""
+
+        def make() -> None:
+            maker, self.mirror = parcel.open()
+            self._held = maker(self)
+
+        self._outbox.put(_outcome(make))
+        threading.Thread(target=self._work, daemon=True).start()
+        return self._next()
+
+    def turn(self, message: bytes) -> bytes:
+        self._inbox.put(pickle.loads(message))
+        return self._next()
+
+    def _work(self) -> None:
+        while True:
+            _, (function, arguments) = self._inbox.get()
+            self._outbox.put(_outcome(function, self._held, *arguments))
+
+    def _next(self) -> bytes:
+        kind: Kind = "stuck"
+        while kind == "stuck" and not self.clock.is_overdue():
+            with contextlib.suppress(queue.Empty):
+                kind, body = self._outbox.get(timeout=_LOOK)
+        if kind == "stuck":
+            body = None
+        elif kind != "question":
+            self.clock.stop()
+        if kind == "error" and not isinstance(body, UlmusError | CandidateError):
+            raise body  # Ray carries it over, with its traceback
+        warnings, self._warnings = self._warnings, []
+        return pickle.dumps((kind, body, warnings))
+
+
+def _outcome(function: Callable[..., Any], *arguments: object) -> tuple[Kind, Any]:
+    try:
+        return "value", function(*arguments)
+    except BaseException as error:
+        return "error", error
