@@ -134,14 +134,14 @@ def test_a_scorer_asks_its_judge_through_the_driver_and_no_key_travels(cluster):
         if float(text) > 4:
             time.sleep(99)
         seen = str(os.environ) + "".join(file.read_text() for file in Path("task").glob("*[tv]"))
-        return ulmus.Score(ulmus.Judge().rate(text, "Is it good?"), data="sk-Not" in seen.replace("sk-Not\\"", ""))
+        return ulmus.Score(ulmus.Judge().rate(text, "Is it good?"), data="sk-Not" in seen)
 
     with Service() as service:
         service.usual = lambda call: chat(str(1 + len(call.text) % 10))
         settings = {"language": "text", "operator": "jitter", "budget": 10, "seed": 1, "timeout": 0.5}
         settings |= {"judge": f"openai:m@{service.url}", "progress": False}
         runs = [ulmus.evolve(score, ["1.5"], out=str(at), cluster=at, **settings) for at in (None, CLUSTER)]
-        keys = list({call.headers["Authorization"] for call in service.calls})
+        keys = list({call.headers["authorization"] for call in service.calls})
     sides = [[(one.genome, one.status, one.fitness) for one in run.individuals()] for run in runs]
     saw = [any(one.data for one in run.individuals()) for run in runs]
     print(json.dumps([sides, saw, keys, [run.summary()["model_calls"] for run in runs]]))
@@ -158,7 +158,8 @@ def test_a_task_folder_and_a_learner_are_confined_and_trained_on_the_nodes(clust
         try:
             open(PRIVATE)
         except PermissionError:
-            return {"combined_score": value(path) + float(open("../data/bonus").read()) + float(open("own").read())}
+            extras = (float(open(name).read()) for name in ("own", "../data/bonus"))
+            return {"combined_score": value(path) + sum(extras)}
     """.replace("PRIVATE", repr(str(Path("private").absolute())))
     folders.openevolve(evaluator, own="10")
     folders.write({"private": "", "data/bonus": "100"}, ".")

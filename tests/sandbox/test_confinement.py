@@ -6,13 +6,16 @@ import subprocess
 import sys
 import textwrap
 import time
-from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.stand_ins import is_alive, start_python, wait_for
 from ulmus import CandidateError
 from ulmus.sandbox import Limits, confined
+
+DENIED = "error: PermissionError", "error: OSError", "error: FileNotFoundError"  # gVisor shows no such file
+HERE = pytest.mark.parametrize("kind", ["kernel", pytest.param("gvisor", marks=pytest.mark.slow)])
 
 
 def attempt(sandbox, body, target=None, timeout=10):
@@ -25,6 +28,13 @@ def refusal(sandbox, body, target=None, timeout=10):
     with pytest.raises(CandidateError) as caught:
         attempt(sandbox, body, target, timeout)
     return f"{caught.value.status}: {caught.value}"
+
+
+def is_at_rest():
+    processes = psutil.Process().children(recursive=True)
+    before = sum(process.cpu_times().user for process in processes)
+    time.sleep(0.3)
+    return sum(process.cpu_times().user for process in processes) - before < 0.1
 
 
 @pytest.mark.parametrize(
@@ -48,17 +58,18 @@ def test_the_users_files_cannot_be_read_or_changed(sandbox, tmp_path, body):
     private = tmp_path / "private"
     private.write_text("secret")
     before = private.stat()
-    assert refusal(sandbox, body, str(private)).startswith(("error: PermissionError", "error: OSError"))
+    assert refusal(sandbox, body, str(private)).startswith(DENIED)
     after = private.stat()
     assert (after.st_mode, after.st_mtime_ns, after.st_nlink) == (before.st_mode, before.st_mtime_ns, 1)
     assert os.listdir(tmp_path) == ["private"]
 
 
-def test_keys_in_the_environment_do_not_reach_a_candidate(monkeypatch):
+@HERE
+def test_keys_in_the_environment_do_not_reach_a_candidate(monkeypatch, kind):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-not-a-real-key")
-    with confined(Limits()) as sandbox:
+    with confined(Limits(), kind) as sandbox:
         assert "sk-not" not in attempt(sandbox, "return str(os.environ)")
-        assert "PermissionError" in refusal(sandbox, "open(f'/proc/{target}/environ')", os.getpid())
+        assert refusal(sandbox, "open(f'/proc/{target}/environ')", os.getpid()).startswith(DENIED)
 
 
 @pytest.mark.parametrize("kind", [socket.SOCK_STREAM, socket.SOCK_DGRAM])
@@ -99,14 +110,14 @@ def test_no_process_can_be_started(sandbox, body):
         "signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals()); 9 ** 9 ** 9",
     ],
 )
-def test_a_candidate_is_dead_at_its_deadline(sandbox, loop):
+def test_a_candidate_is_dead_at_its_deadline(sandbox, back_end, loop):
     source = f"import os, signal, time\npid = os.getpid\ndef f():\n    {loop}"
     with pytest.raises(CandidateError) as caught, sandbox.load(source, timeout=0.5) as program:
         pid = program.call("pid")
         try:
             program.call("f")
         finally:
-            assert not is_alive(pid)
+            assert is_at_rest() if back_end == "gvisor" else not is_alive(pid)  # its ids are its own
     assert caught.value.status == "timeout"
 
 
@@ -119,25 +130,27 @@ def test_the_deadline_covers_all_calls_together(sandbox):
             p.call("sleep", 0.2)
 
 
-def test_nothing_is_left_when_the_driver_is_killed():
-    script = """
+@HERE
+def test_nothing_is_left_when_the_driver_is_killed(kind, monkeypatch, tmp_path):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    script = f"""
 from ulmus.sandbox import Limits, confined
 source = '''
-import os
-def where():
+def write():
     open("file", "w").close()
-    return os.getpid(), os.getppid(), os.getcwd()
 def spin():
     while True: pass
 '''
-with confined(Limits()).load(source, timeout=1000) as program:
-    print(*program.call("where"), flush=True)
+with confined(Limits(), {kind!r}).load(source, timeout=1000) as program:
+    print(program.call("write"), flush=True)
     program.call("spin")
 """
     with start_python(script) as driver:
-        candidate, warden, scratch = driver.stdout.readline().split()
+        driver.stdout.readline()
+        started = psutil.Process(driver.pid).children(recursive=True)
+        assert len(started) >= 2 and os.listdir()
         driver.kill()
-    wait_for(lambda: not (is_alive(candidate) or is_alive(warden) or Path(scratch).exists()), seconds=10)
+    wait_for(lambda: not (any(is_alive(process.pid) for process in started) or os.listdir()), seconds=10)
 
 
 @pytest.mark.parametrize(
@@ -146,9 +159,9 @@ with confined(Limits()).load(source, timeout=1000) as program:
         ("return len(bytearray(2**30))", "memory"),
         ("while True: print('x' * 1000)", "printed"),
         ("return 'x' * 3_000_000", "returned"),
-        ("for n in range(8): open(str(n), 'w').write('x' * 2**20)", "wrote"),
+        ("for n in range(8 * target): open(str(n), 'w').write('x' * 2**20)", "wrote"),
         ("import tempfile\nos.held = [tempfile.TemporaryFile() for _ in range(8)]\n"
-         "for file in os.held: file.write(bytes(2**20))", "wrote"),
+         "for file in os.held: file.write(bytes(target * 2**20))", "wrote"),
         ("file = os.open('x', os.O_RDWR | os.O_CREAT)\nos.write(file, b'x')\n"
          "ctypes.CDLL(None).mmap(None, 1, 1, 1, file, None)\n"
          "os.close(file), os.remove('x'), time.sleep(1)", "wrote"),
@@ -159,9 +172,9 @@ with confined(Limits()).load(source, timeout=1000) as program:
          "for _ in range(100): threading.Thread(target=time.sleep, args=[9]).start()", "threads"),
     ],
 )  # fmt: skip
-def test_resources_are_limited_and_the_next_candidate_starts_clean(sandbox, body, reason):
+def test_resources_are_limited_and_the_next_candidate_starts_clean(sandbox, back_end, body, reason):
     with pytest.raises(CandidateError, match=reason) as caught:
-        attempt(sandbox, body)
+        attempt(sandbox, body, 9 if back_end == "served" else 1)  # a server has the default scratch space
     assert caught.value.status == "limit"
     assert attempt(sandbox, "return os.listdir()") == []
 

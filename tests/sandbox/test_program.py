@@ -1,4 +1,4 @@
-"""What both kinds of cell owe a scorer, and guarantee 4."""
+"""What every kind of cell owes a scorer, and guarantee 4."""
 
 import os
 import signal
@@ -9,16 +9,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.sandbox.conftest import BACK_ENDS
 from ulmus import CandidateError, UlmusError
 from ulmus.core.errors import Stopped
 from ulmus.sandbox import Limits, Sandbox, confined, plain
-from ulmus.sandbox.confined_cell import ConfinedCell
 from ulmus.sandbox.guarded_cell import GuardedCell
 
 
-@pytest.fixture(params=[ConfinedCell, GuardedCell])
-def either(request):
-    with Sandbox(request.param, Limits()) as sandbox:
+@pytest.fixture(params=[*BACK_ENDS, "guard"])
+def either(request, opened):
+    if request.param != "guard":
+        yield opened(request.param)
+        return
+    with Sandbox(GuardedCell, Limits()) as sandbox:
         yield sandbox
 
 

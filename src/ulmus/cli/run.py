@@ -40,8 +40,8 @@ def run(
         list[str] | None,
         takes(
             "SPEC",
-            "openai:NAME, anthropic:NAME or cohere:NAME, each with an optional @URL, or hf:NAME_OR_FOLDER; "
-            "repeatable. Default: SmolLM2-135M.",
+            "openai:NAME, anthropic:NAME, cohere:NAME or triton:NAME, each with an optional @URL, or "
+            "hf:NAME_OR_FOLDER; repeatable. Default: SmolLM2-135M.",
         ),
     ] = None,
     judge: Annotated[

@@ -16,7 +16,6 @@ from ulmus.core.errors import Stopped, UlmusError, missing_extra
 _TICK = 1.0  # seconds
 _HEADLESS = 15.0  # seconds; after 60, Ray ends the driver without a word
 _ENVIRONMENT = {
-    "RAY_BACKEND_LOG_LEVEL": "fatal",
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
     "RAY_py_gcs_connect_timeout_s": "10",
     "RAY_NUM_REDIS_GET_RETRIES": "1",

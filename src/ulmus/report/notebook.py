@@ -41,7 +41,9 @@ class Individual(records.Individual):
         return render("individual", one=self, artist=self._artist() if hasattr(self, "_artist") else None)
 
     def __eq__(self, other: object) -> bool:
-        return vars(self) == vars(other) if isinstance(other, records.Individual) else NotImplemented
+        if not isinstance(other, records.Individual):
+            return NotImplemented
+        return _plain(vars(self)) == _plain(vars(other))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _plain, (vars(self),)

@@ -42,9 +42,9 @@ def flags_for(module: str, *arguments: object) -> list[str]:
     return ["-S", "-P", "-B", "-c", _boot(module, arguments, libraries())]
 
 
-def launch_in(python: str, module: str, *arguments: object, **options: Any) -> "subprocess.Popen[bytes]":
-    """The same in another interpreter, with its own libraries. Give it an `env`, and a `cwd` with no code."""
-    return start([python, "-c", _boot(module, arguments, [])], **options)
+def command_in(python: str, module: str, *arguments: object) -> list[str]:
+    """The same in another interpreter, with its own libraries. Start it in a folder that holds no code."""
+    return [python, "-c", _boot(module, arguments, [])]
 
 
 def clean_environment() -> dict[str, str]:

@@ -9,13 +9,14 @@ from functools import partial
 from typing import TypeVar
 
 from ulmus.core.clock import Clock
-from ulmus.core.errors import CandidateError, UlmusError
+from ulmus.core.errors import CandidateError, UlmusError, UsageError
 from ulmus.core.retrying import PATIENCE
 from ulmus.sandbox.cell import Cell
 from ulmus.sandbox.confined_cell import ConfinedCell
 from ulmus.sandbox.guarded_cell import GuardedCell
 from ulmus.sandbox.gvisor.cell import GvisorCell
 from ulmus.sandbox.gvisor.container import runsc
+from ulmus.sandbox.gvisor.workshop import GvisorWorkshop
 from ulmus.sandbox.limits import Limits
 from ulmus.sandbox.pool import Pool
 from ulmus.sandbox.program import Program
@@ -101,7 +102,20 @@ def open_sandbox(
     return _either(partial(confined, limits), partial(Sandbox, GuardedCell, limits), allow_unconfined, warn)
 
 
-def open_workshops(plan: Plan, *, allow_unconfined: bool, warn: Callable[[str], None]) -> Pool[Workshop]:
+def open_workshops(
+    plan: Plan, kind: str = "kernel", *, allow_unconfined: bool, warn: Callable[[str], None]
+) -> Pool[Workshop]:
+    if kind not in CELLS:
+        raise UsageError(
+            "`ulmus serve` runs programs, and not a task folder's evaluator. Use --cluster for that, "
+            "or run Ulmus itself on that machine or in its container."
+        )
+    if kind == "gvisor":
+        if plan.grants.gpu:
+            raise UsageError("The sandbox gvisor has no GPU. Leave out --sandbox or --allow-gpu.")
+        _under_gvisor(partial(confined, Limits(), kind)).close()
+        return Pool(partial(GvisorWorkshop, plan))
+
     def strong() -> Pool[Workshop]:
         _check_kernel()
         return Pool(partial(ConfinedWorkshop, plan), ConfinedWorkshop(plan))

@@ -13,6 +13,7 @@ _PATH = r"/[^\s'\"`:,()]+"
 _DENIED = re.compile(
     rf"({_PATH})['\"`]?\)?:? [^\n/]{{0,40}}Permission denied|Permission denied[^\n/]{{0,40}}({_PATH})"
 )
+_UNSEEN = re.compile(rf"No such file or directory: \W*({_PATH})")  # as gVisor hides a file
 _GPU = re.compile(r"\b(cuda|nvidia|nvml|gpu|rocm)\b", re.IGNORECASE)
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/")  # libraries look here, and cope if they cannot
 _MOST = 5
@@ -48,7 +49,11 @@ def _paths(report: dict[str, Any], said: str, bench: Bench) -> Iterator[str]:
     )
     known = {path for path, _ in denied}
     quoted = {first or second for first, second in _DENIED.findall(said)} - known
-    for path, writing in [*denied, *((path, not os.path.exists(path)) for path in sorted(quoted))]:
+    quoted |= {path for path in _UNSEEN.findall(said) if os.path.exists(path.removeprefix(bench.root))}
+    for path, writing in [
+        *denied,
+        *((path, not os.path.exists(path.removeprefix(bench.root))) for path in sorted(quoted)),
+    ]:
         original = path.removeprefix(bench.root)
         if original.startswith(bench.top) or (original.startswith(_SYSTEM) and original not in said):
             continue

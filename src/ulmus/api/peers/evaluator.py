@@ -78,7 +78,9 @@ class FolderEvaluator:
             warn(f"What looks like a key is masked in the evaluator's copy of {names}. See --pass-env.")
         passed = [os.environ[name] for name in grants.variables]
         self._secrets = [*folder.keys, *(value for value in passed if not os.path.isabs(value))]
-        self._workshops = open_workshops(self._plan, allow_unconfined=settings.allow_unconfined, warn=warn)
+        self._workshops = open_workshops(
+            self._plan, settings.sandbox, allow_unconfined=settings.allow_unconfined, warn=warn
+        )
         self._candidates_fault = {"SyntaxError", "IndentationError", "NameError"}
         self._failures, self._check_at = 0, 1  # nothing has passed yet, if this is a resumed run
 

@@ -14,7 +14,7 @@ from ulmus.sandbox.launch import start
 
 Mount = dict[str, object]
 
-_FLAGS = ("--rootless", "--network=none", "--ignore-cgroups")
+_FLAGS = ("--rootless", "--ignore-cgroups")
 # The shell outlives a driver that is killed, and so can remove the bundle.
 _THEN_REMOVE = '"$@"; status=$?; rm -rf "$0"; exit $status'
 
@@ -47,9 +47,14 @@ def contain(
     mounts: Sequence[Mount],
     *,
     capabilities: Sequence[str] = (),
+    network: bool = False,
+    seconds: float | None = None,
     **options: Any,
 ) -> "subprocess.Popen[bytes]":
-    """With pipes to its input and output. The capabilities are those of gVisor's kernel, and no other."""
+    """With pipes to its input and output. The capabilities are those of gVisor's kernel, and no other.
+
+    One that is given `seconds` is killed after them, and shares what it writes. Any other caches its files.
+    """
     program, bundle = runsc(), Path(tempfile.mkdtemp(prefix="ulmus-"))
     process = {
         "args": list(command),
@@ -63,14 +68,19 @@ def contain(
         "process": process,
         "root": {"path": "root", "readonly": True},
         "mounts": list(mounts),
-        "linux": {"namespaces": [{"type": kind} for kind in ("pid", "network", "ipc", "uts", "mount")]},
+        "linux": {
+            "namespaces": [
+                {"type": kind} for kind in ("pid", "ipc", "uts", "mount", *["network"] * (not network))
+            ]
+        },
     }
     try:
         (bundle / "root").mkdir()
         (bundle / "config.json").write_text(json.dumps(spec))
-        # Mounts are fixed while it runs, so their files may be cached.
-        flags = [*_FLAGS, "--file-access-mounts=exclusive", f"--root={bundle / 'state'}"]
-        run = [program, *flags, "run", f"--bundle={bundle}", f"ulmus-{uuid.uuid4().hex}"]
+        flags = [*_FLAGS, f"--root={bundle / 'state'}", f"--network={'host' if network else 'none'}"]
+        flags.append(f"--file-access-mounts={'shared' if seconds else 'exclusive'}")
+        killer = ["timeout", "--signal=KILL", f"{seconds:f}"] if seconds else []
+        run = [*killer, program, *flags, "run", f"--bundle={bundle}", f"ulmus-{uuid.uuid4().hex}"]
         return start(["/bin/sh", "-c", _THEN_REMOVE, str(bundle), *run], env={"PATH": os.defpath}, **options)
     except BaseException:
         shutil.rmtree(bundle)

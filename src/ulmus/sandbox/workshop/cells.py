@@ -9,13 +9,13 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from ulmus.core.errors import CandidateError, UlmusError
 from ulmus.core.records import Status
 from ulmus.sandbox import scratch
 from ulmus.sandbox.cell import crashed, server_stopped, timed_out, too_large
-from ulmus.sandbox.launch import launch_in
+from ulmus.sandbox.launch import command_in, start
 from ulmus.sandbox.limits import Limits
 from ulmus.sandbox.workshop.access import Access, Grants
 from ulmus.sandbox.workshop.bench import Bench
@@ -79,17 +79,8 @@ class Workshop:
         libraries = os.pathsep.join([*plan.libraries, *filter(None, [given.get("PYTHONPATH")])])
         places = dict.fromkeys(("HOME", "TMPDIR", "TEMP"), self.bench.temporary)
         environment = {**places, **given, "PYTHONPATH": libraries}
-        top = self.bench.top
-        self._process = launch_in(
-            plan.access.python,
-            f"workshop.{module}",
-            top,
-            *arguments,
-            env=environment,
-            cwd=top,
-            bufsize=0,
-            **options,
-        )
+        command = command_in(plan.access.python, f"workshop.{module}", self.bench.top, *arguments)
+        self._process = self._start(command, environment, bufsize=0, **options)
         self._send(
             {
                 "script": str(plan.script),
@@ -103,6 +94,9 @@ class Workshop:
                 "gpu": plan.grants.gpu,
             }
         )
+
+    def _start(self, command: Sequence[str], environment: Mapping[str, str], **options: Any) -> Any:
+        return start(list(command), env=environment, cwd=self.bench.top, **options)
 
     def _send(self, message: Mapping[str, Any]) -> None:
         assert self._process and self._process.stdin
@@ -166,7 +160,7 @@ class BareWorkshop(Workshop):
 
     def carry_out(self, order: Mapping[str, Any], timeout: float) -> Outcome:
         self.bench.restore()
-        answer = Path(self.bench.top, "result")
+        answer = self._answer
         with answer.open("w+b") as result, tempfile.TemporaryFile() as output:
             try:
                 self._launch("bare", str(answer), stdout=output, stderr=output)
@@ -177,10 +171,25 @@ class BareWorkshop(Workshop):
             assert process is not None
             with process:
                 try:
-                    value = self._result(process.wait(timeout), answer.stat().st_size, result.read)
-                except subprocess.TimeoutExpired:
-                    value = timed_out()
-                with contextlib.suppress(OSError):
-                    os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
+                    value = self._result(
+                        self._wait(process, timeout, output), answer.stat().st_size, result.read
+                    )
+                except CandidateError as error:
+                    value = error
+                self._kill(process)
             output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL))
             return Outcome(value, output.read(_TAIL).decode(errors="replace"))
+
+    @property
+    def _answer(self) -> Path:
+        return Path(self.bench.top, "result")
+
+    def _wait(self, process: "subprocess.Popen[bytes]", timeout: float, output: IO[bytes]) -> int:
+        try:
+            return process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            raise timed_out() from None
+
+    def _kill(self, process: "subprocess.Popen[bytes]") -> None:
+        with contextlib.suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()

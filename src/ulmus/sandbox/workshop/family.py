@@ -8,6 +8,8 @@ import signal
 import time
 from typing import NamedTuple
 
+from ulmus.sandbox.limits import MB, Limits
+
 
 class Process(NamedTuple):
     id: int
@@ -27,7 +29,7 @@ def describe(id: int) -> Process | None:
     return Process(id, int(fields[1]), int(fields[2]), int(fields[17]), resident)
 
 
-def descendants(strangers: set[int] | None = None) -> list[Process]:
+def descendants(strangers: set[int] | None = None, of: int = 0) -> list[Process]:
     """`strangers` remembers the others between calls, so that a busy machine is not read whole each time."""
     strangers = set() if strangers is None else strangers
     everyone = {int(name) for name in os.listdir("/proc") if name.isdigit()}
@@ -35,7 +37,7 @@ def descendants(strangers: set[int] | None = None) -> list[Process]:
     children: dict[int, list[Process]] = {}
     for process in filter(None, map(describe, everyone - strangers)):
         children.setdefault(process.parent, []).append(process)
-    found = children.pop(os.getpid(), [])
+    found = children.pop(of or os.getpid(), [])
     for process in found:
         found += children.pop(process.id, [])
     # One whose parent ended during the scan may yet be ours.
@@ -58,6 +60,18 @@ def own_memory(id: int) -> int:
         return 1024 * next(int(line.split()[1]) for line in lines if line.startswith("Pss:"))
     process = describe(id)
     return process.memory if process else 0
+
+
+def excess(processes: list[Process], output: int, limits: Limits) -> str:
+    """Which limit they have passed, if any. They print to the file `output`."""
+    if os.fstat(output).st_size > limits.output:
+        return f"it printed more than {limits.output / MB:g} MB"
+    if sum(process.threads for process in processes) > limits.threads:
+        return f"it started more than {limits.threads} processes and threads"
+    at_most = sum(process.memory for process in processes)
+    if at_most > limits.memory and sum(own_memory(process.id) for process in processes) > limits.memory:
+        return f"it used more than {limits.memory / MB:g} MB of memory"
+    return ""
 
 
 def childless() -> bool:

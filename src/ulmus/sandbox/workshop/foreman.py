@@ -18,7 +18,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ulmus.sandbox import kernel, landlock, scratch
-from ulmus.sandbox.limits import MB, Limits
+from ulmus.sandbox.limits import Limits
 from ulmus.sandbox.workshop import family, mediation
 from ulmus.sandbox.workshop.bench import Bench
 from ulmus.sandbox.workshop.nursery import Confinement, Files, Job, Nursery
@@ -94,7 +94,7 @@ class Foreman:
                 return "ended", *nursery.ending()
             if now >= look:
                 processes = family.descendants(self.strangers)
-                if excess := self.excess(processes):
+                if excess := family.excess(processes, self.files.output, self.limits):
                     return "limit", excess, False
                 look = time.monotonic() + _TICK
                 if now >= measure and (excess := self.disk_excess(processes)):
@@ -104,17 +104,6 @@ class Foreman:
             for listener in (descriptor for descriptor, event in ready.items() if event & select.POLLIN):
                 self.mediator.serve(listener)
         return "timeout", None, False
-
-    def excess(self, processes: list[family.Process]) -> str:
-        limits = self.limits
-        if os.fstat(self.files.output).st_size > limits.output:
-            return f"it printed more than {limits.output / MB:g} MB"
-        if sum(process.threads for process in processes) > limits.threads:
-            return f"it started more than {limits.threads} processes and threads"
-        at_most = sum(process.memory for process in processes)
-        if at_most > limits.memory and sum(family.own_memory(p.id) for p in processes) > limits.memory:
-            return f"it used more than {limits.memory / MB:g} MB of memory"
-        return ""
 
     def disk_excess(self, processes: list[family.Process]) -> str:
         unlinked = scratch.unlinked(process.id for process in processes)

@@ -1,0 +1,85 @@
+"""A task folder's evaluator under gVisor. It starts processes, so each order gets a container of its own."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from ulmus.core.errors import CandidateError
+from ulmus.core.records import Status
+from ulmus.sandbox import scratch
+from ulmus.sandbox.cell import timed_out
+from ulmus.sandbox.gvisor.container import Mount, bound, contain, outermost
+from ulmus.sandbox.workshop import family
+from ulmus.sandbox.workshop.cells import BareWorkshop, Outcome
+
+_TICK, _DISK_TICK = 0.05, 1.0  # seconds
+_ORPHANED = 10.0  # seconds past its deadline, at which a container ends even if the driver has
+_ITS_OWN = "/proc/", "/sys/", "/dev/"
+_LINKS = "/bin", "/sbin", "/lib", "/lib64"  # into /usr, on most systems
+
+
+class GvisorWorkshop(BareWorkshop):
+    _seconds = 0.0
+
+    def carry_out(self, order: Mapping[str, Any], timeout: float) -> Outcome:
+        for folder in self.bench.writable:  # it can set dates and modes, so those show nothing
+            os.chmod(folder, 0o700)
+            scratch.empty(folder)
+        self._seconds = timeout + _ORPHANED
+        return super().carry_out(order, timeout)
+
+    def interrupt(self) -> None:
+        if process := self._process:
+            self._kill(process)
+
+    def _start(self, command: Sequence[str], environment: Mapping[str, str], **options: Any) -> Any:
+        plan = self._plan
+        return contain(
+            command,
+            environment,
+            self._mounts(),
+            network=plan.grants.network,
+            seconds=self._seconds,
+            **options,
+        )
+
+    def _mounts(self) -> list[Mount]:
+        plan, bench = self._plan, self.bench
+        ours = [plan.script.parent, Path(__file__).parents[1], *plan.libraries, *plan.copy.linked]
+        read = [*_LINKS, *plan.access.read, *plan.access.granted, *map(str, ours), bench.root, bench.master]
+        write = [*plan.access.write, bench.task, bench.temporary, str(self._answer)]
+        places = dict.fromkeys(outermost(read), False) | dict.fromkeys(write, True)
+        return [
+            *(
+                bound(path, path, writable=places[path])
+                for path in sorted(places)
+                if not path.startswith(_ITS_OWN)
+            ),
+            bound(bench.shared_memory, "/dev/shm", writable=True),
+        ]
+
+    def _wait(self, process: "subprocess.Popen[bytes]", timeout: float, output: IO[bytes]) -> int:
+        """The limits are checked from outside, where gVisor's own memory counts too."""
+        limits, strangers = self._plan.limits, set[int]()
+        deadline, measured = time.monotonic() + timeout, time.monotonic()
+        while (now := time.monotonic()) < deadline:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                code = process.wait(_TICK)
+                return 128 - code if code > 128 else code  # as runsc reports a signal
+            excess = family.excess(family.descendants(strangers, process.pid), output.fileno(), limits)
+            if not excess and now - measured > _DISK_TICK:
+                excess, measured = scratch.excess(self.bench.writable, limits), time.monotonic()
+            if excess:
+                raise CandidateError(excess, Status.LIMIT)
+        raise timed_out()
+
+    def _kill(self, process: "subprocess.Popen[bytes]") -> None:
+        """All but the shell, which then removes the bundle."""
+        for one in family.descendants(of=process.pid) if process.returncode is None else ():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(one.id, signal.SIGKILL)
