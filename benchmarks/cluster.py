@@ -55,8 +55,9 @@ def efficiency(cluster: Rig, window: int, budget: int) -> None:
     low, high = np.quantile(starts, [0.25, 0.9])
     steady = (np.clip(starts + waits, low, high) - np.clip(starts, low, high)).sum() / (high - low)
     print(
-        f"window {window}, {budget:,} children in {seconds:.0f} s: {waits.sum() / WORKERS / seconds:.1%} of ideal "
-        f"from start to exit, {steady / WORKERS:.1%} once under way (target 90%)",
+        f"window {window}, {budget:,} children in {seconds:.0f} s: "
+        f"{waits.sum() / WORKERS / seconds:.1%} of ideal from start to exit, {steady / WORKERS:.1%} once under "
+        "way (target 90%)",
         flush=True,
     )
 

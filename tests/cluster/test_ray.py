@@ -89,6 +89,8 @@ def test_nodes_join_and_die_and_so_do_workers_and_the_driver_and_the_run_is_the_
             os.kill(int(journal()[-1][0]), signal.SIGKILL)
             cluster.add("other", 2)
             wait_for(lambda: len({pid for pid, _ in journal()[-9:]}) == 3, 120)
+            seen = len(journal())
+            wait_for(lambda: len(journal()) > seen + 6)
             cluster.kill("other")
             further = evaluated("run") + 64
             Path("journal.slow").unlink()
@@ -131,7 +133,7 @@ def test_a_scorer_asks_its_judge_through_the_driver_and_no_key_travels(cluster):
     from tests.services import Service, chat
 
     def score(text):
-        if float(text) > 4:
+        if float(text) < 1:
             time.sleep(99)
         seen = str(os.environ) + "".join(file.read_text() for file in Path("task").glob("*[tv]"))
         return ulmus.Score(ulmus.Judge().rate(text, "Is it good?"), data="sk-Not" in seen)

@@ -31,7 +31,7 @@ def test_an_evaluator_works_and_its_candidates_are_confined_and_leave_no_mark(tm
             "held = b'x' * 2**29; time.sleep(9)": "memory",
             "9 ** 9 ** 9": "deadline",
         }
-        made = children(*cases, sandbox="gvisor", timeout=6, memory=256)
+        made = children(*cases, sandbox="gvisor", timeout=5, memory=256)
     for child, expected in zip(made, cases.values(), strict=True):
         assert expected in child.feedback if isinstance(expected, str) else child.fitness == expected, child
     assert not [

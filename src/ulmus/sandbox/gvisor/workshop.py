@@ -64,14 +64,15 @@ class GvisorWorkshop(BareWorkshop):
         ]
 
     def _wait(self, process: "subprocess.Popen[bytes]", timeout: float, output: IO[bytes]) -> int:
-        """The limits are checked from outside, where gVisor's own memory counts too."""
+        """The limits are checked from outside."""
         limits, strangers = self._plan.limits, set[int]()
         deadline, measured = time.monotonic() + timeout, time.monotonic()
         while (now := time.monotonic()) < deadline:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 code = process.wait(_TICK)
                 return 128 - code if code > 128 else code  # as runsc reports a signal
-            excess = family.excess(family.descendants(strangers, process.pid), output.fileno(), limits)
+            processes = family.descendants(strangers, process.pid)
+            excess = family.excess(processes, output.fileno(), limits, _memory(processes))
             if not excess and now - measured > _DISK_TICK:
                 excess, measured = scratch.excess(self.bench.writable, limits), time.monotonic()
             if excess:
@@ -83,3 +84,13 @@ class GvisorWorkshop(BareWorkshop):
         for one in family.descendants(of=process.pid) if process.returncode is None else ():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(one.id, signal.SIGKILL)
+
+
+def _memory(processes: Sequence[family.Process]) -> int | None:
+    """gVisor keeps all its processes' memory in one file, of which they map only a part."""
+    for process in processes:
+        with contextlib.suppress(OSError):
+            for file in Path(f"/proc/{process.id}/fd").iterdir():
+                if os.readlink(file).startswith("/memfd:runsc-memory"):
+                    return 512 * file.stat().st_blocks
+    return None

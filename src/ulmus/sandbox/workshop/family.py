@@ -62,14 +62,15 @@ def own_memory(id: int) -> int:
     return process.memory if process else 0
 
 
-def excess(processes: list[Process], output: int, limits: Limits) -> str:
-    """Which limit they have passed, if any. They print to the file `output`."""
+def excess(processes: list[Process], output: int, limits: Limits, memory: int | None = None) -> str:
+    """Which limit they have passed, if any. They print to the file `output`. Give `memory` if it is known."""
     if os.fstat(output).st_size > limits.output:
         return f"it printed more than {limits.output / MB:g} MB"
     if sum(process.threads for process in processes) > limits.threads:
         return f"it started more than {limits.threads} processes and threads"
-    at_most = sum(process.memory for process in processes)
-    if at_most > limits.memory and sum(own_memory(process.id) for process in processes) > limits.memory:
+    if memory is None and sum(process.memory for process in processes) > limits.memory:
+        memory = sum(own_memory(process.id) for process in processes)
+    if memory and memory > limits.memory:
         return f"it used more than {limits.memory / MB:g} MB of memory"
     return ""
 
