@@ -56,8 +56,8 @@ def efficiency(cluster: Rig, window: int, budget: int) -> None:
     steady = (np.clip(starts + waits, low, high) - np.clip(starts, low, high)).sum() / (high - low)
     print(
         f"window {window}, {budget:,} children in {seconds:.0f} s: "
-        f"{waits.sum() / WORKERS / seconds:.1%} of ideal from start to exit, {steady / WORKERS:.1%} once under "
-        "way (target 90%)",
+        f"{waits.sum() / WORKERS / seconds:.1%} of ideal from start to exit, "
+        f"{steady / WORKERS:.1%} once under way (target 90%)",
         flush=True,
     )
 

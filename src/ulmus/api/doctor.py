@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ulmus import models
 from ulmus.core.errors import UlmusError, missing_extra
+from ulmus.core.version import build
 from ulmus.sandbox import MB, Limits, confined
 
 
@@ -14,6 +15,7 @@ def findings() -> Iterator[tuple[str, str]]:
     versions = f"{importlib.metadata.version('ulmus')} on Python {platform.python_version()}"
     yield "Ulmus", f"{versions}, {platform.system()} {platform.release()} ({platform.machine()})"
     yield from _sandbox()
+    yield from _beyond()
     yield from _engine()
 
 
@@ -34,6 +36,18 @@ def _sandbox() -> Iterator[tuple[str, str]]:
     yield "Sandbox", f"confined by Landlock (ABI {landlock.version()}) and seccomp; the self-test passed"
     sizes = f"{limits.memory // MB} MB of memory, {limits.scratch // MB} MB of scratch space"
     yield "Limits", f"{sizes}, {limits.result // MB} MB returned, {limits.output // MB} MB printed"
+
+
+def _beyond() -> Iterator[tuple[str, str]]:
+    try:
+        confined(Limits(), "gvisor").close()
+        yield "gVisor", "--sandbox gvisor works; the self-test passed"
+    except (OSError, UlmusError) as error:
+        yield "gVisor", f"not available: {error}"
+    try:
+        yield "Cluster", f"Ray {importlib.metadata.version('ray')}; each node needs that, and Ulmus {build()}"
+    except importlib.metadata.PackageNotFoundError:
+        yield "Cluster", str(missing_extra("--cluster", "cluster"))
 
 
 def _engine() -> Iterator[tuple[str, str]]:

@@ -16,7 +16,7 @@ def serve(
     port: Annotated[int | None, takes("N", "Default: 8640.", min=0, max=65535)] = None,
     host: Annotated[str, Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
     sandbox: Annotated[
-        str | None, takes("NAME", "gvisor or kernel. Default: gvisor, if runsc is installed.")
+        str | None, takes("NAME", "gvisor or kernel. Default: gvisor, if it works here.")
     ] = None,
     workers: Annotated[
         int | None, takes("N", "Candidates that run at once. Default: one a core.", min=1, max=1024)
@@ -38,7 +38,8 @@ def serve(
         )
 
     with interruptible("Stopped."):
+        from ulmus.report.progress import warn
         from ulmus.serve import app, server
 
         offer = app.Offer(sandbox or "", workers or cores(), memory, timeout, size, rate)
-        server.serve(host, port, offer, ready)
+        server.serve(host, port, offer, ready, warn)

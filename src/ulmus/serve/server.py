@@ -1,7 +1,6 @@
 """Choosing the sandbox, seeing that it confines, and listening."""
 
 import contextlib
-import shutil
 import socket
 from collections.abc import Callable
 from dataclasses import replace
@@ -30,22 +29,19 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def serve(host: str, port: int | None, offer: Offer, ready: Callable[[str, Offer, str | None], None]) -> None:
+def serve(
+    host: str,
+    port: int | None,
+    offer: Offer,
+    ready: Callable[[str, Offer, str | None], None],
+    warn: Callable[[str], None],
+) -> None:
     """Until Ctrl-C. `ready` gets the address, the offer, and the token if it is a new one."""
-    kind = lowered(offer.sandbox) or ("gvisor" if shutil.which("runsc") else "kernel")
-    if kind not in CELLS:
-        raise unknown("sandbox", offer.sandbox, CELLS)
-    offer, given = replace(offer, sandbox=kind), token_in(TOKEN)
+    given = token_in(TOKEN)
+    offer = replace(offer, sandbox=(kind := _confining(offer.sandbox, warn)))
     token = given or new_token()
     leases = Leases(partial(Sandbox, CELLS[kind]), offer.workers, max(_LEAST_HELD, _HELD * offer.workers))
     with listen(host, [_PORT if port is None else port]) as listener, contextlib.closing(leases):
-        try:
-            confined(Limits(), kind).close()
-        except OSError as error:
-            other = "kernel" if kind == "gvisor" else "gvisor"
-            raise UlmusError(
-                f"The sandbox {kind} cannot confine generated code here: {error}. Try --sandbox {other}."
-            ) from None
         config = uvicorn.Config(
             make_app(leases, offer, token),
             log_level="error",
@@ -59,3 +55,22 @@ def serve(host: str, port: int | None, offer: Offer, ready: Callable[[str, Offer
         end_as_on_ctrl_c()
         ready(address_of(listener), offer, None if given else token)
         server.run([listener])
+
+
+def _confining(name: str, warn: Callable[[str], None]) -> str:
+    """The sandbox of that name, or else the strongest that works here."""
+    if name and lowered(name) not in CELLS:
+        raise unknown("sandbox", name, CELLS)
+    faults: list[str] = []
+    for kind in [lowered(name)] if name else ["gvisor", "kernel"]:
+        try:
+            confined(Limits(), kind).close()
+        except (OSError, UlmusError) as error:
+            faults.append(f"The sandbox {kind} cannot confine generated code here: {str(error).rstrip('.')}.")
+            continue
+        for fault in faults:
+            warn(fault)
+        return kind
+    raise UlmusError(
+        " ".join([*faults, "In a container, see docs/cluster.md for the options that it needs."])
+    )
