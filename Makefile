@@ -33,6 +33,9 @@ bench: .venv/.dev compiled .venv/openevolve/bin/openevolve-run .venv/evogym/.rea
 	$(BIN)/python -m benchmarks.openevolve .venv/openevolve/bin/openevolve-run
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.ui
+	$(BIN)/python -m benchmarks.gvisor
+	$(BIN)/python -m benchmarks.cluster
+	$(BIN)/python -m benchmarks.soak
 
 # The baseline has an environment of its own, since the tests show that Ulmus needs none of it.
 .venv/openevolve/bin/openevolve-run: | $(BIN)/python

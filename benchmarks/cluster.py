@@ -73,7 +73,10 @@ def feeding(cluster: Rig) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "runs", nargs="*", metavar="WINDOW:CHILDREN", default=["64:2000", "256:5000", "1024:40000"]
+        "runs",
+        nargs="*",
+        metavar="WINDOW:CHILDREN",
+        default=["64:2000", "256:5000", "1024:12000", "2048:60000"],
     )
     runs = parser.parse_args().runs
     with rig() as cluster:

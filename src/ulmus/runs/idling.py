@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 _LONG_ENOUGH = 20.0  # seconds
 _TOO_MUCH = 0.25
-_AMPLE = 16  # jobs in the window for each worker, which a long tail of times needs (docs/cluster.md)
+_AMPLE = 32  # jobs in the window for each worker, which a long tail of times needs (docs/cluster.md)
 
 
 class Idling:
