@@ -25,7 +25,7 @@ def with_the_token(monkeypatch):
 
 @pytest.fixture(scope="module")
 def server():
-    with serving("--sandbox=kernel", "--size=1", "--memory=2000", "--timeout=60") as server:
+    with serving("--sandbox=kernel", "--request-size=1", "--memory=2000", "--timeout=60") as server:
         yield server
 
 
@@ -48,7 +48,7 @@ def test_health_is_public_and_nothing_else(server):
 @pytest.mark.parametrize(
     ("route", "headers", "status", "reason"),
     [
-        (CALL, {"Content-Length": str(2**21)}, 413, "--size"),
+        (CALL, {"Content-Length": str(2**21)}, 413, "--request-size"),
         (CALL.replace("seconds=1", "seconds=61"), {}, 400, "--timeout"),
         (CALL.replace("seconds=1", "seconds=nan"), {}, 400, "seconds"),
         (CALL.replace("step=0", "step=3"), {}, 410, "no such candidate"),
@@ -71,7 +71,7 @@ def test_a_wrong_address_token_version_or_limit_is_one_message(server, service, 
     assert "secret" not in refusal(sandbox="http://me:secret@127.0.0.1:1")
     assert "larger --memory" in refusal(memory=4000)
     with monkeypatch.context() as patch:
-        patch.setattr(remote_cell, "build", lambda package: "0.0.1")
+        patch.setattr(remote_cell, "build", lambda *packages: "0.0.1")
         assert "Install the same" in refusal()
     monkeypatch.setenv("ULMUS_SERVE_TOKEN", "wrong")
     assert "refused the token" in refusal()

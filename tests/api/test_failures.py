@@ -112,7 +112,7 @@ def test_a_child_without_a_measure_is_invalid():
 
 
 def test_a_scorer_that_never_returns_is_given_up_on(monkeypatch):
-    monkeypatch.setattr("ulmus.runs.crew._GRACE", 0.5)
+    monkeypatch.setattr("ulmus.core.clock.GRACE", 0.5)
 
     def hanging(program):
         while "666" in program.source:
@@ -135,3 +135,14 @@ def test_a_seed_beyond_the_models_context_is_refused_and_another_model_may_then_
     with pytest.raises(ulmus.UlmusError, match=r"too long for short: 900 tokens.*longer context"):
         evolve(model=Short())
     assert evolve(budget=4).progress.evaluated == 4
+
+
+def test_a_package_that_the_seed_needs_and_that_has_gone_is_not_blamed_on_the_children(monkeypatch, tmp_path):
+    (packages := tmp_path / "site-packages").mkdir()
+    (packages / "gone.py").touch()
+    monkeypatch.syspath_prepend(packages)
+    settings = {"seeds": ["import gone\ndef f(): return 1.5"], "operator": "jitter", "out": "run"}
+    ulmus.evolve(lambda program: program.call("f"), budget=0, **settings)
+    (packages / "gone.py").unlink()
+    with pytest.raises(ulmus.UlmusError, match=r"first seed cannot run .* 'gone'"):
+        ulmus.evolve(lambda program: program.call("f"), budget=3, **settings)

@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import subprocess
+import sys
 import threading
 from functools import partial
 from pathlib import Path
@@ -57,6 +59,22 @@ def test_a_task_runs_from_its_copy_which_goes_when_the_worker_does():
     wait_for(lambda: not Path(mirror).parent.exists(), 10)
 
 
+def test_a_scripts_own_paths_lead_into_the_copy():
+    script = """
+    import os, pickle, sys
+    from pathlib import Path
+    from ulmus.cluster.mirror import File
+    from ulmus.cluster.parcel import Parcel
+    DATA = os.path.join(os.path.dirname(__file__), "data")
+    read = lambda: [open(DATA).read(), Path(__file__).with_name("data").read_text()]
+    sys.stdout.buffer.write(pickle.dumps(Parcel.of(read, lambda folder: map(File.at, folder.iterdir()))))
+    """
+    write({"script.py": script, "data": "40"})
+    sent = pickle.loads(subprocess.check_output([sys.executable, "task/script.py"]))
+    Path("task").rename("elsewhere")
+    assert on_a_node(sent, "print(json.dumps(thing()))") == ["40", "40"]
+
+
 def test_a_built_in_task_brings_its_data_along():
     write({"examples.csv": "input,output\n" + "".join(f"q{n},a{n}\n" for n in range(8))}, ".")
     tasks = [task_of(name) for name in domains.DOMAINS] + [task_of("prompts", examples="examples.csv")]
@@ -71,6 +89,8 @@ def test_what_cannot_travel_or_should_not_is_refused(monkeypatch, tmp_path):
     monkeypatch.setenv("MY_TOKEN", key := "0123456789abcdefgh")
     with pytest.raises(UlmusError, match="keys do not travel"):
         Parcel.of(partial(print, key), everything)
+    with pytest.raises(UlmusError, match="keys do not travel"):
+        Parcel.of(partial(print, "sk-" + "A1" * 16), everything)
     with pytest.raises(UlmusError, match="task file or a module"):
         Parcel.of(partial(print, threading.Lock()), everything)
     write({"large": "x" * 100}, ".")

@@ -113,10 +113,13 @@ def test_nodes_join_and_die_and_so_do_workers_and_the_driver_and_the_run_is_the_
         Path(other, "more.py").write_text("# of another version")
         cluster.add("odd", 1, "--num-gpus=1", env={"PYTHONPATH": str(Path("other").absolute())})
         assert "Install the same" in complaint(start(cluster, "--budget=500", "--job-gpus=1"))
-        assert "token" in complaint(start(cluster, "--budget=500", env={"RAY_AUTH_TOKEN": "b" * 32}))
-
         Path("journal.slow").touch()
         cluster.kill("odd")
+        flags = "--out=capped", "--budget-time=4", "--window=4000"  # which starts with 250 jobs in the queue
+        assert "is used up" in start(cluster, *flags).communicate(timeout=120)[1]
+        assert evaluated("capped") < 100
+        assert "token" in complaint(start(cluster, "--budget=500", env={"RAY_AUTH_TOKEN": "b" * 32}))
+
         with start(cluster, "--budget=5000") as driver:
             wait_for(lambda: evaluated("run") > 400)
             cluster.kill("head")
@@ -140,7 +143,7 @@ def test_a_scorer_asks_its_judge_through_the_driver_and_no_key_travels(cluster):
 
     with Service() as service:
         service.usual = lambda call: chat(str(1 + len(call.text) % 10))
-        settings = {"language": "text", "operator": "jitter", "budget": 10, "seed": 1, "timeout": 0.5}
+        settings = {"language": "text", "operator": "jitter", "budget": 4, "seed": 1, "timeout": 0.5}
         settings |= {"judge": f"openai:m@{service.url}", "progress": False}
         runs = [ulmus.evolve(score, ["1.5"], out=str(at), cluster=at, **settings) for at in (None, CLUSTER)]
         keys = list({call.headers["authorization"] for call in service.calls})

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -67,7 +68,10 @@ def test_the_users_files_cannot_be_read_or_changed(sandbox, tmp_path, body):
 @HERE
 def test_keys_in_the_environment_do_not_reach_a_candidate(monkeypatch, kind):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-not-a-real-key")
+    monkeypatch.setenv("LD_LIBRARY_PATH", os.getcwd())
+    Path(".env").touch()
     with confined(Limits(), kind) as sandbox:
+        assert refusal(sandbox, "open(target)", os.path.abspath(".env")).startswith(DENIED)
         assert "sk-not" not in attempt(sandbox, "return str(os.environ)")
         assert refusal(sandbox, "open(f'/proc/{target}/environ')", os.getpid()).startswith(DENIED)
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ulmus.api.consulting import Counsel, Office, RunCounsel
-from ulmus.api.remote.evaluation import ClusterEvaluator
+from ulmus.api.cluster.evaluation import ClusterEvaluator
+from ulmus.api.consulting import Office, RunCounsel
 from ulmus.api.replay import Original, replaying
 from ulmus.api.result import Result, open_run
 from ulmus.api.roster import judge_sampling
@@ -143,7 +143,7 @@ def drive(
     settings, source = session.settings, session.source
     load = partial(session.roster.consulted, settings=settings, tell=tell)
     office = Office(session.log, session.purse, load, judge_sampling(settings))
-    evaluator = _evaluator(session, partial(RunCounsel, office))
+    evaluator = _evaluator(session, office)
     # Another tool's evaluator often reports timings, which would change the prompts that follow.
     recorded = (
         original.log if original and (session.task.noisy or source.evaluator or original.consulted) else None
@@ -177,11 +177,15 @@ def drive(
         office.drain(interrupted=interrupted)
 
 
-def _evaluator(session: Session, counsel: Callable[[Trial], Counsel]) -> Evaluator:
+def _evaluator(session: Session, office: Office) -> Evaluator:
     source, task, settings = session.source, session.task, session.settings
     if session.cluster:
-        return ClusterEvaluator(session.cluster, source, task, settings, counsel)
-    return (source.evaluator or partial(ScorerEvaluator, counsel=counsel))(task, settings, warn)
+        if settings.job_gpus and settings.judge:  # or the jobs that wait for it could hold every GPU
+            office.load("judge", None)
+        return ClusterEvaluator(session.cluster, session.parcel, settings, office)
+    return (source.evaluator or partial(ScorerEvaluator, counsel=partial(RunCounsel, office)))(
+        task, settings, warn
+    )
 
 
 def _despite_losses(evaluate: Callable[[], Evaluation]) -> Evaluation:

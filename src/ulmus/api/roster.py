@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ulmus import models
-from ulmus.api.remote.engines import ClusterModel
+from ulmus.api.cluster.engines import ClusterModel
 from ulmus.api.settings import Settings, validate
 from ulmus.api.source import Source, Warn
 from ulmus.cluster.connection import Cluster

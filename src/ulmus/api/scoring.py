@@ -29,6 +29,7 @@ _MAX_FEEDBACK = 4000  # characters; the rest is dropped
 _MAX_DATA = 1_000_000  # characters of JSON
 _MAX_CASES = 10_000
 _MAX_NUMBER = 1e300  # sums over an archive have to stay finite
+_IMPORTS = "imports"  # as a kind of failure
 
 
 class NotFinite(CandidateError):
@@ -74,16 +75,15 @@ class ScorerEvaluator:
 
     def __call__(self, trial: Trial, clock: Clock) -> Evaluation:
         try:
-            return self._score(trial, clock)
+            evaluation = self._score(trial, clock)
         except CandidateError as error:
-            if (
-                isinstance(error, _ScorerRaised)
-                and not trial.is_seed
-                and error.kind not in self._candidates_fault
-            ):
+            kind = error.kind if isinstance(error, _ScorerRaised) else _IMPORTS * _lacks_a_package(error)
+            if kind and not trial.is_seed and kind not in self._candidates_fault:
                 self._check_setup(replace(trial, key="0", genome=self._task.seeds[0]), clock)
-                self._candidates_fault.add(error.kind)
+                self._candidates_fault.add(kind)
             return failure(error)
+        self._candidates_fault.add(_IMPORTS)
+        return evaluation
 
     def _check_setup(self, seed: Trial, clock: Clock) -> None:
         """A scorer that has lost its data or its key would otherwise fail every child that is left."""
@@ -94,8 +94,12 @@ class ScorerEvaluator:
                 f"The scorer has begun to fail on the first seed too: {error}. "
                 "Mend its setup, then run the same command to carry on."
             ) from None
-        except CandidateError:
-            pass  # a seed that is random, and was unlucky
+        except CandidateError as error:  # otherwise, a seed that is random was unlucky
+            if _lacks_a_package(error):
+                raise UlmusError(
+                    f"The first seed cannot run where the candidates now do: {error}. "
+                    "Install that there, then run the same command to carry on."
+                ) from None
 
     def _score(self, trial: Trial, clock: Clock) -> Evaluation:
         task, genome = self._task, trial.genome
@@ -122,6 +126,10 @@ class ScorerEvaluator:
                 raise Stopped
             self._sandbox = self._sandbox or self._open()
         return self._sandbox.load(source, timeout=self._timeout, prelude=prelude, seed=seed)
+
+
+def _lacks_a_package(error: CandidateError) -> bool:
+    return error.status == Status.ERROR and str(error).startswith(("ModuleNotFoundError", "ImportError"))
 
 
 def _timed(score: Callable[[object], object], candidate: object, clock: Clock) -> Evaluation:

@@ -4,6 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,15 +14,17 @@ from ulmus.algorithms.map_elites import MapElites
 from ulmus.algorithms.population import Breeding, Population
 from ulmus.api import archives, held_out, measures
 from ulmus.api.best import save_best
+from ulmus.api.cluster import cluster_of
+from ulmus.api.cluster.evaluation import parcel_of
 from ulmus.api.header import Header, Identity, is_poet, read_header
 from ulmus.api.inheritance import inherited
-from ulmus.api.remote import cluster_of
 from ulmus.api.replay import Original
 from ulmus.api.roster import Roster, default_judge, named
 from ulmus.api.settings import CAPS, CHANGEABLE, Settings, validate
 from ulmus.api.source import Source, Warn
 from ulmus.api.steering import Horizon
 from ulmus.api.tasks import check_names
+from ulmus.cluster.parcel import Parcel
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.model import Role
 from ulmus.core.records import Evaluation, Individual, Progress, Spend, Status
@@ -110,6 +113,12 @@ class Session:
     @property
     def settings(self) -> Settings:
         return self.header.settings
+
+    @cached_property
+    def parcel(self) -> Parcel:
+        """The task for a cluster's nodes. Its files are read once, so a later edit does not reach them."""
+        assert self.cluster is not None
+        return parcel_of(self.cluster, self.source, self.task, self.settings)
 
     @property
     def finished(self) -> bool:

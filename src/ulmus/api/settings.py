@@ -42,7 +42,7 @@ _OWNERS = {
     **dict.fromkeys(("parents", "mating"), "crossover"),
     **dict.fromkeys(("learn_steps", "learning_rate"), "learning"),
 }
-_SANDBOXES = "kernel", "gvisor", "runsc"
+_SANDBOXES = "kernel", "gvisor"
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
@@ -65,7 +65,7 @@ def _cap(given: Any) -> Any:
 
 def _sandbox(given: str) -> str:
     if (name := lowered(given)) in _SANDBOXES:
-        return {"runsc": "gvisor"}.get(name, name)
+        return name
     address = given.strip().rstrip("/")
     url = urlsplit(address if "://" in address else f"http://{address}")
     if url.scheme not in ("http", "https") or not url.hostname or not (url.port or "://" in address):
@@ -157,6 +157,14 @@ class Settings(Service, Sampling, Placement):
         """The settings of archives and operators that the run does not use."""
         used = self.archive, *self.operator, self.learn_every and "learning"
         return {name for name, owner in _OWNERS.items() if owner not in used}
+
+    @model_validator(mode="after")
+    def _one_elsewhere(self) -> Self:
+        if self.cluster and self.sandbox not in _SANDBOXES:
+            raise ValueError(
+                "A cluster's nodes confine candidates themselves, so leave out the server's address"
+            )
+        return self
 
     @field_validator("model")
     @classmethod

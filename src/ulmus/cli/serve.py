@@ -23,7 +23,7 @@ def serve(
     ] = None,
     memory: Annotated[int, Option(metavar="MB", min=16, help="The most that a run may ask for one.")] = 4096,
     timeout: Annotated[int, Option(metavar="SECONDS", min=1, max=10**6, help="The same, of time.")] = 3600,
-    size: Annotated[int, Option(metavar="MB", min=1, help="The largest request.")] = 16,
+    request_size: Annotated[int, Option(metavar="MB", min=1, help="The largest request.")] = 64,
     rate: Annotated[int, Option(metavar="N", min=1, help="Requests a second, from all runs.")] = 5000,
 ) -> None:
     """Run programs in this machine's sandbox, for runs on other machines."""
@@ -41,5 +41,5 @@ def serve(
         from ulmus.report.progress import warn
         from ulmus.serve import app, server
 
-        offer = app.Offer(sandbox or "", workers or cores(), memory, timeout, size, rate)
+        offer = app.Offer(sandbox or "", workers or cores(), memory, timeout, request_size, rate)
         server.serve(host, port, offer, ready, warn)

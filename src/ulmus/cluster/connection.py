@@ -156,8 +156,8 @@ def _explain(error: Exception) -> str:
     said = " ".join(str(error).split())
     if "Authentication" in type(error).__name__ or "auth" in said.lower():
         return (
-            "it refused this machine's token, or wants one. Set RAY_AUTH_MODE=token, and RAY_AUTH_TOKEN_PATH "
-            "to a copy of the head's ~/.ray/auth_token."
+            "it refused this machine's token, or wants one. Set RAY_AUTH_MODE=token, and RAY_AUTH_TOKEN "
+            "to the head's, which may be in its ~/.ray/auth_token."
         )
     if "Version mismatch" in said:
         return f"it needs the same Ray and Python as this machine has. {said:.400}"

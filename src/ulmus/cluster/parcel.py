@@ -17,11 +17,17 @@ from typing import Any
 from ulmus.cluster.mirror import File, unpacked
 from ulmus.core import secrets
 from ulmus.core.errors import UlmusError, UsageError
+from ulmus.core.paths import outermost
 from ulmus.core.scripts import SCRIPTS, is_users, load_script
 
 LARGEST = 1024 * 2**20  # bytes of files
 
 Reader = Callable[[Path], Iterable[File]]  # of what may travel of a folder
+
+_HOLDS_A_KEY = (
+    "The task holds a key, and keys do not travel to a cluster. Ask models through ulmus.Judge, or read the "
+    "key from a variable inside the function that needs it, and set that on the nodes."
+)
 
 
 @dataclass(frozen=True)
@@ -38,13 +44,9 @@ class Parcel:
         """The folders of the user's code that it names travel too."""
         pickled, homes, imports = _pickled(thing)
         if secrets.hidden(text := pickled.decode("latin-1"), secrets.among(os.environ), in_code=True) != text:
-            raise UsageError(
-                "The task holds the value of a key from the environment, and keys do not travel to a "
-                "cluster. Read the variable inside the function that needs it, and set it on the nodes."
-            )
-        homes |= set(folders)
-        outermost = sorted(home for home in homes if homes.isdisjoint(home.parents))
-        return cls(pickled, outermost, _files(outermost, read), imports, Path.cwd(), uuid.uuid4().hex)
+            raise UsageError(_HOLDS_A_KEY)
+        sent = outermost([*homes, *folders])
+        return cls(pickled, sent, _files(sent, read), imports, Path.cwd(), uuid.uuid4().hex)
 
     @property
     def size(self) -> int:
@@ -75,11 +77,15 @@ def _files(folders: Sequence[Path], read: Reader) -> list[File]:
         for file in read(folder):
             files.append(file)
             if (size := size + len(file.content or b"")) > LARGEST:
-                raise UsageError(
-                    f"{folder} holds more than {LARGEST >> 30} GB, too much to send to each node. Keep large "
-                    "data outside it, at a path that the nodes have."
-                )
+                raise too_much(folder)
     return files
+
+
+def too_much(folder: Path) -> UsageError:
+    return UsageError(
+        f"{folder} holds more than {LARGEST >> 30} GB, too much to send to each node. Keep large "
+        "data outside it, at a path that the nodes have."
+    )
 
 
 def _pickled(thing: object) -> tuple[bytes, set[Path], list[Path]]:
@@ -97,9 +103,13 @@ def _pickled(thing: object) -> tuple[bytes, set[Path], list[Path]]:
         imports.update(dict.fromkeys([package.parent for package in packages] or [folder]))
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-        def persistent_id(self, value: object) -> tuple[str, ...] | None:
-            if isinstance(value, Path):
-                return "path", str(value)
+        def persistent_id(self, value: object) -> tuple[object, ...] | None:
+            if isinstance(value, str) and secrets.holds_a_key(value):
+                raise UsageError(_HOLDS_A_KEY)
+            is_path = isinstance(value, Path) or type(value) is str
+            if is_path and os.path.isabs(text := str(value)) and os.path.exists(text):
+                kind = "path" if isinstance(value, Path) else "text"
+                return kind, os.fsencode(text), os.fsencode(os.path.realpath(text))
             if not isinstance(value, FunctionType | type | ModuleType) or not is_users(value):
                 return None
             module = value if isinstance(value, ModuleType) else sys.modules.get(value.__module__)
@@ -108,7 +118,7 @@ def _pickled(thing: object) -> tuple[bytes, set[Path], list[Path]]:
             note(module)
             name = getattr(value, "__qualname__", "")
             if module.__name__ in SCRIPTS and _member(module, name) is value:
-                return "script", str(module.__file__), module.__name__, name
+                return "script", *[os.fsencode(str(module.__file__))] * 2, module.__name__, name
             return None
 
     try:
@@ -124,14 +134,18 @@ def _pickled(thing: object) -> tuple[bytes, set[Path], list[Path]]:
 class _Unpickler(pickle.Unpickler):
     def __init__(self, parcel: Parcel, mirror: str) -> None:
         super().__init__(io.BytesIO(parcel.pickled))
-        self._folders, self._mirror = parcel.folders, mirror
+        self._parcel, self._mirror = parcel, mirror
 
     def persistent_load(self, reference: tuple[str, ...]) -> object:
-        kind, place, *names = reference
-        path = Path(self._mirror + place if any(map(Path(place).is_relative_to, self._folders)) else place)
-        if kind == "path":
-            return path
-        return _member(sys.modules.get(names[0]) or load_script(path, names[0]), names[1])
+        """A text is taken for a path only beside the user's code, such as a script's `__file__`."""
+        kind, place, real, *names = map(os.fsdecode, reference)
+        if any(map(Path(real).is_relative_to, self._parcel.folders)) and (
+            kind != "text" or self._parcel.imports
+        ):
+            place = self._mirror + real
+        if kind != "script":
+            return Path(place) if kind == "path" else place
+        return _member(sys.modules.get(names[0]) or load_script(Path(place), names[0]), names[1])
 
 
 def _member(module: ModuleType, name: str) -> object:

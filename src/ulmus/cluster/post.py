@@ -3,11 +3,11 @@
 A Ray actor can only be called. So a question is the result of one call, and its answer starts the next.
 """
 
-import contextlib
 import math
 import pickle
 import queue
 import threading
+import time
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -15,9 +15,9 @@ from ulmus.cluster.parcel import Parcel
 from ulmus.core.clock import Clock
 from ulmus.core.errors import CandidateError, UlmusError
 
-Kind = Literal["work", "question", "value", "error", "stuck"]
+Kind = Literal["work", "question", "value", "error", "busy", "stuck"]
 
-_LOOK = 0.25  # seconds
+_LOOK, _PULSE = 0.25, 30.0  # seconds
 
 
 class Post:
@@ -26,6 +26,7 @@ class Post:
         self.clock = Clock(math.inf)  # work that puts its own here is given up when that is overdue
         self._held: Any = None
         self._warnings: list[str] = []
+        self._asking = threading.Lock()
         self._inbox: queue.SimpleQueue[tuple[Kind, Any]] = queue.SimpleQueue()
         self._outbox: queue.SimpleQueue[tuple[Kind, Any]] = queue.SimpleQueue()
 
@@ -33,8 +34,9 @@ class Post:
         self._warnings.append(message)
 
     def ask(self, *question: object) -> Any:
-        self._outbox.put(("question", question))
-        kind, answer = self._inbox.get()
+        with self._asking:  # a scorer may have several threads
+            self._outbox.put(("question", question))
+            kind, answer = self._inbox.get()
         if kind == "error":
             raise answer
         return answer
@@ -51,7 +53,9 @@ class Post:
         return self._next()
 
     def turn(self, message: bytes) -> bytes:
-        self._inbox.put(pickle.loads(message))
+        """With no message, it only waits on."""
+        if message:
+            self._inbox.put(pickle.loads(message))
         return self._next()
 
     def _work(self) -> None:
@@ -60,13 +64,15 @@ class Post:
             self._outbox.put(_outcome(function, self._held, *arguments))
 
     def _next(self) -> bytes:
-        kind: Kind = "stuck"
-        while kind == "stuck" and not self.clock.is_overdue():
-            with contextlib.suppress(queue.Empty):
+        kind: Kind = "busy"
+        body: Any = None
+        until = time.monotonic() + _PULSE
+        while kind == "busy" and time.monotonic() < until:
+            try:
                 kind, body = self._outbox.get(timeout=_LOOK)
-        if kind == "stuck":
-            body = None
-        elif kind != "question":
+            except queue.Empty:
+                kind = "stuck" if self.clock.is_overdue() else "busy"
+        if kind in ("value", "error"):
             self.clock.stop()
         if kind == "error" and not isinstance(body, UlmusError | CandidateError):
             raise body  # Ray carries it over, with its traceback

@@ -38,9 +38,20 @@ class Need:
 
 
 class Staff:
-    """Any number of threads may share it. `purpose` is what a message calls the work."""
+    """Any number of threads may share it. `purpose` is what a message calls the work.
 
-    def __init__(self, cluster: Cluster, parcel: Parcel, need: Need, purpose: str) -> None:
+    Once `closing` is set, work that has no worker yet raises `Stopped`.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        parcel: Parcel,
+        need: Need,
+        purpose: str,
+        closing: threading.Event | None = None,
+    ) -> None:
+        self._closing = closing or threading.Event()
         self._cluster, self._need, self._purpose = cluster, need, purpose
         self._parcel = cluster.ray.put(parcel)
         self._lock = threading.RLock()
@@ -81,6 +92,7 @@ class Staff:
 
     def tick(self) -> None:
         with self._lock:
+            self._hand_out()
             self._recruit()
             if not self._waiting or any(worker.node for worker in self._hired):
                 self._served_at = time.monotonic()
@@ -103,6 +115,7 @@ class Staff:
                 return
             self._ended.set_exception(cause)
             hired, self._hired, self._idle, self._waiting = self._hired, {}, [], []
+            self._parcel = None  # which frees it in Ray's store
         for worker in hired:
             worker.kill()
 
@@ -116,7 +129,7 @@ class Staff:
             try:
                 worker: Worker = outcome(turn, self._ended, cancel)
             except BaseException:
-                if not turn.cancel():
+                if not turn.cancel() and not turn.exception():
                     self._offer(turn.result())
                 raise
             if self._is_alive(worker):
@@ -140,9 +153,9 @@ class Staff:
                 self._hand_out()
 
     def _hand_out(self) -> None:
-        while self._idle and self._waiting:
+        while self._waiting and ((is_closing := self._closing.is_set()) or self._idle):
             if (turn := heapq.heappop(self._waiting)[2]).set_running_or_notify_cancel():
-                turn.set_result(self._idle.pop())
+                turn.set_exception(Stopped()) if is_closing else turn.set_result(self._idle.pop())
 
     def _dismiss(self, worker: Worker) -> None:
         with self._lock:

@@ -26,6 +26,10 @@ class Stuck(Exception):
     """The work was overdue, and still holds its worker. The message is the node's name."""
 
 
+class Silent(Lost):
+    """A worker that has not died gave no sign of life: it is frozen, or its work holds the interpreter."""
+
+
 @functools.cache
 def _actor() -> Any:
     import ray
@@ -65,7 +69,7 @@ def outcome(future: Future[Any], ended: Future[None], cancel: Event | None, seco
             raise Stopped
         if time.monotonic() > deadline:
             raise TimeoutError
-        wait((future, ended), _POLL if cancel else 10 * _POLL, FIRST_COMPLETED)
+        wait((future, ended), _POLL if cancel else min(_PING, deadline - time.monotonic()), FIRST_COMPLETED)
     return future.result()
 
 
@@ -121,6 +125,9 @@ class Worker:
                 raise Stuck(self.node)
             if kind == "error":
                 raise ours if ours and repr(ours) == repr(body) else type(body)(f"On {self.node}: {body}")
+            if kind == "busy":
+                call = self._actor.turn.remote(b"")
+                continue
             assert answer is not None
             try:
                 call = self._send("value", answer(*body))
@@ -137,7 +144,7 @@ class Worker:
             if self._ended.done():
                 self._ended.result()
             reason = " ".join(str(error).split()[-60:]) or "it gave no answer"
-            raise Lost(
+            raise (Silent if isinstance(error, TimeoutError) else Lost)(
                 f"The same work keeps losing its worker, last on {self.node or 'a node'} ({reason}). "
                 "Finished work is saved. See that the node has enough memory, then run the same command."
             ) from None

@@ -8,7 +8,7 @@ from ulmus.core.errors import Lost
 
 T = TypeVar("T")
 
-PATIENCE = 120.0  # seconds for which a machine may be away, unless the setting says otherwise
+PATIENCE = 120.0  # seconds for which a machine or a service may be away, unless the setting says otherwise
 _TRIES = 5  # by then, it is the work itself that brings the machinery down
 
 

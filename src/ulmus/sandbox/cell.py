@@ -13,6 +13,8 @@ from ulmus.core.errors import CandidateError, Lost, UlmusError
 from ulmus.core.records import Status
 from ulmus.sandbox.limits import MB, Limits
 
+CARRY_ON = ". Nothing is lost: run the same command again, or `ulmus doctor` if this repeats."
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -43,10 +45,7 @@ class Cell(Reusable, Protocol):
 
 def server_stopped(errors: bytes) -> Lost:
     complaint = errors.decode(errors="replace").strip().rpartition("\n")[2]
-    return Lost(
-        f"The sandbox's server stopped ({complaint or 'it was killed'}). "
-        "Nothing is lost: run the same command again, or `ulmus doctor` if this repeats."
-    )
+    return Lost(f"The sandbox's server stopped ({complaint or 'it was killed'}){CARRY_ON}")
 
 
 def check_state(state: str, detail: str) -> None:

@@ -11,7 +11,7 @@ from typing import TypeVar
 from ulmus.core.clock import Clock
 from ulmus.core.errors import CandidateError, UlmusError, UsageError
 from ulmus.core.retrying import PATIENCE
-from ulmus.sandbox.cell import Cell
+from ulmus.sandbox.cell import CARRY_ON, Cell
 from ulmus.sandbox.confined_cell import ConfinedCell
 from ulmus.sandbox.guarded_cell import GuardedCell
 from ulmus.sandbox.gvisor.cell import GvisorCell
@@ -80,7 +80,7 @@ def confined(limits: Limits, kind: str = "kernel") -> Sandbox:
     except BaseException as error:
         sandbox.close()
         if isinstance(error, CandidateError | UlmusError):
-            raise OSError(f"the self-test failed: {error}") from None
+            raise OSError(f"the self-test failed: {str(error).removesuffix(CARRY_ON)}") from None
         raise
     return sandbox
 

@@ -27,8 +27,12 @@ class Program:
     @property
     def output(self) -> str:
         """What the candidate has printed so far."""
-        with self._clock.paused():
-            return self._cell.output()
+        try:
+            with self._clock.paused():
+                return self._cell.output()
+        except UlmusError as error:
+            self._fatal = self._fatal or error
+            raise
 
     def call(self, name: str, /, *args: object, **kwargs: object) -> Any:
         """Call one of the candidate's functions. Plain data goes in and comes out.

@@ -21,6 +21,7 @@ from ulmus.sandbox.cell import Answer, too_large
 from ulmus.sandbox.limits import MB, Limits
 
 TOKEN = "ULMUS_SERVE_TOKEN"
+PROTOCOL = "sandbox", "serve"  # the packages that have to be the same on both sides
 LONGEST_QUEUE = 30.0  # seconds, after which a server has the client ask again
 
 _CONNECTING = 10.0
@@ -93,12 +94,13 @@ class Server:
                 f"The evaluation server at {self.address} has been away for {now - since:.0f} s ({reason}). "
                 "Start it again, or raise the setting patience, then run again: finished work is saved."
             )
-        if now - since > 3 and now - self.told_at > _TELL_EVERY:
+        if now - since > 3:
+            self.tell(f"is away ({reason}). Trying again for up to {self.patience - (now - since):.0f} s.")
+
+    def tell(self, news: str) -> None:
+        if (now := time.monotonic()) - self.told_at > _TELL_EVERY:
             self.told_at = now
-            self.warn(
-                f"The evaluation server at {self.address} is away ({reason}). "
-                f"Trying again for up to {self.patience - (now - since):.0f} s."
-            )
+            self.warn(f"The evaluation server at {self.address} {news}")
 
     def _stranger(self, response: _Response) -> UlmusError:
         return UlmusError(
@@ -118,7 +120,7 @@ class _Line:
         token = os.environ.get(TOKEN, "").strip()
         if not (token.isascii() and token.isprintable()):
             raise UlmusError(f"{TOKEN} has a line break or an odd character in it. Paste it again.")
-        self._headers = {"Authorization": f"Bearer {token}", "Ulmus-Version": build("sandbox")}
+        self._headers = {"Authorization": f"Bearer {token}", "Ulmus-Version": build(*PROTOCOL)}
 
     def once(self, method: str, route: str, body: bytes = b"", *, wait: float) -> _Response:
         try:
@@ -139,15 +141,17 @@ class _Line:
 
     def ask(self, method: str, route: str, body: bytes = b"", *, wait: float) -> _Response:
         """Through outages. A call names its step, so the server never makes one twice."""
-        since = None
+        since, began = None, time.monotonic()
         while True:
             try:
                 response = self.once(method, route, body, wait=wait)
-                reason = f"status {response.status}" if response.status in (502, 503, 504) else ""
+                reason = f"status {response.status}" if response.status in (408, 502, 503, 504) else ""
             except (OSError, http.client.HTTPException) as error:
                 reason = _reason(error)
             if not reason and response.status != 429:
                 return self._server.accepted(response)
+            if not reason and time.monotonic() - began > _TELL_EVERY:
+                self._server.tell(f"is busy, so the run waits. {response.said('error')!s:.200}")
             pause = _AGAIN if since or not reason else 0  # it may only have closed an idle connection
             if self._cut.wait(pause):
                 raise Stopped

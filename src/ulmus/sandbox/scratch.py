@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from ulmus.sandbox.limits import MB, Limits
 
 
-def unlinked(processes: Iterable[int]) -> dict[int, int]:
+def unlinked(processes: Iterable[int], device: int | None = None) -> dict[int, int]:
     """Sizes, by inode, of the files that these hold open and that have no name. They still take space."""
     sizes = {}
     for process in processes:
@@ -17,7 +17,7 @@ def unlinked(processes: Iterable[int]) -> dict[int, int]:
             for descriptor in os.listdir(f"/proc/{process}/fd"):
                 with contextlib.suppress(OSError):
                     file = os.stat(f"/proc/{process}/fd/{descriptor}")
-                    if not file.st_nlink:
+                    if not file.st_nlink and device in (None, file.st_dev):
                         sizes[file.st_ino] = file.st_size
     return sizes
 

@@ -17,6 +17,7 @@ from starlette.routing import Route
 from ulmus.core.errors import CandidateError
 from ulmus.core.version import build
 from ulmus.sandbox import MB
+from ulmus.sandbox.remote_cell import PROTOCOL
 from ulmus.serve.leases import Leases
 
 Handler = Callable[[Request], Awaitable[Response]]
@@ -56,7 +57,7 @@ class _Bucket:
 
 
 def make_app(leases: Leases, offer: Offer, token: str) -> Starlette:
-    version, bucket = build("sandbox"), _Bucket(offer.rate)
+    version, bucket = build(*PROTOCOL), _Bucket(offer.rate)
 
     def guarded(handle: Handler) -> Handler:
         """A request without the token uses up none of the rate, and no more of it is read."""
@@ -145,7 +146,9 @@ def _checked(request: Request, offer: Offer) -> _Call:
 
 
 async def _body(request: Request, most: int) -> bytes:
-    refusal = HTTPException(413, f"It takes up to {most} MB in a call. Start it with a larger --size.")
+    refusal = HTTPException(
+        413, f"It takes up to {most} MB in a call. Start it with a larger --request-size."
+    )
     if int(request.headers.get("content-length", 0)) > most * MB:
         raise refusal
     body = bytearray()

@@ -48,6 +48,8 @@ class Leases:
         hung_up: Callable[[], Awaitable[object]],
     ) -> Answer:
         """Step 0 starts the candidate. Raises `CandidateError` if that is lost by its own fault."""
+        if (waiting := self._leases.get(name)) and waiting.expires:  # its client is not gone
+            waiting.expires = max(waiting.expires, time.monotonic() + _SILENCE)
         async with self._turn():
             if not step and name not in self._leases:
                 if len(self._leases) >= self._most:

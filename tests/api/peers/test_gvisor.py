@@ -1,5 +1,7 @@
 """A task folder under real gVisor. Every target is one that the test itself made."""
 
+import os
+import shutil
 import socket
 from pathlib import Path
 
@@ -37,6 +39,20 @@ def test_an_evaluator_works_and_its_candidates_are_confined_and_leave_no_mark(tm
     assert not [
         one for one in psutil.Process().children(recursive=True) if "runsc" in " ".join(one.cmdline())
     ]
+
+
+def test_a_container_that_fails_to_start_is_tried_again(monkeypatch, tmp_path):
+    shim = f'#!/bin/sh\nrm {tmp_path}/once 2>/dev/null && exit 128\nexec {shutil.which("runsc")} "$@"'
+    (write({"runsc": shim}, "bin") / "runsc").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
+    openevolve()
+
+    def model(prompt):
+        Path("once").touch()
+        return "```python\ndef f():\n    return 2.0\n```"
+
+    assert run(sandbox="gvisor", model=model, budget=1).best.fitness == 2
+    assert not Path("once").exists()
 
 
 def test_grants_reach_it_and_a_missing_one_is_named(tmp_path, service):

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 
+from ulmus.api.cluster import cluster_of
 from ulmus.api.files import replacing
 from ulmus.api.poet.gains import write_gains
+from ulmus.api.poet.labour import labour
 from ulmus.api.poet.result import PoetResult
 from ulmus.api.poet.settings import OWN, PoetSettings, read_header
-from ulmus.api.remote import cluster_of
-from ulmus.api.remote.training import labour
 from ulmus.api.settings import Placement
 from ulmus.core.errors import UsageError, unknown
 from ulmus.core.machine import cores

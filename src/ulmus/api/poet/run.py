@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from ulmus.algorithms.poet import Poet
+from ulmus.api.cluster import cluster_of
 from ulmus.api.config import read_config
 from ulmus.api.evolve import PathLike
 from ulmus.api.fingerprint import fingerprint
+from ulmus.api.poet.labour import labour
 from ulmus.api.poet.own import Mutation, OwnGenerator, OwnLearner, as_terrain
 from ulmus.api.poet.replay import Original
 from ulmus.api.poet.result import PoetResult
 from ulmus.api.poet.settings import OWN, PoetHeader, PoetSettings, read_header, settle, tidied
 from ulmus.api.poet.steering import Horizon, Obedient
 from ulmus.api.poet.writers import LoggedWriter, untuned, warner, writer
-from ulmus.api.remote import cluster_of
-from ulmus.api.remote.training import labour
 from ulmus.api.result import Result
 from ulmus.api.settings import Placement, validate
 from ulmus.core.errors import CandidateError, UsageError

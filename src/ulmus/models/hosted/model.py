@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from ulmus.core import secrets
 from ulmus.core.errors import Stopped, UlmusError
 from ulmus.core.model import Reply, Request, likely_tokens
+from ulmus.core.retrying import PATIENCE
 from ulmus.models.hosted import continuation
 from ulmus.models.hosted.dialect import Dialect
 from ulmus.models.hosted.faults import Fault, Kind, fault_in
@@ -22,7 +23,6 @@ from ulmus.models.hosted.prices import Price, given_price
 from ulmus.models.spec import ModelSpec
 
 REQUEST_TIMEOUT = 600.0  # seconds
-_PATIENCE = 120.0
 _FIRST_CONTACT = 15.0  # an address that has never answered is more likely wrong than down
 _FIRST_WAIT, _LONGEST_WAIT = 0.25, 15.0
 _LONGEST_ASKED = 600.0  # a longer Retry-After is only waited for with that much patience
@@ -77,7 +77,7 @@ class HostedModel:
         self._gate = Gate(spec.concurrency or 1024)
         self._completes = api.completes
         self._rejections = 0
-        self._told_at = -_PATIENCE
+        self._told_at = -PATIENCE
 
     @property
     def is_local(self) -> bool:
@@ -165,7 +165,7 @@ class HostedModel:
         patience = self._patience
         if patience is None:
             unknown = answered_at is None and fault.status is None and not fault.timed_out
-            patience = _FIRST_CONTACT if unknown else _PATIENCE
+            patience = _FIRST_CONTACT if unknown else PATIENCE
         if (fault.retry_after or 0) > max(patience, _LONGEST_ASKED):
             raise self._fatal(f"asks for a pause of {fault.retry_after:.0f} s ({fault})", "Wait that long")
         left = patience - (now - max(since, answered_at or 0.0))

@@ -8,8 +8,9 @@ import sysconfig
 from pathlib import Path
 
 from ulmus.core.clock import Clock
+from ulmus.core.paths import outermost
 from ulmus.sandbox.cell import Answer, check_state, server_stopped, too_large
-from ulmus.sandbox.gvisor.container import Mount, bound, contain, in_memory, outermost
+from ulmus.sandbox.gvisor.container import Mount, bound, contain, in_memory
 from ulmus.sandbox.launch import clean_environment, flags_for, libraries
 from ulmus.sandbox.limits import MB, SYSTEM_FILES, Limits
 
@@ -80,12 +81,12 @@ def _mounts(python: str, limits: Limits) -> list[Mount]:
     """The warden also has its own code, and the tools that remove a hostile tree."""
     own = sysconfig.get_path("stdlib"), os.path.join(os.path.dirname(python), "..", "lib")
     readable = [*libraries(), *own, *map(os.path.realpath, own), *SYSTEM_FILES]
-    readable += filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
     readable = list(map(os.path.abspath, readable))
     wardens = [*readable, python, str(Path(__file__).parents[1]), "/bin", "/usr/bin"]
+    wardens += filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
     return [
         *(bound(path, path) for path in outermost(wardens)),
-        *(bound(path, _ROOT + path) for path in outermost(readable)),
+        *(bound(path, f"{_ROOT}{path}") for path in outermost(readable)),
         in_memory(f"{_ROOT}/dev", MB),
         in_memory(_ROOT + _HOME, 2 * limits.scratch + MB),  # the warden's own check comes first
     ]

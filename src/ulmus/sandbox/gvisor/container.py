@@ -26,19 +26,18 @@ def runsc() -> str:
     raise OSError("runsc is not on the PATH (Debian and Ubuntu have it as the package runsc)")
 
 
-def bound(source: str, target: str, *, writable: bool = False) -> Mount:
+def bound(source: str | Path, target: str | Path, *, writable: bool = False) -> Mount:
     options = ["rbind", "rw" if writable else "ro"]
-    return {"type": "bind", "source": os.path.realpath(source), "destination": target, "options": options}
+    return {
+        "type": "bind",
+        "source": os.path.realpath(source),
+        "destination": str(target),
+        "options": options,
+    }
 
 
 def in_memory(target: str, size: int) -> Mount:
     return {"type": "tmpfs", "source": "tmpfs", "destination": target, "options": [f"size={size}"]}
-
-
-def outermost(paths: Sequence[str]) -> list[str]:
-    """Those that exist, and lie in no other."""
-    found = {Path(path) for path in paths if os.path.exists(path)}
-    return sorted(str(path) for path in found if found.isdisjoint(path.parents))
 
 
 def contain(
@@ -49,11 +48,13 @@ def contain(
     capabilities: Sequence[str] = (),
     network: bool = False,
     seconds: float | None = None,
+    made: Path | None = None,
     **options: Any,
 ) -> "subprocess.Popen[bytes]":
     """With pipes to its input and output. The capabilities are those of gVisor's kernel, and no other.
 
     One that is given `seconds` is killed after them, and shares what it writes. Any other caches its files.
+    The file `made` appears once the container exists.
     """
     program, bundle = runsc(), Path(tempfile.mkdtemp(prefix="ulmus-"))
     process = {
@@ -80,7 +81,15 @@ def contain(
         flags = [*_FLAGS, f"--root={bundle / 'state'}", f"--network={'host' if network else 'none'}"]
         flags.append(f"--file-access-mounts={'shared' if seconds else 'exclusive'}")
         killer = ["timeout", "--signal=KILL", f"{seconds:f}"] if seconds else []
-        run = [*killer, program, *flags, "run", f"--bundle={bundle}", f"ulmus-{uuid.uuid4().hex}"]
+        run = [
+            *killer,
+            program,
+            *flags,
+            "run",
+            *[f"--pid-file={made}"] * bool(made),
+            f"--bundle={bundle}",
+            f"ulmus-{uuid.uuid4().hex}",
+        ]
         return start(["/bin/sh", "-c", _THEN_REMOVE, str(bundle), *run], env={"PATH": os.defpath}, **options)
     except BaseException:
         shutil.rmtree(bundle)

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import IO, Any
 
 from ulmus.core.errors import CandidateError
+from ulmus.core.paths import outermost
 from ulmus.core.records import Status
 from ulmus.sandbox import scratch
-from ulmus.sandbox.cell import timed_out
-from ulmus.sandbox.gvisor.container import Mount, bound, contain, outermost
+from ulmus.sandbox.cell import server_stopped, timed_out
+from ulmus.sandbox.gvisor.container import Mount, bound, contain
 from ulmus.sandbox.workshop import family
 from ulmus.sandbox.workshop.cells import BareWorkshop, Outcome
 
@@ -31,7 +32,15 @@ class GvisorWorkshop(BareWorkshop):
             os.chmod(folder, 0o700)
             scratch.empty(folder)
         self._seconds = timeout + _ORPHANED
-        return super().carry_out(order, timeout)
+        self._made.unlink(missing_ok=True)
+        outcome = super().carry_out(order, timeout)
+        if not self._made.exists() and getattr(outcome.result, "status", None) != Status.TIMEOUT:
+            raise server_stopped(outcome.output.encode())
+        return outcome
+
+    @property
+    def _made(self) -> Path:
+        return Path(self.bench.top, "container")
 
     def interrupt(self) -> None:
         if process := self._process:
@@ -45,6 +54,7 @@ class GvisorWorkshop(BareWorkshop):
             self._mounts(),
             network=plan.grants.network,
             seconds=self._seconds,
+            made=self._made,
             **options,
         )
 
@@ -53,7 +63,7 @@ class GvisorWorkshop(BareWorkshop):
         ours = [plan.script.parent, Path(__file__).parents[1], *plan.libraries, *plan.copy.linked]
         read = [*_LINKS, *plan.access.read, *plan.access.granted, *map(str, ours), bench.root, bench.master]
         write = [*plan.access.write, bench.task, bench.temporary, str(self._answer)]
-        places = dict.fromkeys(outermost(read), False) | dict.fromkeys(write, True)
+        places = dict.fromkeys(map(str, outermost(read)), False) | dict.fromkeys(write, True)
         return [
             *(
                 bound(path, path, writable=places[path])
@@ -74,7 +84,10 @@ class GvisorWorkshop(BareWorkshop):
             processes = family.descendants(strangers, process.pid)
             excess = family.excess(processes, output.fileno(), limits, _memory(processes))
             if not excess and now - measured > _DISK_TICK:
-                excess, measured = scratch.excess(self.bench.writable, limits), time.monotonic()
+                answer = self._answer.stat()
+                unlinked = scratch.unlinked((one.id for one in processes), answer.st_dev)
+                excess = scratch.excess(self.bench.writable, limits, [answer.st_size, *unlinked.values()])
+                measured = time.monotonic()
             if excess:
                 raise CandidateError(excess, Status.LIMIT)
         raise timed_out()

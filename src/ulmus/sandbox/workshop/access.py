@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ulmus.core.errors import UsageError
+from ulmus.core.paths import outermost
 from ulmus.sandbox.launch import clean_environment
 
 # Whole prefixes are never granted: /usr/src and /usr/local/etc hold people's projects and settings.
@@ -171,5 +172,4 @@ def _existing(paths: Sequence[str], flag: str) -> list[str]:
 
 def _outermost(paths: Sequence[str]) -> list[str]:
     """Each rule costs every evaluation a system call."""
-    real = {Path(path).resolve() for path in paths if os.path.exists(path)}
-    return sorted(str(path) for path in real if real.isdisjoint(path.parents))
+    return list(map(str, outermost(map(os.path.realpath, paths))))

@@ -1,4 +1,4 @@
-"""One order in a fresh interpreter, with nothing to confine it: for machines that cannot."""
+"""One order in a fresh interpreter, which confines nothing itself: it is under gVisor, or unconfined."""
 
 from __future__ import annotations
 

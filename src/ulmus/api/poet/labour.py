@@ -1,4 +1,4 @@
-"""POET's training on a cluster."""
+"""Who does POET's training: this machine's processes, or a cluster's workers."""
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
@@ -8,7 +8,7 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from ulmus.api.remote import staff_for
+from ulmus.api.cluster import job_staff, packed
 from ulmus.api.settings import MAX_WORKERS, Placement
 from ulmus.cluster.connection import Cluster
 from ulmus.cluster.post import Post
@@ -31,7 +31,7 @@ def labour(learner: object, placement: Placement, cluster: Cluster | None, worke
 
 class ClusterWorkforce:
     def __init__(self, held: object, cluster: Cluster, placement: Placement) -> None:
-        self._staff = staff_for(partial(_hold, held), cluster, placement)
+        self._staff = job_staff(packed(partial(_hold, held), cluster), cluster, placement)
         self._most = placement.workers or MAX_WORKERS
         self._threads = ThreadPoolExecutor(self._most)
 

@@ -5,15 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ulmus.api.consulting import Counsel
-from ulmus.api.remote import staff_for
-from ulmus.api.remote.counsel import Answering, FarCounsel
+from ulmus.api.cluster import job_staff, packed
+from ulmus.api.cluster.counsel import Answering, FarCounsel
+from ulmus.api.consulting import Office, RunCounsel
 from ulmus.api.scoring import ScorerEvaluator
 from ulmus.api.settings import Settings
 from ulmus.api.source import Evaluator, Source, Warn
 from ulmus.cluster.connection import Cluster
+from ulmus.cluster.parcel import Parcel
 from ulmus.cluster.post import Post
-from ulmus.cluster.worker import Stuck
+from ulmus.cluster.worker import Silent, Stuck
 from ulmus.core.clock import Clock
 from ulmus.core.errors import Stopped
 from ulmus.core.records import Evaluation
@@ -21,39 +22,36 @@ from ulmus.core.task import Brief, Task
 from ulmus.judges import desk
 from ulmus.runs.jobs import STUCK, Trial
 
-# A worker keeps the deadline itself. This is for one that has frozen, and allows for checks of the setup.
-_DEADLINES, _SLACK = 5, 120.0
+_SILENCE = 120.0  # seconds past the time limit. A worker that is merely busy says so
+
+
+def parcel_of(cluster: Cluster, source: Source, task: Task, settings: Settings) -> Parcel:
+    bare = replace(task, brief=Brief(task.brief.language, minimize=task.brief.minimize))
+    maker = partial(_Station, source.evaluator, bare, _for_a_node(settings))
+    return packed(maker, cluster, filter(None, [source.folder]), source.keys)
 
 
 class ClusterEvaluator:
-    def __init__(
-        self,
-        cluster: Cluster,
-        source: Source,
-        task: Task,
-        settings: Settings,
-        counsel: Callable[[Trial], Counsel],
-    ) -> None:
-        self._counsel, self._silence = counsel, _DEADLINES * settings.timeout + _SLACK
-        bare = replace(task, brief=Brief(task.brief.language, minimize=task.brief.minimize))
-        maker = partial(_Station, source.evaluator, bare, _for_a_node(settings))
-        self._staff = staff_for(maker, cluster, settings, filter(None, [source.folder]), source.keys)
+    def __init__(self, cluster: Cluster, parcel: Parcel, settings: Settings, office: Office) -> None:
+        self._office, self._silence = office, settings.timeout + _SILENCE
+        self._staff = job_staff(parcel, cluster, settings, office.closing)
         self.room = self._staff.room
 
     def __call__(self, trial: Trial, clock: Clock) -> Evaluation:
         """The clock is never started, since time in a queue is not the candidate's."""
-        evaluation: Evaluation
-        try:
-            evaluation, node = self._staff.do(
-                _Station.evaluate,
-                trial,
-                rank=trial.job,
-                answer=Answering(self._counsel),
-                seconds=self._silence,
-            )
-        except Stuck as stuck:
-            evaluation, node = STUCK, str(stuck)
-        return replace(evaluation, node=node)
+        for _ in range(2):  # a job that silences two workers is itself the cause
+            answer = Answering(partial(RunCounsel, self._office))
+            try:
+                done = self._staff.do(
+                    _Station.evaluate, trial, rank=trial.job, answer=answer, seconds=self._silence
+                )
+            except Stuck as stuck:
+                return replace(STUCK, node=str(stuck))
+            except Silent:
+                continue
+            evaluation: Evaluation = done[0]
+            return replace(evaluation, node=done[1])
+        return STUCK
 
     def close(self) -> None:
         self._staff.end(Stopped())

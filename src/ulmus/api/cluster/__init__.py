@@ -1,0 +1,50 @@
+"""A run's work on a cluster: evaluations and embedded models, and what POET's training shares with them."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from threading import Event
+
+from ulmus.api.settings import Placement
+from ulmus.api.source import Warn
+from ulmus.cluster.connection import Cluster
+from ulmus.cluster.mirror import File
+from ulmus.cluster.parcel import LARGEST, Parcel, too_much
+from ulmus.cluster.staff import Need, Staff
+from ulmus.core.retrying import PATIENCE
+from ulmus.sandbox.workshop.copy import TaskCopy
+
+_WORTH_TELLING = 50 * 2**20  # bytes
+
+
+def cluster_of(placement: Placement, warn: Warn, patience: float | None = None) -> Cluster | None:
+    if not placement.cluster:
+        return None
+    return Cluster(placement.cluster, PATIENCE if patience is None else patience, warn)
+
+
+def packed(maker: object, cluster: Cluster, folders: Iterable[Path] = (), keys: Sequence[str] = ()) -> Parcel:
+    """The user's own work. What travels of a folder is what a task folder's evaluator would see."""
+    masked: list[str] = []
+
+    def read(folder: Path) -> Iterator[File]:
+        copy = TaskCopy.of(folder, keys)
+        for path in (*copy.copied, *copy.linked):
+            if not path.is_symlink() and path.stat().st_size > LARGEST:
+                raise too_much(folder)
+            yield (file := File.at(path, copy.without_keys))
+            if file != File.at(path):
+                masked.append(os.path.relpath(path, folder))
+
+    cluster.connect()
+    parcel = Parcel.of(maker, read, folders)
+    if masked:
+        cluster.warn(f"What looks like a key is masked in the nodes' copy of {', '.join(masked[:10])}.")
+    if parcel.size > _WORTH_TELLING:
+        places = ", ".join(map(str, parcel.folders))
+        cluster.warn(f"Each node gets a copy of {places}, which is {parcel.size >> 20:,} MB.")
+    return parcel
+
+
+def job_staff(parcel: Parcel, cluster: Cluster, placement: Placement, closing: Event | None = None) -> Staff:
+    return Staff(cluster, parcel, Need(placement.job_cpus or 1, placement.job_gpus or 0), "a job", closing)
