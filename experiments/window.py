@@ -1,4 +1,4 @@
-"""What a wide window costs the search: Sodarace with the control `random`, after few children and after many."""
+"""What a wide window costs the search: Sodarace with the control `random`, early and late in a run."""
 
 from study import Study, compare, flags
 

@@ -71,7 +71,7 @@ def test_a_wrong_address_token_version_or_limit_is_one_message(server, service, 
     assert "secret" not in refusal(sandbox="http://me:secret@127.0.0.1:1")
     assert "larger --memory" in refusal(memory=4000)
     with monkeypatch.context() as patch:
-        patch.setattr(remote_cell, "build", lambda *packages: "0.0.1")
+        patch.setattr(remote_cell, "build", lambda: "0.0.1")
         assert "Install the same" in refusal()
     monkeypatch.setenv("ULMUS_SERVE_TOKEN", "wrong")
     assert "refused the token" in refusal()

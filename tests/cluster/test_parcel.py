@@ -59,20 +59,23 @@ def test_a_task_runs_from_its_copy_which_goes_when_the_worker_does():
     wait_for(lambda: not Path(mirror).parent.exists(), 10)
 
 
-def test_a_scripts_own_paths_lead_into_the_copy():
+def test_a_scripts_paths_lead_into_the_copy_of_the_working_folder():
     script = """
-    import os, pickle, sys
+    import functools, os, pickle, sys
     from pathlib import Path
     from ulmus.cluster.mirror import File
     from ulmus.cluster.parcel import Parcel
     DATA = os.path.join(os.path.dirname(__file__), "data")
-    read = lambda: [open(DATA).read(), Path(__file__).with_name("data").read_text()]
-    sys.stdout.buffer.write(pickle.dumps(Parcel.of(read, lambda folder: map(File.at, folder.iterdir()))))
+    @functools.cache
+    def read():
+        return [open(DATA).read(), Path(__file__).with_name("data").read_text(), open("above").read()]
+    sys.stdout.buffer.write(pickle.dumps(Parcel.of(read, lambda folder: map(File.at, folder.rglob("*")))))
     """
-    write({"script.py": script, "data": "40"})
+    write({"script.py": script, "data": "40", "../above": "2"})
     sent = pickle.loads(subprocess.check_output([sys.executable, "task/script.py"]))
     Path("task").rename("elsewhere")
-    assert on_a_node(sent, "print(json.dumps(thing()))") == ["40", "40"]
+    Path("above").unlink()
+    assert on_a_node(sent, "print(json.dumps(thing()))") == ["40", "40", "2"]
 
 
 def test_a_built_in_task_brings_its_data_along():

@@ -24,7 +24,7 @@ from ulmus.api.settings import CAPS, CHANGEABLE, Settings, validate
 from ulmus.api.source import Source, Warn
 from ulmus.api.steering import Horizon
 from ulmus.api.tasks import check_names
-from ulmus.cluster.parcel import Parcel
+from ulmus.cluster.parcel import WHAT_A_NODE_HAS, Parcel
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.model import Role
 from ulmus.core.records import Evaluation, Individual, Progress, Spend, Status
@@ -300,8 +300,8 @@ class Session:
                 remedy = "Raise --timeout" if seed.status == Status.TIMEOUT else "Mend the seed or the scorer"
                 if self.task.brief.language == "python" and not parse(seed.genome) and "" in seed.files:
                     remedy = 'The seed is not valid Python: mend it, or set language="text"'
-                if seed.node and "FileNotFoundError" in seed.feedback:
-                    remedy = "A node gets only the task's folder: move the file there"
+                if seed.node and "NotFoundError" in seed.feedback:
+                    remedy = WHAT_A_NODE_HAS
                 where = f" on {seed.node}" if seed.node else ""
                 raise UlmusError(
                     f"Seed {id} failed{where} ({seed.status}): {seed.feedback}. {remedy}, and run again."

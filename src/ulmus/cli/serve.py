@@ -31,7 +31,7 @@ def serve(
     def ready(address: str, offer: "Offer", token: str | None) -> None:
         print(address, flush=True)
         print(
-            f"Serving the sandbox {offer.sandbox}, with {offer.workers} workers, until Ctrl-C. To use it:\n"
+            f"Serving the sandbox {offer.sandbox}, {offer.workers} at once, until Ctrl-C. To use it:\n"
             f"  ULMUS_SERVE_TOKEN={token or '...'} ulmus run TASK --sandbox {address}",
             file=sys.stderr,
             flush=True,

@@ -21,7 +21,6 @@ from ulmus.sandbox.cell import Answer, too_large
 from ulmus.sandbox.limits import MB, Limits
 
 TOKEN = "ULMUS_SERVE_TOKEN"
-PROTOCOL = "sandbox", "serve"  # the packages that have to be the same on both sides
 LONGEST_QUEUE = 30.0  # seconds, after which a server has the client ask again
 
 _CONNECTING = 10.0
@@ -74,7 +73,11 @@ class Server:
     def accepted(self, response: _Response) -> _Response:
         if response.status == 200:
             return response
-        if not (reason := response.said("error")) or "Ulmus-Version" not in response.headers:
+        if (
+            not (reason := response.said("error"))
+            or "Ulmus-Version" not in response.headers
+            or response.status == 404
+        ):
             raise self._stranger(response)
         if response.status == 401:
             fault = f"refused the token in {TOKEN}" if os.environ.get(TOKEN) else "needs a token"
@@ -120,7 +123,7 @@ class _Line:
         token = os.environ.get(TOKEN, "").strip()
         if not (token.isascii() and token.isprintable()):
             raise UlmusError(f"{TOKEN} has a line break or an odd character in it. Paste it again.")
-        self._headers = {"Authorization": f"Bearer {token}", "Ulmus-Version": build(*PROTOCOL)}
+        self._headers = {"Authorization": f"Bearer {token}", "Ulmus-Version": build()}
 
     def once(self, method: str, route: str, body: bytes = b"", *, wait: float) -> _Response:
         try:

@@ -17,7 +17,6 @@ from starlette.routing import Route
 from ulmus.core.errors import CandidateError
 from ulmus.core.version import build
 from ulmus.sandbox import MB
-from ulmus.sandbox.remote_cell import PROTOCOL
 from ulmus.serve.leases import Leases
 
 Handler = Callable[[Request], Awaitable[Response]]
@@ -57,7 +56,7 @@ class _Bucket:
 
 
 def make_app(leases: Leases, offer: Offer, token: str) -> Starlette:
-    version, bucket = build(*PROTOCOL), _Bucket(offer.rate)
+    version, bucket = build(), _Bucket(offer.rate)
 
     def guarded(handle: Handler) -> Handler:
         """A request without the token uses up none of the rate, and no more of it is read."""

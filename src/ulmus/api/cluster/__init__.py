@@ -11,6 +11,7 @@ from ulmus.cluster.connection import Cluster
 from ulmus.cluster.mirror import File
 from ulmus.cluster.parcel import LARGEST, Parcel, too_much
 from ulmus.cluster.staff import Need, Staff
+from ulmus.core.errors import UsageError
 from ulmus.core.retrying import PATIENCE
 from ulmus.sandbox.workshop.copy import TaskCopy
 
@@ -25,21 +26,27 @@ def cluster_of(placement: Placement, warn: Warn, patience: float | None = None) 
 
 def packed(maker: object, cluster: Cluster, folders: Iterable[Path] = (), keys: Sequence[str] = ()) -> Parcel:
     """The user's own work. What travels of a folder is what a task folder's evaluator would see."""
-    masked: list[str] = []
+    masked: dict[Path, None] = {}
 
     def read(folder: Path) -> Iterator[File]:
-        copy = TaskCopy.of(folder, keys)
+        try:
+            copy = TaskCopy.of(folder, keys)
+        except UsageError:
+            raise too_much(folder) from None
         for path in (*copy.copied, *copy.linked):
             if not path.is_symlink() and path.stat().st_size > LARGEST:
                 raise too_much(folder)
             yield (file := File.at(path, copy.without_keys))
             if file != File.at(path):
-                masked.append(os.path.relpath(path, folder))
+                masked[path] = None
 
     cluster.connect()
     parcel = Parcel.of(maker, read, folders)
+    if parcel.warning:
+        cluster.warn(parcel.warning)
     if masked:
-        cluster.warn(f"What looks like a key is masked in the nodes' copy of {', '.join(masked[:10])}.")
+        names = ", ".join(map(os.path.relpath, list(masked)[:10]))
+        cluster.warn(f"What looks like a key is masked in the nodes' copy of {names}.")
     if parcel.size > _WORTH_TELLING:
         places = ", ".join(map(str, parcel.folders))
         cluster.warn(f"Each node gets a copy of {places}, which is {parcel.size >> 20:,} MB.")
