@@ -42,22 +42,22 @@ def rate(run: Callable[[], np.ndarray], count: int) -> float:
     return count / seconds
 
 
-def main() -> None:
-    with confined(Limits()) as sandbox:
+def compare(kind: str, baseline: Callable[[], np.ndarray], counts: tuple[int, int], target: int) -> None:
+    with confined(Limits(), kind) as sandbox:
 
         def sandboxed() -> np.ndarray:
             with sandbox.load(PROGRAM, timeout=10) as program:
                 return program.call("draw")
 
         rate(sandboxed, 20)
-        rounds = [(rate(sandboxed, 600), rate(fresh_interpreter, 30)) for _ in range(ROUNDS)]
+        rounds = [(rate(sandboxed, counts[0]), rate(baseline, counts[1])) for _ in range(ROUNDS)]
     ours, theirs = (statistics.median(side) for side in zip(*rounds, strict=True))
     ratios = [a / b for a, b in rounds]
     print(
-        f"sandbox: {ours:.0f} programs/s, fresh interpreter: {theirs:.1f}/s, "
-        f"{ours / theirs:.1f}x (rounds {min(ratios):.1f} to {max(ratios):.1f}; target 25x)"
+        f"sandbox {kind}: {ours:.0f} programs/s, {baseline.__name__}: {theirs:.1f}/s, "
+        f"{ours / theirs:.1f}x (rounds {min(ratios):.1f} to {max(ratios):.1f}; target {target}x)"
     )
 
 
 if __name__ == "__main__":
-    main()
+    compare("kernel", fresh_interpreter, (600, 30), target=25)
