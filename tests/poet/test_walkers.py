@@ -19,10 +19,12 @@ from ulmus.api.poet.terrain_set import write_set
 from ulmus.api.settings import Placement
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.domains.terrains.files import read_terrain
+from ulmus.domains.terrains.walking import lengths
 from ulmus.edits import fences
 from ulmus.models.spec import ModelSpec
 from ulmus.physics.voxels.world import World
 from ulmus.report.meter import Meter
+from ulmus.training.policy import Policy
 
 SMALL = {"iterations": 3, "updates": 1, "width": 24, "transfer_every": 2, "reproduce_every": 1, "children": 2}
 SMALL |= {"ready": -9, "criterion": (-9, 9), "robot": [[3, 3, 3], [4, 0, 4]], "workers": 1, "progress": False}
@@ -108,8 +110,15 @@ def test_an_exported_agent_walks_as_far_in_the_exported_world_by_the_manuals_cod
     manual = fences.blocks((ROOT / "docs/voxels.md").read_text())
     exec(next(block.text for block in manual if "def act" in block.text), names := {})
     agent, environment = dict(np.load("best/0.npz")), ulmus.VoxelEnv("best/0.json", SMALL["robot"])
-    score = episode(environment, lambda seen: names["act"](agent, seen))
-    assert score == pytest.approx(next(result.individuals()).fitness, rel=0.01) and score
+    policy = Policy(agent)
+
+    def act(seen):
+        """A walk is chaotic, so it goes on with the run's own rounding."""
+        ours = lengths(policy.act(seen)[None])[0]
+        assert names["act"](agent, seen) == pytest.approx(ours, abs=1e-6)
+        return ours
+
+    assert episode(environment, act) == pytest.approx(next(result.individuals()).fitness, rel=1e-6)
 
 
 def test_an_embedded_model_is_held_to_the_form_of_a_terrain(babbler, monkeypatch):
