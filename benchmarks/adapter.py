@@ -17,7 +17,7 @@ import numpy as np
 
 from benchmarks.engine import requests
 from benchmarks.evolved import evolved
-from ulmus.api.finetune import finetune
+from ulmus.api.training.finetune import finetune
 from ulmus.core.model import Slot
 from ulmus.models import DEFAULT, load_model
 from ulmus.models.spec import ModelSpec

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from ulmus import domains as domains
 
 if TYPE_CHECKING:
-    from ulmus.api.evolve import evolve
+    from ulmus.api.elites.run import evolve
+    from ulmus.api.elites.search import Candidate, Search
     from ulmus.api.poet.run import poet
     from ulmus.api.result import Result, open_run
-    from ulmus.api.search import Candidate, Search
     from ulmus.core.errors import CandidateError, UlmusError
     from ulmus.core.records import Individual, Progress, Score
     from ulmus.domains.terrains.gym import VoxelEnv
@@ -39,7 +39,7 @@ __all__ = [
 
 # Each name is imported when it is first used, so that `import ulmus` is instant.
 _HOMES = {
-    "Candidate": "api.search",
+    "Candidate": "api.elites.search",
     "CandidateError": "core.errors",
     "Classifier": "judges.classifier",
     "Embedder": "judges.embedder",
@@ -49,10 +49,10 @@ _HOMES = {
     "Progress": "core.records",
     "Result": "api.result",
     "Score": "core.records",
-    "Search": "api.search",
+    "Search": "api.elites.search",
     "UlmusError": "core.errors",
     "VoxelEnv": "domains.terrains.gym",
-    "evolve": "api.evolve",
+    "evolve": "api.elites.run",
     "open_run": "api.result",
     "poet": "api.poet.run",
 }

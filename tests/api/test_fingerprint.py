@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import ulmus
-from ulmus.api.fingerprint import fingerprint
+from ulmus.api.tasks.fingerprint import fingerprint
 
 TASK = """
 import functools, math

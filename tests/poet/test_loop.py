@@ -12,7 +12,8 @@ import ulmus
 from tests.poet.jumps import Jumper, poet
 from tests.stand_ins import ROOT, cli, evolve, is_alive, start_python, wait_for
 from ulmus.algorithms.novelty import novelty
-from ulmus.algorithms.poet import Poet, Schedule
+from ulmus.algorithms.poet import Poet
+from ulmus.algorithms.schedule import Schedule
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.orders import Steering
 from ulmus.core.pairing import Agent, Lineages, Outcome, Pair, Round

@@ -14,7 +14,7 @@ from tests.services import chat, completion, error
 from tests.stand_ins import cli, evolve
 from tests.training.repositories import built, counting
 from ulmus.api.bench import cases
-from ulmus.api.bench.scores import Bench, share
+from ulmus.api.bench.scores import Benchmark, share
 from ulmus.api.settings import Settings
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.edits.commits import hunks_between
@@ -35,7 +35,7 @@ FUNCTION = re.sub(r"(?m)^    ", "", SOURCE.partition("\n")[2])
 
 def bench(service, operator=(), out=None):
     settings = Settings(model="openai:m", api_base=service.url, operator=operator)
-    return Bench(settings, out, print, lambda done, total: None, print)
+    return Benchmark(settings, out, print, lambda done, total: None, print)
 
 
 def counts(report, name):
@@ -165,7 +165,7 @@ def test_of_a_data_set_only_the_test_split_is_used():
 def test_a_bug_that_does_not_fit_the_context_is_one_failure():
     tiny.save("tiny")
     bugs = [cases.PARITY[0], Bug("long", "x = 1\n" * 600, "x = 2\n")]
-    report = Bench(Settings(model="hf:tiny", max_tokens=4), None, print, print, print).bugs(bugs, 1)
+    report = Benchmark(Settings(model="hf:tiny", max_tokens=4), None, print, print, print).bugs(bugs, 1)
     assert (report["all"]["samples"], report["failures"]["too_long"]) == (2, 1)
 
 

@@ -11,7 +11,7 @@ import torch
 from tests.models import tiny
 from tests.stand_ins import ROOT, cli, evolve, free_port, wait_for
 from tests.training.repositories import built, counting
-from ulmus.api.finetune import finetune
+from ulmus.api.training.finetune import finetune
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.model import Request
 from ulmus.edits.commits import departures
@@ -20,7 +20,7 @@ from ulmus.models.spec import ModelSpec
 from ulmus.training import trainer
 from ulmus.training.corpus import Corpus
 from ulmus.training.examples import Collator, encode, loss
-from ulmus.training.pairs import Pair, read_pairs
+from ulmus.training.pairs import TextPair, read_pairs
 
 PAIRS = [{"prompt": f"j{n} =", "completion": f" wc.add_joint({n % 3})\n"} for n in range(40)]
 QUICK = {"model": "hf:base", "steps": 4, "batch": 4}
@@ -57,7 +57,9 @@ def test_only_the_tag_and_the_diff_are_scored():
 @pytest.mark.parametrize("architecture", ["llama", "gpt2", "codegen"])
 def test_the_loss_of_a_padded_batch_is_transformers_own_on_each_row(architecture):
     network, words = tiny.network(architecture), tiny.tokenizer()
-    examples = encode([Pair("def make_wal", "ker():"), Pair("j0 = wc.add_joint(", "0, 0)\nj1")], words)
+    examples = encode(
+        [TextPair("def make_wal", "ker():"), TextPair("j0 = wc.add_joint(", "0, 0)\nj1")], words
+    )
     assert examples[0].tokens[: examples[0].start].tolist() == words.encode("def make_wal")
     inputs = Collator.of(network)(examples)
     labels, theirs, counts = inputs.pop("labels"), 0, [len(one.tokens) - one.start for one in examples]
@@ -87,7 +89,7 @@ def test_new_lines_depart_from_the_old_at_their_first_difference(marked):
 
 def test_a_stressed_token_counts_several_times_but_not_in_the_held_out_loss():
     network, words = tiny.network(), tiny.tokenizer()
-    pairs = [Pair("j0 =", " 7 + 8", held_out=side, stressed=[1]) for side in (False, True)]
+    pairs = [TextPair("j0 =", " 7 + 8", held_out=side, stressed=[1]) for side in (False, True)]
     corpus = Corpus(pairs, words, 64, print)
     example, held_out = corpus.schedule(1, 1, 0)[0], corpus.held_out()[0]
     [at] = example.stressed

@@ -1,121 +1,29 @@
-"""MAP-Elites (Mouret and Clune 2015; OpenELM section 3), with many children in flight at once."""
+"""MAP-Elites (Mouret and Clune 2015; OpenELM section 3), with many children in flight at once.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from random import Random
+Select an elite, vary it, evaluate the child, and keep it if it is the best in its niche. Children are made a
+cohort at a time, and enter the map in order, a fixed distance behind. So the result follows from the seed.
+"""
 
-from ulmus.algorithms import mating
-from ulmus.algorithms.bandit import Bandit
-from ulmus.algorithms.population import Population
-from ulmus.core.operator import Kin
-from ulmus.core.orders import FAVOURED_SHARE, PERSON, Ruling, Stances, Steering
-from ulmus.core.records import Individual
-from ulmus.core.seeding import stream
-from ulmus.edits.likeness import likeness
-from ulmus.operators.obeying import arm_for
-from ulmus.operators.variation import Arm, Variation
-from ulmus.runs.jobs import Jobs, Proposal, Waits
+from collections.abc import Callable
+
+from ulmus.algorithms.breeder import Breeder
+from ulmus.runs.jobs import Jobs, Waits
 from ulmus.runs.ledger import Ledger
-from ulmus.runs.window import Cohort, Window
-
-_BROOD = 4  # jobs of a cohort that share a parent, which the model then reads only once
-_RIVALS = 32  # how many of an island's best a child is compared with, besides its parent
+from ulmus.runs.window import Window
 
 
-@dataclass(frozen=True)
-class MapElites:
-    population: Population  # empty: the ledger fills it
-    seeds: Sequence[Individual]
-    variation: Variation
-    arms: Sequence[Arm]
-    steering: Steering
-    window: Window
-    seed: int
-    initial: int  # how many children come from the seeds, before parents come from the map
-    similarity: float | None = None  # from which a model's child is a near-duplicate
-    founders: Bandit | None = None  # the arms that make the initial children, if the task has its own
-    learn_every: int | None = None  # children, after each so many of which a model has a new adapter
-
-    def run(self, ledger: Ledger, jobs: Jobs, budget: int, goes_on: Callable[[int], bool]) -> Waits[None]:
-        """`goes_on` is asked before a cohort, with its first id. Jobs that have started are finished."""
-        first = len(self.seeds)  # the id of job 0
-        cohort = self.window.cohort(ledger.logged - first)
-        while cohort.start < budget:
-            yield from ledger.commit_until(first + cohort.sees)
-            if not goes_on(first + cohort.start):
-                break
-            proposals = {first + job: self.propose(job, cohort) for job in range(cohort.start, cohort.stop)}
-            if not (yield from jobs.start(proposals)):
-                break
-            cohort = self.window.cohort(cohort.stop)
-        yield from ledger.commit_until(first + min(budget, cohort.start))
-
-    def propose(self, job: int, cohort: Cohort) -> Proposal:
-        population, variation, id = self.population, self.variation, len(self.seeds) + job
-        if id in self.steering.births:
-            return self._ordered(self.steering.births[id][0], job, cohort)
-        rng = stream(self.seed, max(cohort.start, job - job % _BROOD), "parent")
-        island = rng.randrange(len(population.islands)) if population.islands else 0
-        bandit = self.founders if self.founders and job < self.initial else population.bandit
-        arm = bandit.choose(stream(self.seed, job, "operator"))
-        parent, *mates = self._parents(job, island, arm, self.steering.stances(id), rng)
-        instruction, rewording = variation.instruct(arm, parent, stream(self.seed, job, "instruction"))
-        kin = replace(population.kin(parent, island, rng), mates=mates, instruction=instruction)
-        child = variation.vary(arm, kin, stream(self.seed, job, "variation"))
-        twin = None
-        if self.similarity and arm.model:  # a control makes small changes on purpose
-            twin = partial(self._twin, [parent, *population.island(island).ranked[:_RIVALS]])
-        parents = tuple(one.id for one in (parent, *mates))
-        adapter = self._adapter(arm, cohort)
-        return Proposal(
-            child, arm.operator, parents, arm.model, island, arm.hosted, twin, instruction, rewording, adapter
-        )
-
-    def _ordered(self, ruling: Ruling, job: int, cohort: Cohort) -> Proposal:
-        """The model sees no other elites, so that it attends to the person."""
-        order, (parent, *mates) = ruling.order, ruling.parents
-        if order.kind == "edit":
-            return Proposal(
-                self.variation.edited(order.genome, parent), PERSON, order.parents, None, parent.island
-            )
-        arm = arm_for(order, self.arms, self.variation.brief)
-        kin = Kin(parent, mates=mates, instruction=order.instruction)
-        child = self.variation.vary(arm, kin, stream(self.seed, job, "variation"))
-        proposal = Proposal(child, PERSON, order.parents, arm.model, parent.island, alone=True)
-        return replace(proposal, instruction=order.instruction, adapter=self._adapter(arm, cohort))
-
-    def _adapter(self, arm: Arm, cohort: Cohort) -> int:
-        return cohort.sees // self.learn_every if self.learn_every and arm.embedded else 0
-
-    def _parents(self, job: int, island: int, arm: Arm, stances: Stances, rng: Random) -> list[Individual]:
-        archive, breeding = self.population.island(island), self.population.breeding
-        among = [seed for seed in self.seeds if seed.ok] if job < self.initial else archive.ranked
-        if stances.banned:  # a run cannot go on with no parent at all
-            among = (
-                _without(stances.banned, mating.pool(among, rng))
-                or _without(stances.banned, archive.ranked)
-                or among
-            )
-        if stances.favoured and rng.random() < FAVOURED_SHARE:
-            parent = rng.choice(stances.favoured)
-        elif arm.crosses and breeding.mating == "fitness":
-            parent = archive.proportional(mating.pool(among, rng), rng)
-        else:
-            parent = rng.choice(among) if job < self.initial else self.population.parent(island, rng)
-        if parent.id in stances.banned:
-            parent = rng.choice(among)
-        if not arm.crosses:
-            return [parent]
-        return [parent, *mating.mates(parent, among, breeding.parents - 1, breeding.mating, archive, rng)]
-
-    def _twin(self, rivals: Sequence[Individual], genome: str) -> str | None:
-        assert self.similarity is not None
-        for rival in rivals:
-            if likeness(genome, rival.genome, self.variation.brief.language) >= self.similarity:
-                return f"nearly the same as individual {rival.id}"
-        return None
-
-
-def _without(ids: frozenset[int], individuals: Sequence[Individual]) -> list[Individual]:
-    return [one for one in individuals if one.id not in ids]
+def map_elites(
+    breeder: Breeder, window: Window, jobs: Jobs, ledger: Ledger, budget: int, goes_on: Callable[[int], bool]
+) -> Waits[None]:
+    """`goes_on` is asked before a cohort, with its first id. Jobs that have started are finished."""
+    first = len(breeder.seeds)  # the id of job 0
+    cohort = window.cohort(ledger.logged - first)
+    while cohort.start < budget:
+        yield from ledger.commit_until(first + cohort.sees)  # earlier children compete for their niches
+        if not goes_on(first + cohort.start):
+            break
+        children = {first + job: breeder.propose(job, cohort) for job in cohort.jobs}  # select, and vary
+        if not (yield from jobs.start(children)):  # ask the model, and evaluate
+            break
+        cohort = window.cohort(cohort.stop)
+    yield from ledger.commit_until(first + min(budget, cohort.start))

@@ -1,1 +1,1 @@
-"""What Python users call: `evolve`, `Search` and `open_run`."""
+"""What users call, and what joins the parts below into a run."""

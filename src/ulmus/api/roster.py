@@ -1,15 +1,15 @@
 """A run's models: loading each once, and refusing early those that could not be paid for or reached."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ulmus import models
 from ulmus.api.cluster.engines import ClusterModel
 from ulmus.api.settings import Settings, validate
-from ulmus.api.source import Source, Warn
+from ulmus.api.tasks.source import TaskSource
 from ulmus.cluster.connection import Cluster
-from ulmus.core.errors import UlmusError, UsageError, missing_extra
+from ulmus.core.errors import Tell, UlmusError, UsageError, Warn, missing_extra
 from ulmus.core.model import Model, Role
 from ulmus.models.hosted import python_api
 from ulmus.models.hosted.model import HostedModel
@@ -53,7 +53,7 @@ def _is_model(thing: object) -> bool:
 
 class Roster:
     def __init__(
-        self, source: Source, objects: Mapping[str, Any], warn: Warn, cluster: Cluster | None = None
+        self, source: TaskSource, objects: Mapping[str, Any], warn: Warn, cluster: Cluster | None = None
     ) -> None:
         self.cluster = cluster
         self.loaded: dict[str, Model] = {}
@@ -62,13 +62,8 @@ class Roster:
         self._consulted: dict[tuple[str, Role], Model] = {}
         self._lock = threading.Lock()
 
-    def check_names(self, specs: Iterable[ModelSpec]) -> None:
-        for spec in specs:
-            if spec.name not in self._objects:
-                models.check_name(spec.name)
-
     def load(
-        self, specs: Sequence[ModelSpec], settings: Settings, tell: Callable[[str], None]
+        self, specs: Sequence[ModelSpec], settings: Settings, tell: Tell
     ) -> list[tuple[ModelSpec, Model]]:
         """A model's own settings come first, then the run's, then those of the task's folder."""
         whole = [spec.over(settings, *self._of_the_folder(spec)) for spec in specs if spec.weight]
@@ -82,18 +77,16 @@ class Roster:
         for number, name in enumerate(self.loaded, 1):
             if name.startswith("hf:"):
                 try:
-                    from ulmus.training.learner import Course, Learner
+                    from ulmus.training.learner import Curriculum, LearningModel
                 except ModuleNotFoundError as error:
                     raise missing_extra(f"{error.name} is not installed: --learn-every", "train") from None
-                course = Course(
+                curriculum = Curriculum(
                     first, settings.learn_every, settings.learn_steps, settings.learning_rate, settings.seed
                 )
                 folder = log.folder / ("adapters" if number == 1 else f"adapters-{number}")
-                self.loaded[name] = Learner(self.loaded[name], course, log, folder)
+                self.loaded[name] = LearningModel(self.loaded[name], curriculum, log, folder)
 
-    def consulted(
-        self, role: Role, name: str | None, settings: Settings, tell: Callable[[str], None]
-    ) -> Model:
+    def consulted(self, role: Role, name: str | None, settings: Settings, tell: Tell) -> Model:
         """For a scorer, on any thread. A name that the settings have too stands for the same model."""
         if name is None:
             spec = self.judge = default_judge(settings)
@@ -111,7 +104,7 @@ class Roster:
                 self._consulted[spec.name, role] = model
             return self._consulted[spec.name, role]
 
-    def _load(self, spec: ModelSpec, role: Role, settings: Settings, tell: Callable[[str], None]) -> Model:
+    def _load(self, spec: ModelSpec, role: Role, settings: Settings, tell: Tell) -> Model:
         if spec.name in self._objects:
             given = self._objects[spec.name]
             return given if _is_model(given) else python_api.wrap(given, spec, self._warn)

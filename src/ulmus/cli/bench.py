@@ -10,13 +10,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from ulmus.cli.flags import AsJson, interruptible, takes
+from ulmus.cli.flags import (
+    AllowUnconfined,
+    ApiBase,
+    ApiKeyEnv,
+    AsJson,
+    Seed,
+    interruptible,
+    takes,
+)
 from ulmus.cli.printing import table
 from ulmus.core.errors import printable
 from ulmus.report.meter import Meter
 
 if TYPE_CHECKING:
-    from ulmus.api.bench.scores import Bench
+    from ulmus.api.bench.scores import Benchmark
 
 bench = typer.Typer(help="The papers' benchmarks.", no_args_is_help=True)
 
@@ -28,10 +36,7 @@ Operator = Annotated[
     str | None,
     takes("NAME", "diff, complete, rewrite, replace, span, crossover or jitter. Default: by model."),
 ]
-ApiBase = Annotated[str | None, takes("URL", "The address of a hosted model.")]
-ApiKeyEnv = Annotated[str | None, takes("NAME", "The variable that holds its key.")]
 Temperature = Annotated[float | None, takes("T", "Default: the operator's; 0.8 for diff and complete.")]
-Seed = Annotated[int, Option(metavar="N")]
 Out = Annotated[Path | None, takes("DIR", "Keep the replies there, so that the same command resumes.")]
 
 
@@ -47,9 +52,7 @@ def parity(
     temperature: Temperature = None,
     seed: Seed = 0,
     out: Out = None,
-    allow_unconfined: Annotated[
-        bool, Option("--allow-unconfined", help="Accept a weak guard where the kernel cannot confine.")
-    ] = False,
+    allow_unconfined: AllowUnconfined = False,
     as_json: AsJson = False,
 ) -> None:
     """4-Parity: one to five bugs in a function, which is then run on all its inputs."""
@@ -101,14 +104,14 @@ def bugs(
 
 
 @contextlib.contextmanager
-def _bench(flags: Mapping[str, Any]) -> Iterator["Bench"]:
+def _bench(flags: Mapping[str, Any]) -> Iterator["Benchmark"]:
     kept = "Run the same command to carry on." if flags["out"] else "With --out, the replies would be kept."
     with Meter() as meter, interruptible(f"Interrupted. {kept}"):
-        from ulmus.api.bench.scores import Bench
+        from ulmus.api.bench.scores import Benchmark
         from ulmus.api.settings import Settings, validate
 
         given = {name: flags[name] for name in Settings.model_fields if flags.get(name) is not None}
-        yield Bench(
+        yield Benchmark(
             validate(Settings, given), flags["out"], meter.keep, partial(meter.count, "sample"), meter.warn
         )
 

@@ -57,7 +57,7 @@ def init(
     ),
 ) -> None:
     """Write a working task to edit."""
-    from ulmus.api.starter import write_starter
+    from ulmus.api.tasks.starter import write_starter
 
     print(written := write_starter(path))
     print(

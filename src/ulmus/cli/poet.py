@@ -7,13 +7,23 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ulmus.cli.flags import AsJson, Cluster, JobCpus, JobGpus, interruptible, takes
+from ulmus.cli.flags import (
+    ApiBase,
+    ApiKeyEnv,
+    AsJson,
+    Cluster,
+    Config,
+    JobCpus,
+    JobGpus,
+    Replay,
+    Seed,
+    interruptible,
+    takes,
+)
 from ulmus.cli.printing import summary_text, table, without_sky
 from ulmus.report.meter import Meter
 
 Model = Annotated[str | None, takes("SPEC", "As for `run`. Default: SmolLM2-135M, tuned on first use.")]
-ApiBase = Annotated[str | None, takes("URL", "The address of a hosted model.")]
-ApiKeyEnv = Annotated[str | None, takes("NAME", "The variable that holds its key.")]
 Workers = Annotated[int | None, takes("N", "Processes that train. Default: one a core.", min=1, max=1024)]
 
 _CARRY_ON = "Interrupted. Run the same command to carry on."
@@ -38,8 +48,8 @@ def poet(
     ] = None,
     api_base: ApiBase = None,
     api_key_env: ApiKeyEnv = None,
-    config: Annotated[Path | None, takes("FILE", "YAML, with any setting. Flags override it.")] = None,
-    replay: Annotated[Path | None, takes("DIR", "Make that run again from its log, with no model.")] = None,
+    config: Config = None,
+    replay: Replay = None,
 ) -> None:
     """Evolve terrains together with soft robots that learn to cross them. The same command resumes."""
     given = dict(locals())
@@ -57,7 +67,7 @@ def terrain(
         Path | None, takes("FILE", "Also save it: .png, .svg, .txt, or .json for Evolution Gym.")
     ] = None,
     width: Annotated[int, Option(metavar="N", min=20, max=400, help="Voxels.")] = 100,
-    seed: Annotated[int, Option(metavar="N")] = 0,
+    seed: Seed = 0,
     model: Model = None,
     api_base: ApiBase = None,
     api_key_env: ApiKeyEnv = None,
@@ -84,7 +94,7 @@ def terrains(
     ] = "pairs",
     count: Annotated[int, Option(metavar="N", min=0, max=100_000, help="Terrains that code makes.")] = 2400,
     repeat: Annotated[int, Option(metavar="N", min=1, max=1000, help="Copies of each of your own.")] = 1,
-    seed: Annotated[int, Option(metavar="N")] = 0,
+    seed: Seed = 0,
 ) -> None:
     """Write captioned terrains to tune a model on."""
     with Meter() as meter, interruptible(f"Interrupted. {to} is not written."):

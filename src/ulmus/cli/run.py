@@ -8,7 +8,18 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ulmus.cli.flags import Cluster, JobCpus, JobGpus, interruptible, takes
+from ulmus.cli.flags import (
+    AllowUnconfined,
+    ApiBase,
+    ApiKeyEnv,
+    Cluster,
+    Config,
+    JobCpus,
+    JobGpus,
+    Replay,
+    interruptible,
+    takes,
+)
 from ulmus.cli.printing import summary_text
 from ulmus.core.errors import UlmusError, UsageError, printable
 from ulmus.domains import DOMAINS
@@ -25,11 +36,11 @@ def run(
         ),
     ],
     out: Annotated[Path | None, takes("DIR", "The run's folder. Default: runs/TASK.")] = None,
-    config: Annotated[Path | None, takes("FILE", "Settings in YAML. Flags override them.")] = None,
+    config: Config = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Show the seed's score, the first prompt and the likely cost.")
     ] = False,
-    replay: Annotated[Path | None, takes("DIR", "Make that run again from its log, with no model.")] = None,
+    replay: Replay = None,
     start_from: Annotated[str | None, takes("DIR", "Start from that run's elites.", "--from")] = None,
     budget: Annotated[int | None, takes("N", "Children to ask for. Default: 320.")] = None,
     budget_tokens: Annotated[str | None, takes("N", "Stop before this many tokens, in and out.")] = None,
@@ -47,8 +58,8 @@ def run(
     judge: Annotated[
         str | None, takes("SPEC", "The model that a scorer asks. Default: the first --model.")
     ] = None,
-    api_base: Annotated[str | None, takes("URL", "The address of hosted models that have no @URL.")] = None,
-    api_key_env: Annotated[str | None, takes("NAME", "The variable that holds their key.")] = None,
+    api_base: ApiBase = None,
+    api_key_env: ApiKeyEnv = None,
     reasoning_effort: Annotated[str | None, takes("LEVEL", "Such as low, medium or high.")] = None,
     price: Annotated[str | None, takes("PROMPT,REPLY", "Dollars for a million tokens of each.")] = None,
     skip_failing: Annotated[
@@ -91,15 +102,13 @@ def run(
     pass_env: Annotated[list[str] | None, takes("NAME", "Give it this variable; repeatable.")] = None,
     allow_network: Annotated[bool, Option("--allow-network", help="Let it use the network.")] = False,
     allow_gpu: Annotated[bool, Option("--allow-gpu", help="Let it use the GPU.")] = False,
-    allow_unconfined: Annotated[
-        bool,
-        Option("--allow-unconfined", help="Accept a weak guard where the kernel cannot confine programs."),
-    ] = False,
+    allow_unconfined: AllowUnconfined = False,
 ) -> None:
     """Start a run, or resume or extend the one in --out."""
     flags = {name: value for name, value in locals().items() if name not in _NOT_SETTINGS}
     settings = {name: value for name, value in flags.items() if value is not False and value != []}
-    from ulmus.api import evolve, preview
+    from ulmus.api.elites.preview import preview
+    from ulmus.api.elites.run import evolve
     from ulmus.api.result import open_run
 
     name = Path(task).resolve().name if Path(task).is_dir() else Path(task).stem
@@ -116,9 +125,9 @@ def run(
         contextlib.redirect_stdout(sys.stderr),  # what a scorer prints is not a result
     ):
         if dry_run:
-            print(printable(preview.preview(task, settings, config)), file=results)
+            print(printable(preview(task, settings, config)), file=results)
             return
-        result = evolve.run(task, out, settings, config=config, replay=replay)
+        result = evolve(task, out=out, config=config, replay=replay, **settings)
     print(summary_text(result.summary(), genome=False))
     if replay:
         original = open_run(replay)

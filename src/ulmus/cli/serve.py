@@ -38,7 +38,7 @@ def serve(
         )
 
     with interruptible("Stopped."):
-        from ulmus.report.progress import warn
+        from ulmus.report.meter import warn
         from ulmus.serve import app, server
 
         offer = app.Offer(sandbox or "", workers or cores(), memory, timeout, request_size, rate)

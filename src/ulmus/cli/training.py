@@ -54,7 +54,7 @@ def diffs(
     as_json: AsJson = False,
 ) -> None:
     """Write a row for each changed file, and count what the filters leave out."""
-    from ulmus.api.dataset import Plan, build
+    from ulmus.api.training.dataset import Plan, build
     from ulmus.training import languages
     from ulmus.training.diffs import TEST, TRAIN, Skip
     from ulmus.training.history import Filters
@@ -115,7 +115,7 @@ def finetune(
 ) -> None:
     """Tune a model on diffs or on prompts and completions. The same command resumes."""
     settings = {name: value for name, value in locals().items() if name not in ("data", "out")}
-    from ulmus.api.finetune import finetune
+    from ulmus.api.training.finetune import finetune
 
     def watch(step: Any, total: int) -> None:
         if step.held_out_loss is None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 from ulmus.cluster.address import CLIENT, silence
-from ulmus.core.errors import Stopped, UlmusError, missing_extra
+from ulmus.core.errors import Stopped, UlmusError, Warn, missing_extra
 
 _TICK = 1.0  # seconds
 _HEADLESS = 15.0  # seconds; after 60, Ray ends the driver without a word
@@ -39,7 +39,7 @@ class Tenant(Protocol):
 class Cluster:
     """It connects when it is first needed. If the program has connected to Ray already, it uses that."""
 
-    def __init__(self, address: str, patience: float, warn: Callable[[str], None]) -> None:
+    def __init__(self, address: str, patience: float, warn: Warn) -> None:
         self.address, self.patience, self._warn = address, patience, warn
         self.nodes: list[Node] = []  # the living ones, as of a moment ago
         self.ray: Any = None

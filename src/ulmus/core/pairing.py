@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any, Protocol
 
 from ulmus.core.orders import Ruling
-from ulmus.core.records import Individual
+from ulmus.core.records import Individual, Status
+
+_RECENT = 5  # scores of an incumbent, of which an outsider has to beat the best
 
 Arrays = Mapping[str, Any]  # all that an agent is, as NumPy arrays by name
 
@@ -43,6 +45,11 @@ class Generator(Protocol):
 class Agent:
     key: str  # a hash of its arrays
     age: int  # iterations of training, its ancestors' included
+
+
+def trained(agent: Agent | None) -> Agent:
+    assert agent is not None, "a pair has agents once it has trained"
+    return agent
 
 
 @dataclass(frozen=True)
@@ -81,6 +88,18 @@ class Pair:
     lineage: int = 0  # the age of its oldest agent
     novel: bool = False  # whether it met the minimal criterion with all agents so far, retired ones too
     retired: int | None = None
+
+    def after(self, outcome: Outcome, *, trained: bool = True) -> "Pair":
+        is_record = max(outcome.scores) > self.best
+        return replace(
+            self,
+            agent=outcome.last,
+            recent=(*self.recent, *outcome.scores)[-_RECENT:],
+            champion=outcome.best if is_record else self.champion,
+            best=max(self.best, *outcome.scores),
+            trained=self.trained + trained * len(outcome.scores),
+            lineage=max(self.lineage, outcome.last.age),
+        )
 
 
 @dataclass(frozen=True)
@@ -125,6 +144,12 @@ class Lineages:
     @property
     def living(self) -> list[Pair]:
         return [pair for pair in self.pairs.values() if pair.retired is None]
+
+    def genome(self, pair: Pair) -> str:
+        return self.environments[pair.id].genome
+
+    def reject(self, id: int, reason: str) -> None:
+        self.environments[id] = replace(self.environments[id], status=Status.INVALID, feedback=reason)
 
     def annecs(self, solved: float) -> int:
         """The accumulated number of novel environments created and solved (Wang et al. 2020)."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ulmus.core.errors import UsageError
 from ulmus.core.model import Request
-from ulmus.judges import desk
+from ulmus.judges import context
 from ulmus.judges.judge import Judge
 
 SENTIMENT = "hf:distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -26,7 +26,7 @@ class Classifier:
     labels: Sequence[str] = ()
 
     def __call__(self, text: str) -> dict[str, float]:
-        here = desk.current()
+        here = context.current()
         model = here.model("classifier", self.model)
         if model.hosted:
             if len(set(self.labels)) < 2:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ulmus.core.model import Model, Request
 from ulmus.core.seeding import digest
-from ulmus.judges import desk
+from ulmus.judges import context
 
 SENTENCES = "hf:sentence-transformers/all-MiniLM-L6-v2"
 
@@ -17,9 +17,9 @@ _VARIANCE = 0.95
 
 @runtime_checkable
 class ShowsTokens(Protocol):
-    def features(self, text: str) -> desk.Array: ...
+    def features(self, text: str) -> context.Array: ...
 
-    def projected(self, projection: desk.Array) -> Model: ...
+    def projected(self, projection: context.Array) -> Model: ...
 
 
 @dataclass(frozen=True)
@@ -35,19 +35,19 @@ class Embedder:
     model: str = SENTENCES
     pca: Sequence[str] = ()
 
-    def __call__(self, text: str) -> desk.Array:
-        here = desk.current()
+    def __call__(self, text: str) -> context.Array:
+        here = context.current()
         model = here.model("embedder", self.model)
         if self.pca and isinstance(shown := model, ShowsTokens):
             name = f"PCA {digest(self.model, list(self.pca))}"
             model = shown.projected(
                 here.fitted(name, lambda: _pca(np.vstack([*map(shown.features, self.pca)])))
             )
-        [reply] = desk.answered(here.ask("embedder", model, [Request(text, max_tokens=0)]))
+        [reply] = context.answered(here.ask("embedder", model, [Request(text, max_tokens=0)]))
         return np.array(reply.values)
 
 
-def _pca(features: desk.Array) -> desk.Array:
+def _pca(features: context.Array) -> context.Array:
     """The mean, and below it the leading components."""
     mean = features.mean(axis=0)
     _, spreads, components = np.linalg.svd(features - mean, full_matrices=False)

@@ -11,7 +11,7 @@ from ulmus.core.errors import CandidateError, UsageError
 from ulmus.core.model import Request, is_instructed
 from ulmus.core.reasoning import without_reasoning
 from ulmus.edits.fences import fenced
-from ulmus.judges import desk
+from ulmus.judges import context
 
 _HOSTED_TOKENS = 4096  # a reasoning model spends most of them before it answers
 _MARKS = tuple(f"{mark}/10" for mark in range(1, 11))  # so that none is the start of another
@@ -40,7 +40,7 @@ class Judge:
     @property
     def has_logprobs(self) -> bool:
         """Whether `logprobs` works, which it does with an embedded model."""
-        return not desk.current().model("judge", self.model).hosted
+        return not context.current().model("judge", self.model).hosted
 
     def rate(self, text: str, question: str) -> float:
         """From 1 to 10. With an embedded model it is the mean under the ten answers' probabilities."""
@@ -62,7 +62,7 @@ class Judge:
         """
         if isinstance(options, str) or len(set(options)) < 2:
             raise UsageError(f"A judge needs two or more options to choose among, and got {options!r:.80}.")
-        if desk.current().model("judge", self.model).small:
+        if context.current().model("judge", self.model).small:
             pairs = [(f"Question: {question}\nAnswer: {option}\n\nThe text:\n", text) for option in options]
             return _shares(options, np.array([total for total, _ in self._likelihoods(pairs, chat=False)]))
         question = f"{question} Answer with one of these: {', '.join(options)}."
@@ -80,7 +80,7 @@ class Judge:
 
         `max_tokens` is for an embedded model. A hosted one has room to reason as well.
         """
-        here = desk.current()
+        here = context.current()
         model = here.model("judge", self.model)
         chat = is_instructed(model)
         requests = [
@@ -93,7 +93,7 @@ class Judge:
             )
             for prompt in ([prompts] if isinstance(prompts, str) else prompts)
         ]
-        replies = desk.answered(here.ask("judge", model, requests))
+        replies = context.answered(here.ask("judge", model, requests))
         return [without_reasoning(reply.text).strip() for reply in replies]
 
     def logprobs(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
@@ -102,14 +102,14 @@ class Judge:
         cut = [(prompt.rstrip(" "), prompt[len(prompt.rstrip(" ")) :] + rest) for prompt, rest in pairs]
         return [total / max(1, tokens) for total, tokens in self._likelihoods(cut, chat=False)]
 
-    def _odds(self, text: str, question: str, options: Sequence[str]) -> desk.Array:
-        chat = desk.current().model("judge", self.model).chats
+    def _odds(self, text: str, question: str, options: Sequence[str]) -> context.Array:
+        chat = context.current().model("judge", self.model).chats
         prompt = _asking(text, question) + ("" if chat else "\nAnswer:")
         pairs = [(prompt, option if chat else f" {option}") for option in options]
         return np.array([total for total, _ in self._likelihoods(pairs, chat=chat)])
 
     def _likelihoods(self, pairs: Sequence[tuple[str, str]], *, chat: bool) -> list[tuple[float, int]]:
-        here = desk.current()
+        here = context.current()
         model = here.model("judge", self.model)
         if model.hosted:
             raise UsageError(
@@ -119,7 +119,7 @@ class Judge:
             Request(prompt, chat=chat, continuation=rest, max_tokens=len(rest.encode(errors="replace")))
             for prompt, rest in pairs
         ]
-        replies = desk.answered(here.ask("judge", model, requests))
+        replies = context.answered(here.ask("judge", model, requests))
         return [(reply.logprob or 0.0, reply.tokens) for reply in replies]
 
 
@@ -135,6 +135,6 @@ def _verdict(said: str, found_in: Callable[[str], set[T]]) -> T | None:
     )
 
 
-def _shares(options: Sequence[str], logprobs: desk.Array) -> dict[str, float]:
+def _shares(options: Sequence[str], logprobs: context.Array) -> dict[str, float]:
     weights = np.exp(logprobs - logprobs.max())
     return dict(zip(options, (weights / weights.sum()).tolist(), strict=True))

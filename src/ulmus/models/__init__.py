@@ -4,9 +4,8 @@ Those that a scorer calls as embedders, and embedded classifiers, have functions
 """
 
 import importlib
-from collections.abc import Callable
 
-from ulmus.core.errors import UsageError, missing_extra
+from ulmus.core.errors import UsageError, Warn, missing_extra
 from ulmus.core.model import Model, Role
 from ulmus.models.spec import ModelSpec
 
@@ -42,7 +41,7 @@ def check_name(spec: str) -> None:
         raise UsageError(f"Unknown model {spec!r}. Write one of {kinds}; for example {DEFAULT}.")
 
 
-def load_model(spec: ModelSpec, warn: Callable[[str], None] = print, role: Role = "judge") -> Model:
+def load_model(spec: ModelSpec, warn: Warn = print, role: Role = "judge") -> Model:
     check_name(spec.name)
     kind = spec.name.partition(":")[0]
     if role == "embedder" and (kind, role) not in _ENCODERS:

@@ -103,3 +103,10 @@ class ModelSpec(Service, Sampling):
     def __str__(self) -> str:
         extras = ", ".join(f"{name} {value}" for name, value in self.decisive().items() if name != "name")
         return f"{self.name} ({extras})" if extras else self.name
+
+
+def decisive(setting: object) -> object:
+    """What a resumed run compares of a setting's value: all but how its models are reached."""
+    if isinstance(setting, tuple):
+        return list(map(decisive, setting))
+    return setting.decisive() if isinstance(setting, ModelSpec) else setting

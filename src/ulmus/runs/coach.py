@@ -7,50 +7,50 @@ from dataclasses import asdict
 from ulmus.core.pairing import Agent, Learner, Outcome, Practice
 from ulmus.core.seeding import digest
 from ulmus.runs.agents import key_of, packed, unpacked
-from ulmus.runs.annals import Annals
-from ulmus.runs.workforce import Job, Labour
+from ulmus.runs.poet_log import PoetLog
+from ulmus.runs.workers import Job, Workers
 
 _TOGETHER = 16  # agents that are scored in one call
 
 
 class LoggedCoach:
-    """The workforce holds the learner."""
+    """The workers hold the learner."""
 
-    def __init__(self, annals: Annals, workforce: Labour) -> None:
-        self._annals, self._workforce = annals, workforce
+    def __init__(self, log: PoetLog, workers: Workers) -> None:
+        self._log, self._workers = log, workers
 
     def train(self, practices: Sequence[Practice], tick: Callable[[], None] = lambda: None) -> list[Outcome]:
         keys = [digest("practice", asdict(practice)) for practice in practices]
 
         def jobs() -> Iterator[Job]:
             for key, practice in zip(keys, practices, strict=True):
-                if self._annals.result(key) is None:
-                    yield key, _practise, (practice, practice.agent and self._annals.agent(practice.agent))
+                if self._log.result(key) is None:
+                    yield key, _practise, (practice, practice.agent and self._log.agent(practice.agent))
                 else:
                     tick()
 
-        for key, (outcome, agents), node in self._workforce.results(jobs()):
-            self._annals.add_results({key: asdict(outcome)}, agents, node)
+        for key, (outcome, agents), node in self._workers.results(jobs()):
+            self._log.add_results({key: asdict(outcome)}, agents, node)
             tick()
-        results = map(self._annals.result, keys)
+        results = map(self._log.result, keys)
         return [Outcome(tuple(one["scores"]), Agent(**one["last"]), Agent(**one["best"])) for one in results]
 
     def score(self, trials: Sequence[tuple[Agent, str]]) -> list[float]:
         keys = [digest("score", agent.key, environment) for agent, environment in trials]
         waiting: dict[str, dict[str, Agent]] = {}  # by environment, and by key
         for key, (agent, environment) in zip(keys, trials, strict=True):
-            if self._annals.result(key) is None:
+            if self._log.result(key) is None:
                 waiting.setdefault(environment, {})[key] = agent
 
         def jobs() -> Iterator[Job]:
             for environment, agents in waiting.items():
                 for start in range(0, len(agents), _TOGETHER):
                     batch = list(agents)[start : start + _TOGETHER]
-                    yield batch, _scores, ([self._annals.agent(agents[key]) for key in batch], environment)
+                    yield batch, _scores, ([self._log.agent(agents[key]) for key in batch], environment)
 
-        for batch, scores, _ in self._workforce.results(jobs()):
-            self._annals.add_results(dict(zip(batch, scores, strict=True)), {})
-        return list(map(self._annals.result, keys))
+        for batch, scores, _ in self._workers.results(jobs()):
+            self._log.add_results(dict(zip(batch, scores, strict=True)), {})
+        return list(map(self._log.result, keys))
 
 
 def _scores(learner: Learner, agents: Sequence[bytes], environment: str) -> list[float]:

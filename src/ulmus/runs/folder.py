@@ -7,7 +7,7 @@ from pathlib import Path
 
 import filelock
 
-from ulmus.core.errors import UlmusError, UsageError
+from ulmus.core.errors import UlmusError, UsageError, Warn
 from ulmus.runs.log import FILENAME, Log
 
 _LOCK = ".lock"
@@ -35,11 +35,20 @@ def is_live(folder: Path) -> bool:
 
 
 def leave_warning(folder: Path, text: str) -> None:
-    """For whoever watches the run that is live there."""
     with contextlib.suppress(OSError):
         (folder / _WARNING).unlink(missing_ok=True)  # it may be a link
         with (folder / _WARNING).open("x", encoding="utf-8", errors="replace") as file:
             file.write(text)
+
+
+def with_watchers(warn: Warn, folder: Path) -> Warn:
+    """For the writer of the run in that folder. Its warnings also reach whoever watches the run."""
+
+    def warn_all(message: str) -> None:
+        warn(message)
+        leave_warning(folder, message)
+
+    return warn_all
 
 
 def latest_warning(folder: Path) -> tuple[str, float] | None:

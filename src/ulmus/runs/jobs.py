@@ -1,7 +1,7 @@
 """Jobs in flight, each on its way from a proposal through a reply and an evaluation to an individual.
 
 Nothing here waits or works. What the log does not already hold is put in `batches` and `trials`, for
-threads (`crew.py`) or for the user (ask and tell) to do. So a resumed run takes the same path as a new one.
+`dispatcher.py` or for the user (ask and tell) to do. So a resumed run takes the same path as a new one.
 """
 
 import itertools
@@ -17,7 +17,7 @@ from ulmus.core.orders import PERSON
 from ulmus.core.records import MAX_GENOME, Evaluation, Individual, Status
 from ulmus.core.seeding import digest
 from ulmus.runs.log import Call, Log
-from ulmus.runs.purse import Purse
+from ulmus.runs.spending import Spending
 
 T = TypeVar("T")
 Waits = Generator[None, None, T]  # yields whenever it needs a batch or a trial to be done
@@ -66,12 +66,25 @@ class Jobs:
     """`salt` is all that an evaluation depends on besides the genome. Children have the ids in `children`."""
 
     def __init__(
-        self, log: Log, purse: Purse, models: Mapping[str, Model], *, salt: str, noisy: bool, children: range
+        self,
+        log: Log,
+        spending: Spending,
+        models: Mapping[str, Model],
+        *,
+        salt: str,
+        noisy: bool,
+        children: range,
     ) -> None:
         self._models = models
         self.batches: deque[Batch] = deque()
         self.trials: deque[Trial] = deque()
-        self._log, self._purse, self._salt, self._noisy, self.children = log, purse, salt, noisy, children
+        self._log, self._spending, self._salt, self._noisy, self.children = (
+            log,
+            spending,
+            salt,
+            noisy,
+            children,
+        )
         self._start = len(log)
         self._proposals: dict[int, Proposal] = {}
         self._versions: dict[int, deque[str]] = {}  # the first is being evaluated
@@ -86,7 +99,7 @@ class Jobs:
         logged = [self._log.replies(batch.calls) for batch in batches]
         unasked = [batch for batch, replies in zip(batches, logged, strict=True) if replies is None]
         calls = [call for batch in unasked for call in batch.calls]
-        while (paid := self._purse.reserve(calls, self._models)) is None:
+        while (paid := self._spending.reserve(calls, self._models)) is None:
             yield
         if not paid:
             return False
@@ -119,7 +132,7 @@ class Jobs:
         self._log.add_replies(batch.calls, replies)
 
     def replied(self, batch: Batch, replies: Sequence[Reply]) -> None:
-        self._purse.settle(batch.calls, replies)
+        self._spending.settle(batch.calls, replies)
         self._read(batch, replies)
 
     def save_evaluation(self, trial: Trial, evaluation: Evaluation) -> None:

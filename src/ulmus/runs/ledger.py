@@ -10,7 +10,7 @@ from ulmus.runs.log import Entry, Log
 SNAPSHOT_EVERY = 1024  # individuals; a resume replays at most this many
 
 
-class Archive(Protocol):
+class ArchiveView(Protocol):
     qd_score: float
 
     @property
@@ -21,11 +21,11 @@ class Archive(Protocol):
     def __len__(self) -> int: ...
 
 
-class Population(Protocol):
+class SearchState(Protocol):
     """All that an algorithm learns from the individuals so far, which it is given in order."""
 
     @property
-    def archive(self) -> Archive: ...
+    def archive(self) -> ArchiveView: ...
 
     def add(self, individual: Individual) -> bool:
         """Says whether it entered the archive."""
@@ -37,14 +37,14 @@ class Population(Protocol):
 
 
 def _entry(
-    individual: Individual, entered: bool, archive: Archive, evaluated: int, valid: int, spend: Spend
+    individual: Individual, entered: bool, archive: ArchiveView, evaluated: int, valid: int, spend: Spend
 ) -> Entry:
     best = archive.best
     progress = Progress(evaluated, valid, len(archive), archive.qd_score, best.fitness if best else None)
     return Entry(individual, entered, progress, best.id if best else None, spend)
 
 
-def begin(log: Log, header: str, seeds: Sequence[Individual], archive: Archive, spend: Spend) -> None:
+def begin(log: Log, header: str, seeds: Sequence[Individual], archive: ArchiveView, spend: Spend) -> None:
     """Log the seeds, as they enter an empty archive, with the header that they were scored under."""
     log.add_header(header, [_entry(seed, archive.add(seed), archive, 0, 0, spend) for seed in seeds])
 
@@ -56,7 +56,7 @@ class Ledger:
         self,
         log: Log,
         jobs: Jobs,
-        population: Population,
+        population: SearchState,
         watch: Callable[[Individual, Progress], None],
         spend: Callable[[], Spend],
     ) -> None:

@@ -11,6 +11,10 @@ class Cohort:
     stop: int
     sees: int
 
+    @property
+    def jobs(self) -> range:
+        return range(self.start, self.stop)
+
 
 @dataclass(frozen=True)
 class Window:

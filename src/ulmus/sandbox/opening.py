@@ -9,7 +9,7 @@ from functools import partial
 from typing import TypeVar
 
 from ulmus.core.clock import Clock
-from ulmus.core.errors import CandidateError, UlmusError, UsageError
+from ulmus.core.errors import CandidateError, UlmusError, UsageError, Warn
 from ulmus.core.retrying import PATIENCE
 from ulmus.sandbox.cell import CARRY_ON, Cell
 from ulmus.sandbox.confined_cell import ConfinedCell
@@ -90,7 +90,7 @@ def open_sandbox(
     kind: str = "kernel",
     *,
     allow_unconfined: bool,
-    warn: Callable[[str], None],
+    warn: Warn,
     patience: float | None = None,
 ) -> Sandbox:
     """`kind` is one of `CELLS`, or the address of `ulmus serve`."""
@@ -102,9 +102,7 @@ def open_sandbox(
     return _either(partial(confined, limits), partial(Sandbox, GuardedCell, limits), allow_unconfined, warn)
 
 
-def open_workshops(
-    plan: Plan, kind: str = "kernel", *, allow_unconfined: bool, warn: Callable[[str], None]
-) -> Pool[Workshop]:
+def open_workshops(plan: Plan, kind: str = "kernel", *, allow_unconfined: bool, warn: Warn) -> Pool[Workshop]:
     if kind not in CELLS:
         raise UsageError(
             "`ulmus serve` runs programs, and not a task folder's evaluator. Use --cluster for that, "
@@ -147,7 +145,7 @@ def _under_gvisor(opening: Callable[[], T]) -> T:
         ) from None
 
 
-def _either(strong: Callable[[], T], weak: Callable[[], T], allowed: bool, warn: Callable[[str], None]) -> T:
+def _either(strong: Callable[[], T], weak: Callable[[], T], allowed: bool, warn: Warn) -> T:
     try:
         return strong()
     except OSError as error:

@@ -8,13 +8,12 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from ulmus.core.clock import Clock
-from ulmus.core.errors import CandidateError, Lost, Stopped, UlmusError
+from ulmus.core.errors import CandidateError, Lost, Stopped, UlmusError, Warn
 from ulmus.core.records import Status
 from ulmus.core.version import build
 from ulmus.sandbox.cell import Answer, too_large
@@ -46,7 +45,7 @@ class Server:
 
     address: str
     patience: float  # seconds
-    warn: Callable[[str], None]
+    warn: Warn
     told_at: float = -_TELL_EVERY
 
     def greet(self, limits: Limits) -> int:

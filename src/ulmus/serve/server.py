@@ -9,7 +9,7 @@ from functools import partial
 import uvicorn
 
 from ulmus.api.listening import address_of, end_as_on_ctrl_c, listen, new_token, token_in
-from ulmus.core.errors import UlmusError, unknown
+from ulmus.core.errors import UlmusError, Warn, unknown
 from ulmus.core.fields import lowered
 from ulmus.sandbox import Limits, Sandbox, confined
 from ulmus.sandbox.opening import CELLS
@@ -34,7 +34,7 @@ def serve(
     port: int | None,
     offer: Offer,
     ready: Callable[[str, Offer, str | None], None],
-    warn: Callable[[str], None],
+    warn: Warn,
 ) -> None:
     """Until Ctrl-C. `ready` gets the address, the offer, and the token if it is a new one."""
     given = token_in(TOKEN)
@@ -57,7 +57,7 @@ def serve(
         server.run([listener])
 
 
-def _confining(name: str, warn: Callable[[str], None]) -> str:
+def _confining(name: str, warn: Warn) -> str:
     """The sandbox of that name, or else the strongest that works here."""
     if name and lowered(name) not in CELLS:
         raise unknown("sandbox", name, CELLS)

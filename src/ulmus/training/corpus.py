@@ -4,16 +4,16 @@ import hashlib
 import itertools
 import tempfile
 from array import array
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ulmus.core.errors import UsageError
+from ulmus.core.errors import Tell, UsageError
 from ulmus.models.embedded.pieces import Indices
 from ulmus.training.examples import Example, encode, stressed
-from ulmus.training.pairs import Pair
+from ulmus.training.pairs import TextPair
 
 _PAGE = 256
 _CHARACTERS = 16  # for each token, past which a row is not even tokenized; code has about 3.5
@@ -26,9 +26,7 @@ _STRESSED = 2**30  # a bit that no token uses
 class Corpus:
     """The rows that fit the context."""
 
-    def __init__(
-        self, pairs: Iterable[Pair], tokenizer: Any, context: int, tell: Callable[[str], None]
-    ) -> None:
+    def __init__(self, pairs: Iterable[TextPair], tokenizer: Any, context: int, tell: Tell) -> None:
         self.read = 0
         lengths, starts, held_out = array("q"), array("q"), array("b")
         fingerprint, pairs = hashlib.sha256(), iter(pairs)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from ulmus.models.embedded.pieces import Indices, common_length
-from ulmus.training.pairs import Pair
+from ulmus.training.pairs import TextPair
 
 _UNSCORED = -100  # as transformers marks it
 
@@ -26,7 +26,7 @@ class Example:
         return len(self.tokens) - self.start - len(self.forced)
 
 
-def encode(pairs: Sequence[Pair], tokenizer: Any) -> list[Example]:
+def encode(pairs: Sequence[TextPair], tokenizer: Any) -> list[Example]:
     """The prompt gets the tokens that the engine gives it, and the completion those that would follow."""
 
     def tokens(texts: list[str], *, start: bool) -> list[Indices]:
@@ -45,7 +45,7 @@ def encode(pairs: Sequence[Pair], tokenizer: Any) -> list[Example]:
     return examples
 
 
-def stressed(pair: Pair, tokenizer: Any) -> list[int]:
+def stressed(pair: TextPair, tokenizer: Any) -> list[int]:
     """The positions of the tokens that hold its stressed offsets. A tokenizer in pure Python cannot tell."""
     if not (pair.stressed and tokenizer.is_fast):
         return []

@@ -23,7 +23,7 @@ _CHOICE = 4  # a lesson's examples are the best of so many times as many recent 
 
 
 @dataclass(frozen=True)
-class Course:
+class Curriculum:
     first: int  # the id of the run's first child
     every: int  # adapter n learns from the children before n times this many
     steps: int
@@ -31,18 +31,18 @@ class Course:
     seed: int
 
 
-class Learner:
+class LearningModel:
     """A request names its adapter, which is learnt from the log when it is first needed."""
 
     hosted = False
 
-    def __init__(self, model: Model, course: Course, log: Log, folder: Path) -> None:
+    def __init__(self, model: Model, curriculum: Curriculum, log: Log, folder: Path) -> None:
         if not isinstance(model, EmbeddedModel):
             raise UsageError(
                 f"{model.name} is a Python object, and cannot learn. Give the model by its name."
             )
-        self._model, self._course, self._log = model, course, log
-        self._lessons = Lessons(model.name.removeprefix("hf:"), folder, course.rate, course.seed)
+        self._model, self._curriculum, self._log = model, curriculum, log
+        self._lessons = Lessons(model.name.removeprefix("hf:"), folder, curriculum.rate, curriculum.seed)
         self.name, self.batch, self.small, self.chats = model.name, model.batch, model.small, model.chats
         self.writes_diffs = model.writes_diffs
         self._latest: tuple[int, Adapter | None] = 0, None
@@ -75,10 +75,10 @@ class Learner:
 
     def _batches(self, lesson: int) -> list[list[Example]]:
         """Of the recent entrants, those that added most to the QD score. None if no entrant is new."""
-        course = self._course
-        stop, wanted = course.first + lesson * course.every, course.steps * _BATCH
+        curriculum = self._curriculum
+        stop, wanted = curriculum.first + lesson * curriculum.every, curriculum.steps * _BATCH
         recent = self._log.successes(self.name, stop, _CHOICE * wanted)
-        if not recent or recent[0].id < stop - course.every:
+        if not recent or recent[0].id < stop - curriculum.every:
             return []
         best = sorted(recent, key=lambda one: -one.gain)[: min(wanted, -(-len(recent) // 2))]
         transcripts = (self._model.transcript(one.request, one.reply) for one in best)
@@ -87,4 +87,4 @@ class Learner:
             for tokens, start, forced in transcripts
             if (one := Example(np.array(tokens), start, forced)).scored
         ]
-        return [examples[step :: course.steps] for step in range(min(course.steps, len(examples)))]
+        return [examples[step :: curriculum.steps] for step in range(min(curriculum.steps, len(examples)))]

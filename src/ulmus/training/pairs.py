@@ -18,7 +18,7 @@ _SPLITS = {"": False, "train": False, "training": False} | dict.fromkeys(
 
 
 @dataclass(frozen=True)
-class Pair:
+class TextPair:
     prompt: str
     completion: str
     cue: str = ""  # ends the prompt, and is scored too
@@ -30,19 +30,19 @@ def holds_diffs(path: Path) -> bool:
     return has_columns(path, _OF_DIFFS)
 
 
-def read_pairs(path: Path) -> Iterator[Pair]:
+def read_pairs(path: Path) -> Iterator[TextPair]:
     if holds_diffs(path):
         for row in rows_of(path, _OF_DIFFS, "split"):
             prompt = diff_prompt(row["path"], row["before"], row["message"]).removesuffix(TAG)
             hunks = " " + hunks_of(row["diff"])
-            yield Pair(prompt, hunks, TAG, is_held_out(row, path), departures(hunks))
+            yield TextPair(prompt, hunks, TAG, is_held_out(row, path), departures(hunks))
     elif path.is_dir():
         raise UsageError(
             f"{path} is a folder. Make a data set of a run or a repository with `ulmus dataset diffs`."
         )
     else:
         for row in rows_of(path, _OF_PAIRS, "split"):
-            yield Pair(row["prompt"], row["completion"], held_out=is_held_out(row, path))
+            yield TextPair(row["prompt"], row["completion"], held_out=is_held_out(row, path))
 
 
 def is_held_out(row: dict[str, str], path: Path) -> bool:

@@ -7,17 +7,17 @@ from pathlib import Path
 import safetensors
 import torch
 
-from ulmus.core.errors import UlmusError, UsageError
+from ulmus.core.errors import Tell, UlmusError, UsageError
 from ulmus.models.embedded.hardware import detect
 from ulmus.models.embedded.loading import DIFF_MARK, context_of, load_checkpoint
 from ulmus.training.corpus import Corpus
-from ulmus.training.pairs import Pair
+from ulmus.training.pairs import TextPair
 from ulmus.training.recipe import Recipe
 from ulmus.training.trainer import Step, train
 
 
 class Tuning:
-    def __init__(self, recipe: Recipe, pairs: Iterable[Pair], tell: Callable[[str], None]) -> None:
+    def __init__(self, recipe: Recipe, pairs: Iterable[TextPair], tell: Tell) -> None:
         self._recipe, self._hardware = recipe, detect()
         name = recipe.model.removeprefix("hf:")
         self._network, self._tokenizer = load_checkpoint(name, "cpu", lambda config: "auto")

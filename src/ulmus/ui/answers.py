@@ -16,7 +16,7 @@ from ulmus.core.task import Artist
 from ulmus.edits.frozen import has_markers
 from ulmus.report.drawing import Lettered, excerpt
 from ulmus.report.layout import SHADES, Layout
-from ulmus.runs.annals import Annals
+from ulmus.runs.poet_log import PoetLog
 
 Json = dict[str, Any]
 
@@ -108,13 +108,13 @@ def map_of(layout: Layout, artist: Artist | None) -> Json:
     }
 
 
-def found(scene: Scene, log: Annals, id: int) -> Individual:
+def found(scene: Scene, log: PoetLog, id: int) -> Individual:
     for one in scene.individuals(log, id, id + 1):
         return one
     raise UsageError(f"The run has no individual {id}.")
 
 
-def individual(scene: Scene, log: Annals, id: int) -> Json:
+def individual(scene: Scene, log: PoetLog, id: int) -> Json:
     one = found(scene, log, id)
     parents = [found(scene, log, parent) for parent in one.parents]
     return {
@@ -129,7 +129,7 @@ def individual(scene: Scene, log: Annals, id: int) -> Json:
     }
 
 
-def ancestors(scene: Scene, log: Annals, id: int) -> list[Json]:
+def ancestors(scene: Scene, log: PoetLog, id: int) -> list[Json]:
     """By first parents, from the individual itself."""
     chain = [found(scene, log, id)]
     while chain[-1].parents and len(chain) < PAGE:
@@ -137,7 +137,7 @@ def ancestors(scene: Scene, log: Annals, id: int) -> list[Json]:
     return [line(one) | {"words": excerpt(scene.artist(log), one)} for one in chain]
 
 
-def calls(scene: Scene, log: Annals, id: int) -> list[Json]:
+def calls(scene: Scene, log: PoetLog, id: int) -> list[Json]:
     """Those that made it."""
     one = found(scene, log, id)
     return [
@@ -156,7 +156,7 @@ def calls(scene: Scene, log: Annals, id: int) -> list[Json]:
     ]
 
 
-def progress(scene: Scene, log: Annals) -> Json:
+def progress(scene: Scene, log: PoetLog) -> Json:
     return {
         "history": [vars(totals) | vars(spend) for totals, spend in scene.history(log)],
         "yield": [
@@ -183,7 +183,7 @@ def failures(watcher: Watcher) -> Json:
     return {"groups": groups, "whole": is_whole}
 
 
-def family(scene: Scene, log: Annals) -> Json:
+def family(scene: Scene, log: PoetLog) -> Json:
     from ulmus.api.watch.pairs import PairsScene
     from ulmus.report.poet_figures import by_descent
 

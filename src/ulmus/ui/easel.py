@@ -4,7 +4,7 @@ import functools
 import threading
 from collections.abc import Callable
 
-from ulmus.api.reading import UNDRAWABLE
+from ulmus.api.elites.reading import UNDRAWABLE
 from ulmus.api.watch.watcher import Watcher
 from ulmus.report.drawing import thumbnail
 from ulmus.ui.answers import found

@@ -4,7 +4,7 @@ import pytest
 
 from tests.api.peers.folders import PROGRAM, children, run, write
 from ulmus import UlmusError
-from ulmus.api.tasks import find
+from ulmus.api.tasks.finding import find
 
 EVALUATE = """\
 import argparse

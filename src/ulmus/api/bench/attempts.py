@@ -11,10 +11,9 @@ from random import Random
 from ulmus import models
 from ulmus.api.roster import Roster
 from ulmus.api.settings import Settings
-from ulmus.api.source import Warn
-from ulmus.api.tasks import told
+from ulmus.api.tasks.finding import told
 from ulmus.core.clock import Clock
-from ulmus.core.errors import UsageError, unknown
+from ulmus.core.errors import Tell, UsageError, Warn, unknown
 from ulmus.core.model import Model, Reply, Request, is_instructed, writes_diffs
 from ulmus.core.operator import Kin, Question
 from ulmus.core.reasoning import without_reasoning
@@ -27,11 +26,11 @@ from ulmus.models.spec import ModelSpec
 from ulmus.operators import CONTROLS, OPERATORS
 from ulmus.operators.prompts import note, room_for
 from ulmus.operators.variation import Arm, Variation, choose_arms
-from ulmus.runs.crew import Crew
+from ulmus.runs.dispatcher import Dispatcher
 from ulmus.runs.folder import claim
 from ulmus.runs.jobs import Jobs, Proposal, Trial, Waits
 from ulmus.runs.log import Log
-from ulmus.runs.purse import Purse
+from ulmus.runs.spending import Spending
 from ulmus.training.bugs import Bug
 
 _IN_FLIGHT = 64
@@ -73,7 +72,7 @@ class Fixer:
     seed: int
 
     @classmethod
-    def of(cls, settings: Settings, tell: Callable[[str], None], warn: Warn) -> "Fixer":
+    def of(cls, settings: Settings, tell: Tell, warn: Warn) -> "Fixer":
         if wrong := next((name for name in settings.operator if name not in OPERATORS), None):
             raise unknown("operator", wrong, OPERATORS.keys() - {"guided", "random"})
         if set(settings.operator) & CONTROLS.keys():
@@ -98,22 +97,24 @@ class Fixer:
         shortest = sorted(bugs, key=lambda bug: len(bug.before))[:_REHEARSED]
         Variation(_BRIEF, MAX_GENOME).rehearse([self.arm], list(map(_parent, shortest)), self.loaded, fit=1)
         with _log(out) as log:
-            purse = Purse(log.total(), tokens=None, dollars=None)
+            spending = Spending(log.total())
             # Ids start at 1, since a run's first child is refused if it does not fit the context.
             jobs = Jobs(
-                log, purse, self.loaded, salt=evaluate.__name__, noisy=False, children=range(len(bugs) + 1)
+                log, spending, self.loaded, salt=evaluate.__name__, noisy=False, children=range(len(bugs) + 1)
             )
-            crew = Crew(jobs, self.loaded, evaluate, workers=settings.workers or 1, timeout=settings.timeout)
+            dispatcher = Dispatcher(
+                jobs, self.loaded, evaluate, workers=settings.workers or 1, timeout=settings.timeout
+            )
             done: list[Attempt] = []
             try:
                 for _ in self._steps(dict(enumerate(bugs, 1)), jobs, done.append):
                     yield from done
                     done.clear()
-                    crew.work()
+                    dispatcher.work()
                 yield from done
             finally:
-                crew.stop(interrupted=isinstance(sys.exception(), KeyboardInterrupt | GeneratorExit))
-                crew.join(warn)
+                dispatcher.stop(interrupted=isinstance(sys.exception(), KeyboardInterrupt | GeneratorExit))
+                dispatcher.join(warn)
 
     def _steps(self, bugs: Mapping[int, Bug], jobs: Jobs, report: Callable[[Attempt], None]) -> Waits[None]:
         size = max((model.batch for model in self.loaded.values()), default=1)

@@ -11,11 +11,10 @@ from typing import Any
 
 from ulmus.api.bench import cases
 from ulmus.api.bench.attempts import Attempt, Fixer
-from ulmus.api.scoring import failure
 from ulmus.api.settings import Settings
-from ulmus.api.source import Warn
+from ulmus.api.tasks.scoring import failure
 from ulmus.core.clock import Clock
-from ulmus.core.errors import CandidateError
+from ulmus.core.errors import CandidateError, Tell, Warn
 from ulmus.core.records import Evaluation, Status
 from ulmus.core.seeding import digest
 from ulmus.edits import unified
@@ -28,10 +27,10 @@ _Z = 1.959964  # of a 95 % interval
 
 
 @dataclass(frozen=True)
-class Bench:
+class Benchmark:
     settings: Settings
     out: Path | None
-    tell: Callable[[str], None]
+    tell: Tell
     count: Callable[[int, int], None]  # attempts done, and in all
     warn: Warn
 

@@ -6,12 +6,11 @@ from pathlib import Path
 from threading import Event
 
 from ulmus.api.settings import Placement
-from ulmus.api.source import Warn
 from ulmus.cluster.connection import Cluster
 from ulmus.cluster.mirror import File
 from ulmus.cluster.parcel import LARGEST, Parcel, too_much
-from ulmus.cluster.staff import Need, Staff
-from ulmus.core.errors import UsageError
+from ulmus.cluster.pool import Need, WorkerPool
+from ulmus.core.errors import UsageError, Warn
 from ulmus.core.retrying import PATIENCE
 from ulmus.sandbox.workshop.copy import TaskCopy
 
@@ -53,5 +52,9 @@ def packed(maker: object, cluster: Cluster, folders: Iterable[Path] = (), keys: 
     return parcel
 
 
-def job_staff(parcel: Parcel, cluster: Cluster, placement: Placement, closing: Event | None = None) -> Staff:
-    return Staff(cluster, parcel, Need(placement.job_cpus or 1, placement.job_gpus or 0), "a job", closing)
+def job_pool(
+    parcel: Parcel, cluster: Cluster, placement: Placement, closing: Event | None = None
+) -> WorkerPool:
+    return WorkerPool(
+        cluster, parcel, Need(placement.job_cpus or 1, placement.job_gpus or 0), "a job", closing
+    )

@@ -11,8 +11,8 @@ from ulmus import models
 from ulmus.cluster.connection import Cluster
 from ulmus.cluster.mirror import File
 from ulmus.cluster.parcel import LARGEST, Parcel
+from ulmus.cluster.pool import Need, WorkerPool
 from ulmus.cluster.post import Post
-from ulmus.cluster.staff import Need, Staff
 from ulmus.core.model import Model, Reply, Request, Traits
 from ulmus.core.retrying import retried
 from ulmus.models.spec import ModelSpec
@@ -30,7 +30,7 @@ class ClusterModel(Traits):
         travels = folder.is_dir() and sum(path.stat().st_size for path in _files(folder)) <= LARGEST
         maker = partial(_load, folder if folder.is_dir() else spec.name.removeprefix("hf:"))
         parcel = Parcel.of(maker, _read, [folder] * travels)
-        self._cluster, self._staff = cluster, Staff(cluster, parcel, Need(gpus=gpus), spec.name)
+        self._cluster, self._pool = cluster, WorkerPool(cluster, parcel, Need(gpus=gpus), spec.name)
         traits, self._hardware = self._do(_introduce)[0]
         super().__init__(**vars(traits) | {"name": spec.name})
 
@@ -51,7 +51,7 @@ class ClusterModel(Traits):
         return list(replies)
 
     def _do(self, function: Callable[..., Any], *arguments: object, cancel: Event | None = None) -> Any:
-        return retried(partial(self._staff.do, function, *arguments, cancel=cancel))
+        return retried(partial(self._pool.do, function, *arguments, cancel=cancel))
 
 
 def _files(folder: Path) -> list[Path]:

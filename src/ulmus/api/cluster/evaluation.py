@@ -5,44 +5,46 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ulmus.api.cluster import job_staff, packed
-from ulmus.api.cluster.counsel import Answering, FarCounsel
-from ulmus.api.consulting import Office, RunCounsel
-from ulmus.api.scoring import ScorerEvaluator
+from ulmus.api.cluster import job_pool, packed
+from ulmus.api.cluster.access import Answering, RemoteAccess
 from ulmus.api.settings import Settings
-from ulmus.api.source import Evaluator, Source, Warn
+from ulmus.api.tasks.consulting import Consultants, LoggedAccess
+from ulmus.api.tasks.scoring import ScorerEvaluator
+from ulmus.api.tasks.source import Evaluator, TaskSource
 from ulmus.cluster.connection import Cluster
 from ulmus.cluster.parcel import Parcel
 from ulmus.cluster.post import Post
 from ulmus.cluster.worker import Silent, Stuck
 from ulmus.core.clock import Clock
-from ulmus.core.errors import Stopped
+from ulmus.core.errors import Stopped, Warn
 from ulmus.core.records import Evaluation
 from ulmus.core.task import Brief, Task
-from ulmus.judges import desk
+from ulmus.judges import context
 from ulmus.runs.jobs import STUCK, Trial
 
 _SILENCE = 120.0  # seconds past the time limit. A worker that is merely busy says so
 
 
-def parcel_of(cluster: Cluster, source: Source, task: Task, settings: Settings) -> Parcel:
+def parcel_of(cluster: Cluster, source: TaskSource, task: Task, settings: Settings) -> Parcel:
     bare = replace(task, brief=Brief(task.brief.language, minimize=task.brief.minimize))
     maker = partial(_Station, source.evaluator, bare, _for_a_node(settings))
     return packed(maker, cluster, filter(None, [source.folder]), source.keys)
 
 
 class ClusterEvaluator:
-    def __init__(self, cluster: Cluster, parcel: Parcel, settings: Settings, office: Office) -> None:
-        self._office, self._silence = office, settings.timeout + _SILENCE
-        self._staff = job_staff(parcel, cluster, settings, office.closing)
-        self.room = self._staff.room
+    def __init__(
+        self, cluster: Cluster, parcel: Parcel, settings: Settings, consultants: Consultants
+    ) -> None:
+        self._consultants, self._silence = consultants, settings.timeout + _SILENCE
+        self._pool = job_pool(parcel, cluster, settings, consultants.asker.closing)
+        self.room = self._pool.room
 
     def __call__(self, trial: Trial, clock: Clock) -> Evaluation:
         """The clock is never started, since time in a queue is not the candidate's."""
         for _ in range(2):  # a job that silences two workers is itself the cause
-            answer = Answering(partial(RunCounsel, self._office))
+            answer = Answering(partial(LoggedAccess, self._consultants))
             try:
-                done = self._staff.do(
+                done = self._pool.do(
                     _Station.evaluate, trial, rank=trial.job, answer=answer, seconds=self._silence
                 )
             except Stuck as stuck:
@@ -54,7 +56,7 @@ class ClusterEvaluator:
         return STUCK
 
     def close(self) -> None:
-        self._staff.end(Stopped())
+        self._pool.end(Stopped())
 
 
 def _for_a_node(settings: Settings) -> Settings:
@@ -78,12 +80,12 @@ class _Station:
     post: Post
 
     def __post_init__(self) -> None:
-        make = self.make or partial(ScorerEvaluator, counsel=partial(FarCounsel, self.post))
+        make = self.make or partial(ScorerEvaluator, access=partial(RemoteAccess, self.post))
         self._evaluator = make(self.task, self.settings, self.post.warn)
 
     def evaluate(self, trial: Trial) -> Evaluation:
         self.post.clock = Clock(self.settings.timeout)
-        with desk.running():
+        with context.running():
             evaluation = self._evaluator(trial, self.post.clock)
         # A model may be shown the feedback, so it has to be the same on every node.
         return replace(evaluation, feedback=evaluation.feedback.replace(self.post.mirror, ""))

@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ulmus.api import scoring
 from ulmus.api.peers.denials import remedies
 from ulmus.api.peers.verdicts import score_in
 from ulmus.api.settings import Settings
-from ulmus.api.source import Warn
+from ulmus.api.tasks import scoring
 from ulmus.core import bundle, secrets
 from ulmus.core.clock import Clock
-from ulmus.core.errors import CandidateError, UlmusError
+from ulmus.core.errors import CandidateError, UlmusError, Warn
 from ulmus.core.machine import cores
 from ulmus.core.records import Evaluation, Status
 from ulmus.core.task import Task

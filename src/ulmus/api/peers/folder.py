@@ -14,9 +14,9 @@ from ulmus.api.config import read_config, read_yaml
 from ulmus.api.peers import openevolve, shinka
 from ulmus.api.peers.evaluator import Folder, FolderEvaluator
 from ulmus.api.peers.translation import Translation, plain_name
-from ulmus.api.seeds import read_seed
 from ulmus.api.settings import Settings, Text, tidy, validate
-from ulmus.api.source import Source
+from ulmus.api.tasks.seeds import read_seed
+from ulmus.api.tasks.source import TaskSource
 from ulmus.core import bundle
 from ulmus.core.errors import UsageError
 from ulmus.core.fields import listed
@@ -52,7 +52,9 @@ class Options(BaseModel):
     evaluator_file: Text | None = None
 
 
-def open_folder(path: Path, given: Mapping[str, Any], config: Path | None) -> tuple[Source, dict[str, Any]]:
+def open_folder(
+    path: Path, given: Mapping[str, Any], config: Path | None
+) -> tuple[TaskSource, dict[str, Any]]:
     """A --config that holds the other tool's settings takes the place of the folder's own."""
     theirs = None
     values = read_yaml(config)[0] if config else {}
@@ -108,7 +110,7 @@ def open_folder(path: Path, given: Mapping[str, Any], config: Path | None) -> tu
             selection="weighted",
         )
 
-    source = Source(
+    source = TaskSource(
         folder.path.name,
         None,
         Options,

@@ -7,9 +7,9 @@ from typing import Any
 
 from ulmus.api.config import read_yaml
 from ulmus.api.peers.translation import Theirs, Translation
-from ulmus.api.seeds import read_text
 from ulmus.api.settings import Settings, validate
 from ulmus.core.errors import UsageError
+from ulmus.core.files import read_text
 from ulmus.core.machine import cores
 from ulmus.models.spec import ModelSpec
 

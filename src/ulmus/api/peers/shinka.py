@@ -9,9 +9,9 @@ from typing import Any
 from ulmus.api.config import read_yaml
 from ulmus.api.peers.script import Script
 from ulmus.api.peers.translation import Theirs, Translation, plain_name
-from ulmus.api.seeds import read_text
 from ulmus.api.settings import validate
 from ulmus.core.errors import UsageError
+from ulmus.core.files import read_text
 from ulmus.edits.python import parse
 from ulmus.models.spec import ModelSpec
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from ulmus.api.cluster import cluster_of
 from ulmus.api.files import replacing
 from ulmus.api.poet.gains import write_gains
-from ulmus.api.poet.labour import labour
 from ulmus.api.poet.result import PoetResult
 from ulmus.api.poet.settings import OWN, PoetSettings, read_header
+from ulmus.api.poet.workers import open_workers
 from ulmus.api.settings import Placement
 from ulmus.core.errors import UsageError, unknown
 from ulmus.core.machine import cores
@@ -23,8 +23,8 @@ from ulmus.report.drawing import styled
 from ulmus.report.gains import Gain, Gains
 from ulmus.report.meter import Meter
 from ulmus.report.poet_figures import draw_gains, draw_gallery
-from ulmus.runs.annals import claim_annals
 from ulmus.runs.coach import LoggedCoach
+from ulmus.runs.poet_log import claim_poet_log
 
 _MATCHES = "pair", "lineage"
 
@@ -36,8 +36,8 @@ def compare(
     if (match := match.strip().lower()) not in _MATCHES:
         raise unknown("choice of --match", match, _MATCHES)
     PoetResult(folder)  # it has to be one, before it is claimed
-    with claim_annals(folder) as annals:
-        header, state, digest = read_header(annals), Lineages(annals.rounds()), PoetResult(folder).digest
+    with claim_poet_log(folder) as log:
+        header, state, digest = read_header(log), Lineages(log.rounds()), PoetResult(folder).digest
         assert header
         pairs = _sample(state, header.settings, folder)[:terrains]
         learner = Walking(header.settings.robot, header.settings.updates)
@@ -46,11 +46,9 @@ def compare(
         meter.keep(f"Controls: {controls * len(pairs):,}, of {controls * sum(steps.values()):,} steps in all")
         with (
             cluster_of(placement, meter.warn) or contextlib.nullcontext() as cluster,
-            labour(learner, placement, cluster, cores()) as workforce,
+            open_workers(learner, placement, cluster, cores()) as workers,
         ):
-            best = _controls(
-                LoggedCoach(annals, workforce), state, stages, controls, header.settings.seed, meter
-            )
+            best = _controls(LoggedCoach(log, workers), state, stages, controls, header.settings.seed, meter)
         rows = [Gain(id=id, steps=steps[id], poet=state.pairs[id].best, controls=best[id]) for id in stages]
         write_gains(folder, gains := Gains(digest=digest, match=match, terrains=rows))
     with styled():

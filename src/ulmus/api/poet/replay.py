@@ -9,16 +9,16 @@ from ulmus.api.poet.settings import read_header, settle
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.pairing import Birth, Lineages
 from ulmus.core.records import Individual, Status
-from ulmus.runs.annals import Annals
+from ulmus.runs.poet_log import PoetLog
 
 
 class Original:
     def __init__(self, folder: Path) -> None:
-        with Annals(folder) as annals:
-            header = read_header(annals)
-            if not header or not (rounds := annals.rounds()):
+        with PoetLog(folder) as log:
+            header = read_header(log)
+            if not header or not (rounds := log.rounds()):
                 raise UsageError(f"The run in {folder} has nothing to replay yet.")
-            self.rulings = annals.rulings()
+            self.rulings = log.rulings()
         self._folder, self._settings, self._state = folder, header.settings, Lineages(rounds)
 
     def settings(self, given: Mapping[str, Any], out: object) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A POET run as it stands in its folder. Reading one executes nothing from it."""
+"""A POET run as it stands in its folder."""
 
 import os
 from collections import Counter
@@ -12,15 +12,15 @@ from ulmus.api.files import replacing
 from ulmus.api.poet import reading
 from ulmus.api.poet.gains import read_gains
 from ulmus.api.poet.settings import OWN, read_header
-from ulmus.api.result import Result, spending
+from ulmus.api.result import Result, spend_of
 from ulmus.core.errors import UsageError
 from ulmus.core.pairing import Lineages
 from ulmus.core.records import Individual, Progress
 from ulmus.core.seeding import digest
 from ulmus.core.task import Artist
 from ulmus.report import notebook
-from ulmus.runs.annals import Annals
 from ulmus.runs.log import NotStarted
+from ulmus.runs.poet_log import PoetLog
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,12 +37,12 @@ class PoetResult(Result):
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        with Annals(folder) as annals:
-            if not (header := read_header(annals)):
+        with PoetLog(folder) as log:
+            if not (header := read_header(log)):
                 raise NotStarted(folder)
-            rounds, self._total, self._tallies = annals.rounds(), annals.total(), annals.tallies()
+            rounds, self._total, self._tallies = log.rounds(), log.total(), log.tallies()
             champions = {pair.id: pair.champion for one in rounds for pair in one.pairs}
-            self._nodes = {id: annals.node(agent) for id, agent in champions.items() if agent}
+            self._nodes = {id: log.node(agent) for id, agent in champions.items() if agent}
         self._settings, self._state, self._history = header.settings, Lineages(), []
         for one in rounds:
             self._state.add(one)
@@ -60,7 +60,6 @@ class PoetResult(Result):
             yield notebook.Individual.of(self._placed(reading.scored(self._state, one.id)), self._artist)
 
     def history(self) -> Iterator[Progress]:
-        """The totals after each round of training."""
         return iter(self._history)
 
     def summary(self) -> dict[str, Any]:
@@ -74,27 +73,23 @@ class PoetResult(Result):
             "transfers": len(state.transfers),
             "repairs": dict(repairs),
             "model_calls": self._total.calls,
-            "spend": spending(self._total, state.seconds),
+            "spend": spend_of(self._total, state.seconds),
             "best": best and {name: getattr(best, name) for name in ("id", "fitness", "measures", "genome")},
             "digest": self.digest,
             "settings": reading.settings_of(settings, {model for _, model in self._tallies if model}),
         }
 
     def plot(self) -> "Figure":
-        """The family tree, as a Matplotlib figure."""
         from ulmus.report.poet_figures import draw_tree
 
         return draw_tree(self._state, self._artist())
 
-    def report(self) -> Path:
+    def _page(self) -> str:
         from ulmus.report.poet_page import render
 
-        page = render(
+        return render(
             self.summary(), self._state, self._artist(), self._films(), read_gains(self.folder, self.digest)
         )
-        with replacing(path := self.folder / "report.html") as file:
-            file.write(page.encode(errors="replace"))
-        return path
 
     def export(self, to: str | os.PathLike[str] | None, format: str = "", *, elites: bool = False) -> None:
         rows = [one for one in self.individuals() if one.ok or not elites]
@@ -121,7 +116,7 @@ class PoetResult(Result):
                 f"Each admitted environment gets a file of its own. Give --format {format} --to FOLDER."
             )
         Path(to).mkdir(parents=True, exist_ok=True)
-        with Annals(self.folder) as annals:
+        with PoetLog(self.folder) as log:
             for one in self.archive:
                 champion = self._state.pairs[one.id].champion
                 with replacing(Path(to, f"{one.id:d}.{'json' if format == 'evogym' else 'npz'}")) as file:
@@ -129,7 +124,7 @@ class PoetResult(Result):
                     file.write(
                         Terrain(one.genome).world().to_json().encode()
                         if format == "evogym"
-                        else annals.agent(champion)
+                        else log.agent(champion)
                     )
 
     def _placed(self, one: Individual) -> Individual:
@@ -140,10 +135,10 @@ class PoetResult(Result):
 
     def _films(self) -> dict[int, tuple[str, float]]:
         pairs = [] if self._settings.learner == OWN else list(self._state.pairs.values())[-_FILMS:]
-        with Annals(self.folder) as annals:
+        with PoetLog(self.folder) as log:
             return {
                 pair.id: reading.film(
-                    self._settings, annals.agent(pair.champion), self._state.environments[pair.id].genome
+                    self._settings, log.agent(pair.champion), self._state.environments[pair.id].genome
                 )
                 for pair in pairs
                 if pair.champion

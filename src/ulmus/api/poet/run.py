@@ -11,17 +11,17 @@ from typing import Any
 from ulmus.algorithms.poet import Poet
 from ulmus.api.cluster import cluster_of
 from ulmus.api.config import read_config
-from ulmus.api.evolve import PathLike
-from ulmus.api.fingerprint import fingerprint
-from ulmus.api.poet.labour import labour
+from ulmus.api.elites.run import PathLike
 from ulmus.api.poet.own import Mutation, OwnGenerator, OwnLearner, as_terrain
 from ulmus.api.poet.replay import Original
 from ulmus.api.poet.result import PoetResult
 from ulmus.api.poet.settings import OWN, PoetHeader, PoetSettings, read_header, settle, tidied
 from ulmus.api.poet.steering import Horizon, Obedient
-from ulmus.api.poet.writers import LoggedWriter, untuned, warner, writer
+from ulmus.api.poet.workers import open_workers
+from ulmus.api.poet.writers import LoggedWriter, untuned, writer
 from ulmus.api.result import Result
 from ulmus.api.settings import Placement, validate
+from ulmus.api.tasks.fingerprint import fingerprint
 from ulmus.core.errors import CandidateError, UsageError
 from ulmus.core.machine import cores
 from ulmus.core.pairing import Generator, Lineages
@@ -33,9 +33,10 @@ from ulmus.domains.terrains.walking import Walking
 from ulmus.models.spec import ModelSpec, Service
 from ulmus.physics.voxels.world import World
 from ulmus.report.meter import Meter
-from ulmus.runs.annals import Annals, claim_annals
 from ulmus.runs.coach import LoggedCoach
-from ulmus.runs.workforce import Labour
+from ulmus.runs.folder import with_watchers
+from ulmus.runs.poet_log import PoetLog, claim_poet_log
+from ulmus.runs.workers import Workers
 
 
 def poet(
@@ -90,15 +91,16 @@ def poet(
     elif not Path(out).exists():
         settle(given, None, Path())  # a wrong setting leaves no folder behind
     with (
-        claim_annals(Path(out)) as annals,
+        claim_poet_log(Path(out)) as log,
         Meter(shown=progress) as meter,
-        cluster_of(placement, warner(annals, meter), patience) or contextlib.nullcontext() as cluster,
+        cluster_of(placement, with_watchers(meter.warn, log.folder), patience)
+        or contextlib.nullcontext() as cluster,
     ):
-        header, state = _resumed(annals, given, own)
-        horizon = Horizon(annals, header, state, original.rulings if original else None)
+        header, state = _resumed(log, given, own)
+        horizon = Horizon(log, header, state, original.rulings if original else None)
         if state.iteration:
-            horizon.helm.listen(state.iteration)
-        if state.iteration >= horizon.last() and not horizon.helm.paused:
+            horizon.orders.listen(state.iteration)
+        if state.iteration >= horizon.last() and not horizon.orders.paused:
             meter.keep(f"The run in {out} already has {state.iteration} iterations.")
         else:
             teacher = (
@@ -108,11 +110,13 @@ def poet(
             )
             first = _seeds(seeds, header.settings)
             width = None if header.settings.learner == OWN else header.settings.width
-            write = partial(writer, log=annals, meter=meter, cluster=cluster, placement=placement)
-            with labour(teacher, placement, cluster, min(cores(), header.settings.population)) as workforce:
+            write = partial(writer, log=log, meter=meter, cluster=cluster, placement=placement)
+            with open_workers(
+                teacher, placement, cluster, min(cores(), header.settings.population)
+            ) as workers:
                 breeder = original or Obedient(_generator(generator, header.settings, width, write), width)
-                annals.begin(horizon.header.model_dump_json())
-                _evolve(annals, state, horizon, first, breeder, workforce, meter)
+                log.begin(horizon.header.model_dump_json())
+                _evolve(log, state, horizon, first, breeder, workers, meter)
     return PoetResult(Path(out))
 
 
@@ -129,14 +133,14 @@ def _own(generator: object, learner: object, seeds: Sequence[str] | None) -> dic
     return {name: fingerprint(part) for name, part in parts.items() if part is not None}
 
 
-def _resumed(annals: Annals, given: Mapping[str, Any], own: dict[str, str]) -> tuple[PoetHeader, Lineages]:
-    stored = read_header(annals)
-    state = Lineages(annals.rounds() if stored else ())
+def _resumed(log: PoetLog, given: Mapping[str, Any], own: dict[str, str]) -> tuple[PoetHeader, Lineages]:
+    stored = read_header(log)
+    state = Lineages(log.rounds() if stored else ())
     if stored and own and not state.iteration and stored.own != own:  # a learner that never worked is mended
-        annals.forget_results()
+        log.forget_results()
         stored = None
-    answered, raised_from = bool(annals.total().calls), None
-    settings = settle(given, stored.settings if stored else None, annals.folder, answered=answered)
+    answered, raised_from = bool(log.total().calls), None
+    settings = settle(given, stored.settings if stored else None, log.folder, answered=answered)
     if stored and settings.iterations in (stored.settings.iterations, stored.raised_from):
         # The same command carries on with what was ordered.
         settings = settings.model_copy(update={"iterations": stored.settings.iterations})
@@ -146,10 +150,10 @@ def _resumed(annals: Annals, given: Mapping[str, Any], own: dict[str, str]) -> t
         if name not in own and (
             name in (stored.own if stored else ()) or getattr(settings, name, None) == OWN
         ):
-            raise UsageError(f"The run in {annals.folder} needs its own {name}. Give that to ulmus.poet().")
+            raise UsageError(f"The run in {log.folder} needs its own {name}. Give that to ulmus.poet().")
         if stored and stored.own.get(name) != own.get(name) and (bred or name != "generator"):
             raise UsageError(
-                f"The {name} changed since the run in {annals.folder} began. Undo that, or change `out`."
+                f"The {name} changed since the run in {log.folder} began. Undo that, or change `out`."
             )
     return PoetHeader(settings=settings, own=own, raised_from=raised_from), state
 
@@ -186,23 +190,23 @@ def _generator(
 
 
 def _evolve(
-    annals: Annals,
+    log: PoetLog,
     state: Lineages,
     horizon: Horizon,
     seeds: Sequence[Individual],
     generator: Generator,
-    workforce: Labour,
+    workers: Workers,
     meter: Meter,
 ) -> None:
     began, settings = time.monotonic() - state.seconds, horizon.header.settings
-    loop = Poet(settings, generator, LoggedCoach(annals, workforce), state, horizon.helm.steering)
+    loop = Poet(settings, generator, LoggedCoach(log, workers), state, horizon.orders.steering)
     while True:
         began += horizon.wait(meter.keep)
         if state.iteration >= horizon.last():
             break
-        one, spent = loop.round(seeds, horizon.last()), annals.total(priced=True)
+        one, spent = loop.round(seeds, horizon.last()), log.total(priced=True)
         tokens = spent.prompt_tokens + spent.reply_tokens
-        annals.add_round(
+        log.add_round(
             replace(one, seconds=time.monotonic() - began, tokens=tokens, dollars=spent.dollars or 0.0)
         )
         for child in (child for child in one.births if child.ok and child.parents):

@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field
 
-from ulmus.algorithms.poet import Schedule
-from ulmus.api.header import is_poet, parsed
+from ulmus.algorithms.schedule import Schedule
 from ulmus.api.settings import Placement, tidy, validate
+from ulmus.api.stored import is_poet, parsed
 from ulmus.core.errors import UsageError, unknown
 from ulmus.core.fields import lowered
 from ulmus.domains.terrains.terrain import NARROWEST, WIDEST, WIDTH
-from ulmus.models.spec import ModelSpec, Service
+from ulmus.models.spec import ModelSpec, Service, decisive
 from ulmus.runs.log import Log
 
 GENERATORS = "llm", "cppn", "code"
@@ -111,7 +111,7 @@ def settle(
         raise UsageError(f"The generator {settings.generator} uses no model. Leave it out, or choose llm.")
     free = ("iterations", *(() if answered else _MODELS))
     for name, value in stored or ():
-        if name not in free and _decisive(value) != _decisive(wanted := getattr(settings, name)):
+        if name not in free and decisive(value) != decisive(wanted := getattr(settings, name)):
             change = "another robot" if name == "robot" else f"{name} = {value}, not {wanted}"
             raise UsageError(
                 f"The run in {folder} has {change}. Leave that setting out to resume, or give another --out."
@@ -130,7 +130,3 @@ def _preset(given: Mapping[str, Any]) -> dict[str, Any]:
     share = validate(PoetSettings, preset | {"width": given.get("width", WIDTH)}).width / WIDTH
     ready = "half" if preset["ready"] == "half" else round(preset["ready"] * share, 6)
     return preset | {"ready": ready, "criterion": [round(bound * share, 6) for bound in preset["criterion"]]}
-
-
-def _decisive(value: object) -> object:
-    return value.decisive() if isinstance(value, ModelSpec) else value

@@ -1,6 +1,6 @@
 """What a person's orders mean in a POET run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,14 +8,14 @@ import numpy as np
 from ulmus.api.poet.own import as_terrain
 from ulmus.api.poet.settings import OWN, PoetHeader, PoetSettings
 from ulmus.api.settings import validate
-from ulmus.core.errors import CandidateError, UsageError
+from ulmus.core.errors import CandidateError, Tell, UsageError
 from ulmus.core.orders import PERSON, Order, Ruling
 from ulmus.core.pairing import Birth, Generator, Lineages
 from ulmus.core.records import Individual, Status
 from ulmus.domains.terrains.prompts import checked
 from ulmus.domains.terrains.terrain import START, Terrain
-from ulmus.runs.annals import Annals
-from ulmus.runs.helm import Helm
+from ulmus.runs.orders import OrderQueue
+from ulmus.runs.poet_log import PoetLog
 
 
 def parents_of(order: Order, settings: PoetSettings, state: Lineages) -> tuple[Individual, ...]:
@@ -35,10 +35,10 @@ class Horizon:
     """How far the run is to go, which orders change."""
 
     def __init__(
-        self, annals: Annals, header: PoetHeader, state: Lineages, script: Sequence[Ruling] | None
+        self, log: PoetLog, header: PoetHeader, state: Lineages, script: Sequence[Ruling] | None
     ) -> None:
-        self._annals, self.header, self._state = annals, header, state
-        self.helm = Helm(annals, self, script)
+        self._log, self.header, self._state = log, header, state
+        self.orders = OrderQueue(log, self, script)
 
     def parents(self, order: Order) -> tuple[Individual, ...]:
         return parents_of(order, self.header.settings, self._state)
@@ -51,17 +51,17 @@ class Horizon:
             raised = validate(PoetSettings, dict(settings) | {"iterations": wanted})
             given = settings.iterations if given is None else given
             self.header = self.header.model_copy(update={"settings": raised, "raised_from": given})
-            self._annals.add_header(self.header.model_dump_json())
+            self._log.add_header(self.header.model_dump_json())
         return now
 
     def last(self) -> int:
         """The iteration to stop at. While the run is paused, ordered births get one."""
         now, end = self._state.iteration, self.header.settings.iterations
-        return min(end, now + (now in self.helm.steering.births)) if self.helm.paused else end
+        return min(end, now + (now in self.orders.steering.births)) if self.orders.paused else end
 
-    def wait(self, tell: Callable[[str], None]) -> float:
+    def wait(self, tell: Tell) -> float:
         now = self._state.iteration
-        return self.helm.wait(now, lambda: now < self.last(), tell)
+        return self.orders.wait(now, lambda: now < self.last(), tell)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """The captioned terrains that a terrain model learns from, as a file."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from random import Random
 
 from ulmus.api.files import replacing
-from ulmus.core.errors import UsageError, unknown
+from ulmus.core.errors import UsageError, Warn, unknown
 from ulmus.core.tables import Columns, read_rows
 from ulmus.domains.terrains import prompts
 from ulmus.domains.terrains.files import read_terrain
@@ -53,7 +53,7 @@ def write_set(
     return len(rows)
 
 
-def captioned(table: Path, warn: Callable[[str], None]) -> Iterator[Sketch]:
+def captioned(table: Path, warn: Warn) -> Iterator[Sketch]:
     """A user's own. Their files are found from the table's folder."""
     for row in read_rows(table, _COLUMNS):
         given = read_terrain(path := table.parent / Path(row["file"]).expanduser())

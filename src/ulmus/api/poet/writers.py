@@ -1,25 +1,24 @@
 """The models that draw terrains and mutate captions. The default one is tuned on first use, and kept."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ulmus import models
-from ulmus.api.finetune import finetune, is_finished
 from ulmus.api.poet.terrain_set import write_set
 from ulmus.api.roster import Roster
 from ulmus.api.settings import Placement, Settings
-from ulmus.api.source import Warn
-from ulmus.api.tasks import told
+from ulmus.api.tasks.finding import told
+from ulmus.api.training.finetune import finetune, is_finished
 from ulmus.cluster.connection import Cluster
 from ulmus.core.errors import UlmusError
 from ulmus.core.model import Model, Reply, Request, is_instructed
 from ulmus.models.spec import ModelSpec
 from ulmus.report.meter import Meter
-from ulmus.runs.asking import ask
-from ulmus.runs.folder import leave_warning
+from ulmus.runs.asking import Asker
+from ulmus.runs.folder import with_watchers
 from ulmus.runs.log import Call, Log
 
 # A change to the terrains, the recipe or the prompt needs a new name.
@@ -33,22 +32,18 @@ class LoggedWriter:
     name: str
     chats: bool
     tuned: bool
-    answer: Callable[[Sequence[Call]], list[Reply]]
+    model: Model
+    log: Log
     sampling: dict[str, Any]
 
     def ask(self, requests: Sequence[tuple[int, str, Request]]) -> list[Reply]:
         calls = [
             Call(job, operator, self.name, replace(one, **self.sampling)) for job, operator, one in requests
         ]
-        return self.answer(calls)
-
-
-def warner(log: Log, meter: Meter) -> Warn:
-    def warn(message: str) -> None:
-        meter.warn(message)
-        leave_warning(log.folder, message)
-
-    return warn
+        size = max(1, len(calls)) if self.model.hosted else self.model.batch
+        batches = (calls[start : start + size] for start in range(0, len(calls), size))
+        with Asker(self.log) as asker:
+            return [reply for batch in batches for reply in asker.ask(self.model, batch)]
 
 
 def writer(
@@ -61,15 +56,13 @@ def writer(
     """With no spec, the terrain model."""
     name = spec.name if spec else TERRAIN_MODEL
     spec = spec or ModelSpec.model_validate(f"hf:{terrain_model(meter)}")
-    roster = Roster(told(), {}, warner(log, meter), cluster)
+    roster = Roster(told(), {}, with_watchers(meter.warn, log.folder), cluster)
     model: Model = roster.load([spec], Settings.model_validate(dict(placement or {})), meter.tell)[0][1]
     roster.check_keys()
     here = name == TERRAIN_MODEL or Path(name.removeprefix("hf:"), models.FINETUNE).expanduser().is_file()
     tuned = here or name.startswith(_HOSTED_TUNE)
     sampling = spec.model_dump(include={"temperature", "top_p", "max_tokens"}, exclude_none=True)
-    return LoggedWriter(
-        name, is_instructed(model) and not here, tuned, lambda calls: ask(model, calls, log), sampling
-    )
+    return LoggedWriter(name, is_instructed(model) and not here, tuned, model, log, sampling)
 
 
 def untuned(spec: ModelSpec | None) -> ModelSpec:

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ulmus.api import reading
-from ulmus.api.header import Header, parsed
+from ulmus.api.elites import reading
+from ulmus.api.elites.header import Header
+from ulmus.api.stored import parsed
 from ulmus.api.watch.scene import CURVE_POINTS, Standing
 from ulmus.archives.elites import Archive
 from ulmus.core.orders import Order, Ruling

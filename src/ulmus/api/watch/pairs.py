@@ -6,17 +6,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ulmus.api.header import parsed
 from ulmus.api.poet import reading
 from ulmus.api.poet.settings import OWN, PoetHeader, PoetSettings
 from ulmus.api.poet.steering import parents_of
+from ulmus.api.stored import parsed
 from ulmus.api.watch.scene import CURVE_POINTS, Standing
 from ulmus.core.orders import PERSON, Order, Ruling
 from ulmus.core.pairing import Lineages, Round
 from ulmus.core.records import Individual, Measure, Progress, Spend, Tally
 from ulmus.core.task import Artist
 from ulmus.report.layout import Layout, View, lay_out
-from ulmus.runs.annals import Annals
+from ulmus.runs.poet_log import PoetLog
 
 _BINS = 8
 
@@ -33,7 +33,7 @@ class PairsScene:
         self._history: list[tuple[Progress, Spend]] = []
         self._body = ""
 
-    def catch_up(self, log: Annals, header: str) -> None:
+    def catch_up(self, log: PoetLog, header: str) -> None:
         state, news = self.state, log.rounds(self.state.iteration)
         if header == self._body and not news:
             return
@@ -66,10 +66,10 @@ class PairsScene:
             totals={"ANNECS": state.annecs(settings.criterion[1]), "Transfers": len(state.transfers)},
         )
 
-    def settings(self, log: Annals) -> dict[str, Any]:
+    def settings(self, log: PoetLog) -> dict[str, Any]:
         return reading.settings_of(self._settings, {model for _, model in log.tallies() if model})
 
-    def layout(self, log: Annals, view: View, step: int | None) -> Layout:
+    def layout(self, log: PoetLog, view: View, step: int | None) -> Layout:
         state = (
             self.state if step is None else Lineages([one for one in self._rounds if one.iteration <= step])
         )
@@ -77,10 +77,10 @@ class PairsScene:
         title = f"The seeds and the admitted children: {len(elites):,} in all"
         return lay_out(elites, self.standing.measures, view, "points", title, _placed(self.state))
 
-    def history(self, log: Annals) -> list[tuple[Progress, Spend]]:
+    def history(self, log: PoetLog) -> list[tuple[Progress, Spend]]:
         return self._history[:: -1 - len(self._history) // CURVE_POINTS][::-1]
 
-    def tallies(self, log: Annals) -> Mapping[tuple[str, str | None], Tally]:
+    def tallies(self, log: PoetLog) -> Mapping[tuple[str, str | None], Tally]:
         """The log has only the calls. A record is a best score that no earlier child has."""
         tallies, record = log.tallies(), -math.inf
         for child in (one for one in self.individuals(log, 0, self.standing.count) if one.parents):
@@ -91,16 +91,16 @@ class PairsScene:
             tallies[key] = Tally(*counts, *list(vars(old).values())[len(counts) :])
         return tallies
 
-    def individuals(self, log: Annals, start: int, stop: int) -> Iterable[Individual]:
+    def individuals(self, log: PoetLog, start: int, stop: int) -> Iterable[Individual]:
         return (reading.scored(self.state, id) for id in range(start, min(stop, self.standing.count)))
 
-    def elites(self, log: Annals) -> Iterable[Individual]:
+    def elites(self, log: PoetLog) -> Iterable[Individual]:
         return reading.admitted(self.state)
 
-    def artist(self, log: Annals) -> Artist | None:
+    def artist(self, log: PoetLog) -> Artist | None:
         return reading.artist_of(self._settings)
 
-    def portrait(self, log: Annals, id: int | None) -> Callable[[], str] | None:
+    def portrait(self, log: PoetLog, id: int | None) -> Callable[[], str] | None:
         if id is None or not (artist := self.artist(log)) or id >= self.standing.count:
             return None
         one, pair, settings = self.state.environments[id], self.state.pairs.get(id), self._settings
@@ -109,7 +109,7 @@ class PairsScene:
         agent = log.agent(pair.champion)
         return lambda: reading.film(settings, agent, one.genome)[0]
 
-    def check(self, log: Annals, order: Order) -> None:
+    def check(self, log: PoetLog, order: Order) -> None:
         parents_of(order, self._settings, self.state)
 
     def children(self, rulings: Sequence[Ruling]) -> dict[str, int]:

@@ -8,7 +8,7 @@ from ulmus.core.orders import Order, Ruling
 from ulmus.core.records import Individual, Measure, Progress, Spend, Tally
 from ulmus.core.task import Artist
 from ulmus.report.layout import Layout, View
-from ulmus.runs.annals import Annals
+from ulmus.runs.poet_log import PoetLog
 
 CURVE_POINTS = 300
 
@@ -43,28 +43,28 @@ class Scene(Protocol):
 
     standing: Standing
 
-    def catch_up(self, log: Annals, header: str) -> None: ...
+    def catch_up(self, log: PoetLog, header: str) -> None: ...
 
-    def settings(self, log: Annals) -> dict[str, Any]: ...
+    def settings(self, log: PoetLog) -> dict[str, Any]: ...
 
-    def layout(self, log: Annals, view: View, step: int | None) -> Layout:
+    def layout(self, log: PoetLog, view: View, step: int | None) -> Layout:
         """After that step, or else the latest."""
 
-    def history(self, log: Annals) -> list[tuple[Progress, Spend]]:
+    def history(self, log: PoetLog) -> list[tuple[Progress, Spend]]:
         """At up to about `CURVE_POINTS` moments."""
 
-    def tallies(self, log: Annals) -> Mapping[tuple[str, str | None], Tally]: ...
+    def tallies(self, log: PoetLog) -> Mapping[tuple[str, str | None], Tally]: ...
 
-    def individuals(self, log: Annals, start: int, stop: int) -> Iterable[Individual]: ...
+    def individuals(self, log: PoetLog, start: int, stop: int) -> Iterable[Individual]: ...
 
-    def elites(self, log: Annals) -> Iterable[Individual]: ...
+    def elites(self, log: PoetLog) -> Iterable[Individual]: ...
 
-    def artist(self, log: Annals) -> Artist | None: ...
+    def artist(self, log: PoetLog) -> Artist | None: ...
 
-    def portrait(self, log: Annals, id: int | None) -> Callable[[], str] | None:
+    def portrait(self, log: PoetLog, id: int | None) -> Callable[[], str] | None:
         """It makes the SVG of an individual, or with None of the task's goal. That may be slow."""
 
-    def check(self, log: Annals, order: Order) -> None:
+    def check(self, log: PoetLog, order: Order) -> None:
         """Raises `UsageError` if the run would refuse it."""
 
     def children(self, rulings: Sequence[Ruling]) -> dict[str, int]:

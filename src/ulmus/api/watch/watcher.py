@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from ulmus.api.header import is_poet
+from ulmus.api.stored import is_poet
 from ulmus.api.watch.elites import ElitesScene
 from ulmus.api.watch.scene import Scene
 from ulmus.core.errors import UlmusError
@@ -13,10 +13,10 @@ from ulmus.core.orders import Order, Ruling
 from ulmus.core.records import Individual
 from ulmus.core.seeding import digest
 from ulmus.report.failures import Failures
-from ulmus.runs.annals import Annals
 from ulmus.runs.folder import is_live
 from ulmus.runs.inbox import Inbox
 from ulmus.runs.log import NotStarted, has_log
+from ulmus.runs.poet_log import PoetLog
 
 _PAGE = 250
 _STRIDE = 4000  # individuals that are searched for failures at one go
@@ -42,10 +42,10 @@ class Watcher:
             return is_live(self.folder)
 
     @contextlib.contextmanager
-    def opened(self) -> Iterator[tuple[Scene, Annals]]:
+    def opened(self) -> Iterator[tuple[Scene, PoetLog]]:
         if not has_log(self.folder):
             raise NotStarted(self.folder)
-        with self._lock, Annals(self.folder) as log:
+        with self._lock, PoetLog(self.folder) as log:
             if not (header := log.header()):
                 raise NotStarted(self.folder)
             # No two runs take the same time to score their first seeds.

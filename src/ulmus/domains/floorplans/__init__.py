@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field
 
 from ulmus.core.errors import CandidateError, UsageError, unparsed
 from ulmus.core.fields import lowered
+from ulmus.core.files import read_list, read_text
 from ulmus.core.model import Reply, Request, Slot
 from ulmus.core.operator import Kin, Question
 from ulmus.core.reasoning import without_reasoning
@@ -19,7 +20,6 @@ from ulmus.core.records import Measure, Score
 from ulmus.core.seeding import digest
 from ulmus.core.task import Brief, Task
 from ulmus.domains.domain import Domain, File
-from ulmus.domains.files import read_list, read_text
 from ulmus.domains.floorplans import designs, geometry
 from ulmus.domains.floorplans.artist import PlanArtist
 from ulmus.domains.floorplans.plan import Plan, Room, read_plan

@@ -16,8 +16,7 @@ from ulmus.core.model import likely_tokens
 from ulmus.core.operator import Kin, Question
 from ulmus.core.records import Individual, Measure, Score
 from ulmus.core.seeding import digest
-from ulmus.core.task import Brief, Task
-from ulmus.core.task import Template as Edit
+from ulmus.core.task import Brief, Task, Template
 from ulmus.domains.domain import Domain, File
 from ulmus.domains.prompts import examples as data
 from ulmus.domains.prompts import metrics, wordings
@@ -150,10 +149,10 @@ class Prompts(Domain):
         ask = partial(wordings.reflected, mistakes=mistakes, wish=kin.instruction, chat=brief.instructed)
         return _in_a_slot(kin.parent, brief, rng, ask)
 
-    def _demonstration(self, parent: Individual, rng: Random) -> Edit:
+    def _demonstration(self, parent: Individual, rng: Random) -> Template:
         """For `guided` and `random`: one more example, with its answer, at the end of a slot."""
         _, end = rng.choice(list(bundle.spans(parent.genome).values()))
-        return Edit(f"{parent.genome[:end]}\n", (self._some_examples(rng),), parent.genome[end:])
+        return Template(f"{parent.genome[:end]}\n", (self._some_examples(rng),), parent.genome[end:])
 
     def _some_examples(self, rng: Random) -> tuple[str, ...]:
         pool = self._setup.split.shown

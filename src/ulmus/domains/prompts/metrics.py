@@ -11,7 +11,7 @@ from ulmus.core.scripts import SCRIPT, load_script
 from ulmus.domains.images import picture, programs
 from ulmus.domains.prompts.examples import Example
 from ulmus.edits import fences
-from ulmus.judges import desk
+from ulmus.judges import context
 
 Metric = Callable[[str, Example], float]
 
@@ -44,7 +44,7 @@ def draws_the_disc(said: str, example: Example) -> float:
         code = "def draw():\n    pic = np.zeros((32, 32, 3))\n    " + code.lstrip()
     target = picture.disc(32)
     try:
-        with desk.current().program(code, programs.IMPORTS) as program:
+        with context.current().program(code, programs.IMPORTS) as program:
             drawn = picture.checked(program.call("draw"), 32)
     except CandidateError:
         return 0.0

@@ -7,7 +7,7 @@ from ulmus.core.errors import UsageError
 from ulmus.core.tables import column_name
 from ulmus.domains.images import programs
 from ulmus.domains.prompts import examples as data
-from ulmus.domains.prompts.template import Template
+from ulmus.domains.prompts.template import PromptTemplate
 
 if TYPE_CHECKING:
     from ulmus.domains.prompts import Prompts
@@ -38,7 +38,7 @@ _IMAGES = _Kind(
 
 @dataclass(frozen=True)
 class Setup:
-    template: Template
+    template: PromptTemplate
     start: dict[str, str]  # by the slots that evolve
     inputs: list[str]
     answer: str
@@ -53,7 +53,7 @@ class Setup:
 def set_up(options: "Prompts") -> Setup:
     kind = _IMAGES if options.mutating else _RUN if options.examples and options.examples.is_dir() else _TABLE
     answer = column_name(options.answer or kind.answer)
-    template = Template.parse(options.template or kind.template.replace("{output}", ""), answer)
+    template = PromptTemplate.parse(options.template or kind.template.replace("{output}", ""), answer)
     given = {"instruction": options.prompt} if isinstance(options.prompt, str) else options.prompt or {}
     start = {column_name(name): text for name, text in given.items()}
     start = {**kind.start, **start} if options.mutating else start or kind.start

@@ -22,7 +22,7 @@ def as_text(template: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Template:
+class PromptTemplate:
     """Up to the answer. Each part is some text and then a slot, whose name may be empty."""
 
     parts: tuple[tuple[str, str], ...]

@@ -21,7 +21,7 @@ from ulmus.domains.puzzles import asking, own, referee
 from ulmus.domains.puzzles.artist import PuzzleArtist
 from ulmus.domains.puzzles.puzzle import PRELUDE, Puzzle, pick, read_puzzles, simplest, split_pair
 from ulmus.edits.python import code_of
-from ulmus.judges import desk
+from ulmus.judges import context
 from ulmus.judges.embedder import SENTENCES, Embedder
 from ulmus.sandbox import Program
 
@@ -192,13 +192,13 @@ class PuzzlePairs(_PuzzleDomain):
 
     def _failures(self, puzzle: Puzzle) -> int:
         """The model sees no docstring, which could give the answer away or mislead it."""
-        here = desk.current()
+        here = context.current()
         model = here.model("judge", None)
         bare = replace(puzzle, header=puzzle.header.partition("\n")[0])
         question = asking.solution(bare, chat=is_instructed(model))
         requests = [replace(question.request, seed=number) for number in range(self.attempts)]
         solved = 0
-        for reply in desk.answered(here.ask("judge", model, requests)):
+        for reply in context.answered(here.ask("judge", model, requests)):
             try:
                 solved += referee.attempt_solves(question.read(reply)[0], puzzle)
             except CandidateError:  # it wrote no code

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ulmus.core.errors import CandidateError, UsageError
-from ulmus.domains.files import read_list
+from ulmus.core.files import read_list
 from ulmus.edits.python import Source
 
 # Some puzzles have numbers of more digits than Python converts by default.

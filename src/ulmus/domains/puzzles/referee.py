@@ -12,7 +12,7 @@ from ulmus.core.errors import CandidateError
 from ulmus.core.records import Status
 from ulmus.domains.puzzles.puzzle import PRELUDE, Puzzle, has_kind, simplest
 from ulmus.edits.python import Source
-from ulmus.judges import desk
+from ulmus.judges import context
 
 _MOST_LITERALS = 50
 
@@ -26,7 +26,7 @@ def solves(answer: object, puzzle: Puzzle) -> bool:
 
 def attempt_solves(solution: str, puzzle: Puzzle) -> bool:
     try:
-        with desk.current().program(solution, PRELUDE) as program:
+        with context.current().program(solution, PRELUDE) as program:
             answer = program.call("sol")
         return solves(answer, puzzle)
     except CandidateError:
@@ -49,7 +49,7 @@ def shown(answer: object) -> str:
 
 
 def _first_accepted(answers: list[Any], puzzle: Puzzle) -> int | None:
-    with desk.current().program(puzzle.sat, PRELUDE) as program:
+    with context.current().program(puzzle.sat, PRELUDE) as program:
         for number, answer in enumerate(answers):
             try:
                 if program.call("sat", answer) is True:

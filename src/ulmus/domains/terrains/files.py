@@ -7,7 +7,7 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from ulmus.core.errors import CandidateError, UsageError
-from ulmus.domains.files import read_text
+from ulmus.core.files import read_text
 from ulmus.domains.terrains.terrain import WIDEST, Terrain, read_rows, rows_in
 from ulmus.physics.voxels.world import Body, World
 

@@ -11,7 +11,7 @@ import torch
 import transformers
 from numpy.typing import NDArray
 
-from ulmus.core.errors import UsageError
+from ulmus.core.errors import UsageError, Warn
 from ulmus.core.model import Reply, Request
 from ulmus.models.embedded import hardware
 from ulmus.models.embedded.loading import load_checkpoint
@@ -21,7 +21,7 @@ _LONGEST = 512  # tokens; the rest of a text is not read
 _DIGITS = 6
 
 
-def load_classifier(spec: ModelSpec, warn: Callable[[str], None]) -> "Classifying":
+def load_classifier(spec: ModelSpec, warn: Warn) -> "Classifying":
     def dtype_for(config: Any) -> torch.dtype:
         if not any(name.endswith("ForSequenceClassification") for name in config.architectures or ()):
             raise UsageError(
@@ -33,7 +33,7 @@ def load_classifier(spec: ModelSpec, warn: Callable[[str], None]) -> "Classifyin
     return Classifying(spec.name, transformers.AutoModelForSequenceClassification, dtype_for)
 
 
-def load_embedder(spec: ModelSpec, warn: Callable[[str], None]) -> "Embedding":
+def load_embedder(spec: ModelSpec, warn: Warn) -> "Embedding":
     return Embedding(spec.name, transformers.AutoModel, lambda config: torch.float32)
 
 

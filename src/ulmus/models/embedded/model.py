@@ -1,13 +1,13 @@
 """The model that runs in this process."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from threading import Event
 from typing import Any
 
 import torch
 
-from ulmus.core.errors import UlmusError
+from ulmus.core.errors import UlmusError, Warn
 from ulmus.core.model import Reply, Request
 from ulmus.models.embedded import torch_runner
 from ulmus.models.embedded.adapters import Adapter, Hooks
@@ -25,7 +25,7 @@ from ulmus.models.spec import ModelSpec
 _SMALL = 2_000_000_000  # parameters
 
 
-def load(spec: ModelSpec, warn: Callable[[str], None]) -> "EmbeddedModel":
+def load(spec: ModelSpec, warn: Warn) -> "EmbeddedModel":
     name, hardware = spec.name.removeprefix("hf:"), detect()
     if spec.reasoning_effort:
         warn(f"{spec.name} has no reasoning_effort, so that setting does nothing for it.")

@@ -1,11 +1,11 @@
 """Anthropic's Messages API."""
 
 import os
-from collections.abc import Callable
 from typing import Any
 
 import anthropic
 
+from ulmus.core.errors import Warn
 from ulmus.core.model import Request
 from ulmus.models.hosted.faults import Fault
 from ulmus.models.hosted.keys import find_key
@@ -17,7 +17,7 @@ _ADDRESS = "https://api.anthropic.com"
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 
 
-def load(spec: ModelSpec, warn: Callable[[str], None]) -> HostedModel:
+def load(spec: ModelSpec, warn: Warn) -> HostedModel:
     name = spec.name.partition(":")[2]
     address = (spec.api_base or os.environ.get("ANTHROPIC_BASE_URL") or _ADDRESS).strip().rstrip("/")
     address = address.removesuffix("/v1")  # the SDK adds it

@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol
 from urllib.parse import urlsplit
 
 from ulmus.core import secrets
-from ulmus.core.errors import Stopped, UlmusError
+from ulmus.core.errors import Stopped, UlmusError, Warn
 from ulmus.core.model import Reply, Request, likely_tokens
 from ulmus.core.retrying import PATIENCE
 from ulmus.models.hosted import continuation
@@ -64,7 +64,7 @@ class HostedModel:
         api: Api,
         key: Key | None,
         listed: Price | None,
-        warn: Callable[[str], None],
+        warn: Warn,
         *,
         chats: bool = True,
     ) -> None:

@@ -1,11 +1,11 @@
 """OpenAI's protocol, which most servers speak, and Cohere too at an endpoint of its own."""
 
 import os
-from collections.abc import Callable
 from typing import Any
 
 import openai
 
+from ulmus.core.errors import Warn
 from ulmus.core.model import Request
 from ulmus.models.hosted.faults import Fault, complaint
 from ulmus.models.hosted.keys import find_key
@@ -21,11 +21,11 @@ _MAKERS = {
 _COUNTS = ("prompt_tokens", "completion_tokens")
 
 
-def load_embedder(spec: ModelSpec, warn: Callable[[str], None]) -> HostedModel:
+def load_embedder(spec: ModelSpec, warn: Warn) -> HostedModel:
     return load(spec, warn, EmbeddingApi)
 
 
-def load(spec: ModelSpec, warn: Callable[[str], None], kind: "type[OpenAIApi] | None" = None) -> HostedModel:
+def load(spec: ModelSpec, warn: Warn, kind: "type[OpenAIApi] | None" = None) -> HostedModel:
     maker, _, name = spec.name.partition(":")
     own, addresses, variables = _MAKERS[maker]
     address = spec.api_base or next(filter(None, map(os.environ.get, addresses)), own).strip()

@@ -3,10 +3,9 @@
 import asyncio
 import contextlib
 import inspect
-from collections.abc import Callable
 from typing import Any
 
-from ulmus.core.errors import UlmusError
+from ulmus.core.errors import UlmusError, Warn
 from ulmus.core.model import Request
 from ulmus.models.hosted.model import Answer, HostedModel
 from ulmus.models.spec import ModelSpec
@@ -21,7 +20,7 @@ def name_of(model: Any) -> str:
     )
 
 
-def wrap(model: Any, spec: ModelSpec, warn: Callable[[str], None]) -> HostedModel:
+def wrap(model: Any, spec: ModelSpec, warn: Warn) -> HostedModel:
     spec = spec.model_copy(update={"concurrency": spec.concurrency or _CONCURRENCY})
     return HostedModel(spec, PythonApi(model), None, None, warn)
 

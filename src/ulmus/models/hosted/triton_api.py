@@ -7,7 +7,6 @@ no more than one. All go on streams, since a decoupled model answers nothing els
 import contextlib
 import os
 import re
-from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -17,7 +16,7 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 from tritonclient.grpc import InferenceServerClient, InferRequestedOutput, InferResult
 from tritonclient.utils import InferenceServerException
 
-from ulmus.core.errors import UlmusError, UsageError, printable
+from ulmus.core.errors import UlmusError, UsageError, Warn, printable
 from ulmus.core.model import Request
 from ulmus.models.hosted.faults import Fault, complaint
 from ulmus.models.hosted.keys import Key, find_key
@@ -42,7 +41,7 @@ _LOST = re.compile(
 )
 
 
-def load(spec: ModelSpec, warn: Callable[[str], None]) -> HostedModel:
+def load(spec: ModelSpec, warn: Warn) -> HostedModel:
     if spec.reasoning_effort:
         warn(f"{spec.name} has no reasoning_effort, so that setting does nothing for it.")
     key = find_key(spec, ["TRITON_API_KEY"], needed=False)
@@ -52,7 +51,7 @@ def load(spec: ModelSpec, warn: Callable[[str], None]) -> HostedModel:
 class TritonApi:
     completes = True
 
-    def __init__(self, spec: ModelSpec, key: Key, warn: Callable[[str], None]) -> None:
+    def __init__(self, spec: ModelSpec, key: Key, warn: Warn) -> None:
         parts = urlsplit(spec.api_base or _ADDRESS)
         if parts.path:
             raise UsageError(

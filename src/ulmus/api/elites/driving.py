@@ -1,0 +1,107 @@
+"""Doing the work that a session's steps wait for: the calls to models, and the evaluations."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+
+from ulmus.api.cluster.evaluation import ClusterEvaluator
+from ulmus.api.elites.replay import Original
+from ulmus.api.elites.session import Session
+from ulmus.api.roster import judge_sampling
+from ulmus.api.settings import MAX_WORKERS
+from ulmus.api.tasks.consulting import Consultants, LoggedAccess
+from ulmus.api.tasks.scoring import ScorerEvaluator
+from ulmus.api.tasks.source import Evaluator
+from ulmus.core.clock import Clock
+from ulmus.core.errors import Spent, Tell, UsageError
+from ulmus.core.records import Evaluation, Status
+from ulmus.core.retrying import retried
+from ulmus.judges import context
+from ulmus.report.meter import warn
+from ulmus.runs.asking import Asker
+from ulmus.runs.dispatcher import Dispatcher
+from ulmus.runs.idling import Idling
+from ulmus.runs.jobs import Trial, Waits
+from ulmus.sandbox.cell import was_killed
+
+
+def drive(
+    session: Session,
+    steps: Waits[None],
+    original: Original | None = None,
+    tell: Tell = lambda activity: None,
+    *,
+    timed: bool = True,
+) -> str | None:
+    """Do the work that the steps wait for, until they end. Gives the cap that cut them short, if one did."""
+    settings, source = session.settings, session.source
+    load = partial(session.roster.consulted, settings=settings, tell=tell)
+    asker = Asker(session.log, session.spending)
+    evaluator = _evaluator(session, Consultants(asker, load, judge_sampling(settings)))
+    # Another tool's evaluator often reports timings, which would change the prompts that follow.
+    recorded = (
+        original.log if original and (session.task.noisy or source.evaluator or original.consulted) else None
+    )
+
+    def evaluate(trial: Trial, clock: Clock) -> Evaluation:
+        known = recorded.evaluation(trial.key) if recorded is not None else None
+        return known or session.placed(_despite_losses(partial(evaluator, trial, clock)), trial)
+
+    # A cluster may grow, so each job in the window gets a thread to wait for a worker.
+    workers = settings.workers or (min(settings.window, MAX_WORKERS) if session.cluster else evaluator.room())
+    idling = Idling(settings.window, session.warn)
+    dispatcher = Dispatcher(
+        session.jobs, session.roster.loaded, evaluate, workers=workers, timeout=settings.timeout
+    )
+    with asker, context.running():
+        try:
+            for _ in steps:
+                if session.jobs.has_more:
+                    room = evaluator.room() if session.cluster else workers
+                    idling.note(dispatcher.load(), min(room, settings.workers or room))
+                if cap := _work(session, dispatcher, settings.budget_time if timed else None):
+                    asker.closing.set()  # or a scorer could wait for money that is never freed
+                    dispatcher.wind_down()
+                    next(steps, None)  # commits what has finished
+                    return cap
+            return None
+        finally:
+            asker.closing.set()
+            dispatcher.stop(interrupted=isinstance(sys.exception(), KeyboardInterrupt))
+            evaluator.close()
+            dispatcher.join(warn)
+
+
+def _evaluator(session: Session, consultants: Consultants) -> Evaluator:
+    source, task, settings = session.source, session.task, session.settings
+    if session.cluster:
+        if settings.job_gpus and settings.judge:  # or the jobs that wait for it could hold every GPU
+            consultants.load("judge", None)
+        return ClusterEvaluator(session.cluster, session.parcel, settings, consultants)
+    return (source.evaluator or partial(ScorerEvaluator, access=partial(LoggedAccess, consultants)))(
+        task, settings, warn
+    )
+
+
+def _despite_losses(evaluate: Callable[[], Evaluation]) -> Evaluation:
+    """A candidate that was killed from outside is to blame only if that happens twice."""
+    evaluation = retried(evaluate)
+    is_suspect = evaluation.status == Status.CRASH and was_killed(evaluation.feedback)
+    return retried(evaluate) if is_suspect else evaluation
+
+
+def _work(session: Session, dispatcher: Dispatcher, limit: float | None) -> str | None:
+    """One turn. Gives the cap that ends the sitting, if one does."""
+    if limit is not None and session.age() > limit and len(session.log):
+        return "budget_time"
+    try:
+        if not dispatcher.work():
+            session.log.flush()
+    except Spent:
+        assert session.spending.short is not None
+        if not len(session.log):
+            raise UsageError(
+                f"--budget-{session.spending.short[0]} is too low to score the seeds. Raise it."
+            ) from None
+        return f"budget_{session.spending.short[0]}"
+    return None

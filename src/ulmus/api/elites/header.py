@@ -1,0 +1,163 @@
+"""What a run stores about itself, and holding a resumed run to it."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from ulmus.api.settings import CHANGEABLE, GRANTS, OF_MODELS, PER_SITTING, Settings
+from ulmus.api.stored import is_poet, parsed
+from ulmus.api.tasks.fingerprint import fingerprint
+from ulmus.core.errors import UsageError
+from ulmus.core.records import Measure
+from ulmus.core.seeding import digest
+from ulmus.core.task import Task
+from ulmus.models.spec import decisive
+from ulmus.operators import CONTROLS
+from ulmus.operators.variation import Arm
+from ulmus.runs.log import Log, NotStarted
+from ulmus.runs.window import Window
+
+
+class Identity(BaseModel):
+    """The parts of a task that decide a run. Long ones are kept as hashes."""
+
+    scorer: str
+    seeds: str
+    description: str
+    instruction: str
+    language: str
+    minimize: bool
+    noisy: bool
+
+    @classmethod
+    def of(cls, task: Task) -> "Identity":
+        return cls(
+            scorer=task.fingerprint,
+            seeds=digest(list(task.seeds)),
+            description=digest(task.brief.description),
+            instruction=fingerprint(task.brief.instruction),
+            language=task.brief.language,
+            minimize=task.brief.minimize,
+            noisy=task.noisy,
+        )
+
+
+class HeldOut(BaseModel):
+    """Fitness by the scorer that steers nothing, or None for a failure."""
+
+    seed: float | None
+    best: float | None
+    best_id: int
+
+
+class Header(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    domain: str | None  # the built-in domain, if it is one
+    options: dict[str, Any]  # that domain's own settings
+    identity: Identity
+    settings: Settings
+    defaults: dict[str, str] = {}  # hashes of the settings in the task's own files
+    config: str | None = None
+    suffix: str = ".py"
+    filename: str = "program.py"  # as a diff names a genome
+    untold: tuple[str, ...] = ()  # the measures that Ulmus adds to the scorer's
+    inherited: int = 0  # how many of the seeds came from an earlier run
+    arms: tuple[Arm, ...] = ()  # these two are settled before the first child
+    window: Window | None = None
+    ended_by: str | None = None  # the cap or target that ended the last sitting
+    seconds: float = 0.0  # the run's age then
+    embedding: int = 0  # these two are the lengths that the seeds' scores have
+    cases: int = 0
+    held_out: HeldOut | None = None
+    set_aside: dict[str, float] | None = None  # of the caps, for that
+    goal: Any = None
+    raised_from: int | None = None  # the budget that was given, if orders have raised it since
+
+    @property
+    def only_controls(self) -> bool:
+        """Whether operators are named, and none of them uses a model."""
+        return bool(self.settings.operator) and set(self.settings.operator) <= CONTROLS.keys()
+
+    @property
+    def has_model(self) -> bool:
+        """Whether one makes children, or will."""
+        if self.arms:
+            return any(arm.model for arm in self.arms)
+        return not self.only_controls
+
+    def resumed(self, wanted: "Header", given: Collection[str], folder: Path, *, childless: bool) -> "Header":
+        """This header with the changeable settings that were given. Any other difference is refused.
+
+        What the task's own files set counts as given only if it has changed there.
+        """
+        given = {
+            *given,
+            *(name for name, value in wanted.defaults.items() if self.defaults.get(name) != value),
+        }
+        free = {*CHANGEABLE, *(OF_MODELS if childless else ())}
+        if self.settings.judge and self.settings.judge.name in [spec.name for spec in self.settings.model]:
+            free.discard("model")  # it has scored the seeds
+        self._refuse_changes(wanted, given - free, folder)
+        changes = {name: getattr(wanted.settings, name) for name in (given & free) | set(PER_SITTING)}
+        if "model" in given and not childless:
+            pairs = zip(wanted.settings.model, self.settings.model, strict=True)
+            changes["model"] = tuple(new.over(old) for new, old in pairs)
+        if "judge" in given and wanted.settings.judge:
+            changes["judge"] = wanted.settings.judge.over(self.settings.judge)
+        if "api_base" in given and "model" not in given and len(self.settings.model) == 1:
+            changes["model"] = (self.settings.model[0].model_copy(update={"api_base": None}),)
+        update: dict[str, Any] = {"defaults": wanted.defaults}
+        if changes.get("budget", self.settings.budget) not in (self.settings.budget, self.raised_from):
+            update["raised_from"] = None
+        else:  # the same command carries on with what was ordered
+            changes.pop("budget", None)
+        if childless and given & set(OF_MODELS):
+            changes["operator"] = wanted.settings.operator
+            update |= {"arms": (), "window": None}
+        return self.model_copy(update={**update, "settings": self.settings.model_copy(update=changes)})
+
+    def _refuse_changes(self, wanted: "Header", given: Collection[str], folder: Path) -> None:
+        remedy = "or start a new run with another --out, and --from this one to keep its elites."
+        if wanted.domain != self.domain:
+            raise UsageError(
+                f"{folder} holds a run of {self.name}, not of {wanted.name}. Give another --out."
+            )
+        if wanted.config != self.config:
+            began = f"with --config {self.config}" if self.config else "with the task's own settings"
+            raise UsageError(f"The run in {folder} began {began}. Run it the same way, {remedy}")
+        stored = {**dict(self.settings), **self.options}
+        for name, value in {**dict(wanted.settings), **wanted.options}.items():
+            if name in given and decisive(value) != decisive(stored.get(name)):
+                raise UsageError(
+                    f"The run in {folder} has {name} = {_shown(stored.get(name))}, not {_shown(value)}. "
+                    f"Leave that setting out or undo the change to resume, {remedy}"
+                )
+            if name in GRANTS and stored[name] and not value:  # or every child from here on might fail
+                raise UsageError(
+                    f"The run in {folder} had --{name.replace('_', '-')}. Give it again: "
+                    "a grant is never taken from a run's folder."
+                )
+        for name, value in wanted.identity:
+            if value != getattr(self.identity, name):
+                raise UsageError(
+                    f"The task's {name} changed since the run in {folder} began. Undo that, {remedy}"
+                )
+
+
+def read_header(log: Log) -> Header:
+    body = log.header()
+    if body is None:
+        raise NotStarted(log.folder)
+    if is_poet(body):
+        raise UsageError(f"{log.folder} holds a run of `ulmus poet`. Give another folder.")
+    return parsed(Header, body, log.folder)
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, dict) and all(isinstance(axis, Measure) for axis in value.values()):
+        return ", ".join(f"{name} ({axis.low:g}, {axis.high:g}, {axis.bins})" for name, axis in value.items())
+    return (", ".join(map(str, value)) or "none") if isinstance(value, tuple | list) else str(value)

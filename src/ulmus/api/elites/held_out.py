@@ -1,0 +1,27 @@
+"""Scoring the first seed and the best by the task's other scorer, and keeping money for that."""
+
+from ulmus.api.elites.header import HeldOut
+from ulmus.runs.jobs import Jobs, Waits
+from ulmus.runs.log import Log
+from ulmus.runs.spending import Spending
+
+_GROWTH = 2  # the best's score may cost this many times the seed's
+
+
+def is_stale(scores: HeldOut | None, log: Log) -> bool:
+    best = log.best()
+    return best is not None and (scores is None or scores.best_id != best.id)
+
+
+def check(log: Log, jobs: Jobs) -> Waits[HeldOut]:
+    best = log.best()
+    assert best is not None
+    before, after = yield from jobs.held_out([log.individual(0), best])
+    return HeldOut(seed=before, best=after, best_id=best.id)
+
+
+def price(log: Log, jobs: Jobs, spending: Spending) -> Waits[dict[str, float]]:
+    """How much of each cap to keep for the best's score. The seed's is made now, and shows that."""
+    before = dict(spending.spent)
+    yield from jobs.held_out([log.individual(0)])
+    return {unit: _GROWTH * (spending.spent[unit] - before[unit]) + spending.dearest[unit] for unit in before}

@@ -1,0 +1,62 @@
+"""From the settings that were given to a session in a claimed folder. Wrong ones leave no folder behind."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ulmus import models
+from ulmus.api.cluster import cluster_of
+from ulmus.api.elites.header import Identity
+from ulmus.api.elites.replay import Original
+from ulmus.api.elites.session import Session
+from ulmus.api.roster import Roster, named
+from ulmus.api.settings import CHANGEABLE, Settings, validate
+from ulmus.api.tasks.finding import check_names
+from ulmus.api.tasks.source import TaskSource
+from ulmus.core.errors import Warn
+from ulmus.core.seeding import digest
+from ulmus.runs.folder import claim, with_watchers
+
+
+@contextlib.contextmanager
+def open_session(
+    source: TaskSource,
+    out: Path | None,
+    settings: Mapping[str, Any],
+    warn: Warn,
+    original: Original | None = None,
+) -> Iterator[Session]:
+    given = {name: value for name, value in settings.items() if value is not None}
+    objects: dict[str, Any] = {}
+    if "model" in given:
+        given["model"], objects = named(given["model"])
+    if "judge" in given:
+        [given["judge"]], judges = named([given["judge"]], taken=objects)
+        objects |= judges
+    check_names(source, merged := {**source.given, **given})
+    checked = validate(Settings, merged)
+    for spec in (*checked.model, checked.judge):
+        if spec and spec.name not in objects:
+            models.check_name(spec.name)
+    for warning in source.warnings:
+        warn(warning)
+    out = out or _folder_for(source, merged, checked)
+    warn_all = with_watchers(warn, out)
+    with (
+        claim(out) as log,
+        cluster_of(checked, warn_all, checked.patience) or contextlib.nullcontext() as cluster,
+    ):
+        yield Session(source, given, log, Roster(source, objects, warn_all, cluster), warn, original)
+
+
+def _folder_for(source: TaskSource, given: Mapping[str, Any], checked: Settings) -> Path:
+    """It is named after the task and its settings, so the same call resumes."""
+    options = source.chosen(given)
+    label = digest(
+        Identity.of(source.build(options)).model_dump(),
+        source.decisive(source.dumped(options)),
+        checked.model_dump(mode="json", exclude={*CHANGEABLE, "model", "judge"}, exclude_defaults=True),
+        [spec.decisive() for spec in (*checked.model, checked.judge) if spec],
+    )
+    return Path("runs", f"{source.name}-{label[:8]}")

@@ -1,0 +1,104 @@
+"""A dry run: the seeds' scores, the first prompt and the likely cost. Only a scorer may ask a model."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from ulmus.algorithms.breeder import Breeder
+from ulmus.api.elites.driving import drive
+from ulmus.api.elites.opening import open_session
+from ulmus.api.elites.session import Session
+from ulmus.api.tasks.finding import find
+from ulmus.core.errors import UlmusError
+from ulmus.core.model import Request, likely_tokens
+from ulmus.core.operator import Kin, Question
+from ulmus.edits.frozen import open_text
+from ulmus.models.hosted.model import HostedModel
+from ulmus.operators.variation import Arm
+from ulmus.report.meter import warn
+
+_PROSE = 300  # tokens that a chat model says besides its edit
+_EDITED = {"replace": 0.5}  # replies' share of the open text; other operators write all of it
+_LOOK_AHEAD = 100  # jobs, for one that asks a model
+
+
+def preview(task: str, settings: Mapping[str, Any], config: Path | None) -> str:
+    source, settings = find(task, settings, config)
+    with (
+        tempfile.TemporaryDirectory(prefix="ulmus-") as out,
+        open_session(source, Path(out), settings, warn) as session,
+    ):
+        drive(session, session.prepare(lambda activity: None, asking=False))
+        try:
+            session.roster.check_keys()
+        except UlmusError as error:
+            warn(str(error))
+        return "\n".join(_lines(session))
+
+
+def _lines(session: Session) -> Iterator[str]:
+    seeds = list(session.log.individuals(session.first))
+    for seed in seeds:
+        measures = "".join(f", {name} {value:.4g}" for name, value in seed.measures.items())
+        yield f"Seed {seed.id} " + (
+            f"scores {seed.fitness:.6g}{measures}" if seed.ok else f"fails ({seed.status})"
+        )
+    if calls := (spent := session.log.total()).calls:
+        cost = (
+            "no known price (see --price)" if spent.dollars is None else f"${spent.dollars / len(seeds):.4f}"
+        )
+        yield f"Each score took about {calls / len(seeds):,.0f} calls to models, at {cost}"
+    if not session.roster.loaded:
+        yield "No model would write children" + ("." if calls else ", so the run costs nothing.")
+        return
+    yield from (f"Using {m.route}" for m in session.roster.loaded.values() if isinstance(m, HostedModel))
+    breeder, window = session.breeder(), session.header.window
+    assert window is not None
+    for seed in seeds:
+        breeder.population.add(seed)
+    for job in range(_LOOK_AHEAD):
+        first = breeder.propose(job, window.cohort(job))
+        if isinstance(first.child, Question):
+            yield f"\n--- The first prompt, of {first.operator} for {first.model} ---"
+            yield first.child.request.text
+            yield "--- End of the prompt ---\n"
+            break
+    yield from _costs(session, breeder)
+
+
+def _costs(session: Session, breeder: Breeder) -> Iterator[str]:
+    """Prompts are taken at their full size, with as many inspirations as the settings allow."""
+    settings, arms, seed = session.settings, session.header.arms, breeder.seeds[0]
+    kin = Kin(seed, [seed] * settings.top, [seed] * settings.diverse)
+    scoring = session.log.total().dollars  # of the seeds
+    likely = most = settings.budget * (scoring or 0.0) / len(breeder.seeds)
+    priced = scoring is not None
+    for arm in arms:
+        question = breeder.variation.vary(arm, kin, Random(0))
+        if not isinstance(question, Question) or not arm.model:
+            continue
+        request, model = question.request, session.roster.loaded[arm.model]
+        calls = settings.budget * arm.weight / sum(other.weight for other in arms)
+        prompt, reply = likely_tokens(request.text), _likely_reply(arm, request, seed.genome)
+        each = model.dollars(prompt, reply)
+        priced &= each is not None
+        likely += calls * (each or 0.0)
+        most += calls * (model.dollars(prompt, request.max_tokens) or 0.0)
+        cost = "no known price (see --price)" if each is None else f"${each:.4f}"
+        yield (
+            f"{arm.operator} with {arm.model}: about {calls:,.0f} calls, "
+            f"each of about {prompt:,} tokens in and {reply:,} out, at {cost}"
+        )
+    if priced:
+        yield f"Likely cost of {settings.budget:,} children: ${likely:,.2f}"
+    if priced and most:
+        yield f"Reasoning and growing programs add to that. If every reply ran to max_tokens: ${most:,.2f}"
+    if settings.budget_dollars is not None:
+        yield f"The run would stop before ${settings.budget_dollars:,.2f}."
+
+
+def _likely_reply(arm: Arm, request: Request, genome: str) -> int:
+    written = likely_tokens(open_text(genome) if arm.operator == "replace" else genome)
+    return min(request.max_tokens, round(written * _EDITED.get(arm.operator, 1)) + _PROSE * request.chat)

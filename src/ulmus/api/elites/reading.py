@@ -1,0 +1,67 @@
+"""What the readers of a MAP-Elites run share. Nothing here executes anything from its folder."""
+
+from typing import Any
+
+from ulmus import domains
+from ulmus.api.elites import archives
+from ulmus.api.elites.header import Header
+from ulmus.api.settings import validate
+from ulmus.archives.elites import Archive
+from ulmus.core.errors import CandidateError
+from ulmus.core.records import Individual, Status
+from ulmus.core.task import Artist
+from ulmus.domains.domain import Domain
+from ulmus.runs.log import Log
+
+UNDRAWABLE = LookupError, TypeError, AttributeError, ValueError, OSError, CandidateError
+
+
+def archive_after(count: int, header: Header, log: Log) -> Archive:
+    """As it stood after so many individuals: the last snapshot, and the entrants since."""
+    archive, start = archives.maker(header, log)(), 0
+    if latest := log.snapshot(count):
+        start, snapshot = latest
+        archive.restore(snapshot["archives"][0], log.individual)
+    for entrant in log.individuals(count, start=start, entrants=True):
+        archive.add(entrant)
+    return archive
+
+
+def domain_of(header: Header) -> Domain | None:
+    """The built-in one, if the run was of a subclass."""
+    if header.domain not in domains.DOMAINS:
+        return None
+    kind, options = domains.load(header.domain), header.options
+    return validate(kind, {name: options[name] for name in options.keys() & kind.model_fields.keys()})
+
+
+def artist_of(header: Header, sample: Individual | None) -> Artist | None:
+    if not sample or not (domain := domain_of(header)):
+        return None
+    try:
+        domain.artist().svg(sample)
+    except UNDRAWABLE:  # a subclass kept other data
+        return None
+    return domain.artist()
+
+
+def goal_of(header: Header) -> Individual | None:
+    """What the task aims at, for its artist to draw."""
+    return None if header.goal is None else Individual(id=0, genome="", status=Status.OK, data=header.goal)
+
+
+def settings_of(header: Header) -> dict[str, Any]:
+    """Those that the run uses, as JSON."""
+    settings = header.settings
+    return {
+        **settings.model_dump(mode="json", exclude=settings.idle()),
+        "measures": settings.measures
+        and {
+            name: {key: value for key, value in vars(axis).items() if value != ()}
+            for name, axis in settings.measures.items()
+        },
+        "judge": settings.judge and str(settings.judge),
+        "model": list(map(str, settings.model)),
+        "minimize": header.identity.minimize,
+        **header.options,
+    }

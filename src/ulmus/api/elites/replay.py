@@ -1,0 +1,80 @@
+"""Making a run again from its logged replies, with no model."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from threading import Event
+from typing import Any, get_args
+
+from ulmus.api.elites.header import Header, read_header
+from ulmus.api.settings import CHANGEABLE
+from ulmus.api.tasks.source import TaskSource
+from ulmus.core.errors import UlmusError, UsageError
+from ulmus.core.model import Reply, Request, Role
+from ulmus.runs.log import Log, NotStarted, request_key
+
+
+@dataclass
+class RecordedModel:
+    name: str
+    log: Log
+    batch: int = 1  # the replayed run's own header decides these
+    small: bool = False
+    chats: bool = True
+    hosted: bool = False
+
+    def overflow(self, request: Request) -> None:
+        return None
+
+    def dollars(self, prompt_tokens: int, tokens: int) -> float:
+        return 0.0
+
+    def generate(self, requests: Sequence[Request], cancel: Event) -> list[Reply]:
+        replies = [
+            reply for request in requests if (reply := self.log.reply(request_key(self.name, request)))
+        ]
+        if len(replies) < len(requests):
+            raise UlmusError(
+                f"The replay needs a reply that {self.log.folder} does not hold: the task or its "
+                "scores differ from that run's. To go on with the model, run again without --replay."
+            )
+        return [replace(reply, dollars=0.0) for reply in replies]
+
+
+@dataclass(frozen=True)
+class Original:
+    """A run, and the settings that make it again."""
+
+    log: Log
+    settings: Mapping[str, Any]
+    header: Header
+
+    @property
+    def consulted(self) -> bool:
+        """Whether its scorer called a model."""
+        return any(operator in get_args(Role) for operator, _ in self.log.tallies())
+
+
+@contextlib.contextmanager
+def replaying(folder: Path, source: TaskSource, given: Mapping[str, Any]) -> Iterator[Original]:
+    with Log(folder) as log:
+        header = read_header(log)
+        if header.domain != source.domain:
+            raise UsageError(f"{folder} is a run of {header.name}. Give that task to replay it.")
+        if header.window is None:
+            raise NotStarted(folder)
+        stored = {name: value for name, value in header.settings if name not in CHANGEABLE} | source.storable(
+            header.options
+        )
+        if fixed := sorted(name for name in (*stored, "budget") if given.get(name) is not None):
+            raise UsageError(f"A replay takes its settings from {folder}. Leave out: {', '.join(fixed)}.")
+        recorded = functools.cache(
+            lambda name: RecordedModel(name, log)
+        )  # the judge may be one of the models
+        stored["model"] = [{**spec.decisive(), "name": recorded(spec.name)} for spec in header.settings.model]
+        if judge := header.settings.judge:
+            stored["judge"] = {**judge.decisive(), "name": recorded(judge.name)}
+        changes = {name: value for name, value in given.items() if value is not None}
+        yield Original(log, {**stored, "budget": log.progress(len(log) - 1).evaluated, **changes}, header)

@@ -1,0 +1,106 @@
+"""A run of MAP-Elites as it stands in its folder."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ulmus.api.elites import reading
+from ulmus.api.elites.best import best_path
+from ulmus.api.elites.header import read_header
+from ulmus.api.export import export
+from ulmus.api.result import Result, spend_of
+from ulmus.core.records import Individual, Progress
+from ulmus.core.task import Artist
+from ulmus.report import notebook
+from ulmus.runs.log import Log
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_CURVE_POINTS = 500
+
+
+class ElitesResult(Result):
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        with Log(folder) as log:
+            self._count = len(log)
+            self._header = read_header(log)
+            self._total, self._tallies = log.total(), log.tallies()
+            self._seconds = max(log.spend(self._count - 1).seconds, self._header.seconds)
+            self.progress = log.progress(self._count - 1)
+            self._archive = reading.archive_after(self._count, self._header, log)
+        self.archive = notebook.Elites.of(self._archive, self._artist)
+        self.best = self.archive[0] if self.archive else None
+        self.digest = self._archive.digest()
+
+    def individuals(self) -> Iterator[Individual]:
+        with Log(self.folder) as log:
+            yield from (notebook.Individual.of(one, self._artist) for one in log.individuals(self._count))
+
+    def history(self) -> Iterator[Progress]:
+        with Log(self.folder) as log:
+            yield from map(
+                log.progress, range(max(0, self._count - self.progress.evaluated - 1), self._count)
+            )
+
+    def summary(self) -> dict[str, Any]:
+        best, settings, checked = self.best, self._header.settings, self._header.held_out
+        return {
+            "task": self._header.name,
+            "budget": settings.budget,
+            "evaluated": self.progress.evaluated,
+            "valid": self.progress.valid,
+            "niches": self.progress.niches,
+            "qd_score": self.progress.qd_score,
+            "model_calls": self._total.calls,
+            "spend": spend_of(self._total, self._seconds),
+            "yield": [
+                {"operator": operator, "model": model, **vars(tally)}
+                for (operator, model), tally in self._tallies.items()
+            ],
+            "ended_by": self._header.ended_by,
+            "best": best
+            and {
+                "id": best.id,
+                "fitness": best.fitness,
+                "measures": best.measures,
+                "genome": best.genome,
+                "path": str(best_path(self.folder, best, self._header.suffix)),
+            },
+            "held_out": {"seed": checked.seed, "best": checked.best}
+            if checked and best and checked.best_id == best.id
+            else None,
+            "digest": self.digest,
+            "settings": reading.settings_of(self._header),
+        }
+
+    def plot(self) -> "Figure":
+        from ulmus.report.map import draw_map
+
+        return draw_map(self._archive, self._artist())
+
+    def _page(self) -> str:
+        from ulmus.report.page import render
+
+        with Log(self.folder) as log:
+            ids = {*range(0, self._count, 1 + self._count // _CURVE_POINTS), self._count - 1}
+            history = [log.progress(id) for id in sorted(ids)]
+            lineage = [self.best] if self.best else []
+            while lineage and lineage[-1].parents and lineage[-1].parents[0] < lineage[-1].id:
+                lineage.append(log.individual(lineage[-1].parents[0]))
+        goal = reading.goal_of(self._header)
+        return render(
+            self.summary(), self._archive, history, self.individuals(), lineage[::-1], self._artist(), goal
+        )
+
+    def export(self, to: str | os.PathLike[str] | None, format: str = "", *, elites: bool = False) -> None:
+        rows = sorted(self.archive, key=lambda elite: elite.id) if elites else self.individuals()
+        measures = list(self._archive.partition.measures)
+        export(
+            rows, Path(to) if to else None, format, measures, reading.domain_of(self._header), self._artist
+        )
+
+    def _artist(self) -> Artist | None:
+        return reading.artist_of(self._header, self.best)

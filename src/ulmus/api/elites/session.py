@@ -1,0 +1,361 @@
+"""One sitting of a run, new or resumed: from the settings that were given to the last committed child."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, replace
+from functools import cached_property
+from typing import Any, get_args
+
+from ulmus import models
+from ulmus.algorithms.bandit import Bandit
+from ulmus.algorithms.breeder import Breeder
+from ulmus.algorithms.map_elites import map_elites
+from ulmus.algorithms.population import Breeding, Population
+from ulmus.api.cluster.evaluation import parcel_of
+from ulmus.api.elites import archives, held_out, measures
+from ulmus.api.elites.best import save_best
+from ulmus.api.elites.header import Header, Identity, read_header
+from ulmus.api.elites.inheritance import inherited
+from ulmus.api.elites.replay import Original
+from ulmus.api.elites.steering import Horizon
+from ulmus.api.roster import Roster, default_judge
+from ulmus.api.settings import CAPS, Settings, validate
+from ulmus.api.stored import is_poet
+from ulmus.api.tasks.source import TaskSource
+from ulmus.cluster.parcel import WHAT_A_NODE_HAS, Parcel
+from ulmus.core.errors import Tell, UlmusError, UsageError, Warn
+from ulmus.core.model import Role
+from ulmus.core.records import Evaluation, Individual, Progress, Spend, Status
+from ulmus.core.seeding import digest
+from ulmus.edits.python import parse
+from ulmus.models.spec import ModelSpec
+from ulmus.operators.variation import Variation, choose_arms
+from ulmus.runs import ledger
+from ulmus.runs.jobs import Jobs, Proposal, Trial, Waits
+from ulmus.runs.log import Log
+from ulmus.runs.spending import Spending
+from ulmus.runs.window import Window
+
+_UNLIMITED = 1_000_000  # children, when only a cap is given
+
+
+class Session:
+    """`given` are the user's settings, over those of the task's own files."""
+
+    def __init__(
+        self,
+        source: TaskSource,
+        given: Mapping[str, Any],
+        log: Log,
+        roster: Roster,
+        warn: Warn,
+        original: Original | None,
+    ) -> None:
+        self.source, self.log, self.roster, self.cluster = source, log, roster, roster.cluster
+        self._given, self.warn, self._original = given, warn, original
+        fixed = len(log) or is_poet(log.header() or "")  # until its seeds are in, a run may still change
+        stored = read_header(log) if fixed else None
+        settings = {**source.given, **given}
+        caps = validate(Settings, {cap: given.get(cap) for cap in CAPS})
+        if any(getattr(caps, cap) is not None for cap in CAPS):
+            settings["budget"] = (given if source.domain else settings).get("budget", _UNLIMITED)
+        options = source.chosen({**source.storable(stored.options if stored else {}), **settings})
+        self.task = task = source.build(options)
+        self.header = Header(
+            name=source.name,
+            domain=source.domain,
+            options=source.dumped(options),
+            identity=Identity.of(task),
+            settings=validate(Settings, settings),
+            defaults={name: digest(value) for name, value in _plain(source.given).items()},
+            config=source.config,
+            suffix=task.suffix,
+            filename=task.brief.filename,
+            goal=task.goal,
+        )
+        self._inherited: Sequence[str] = ()
+        if stored:
+            self._resume(stored)
+        else:
+            self._inherit()
+        if self.header != stored:
+            log.add_header(self.header.model_dump_json())
+        self._born = time.monotonic() - max(self.header.seconds, log.spend(len(log) - 1).seconds)
+        self.first = len(task.seeds) + self.header.inherited  # the id of the first child
+        script = original.log.rulings() if original else None
+        self.horizon = Horizon(self, script, driven=not task.score and not source.evaluator)
+        self.orders = self.horizon.orders
+        if len(log):
+            self.orders.listen(len(log))
+        self.open_books()
+
+    def open_books(self) -> None:
+        """A spending and jobs with nothing in flight."""
+        now, task = self.settings, self.task
+        self.spending = Spending(
+            self.log.total(priced=True), tokens=now.budget_tokens, dollars=now.budget_dollars
+        )
+        decisive = self.source.decisive(self.header.options)
+        self.jobs = Jobs(
+            self.log,
+            self.spending,
+            self.roster.loaded,
+            salt=digest(
+                task.fingerprint, task.brief.language, decisive, now.seed, default_judge(now).decisive()
+            ),
+            noisy=task.noisy,
+            children=range(self.first, self.horizon.stop()),
+        )
+
+    @property
+    def settings(self) -> Settings:
+        return self.header.settings
+
+    @cached_property
+    def parcel(self) -> Parcel:
+        """The task for a cluster's nodes. Its files are read once, so a later edit does not reach them."""
+        assert self.cluster is not None
+        return parcel_of(self.cluster, self.source, self.task, self.settings)
+
+    @property
+    def finished(self) -> bool:
+        return len(self.log) >= self.first + self.settings.budget
+
+    @property
+    def owes_held_out(self) -> bool:
+        return bool(self.task.held_out) and held_out.is_stale(self.header.held_out, self.log)
+
+    def age(self) -> float:
+        """Seconds, over all the run's sittings."""
+        return time.monotonic() - self._born
+
+    def spend(self) -> Spend:
+        return Spend(self.age(), round(self.spending.spent["tokens"]), self.spending.spent["dollars"])
+
+    def carries_on(self, tell: Tell) -> bool:
+        """Whether a person's orders call for more steps. It waits for as long as the run is paused."""
+        if self.header.ended_by not in (None, "target"):
+            return False
+        self._born += self.horizon.wait(tell)
+        self.open_books()
+        return self.horizon.has_work()
+
+    def placed(self, evaluation: Evaluation, trial: Trial) -> Evaluation:
+        """A seed keeps only its scorer's own measures for now, since those settle the map."""
+        if trial.held_out:
+            return evaluation
+        placed = measures.placed(evaluation, trial.genome, self.task, self.settings.measures or ())
+        placed = (
+            placed if trial.is_seed else measures.shaped(placed, self.header.embedding, self.header.cases)
+        )
+        return evaluation if trial.is_seed and placed.ok else placed
+
+    def prepare(self, tell: Tell, *, asking: bool = True) -> Waits[None]:
+        """Score the seeds, and settle what was left open. Nothing is fixed in the log unless all is well."""
+        wants_children = not self.finished and self.settings.budget > 0
+        if wants_children and not self.roster.loaded:
+            self._load_models(tell, asking)
+        if len(self.log):
+            seeds, before = list(self.log.individuals(self.first)), self.header
+        else:
+            tell("Scoring the seeds")
+            seeds, before = self._map((yield from self._score_seeds())), None
+        if wants_children and self.header.window is None:
+            self._plan(seeds, tell)
+        if before is None:
+            archive = archives.maker(self.header, self.log, seeds)()
+            ledger.begin(self.log, self.header.model_dump_json(), seeds, archive, self.spend())
+        elif self.header != before:
+            self.log.add_header(self.header.model_dump_json())
+
+    def breeder(self) -> Breeder:
+        header, settings = self.header, self.settings
+        breeding = Breeding(**{field.name: getattr(settings, field.name) for field in fields(Breeding)})
+        bandit = Bandit([arm for arm in header.arms if not arm.founding], learns=settings.bandit)
+        founding = [arm for arm in header.arms if arm.founding]
+        population = Population(archives.maker(header, self.log), breeding, bandit)
+        seeds = list(self.log.individuals(self.first))
+        initial = 0 if header.inherited else settings.initial
+        return Breeder(
+            population,
+            seeds,
+            self._variation(),
+            header.arms,
+            self.orders.steering,
+            settings.seed,
+            initial,
+            settings.similarity,
+            Bandit(founding, learns=False) if founding else None,
+            settings.learn_every,
+        )
+
+    def steps(self, watch: Callable[[Individual, Progress], None], tell: Tell) -> Waits[None]:
+        yield from self.prepare(tell)
+        self.keep_best()
+        if not self.horizon.has_work():
+            return
+        if self.task.held_out and self.spending.caps and self.header.set_aside is None:
+            self.record(set_aside=(yield from held_out.price(self.log, self.jobs, self.spending)))
+        self.spending.set_aside |= self.header.set_aside or {}
+        yield from self._evolve(watch, tell)
+
+    def last_steps(self, tell: Tell) -> Waits[None]:
+        """The held-out scores. They are driven apart from the other steps, which a cap may cut short."""
+        tell("Scoring the first seed and the best on what was held out")
+        self.record(held_out=(yield from held_out.check(self.log, self.jobs)))
+
+    def record(self, **facts: object) -> None:
+        self.header = self.header.model_copy(update=facts)
+        self.log.add_header(self.header.model_dump_json())
+
+    def _evolve(self, watch: Callable[[Individual, Progress], None], tell: Tell) -> Waits[None]:
+        breeder, settings, window = self.breeder(), self.settings, self.header.window
+        assert window is not None
+        archive, saved, held, reached = breeder.population.archive, None, self.horizon.held, False
+
+        def goes_on(id: int) -> bool:
+            nonlocal reached
+            reached = not held and settings.target is not None and archive.reaches(settings.target)
+            if not held and not reached:
+                self.orders.listen(id)
+            return held or not (reached or self.orders.paused)
+
+        def committed(child: Individual, progress: Progress) -> None:
+            nonlocal saved
+            if archive.best and archive.best is not saved:
+                save_best(self.log.folder, saved := archive.best, self.task.suffix)
+            watch(child, progress)
+
+        operators = ", ".join(dict.fromkeys(arm.operator for arm in self.header.arms))
+        tell("Carrying out an order" if held else f"Evolving with {operators}")
+        writer = ledger.Ledger(self.log, self.jobs, breeder.population, committed, self.spend)
+        yield from map_elites(breeder, window, self.jobs, writer, len(self.jobs.children), goes_on)
+        self.log.flush()
+        if not self.finished and (reached or self.spending.short):
+            self.end(f"budget_{self.spending.short[0]}" if self.spending.short else "target")
+
+    def keep_best(self) -> None:
+        if best := self.log.best():
+            save_best(self.log.folder, best, self.task.suffix)
+
+    def end(self, cause: str) -> None:
+        """Record the setting that stopped the run short of its budget of children."""
+        self.record(ended_by=cause, seconds=self.age())
+
+    def _resume(self, stored: Header) -> None:
+        evaluated = self.log.progress(len(self.log) - 1).evaluated
+        calls = (
+            tally.calls for (purpose, _), tally in self.log.tallies().items() if purpose not in get_args(Role)
+        )
+        childless = not evaluated and not any(calls)
+        given = {*self._given, *(self.source.given.keys() & self.header.options.keys())} - {
+            *self.source.files
+        }
+        self.header = stored.resumed(self.header, given, self.log.folder, childless=childless)
+        if self.settings.budget < evaluated:  # nothing is ever taken away
+            self._settle(budget=evaluated)
+        elif self.header.raised_from is not None and evaluated < self.settings.budget:
+            self.warn(
+                f"Orders raised the budget from {self.header.raised_from:,} to {self.settings.budget:,}. "
+                "Any other --budget replaces that."
+            )
+        self.header = self.header.model_copy(update={"ended_by": None})
+
+    def _inherit(self) -> None:
+        if original := self._original:
+            old = list(original.log.individuals(len(self.task.seeds) + original.header.inherited))
+            self._inherited = [seed.genome for seed in old[len(self.task.seeds) :]]
+        elif self.settings.start_from:
+            self._inherited = inherited(self.settings.start_from, self.task)
+        self.header = self.header.model_copy(update={"inherited": len(self._inherited)})
+
+    def _load_models(self, tell: Tell, asking: bool) -> None:
+        if self.header.only_controls:
+            return
+        if not self.settings.model:
+            self._settle(model=(ModelSpec.model_validate(models.DEFAULT),))
+            if self.source.evaluator:
+                self.warn(
+                    f"The task names no model that Ulmus can use, so it is {models.DEFAULT}. See --model."
+                )
+        self.roster.load(self.settings.model, self.settings, tell)
+        if self.settings.budget_dollars is not None:
+            self.roster.check_prices(insist="budget_dollars" in self._given)
+        if self.settings.learn_every and not self._original:
+            self.roster.teach(self.settings, self.log, self.first)
+        if asking:
+            self.roster.check_keys()
+
+    def _score_seeds(self) -> Waits[list[Individual]]:
+        genomes = [*self.task.seeds, *self._inherited]
+        yield from self.jobs.start({id: Proposal(genome) for id, genome in enumerate(genomes)})
+        seeds = []
+        for id in range(len(genomes)):
+            seeds.append(seed := (yield from self.jobs.result(id)))
+            if not seed.ok and id < len(self.task.seeds):
+                remedy = "Raise --timeout" if seed.status == Status.TIMEOUT else "Mend the seed or the scorer"
+                if self.task.brief.language == "python" and not parse(seed.genome) and "" in seed.files:
+                    remedy = 'The seed is not valid Python: mend it, or set language="text"'
+                if seed.node and "NotFoundError" in seed.feedback:
+                    remedy = WHAT_A_NODE_HAS
+                where = f" on {seed.node}" if seed.node else ""
+                raise UlmusError(
+                    f"Seed {id} failed{where} ({seed.status}): {seed.feedback}. {remedy}, and run again."
+                )
+        return seeds
+
+    def _map(self, seeds: Sequence[Individual]) -> list[Individual]:
+        """Settle the map, and place the seeds in it."""
+        settings, task = self.settings, self.task
+        own = seeds[: len(task.seeds)]
+        axes = measures.choose_measures(task, settings.measures, own)
+        offsets = settings.offset, task.offset, measures.offset_below(own, task.brief.minimize)
+        self._settle(
+            measures=axes,
+            offset=next(offset for offset in offsets if offset is not None),
+            judge=settings.judge or self.roster.judge,
+            **archives.choose(settings, axes, own[0], task.selection),
+        )
+        lengths = {"embedding": len(own[0].embedding), "cases": len(own[0].cases)}
+        untold = tuple(name for name in axes if name not in own[0].measures)
+        self.header = self.header.model_copy(update={"untold": untold, **lengths})
+        seeds = [measures.shaped(measures.placed(seed, seed.genome, task, axes), **lengths) for seed in seeds]
+        if odd := next((seed for seed in seeds[: len(own)] if not seed.ok), None):
+            raise UsageError(f"Seed {odd.id} cannot enter the map: {odd.feedback}. Mend the scorer.")
+        if failed := [seed for seed in seeds if not seed.ok]:
+            self.warn(
+                f"{len(failed)} of the {self.header.inherited} inherited elites fail now, and are left out. "
+                f"The first: {failed[0].feedback!a:.200}"
+            )
+        return seeds
+
+    def _plan(self, seeds: Sequence[Individual], tell: Tell) -> None:
+        """Settle which operators and models make children, and in what batches."""
+        settings, task = self.settings, self.task
+        used = self.roster.load(settings.model if self.roster.loaded else (), settings, tell)
+        if self._original:
+            arms, window = self._original.header.arms, self._original.header.window
+        else:
+            arms = choose_arms(settings.operator, used, task.brief, task.seeds[0], settings.rewrite_share)
+            window = Window.up_to(settings.window, batch=max((model.batch for _, model in used), default=1))
+        if settings.learn_every and not any(arm.embedded for arm in arms):
+            raise UsageError("Only a model that runs here can learn. Give an hf: model, or no --learn-every.")
+        self._variation().rehearse(arms, seeds[: len(task.seeds)], self.roster.loaded)
+        self._settle(operator=settings.operator or tuple(dict.fromkeys(arm.operator for arm in arms)))
+        self.header = self.header.model_copy(update={"arms": arms, "window": window})
+
+    def _settle(self, **settings: object) -> None:
+        self.header = self.header.model_copy(update={"settings": self.settings.model_copy(update=settings)})
+
+    def _variation(self) -> Variation:
+        brief = replace(
+            self.task.brief, untold=self.task.brief.untold | {*self.header.untold}, aim=self.settings.aim
+        )
+        return Variation(brief, self.settings.max_length, self.settings.adapt)
+
+
+def _plain(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings among what a task's files set, as JSON."""
+    return validate(Settings, given).model_dump(
+        mode="json", include=given.keys() & Settings.model_fields.keys()
+    )

@@ -1,0 +1,1 @@
+"""A task: finding what the user named, reading its seeds, and calling its scorer."""

@@ -1,0 +1,50 @@
+"""Seeds as people give them: a text, a file, a folder, or texts by file name."""
+
+import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+
+from ulmus.core import bundle, secrets
+from ulmus.core.errors import CandidateError, UsageError
+from ulmus.core.files import read_text
+from ulmus.core.records import MAX_GENOME
+from ulmus.edits import frozen
+from ulmus.edits.python import parse
+from ulmus.sandbox.workshop.copy import contents
+
+_MAX_FILES = 200
+
+
+def read_seed(given: str | Path | Mapping[str, str], language: str) -> str:
+    """The genome, with Unix line ends."""
+    files = (
+        _read(given) if isinstance(given, Path) else {"": given} if isinstance(given, str) else dict(given)
+    )
+    where = f"The seed {given}" if isinstance(given, Path) else "A seed"
+    if len(files) > _MAX_FILES:
+        raise UsageError(f"{where} has more than {_MAX_FILES} files. Keep only those that should evolve.")
+    if list(files) != [""] and (odd := [name for name in files if not bundle.is_name(name)]):
+        raise UsageError(f"{where} has a file named {odd[0]!r}. Use a plain, relative name such as src/a.py.")
+    for name, text in files.items():
+        files[name] = text = text.replace("\r\n", "\n")
+        if language == "python" and (name or ".py").endswith(".py") and not parse(text):
+            files[name] = textwrap.dedent(text)  # as written inside an indented string
+    genome = bundle.join(files)
+    if not any(map(str.strip, files.values())) or len(genome) > MAX_GENOME:
+        raise UsageError(f"{where} is empty or too long. Give each 1 to {MAX_GENOME:,} characters.")
+    if secrets.holds_a_key(genome):
+        raise UsageError(
+            f"{where} seems to hold a key, which would be logged and sent to the model. Remove it."
+        )
+    try:
+        frozen.open_spans(genome)
+    except CandidateError as error:
+        raise UsageError(f"{where} has markers that do not pair up: {error}.") from None
+    return genome
+
+
+def _read(path: Path) -> dict[str, str]:
+    if not path.is_dir():
+        return {"": read_text(path)}
+    files = sorted((file for file in contents(path) if file.is_file()), key=lambda file: file.stem != "main")
+    return {file.relative_to(path).as_posix(): read_text(file) for file in files[: _MAX_FILES + 1]}

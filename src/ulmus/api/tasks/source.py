@@ -1,0 +1,74 @@
+"""A task as it was named, before it has its options."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from pydantic import BaseModel
+
+from ulmus.api.settings import Settings, validate
+from ulmus.core.clock import Clock
+from ulmus.core.errors import Warn
+from ulmus.core.records import Evaluation
+from ulmus.core.scripts import SCRIPT
+from ulmus.core.task import Task
+from ulmus.models.spec import ModelSpec
+from ulmus.runs.jobs import Trial
+
+
+class Evaluator(Protocol):
+    """Raises only if the setup is broken. All that a candidate can cause becomes a failed evaluation."""
+
+    def __call__(self, trial: Trial, clock: Clock) -> Evaluation: ...
+
+    def room(self) -> int:
+        """How many evaluations the machines can take at once, for now."""
+
+    def close(self) -> None:
+        """End every candidate now."""
+
+
+@dataclass(frozen=True)
+class TaskSource:
+    name: str
+    domain: str | None
+    options: type[BaseModel]
+    build: Callable[[Any], Task]
+    given: Mapping[str, Any]  # what its files, or its domain, set
+    operators: Sequence[str] = ()  # its own
+    files: Sequence[str] = ()  # the options that name a file, which may be moved
+    scripts: Sequence[str] = ()  # and those that may name a Python file
+
+    # These belong to another tool's folder.
+    evaluator: Callable[[Task, Settings, Warn], Evaluator] | None = None
+    folder: Path | None = None
+    keys: Sequence[str] = ()  # that stand in its files
+    config: str | None = None  # the name of the file that was given in place of its own
+    services: Mapping[str, ModelSpec] = field(default_factory=dict)  # by a model's name, or its kind
+    warnings: Sequence[str] = ()
+
+    def chosen(self, settings: Mapping[str, Any]) -> BaseModel:
+        """Its options, from among all the settings."""
+        own = {name: value for name, value in settings.items() if name in self.options.model_fields}
+        return validate(self.options, own)
+
+    def is_script(self, name: str, value: object) -> bool:
+        return name in self.scripts and isinstance(value, str) and bool(SCRIPT.fullmatch(value))
+
+    def storable(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Without those that are code or name it, which a run's folder never supplies."""
+        return {
+            name: value
+            for name, value in options.items()
+            if not callable(value) and not self.is_script(name, value)
+        }
+
+    def dumped(self, options: BaseModel) -> dict[str, Any]:
+        """A domain's options as the run stores them."""
+        return (
+            options.model_dump(mode="json", include=set(self.storable(dict(options)))) if self.domain else {}
+        )
+
+    def decisive(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in options.items() if name not in self.files}

@@ -1,0 +1,1 @@
+"""Data sets and fine-tunes, as files and folders."""
