@@ -10,7 +10,7 @@ if __name__ == "__main__":
     parser = flags(__doc__, budget=40, paper=16_000)
     parser.add_argument("--diff-model", help="one that was trained on diffs, and so gets no aim")
     study = Study("figure3", arguments := parser.parse_args())
-    square, initial = Sodarace().task().seeds[0], arguments.budget // 5
+    square, initial = Sodarace().own_seeds()[0], arguments.budget // 5
     trained = {"operator": "diff", "model": arguments.diff_model, "aim": "none"}
     conditions = {
         **({"diff model": trained} if arguments.diff_model else {}),

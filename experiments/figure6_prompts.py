@@ -12,7 +12,7 @@ if __name__ == "__main__":
     runs = {name: larger_animal.runs(study, task, name) for name in larger_animal.CONDITIONS}
     compare(runs, {"Best": TOTALS["Best"], "Held out": lambda run: run.summary()["held_out"]["best"]})
     rows = [(run.summary()["held_out"]["best"], name, run.best.genome) for name in runs for run in runs[name]]
-    rows.append((runs["the default"][0].summary()["held_out"]["seed"], "the seed", task.task().seeds[0]))
+    rows.append((runs["the default"][0].summary()["held_out"]["seed"], "the seed", task.own_seeds()[0]))
     if data := study.arguments.data:
         written = json.loads((data / "annotations" / "larger_animal.json").read_text())["annotations"]
         for number, prompt in enumerate(written):

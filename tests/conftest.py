@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.services import Service
-from tests.stand_ins import ROOT, Reader
+from tests.stand_ins import ROOT, with_readers
 from ulmus import models
 from ulmus.sandbox import MB, Limits, confined
 
@@ -49,14 +49,7 @@ def sandbox():
 
 @pytest.fixture
 def encoders(monkeypatch):
-    """Classifiers and embedders from the Hub are stood in for."""
-    load = models.load_model
-
-    def load_model(spec, warn=print, role="judge"):
-        is_ours = spec.name.startswith("hf:") and role != "judge"
-        return Reader(spec.name, role) if is_ours else load(spec, warn, role)
-
-    monkeypatch.setattr(models, "load_model", load_model)
+    monkeypatch.setattr(models, "load_model", with_readers(models.load_model))
 
 
 @pytest.fixture(scope="session")

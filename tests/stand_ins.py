@@ -172,3 +172,13 @@ class Reader(Free):
             return Reply(json.dumps(request.labels), prompt_tokens=5, values=[n / sum(odds) for n in odds])
         rest = (request.continuation or "").strip().lower()
         return Reply(rest, prompt_tokens=5, tokens=1, logprob=-1 / (1 + text.count(rest[:1])))
+
+
+def with_readers(load):
+    """A `load_model` for which classifiers and embedders from the Hub are stood in for."""
+
+    def load_model(spec, warn=print, role="judge"):
+        is_ours = spec.name.startswith("hf:") and role != "judge"
+        return Reader(spec.name, role) if is_ours else load(spec, warn, role)
+
+    return load_model

@@ -9,7 +9,7 @@ from ulmus.algorithms import mating
 from ulmus.algorithms.bandit import Bandit
 from ulmus.algorithms.population import Population
 from ulmus.core.operator import Kin
-from ulmus.core.orders import FAVOURED_SHARE, PERSON, Ruling, Steering, Stances
+from ulmus.core.orders import FAVOURED_SHARE, PERSON, Ruling, Stances, Steering
 from ulmus.core.records import Individual
 from ulmus.core.seeding import stream
 from ulmus.edits.likeness import likeness

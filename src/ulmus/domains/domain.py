@@ -50,6 +50,10 @@ class Domain(BaseModel):
     def artist(self) -> Artist:
         """It opens none of the user's files, since the run may be someone else's."""
 
+    def own_seeds(self) -> list[str]:
+        """Those that it starts from, unless `seeds` are given."""
+        return list(self.task().seeds)
+
     def export(self, format: str, individuals: Iterable[Individual]) -> Iterable[str]:
         """The text of a file in one of its `formats`, in pieces."""
         raise NotImplementedError

@@ -13,7 +13,7 @@ DEFAULT = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 FINETUNE = "finetune.json"  # marks the folder of a fine-tune
 
 # The module, and the extra that it needs.
-_KINDS = {
+KINDS = {
     "hf": ("ulmus.models.embedded.model", "local"),
     "openai": ("ulmus.models.hosted.openai_api", "all"),
     "cohere": ("ulmus.models.hosted.openai_api", "all"),
@@ -36,8 +36,8 @@ def check_name(spec: str) -> None:
     kind, _, name = spec.partition(":")
     if kind == "python":
         raise UsageError(f"The model {spec} is a Python object. Give it again, as model= of ulmus.evolve.")
-    if kind not in _KINDS or not name:
-        kinds = ", ".join(f"{kind}:NAME" for kind in _KINDS)
+    if kind not in KINDS or not name:
+        kinds = ", ".join(f"{kind}:NAME" for kind in KINDS)
         raise UsageError(f"Unknown model {spec!r}. Write one of {kinds}; for example {DEFAULT}.")
 
 
@@ -48,7 +48,7 @@ def load_model(spec: ModelSpec, warn: Warn = print, role: Role = "judge") -> Mod
         raise UsageError(f"{spec.name} gives no embeddings. Name an hf:, openai: or cohere: embedder.")
     if kind not in ("hf", "triton") and (spec.api_base or "").startswith("grpc"):
         raise UsageError(f"{spec.name} is not reached over gRPC. Give it an http:// or https:// address.")
-    module, extra = _KINDS[kind]
+    module, extra = KINDS[kind]
     module, function = _ENCODERS.get((kind, role), (module, "load"))
     try:
         load = getattr(importlib.import_module(module), function)

@@ -66,6 +66,7 @@ WHERE one.entered AND one.id < ? AND last.id = one.id - 1
     AND job = one.id AND model = ? AND operator = json_extract(one.body, '$.operator')
 ORDER BY one.id DESC LIMIT ?
 """
+_USUAL = {field.name: field.default for field in fields(Request)}
 _PAGE = 500
 
 
@@ -79,8 +80,12 @@ def has_log(folder: Path) -> bool:
 
 
 def request_key(model: str, request: Request) -> str:
-    """A request holds its job's seed, so siblings never share a reply."""
-    return digest(model, as_json(request))
+    """A request holds its job's seed, so siblings never share a reply.
+
+    Fields at their defaults are left out, so that a later field does not lose the replies of stored runs.
+    """
+    given = {name: value for name, value in vars(request).items() if value != _USUAL[name]}
+    return digest(model, as_json(dict(sorted(given.items()))))
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,20 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # differs from run to run
 
 
 class Program:
-    """A candidate's source, loaded in a confined process. Its globals last from one call to the next."""
+    """A candidate's source, loaded in a confined process. Its globals last from one call to the next.
+
+    Attributes:
+        source: Its text.
+        files: Its texts by name. A program of one file has the empty name.
+        seconds: How long the last call took, by a clock outside the candidate's process.
+    """
+
+    source: str
+    files: dict[str, str]
+    seconds: float
 
     def __init__(self, source: str, cell: Cell, clock: Clock, prelude: str, seed: int) -> None:
-        self.source = source
-        self.files = bundle.split(source)  # by name; a program of one file has the empty name
-        self.seconds = 0.0  # how long the last call took, by a clock outside the candidate's process
+        self.source, self.files, self.seconds = source, bundle.split(source), 0.0
         self._cell, self._clock = cell, clock
         self._load: list[object] | None = ["load", prelude, self.files, seed]
         self._fatal: Exception | None = None

@@ -66,6 +66,9 @@ class PoetSettings(Schedule):
         return unused | ({"width"} if self.learner == self.generator == OWN else set())
 
 
+SETTINGS = {*PoetSettings.model_fields, *Service.model_fields, *Placement.model_fields} - {"learner"}
+
+
 class PoetHeader(BaseModel):
     algorithm: Literal["poet"] = "poet"
     settings: PoetSettings
@@ -82,9 +85,8 @@ def read_header(log: Log) -> PoetHeader | None:
 
 def tidied(given: Mapping[str, Any]) -> dict[str, Any]:
     values = {tidy(name): value for name, value in given.items() if value is not None}
-    known = {*PoetSettings.model_fields, *Service.model_fields, *Placement.model_fields} - {"learner"}
-    if wrong := next((name for name in values if name not in known), None):
-        raise unknown("setting", wrong, known)
+    if wrong := next((name for name in values if name not in SETTINGS), None):
+        raise unknown("setting", wrong, SETTINGS)
     if "preset" in values:
         values["preset"] = lowered(values["preset"])
         if values["preset"] not in PRESETS:

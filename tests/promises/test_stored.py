@@ -1,0 +1,80 @@
+"""What was stored with a release opens, resumes and replays in every later one."""
+
+import json
+import math
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from tests.promises.stored import HERE, RUNS, reading
+from ulmus.api.training.finetune import is_finished
+from ulmus.core.model import Request
+from ulmus.models import load_model
+from ulmus.models.spec import ModelSpec
+from ulmus.runs.log import FORMAT
+from ulmus.training.pairs import read_pairs
+
+pytestmark = pytest.mark.usefixtures("encoders")
+
+HEAVY = "sodarace", "learning", "walkers"  # they compile kernels, and their scores follow the processor
+EACH = [pytest.param(name, marks=[pytest.mark.slow] * (name in HEAVY)) for name in RUNS]
+
+
+@pytest.fixture(params=range(1, FORMAT + 1), ids="format {}".format, autouse=True)
+def expected(request, in_a_folder_of_its_own):
+    with tarfile.open(HERE / f"format-{request.param}.tar.xz") as tar:
+        tar.extractall(filter="data")
+    return json.loads(Path("expected.json").read_text())
+
+
+def like(old, new):
+    """The new reading, without the keys that have been added since the old one."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: like(old[key], value) for key, value in new.items() if key in old}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return list(map(like, old, new))
+    return new
+
+
+def lineage(rows):
+    return [(row["parents"], row["operator"], row["genome"], row["status"]) for row in rows]
+
+
+def test_each_run_opens_whole(expected):
+    assert like(expected, {name: reading(name) for name in expected}) == expected
+
+
+@pytest.mark.parametrize("name", EACH)
+def test_each_run_resumes(name, expected):
+    before = expected[name]
+    result = RUNS[name](name, more=2)
+    assert result.progress.evaluated > before["summary"]["evaluated"]
+    assert lineage(reading(name)["rows"])[: len(before["rows"])] == lineage(before["rows"])
+
+
+@pytest.mark.parametrize("name", [one for one in EACH if one.values != ("told",)])
+def test_each_run_replays(name, expected):
+    result = RUNS[name]("again", replay=name)
+    if name == "walkers":  # which child is admitted follows the scores
+        assert [row["genome"] for row in reading("again")["rows"]] == [
+            row["genome"] for row in expected[name]["rows"]
+        ]
+    else:
+        assert lineage(reading("again")["rows"]) == lineage(expected[name]["rows"])
+    assert name in HEAVY or result.digest == expected[name]["summary"]["digest"]
+
+
+def test_a_data_set_is_read():
+    assert ["count.py" in pair.prompt for pair in read_pairs(Path("set.parquet"))] == [True] * 4
+
+
+@pytest.mark.slow
+def test_a_tuned_model_and_adapters_load_and_differ_from_their_base():
+    folders = "base", "tuned", "tuned/adapter", "learning/adapters/0001"
+    request = Request("j3 =", continuation=" 3")
+    base, *others = (
+        load_model(ModelSpec(name=f"hf:{one}")).generate([request])[0].logprob for one in folders
+    )
+    assert is_finished(Path("tuned"))
+    assert all(math.isfinite(other) and other != base for other in others)
