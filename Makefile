@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test slow lint bench compiled vendor
+.PHONY: demo test slow lint docs bench compiled vendor
 
 demo: .venv/.local
 	$(BIN)/ulmus run sodarace --out runs/demo --budget 480
@@ -20,6 +20,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.dev
+	$(BIN)/mkdocs build --quiet
 
 bench: .venv/.dev compiled .venv/openevolve/bin/openevolve-run .venv/evogym/.ready
 	$(BIN)/python -m benchmarks.simulator

@@ -133,7 +133,8 @@ def test_a_score_can_be_told_by_key_after_reopening():
 @pytest.mark.parametrize(
     "page",
     ["README.md"]
-    + [f"docs/{name}.md" for name in ("tasks", "models", "domains", "prompts", "judges", "poet", "voxels")],
+    + [f"docs/{name}.md" for name in ("tasks", "models", "domains", "prompts", "judges", "poet", "voxels")]
+    + ["docs/contributing.md"],
 )
 def test_the_python_in_the_docs_runs(page):
     blocks = fences.blocks((ROOT / page).read_text())

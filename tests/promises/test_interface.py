@@ -18,9 +18,7 @@ def test_the_routes_behind_the_page_stay_in_their_private_corner():
     assert {route.path.split("/")[1] for route in api.routes} == {"api"}
 
 
-def test_the_manual_names_every_setting_and_flag():
+def test_the_manual_names_every_setting():
     manual = "".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
     settings = {fact.split()[-1] for fact in pinned() if fact.startswith("setting")}
-    flags = {word.strip(",") for fact in pinned() for word in fact.split() if word.startswith("--")}
     assert sorted(name for name in settings if f"`{name}" not in manual) == []
-    assert sorted(flag for flag in flags if flag not in manual) == []

@@ -1,0 +1,61 @@
+site_name: Ulmus
+site_description: Quality-diversity evolution through language models
+site_dir: build/site
+strict: true
+validation: {anchors: warn, omitted_files: warn}
+hooks: [docs/hooks.py]
+exclude_docs: |
+  hooks.py
+  __pycache__/
+theme:
+  name: material
+  font: false  # so that the site fetches nothing
+  palette: {primary: teal, accent: teal}
+  features: [navigation.sections, content.code.copy]
+markdown_extensions: [pymdownx.superfences, {toc: {permalink: true, toc_depth: 3}}]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            separate_signature: true
+            merge_init_into_class: true
+            members_order: source
+            docstring_section_style: list
+            filters: ["!^_"]
+nav:
+  - Ulmus: index.md
+  - Tutorial: first-task.md
+  - How to:
+      - Write a task: tasks.md
+      - Optimise a prompt: prompts.md
+      - Come from OpenEvolve or ShinkaEvolve: openevolve-and-shinka.md
+      - Choose a model: models.md
+      - Score with a model: judges.md
+      - Resume, cap and export: runs.md
+      - Watch and steer: ui.md
+      - Run the paper's domains: domains.md
+      - Tune a model: training.md
+      - Run POET: poet.md
+      - Go past one machine: cluster.md
+  - Reference:
+      - Commands: commands.md
+      - Python: python.md
+      - Settings: settings.md
+      - Search: search.md
+      - Sandbox: sandbox.md
+      - Sodarace: sodarace.md
+      - Terrains: terrains.md
+      - Soft robots: voxels.md
+      - Triton: triton.md
+  - About:
+      - Architecture: architecture.md
+      - Results: results.md
+      - From the papers to the code: papers.md
+      - Limits: limits.md
+      - Contributing: contributing.md
