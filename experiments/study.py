@@ -24,14 +24,14 @@ TOTALS: dict[str, Column] = {
 }
 
 
-def flags(description: str, *, budget: int, paper: int | None = None) -> argparse.ArgumentParser:
+def flags(description: str, *, budget: int, paper: int | None = None, seeds: int = 3) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--budget", type=int, default=budget, help=f"children in a run; default {budget}")
     if paper:
         parser.add_argument(
             "--paper", action="store_const", const=paper, dest="budget", help=f"{paper:,} of them"
         )
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=seeds)
     parser.add_argument("--model", help="default: the embedded one")
     parser.add_argument("--out", type=Path, default=Path("runs/experiments"), help="resumed if it is there")
     return parser
@@ -68,9 +68,10 @@ def margin(values: Sequence[float] | np.ndarray) -> np.ndarray:
     return stats.t.ppf(0.975, count - 1) * np.std(values, axis=0, ddof=1) / np.sqrt(count)
 
 
-def interval(values: Sequence[float]) -> str:
+def interval(values: Sequence[float], digits: int | None = None) -> str:
     mean = statistics.fmean(values)
-    digits = 0 if abs(mean) >= 20 else 1 if abs(mean) >= 7 else 2
+    if digits is None:
+        digits = 0 if abs(mean) >= 20 else 1 if abs(mean) >= 7 else 2
     return f"{mean:,.{digits}f} ± {margin(values):,.{digits}f}"
 
 

@@ -68,7 +68,7 @@ def evolve(
         original = stack.enter_context(replaying(Path(replay), source, given)) if replay else None
         if original:  # the task's files have no say in its settings, such as their caps
             own = {name: value for name, value in source.given.items() if name in source.options.model_fields}
-            source, given = replace(source, given=own), original.settings
+            source, given = replace(source, given=own), dict(original.settings)
         folder = None if out is None else Path(out)
         session = stack.enter_context(open_session(source, folder, given, warn, original))
         before = session.log.progress(len(session.log) - 1)
