@@ -22,7 +22,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 docs: .venv/.dev
-	$(BIN)/mkdocs build --quiet
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 bench: .venv/.dev compiled .venv/openevolve/bin/openevolve-run .venv/evogym/.ready
 	$(BIN)/python -m benchmarks.simulator

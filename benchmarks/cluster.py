@@ -76,7 +76,7 @@ def main() -> None:
         "runs",
         nargs="*",
         metavar="WINDOW:CHILDREN",
-        default=["64:1500", "256:4000", "1024:12000", "2048:60000"],
+        default=["64:1500", "256:4000", "1024:12000", "2048:30000"],
     )
     runs = parser.parse_args().runs
     with rig() as cluster:
