@@ -29,7 +29,7 @@ from ulmus.models.spec import ModelSpec
 
 MODES = {
     "its own": None,
-    "short": "Instruction: <curr_param>\n\nExamples:\n<side_info>\nWrite a better instruction, in one sentence.",
+    "short": "Instruction: <curr_param>\n\nExamples:\n<side_info>\nWrite a better instruction, in a sentence.",
 }
 OURS = {
     "Ulmus": {},
@@ -63,7 +63,9 @@ class Scorer:
         return gepa.EvaluationBatch(batch, self.scores(candidate["instruction"], batch), batch)
 
     def make_reflective_dataset(self, candidate: object, batch: Any, components: object) -> dict[str, Any]:
-        return {"instruction": [{"Input": row["input"], "Right output": row["output"]} for row in batch.outputs]}
+        return {
+            "instruction": [{"Input": row["input"], "Right output": row["output"]} for row in batch.outputs]
+        }
 
 
 def peer(study: Study, scorer: Scorer, mode: str, seed: int, calls: int) -> tuple[Leads, float, float]:
@@ -74,7 +76,9 @@ def peer(study: Study, scorer: Scorer, mode: str, seed: int, calls: int) -> tupl
 
     def reflect(prompt: str) -> str:
         scorer.calls += 1
-        request = Request(prompt, chat=True, max_tokens=256, temperature=0.8, top_p=0.95, seed=rng.getrandbits(63))
+        request = Request(
+            prompt, chat=True, max_tokens=256, temperature=0.8, top_p=0.95, seed=rng.getrandbits(63)
+        )
         return scorer.engine.generate([request])[0].text
 
     watcher = SimpleNamespace(
@@ -108,7 +112,9 @@ def ours(study: Study, task: Prompts, name: str, seed: int) -> tuple[Leads, floa
     calls, model, out = study.arguments.budget, study.arguments.model, study.folder / f"{name} {seed}"
     budget = calls // task.sample
     while True:
-        run = ulmus.evolve(task, budget=budget, judge=model, model=model, seed=seed, out=out, progress=False, **OURS[name])
+        run = ulmus.evolve(
+            task, budget=budget, judge=model, model=model, seed=seed, out=out, progress=False, **OURS[name]
+        )
         spent, made = 0, []
         for one in run.individuals():
             spent += bool(one.model) + task.sample * one.ok
@@ -141,7 +147,10 @@ def main() -> None:
     scorer = Scorer(task, arguments.model)
 
     def race(found: Leads, valid: float, *_: float) -> Race:
-        prompts = (max((one for one in found if one[0] <= call), key=lambda one: one[0])[1] for call in range(calls + 1))
+        prompts = (
+            max((one for one in found if one[0] <= call), key=lambda one: one[0])[1]
+            for call in range(calls + 1)
+        )
         return Race(list(map(scorer.held_out, prompts)), valid)
 
     pilots = {mode: peer(study, scorer, mode, PILOT_SEED, calls // 2)[2] for mode in MODES}
@@ -152,7 +161,11 @@ def main() -> None:
     print(f"\nThe start scores {races['GEPA'][0].best[0]:.3f}, and GEPA's mode is {mode}")
     standings(races)
     figure = Figure(figsize=(5, 3.4), layout="constrained")
-    draw(axes := figure.subplots(), arguments.task, {name.replace("`", ""): runs for name, runs in races.items()})
+    draw(
+        axes := figure.subplots(),
+        arguments.task,
+        {name.replace("`", ""): runs for name, runs in races.items()},
+    )
     axes.legend(loc="lower right", fontsize=8)
     study.save(figure, "contest")
 

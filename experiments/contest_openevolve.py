@@ -88,8 +88,14 @@ def best_modes(study: Study, address: str, starts: dict[str, float]) -> dict[str
 
     pairs = [(task, mode) for task in starts for mode in MODES]
     with ThreadPoolExecutor(len(pairs)) as pool:
-        ranks = {pair: (race.best[-1], race.valid) for pair, race in zip(pairs, pool.map(pilot, pairs), strict=True)}
-    table(["Pilot", "Mode", "Best", "Valid"], ([*pair, f"{b:.3f}", f"{v:.0%}"] for pair, (b, v) in ranks.items()))
+        ranks = {
+            pair: (race.best[-1], race.valid)
+            for pair, race in zip(pairs, pool.map(pilot, pairs), strict=True)
+        }
+    table(
+        ["Pilot", "Mode", "Best", "Valid"],
+        ([*pair, f"{b:.3f}", f"{v:.0%}"] for pair, (b, v) in ranks.items()),
+    )
     return {task: max(MODES, key=lambda mode, task=task: ranks[task, mode]) for task in starts}
 
 
@@ -100,7 +106,7 @@ def ours(study: Study, task: str, label: str, seed: int, **settings: Any) -> ulm
 
 def race(run: ulmus.Result, calls: int) -> tuple[Race, list[int]]:
     """And how many children there were after each call."""
-    start, *children = run.individuals()
+    _, *children = run.individuals()
     called = [number for number, child in enumerate(children, 1) if child.model][:calls]
     counts = [0, *called, *[len(children)] * (calls - len(called))]
     best = [progress.best for progress in run.history()]

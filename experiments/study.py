@@ -24,7 +24,9 @@ TOTALS: dict[str, Column] = {
 }
 
 
-def flags(description: str, *, budget: int | None, paper: int | None = None, seeds: int = 3) -> argparse.ArgumentParser:
+def flags(
+    description: str, *, budget: int | None, paper: int | None = None, seeds: int = 3
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--budget", type=int, default=budget, help="children in a run; default %(default)s")
     if paper:

@@ -18,6 +18,7 @@ class Hardware:
     block: int  # prompts are read and cached in pieces of this many tokens
     step_cost: float  # a step's fixed cost, in units of the cost of one more token
     memory: int  # bytes for keys and values; never from what is free, which would make runs differ
+    rounds: bool = False  # whether whole numbers of 16 bits are faster than float32
 
 
 def detect() -> Hardware:
@@ -32,4 +33,5 @@ def detect() -> Hardware:
 
 
 def cpu(dtype: torch.dtype) -> Hardware:
-    return Hardware("cpu", dtype, f"CPU ({torch.backends.cpu.get_cpu_capability()})", 64, 16, _GB)
+    vectors = torch.backends.cpu.get_cpu_capability()
+    return Hardware("cpu", dtype, f"CPU ({vectors})", 64, 8, _GB, rounds=vectors.startswith("AVX"))

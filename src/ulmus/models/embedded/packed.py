@@ -32,19 +32,20 @@ class PackedDecoder:
     def __init__(self, runner: Runner, hardware: Hardware, *, drafts: bool = True) -> None:
         self._runner, self._hardware, self._drafts = runner, hardware, drafts
         self._pool = Pool(runner.slots)
+        self._exact = True  # whether the rows at hand are
         self.passes = self.tokens_fed = 0
 
     def decode(self, rows: Sequence[Row], cancel: Event) -> None:
         """Finish every row. Those that do not fit in the pool together wait for others to end."""
-        waiting = deque(
-            sorted(rows, key=lambda row: row.tokens)
-        )  # prompts that start alike become neighbours
+        rows = sorted(rows, key=lambda row: row.tokens)  # prompts that start alike become neighbours
         holding: list[_Active] = []
         try:
-            while waiting or holding:
-                self._admit(waiting, holding, cancel)
-                self._step([active for active in holding if not active.row.finish], cancel)
-                holding = self._release(holding)
+            for exact in (False, True):
+                self._exact, waiting = exact, deque(row for row in rows if row.exact == exact)
+                while waiting or holding:
+                    self._admit(waiting, holding, cancel)
+                    self._step([active for active in holding if not active.row.finish], cancel)
+                    holding = self._release(holding)
         except BaseException:
             self.forget()
             raise
@@ -56,7 +57,7 @@ class PackedDecoder:
     def _prefixes(self, row: Row) -> list[Prefix]:
         """The prompt's whole blocks. Its last token stays out, since that one's logits are needed."""
         block = self._hardware.block
-        return [tuple(row.tokens[:stop]) for stop in range(block, row.prompt_length, block)]
+        return [(row.exact, *row.tokens[:stop]) for stop in range(block, row.prompt_length, block)]
 
     def _reserved(self, row: Row) -> int:
         """The most slots that the row can come to hold outside its blocks."""
@@ -138,4 +139,4 @@ class PackedDecoder:
             raise Stopped
         self.passes += 1
         self.tokens_fed += sum(len(piece.tokens) for piece in pieces)
-        return self._runner.forward(pieces, wanted)
+        return self._runner.forward(pieces, wanted, self._exact)

@@ -34,8 +34,13 @@ class Runner(Protocol):
 
     slots: int
 
-    def forward(self, pieces: Sequence[Piece], wanted: Sequence[int]) -> Iterator[NDArray[np.float32]]:
-        """Fill the pieces' slots, and give the logits after the wanted tokens of the pass."""
+    def forward(
+        self, pieces: Sequence[Piece], wanted: Sequence[int], exact: bool
+    ) -> Iterator[NDArray[np.float32]]:
+        """Fill the pieces' slots, and give the logits after the wanted tokens of the pass.
+
+        Unless it is to be `exact`, a runner may round more coarsely than its number type does.
+        """
 
 
 def flatten(pieces: Sequence[Piece]) -> tuple[Indices, Indices, Indices]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ulmus.models.embedded.pieces import Indices
 
-Prefix = tuple[int, ...]
+Prefix = tuple[int, ...]  # whether it is computed exactly, and its tokens
 
 
 class Pool:

@@ -25,6 +25,7 @@ class Row:
         self.room = room  # how many tokens it may add
         self.finish: Literal["stop", "length"] | None = None
         self.logprob = 0.0
+        self.exact = request.logprob or request.temperature == 0  # in a sample, chance hides slight errors
         self._request, self._vocabulary = request, vocabulary
         self._rng = np.random.default_rng(request.seed)
         self._lookup = Lookup(prompt, room)

@@ -35,7 +35,9 @@ class TorchRunner:
         self.slots = shape[3]
 
     @torch.no_grad()
-    def forward(self, pieces: Sequence[Piece], wanted: Sequence[int]) -> Iterator[NDArray[np.float32]]:
+    def forward(
+        self, pieces: Sequence[Piece], wanted: Sequence[int], exact: bool
+    ) -> Iterator[NDArray[np.float32]]:
         tokens, positions, slots = (
             torch.from_numpy(column).to(self._pool.device) for column in flatten(pieces)
         )

@@ -1,15 +1,14 @@
-"""The arithmetic of a Llama-style network, in float32.
+"""Attention and the small steps of a Llama-style network, in float32.
 
 Each sum is taken in one fixed order, so a token's result does not depend on the number of threads.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 from numba import njit, prange
-from numpy.typing import NDArray
 
+from ulmus.models.embedded.native.products import TILE, Floats, tile
 from ulmus.models.embedded.native.vectors import (
     LANES,
     add,
@@ -24,53 +23,9 @@ from ulmus.models.embedded.native.vectors import (
     store,
     subtract,
 )
+from ulmus.models.embedded.pieces import Indices
 
-Floats = NDArray[np.float32]
-Indices = NDArray[np.int64]
-Panels = NDArray[Any]  # a matrix as (outputs / LANES, inputs, LANES), in float32 or bfloat16
-
-TILE = 6  # rows at a time: their sums fill 12 of AVX2's 16 registers
-
-
-@njit(inline="always")
-def _tile(x: Floats, rows: Any, panel: Panels, at: int, depth: int, ahead: Any) -> Any:
-    """The products of six rows of x with one panel. `ahead` says what to prefetch along the way."""
-    a = b = c = d = e = f = splat(0)
-    source, start, pace = ahead
-    for k in range(depth):
-        prefetch(source, start + k * pace)
-        column = load(panel, at + k * LANES)
-        a = add_product(a, x, rows[0] + k, column)
-        b = add_product(b, x, rows[1] + k, column)
-        c = add_product(c, x, rows[2] + k, column)
-        d = add_product(d, x, rows[3] + k, column)
-        e = add_product(e, x, rows[4] + k, column)
-        f = add_product(f, x, rows[5] + k, column)
-    return a, b, c, d, e, f
-
-
-@njit(cache=True, nogil=True, parallel=True)
-def linear(x: Floats, weights: Panels, out: Floats, accumulate: bool) -> None:
-    """out = x @ weights, or out += that. The rows of x are a multiple of TILE."""
-    count, depth = x.shape
-    width = out.shape[1]
-    pace = -(-LANES * TILE // count)  # the next panel arrives from memory evenly, while this one is used
-    for p in prange(len(weights)):
-        at = np.int64(p) * depth * LANES
-        widen = weights.itemsize == 2 and count > 2 * TILE  # once, and not again for each tile
-        wide = np.empty(depth * LANES, np.float32)
-        for k in range(0, depth * LANES if widen else 0, LANES):
-            store(wide, k, load(weights, at + k))
-        for row in range(0, count, TILE):
-            r = row * depth
-            rows = r, r + depth, r + 2 * depth, r + 3 * depth, r + 4 * depth, r + 5 * depth
-            ahead = weights, at + depth * LANES + row // TILE * depth * pace, pace
-            sums = (
-                _tile(x, rows, wide, 0, depth, ahead) if widen else _tile(x, rows, weights, at, depth, ahead)
-            )
-            for i in range(TILE):
-                to = (row + i) * width + np.int64(p) * LANES
-                store(out, to, add(sums[i], load(out, to)) if accumulate else sums[i])
+_BLOCK = 48  # slots whose values stay in the first-level cache together
 
 
 @njit(cache=True, nogil=True)
@@ -95,9 +50,9 @@ def _attend_group(
         for later in range(s + 2 * TILE, min(s + 3 * TILE, len(slots))):
             for k in range(0, channels, LANES):
                 prefetch(pool, keys[later] + k)
+                prefetch(pool, keys[later - 2 * TILE] + to_values + k)
         rows = keys[s], keys[s + 1], keys[s + 2], keys[s + 3], keys[s + 4], keys[s + 5]
-        ahead = pool, keys[s] + to_values, TILE
-        sums = _tile(pool, rows, queries, 0, channels, ahead)
+        sums = tile(pool, rows, queries, 0, channels, (pool, 0, 0))
         for i in range(TILE):
             score = add(sums[i], load(mask, (s + i) * LANES))
             store(weights, (s + i) * LANES, score)
@@ -111,20 +66,24 @@ def _attend_group(
     totals = np.empty(LANES, np.float32)
     store(totals, 0, total)
 
-    for k in range(0, channels, LANES):
-        for first in range(0, lanes, 4):
-            a = b = c = d = splat(0)
-            for s in range(len(slots)):
-                value, at = load(pool, keys[s] + to_values + k), s * LANES + first
-                a, b = add_product(a, weights, at, value), add_product(b, weights, at + 1, value)
-                c, d = add_product(c, weights, at + 2, value), add_product(d, weights, at + 3, value)
-            for lane in range(first, min(first + 4, lanes)):
-                token, start = begin + lane // repeats, (head * repeats + lane % repeats) * channels
-                store(
-                    out,
-                    token * out.shape[1] + start + k,
-                    divide((a, b, c, d)[lane - first], splat(totals[lane])),
-                )
+    mixed = np.zeros((LANES, channels), np.float32)
+    for block in range(0, len(slots), _BLOCK):
+        for k in range(0, channels, LANES):
+            for first in range(0, lanes, 4):
+                to = first * channels + k
+                a, b = load(mixed, to), load(mixed, to + channels)
+                c, d = load(mixed, to + 2 * channels), load(mixed, to + 3 * channels)
+                for s in range(block, min(block + _BLOCK, len(slots))):
+                    value, at = load(pool, keys[np.uint64(s)] + to_values + k), s * LANES + first
+                    a, b = add_product(a, weights, at, value), add_product(b, weights, at + 1, value)
+                    c, d = add_product(c, weights, at + 2, value), add_product(d, weights, at + 3, value)
+                for i, vector in enumerate((a, b, c, d)):
+                    store(mixed, to + i * channels, vector)
+    for lane in range(lanes):
+        token, start = begin + lane // repeats, (head * repeats + lane % repeats) * channels
+        for k in range(0, channels, LANES):
+            mean = divide(load(mixed, lane * channels + k), splat(totals[lane]))
+            store(out, token * out.shape[1] + start + k, mean)
 
 
 @njit(cache=True, nogil=True, parallel=True)

@@ -9,10 +9,10 @@ import torch
 
 from ulmus.models.embedded.adapters import Adapter
 from ulmus.models.embedded.hardware import Hardware
-from ulmus.models.embedded.native import kernels
-from ulmus.models.embedded.native.kernels import TILE, Floats, Indices, Panels
+from ulmus.models.embedded.native import kernels, products
+from ulmus.models.embedded.native.products import TILE, Floats, Panels
 from ulmus.models.embedded.native.vectors import LANES
-from ulmus.models.embedded.pieces import Piece, flatten, groups, pool_shape
+from ulmus.models.embedded.pieces import Indices, Piece, flatten, groups, pool_shape
 
 ARCHITECTURES = frozenset({"llama", "mistral", "qwen2"})
 _LOGITS_AT_ONCE = 16 * TILE
@@ -32,14 +32,28 @@ def supports(config: Any) -> bool:
     )
 
 
+class _Matrix:
+    def __init__(self, *weights: torch.Tensor) -> None:
+        matrix = np.concatenate([_array(weight) for weight in weights])
+        matrix = np.pad(matrix, ((0, -len(matrix) % LANES), (0, 0)))
+        self._panels = np.ascontiguousarray(matrix.reshape(-1, LANES, matrix.shape[1]).transpose(0, 2, 1))
+        self._units, self.width = products.column_units(self._panels), len(matrix)
+
+    def __call__(self, x: Floats, out: Floats, exact: bool, accumulate: bool) -> None:
+        if exact:
+            products.linear(x, self._panels, out, accumulate)
+        else:
+            products.rounded_linear(x, self._panels, self._units, out, accumulate)
+
+
 class _Linear:
     """Linear layers with one input, as one matrix, and perhaps an adapter's change to it."""
 
     def __init__(self, network: Any, *names: str) -> None:
         weights = [network.get_submodule(name).weight for name in names]
         self._outputs = {name: len(weight) for name, weight in zip(names, weights, strict=True)}
-        self._panels = _panels(*weights)
-        self._change: tuple[Panels, Panels] | None = None
+        self._matrix = _Matrix(*weights)
+        self._change: tuple[_Matrix, _Matrix] | None = None
         self.inputs = weights[0].shape[1]
 
     def adapt(self, adapter: Adapter) -> None:
@@ -51,15 +65,14 @@ class _Linear:
             ]
             up = torch.block_diag(*(up for _, up in factors))
             up = torch.nn.functional.pad(up, (0, -up.shape[1] % LANES))
-            self._change = _panels(*(down for down, _ in factors)), _panels(up)
+            self._change = _Matrix(*(down for down, _ in factors)), _Matrix(up)
 
-    def __call__(self, x: Floats, out: Floats, *, accumulate: bool = False) -> None:
-        kernels.linear(x, self._panels, out, accumulate)
+    def __call__(self, x: Floats, out: Floats, exact: bool, *, accumulate: bool = False) -> None:
+        self._matrix(x, out, exact, accumulate)
         if self._change:
             down, up = self._change
-            narrow = np.empty((len(x), len(down) * LANES), np.float32)
-            kernels.linear(x, down, narrow, False)
-            kernels.linear(narrow, up, out, True)
+            down(x, narrow := np.empty((len(x), down.width), np.float32), True, False)
+            up(narrow, out, True, True)
 
 
 @dataclass(frozen=True)
@@ -79,11 +92,12 @@ class NativeRunner:
         self._layers = [_convert(network, f"model.layers.{number}") for number in range(len(body.layers))]
         self._embeddings = _array(body.embed_tokens.weight).copy()
         self._final_gain = _floats(body.norm.weight)
-        self._head = _panels(network.lm_head.weight)
+        self._head = _Matrix(network.lm_head.weight)
         self._vocabulary, self._epsilon = network.lm_head.out_features, float(config.rms_norm_eps)
         self._rates, self._turn_scale = _floats(body.rotary_emb.inv_freq), body.rotary_emb.attention_scaling
         self._pool = np.empty(pool_shape(config, hardware.memory, 4), np.float32)
         self._repeats = config.num_attention_heads // config.num_key_value_heads
+        self._rounds = hardware.rounds
         self.slots = self._pool.shape[3]
 
     def adapt(self, adapter: Adapter) -> None:
@@ -91,7 +105,8 @@ class NativeRunner:
             for linear in (layer.qkv, layer.attention_out, layer.gate_and_up, layer.down):
                 linear.adapt(adapter)
 
-    def forward(self, pieces: Sequence[Piece], wanted: Sequence[int]) -> Iterator[Floats]:
+    def forward(self, pieces: Sequence[Piece], wanted: Sequence[int], exact: bool) -> Iterator[Floats]:
+        exact = exact or not self._rounds
         tokens, positions, slots = flatten(pieces)
         angles = positions.astype(np.float32)[:, None] * self._rates
         turns = np.hstack([np.cos(angles), np.sin(angles)]) * np.float32(self._turn_scale)
@@ -110,17 +125,17 @@ class NativeRunner:
         normal, qkv, mixed, both, gated = (np.zeros((len(x), width), np.float32) for width in widths)
         for layer, pool in zip(self._layers, self._pool, strict=True):
             kernels.normalise(x, layer.attention_gain, self._epsilon, normal)
-            layer.qkv(normal, qkv)
+            layer.qkv(normal, qkv, exact)
             kernels.rotate_and_store(qkv, layer.qkv_bias, turns, slots, pool)
             if layer is self._layers[-1] and not wanted:
                 break
             kernels.attend(qkv, pool, mixed, *plan)
-            layer.attention_out(mixed, x, accumulate=True)
+            layer.attention_out(mixed, x, exact, accumulate=True)
             kernels.normalise(x, layer.mlp_gain, self._epsilon, normal)
-            layer.gate_and_up(normal, both)
+            layer.gate_and_up(normal, both, exact)
             kernels.gate(both, gated)
-            layer.down(gated, x, accumulate=True)
-        return self._logits(x[list(wanted)])
+            layer.down(gated, x, exact, accumulate=True)
+        return self._logits(x[list(wanted)], exact)
 
     def _plan(self, pieces: Sequence[Piece]) -> tuple[Indices, Indices, Floats]:
         """The groups as `attend` takes them."""
@@ -134,12 +149,12 @@ class NativeRunner:
             bounds.append((bounds[-1][0] + tokens, bounds[-1][1] + len(mask)))
         return np.array(bounds), np.concatenate(slots), np.concatenate(masks)
 
-    def _logits(self, hidden: Floats) -> Iterator[Floats]:
+    def _logits(self, hidden: Floats, exact: bool) -> Iterator[Floats]:
         for start in range(0, len(hidden), _LOGITS_AT_ONCE):
             part = _tiled(hidden[start : start + _LOGITS_AT_ONCE])
-            logits = np.empty((len(part), len(self._head) * LANES), np.float32)
+            logits = np.empty((len(part), self._head.width), np.float32)
             kernels.normalise(part, self._final_gain, self._epsilon, part)
-            kernels.linear(part, self._head, logits, False)
+            self._head(part, logits, exact, False)
             yield from logits[: len(hidden) - start, : self._vocabulary]
 
 
@@ -165,12 +180,6 @@ def _floats(tensor: torch.Tensor) -> Floats:
 def _array(tensor: torch.Tensor) -> Panels:
     """Weights that were saved as bfloat16 stay so: half the memory to read, and no loss."""
     return tensor.detach().view(torch.uint16).numpy() if tensor.dtype == torch.bfloat16 else _floats(tensor)
-
-
-def _panels(*weights: torch.Tensor) -> Panels:
-    matrix = np.concatenate([_array(weight) for weight in weights])
-    matrix = np.pad(matrix, ((0, -len(matrix) % LANES), (0, 0)))
-    return np.ascontiguousarray(matrix.reshape(-1, LANES, matrix.shape[1]).transpose(0, 2, 1))
 
 
 def _tiled(rows: Floats) -> Floats:

@@ -81,7 +81,8 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 
 def _spread(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(ir.Constant(_FLOATS, None), number, cgutils.int32_t(0))
+    first = ir.Constant(ir.VectorType(number.type, LANES), None)
+    first = builder.insert_element(first, number, cgutils.int32_t(0))
     return builder.shuffle_vector(first, first, ir.Constant(_INTEGERS, None))
 
 
@@ -95,14 +96,53 @@ def splat(typing: Any, number: Any) -> Any:
 
 @intrinsic
 def add_product(typing: Any, total: Any, array: Any, index: Any, vector: Any) -> Any:
-    """total + array[index] * vector"""
+    """total + array[index] * vector. With an array of int32, both are pairs, and the total is whole."""
 
     def code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         start = context.make_array(array)(context, builder, arguments[1]).data
         number = builder.load(builder.gep(start, [arguments[2]]))
+        if array.dtype == types.int32:
+            return _add_pairs(builder, _spread(builder, number), arguments[3], arguments[0])
         return _llvm(builder, "fmuladd", _spread(builder, number), arguments[3], arguments[0])
 
     return _VECTOR(_VECTOR, array, types.intp, _VECTOR), code
+
+
+# Whole numbers travel as the bits of a vector of floats: in each lane one of 32 bits, or a pair of 16.
+
+
+@intrinsic
+def pair(typing: Any, first: Any, second: Any, scale: Any) -> Any:
+    """Two vectors, each times the scale and rounded, as pairs."""
+
+    def code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        offset = _all(1.5 * 2**23)  # adding this leaves the rounded number in a float's lowest bits
+        low, high = (
+            builder.bitcast(_llvm(builder, "fmuladd", vector, arguments[2], offset), _INTEGERS)
+            for vector in arguments[:2]
+        )
+        low, high = builder.and_(low, _all(0xFFFF, _INTEGERS)), builder.shl(high, _all(16, _INTEGERS))
+        return builder.bitcast(builder.or_(low, high), _FLOATS)
+
+    return _VECTOR(_VECTOR, _VECTOR, _VECTOR), code
+
+
+def _add_pairs(builder: Any, one: Any, other: Any, total: Any) -> Any:
+    """Written so that LLVM sees x86's one instruction for it."""
+    narrow, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
+    products = builder.mul(*(builder.sext(builder.bitcast(pairs, narrow), wide) for pairs in (one, other)))
+    even, odd = (
+        builder.shuffle_vector(products, products, ir.Constant(_INTEGERS, list(range(first, 2 * LANES, 2))))
+        for first in (0, 1)
+    )
+    return builder.bitcast(builder.add(builder.bitcast(total, _INTEGERS), builder.add(even, odd)), _FLOATS)
+
+
+@intrinsic
+def as_floats(typing: Any, whole: Any) -> Any:
+    return _VECTOR(_VECTOR), lambda context, builder, signature, arguments: builder.sitofp(
+        builder.bitcast(arguments[0], _INTEGERS), _FLOATS
+    )
 
 
 def _of_two(emit: Callable[[Any, Any, Any], Any]) -> Any:
