@@ -8,7 +8,9 @@ length, and is credited with its best number type and the better of two batch si
 import argparse
 import time
 from random import Random
+from typing import Any
 
+import numpy as np
 import torch
 from transformers import StoppingCriteriaList
 
@@ -20,13 +22,14 @@ from ulmus.domains import sodarace
 from ulmus.models import DEFAULT, load_model
 from ulmus.models.embedded.hardware import detect
 from ulmus.models.embedded.loading import load_checkpoint
+from ulmus.models.embedded.pieces import Piece
 from ulmus.models.spec import ModelSpec
 from ulmus.operators.variation import Arm, Variation
 from ulmus.runs.jobs import MAX_GENOME
 
-# By operator: a label, how many parents, and among how many first children of a run they are drawn.
+# By operator: a label, how many parents, among how many first children of a run they are drawn, and a target.
 # Rewrites get fewer and shorter parents only to keep generate() to a few minutes.
-WORKLOADS = {"guided": ("the demo's prompts", 8, 320), "complete": ("whole-function rewrites", 4, 40)}
+WORKLOADS = {"guided": ("the demo's prompts", 8, 320, 6), "complete": ("whole-function rewrites", 4, 40, 12)}
 
 
 def requests(operator: str, parents: list[Individual]) -> list[Request]:
@@ -68,13 +71,28 @@ def best_baseline(name: str) -> torch.nn.Module:
     return network.to(min(seconds, key=seconds.get))
 
 
+def sampling_error(engine: Any, baseline: torch.nn.Module, name: str, tokens: list[int]) -> str:
+    """The mean total variation from the float32 network's next-token distribution, along one text."""
+    exact, _ = load_checkpoint(name, baseline.device, lambda config: torch.float32)
+    with torch.no_grad():
+        true, theirs = (
+            net(torch.tensor([tokens]).to(net.device)).logits[0].cpu() for net in (exact, baseline)
+        )
+    ours = engine.runner.forward([Piece(tokens, np.arange(len(tokens)))], range(len(tokens)), exact=False)
+    errors = [
+        (logits.double().softmax(-1) - true.double().softmax(-1)).abs().sum(-1).mean() / 2
+        for logits in (torch.from_numpy(np.stack(list(ours))), theirs)
+    ]
+    return "total variation from float32: {:.5f} for the engine, and {:.5f} for generate()".format(*errors)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=DEFAULT.removeprefix("hf:"))
     arguments = parser.parse_args()
     children = evolved()
     baseline = best_baseline(arguments.model)
-    for operator, (label, count, first) in WORKLOADS.items():
+    for operator, (label, count, first, target) in WORKLOADS.items():
         parents = Random(0).sample(children[:first], count)
         engine, batch = load_model(ModelSpec(name=f"hf:{arguments.model}")), requests(operator, parents)
         engine.generate([Request("Warm up. " * 40, max_tokens=8)])
@@ -87,9 +105,11 @@ def main() -> None:
         sizes = ", ".join(f"{took:.1f} s in batches of {size}" for size, took in theirs.items())
         print(
             f"engine, {label} ({sum(map(len, prompts))} tokens read, {sum(n for _, n in work)} written): "
-            f"{ours:.1f} s; generate(): {sizes}; {min(theirs.values()) / ours:.1f}x (target 6x)",
+            f"{ours:.1f} s; generate(): {sizes}; {min(theirs.values()) / ours:.1f}x (target {target}x)",
             flush=True,
         )
+    if engine.runner:
+        print(sampling_error(engine, baseline, arguments.model, prompts[0]))
 
 
 if __name__ == "__main__":

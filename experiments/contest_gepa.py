@@ -29,7 +29,7 @@ from ulmus.models.spec import ModelSpec
 
 MODES = {
     "its own": None,
-    "short": "Instruction: <curr_param>\n\nExamples:\n<side_info>\nWrite a better instruction, in a sentence.",
+    "short": "Instruction: <curr_param>\n\nExamples:\n<side_info>\nWrite a better, one-sentence instruction.",
 }
 OURS = {
     "Ulmus": {},

@@ -3,6 +3,7 @@ from collections import Counter
 from dataclasses import replace
 from threading import Event
 
+import numpy as np
 import pytest
 import torch
 from scipy.stats import chisquare
@@ -11,6 +12,7 @@ from tests.models import tiny
 from ulmus.core.errors import Stopped
 from ulmus.core.model import Request, Slot
 from ulmus.domains.sodarace.programs import SEEDS
+from ulmus.models.embedded.native import products
 
 SQUARE = SEEDS[0]
 PROMPTS = [SQUARE, SQUARE, SQUARE[:200], SQUARE[:200] + "x", SQUARE[:203] + "yz", SEEDS[1], "d"]
@@ -39,6 +41,36 @@ def test_bfloat16_weights_give_the_same_log_probabilities(architecture, toleranc
     network, pairs = tiny.network(architecture).bfloat16(), [(SQUARE, SEEDS[1])]
     narrow = tiny.logprobs(tiny.engine(network), pairs)
     assert narrow == pytest.approx(tiny.logprobs(tiny.engine(network.float()), pairs), rel=tolerance)
+
+
+def test_rounded_products_stay_close_to_exact_ones_and_cannot_overflow():
+    rng = np.random.default_rng(0)
+    x, weights = rng.normal(size=(6, 64)).astype("f"), rng.normal(size=(2, 64, 16)).astype("f")
+    x[0], x[1], x[2, 7], x[3], x[4] = 0, np.eye(64)[5], 1e4, weights[0, :, 0], -1e-6 * weights[0, :, 0]
+    weights[1, :, 0], weights[1, :, 1] = 0, -np.eye(64)[5]
+    columns, out = np.hstack(weights), np.ones((6, 32), "f")
+    products.rounded_linear(x, weights, products.column_units(weights), out, False)
+    lengths = np.outer(np.linalg.norm(x, axis=1), np.linalg.norm(columns, axis=0))
+    assert (abs(out - x @ columns) <= 1e-4 * lengths + 1e-12).all()
+
+
+def test_sampling_leaves_no_trace_in_the_log_probabilities():
+    engine, pairs = tiny.engine(), [(SQUARE, SEEDS[1])]
+    *_, scored = engine.generate([Request(SQUARE, max_tokens=4), Request(SQUARE, continuation=SEEDS[1])])
+    assert [scored.logprob] == tiny.logprobs(
+        tiny.engine(hardware=replace(tiny.HARDWARE, rounds=False)), pairs
+    )
+
+
+def test_rows_are_fed_as_one_until_they_part_and_give_all_their_slots_back():
+    requests = [Request("abab", bias=(("a", 100), ("b", 96)), max_tokens=30, seed=n) for n in range(8)]
+    together, alone = (tiny.engine(hardware=replace(tiny.HARDWARE, memory=0), drafts=False) for _ in range(2))
+    replies = together.generate(requests)
+    assert replies == [alone.generate([request])[0] for request in requests]
+    assert len({reply.text for reply in replies}) > 2
+    assert together.decoder.tokens_fed < 0.8 * alone.decoder.tokens_fed
+    [filling] = together.generate([Request("a" * 960, bias=(("a", 100),), max_tokens=99)])
+    assert filling.prompt_tokens + filling.tokens == together.runner.slots
 
 
 def test_drafts_leave_the_sampling_distribution_unchanged():
@@ -80,7 +112,7 @@ def test_drafts_save_passes_when_the_reply_repeats():
 @pytest.mark.parametrize("architecture", ["llama", "qwen3"])
 def test_a_batch_does_not_depend_on_what_the_cache_holds_or_on_the_room_in_it(architecture):
     network = tiny.network(architecture, context=260)
-    requests = [Request(prompt, max_tokens=20, seed=n, logprob=True) for n, prompt in enumerate(PROMPTS * 2)]
+    requests = [Request(text, max_tokens=20, seed=n, logprob=n > 3) for n, text in enumerate(PROMPTS * 2)]
     for slots in (260, 4000):
         hardware = replace(tiny.HARDWARE, memory=slots * 1024)
         used = tiny.engine(network, hardware=hardware)
@@ -93,10 +125,10 @@ def test_a_batch_does_not_depend_on_what_the_cache_holds_or_on_the_room_in_it(ar
 def test_a_shared_prefix_is_read_once():
     engine = tiny.engine()
     replies = engine.generate([Request(SQUARE, max_tokens=1, seed=n) for n in range(8)])
-    assert engine.decoder.tokens_fed == replies[0].prompt_tokens + 7
+    assert engine.decoder.tokens_fed == replies[0].prompt_tokens
     assert len({reply.text for reply in replies}) > 4
     engine.generate([Request(SQUARE, max_tokens=1)])
-    assert engine.decoder.tokens_fed <= replies[0].prompt_tokens + 7 + tiny.HARDWARE.block
+    assert engine.decoder.tokens_fed <= replies[0].prompt_tokens + tiny.HARDWARE.block
 
 
 @pytest.mark.parametrize(

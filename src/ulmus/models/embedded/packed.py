@@ -19,8 +19,6 @@ from ulmus.models.embedded.sampling import Logits
 class _Active:
     row: Row
     slots: Indices  # of all its tokens but the last, which has yet to be fed
-    own: int  # slots from this position on are its own to give back
-    lender: "_Active | None"  # the row whose slots it shares beyond its blocks
 
 
 class PackedDecoder:
@@ -44,7 +42,7 @@ class PackedDecoder:
                 self._exact, waiting = exact, deque(row for row in rows if row.exact == exact)
                 while waiting or holding:
                     self._admit(waiting, holding, cancel)
-                    self._step([active for active in holding if not active.row.finish], cancel)
+                    self._step(holding, cancel)
                     holding = self._release(holding)
         except BaseException:
             self.forget()
@@ -61,9 +59,7 @@ class PackedDecoder:
 
     def _reserved(self, row: Row) -> int:
         """The most slots that the row can come to hold outside its blocks."""
-        return (row.prompt_length - 1) % self._hardware.block + (
-            len(row.tokens) - row.prompt_length if row.finish else row.room
-        )
+        return (row.prompt_length - 1) % self._hardware.block + row.room
 
     def _admit(self, waiting: deque[Row], holding: list[_Active], cancel: Event) -> None:
         """Read the prompts of as many waiting rows as are sure to fit."""
@@ -84,13 +80,12 @@ class PackedDecoder:
             prompt = np.array(row.tokens[:-1], np.int64)
             shared = common_length(np.array(before.row.tokens[:-1]), prompt) if before else 0
             # Past the blocks, only slots that are filled in this very pass are shared.
-            lends = before and len(slots) < shared and len(self._prefixes(before.row)) == len(prefixes)
-            if before and lends:
+            if before and len(slots) < shared and len(self._prefixes(before.row)) == len(prefixes):
                 slots = before.slots[:shared]
             own = len(slots)
-            slots = np.concatenate([slots, self._pool.take(len(prompt) - own)])
+            slots = np.concatenate([self._pool.share(slots), self._pool.take(len(prompt) - own)])
             pieces += [Piece(row.tokens[own:-1], slots)] if own < len(prompt) else []
-            holding.append(before := _Active(row, slots, own, before if lends else None))
+            holding.append(before := _Active(row, slots))
         if pieces:
             self._forward(pieces, [], cancel)
 
@@ -106,33 +101,41 @@ class PackedDecoder:
         return slots
 
     def _step(self, writing: Sequence[_Active], cancel: Event) -> None:
-        """Feed each row its last token and a draft, and keep as much of the draft as the row then chooses."""
+        """Feed each row its last token and a draft, and keep as much of the draft as the row then chooses.
+
+        Children of one parent often start alike, and until they part they are fed as one.
+        """
         worth = len(writing) / (len(writing) + self._hardware.step_cost)
-        pieces = []
+        alike: dict[tuple[bytes, tuple[int, ...]], list[_Active]] = {}
         for active in writing:
-            tokens = [active.row.tokens[-1], *(active.row.draft(worth) if self._drafts else ())]
-            pieces.append(Piece(tokens, np.concatenate([active.slots, self._pool.take(len(tokens))])))
+            tokens = active.row.tokens[-1], *(active.row.draft(worth) if self._drafts else ())
+            alike.setdefault((active.slots[-1:].tobytes(), tokens), []).append(active)
+        pieces = [
+            Piece(tokens, np.concatenate([twins[0].slots, self._pool.take(len(tokens))]))
+            for (_, tokens), twins in alike.items()
+        ]
         logits = self._forward(pieces, range(sum(len(piece.tokens) for piece in pieces)), cancel)
-        for active, piece in zip(writing, pieces, strict=True):
-            row = active.row
-            for token, output in zip(piece.tokens, [next(logits) for _ in piece.tokens], strict=True):
-                if row.finish or row.tokens[-1] != token:
-                    break
-                row.take(output)
-            active.slots = piece.slots[: len(row.tokens) - 1]
-            self._pool.give(piece.slots[len(active.slots) :])
+        for twins, piece in zip(alike.values(), pieces, strict=True):
+            outputs, known = [next(logits) for _ in piece.tokens], len(twins[0].slots)
+            for active in twins:
+                row = active.row
+                for token, output in zip(piece.tokens, outputs, strict=True):
+                    if row.finish or row.tokens[-1] != token:
+                        break
+                    row.take(output)
+                active.slots = piece.slots[: len(row.tokens) - 1]
+                self._pool.share(active.slots[known:])
+            self._pool.give(piece.slots[known:])
 
     def _release(self, holding: Sequence[_Active]) -> list[_Active]:
-        """Give back the slots of finished rows, unless a row that is still held shares them."""
-        kept: list[_Active] = []
-        for active in reversed(holding):
-            if not active.row.finish or (kept and kept[-1].lender is active):
-                kept.append(active)
-            else:
-                self._pool.give(active.slots[active.own :])
+        """Give back the slots of finished rows."""
+        kept = [active for active in holding if not active.row.finish]
+        for active in holding:
+            if active.row.finish:
+                self._pool.give(active.slots)
         if len(kept) < len(holding):
             self._pool.pinned = {prefix for active in kept for prefix in self._prefixes(active.row)}
-        return kept[::-1]
+        return kept
 
     def _forward(self, pieces: Sequence[Piece], wanted: Sequence[int], cancel: Event) -> Iterator[Logits]:
         if cancel.is_set():

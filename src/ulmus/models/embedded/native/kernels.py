@@ -8,7 +8,7 @@ import math
 import numpy as np
 from numba import njit, prange
 
-from ulmus.models.embedded.native.products import TILE, Floats, tile
+from ulmus.models.embedded.native.products import TILE, Floats, add_products, zeros
 from ulmus.models.embedded.native.vectors import (
     LANES,
     add,
@@ -25,7 +25,7 @@ from ulmus.models.embedded.native.vectors import (
 )
 from ulmus.models.embedded.pieces import Indices
 
-_BLOCK = 48  # slots whose values stay in the first-level cache together
+_BLOCK = 24  # slots whose values stay in the first-level cache together
 
 
 @njit(cache=True, nogil=True)
@@ -47,12 +47,13 @@ def _attend_group(
     weights = np.empty((len(slots), LANES), np.float32)
     top = splat(-1e30)
     for s in range(0, len(slots), TILE):
-        for later in range(s + 2 * TILE, min(s + 3 * TILE, len(slots))):
-            for k in range(0, channels, LANES):
-                prefetch(pool, keys[later] + k)
-                prefetch(pool, keys[later - 2 * TILE] + to_values + k)
         rows = keys[s], keys[s + 1], keys[s + 2], keys[s + 3], keys[s + 4], keys[s + 5]
-        sums = tile(pool, rows, queries, 0, channels, (pool, 0, 0))
+        sums = zeros()
+        for k in range(0, channels, LANES):
+            for later in range(s + 3 * TILE, min(s + 4 * TILE, len(slots))):
+                prefetch(pool, keys[np.uint64(later)] + k)
+            for channel in range(LANES):
+                sums = add_products(sums, pool, rows, k + channel, load(queries, (k + channel) * LANES))
         for i in range(TILE):
             score = add(sums[i], load(mask, (s + i) * LANES))
             store(weights, (s + i) * LANES, score)
@@ -66,10 +67,12 @@ def _attend_group(
     totals = np.empty(LANES, np.float32)
     store(totals, 0, total)
 
-    mixed = np.zeros((LANES, channels), np.float32)
+    mixed, rounds = np.zeros((LANES, channels), np.float32), -(-lanes // 4)
     for block in range(0, len(slots), _BLOCK):
         for k in range(0, channels, LANES):
             for first in range(0, lanes, 4):
+                for later in range(block + _BLOCK + first // 4, min(block + 2 * _BLOCK, len(slots)), rounds):
+                    prefetch(pool, keys[np.uint64(later)] + to_values + k)
                 to = first * channels + k
                 a, b = load(mixed, to), load(mixed, to + channels)
                 c, d = load(mixed, to + 2 * channels), load(mixed, to + 3 * channels)

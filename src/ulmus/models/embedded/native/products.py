@@ -29,20 +29,34 @@ _LENGTH = 32767  # of a rounded row or column: then no entry overflows 16 bits, 
 
 
 @njit(inline="always")
-def tile(x: Panels, rows: Any, panel: Panels, at: int, depth: int, ahead: Any) -> Any:
+def zeros() -> Any:
+    return splat(0), splat(0), splat(0), splat(0), splat(0), splat(0)
+
+
+@njit(inline="always")
+def add_products(sums: Any, x: Panels, rows: Any, k: int, column: Any) -> Any:
+    """To each of six sums, entry k of its row of x times the column."""
+    return (
+        add_product(sums[0], x, rows[0] + k, column),
+        add_product(sums[1], x, rows[1] + k, column),
+        add_product(sums[2], x, rows[2] + k, column),
+        add_product(sums[3], x, rows[3] + k, column),
+        add_product(sums[4], x, rows[4] + k, column),
+        add_product(sums[5], x, rows[5] + k, column),
+    )
+
+
+@njit(inline="always")
+def _tile(x: Panels, row: int, panel: Panels, at: int, ahead: Any) -> Any:
     """The products of six rows of x with one panel. `ahead` says what to prefetch along the way."""
-    a = b = c = d = e = f = splat(0)
-    source, start, pace = ahead
-    for k in range(depth):
+    sums, depth, (source, start, pace) = zeros(), x.shape[1], ahead
+    r = row * depth
+    rows = r, r + depth, r + 2 * depth, r + 3 * depth, r + 4 * depth, r + 5 * depth
+    for k in range(0, depth, 2):
         prefetch(source, start + k * pace)
-        column = load(panel, at + k * LANES)
-        a = add_product(a, x, rows[0] + k, column)
-        b = add_product(b, x, rows[1] + k, column)
-        c = add_product(c, x, rows[2] + k, column)
-        d = add_product(d, x, rows[3] + k, column)
-        e = add_product(e, x, rows[4] + k, column)
-        f = add_product(f, x, rows[5] + k, column)
-    return a, b, c, d, e, f
+        sums = add_products(sums, x, rows, k, load(panel, at + k * LANES))
+        sums = add_products(sums, x, rows, k + 1, load(panel, at + (k + 1) * LANES))
+    return sums
 
 
 @njit(cache=True, nogil=True, parallel=True)
@@ -58,10 +72,8 @@ def linear(x: Floats, weights: Panels, out: Floats, accumulate: bool) -> None:
         for k in range(0, depth * LANES if widen else 0, LANES):
             store(wide, k, load(weights, at + k))
         for row in range(0, count, TILE):
-            r = row * depth
-            rows = r, r + depth, r + 2 * depth, r + 3 * depth, r + 4 * depth, r + 5 * depth
             ahead = weights, at + depth * LANES + row // TILE * depth * pace, pace
-            sums = tile(x, rows, wide, 0, depth, ahead) if widen else tile(x, rows, weights, at, depth, ahead)
+            sums = _tile(x, row, wide, 0, ahead) if widen else _tile(x, row, weights, at, ahead)
             for i in range(TILE):
                 to = (row + i) * width + np.int64(p) * LANES
                 store(out, to, add(sums[i], load(out, to)) if accumulate else sums[i])
@@ -113,10 +125,8 @@ def rounded_linear(x: Floats, weights: Panels, units: Floats, out: Floats, accum
             first, second = load(weights, at + 2 * k * LANES), load(weights, at + (2 * k + 1) * LANES)
             store(panel, k * LANES, pair(first, second, scale))
         for row in range(0, count, TILE):
-            r = row * depth
-            rows = r, r + depth, r + 2 * depth, r + 3 * depth, r + 4 * depth, r + 5 * depth
             ahead = weights, at + size + (row // TILE + 1) * depth * pace, pace
-            sums = tile(pairs, rows, panel, 0, depth, ahead)
+            sums = _tile(pairs, row, panel, 0, ahead)
             for i in range(TILE):
                 to = (row + i) * width + np.int64(p) * LANES
                 product = multiply(as_floats(sums[i]), multiply(unit, splat(row_units[row + i])))
