@@ -29,7 +29,7 @@ plugins:
             docstring_section_style: list
             filters: ["!^_"]
 nav:
-  - Ulmus: index.md
+  - Start: index.md
   - Tutorial: first-task.md
   - How to:
       - Write a task: tasks.md

@@ -1,8 +1,7 @@
 """`ulmus serve`, and runs that use it or gVisor."""
 
+import contextlib
 import json
-import os
-import signal
 import urllib.error
 import urllib.request
 
@@ -117,7 +116,8 @@ def test_a_sandbox_that_is_killed_is_started_again(kind):
     def disturb(child, progress):
         if progress.evaluated in (10, 25):
             for process in set(psutil.Process().children(recursive=True)) - before:
-                os.kill(process.pid, signal.SIGKILL)
+                with contextlib.suppress(psutil.NoSuchProcess):  # it may have gone with its parent
+                    process.kill()
 
     before = set(psutil.Process().children(recursive=True))
     result = evolve(sandbox=kind, callbacks=disturb, budget=40)

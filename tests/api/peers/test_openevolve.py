@@ -1,4 +1,4 @@
-import importlib.util
+import importlib.metadata
 import shutil
 import subprocess
 import sys
@@ -36,7 +36,7 @@ evaluator:
 
 
 def test_a_folder_runs_as_it_is_with_its_settings(service):
-    assert not importlib.util.find_spec("openevolve")
+    assert not list(importlib.metadata.distributions(name="openevolve"))
     folder = openevolve(config=CONFIG.format(url=service.url, key=KEY))
     before = {path: path.read_bytes() for path in folder.iterdir()}
     done = cli("run", "task", check=True)
