@@ -41,9 +41,10 @@ bench: .venv/.dev compiled .venv/openevolve/bin/openevolve-run .venv/evogym/.rea
 	$(BIN)/python -m benchmarks.soak
 
 # The baseline has an environment of its own, since the tests show that Ulmus needs none of it.
+# Its examples use the other two packages.
 .venv/openevolve/bin/openevolve-run: | $(BIN)/python
 	$(PYTHON) -m venv .venv/openevolve
-	.venv/openevolve/bin/python -m pip install --quiet --constraint constraints.txt openevolve
+	.venv/openevolve/bin/python -m pip install --quiet --constraint constraints.txt openevolve matplotlib scipy
 
 .venv/llama/bin/llama-server: | $(BIN)/python
 	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/llama --channel conda-forge 'llama.cpp=*=cpu*'

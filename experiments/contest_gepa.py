@@ -153,7 +153,7 @@ def main() -> None:
         )
         return Race(list(map(scorer.held_out, prompts)), valid)
 
-    pilots = {mode: peer(study, scorer, mode, PILOT_SEED, calls // 2)[2] for mode in MODES}
+    pilots = {mode: peer(study, scorer, mode, PILOT_SEED, calls)[2] for mode in MODES}
     table(["GEPA's pilot", "Best"], ((mode, f"{score:.3f}") for mode, score in pilots.items()))
     mode, seeds = max(pilots, key=pilots.get), range(arguments.seeds)
     races = {"GEPA": [race(*peer(study, scorer, mode, seed, calls)) for seed in seeds]}
