@@ -17,8 +17,12 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
-    """Slow tests run side by side on cores of their own, since a model's threads stall on shared ones."""
-    if config.option.markexpr == "slow" and (worker := getattr(config, "workerinput", None)):
+    """A model's threads stall on shared cores: slow tests get cores of their own, quick ones one thread."""
+    if not (worker := getattr(config, "workerinput", None)):
+        return
+    if config.option.markexpr != "slow":
+        os.environ["OMP_NUM_THREADS"] = "1"
+    else:
         cores = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, cores[int(worker["workerid"][2:]) :: worker["workercount"]] or cores)
 

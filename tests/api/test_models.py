@@ -51,6 +51,7 @@ def test_each_model_has_its_own_address_key_and_effort(service, monkeypatch):
     assert seen(other.calls) == {("b", "Bearer key-of-two", "low", 0.2)}
 
 
+@pytest.mark.slow
 def test_a_wide_window_keeps_hundreds_of_requests_in_flight(service):
     all_there = threading.Barrier(200, timeout=60)
     service.script = [chat("No.")] * 400 + [lambda call: (all_there.wait(), chat("No."))[1]] * 200
@@ -81,6 +82,7 @@ def test_an_outage_stops_the_run_and_the_same_call_finishes_it(service):
     assert len(service.calls) == 20 - 9
 
 
+@pytest.mark.slow
 def test_a_killed_run_asks_only_for_the_replies_that_had_not_arrived(service):
     Path("task.py").write_text(TASK)
     flags = ["run", "task.py", "--model", f"openai:m@{service.url}", "--budget", "40", "--out"]

@@ -16,9 +16,16 @@ from ulmus.models.embedded.native import products
 
 SQUARE = SEEDS[0]
 PROMPTS = [SQUARE, SQUARE, SQUARE[:200], SQUARE[:200] + "x", SQUARE[:203] + "yz", SEEDS[1], "d"]
+ONE_FOR_EACH_RUNNER = ("llama", "qwen3", "codegen")
 
 
-@pytest.mark.parametrize("architecture", tiny.ARCHITECTURES)
+@pytest.mark.parametrize(
+    "architecture",
+    [
+        pytest.param(name, marks=() if name in ONE_FOR_EACH_RUNNER else pytest.mark.slow)
+        for name in tiny.ARCHITECTURES
+    ],
+)
 def test_greedy_output_and_log_probabilities_equal_transformers_own(architecture):
     network, words = tiny.network(architecture), tiny.tokenizer()
     engine = tiny.engine(network)

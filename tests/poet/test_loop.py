@@ -135,6 +135,7 @@ def test_a_seed_fixes_the_run_on_any_workers_and_a_short_run_starts_a_long_one()
     assert list(ulmus.open_run("parts").individuals()) == list(whole.individuals())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_run_loses_only_what_was_under_way_and_leaves_no_worker(stop):
     whole = poet("whole")

@@ -51,6 +51,7 @@ def test_a_generator_without_a_model_makes_terrains_that_evolution_gym_can_read(
         assert one.genome.split() == read_terrain(Path(f"worlds/{one.id}.json")).text.split()[-20:]
 
 
+@pytest.mark.slow
 def test_a_hosted_model_mutates_captions_and_draws_them_and_no_reply_is_asked_for_twice(service):
     hosted = {"model": "openai:m", "api_base": service.url, "children": 4}
     service.usual = designer
@@ -129,6 +130,7 @@ def test_an_embedded_model_is_held_to_the_form_of_a_terrain(babbler, monkeypatch
     assert World.from_json(Path("one.json").read_text(), "").width == 30
 
 
+@pytest.mark.slow
 def test_controls_get_the_steps_of_the_pair_or_its_lineage_and_are_not_trained_twice(monkeypatch):
     result = poet(generator="cppn")
     trained = {one.id: one.data for one in result.archive if one.data["trained"] and one.parents}

@@ -4,9 +4,13 @@ import gc
 import sqlite3
 import sys
 
+import pytest
+
 import ulmus
 
 SETTINGS = {"language": "text", "operator": "jitter", "measures": {"x": (0, 1, 5)}, "progress": False}
+
+pytestmark = pytest.mark.slow
 
 
 def score(text):

@@ -24,6 +24,7 @@ def without_landlock():
     seccomp.install(b"".join(struct.pack("HBBI", *instruction) for instruction in program))
 
 
+@pytest.mark.slow
 def test_without_landlock_a_run_is_refused_until_the_flag_is_given():
     Path("task.py").write_text('seeds = ["def f(): return 1.0"]\ndef score(p): return p.call("f")')
     command = ["run", "task.py", "--operator", "jitter", "--budget", 3]

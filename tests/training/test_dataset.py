@@ -220,6 +220,7 @@ def imported(name, commits):
     return folder
 
 
+@pytest.mark.slow
 def test_workers_change_nothing_and_memory_does_not_follow_the_history(monkeypatch):
     monkeypatch.setattr(history, "PAGE", 50)
     short, long = imported("short", 900), imported("long", 3000)

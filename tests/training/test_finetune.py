@@ -187,6 +187,7 @@ def test_the_papers_preset_and_the_flags_reach_the_trainer(monkeypatch):
     assert all(one.requires_grad for one in network.parameters())
 
 
+@pytest.mark.slow
 def test_rows_too_long_for_memory_go_one_at_a_time_and_are_computed_twice(monkeypatch):
     def passes(out):
         sizes = []

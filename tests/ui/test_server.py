@@ -138,6 +138,7 @@ def test_each_state_of_a_folder_is_told_apart():
     assert state() == "unreadable"
 
 
+@pytest.mark.slow
 def test_a_view_reads_no_more_of_a_long_run(monkeypatch):
     steps, costs = count_database_steps(monkeypatch), []
     for budget in (600, 3600):
