@@ -60,10 +60,42 @@ def test_an_indented_seed_with_windows_line_ends_is_the_same_seed():
     assert ulmus.evolve(score, typed, operator="jitter", budget=0, out="run").best.genome == SEED
 
 
-def test_the_example_task_improves():
-    result = ulmus.evolve(ROOT / "examples/circle_packing.py", operator="jitter", budget=150, out="run")
-    assert next(result.individuals()).fitness < result.best.fitness < 2.636
-    assert result.progress.niches > 3
+def test_a_task_file_names_a_seed_from_its_own_folder():
+    Path("job").mkdir()
+    Path("job/slow.py").write_text(SEED)
+    Path("job/task.py").write_text("import pathlib\nseeds = [pathlib.Path('slow.py')]\nscore = lambda p: 1")
+    assert ulmus.evolve("job/task.py", operator="jitter", budget=0).best.genome == SEED
+
+
+def test_what_lies_past_a_range_is_counted_and_a_seed_there_is_warned_of(capsys):
+    def wide(text):
+        return ulmus.Score(float(text), {"width": float(text)})
+
+    settings = {"language": "text", "operator": "jitter", "measures": {"width": (0, 10)}, "budget": 0}
+    result = ulmus.evolve(wide, ["-3", "5", "20"], **settings)
+    assert "A seed's width is outside its range of 0 to 10" in capsys.readouterr().err
+    assert (result.summary()["past_range"], result.summary()["best_seed"]) == ({"width": 2}, 20)
+    assert "2 past the range of width" in result.plot().axes[0].get_title()
+
+
+def asserting(text):
+    raise AssertionError
+
+
+@pytest.mark.parametrize(
+    ("task", "settings", "advice"),
+    [
+        (score, {"seeds": ["slow.py"], "language": "python"}, r"pathlib.Path\('slow.py'\)"),
+        (lambda text: (1, {"size": 2}), {}, r"ulmus.Score\(fitness, measures\)"),
+        (asserting, {}, r"line \d+: raise AssertionError"),
+        (lambda text: ulmus.Score(1, {"size": 2}), {"measures": {"Size": (0, 5)}}, "it has 'size'"),
+        (len, {"measures": ["height", "width"]}, "each name with its range"),
+        ("reviews.csv", {}, "ulmus run prompts --config"),
+    ],
+)
+def test_a_first_mistake_is_answered_with_the_fix(task, settings, advice):
+    with pytest.raises(ulmus.UlmusError, match=advice):
+        ulmus.evolve(task, **{"seeds": ["1"], "language": "text", "operator": "jitter"} | settings)
 
 
 def test_a_task_file_can_import_its_neighbours_and_a_change_in_them_is_noticed():

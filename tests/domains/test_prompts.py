@@ -41,9 +41,24 @@ def test_seeing_its_mistakes_improves_a_prompt_on_examples_that_were_held_out(se
         (1,) * 6,
     )
     assert result.summary()["held_out"] == {"seed": 0, "best": 1}
+    assert result.summary()["held_out_feedback"] == {"seed": "0 of 5 right", "best": "5 of 5 right"}
     held_out = {row["input"] for row in Prompts(examples="words.csv")._setup.split.held_out}
     assert len(held_out) == 5
     assert not any(f"Input: {word}" in call.text for call in service.calls[:-10] for word in held_out)
+
+
+@pytest.mark.parametrize(
+    ("template", "shown"),
+    [
+        ("{instruction}\nBe brief.\n\nWord:\n{input}\nBackwards: {output}", "Word:\nab\nBackwards: ba"),
+        ("{instruction}\n{input} ->", "ab -> ba"),
+        ("{instruction}: {input}", "Input: ab\nOutput: ba"),
+        ("Word: {input}\n{instruction}\n", "Input: ab\nOutput: ba"),
+    ],
+)
+def test_an_example_is_shown_in_the_templates_words_where_they_stand_alone(template, shown):
+    setup = Prompts(examples="words.csv", template=template)._setup
+    assert setup.shown({"input": "ab", "output": "ba"}) == shown
 
 
 def test_the_initial_children_are_induced_from_examples(service):

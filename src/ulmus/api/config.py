@@ -25,7 +25,8 @@ def read_yaml(path: Path) -> tuple[dict[Any, Any], list[str]]:
     except yaml.MarkedYAMLError as error:
         where = f" on line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UsageError(
-            f"{path} is not valid YAML{where}: {error.problem or error.context!s:.200}."
+            f"{path} is not valid YAML{where}: {error.problem or error.context!s:.200}. "
+            "A text that has a colon in it, or starts with a brace, needs quotes around it."
         ) from None
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         detail = " ".join(str(error).replace('in "<byte string>", ', "at ").split())

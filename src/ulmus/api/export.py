@@ -125,6 +125,8 @@ def export(
     known = [*WRITERS, *["svg"] * bool(domain or artist()), *(domain.formats if domain else ())]
     ending = to.suffix[1:].lower() if to else ""
     format = format.lower() or (ending if ending in (*WRITERS, "svg") else "jsonl")
+    if format == "svg" and format not in known:
+        raise UsageError("Only the built-in tasks have pictures. Export rows, and draw from their `data`.")
     if format not in known:
         raise unknown("format", format, [*known, *others])
     if format == "parquet" and not to and sys.stdout.isatty():

@@ -187,6 +187,8 @@ class Settings(Service, Sampling, Placement):
     @field_validator("measures", mode="before")
     @classmethod
     def _from_ranges(cls, measures: Any) -> Any:
+        if isinstance(measures, list | tuple | set | str):
+            raise ValueError('Give each name with its range, as in {"height": (0, 50), "width": (10, 70)}')
         if not isinstance(measures, Mapping):
             return measures
         return {

@@ -1,6 +1,7 @@
 """Ways to divide behaviour into niches: a grid, or the Voronoi cells of some centroids."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -37,6 +38,17 @@ class Grid:
 def _bin(value: float, axis: Measure) -> int:
     position = axis.bins * (value - axis.low) / (axis.high - axis.low) + _NUDGE
     return int(min(max(position, 0), axis.bins - 1))
+
+
+def past_ranges(individuals: Iterable[Individual], measures: Mapping[str, Measure]) -> dict[str, int]:
+    """How many lie outside each range that any do."""
+    names = (
+        name
+        for one in individuals
+        for name, axis in measures.items()
+        if not axis.low <= one.measures[name] <= axis.high
+    )
+    return dict(Counter(names))
 
 
 def position(individual: Individual, measures: Mapping[str, Measure]) -> Points:

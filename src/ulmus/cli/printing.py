@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ulmus.core.errors import printable
+from ulmus.report.progress import of_budget
 
 _YIELD = ("operator", "model", "children", "valid", "elites", "records", "calls", "tokens", "dollars")
 
@@ -18,14 +19,16 @@ def summary_text(summary: Mapping[str, Any], *, genome: bool) -> str:
         "task": summary["task"],
         "operator": ", ".join(settings["operator"]),
         "model": ", ".join(settings["model"]),
-        "evaluated": f"{summary['evaluated']} of {summary['budget']}{stopped}",
+        "evaluated": f"{summary['evaluated']}{of_budget(summary['budget'])}{stopped}",
         "valid": summary["valid"],
         "niches": summary["niches"],
+        "past range": ", ".join(f"{n} elites in {name}" for name, n in summary["past_range"].items()),
         "QD score": f"{summary['qd_score']:.6g}",
+        "best seed": f"{summary['best_seed']:.6g}" if best else "",
         "best": f"{best['fitness']:.6g} (individual {best['id']})"
         if best
         else "none: the seeds are not scored",
-        "held out": _held_out(summary["held_out"]) if summary["held_out"] else "",
+        "held out": _held_out(summary) if summary["held_out"] else "",
         "best is in": best["path"] if best else "",
         "model calls": summary["model_calls"],
         "spend": _spend(spend) if summary["model_calls"] else "",
@@ -61,9 +64,12 @@ def without_sky(terrain: str) -> str:
     return re.sub(r"\A(-+\n)+", "", terrain).rstrip()
 
 
-def _held_out(scores: Mapping[str, float | None]) -> str:
-    seed, best = ("failed" if scores[name] is None else f"{scores[name]:.6g}" for name in ("seed", "best"))
-    return f"{best} for the best, against {seed} for the first seed"
+def _held_out(summary: Mapping[str, Any]) -> str:
+    def told(name: str) -> str:
+        score, feedback = summary["held_out"][name], " ".join(summary["held_out_feedback"][name].split())
+        return ("failed" if score is None else f"{score:.6g}") + f" ({feedback:.100})" * bool(feedback)
+
+    return f"{told('best')} for the best, against {told('seed')} for the first seed"
 
 
 def _spend(spend: Mapping[str, Any]) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from ulmus.core import bundle
 
 MAX_GENOME = 1_000_000  # characters
+UNLIMITED = 1_000_000  # the budget of children, when only a cap is given
 
 
 class Status(StrEnum):

@@ -59,13 +59,14 @@ def span(kin: Kin, brief: Brief, rng: Random) -> Question:
         old += f"{line}\n"[len(opening) : -len(rest)]
 
     def read(reply: Reply) -> list[str]:
-        new = reply.text.split("\n")[:-1]
+        new = [line.rstrip() for line in reply.text.split("\n")[:-1]]
         if inserting:
             new = [line for line in dict.fromkeys(new) if line not in lines]
         children = [
             "\n".join([*lines[:at], *new[:kept], *lines[at + min(kept, removed) :]])
             for kept in range(len(new), 0, -1)
         ]
+        children = [child for child in children if _unspaced(child) != _unspaced(parent.genome)]
         if not children:
             raise unparsed("the reply has no new, whole line")
         return [child for child in children if not is_python or parse(child)] or children[:1]
@@ -99,6 +100,10 @@ def filling(line: str, gaps: Sequence[Gap], brief: Brief, rng: Random) -> tuple[
 
 def _weight(gap: Gap) -> int:
     return _LITERAL_WEIGHT if gap.holds_a_literal else 1
+
+
+def _unspaced(text: str) -> str:
+    return text.replace(" ", "")
 
 
 def _indent(line: str) -> int:

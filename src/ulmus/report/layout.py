@@ -8,7 +8,7 @@ import numpy as np
 
 from ulmus.archives.elites import Archive
 from ulmus.archives.genetic import Genetic
-from ulmus.archives.partitions import Grid, Points, Voronoi, position
+from ulmus.archives.partitions import Grid, Points, Voronoi, past_ranges, position
 from ulmus.core.errors import UsageError, unknown
 from ulmus.core.records import Individual, Measure
 
@@ -105,6 +105,9 @@ def lay_out(
     if shape == "cells" and (others := [name for name in free if name not in view.slices]):
         names = ", ".join(others) if len(others) <= _MOST_NAMES else f"{len(others):,} more measures"
         title += f"; a cell shows the best of those that differ only in {names}"
+    if past := past_ranges(shown, {name: axis for name, axis in axes if name}):
+        counts = " and ".join(f"{count:,} past the range of {name}" for name, count in past.items())
+        title += f"; the edges hold {counts}"
     title = title if measures else "The task has no measures, so the map is one cell"
     return Layout(
         "points" if shape == "points" else "cells", axes[0], axes[1], _gathered(shown, spots), title

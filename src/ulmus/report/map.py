@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 
 from ulmus.archives.elites import Archive
 from ulmus.archives.genetic import Genetic
@@ -29,7 +30,7 @@ def draw_map(archive: Archive, artist: Artist | None) -> Figure:
     layout = of_archive(
         archive, View("cells" if isinstance(archive, Genetic) else None, most_bins=_MOST_CELLS)
     )
-    axes.set(xlabel=layout.across[0], ylabel=layout.up[0], title=layout.title)
+    axes.set(xlabel=layout.across[0], ylabel=layout.up[0], title=layout.title.replace("; ", "\n"))
     for axis, (name, measure) in ((axes.xaxis, layout.across), (axes.yaxis, layout.up)):
         if not name or measure.labels:
             axis.set_ticks(range(len(measure.labels)), measure.labels)
@@ -62,6 +63,9 @@ def _tiles(
         axes.figure.set_figheight(2.2)  # type: ignore[union-attr]
     edges = np.linspace(across.low, across.high, columns + 1), np.linspace(up.low, up.high, rows + 1)
     mesh = axes.pcolormesh(*edges, fitness, cmap=colours, edgecolors="white", linewidth=0.5)
+    for best in layout.places[:1]:
+        corner, size = (int(best.x * columns) / columns, int(best.y * rows) / rows), (1 / columns, 1 / rows)
+        axes.add_patch(Rectangle(corner, *size, transform=axes.transAxes, fill=False, linewidth=1.5))
     if max(rows, columns) <= _MOST_LABELS:
         for (row, column), elite in cells.items():
             _fill(axes, (column / columns, row / rows, 1 / columns, 1 / rows), elite, artist)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
-from ulmus.core.records import Individual, Progress
+from ulmus.core.records import UNLIMITED, Individual, Progress
 from ulmus.report.meter import Meter
 
 _BARREN = 20
@@ -14,6 +14,10 @@ class Outlook(NamedTuple):
     budget: int
     used: float = 0.0  # the share of the tightest cap
     dollars: float = 0.0
+
+
+def of_budget(budget: int, joint: str = " of ") -> str:
+    return "" if budget == UNLIMITED else f"{joint}{budget}"
 
 
 class Display:
@@ -54,7 +58,7 @@ class Display:
         progress, (budget, used, dollars) = self._progress, self._outlook()
         best = "-" if progress.best is None else f"{progress.best:.5g}"
         words = (
-            f"evaluated {progress.evaluated}/{budget}  valid {progress.valid}  "
+            f"evaluated {progress.evaluated}{of_budget(budget, '/')}  valid {progress.valid}  "
             f"niches {progress.niches}  QD score {progress.qd_score:.5g}  best {best}  "
             f"{f'spent ${dollars:.2f}  ' if dollars else ''}"
         )

@@ -167,8 +167,8 @@ class Jobs:
             **vars(evaluation),
         )
 
-    def held_out(self, individuals: Sequence[Individual]) -> Waits[list[float | None]]:
-        """Their fitness by the task's other scorer, which steers nothing."""
+    def held_out(self, individuals: Sequence[Individual]) -> Waits[list[Evaluation]]:
+        """Their scores by the task's other scorer, which steers nothing."""
         keys = [digest(self._salt, one.genome, "held out") for one in individuals]
         for key, one in zip(keys, individuals, strict=True):
             if key not in self._waiting and not self._log.evaluation(key):
@@ -176,7 +176,7 @@ class Jobs:
                 self.trials.append(Trial(key, one.genome, False, one.id, held_out=True))
         while any(key in self._waiting for key in keys):
             yield
-        return [found.fitness if found else None for found in map(self._log.evaluation, keys)]
+        return [found or STUCK for found in map(self._log.evaluation, keys)]
 
     def _read(self, batch: Batch, replies: Sequence[Reply]) -> None:
         for call, reply in zip(batch.calls, replies, strict=True):

@@ -50,6 +50,7 @@ class HeldOut(BaseModel):
     seed: float | None
     best: float | None
     best_id: int
+    feedback: dict[str, str] = {"seed": "", "best": ""}
 
 
 class Header(BaseModel):
@@ -141,11 +142,12 @@ class Header(BaseModel):
                     f"The run in {folder} had --{name.replace('_', '-')}. Give it again: "
                     "a grant is never taken from a run's folder."
                 )
-        for name, value in wanted.identity:
-            if value != getattr(self.identity, name):
-                raise UsageError(
-                    f"The task's {name} changed since the run in {folder} began. Undo that, {remedy}"
-                )
+        if changed := [name for name, value in wanted.identity if value != getattr(self.identity, name)]:
+            parts = " Its stages and held_out count as part of the scorer." * ("scorer" in changed)
+            raise UsageError(
+                f"The task's {' and '.join(changed)} changed since the run in {folder} began.{parts} "
+                f"Undo that, {remedy}"
+            )
 
 
 def read_header(log: Log) -> Header:

@@ -17,7 +17,8 @@ def check(log: Log, jobs: Jobs) -> Waits[HeldOut]:
     best = log.best()
     assert best is not None
     before, after = yield from jobs.held_out([log.individual(0), best])
-    return HeldOut(seed=before, best=after, best_id=best.id)
+    feedback = {"seed": before.feedback, "best": after.feedback}
+    return HeldOut(seed=before.fitness, best=after.fitness, best_id=best.id, feedback=feedback)
 
 
 def price(log: Log, jobs: Jobs, spending: Spending) -> Waits[dict[str, float]]:

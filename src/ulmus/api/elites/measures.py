@@ -1,12 +1,13 @@
 """The axes of a run's map: those that were given, those that the seeds suggest, or two that any text has."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from ulmus.api.settings import Settings, validate
-from ulmus.core.errors import UsageError
+from ulmus.archives.partitions import past_ranges
+from ulmus.core.errors import UsageError, Warn
 from ulmus.core.records import Evaluation, Individual, Measure, Status
 from ulmus.core.task import Task
 from ulmus.edits.frozen import open_text
@@ -41,7 +42,7 @@ def placed(evaluation: E, genome: str, task: Task, names: Iterable[str]) -> E:
     if not evaluation.ok or not missing:
         return evaluation
     if lacking := [name for name in missing if name not in BUILT_IN]:
-        return _rejected(evaluation, f"the score has no measure {lacking[0]!r}")
+        return _rejected(evaluation, f"the score {_lacks(evaluation, lacking[0])}")
     added = {name: round(BUILT_IN[name](genome, evaluation, task), 9) for name in missing}
     return replace(evaluation, measures={**evaluation.measures, **added})
 
@@ -54,6 +55,10 @@ def shaped(evaluation: E, embedding: int, cases: int) -> E:
                 evaluation, f"the score has {found} numbers in its {name}, and the first seed's has {length}"
             )
     return evaluation
+
+
+def _lacks(evaluation: Evaluation, name: str) -> str:
+    return f"has no measure {name!r} (it has {', '.join(map(repr, evaluation.measures)) or 'none':.200})"
 
 
 def _rejected(evaluation: E, reason: str) -> E:
@@ -73,7 +78,7 @@ def choose_measures(
     for seed in seeds:
         if missing := (bins if given is None else given).keys() - seed.measures.keys() - BUILT_IN.keys():
             raise UsageError(
-                f"The score of seed {seed.id} has no measure {min(missing)!r}. "
+                f"The score of seed {seed.id} {_lacks(seed, min(missing))}. "
                 "Have the scorer return it, or take it out of the map's measures."
             )
     if given is not None:
@@ -86,6 +91,14 @@ def choose_measures(
             low, high = _RANGES[name]
         measures[name] = Measure(low, high if high > low else 1.0, count)
     return validate(Settings, {"measures": measures}).measures or {}
+
+
+def warn_of_ranges(seeds: Sequence[Individual], axes: Mapping[str, Measure], warn: Warn) -> None:
+    for name in past_ranges(seeds, axes):
+        warn(
+            f"A seed's {name} is outside its range of {axes[name].low:g} to {axes[name].high:g}, "
+            "so the map puts it at the edge. Check `measures`."
+        )
 
 
 def offset_below(seeds: Sequence[Individual], minimize: bool) -> float:

@@ -50,6 +50,10 @@ def _lines(session: Session) -> Iterator[str]:
             "no known price (see --price)" if spent.dollars is None else f"${spent.dollars / len(seeds):.4f}"
         )
         yield f"Each score took about {calls / len(seeds):,.0f} calls to models, at {cost}"
+        for call, _ in session.log.calls(0, "judge")[:1]:
+            yield f"\n--- The scorer's first prompt, for {call.model} ---"
+            yield call.request.text
+            yield "--- End of the prompt ---\n"
     if not session.roster.loaded:
         yield "No model would write children" + ("." if calls else ", so the run costs nothing.")
         return
@@ -75,12 +79,14 @@ def _costs(session: Session, breeder: Breeder) -> Iterator[str]:
     scoring = session.log.total().dollars  # of the seeds
     likely = most = settings.budget * (scoring or 0.0) / len(breeder.seeds)
     priced = scoring is not None
+    founded = min(settings.budget, breeder.initial) if breeder.founders else 0
     for arm in arms:
         question = breeder.variation.vary(arm, kin, Random(0))
         if not isinstance(question, Question) or not arm.model:
             continue
         request, model = question.request, session.roster.loaded[arm.model]
-        calls = settings.budget * arm.weight / sum(other.weight for other in arms)
+        alike = sum(other.weight for other in arms if other.founding == arm.founding)
+        calls = (founded if arm.founding else settings.budget - founded) * arm.weight / alike
         prompt, reply = likely_tokens(request.text), _likely_reply(arm, request, seed.genome)
         each = model.dollars(prompt, reply)
         priced &= each is not None
@@ -88,7 +94,7 @@ def _costs(session: Session, breeder: Breeder) -> Iterator[str]:
         most += calls * (model.dollars(prompt, request.max_tokens) or 0.0)
         cost = "no known price (see --price)" if each is None else f"${each:.4f}"
         yield (
-            f"{arm.operator} with {arm.model}: about {calls:,.0f} calls, "
+            f"{arm.operator} with {arm.model}{', at first' * arm.founding}: about {calls:,.0f} calls, "
             f"each of about {prompt:,} tokens in and {reply:,} out, at {cost}"
         )
     if priced:

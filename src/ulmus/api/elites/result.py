@@ -10,6 +10,7 @@ from ulmus.api.elites.best import best_path
 from ulmus.api.elites.header import read_header
 from ulmus.api.export import export
 from ulmus.api.result import Result, spend_of
+from ulmus.archives.partitions import past_ranges
 from ulmus.core.records import Individual, Progress
 from ulmus.core.task import Artist
 from ulmus.report import notebook
@@ -30,6 +31,7 @@ class ElitesResult(Result):
             self._total, self._tallies = log.total(), log.tallies()
             self._seconds = max(log.spend(self._count - 1).seconds, self._header.seconds)
             self.progress = log.progress(self._count - 1)
+            self._start = log.progress(max(0, self._count - self.progress.evaluated - 1)).best
             self._archive = reading.archive_after(self._count, self._header, log)
         self.archive = notebook.Elites.of(self._archive, self._artist)
         self.best = self.archive[0] if self.archive else None
@@ -47,12 +49,14 @@ class ElitesResult(Result):
 
     def summary(self) -> dict[str, Any]:
         best, settings, checked = self.best, self._header.settings, self._header.held_out
+        checked = checked if checked and best and checked.best_id == best.id else None
         return {
             "task": self._header.name,
             "budget": settings.budget,
             "evaluated": self.progress.evaluated,
             "valid": self.progress.valid,
             "niches": self.progress.niches,
+            "past_range": past_ranges(self.archive, self._archive.partition.measures),
             "qd_score": self.progress.qd_score,
             "model_calls": self._total.calls,
             "spend": spend_of(self._total, self._seconds),
@@ -69,9 +73,9 @@ class ElitesResult(Result):
                 "genome": best.genome,
                 "path": str(best_path(self.folder, best, self._header.suffix)),
             },
-            "held_out": {"seed": checked.seed, "best": checked.best}
-            if checked and best and checked.best_id == best.id
-            else None,
+            "best_seed": self._start,
+            "held_out": {"seed": checked.seed, "best": checked.best} if checked else None,
+            "held_out_feedback": checked.feedback if checked else None,
             "digest": self.digest,
             "settings": reading.settings_of(self._header),
         }

@@ -25,7 +25,7 @@ from ulmus.api.tasks.source import TaskSource
 from ulmus.cluster.parcel import WHAT_A_NODE_HAS, Parcel
 from ulmus.core.errors import Tell, UlmusError, UsageError, Warn
 from ulmus.core.model import Role
-from ulmus.core.records import Evaluation, Individual, Progress, Spend, Status
+from ulmus.core.records import UNLIMITED, Evaluation, Individual, Progress, Spend, Status
 from ulmus.core.seeding import digest
 from ulmus.edits.python import parse
 from ulmus.models.spec import ModelSpec
@@ -35,8 +35,6 @@ from ulmus.runs.jobs import Jobs, Proposal, Trial, Waits
 from ulmus.runs.log import Log
 from ulmus.runs.spending import Spending
 from ulmus.runs.window import Window
-
-_UNLIMITED = 1_000_000  # children, when only a cap is given
 
 
 class Session:
@@ -58,7 +56,7 @@ class Session:
         settings = {**source.given, **given}
         caps = validate(Settings, {cap: given.get(cap) for cap in CAPS})
         if any(getattr(caps, cap) is not None for cap in CAPS):
-            settings["budget"] = (given if source.domain else settings).get("budget", _UNLIMITED)
+            settings["budget"] = (given if source.domain else settings).get("budget", UNLIMITED)
         options = source.chosen({**source.storable(stored.options if stored else {}), **settings})
         self.task = task = source.build(options)
         self.header = Header(
@@ -322,6 +320,7 @@ class Session:
         seeds = [measures.shaped(measures.placed(seed, seed.genome, task, axes), **lengths) for seed in seeds]
         if odd := next((seed for seed in seeds[: len(own)] if not seed.ok), None):
             raise UsageError(f"Seed {odd.id} cannot enter the map: {odd.feedback}. Mend the scorer.")
+        measures.warn_of_ranges(seeds[: len(own)], axes, self.warn)
         if failed := [seed for seed in seeds if not seed.ok]:
             self.warn(
                 f"{len(failed)} of the {self.header.inherited} inherited elites fail now, and are left out. "

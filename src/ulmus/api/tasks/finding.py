@@ -30,6 +30,13 @@ Scorer = Callable[[Any], Any]
 
 _FUNCTIONS = ("instruction", "held_out")
 _PARTS = ("initial_program", "initial", "evaluator", "evaluate", "run_evo")
+_INSTEAD = {
+    **dict.fromkeys((".yaml", ".yml"), "Settings follow the task, as in: ulmus run prompts --config FILE."),
+    **dict.fromkeys(
+        (".csv", ".tsv", ".jsonl", ".json"),
+        "To find a prompt for a table, put `examples: FILE` in a YAML file: ulmus run prompts --config YAML.",
+    ),
+}
 
 
 class Definition(BaseModel):
@@ -81,6 +88,7 @@ def find(
     if path.suffix.lower() != ".py":
         files = [f"{task}.py"] if os.path.isfile(f"{task}.py") else []
         advice = "Or give a task file that ends in .py, or the folder of an OpenEvolve or ShinkaEvolve task."
+        advice = _INSTEAD.get(path.suffix.lower(), advice)
         raise unknown("task", str(task), [*domains.DOMAINS, *files], advice)
     if not path.is_file():
         raise UsageError(f"Unknown task: there is no file {path}.")
@@ -135,6 +143,8 @@ def _from_file(path: Path) -> TaskSource:
     }
     if "seeds" not in given:
         raise UsageError(f'{path} defines no `seeds`. Add `seeds = ["def ..."]`.')
+    if isinstance(seeds := listed(given["seeds"]), list | tuple):
+        given["seeds"] = [path.resolve().parent / one if isinstance(one, Path) else one for one in seeds]
 
     # A constant that the file itself never reads, and that is named like a setting, was meant as one.
     nodes = ast.walk(ast.parse(path.read_bytes()))

@@ -38,8 +38,8 @@ class NotFinite(CandidateError):
 class _ScorerRaised(CandidateError):
     """The scorer failed by itself, which may be the candidate's doing or the setup's."""
 
-    def __init__(self, kind: str, error: BaseException) -> None:
-        super().__init__(f"the scorer raised {kind}: {error}")
+    def __init__(self, kind: str, detail: str) -> None:
+        super().__init__(f"the scorer raised {kind}: {detail}")
         self.kind = kind  # the exception's type and place
 
 
@@ -145,7 +145,7 @@ def _timed(score: Callable[[object], object], candidate: object, clock: Clock) -
         own = [frame for frame in frames if frame.filename == frames[0].filename]
         where = f" in {own[-1].name}(), line {own[-1].lineno}" if own else ""
         kind = f"{type(error).__name__}{where}"
-        raise _ScorerRaised(kind, error) from None
+        raise _ScorerRaised(kind, str(error) or (own and own[-1].line) or "no message") from None
     if clock.left() < 0:
         raise CandidateError(STUCK.feedback, STUCK.status)
     return check(verdict)
@@ -157,6 +157,10 @@ def failure(error: CandidateError) -> Evaluation:
 
 def check(verdict: object) -> Evaluation:
     """Raises `CandidateError` unless this is a finite number, or a `Score` of finite numbers."""
+    if isinstance(verdict, tuple | dict):
+        raise CandidateError(
+            f"the scorer gave {verdict!r:.60}, and should give a number or ulmus.Score(fitness, measures)"
+        )
     score = verdict if isinstance(verdict, Score) else None
     fitness = _number("fitness", score.fitness if score else verdict)
     if score is None:

@@ -1,5 +1,6 @@
 """Seeds as people give them: a text, a file, a folder, or texts by file name."""
 
+import re
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +18,8 @@ _MAX_FILES = 200
 
 def read_seed(given: str | Path | Mapping[str, str], language: str) -> str:
     """The genome, with Unix line ends."""
+    if language == "python" and isinstance(given, str) and re.fullmatch(r"[\w./~-]{1,500}\.py", given):
+        raise UsageError(f"A seed is the text {given!r}. For that file, write pathlib.Path({given!r}).")
     files = (
         _read(given) if isinstance(given, Path) else {"": given} if isinstance(given, str) else dict(given)
     )

@@ -44,7 +44,7 @@ class Prompts(Domain):
         prompt: What the slot `instruction` starts as, or the starting texts of several slots that evolve.
         answer: The column that holds the right answer.
         metric: "logprob", "exact", a function of the answer and the example, or a Python file with one.
-        classifier: The model that gives the sentiment.
+        classifier: The model that gives the sentiment, or "none" for a map by length alone.
         longest: Characters at the top of the map.
         mutating: A domain whose mutation prompt is the one to evolve.
     """
@@ -69,21 +69,28 @@ class Prompts(Domain):
 
     def score(self, genome: Genome) -> Score:
         text = " ".join(self._slots(genome).values())
-        sentiment = Classifier(self.classifier, ("negative", "positive"))(text)["positive"]
+        measures: dict[str, float] = {"length": len(text)}
+        if self._has_sentiment:
+            measures["sentiment"] = Classifier(self.classifier, ("negative", "positive"))(text)["positive"]
         scored = self._setup.split.scored
-        cases, answers = self._try(genome, scored)
+        cases, answers = self._try(genome, scored, self._metric)
         worst = (self._mistake(number, answers) for number in _worst(cases)[:_MISTAKES])
         return Score(
             fmean(cases),
-            {"length": len(text), "sentiment": sentiment},
+            measures,
             "It did worst on these examples, shown with the right output:\n" + "\n".join(worst),
             {"answers": answers},
             cases=cases,
         )
 
-    def held_out(self, genome: Genome) -> float:
-        """The fitness on the examples that the search never sees."""
-        return fmean(self._try(genome, self._setup.split.held_out)[0])
+    def held_out(self, genome: Genome) -> Score:
+        """On the examples that the search never sees. Where answers are words, it counts the right ones."""
+        examples = self._setup.split.held_out
+        cases, answers = self._try(genome, examples, self._metric)
+        if callable(self._metric) or not self._setup.is_table:
+            return Score(fmean(cases))
+        right = cases if answers else self._try(genome, examples, "exact")[0]
+        return Score(fmean(cases), feedback=f"{sum(right):,.0f} of {len(right):,} right")
 
     def task(self) -> Task:
         if self.instruction and not (self.prompt or self.seeds):
@@ -105,12 +112,13 @@ class Prompts(Domain):
             founder="rephrase" if self.mutating else "induce",
         )
         longest = self.longest or max(300, 2 * len(seed))
+        sentiment = {"sentiment": Measure(0, 1, 5)} if self._has_sentiment else {}
         return Task(
             (seed,),
             self.score,
             digest("prompts 1", vars(setup.split), self.metric if isinstance(self._metric, str) else None),
             brief,
-            measures={"length": Measure(0, longest, 10), "sentiment": Measure(0, 1, 5)},
+            measures={"length": Measure(0, longest, 10), **sentiment},
             suffix=".txt",
             selection="weighted",
             held_out=self.held_out if setup.split.held_out else None,
@@ -158,9 +166,11 @@ class Prompts(Domain):
         pool = self._setup.split.shown
         return tuple(map(self._setup.shown, rng.sample(pool, min(_SHOWN, len(pool)))))
 
-    def _try(self, genome: Genome, examples: Sequence[data.Example]) -> tuple[list[float], list[str]]:
+    def _try(
+        self, genome: Genome, examples: Sequence[data.Example], metric: str | metrics.Metric | None
+    ) -> tuple[list[float], list[str]]:
         """The score on each example, and the answers if the model was asked for any."""
-        setup, judge, metric = self._setup, Judge(), self._metric
+        setup, judge = self._setup, Judge()
         slots = self._slots(genome)
         prompts = [setup.template.fill({**example, **slots}) for example in examples]
         wanted = [example[setup.answer] for example in examples]
@@ -186,6 +196,10 @@ class Prompts(Domain):
     def _mistake(self, number: int, answers: Sequence[str]) -> str:
         said = f"\nThe model said: {answers[number]}" if number < len(answers) else ""
         return self._setup.shown(self._setup.split.scored[number]) + said
+
+    @property
+    def _has_sentiment(self) -> bool:
+        return self.classifier.lower() != "none"
 
     @cached_property
     def _setup(self) -> Setup:

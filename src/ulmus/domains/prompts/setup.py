@@ -43,11 +43,14 @@ class Setup:
     inputs: list[str]
     answer: str
     split: data.Split
+    is_table: bool  # or else its answers are programs
 
     def shown(self, example: data.Example) -> str:
-        """As a model that writes prompts sees it."""
-        names = (*self.inputs, self.answer)
-        return "\n".join(f"{name.capitalize()}: {example[name][:_LONGEST_SHOWN]}" for name in names)
+        """With its answer, and in the template's own words if those can stand alone."""
+        cells = {name: example[name][:_LONGEST_SHOWN] for name in (*self.inputs, self.answer)}
+        if question := self.template.question(self.start):
+            return question.fill(cells) + cells[self.answer]
+        return "\n".join(f"{name.capitalize()}: {cell}" for name, cell in cells.items())
 
 
 def set_up(options: "Prompts") -> Setup:
@@ -75,6 +78,5 @@ def set_up(options: "Prompts") -> Setup:
                 f"The built-in examples have no column {lacking[0]!r}. Give your own as `examples`."
             )
     test = data.read(options.test_examples, columns) if options.test_examples else None
-    return Setup(
-        template, start, inputs, answer, data.split(rows, test, inputs, options.hold_out, options.sample)
-    )
+    split = data.split(rows, test, inputs, options.hold_out, options.sample)
+    return Setup(template, start, inputs, answer, split, kind is _TABLE)

@@ -1,7 +1,7 @@
 """A prompt's template: text, slots that evolve, and slots that each example fills."""
 
 import string
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -48,6 +48,15 @@ class PromptTemplate:
     @property
     def slots(self) -> list[str]:
         return list(dict.fromkeys(name for _, name in self.parts if name))
+
+    def question(self, evolving: Container[str]) -> "PromptTemplate | None":
+        """The end that an example fills, from its paragraph on, if nothing that evolves is on its lines."""
+        first = next(at for at, (_, name) in enumerate(self.parts) if name and name not in evolving)
+        (words, name), *rest = self.parts[first:]
+        if "\n" not in words or any(slot in evolving for _, slot in rest):
+            return None
+        label = words.rpartition("\n\n")[2] if "\n\n" in words else words.partition("\n")[2]
+        return PromptTemplate(((label, name), *rest))
 
     def fill(self, values: Mapping[str, str]) -> str:
         return "".join(words + (values[name] if name else "") for words, name in self.parts)

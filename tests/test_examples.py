@@ -1,0 +1,40 @@
+import pytest
+
+import ulmus
+from tests.stand_ins import ROOT, Reader
+
+EXAMPLES = ROOT / "examples"
+SIEVE = """def count_primes(n):
+    marks = [True] * n
+    for k in range(2, n):
+        if marks[k]:
+            marks[2 * k :: k] = [False] * len(marks[2 * k :: k])
+    return sum(marks[2:])
+"""
+
+
+@pytest.mark.parametrize(("name", "bound"), [("circle_packing.py", 2.636), ("planter.py", 0.3)])
+def test_a_design_improves_and_spreads(name, bound):
+    result = ulmus.evolve(EXAMPLES / name, operator="jitter", budget=150, out="run")
+    assert result.summary()["best_seed"] < result.best.fitness < bound
+    assert result.progress.niches > 3
+
+
+@pytest.mark.parametrize(("program", "status"), [(SIEVE, "ok"), (SIEVE.replace("[2:]", "[3:]"), "invalid")])
+def test_only_a_right_function_is_timed(program, status):
+    def model(prompt):
+        return f"```python\n{program}```"
+
+    result = ulmus.evolve(EXAMPLES / "faster_function.py", model=model, operator="rewrite", budget=1)
+    assert [one.status for one in result.individuals()] == ["ok", status]
+
+
+def test_the_reviews_are_shown_in_the_words_of_their_template():
+    judge = Reader()
+    result = ulmus.evolve(
+        "prompts", config=EXAMPLES / "reviews.yaml", judge=judge, operator="random", budget=1
+    )
+    _, child = result.individuals()
+    assert [line.split()[0] for line in child.genome.splitlines()] == ["Say", "Review:", "Mood:"]
+    assert list(child.measures) == ["length"]
+    assert result.summary()["held_out_feedback"]["seed"].endswith(" of 10 right")
