@@ -107,7 +107,15 @@ def test_span_rules_out_a_copy_a_comment_and_an_open_bracket():
     form = Cursor.start(request.form)
     assert form.after("f(g(3, [4]))\n").complete and form.after("f(123)\n").complete
     assert not any(form.after(text) for text in ("f(12)\n", "f(3 # no", "f((3)\n"))
+    assert form.after("f(12 + x)\n").complete
+    assert not any(form.after(text) for text in ("f(12 )\n", "f(12  ", "f(12 is fine"))
     assert dict(request.bias).keys() == {"1", "2"}
+
+
+def test_span_makes_no_child_that_differs_only_in_spaces():
+    question = next(q for seed in range(50) if not (q := ask("span", "f(1+2)", seed=seed)).request.prompt)
+    with pytest.raises(ulmus.CandidateError, match="no new"):
+        question.read(Reply("f(1 + 2)  \n"))
 
 
 def test_span_rewrites_the_end_of_a_sentence_in_a_text():

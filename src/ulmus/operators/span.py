@@ -18,11 +18,12 @@ from ulmus.edits.gaps import Gap, code_gaps, python_gaps, text_gaps
 from ulmus.edits.python import parse
 from ulmus.operators.prompts import preamble
 
-_PLAIN = r"[^()\[\]{}\n#;]"
+_PLAIN = r"(?:[^()\[\]{}\n#; ]|(?<! ) )"
 _BALANCED = _PLAIN
 for _ in range(3):  # levels of brackets
     _BALANCED = rf"(?:{_PLAIN}|[(\[{{]{_BALANCED}*[)\]}}])"
-_CODE = rf"(?!\s){_BALANCED}{{1,100}}"
+_CODE = rf"(?!\s){_BALANCED}{{1,100}}(?<! )"
+_GOES_ON = r"[\d.,(\[]| ?[-+*/%<>=!&|]| (?:and|or|if) "  # after a copy of the old code
 _WORDS = r"[^\s.!?][^\n.!?]{0,300}"
 
 _INSERT_SHARE = 0.25
@@ -94,8 +95,9 @@ def open_gaps(genome: str, start: int, text: str, brief: Brief) -> dict[int, lis
 def filling(line: str, gaps: Sequence[Gap], brief: Brief, rng: Random) -> tuple[str, Slot, str]:
     """The line and its end, with one of its gaps open to anything but what is there."""
     gap = rng.choices(gaps, [_weight(gap) for gap in gaps])[0]
-    pattern, unchanged = _WORDS if brief.language == "text" else _CODE, re.escape(line[gap.start : gap.end])
-    return line[: gap.start], Slot(rf"{pattern}(?<!\A{unchanged})"), line[gap.end :] + "\n"
+    old = re.escape(line[gap.start : gap.end])
+    pattern = rf"{_WORDS}(?<!\A{old})" if brief.language == "text" else f"(?!{old}(?!{_GOES_ON})){_CODE}"
+    return line[: gap.start], Slot(pattern), line[gap.end :] + "\n"
 
 
 def _weight(gap: Gap) -> int:
