@@ -107,7 +107,7 @@ def test_a_child_without_a_measure_is_invalid():
 
     result = evolve(scorer=forgetful, operator="jitter", budget=3)
     assert {child.feedback for child in result.individuals() if child.parents} == {
-        "the score has no measure 'x'"
+        "the score has no measure 'x' (it has none)"
     }
 
 
