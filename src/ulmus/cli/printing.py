@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ulmus.core.errors import printable
-from ulmus.report.progress import of_budget
+from ulmus.core.records import of_budget
 
 _YIELD = ("operator", "model", "children", "valid", "elites", "records", "calls", "tokens", "dollars")
 

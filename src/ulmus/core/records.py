@@ -11,6 +11,10 @@ MAX_GENOME = 1_000_000  # characters
 UNLIMITED = 1_000_000  # the budget of children, when only a cap is given
 
 
+def of_budget(budget: int, joint: str = " of ") -> str:
+    return "" if budget == UNLIMITED else f"{joint}{budget}"
+
+
 class Status(StrEnum):
     """What became of a candidate. Only `ok` ones enter the archive."""
 

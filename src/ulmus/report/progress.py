@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
-from ulmus.core.records import UNLIMITED, Individual, Progress
+from ulmus.core.records import Individual, Progress, of_budget
 from ulmus.report.meter import Meter
 
 _BARREN = 20
@@ -14,10 +14,6 @@ class Outlook(NamedTuple):
     budget: int
     used: float = 0.0  # the share of the tightest cap
     dollars: float = 0.0
-
-
-def of_budget(budget: int, joint: str = " of ") -> str:
-    return "" if budget == UNLIMITED else f"{joint}{budget}"
 
 
 class Display:

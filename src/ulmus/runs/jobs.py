@@ -176,7 +176,7 @@ class Jobs:
                 self.trials.append(Trial(key, one.genome, False, one.id, held_out=True))
         while any(key in self._waiting for key in keys):
             yield
-        return [found or STUCK for found in map(self._log.evaluation, keys)]
+        return list(filter(None, map(self._log.evaluation, keys)))  # each is saved before its wait ends
 
     def _read(self, batch: Batch, replies: Sequence[Reply]) -> None:
         for call, reply in zip(batch.calls, replies, strict=True):

@@ -51,9 +51,7 @@ def _lines(session: Session) -> Iterator[str]:
         )
         yield f"Each score took about {calls / len(seeds):,.0f} calls to models, at {cost}"
         for call, _ in session.log.calls(0, "judge")[:1]:
-            yield f"\n--- The scorer's first prompt, for {call.model} ---"
-            yield call.request.text
-            yield "--- End of the prompt ---\n"
+            yield _framed(f"The scorer's first prompt, for {call.model}", call.request)
     if not session.roster.loaded:
         yield "No model would write children" + ("." if calls else ", so the run costs nothing.")
         return
@@ -65,11 +63,13 @@ def _lines(session: Session) -> Iterator[str]:
     for job in range(_LOOK_AHEAD):
         first = breeder.propose(job, window.cohort(job))
         if isinstance(first.child, Question):
-            yield f"\n--- The first prompt, of {first.operator} for {first.model} ---"
-            yield first.child.request.text
-            yield "--- End of the prompt ---\n"
+            yield _framed(f"The first prompt, of {first.operator} for {first.model}", first.child.request)
             break
     yield from _costs(session, breeder)
+
+
+def _framed(title: str, request: Request) -> str:
+    return f"\n--- {title} ---\n{request.text}\n--- End of the prompt ---\n"
 
 
 def _costs(session: Session, breeder: Breeder) -> Iterator[str]:

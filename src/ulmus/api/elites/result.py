@@ -31,7 +31,8 @@ class ElitesResult(Result):
             self._total, self._tallies = log.total(), log.tallies()
             self._seconds = max(log.spend(self._count - 1).seconds, self._header.seconds)
             self.progress = log.progress(self._count - 1)
-            self._start = log.progress(max(0, self._count - self.progress.evaluated - 1)).best
+            self._last_seed = max(0, self._count - self.progress.evaluated - 1)
+            self._best_seed = log.progress(self._last_seed).best
             self._archive = reading.archive_after(self._count, self._header, log)
         self.archive = notebook.Elites.of(self._archive, self._artist)
         self.best = self.archive[0] if self.archive else None
@@ -43,9 +44,7 @@ class ElitesResult(Result):
 
     def history(self) -> Iterator[Progress]:
         with Log(self.folder) as log:
-            yield from map(
-                log.progress, range(max(0, self._count - self.progress.evaluated - 1), self._count)
-            )
+            yield from map(log.progress, range(self._last_seed, self._count))
 
     def summary(self) -> dict[str, Any]:
         best, settings, checked = self.best, self._header.settings, self._header.held_out
@@ -73,7 +72,7 @@ class ElitesResult(Result):
                 "genome": best.genome,
                 "path": str(best_path(self.folder, best, self._header.suffix)),
             },
-            "best_seed": self._start,
+            "best_seed": self._best_seed,
             "held_out": {"seed": checked.seed, "best": checked.best} if checked else None,
             "held_out_feedback": checked.feedback if checked else None,
             "digest": self.digest,
