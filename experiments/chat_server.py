@@ -4,6 +4,7 @@ import contextlib
 import json
 import queue
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Future
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,6 +13,7 @@ from typing import Any
 from transformers import AutoTokenizer
 
 from ulmus.core.model import Reply, Request
+from ulmus.core.seeding import stream
 from ulmus.models import load_model
 from ulmus.models.spec import ModelSpec
 
@@ -23,12 +25,16 @@ class Desk:
         self._engine = load_model(ModelSpec(name=name))
         self._words = AutoTokenizer.from_pretrained(name.removeprefix("hf:"))
         self._waiting: queue.SimpleQueue[tuple[Request, Future[Reply]]] = queue.SimpleQueue()
+        self._asked: Counter[tuple[int, str]] = Counter()
         threading.Thread(target=self._work, daemon=True).start()
 
     def ask(self, body: dict[str, Any]) -> Reply:
         text = self._words.apply_chat_template(body["messages"], tokenize=False, add_generation_prompt=True)
-        sampling = {key: body[key] for key in ("max_tokens", "temperature", "top_p", "seed") if key in body}
-        self._waiting.put((Request(text, **sampling), reply := Future()))
+        sampling = {key: body[key] for key in ("max_tokens", "temperature", "top_p") if key in body}
+        # OpenEvolve sends one seed all through a run, which would waste each prompt that it sends again.
+        self._asked[asked := (body.get("seed", 0), text)] += 1
+        seed = stream(asked[0], self._asked[asked], text).getrandbits(63)
+        self._waiting.put((Request(text, seed=seed, **sampling), reply := Future()))
         return reply.result()
 
     def _work(self) -> None:
