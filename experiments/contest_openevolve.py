@@ -28,7 +28,12 @@ TASKS = {
     "modules": "k_module_problem/config.yaml",
 }
 _ALONE = {"num_top_programs": 0, "num_diverse_programs": 0}  # the prompt shows only the parent
+_SHORT = (  # in place of its own template, whose placeholders a small model copies
+    "```python\n{current_program}\n```\n\n"
+    "Write this whole program again, with the same functions, and change some values to improve it."
+)
 MODES = {
+    "rewrite, short prompt": (False, _ALONE | {"template_dir": "."}),
     "rewrite, parent alone": (False, _ALONE),
     "rewrite": (False, {}),
     "diff, parent alone": (True, _ALONE),
@@ -61,15 +66,19 @@ def peer(study: Study, address: str, task: str, mode: str, seed: int, calls: int
         out.mkdir(exist_ok=True)
         (out / "evolution_trace.jsonl").write_text("")
         (out / "config.yaml").write_text(yaml.safe_dump(peer_settings(config, mode, seed, address)))
+        (out / "full_rewrite_user.txt").write_text(_SHORT)
         command = [study.arguments.peer.absolute(), program, program.with_name("evaluator.py")]
-        subprocess.run(
+        ended = subprocess.run(
             [*command, "--config=config.yaml", "--output=.", f"--iterations={calls}"],
             cwd=out,
             env=os.environ | {"MPLBACKEND": "agg", "PYTHONDONTWRITEBYTECODE": "1"},
-            check=True,
+            check=False,
             stdin=subprocess.DEVNULL,
             capture_output=True,
+            text=True,
         )
+        if ended.returncode and "iterations produced a candidate" not in ended.stdout:  # none did
+            raise RuntimeError(f"OpenEvolve failed in {out}:\n{ended.stdout}{ended.stderr[-2000:]}")
         (out / "done").touch()
     seen, scores = {program.read_text().strip()}, {}
     for child in map(json.loads, (out / "evolution_trace.jsonl").read_text().splitlines()):
@@ -137,7 +146,7 @@ def our_side(study: Study, task: str, seed: int) -> dict[str, Race]:
 
 
 def main() -> None:
-    parser = flags(__doc__, budget=40, seeds=5)
+    parser = flags(__doc__, budget=30, seeds=5)
     parser.add_argument("examples", type=Path, help="the folder of that name in a clone of OpenEvolve")
     parser.add_argument("--peer", type=Path, default=Path(".venv/openevolve/bin/openevolve-run"))
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
