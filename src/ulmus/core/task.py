@@ -46,7 +46,7 @@ class Brief:
     operators: Mapping[str, "Operator"] = field(default_factory=dict)
     for_small: tuple[str, ...] = ()  # for a model that can only continue a text
     for_chat: tuple[str, ...] = ()
-    founder: str | None = None  # makes the initial children from nothing
+    founders: tuple[str, ...] = ()  # make the initial children; `guided` only for a model that it suits
     obeying: str | None = None  # carries out a person's instruction with a model that only continues
 
     # The run sets these.

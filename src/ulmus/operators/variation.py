@@ -82,8 +82,10 @@ def choose_arms(
     for operator in operators:
         arms += [Arm(operator)] if operator in CONTROLS else [arm(operator, *pair) for pair in models]
     for spec, model in () if operators else models:
-        arms += [arm(name, spec, model, share) for name, share in _suited(model, brief, rewrite_share)]
-        arms += [replace(arm(brief.founder, spec, model), founding=True)] if brief.founder else []
+        suited = dict(_suited(model, brief, rewrite_share))
+        founders = [name for name in brief.founders if name != "guided" or name in suited]
+        arms += [arm(name, spec, model, share) for name, share in suited.items()]
+        arms += [replace(arm(name, spec, model, 1 / len(founders)), founding=True) for name in founders]
     return tuple(arm for arm in arms if arm.weight)
 
 

@@ -20,10 +20,8 @@ from ulmus.runs.log import Log
 _MAX_COORDINATES = 10_000_000  # of all centroids together
 
 
-def choose(
-    settings: Settings, axes: Mapping[str, Measure], seed: Individual, suited: Selection | None
-) -> dict[str, str]:
-    """The archive and the selection, where the settings leave them open. `seed` is as its scorer left it."""
+def choose(settings: Settings, axes: Mapping[str, Measure], seed: Individual) -> str:
+    """The kind of archive, if the settings leave it open. `seed` is as its scorer left it."""
     own = axes.keys() & seed.measures.keys()
     archive = settings.archive or ("cvt" if seed.embedding and not own else "grid")
     dimensions = len(seed.embedding or axes)
@@ -34,9 +32,19 @@ def choose(
         )
     if settings.selection == "pareto" and not seed.cases:
         raise UsageError("selection: pareto needs a score for each example. Return Score(..., cases=[...]).")
+    return archive
+
+
+def selection(header: Header, suited: Selection | None, *, small_steps: bool) -> Selection:
+    """If the settings leave it open. `small_steps` is whether only small models and controls edit."""
+    settings = header.settings
+    if not set(settings.measures or ()) - set(header.untold):  # the niches say little, so fitness has to lead
+        for_grid: Selection = "weighted"
+    else:  # a small step from a poor parent seldom makes a good child
+        for_grid = "proportional" if small_steps else "uniform"
     # The other archives have rules of their own, which is what `uniform` means for them.
-    usual = {"grid": suited or (None if own else "weighted"), "cvt": suited}.get(archive)
-    return {"archive": archive, "selection": settings.selection or usual or "uniform"}
+    usual = {"grid": suited or for_grid, "cvt": suited}.get(settings.archive or "")
+    return settings.selection or usual or "uniform"
 
 
 def maker(header: Header, log: Log, seeds: Sequence[Individual] = ()) -> Callable[[], Archive]:

@@ -312,7 +312,7 @@ class Session:
             measures=axes,
             offset=next(offset for offset in offsets if offset is not None),
             judge=settings.judge or self.roster.judge,
-            **archives.choose(settings, axes, own[0], task.selection),
+            archive=archives.choose(settings, axes, own[0]),
         )
         lengths = {"embedding": len(own[0].embedding), "cases": len(own[0].cases)}
         untold = tuple(name for name in axes if name not in own[0].measures)
@@ -340,7 +340,11 @@ class Session:
         if settings.learn_every and not any(arm.embedded for arm in arms):
             raise UsageError("Only a model that runs here can learn. Give an hf: model, or no --learn-every.")
         self._variation().rehearse(arms, seeds[: len(task.seeds)], self.roster.loaded)
-        self._settle(operator=settings.operator or tuple(dict.fromkeys(arm.operator for arm in arms)))
+        small_steps = all(model.small for _, model in used)
+        self._settle(
+            operator=settings.operator or tuple(dict.fromkeys(arm.operator for arm in arms)),
+            selection=archives.selection(self.header, task.selection, small_steps=small_steps),
+        )
         self.header = self.header.model_copy(update={"arms": arms, "window": window})
 
     def _settle(self, **settings: object) -> None:

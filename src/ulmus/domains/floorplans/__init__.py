@@ -89,7 +89,7 @@ class Floorplans(Domain):
             filename=f"plan{(suffix := '.json' if self.encoding == 'json' else '.txt')}",
             for_small=("extend", "design"),
             for_chat=("design", "rewrite"),
-            founder="design",
+            founders=("design",),
             obeying="revise",
         )
         return Task(

@@ -109,7 +109,7 @@ class Prompts(Domain):
             filename="prompt.txt",
             for_small=(*_MUTATIONS, "guided"),
             for_chat=_MUTATIONS[:4],
-            founder="rephrase" if self.mutating else "induce",
+            founders=("rephrase",) if self.mutating else ("induce", "guided"),
         )
         longest = self.longest or max(300, 2 * len(seed))
         sentiment = {"sentiment": Measure(0, 1, 5)} if self._has_sentiment else {}
