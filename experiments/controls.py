@@ -1,8 +1,6 @@
 """Each built-in domain on its defaults, beside its model-free controls. `contest_gepa.py` has the prompts."""
 
-from statistics import fmean
-
-from study import TOTALS, Study, compare, flags
+from study import TOTALS, UNIFORM, Study, compare, flags, ratio, table
 
 # The children in a run, and the controls.
 DOMAINS = {
@@ -31,11 +29,15 @@ def main() -> None:
         for operator in (*arguments.operators, *controls):
             label = f"`{operator}`" + " (control)" * (operator in controls)
             runs[label] = study.runs(f"{name} {operator}", name, operator=operator, budget=budget)
+        if name == "sodarace":
+            papers = study.runs(f"{name} random uniform", name, operator="random", budget=budget, **UNIFORM)
+            runs["`random`, with `selection: uniform`"] = papers
         compare(runs, TOTALS | OF_SEEDS)
-        qd = {label: fmean(run.progress.qd_score for run in some) for label, some in runs.items()}
-        if controls:
-            strongest = max(qd[f"`{operator}` (control)"] for operator in controls)
-            print(f"\nThe default has {qd[name] / strongest:.2f}× the QD score of the strongest control.")
+        qd = {label: [run.progress.qd_score for run in some] for label, some in runs.items()}
+        table(
+            ["The default's QD score over", "Ratio"],
+            ([label, ratio(qd[name], qd[label])] for label in list(qd)[1:]),
+        )
 
 
 if __name__ == "__main__":

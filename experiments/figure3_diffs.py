@@ -1,6 +1,6 @@
 """OpenELM's Figure 3: Sodarace from the square, by diffs and by prompt mutation. A fifth is initial."""
 
-from study import Study, compare, flags, trajectories
+from study import UNIFORM, Study, compare, flags, trajectories
 
 from ulmus.domains import Sodarace
 
@@ -19,7 +19,9 @@ if __name__ == "__main__":
         "random (control)": {"operator": "random"},
     }
     runs = {
-        name: study.runs(f"{name} {initial}", "sodarace", seeds=[square], initial=initial, **settings)
+        name: study.runs(
+            f"{name} {initial}", "sodarace", seeds=[square], initial=initial, **UNIFORM, **settings
+        )
         for name, settings in conditions.items()
     }
     compare(runs)

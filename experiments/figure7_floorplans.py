@@ -4,13 +4,13 @@ For a model that was trained on Architext, give --model and --no-repair.
 """
 
 import typologies
-from study import Study, compare, flags
+from study import UNIFORM, Study, compare, flags
 
 if __name__ == "__main__":
     parser = flags(__doc__, budget=48, paper=600 * 32)
     parser.add_argument("--no-repair", dest="repair", action="store_false")
     study = Study("figure7", arguments := parser.parse_args())
-    settings = {"encoding": "line", "initial": (initial := arguments.budget // 2)}
+    settings = {"encoding": "line", "initial": (initial := arguments.budget // 2), **UNIFORM}
     runs = study.runs(
         f"model {initial} {arguments.repair}", "floorplans", repair=arguments.repair, **settings
     )

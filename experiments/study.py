@@ -16,6 +16,8 @@ import ulmus
 
 Column = Callable[[ulmus.Result], float]
 
+UNIFORM = {"selection": "uniform"}  # the paper's choice of parents, which is not the default for small models
+
 TOTALS: dict[str, Column] = {
     "Valid (%)": lambda run: 100 * run.progress.valid / max(1, run.progress.evaluated),
     "Niches": lambda run: run.progress.niches,
@@ -75,6 +77,15 @@ def interval(values: Sequence[float], digits: int | None = None) -> str:
     if digits is None:
         digits = 0 if abs(mean) >= 20 else 1 if abs(mean) >= 7 else 2
     return f"{mean:,.{digits}f} ± {margin(values):,.{digits}f}"
+
+
+def ratio(these: Sequence[float], those: Sequence[float]) -> str:
+    """Of the geometric means, with Welch's 95 % interval."""
+    if min(*these, *those) <= 0 or len(these) < 2:
+        return "none"
+    logs = np.log(these), np.log(those)
+    low, high = np.exp(stats.ttest_ind(*logs, equal_var=False).confidence_interval())
+    return f"{np.exp(logs[0].mean() - logs[1].mean()):.2f} ({low:.2f} to {high:.2f})"
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -9,7 +9,7 @@ import pytest
 
 import ulmus
 from tests.services import chat, nudge
-from tests.stand_ins import hosted, near_five, number
+from tests.stand_ins import Mover, hosted, near_five, number, quickly
 from ulmus.algorithms.bandit import Bandit
 from ulmus.algorithms.population import Breeding, Population
 from ulmus.archives.elites import Archive
@@ -146,6 +146,30 @@ def test_weighted_parents_are_the_fitter_and_the_less_used():
     for id in range(20, 50):
         weighted.add(Individual(id=id, genome="", status=Status.ERROR, parents=(1,)))
     assert draws()[1] < before[1] / 4
+
+
+@pytest.mark.parametrize(
+    ("settings", "usual", "other"),
+    [
+        ({}, "uniform", "proportional"),
+        ({"operator": "jitter"}, "proportional", "uniform"),
+        ({"operator": ["rewrite", "jitter"]}, "uniform", "proportional"),
+        ({"scorer": number, "measures": None, "operator": "jitter"}, "weighted", "proportional"),
+    ],
+)
+def test_the_selection_suits_the_map_and_the_operators(settings, usual, other):
+    digests = [on_text(name, budget=50, selection=name, **settings).digest for name in (usual, other)]
+    assert on_text(budget=50, **settings).digest == digests[0] != digests[1]
+
+
+def test_the_selection_follows_the_model_that_makes_the_first_child():
+    def small():
+        return type("Small", (Mover,), {"small": True})()
+
+    with pytest.raises(ulmus.UlmusError, match="down"):
+        quickly(model=Mover(fail_after=0), operator="rewrite")
+    resumed = quickly(model=small(), operator="rewrite")
+    assert resumed.digest == quickly("named", operator="rewrite", selection="proportional").digest
 
 
 def test_the_bandit_gives_jobs_to_the_model_that_does_well():

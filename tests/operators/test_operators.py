@@ -12,6 +12,7 @@ from ulmus.core.model import Reply, Slot
 from ulmus.core.operator import Kin
 from ulmus.core.records import Individual, Status
 from ulmus.core.task import Brief, Template
+from ulmus.domains import Prompts
 from ulmus.models.embedded.form import Cursor
 from ulmus.models.spec import ModelSpec
 from ulmus.operators import OPERATORS
@@ -53,6 +54,14 @@ def test_the_default_operator_suits_the_model(small, chats, template, expected):
     model.small, model.chats = small, chats
     [arm] = choose_arms((), [(ModelSpec(name="m"), model)], Brief(template=template), PROGRAM, None)
     assert arm.operator == expected
+
+
+@pytest.mark.parametrize(("small", "expected"), [(True, ["induce", "guided"]), (False, ["induce"])])
+def test_only_a_small_models_first_prompts_get_examples_added(small, expected):
+    model = Mover()
+    model.small = small
+    arms = choose_arms((), [(ModelSpec(name="m"), model)], Prompts().task().brief, "", None)
+    assert [arm.operator for arm in arms if arm.founding] == expected
 
 
 @given(st.integers(0, 10**6))
@@ -99,12 +108,33 @@ def test_span_touches_at_most_three_lines_and_offers_shorter_versions(seed):
     )
 
 
+def forms(genome, opening):
+    """Of the requests that write the genome's line with this opening again, and no other line."""
+    requests = (ask("span", genome, seed=seed).request for seed in range(60))
+    return [
+        (Cursor.start(request.form), request)
+        for request in requests
+        if request.form[0] == opening and len(request.form) == 3 and opening not in request.prompt
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("12", "-123"), ("0.5", "0.25"), ("'sgd'", "'adam'"), ('"a"', '""')]
+)
+def test_span_mostly_has_a_number_or_a_string_followed_by_another(old, new):
+    found = [form for form, _ in forms(f"f({old})", "f(")]
+    assert all(form.after(f"f({new})\n").complete and not form.after(f"f({old})\n") for form in found)
+    assert 0 < sum(bool(form.after("f(g(x))\n")) for form in found) < len(found) / 2
+
+
+def test_span_edits_the_value_of_a_dictionary_and_leaves_its_key():
+    found = [form for form, _ in forms("f({\n    'a': x,  # why\n})", "    'a': ")]
+    assert found and all(form.after("    'a': g(1, 2),  # why\n").complete for form in found)
+    assert not any(form.after("    'a': x, 'b'") or form.after("    'a': y, 2") for form in found)
+
+
 def test_span_rules_out_a_copy_a_comment_and_an_open_bracket():
-    genome = "f(12)"
-    request = next(
-        q.request for seed in range(50) if not (q := ask("span", genome, seed=seed)).request.prompt
-    )
-    form = Cursor.start(request.form)
+    form, request = next(pair for pair in forms("f(12)", "f(") if pair[0].after("f(g"))
     assert form.after("f(g(3, [4]))\n").complete and form.after("f(123)\n").complete
     assert not any(form.after(text) for text in ("f(12)\n", "f(3 # no", "f((3)\n"))
     assert form.after("f(12 + x)\n").complete

@@ -219,7 +219,8 @@ GRANTS = ("python", "allow_read", "allow_write", "pass_env", "allow_network", "a
 PER_SITTING = (*Placement.model_fields, "sandbox", "allow_unconfined", "skip_failing", *GRANTS)
 CHANGEABLE = ("budget", *CAPS, "target", *Service.model_fields, *PER_SITTING)  # the rest decide the children
 LEARNING = ("learn_every", "learn_steps", "learning_rate")
-OF_MODELS = ("model", "operator", "rewrite_share", *LEARNING, *Sampling.model_fields)  # open until a child
+# These stay open until there is a child.
+OF_MODELS = ("model", "operator", "selection", "rewrite_share", *LEARNING, *Sampling.model_fields)
 
 
 def validate(kind: type[M], values: Mapping[str, Any]) -> M:

@@ -9,6 +9,7 @@ _OPENERS, _CLOSERS = ("(", "[", "{"), (")", "]", "}")
 _LEADS_TO_A_VALUE = re.compile(r"[(\[{,]|[-+*/%<>=!]+|return|if|elif|while|in")
 _VALUE = re.compile(r"(?:(?<![=!<>])=(?![=>])|<-|\breturn\b) *([^\s;{][^;{]*?)[ ,]*(?:;|$)")
 _DECLARATIONS = ("def", "async", "class", "import", "from", "@", "global", "nonlocal")
+_LITERALS = (tokenize.NUMBER, tokenize.STRING)
 _LAYOUT = (
     tokenize.NL,
     tokenize.NEWLINE,
@@ -48,7 +49,8 @@ def _gaps(tokens: list[tokenize.TokenInfo]) -> list[Gap]:
     for first in range(1, len(tokens)):
         lead = tokens[first - 1].string
         is_sign = lead == "-" and first > 1 and _LEADS_TO_A_VALUE.fullmatch(tokens[first - 2].string)
-        if not _LEADS_TO_A_VALUE.fullmatch(lead) or is_sign:
+        follows_a_key = lead == ":" and first > 1 and tokens[first - 2].type in _LITERALS
+        if not (follows_a_key or _LEADS_TO_A_VALUE.fullmatch(lead)) or is_sign:
             continue
         depth, inside = 0, []
         for token in tokens[first:]:
@@ -57,7 +59,7 @@ def _gaps(tokens: list[tokenize.TokenInfo]) -> list[Gap]:
                 break
             inside.append(token)
         if inside and depth <= 0:
-            literal = any(token.type in (tokenize.NUMBER, tokenize.STRING) for token in inside)
+            literal = any(token.type in _LITERALS for token in inside)
             gaps.append(Gap(inside[0].start[1], inside[-1].end[1], literal))
     return gaps
 

@@ -23,10 +23,13 @@ _BALANCED = _PLAIN
 for _ in range(3):  # levels of brackets
     _BALANCED = rf"(?:{_PLAIN}|[(\[{{]{_BALANCED}*[)\]}}])"
 _CODE = rf"(?!\s){_BALANCED}{{1,100}}(?<! )"
+_ITEM = rf"(?!\s)(?:(?!,){_BALANCED}){{1,100}}(?<! )"  # before a comma, which else would never end it
 _GOES_ON = r"[\d.,(\[]| ?[-+*/%<>=!&|]| (?:and|or|if) "  # after a copy of the old code
+_KINDS = (r"-?[0-9]{1,9}", r"-?[0-9]{1,9}\.[0-9]{1,9}", r"'[^'\\\n]{0,100}'", r'"[^"\\\n]{0,100}"')
 _WORDS = r"[^\s.!?][^\n.!?]{0,300}"
 
 _INSERT_SHARE = 0.25
+_SAME_KIND_SHARE = 0.7  # of the gaps that are one number or string, where another has to follow
 _OLD_DIGIT_BIAS = -2.0
 _LITERAL_WEIGHT = 4  # a small model does better with values than with structure
 
@@ -95,8 +98,14 @@ def open_gaps(genome: str, start: int, text: str, brief: Brief) -> dict[int, lis
 def filling(line: str, gaps: Sequence[Gap], brief: Brief, rng: Random) -> tuple[str, Slot, str]:
     """The line and its end, with one of its gaps open to anything but what is there."""
     gap = rng.choices(gaps, [_weight(gap) for gap in gaps])[0]
-    old = re.escape(line[gap.start : gap.end])
-    pattern = rf"{_WORDS}(?<!\A{old})" if brief.language == "text" else f"(?!{old}(?!{_GOES_ON})){_CODE}"
+    old = re.escape(value := line[gap.start : gap.end])
+    kind = next((kind for kind in _KINDS if re.fullmatch(kind, value)), None)
+    if brief.language == "text":
+        pattern = rf"{_WORDS}(?<!\A{old})"
+    elif kind and rng.random() < _SAME_KIND_SHARE:
+        pattern = rf"{kind}(?<!\A{old})"
+    else:
+        pattern = f"(?!{old}(?!{_GOES_ON})){_ITEM if line.startswith(',', gap.end) else _CODE}"
     return line[: gap.start], Slot(pattern), line[gap.end :] + "\n"
 
 

@@ -30,14 +30,14 @@ def choose(settings: Settings, axes: Mapping[str, Measure], seed: Individual) ->
             f"A cvt archive of {settings.cells:,} cells in {dimensions:,} dimensions cannot be made. "
             f"It needs measures or an embedding, and cells times dimensions up to {_MAX_COORDINATES:,}."
         )
-    if settings.selection == "pareto" and not seed.cases:
-        raise UsageError("selection: pareto needs a score for each example. Return Score(..., cases=[...]).")
     return archive
 
 
 def selection(header: Header, suited: Selection | None, *, small_steps: bool) -> Selection:
     """If the settings leave it open. `small_steps` is whether only small models and controls edit."""
     settings = header.settings
+    if settings.selection == "pareto" and not header.cases:
+        raise UsageError("selection: pareto needs a score for each example. Return Score(..., cases=[...]).")
     if not set(settings.measures or ()) - set(header.untold):  # the niches say little, so fitness has to lead
         for_grid: Selection = "weighted"
     else:  # a small step from a poor parent seldom makes a good child

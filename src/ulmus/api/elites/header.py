@@ -117,7 +117,7 @@ class Header(BaseModel):
         else:  # the same command carries on with what was ordered
             changes.pop("budget", None)
         if childless and given & set(OF_MODELS):
-            changes["operator"] = wanted.settings.operator
+            changes |= {"operator": wanted.settings.operator, "selection": wanted.settings.selection}
             update |= {"arms": (), "window": None}
         return self.model_copy(update={**update, "settings": self.settings.model_copy(update=changes)})
 
