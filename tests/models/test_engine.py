@@ -12,6 +12,7 @@ from tests.models import tiny
 from ulmus.core.errors import Stopped
 from ulmus.core.model import Request, Slot
 from ulmus.domains.sodarace.programs import SEEDS
+from ulmus.models.embedded.form import Cursor
 from ulmus.models.embedded.native import products
 
 SQUARE = SEEDS[0]
@@ -151,6 +152,23 @@ def test_a_reply_follows_its_form(architecture, style):
     )
     assert {reply.finish for reply in replies} == {"stop"}
     assert len({reply.text for reply in replies}) > 15
+
+
+@pytest.mark.parametrize("rest", [(), ("  # why\n",), (",", Slot("x"))])
+def test_a_line_end_closes_a_slot_whatever_follows_it(rest):
+    request = Request("n", form=(" = ", Slot("[0-9]{2,9}"), *rest), bias=(("\n", 99),))
+    [reply] = tiny.engine().generate([request])
+    after = "".join(getattr(part, "pattern", part) for part in rest)
+    assert re.fullmatch(rf" = \d{{2,4}}{after}", reply.text) and reply.finish == "stop"
+
+
+def test_a_line_end_does_not_repeat_fixed_text_that_the_slot_could_also_hold():
+    cursor = Cursor.start(("if ", Slot("[a:]+"), ":  # why"))
+    assert [cursor.after(text).past_the_slot().ahead()[0] for text in ("if a", "if a:")] == [
+        ":  # why",
+        "  # why",
+    ]
+    assert not cursor.past_the_slot() and not cursor.after("if ").past_the_slot()
 
 
 def test_a_reply_ends_at_a_stop_condition_at_its_limit_or_at_the_end_token():

@@ -119,11 +119,12 @@ def forms(genome, opening):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("12", "-123"), ("0.5", "0.25"), ("'sgd'", "'adam'"), ('"a"', '""')]
+    ("old", "new"), [("12", "-123"), ("0", "10"), ("0.5", "0.25"), ("'sgd'", "'adam'"), ('"a"', '""')]
 )
 def test_span_mostly_has_a_number_or_a_string_followed_by_another(old, new):
     found = [form for form, _ in forms(f"f({old})", "f(")]
     assert all(form.after(f"f({new})\n").complete and not form.after(f"f({old})\n") for form in found)
+    assert sum(bool(form.after("f(01)")) for form in found) < len(found) / 2
     assert 0 < sum(bool(form.after("f(g(x))\n")) for form in found) < len(found) / 2
 
 
@@ -146,6 +147,8 @@ def test_span_makes_no_child_that_differs_only_in_spaces():
     question = next(q for seed in range(50) if not (q := ask("span", "f(1+2)", seed=seed)).request.prompt)
     with pytest.raises(ulmus.CandidateError, match="no new"):
         question.read(Reply("f(1 + 2)  \n"))
+    question = next(q for seed in range(50) if not (q := ask("span", "f('a')", seed=seed)).request.prompt)
+    assert question.read(Reply("f('a ')\n")) == ["f('a ')"]
 
 
 def test_span_rewrites_the_end_of_a_sentence_in_a_text():

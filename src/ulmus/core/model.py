@@ -12,7 +12,10 @@ _FRAMING = 200  # tokens that a chat template may add to a prompt
 
 @dataclass(frozen=True)
 class Slot:
-    """A gap in a form, which the model fills with text that matches the regular expression."""
+    """A gap in a form, which the model fills with text that matches the regular expression.
+
+    A line end that the form has no place for ends the gap, if its text matches by then.
+    """
 
     pattern: str
 

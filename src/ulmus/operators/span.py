@@ -25,7 +25,7 @@ for _ in range(3):  # levels of brackets
 _CODE = rf"(?!\s){_BALANCED}{{1,100}}(?<! )"
 _ITEM = rf"(?!\s)(?:(?!,){_BALANCED}){{1,100}}(?<! )"  # before a comma, which else would never end it
 _GOES_ON = r"[\d.,(\[]| ?[-+*/%<>=!&|]| (?:and|or|if) "  # after a copy of the old code
-_KINDS = (r"-?[0-9]{1,9}", r"-?[0-9]{1,9}\.[0-9]{1,9}", r"'[^'\\\n]{0,100}'", r'"[^"\\\n]{0,100}"')
+_KINDS = (r"-?[1-9][0-9]{0,8}|0", r"-?[0-9]{1,9}\.[0-9]{1,9}", r"'[^'\\\n]{0,100}'", r'"[^"\\\n]{0,100}"')
 _WORDS = r"[^\s.!?][^\n.!?]{0,300}"
 
 _INSERT_SHARE = 0.25
@@ -103,7 +103,7 @@ def filling(line: str, gaps: Sequence[Gap], brief: Brief, rng: Random) -> tuple[
     if brief.language == "text":
         pattern = rf"{_WORDS}(?<!\A{old})"
     elif kind and rng.random() < _SAME_KIND_SHARE:
-        pattern = rf"{kind}(?<!\A{old})"
+        pattern = rf"(?:{kind})(?<!\A{old})"
     else:
         pattern = f"(?!{old}(?!{_GOES_ON})){_ITEM if line.startswith(',', gap.end) else _CODE}"
     return line[: gap.start], Slot(pattern), line[gap.end :] + "\n"
@@ -114,7 +114,8 @@ def _weight(gap: Gap) -> int:
 
 
 def _unspaced(text: str) -> str:
-    return text.replace(" ", "")
+    """Spaces in a string count."""
+    return re.sub(r"""("[^"\n]*"|'[^'\n]*')| """, r"\1", text)
 
 
 def _indent(line: str) -> int:

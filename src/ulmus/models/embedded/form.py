@@ -52,6 +52,15 @@ class Cursor:
                 return part[len(written) :], len(self._places) == 1, index + 1 < len(self._parts)
         return "", False, False
 
+    def past_the_slot(self) -> "Cursor":
+        """As far into the fixed text after the slot at hand as can be. False if that slot cannot end here."""
+        in_text = [
+            (index, written)
+            for index, written in self._places
+            if index == len(self._parts) or isinstance(self._parts[index], str)
+        ]
+        return Cursor(self._parts, sorted(in_text)[-1:] if len(in_text) < len(self._places) else [])
+
     def after(self, text: str) -> "Cursor":
         cursor = self
         for character in text:

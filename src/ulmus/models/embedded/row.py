@@ -76,24 +76,35 @@ class Row:
         return Reply(text, self.finish, self.prompt_length, len(self.tokens) - self.prompt_length, logprob)
 
     def _choose(self, logits: Logits) -> int | None:
-        request, cursor = self._request, self._cursor
         if self._bias:
             logits = logits.copy()
             for token, bias in self._bias:
                 logits[token] += bias
-        if cursor is None:
-            return sample(logits, request.temperature, request.top_p, self._rng)
+        if self._cursor is None:
+            return sample(logits, self._request.temperature, self._request.top_p, self._rng)
+        return self._choose_in_form(logits, self._cursor)
+
+    def _choose_in_form(self, logits: Logits, cursor: Cursor) -> int | None:
+        """A line end closes a slot whatever the form has next, since the model cannot know what that is."""
+        closed = cursor.past_the_slot()
 
         def allowed(token: int) -> bool:
             if token in self._vocabulary.ends:
                 return cursor.complete
             piece = self._vocabulary.piece(token)
-            return bool(piece and cursor.after(piece))
+            return bool(piece and (cursor.after(piece) or (piece[0] == "\n" and closed)))
 
-        chosen = sample_allowed(logits, request.temperature, allowed, self._rng)
-        if chosen is not None:
-            self._cursor = cursor.after(self._vocabulary.piece(chosen))
-        return chosen
+        chosen = sample_allowed(logits, self._request.temperature, allowed, self._rng)
+        if chosen is None:
+            return None
+        if moved := cursor.after(self._vocabulary.piece(chosen)):
+            self._cursor = moved
+            return chosen
+        self._cursor = closed
+        if closed.must_end:
+            return None
+        self._force_fixed_text()
+        return self._forced.popleft() if self._forced else self._choose_in_form(logits, closed)
 
     def _force_fixed_text(self) -> None:
         if self._forced or self._cursor is None:
