@@ -6,6 +6,7 @@ import pytest
 import ulmus
 from tests.services import chat, nudge
 from tests.stand_ins import cli, hosted, number
+from tests.ui.test_server import client, get
 from ulmus.api.settings import Settings
 
 PRICED = {"price": "1000, 5000", "max_tokens": 20, "budget": 200}  # each call costs $0.20
@@ -131,3 +132,10 @@ def test_init_writes_a_task_that_improves_and_overwrites_nothing():
     result = ulmus.evolve("mine/task.py", operator="jitter", budget=30)
     assert result.best.fitness > next(result.individuals()).fitness
     assert cli("init", "mine").returncode == 2
+
+
+@pytest.mark.parametrize(("budget", "shown"), [(None, None), (50, 50)])
+def test_a_budget_is_shown_only_if_there_is_one(service, budget, shown):
+    result = hosted(service, budget=budget, budget_tokens=1)
+    assert get(client(), "overview")[0]["budget"] == shown
+    assert f"Evaluated{f', of {shown}' if shown else ''}<" in result.report().read_text()

@@ -21,7 +21,7 @@ class Standing:
     built_in: bool
     unit: str  # the word for its steps
     step: int
-    budget: int
+    budget: int | None  # none if only a cap ends the run
     finished: bool
     count: int  # of individuals
     progress: Progress

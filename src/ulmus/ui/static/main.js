@@ -9,7 +9,7 @@ import { Answered, Choice, Id, Notice, Tabs, totals } from "./parts.js";
 import { freshLink, go, link, useRoute, whole } from "./route.js";
 import { address, useAnswer, useRun, useTick } from "./server.js";
 import { Orders, RunControls } from "./steering.js";
-import { html, number } from "./text.js";
+import { html, number, ofBudget } from "./text.js";
 import { render, useEffect, useErrorBoundary } from "./vendor/preact.js";
 
 const VIEWS = { map: MapView, family: Family, progress: Progress, individuals: Individuals, failures: Failures, orders: Orders, compare: Compare, settings: Settings };
@@ -38,7 +38,7 @@ function Run({ name, names, route }) {
       ${(names.length > 1 || !names.includes(name)) && html`<${Choice} label="Run" value=${name} options=${names.map((one) => [one, one])} onChange=${pick} /> <a href="#">All runs</a>`}
       ${run?.count > 0 && html`<${RunControls} run=${run} />`}
     </header>
-    ${run?.count > 0 && html`<progress aria-label="Share of the budget" value=${run.step} max=${run.budget || 1} />`}
+    ${run?.count > 0 && run.budget != null && html`<progress aria-label="Share of the budget" value=${run.step} max=${run.budget || 1} />`}
     <div class="page">
       ${error && html`<${Notice} kind="bad">${error}<//>`}
       ${run ? html`<${State} run=${run} />` : !error && html`<p class="quiet">Loading…</p>`}
@@ -54,7 +54,7 @@ function State({ run }) {
       ? "The run ended before its seeds were scored. Its command said why. Mend that, and run it again."
       : `No run has started in ${run.folder} yet. This page will show it when one does.`,
     starting: run.count ? "Loading the task." : "The run is starting: it loads its model and scores its seeds.",
-    interrupted: `The run stopped after ${number(run.step)} of ${number(run.budget)} ${run.unit}: it was interrupted, or its process died. Finished work is safe. ${again}`,
+    interrupted: `The run stopped after ${number(run.step)}${ofBudget(run)} ${run.unit}: it was interrupted, or its process died. Finished work is safe. ${again}`,
     stopped: CAPS[run.ended_by] ? `The run stopped at its cap. To carry on, run it with a higher ${CAPS[run.ended_by]}.` : "The run has reached its target.",
   }[run.state];
   return html`

@@ -3,7 +3,7 @@
 import { Answered, Table } from "./parts.js";
 import { freshLink } from "./route.js";
 import { useAnswer } from "./server.js";
-import { dollars, duration, html, number } from "./text.js";
+import { dollars, duration, html, number, ofBudget } from "./text.js";
 
 export function Overview({ tick }) {
   const answer = useAnswer("api/overview", tick);
@@ -13,7 +13,7 @@ export function Overview({ tick }) {
     html`<span class="state ${run.state}">${run.state}</span>`,
     ...(run.count
       ? [
-          html`${number(run.step)} <small>of ${number(run.budget)} ${run.unit}</small>`,
+          html`${number(run.step)}<small>${ofBudget(run)} ${run.unit}</small>`,
           ...[run.progress.niches, run.progress.qd_score, run.progress.best].map((value) => number(value)),
           duration(run.spend.seconds),
           run.spend.dollars > 0 ? dollars(run.spend.dollars) : "–",

@@ -2,7 +2,7 @@
 
 import { link } from "./route.js";
 import { picture } from "./server.js";
-import { dollars, duration, html, number } from "./text.js";
+import { dollars, duration, html, number, ofBudget } from "./text.js";
 import { useLayoutEffect, useState } from "./vendor/preact.js";
 
 export const Notice = ({ kind = "", children }) =>
@@ -60,7 +60,7 @@ export const axisOf = (run, name) => (Object.hasOwn(run.measures, name) ? run.me
 export function totals(run) {
   const { progress, cost } = run;
   return [
-    [run.poet ? "Iterations" : "Children", html`${number(run.step)}<small> of ${number(run.budget)}</small>`],
+    [run.poet ? "Iterations" : "Children", html`${number(run.step)}<small>${ofBudget(run)}</small>`],
     run.poet ? ["Admitted", html`${number(progress.valid)}<small> of ${number(progress.evaluated)}</small>`] : ["Valid", number(progress.valid)],
     !run.poet && ["Niches", number(progress.niches)],
     ["QD score", number(progress.qd_score)],

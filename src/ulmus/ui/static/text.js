@@ -15,6 +15,9 @@ export function number(value, digits = 5) {
   return formats[shown].format(value + 0);
 }
 
+/** A run that only a cap ends has no budget. */
+export const ofBudget = (run) => (run.budget == null ? "" : ` of ${number(run.budget)}`);
+
 export const dollars = (value) => (value == null ? "no known price" : `$${value.toFixed(value > 0 && value < 1 ? 4 : 2)}`);
 
 export function duration(seconds) {
