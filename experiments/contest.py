@@ -22,8 +22,8 @@ def running_best(start: float, scores: Mapping[int, float], calls: int) -> list[
 
 
 def standings(races: Mapping[str, Sequence[Race]]) -> None:
-    """The first tool is the peer, and the goal is the mean of its final scores."""
-    goal = np.mean([race.best[-1] for race in next(iter(races.values()))]) - 1e-12
+    """The first tool is the peer, and the goal is to pass the mean of its final scores."""
+    goal = np.mean([race.best[-1] for race in next(iter(races.values()))]) + 1e-9
 
     def row(name: str, runs: Sequence[Race]) -> list[str]:
         curves = np.array([race.best for race in runs])
@@ -37,7 +37,7 @@ def standings(races: Mapping[str, Sequence[Race]]) -> None:
             f"{(half >= goal).sum()} of {len(runs)}",
         ]
 
-    head = ["", "Valid (%)", "At half", "At the end", "Calls to the goal", "Seeds there by half"]
+    head = ["", "Valid (%)", "At half", "At the end", "Calls to pass the peer", "Seeds past it by half"]
     table(head, (row(name, runs) for name, runs in races.items()))
 
 
