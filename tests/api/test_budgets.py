@@ -134,8 +134,8 @@ def test_init_writes_a_task_that_improves_and_overwrites_nothing():
     assert cli("init", "mine").returncode == 2
 
 
-@pytest.mark.parametrize(("budget", "shown"), [(None, None), (50, 50)])
+@pytest.mark.parametrize(("budget", "shown"), [(None, None), (50, 50), (20_000, 20_000)])
 def test_a_budget_is_shown_only_if_there_is_one(service, budget, shown):
     result = hosted(service, budget=budget, budget_tokens=1)
     assert get(client(), "overview")[0]["budget"] == shown
-    assert f"Evaluated{f', of {shown}' if shown else ''}<" in result.report().read_text()
+    assert f"Evaluated{f', of {shown:,}' if shown else ''}<" in result.report().read_text()

@@ -70,7 +70,8 @@ def span(kin: Kin, brief: Brief, rng: Random) -> Question:
             "\n".join([*lines[:at], *new[:kept], *lines[at + min(kept, removed) :]])
             for kept in range(len(new), 0, -1)
         ]
-        children = [child for child in children if _unspaced(child) != _unspaced(parent.genome)]
+        unchanged = _unspaced(parent.genome)
+        children = [child for child in children if _unspaced(child) != unchanged]
         if not children:
             raise unparsed("the reply has no new, whole line")
         return [child for child in children if not is_python or parse(child)] or children[:1]
