@@ -14,6 +14,7 @@ from ulmus.core.model import Request, Slot
 from ulmus.domains.sodarace.programs import SEEDS
 from ulmus.models.embedded.form import Cursor
 from ulmus.models.embedded.native import products
+from ulmus.models.embedded.native.vectors import WIDE
 
 SQUARE = SEEDS[0]
 PROMPTS = [SQUARE, SQUARE, SQUARE[:200], SQUARE[:200] + "x", SQUARE[:203] + "yz", SEEDS[1], "d"]
@@ -53,10 +54,10 @@ def test_bfloat16_weights_give_the_same_log_probabilities(architecture, toleranc
 
 def test_rounded_products_stay_close_to_exact_ones_and_cannot_overflow():
     rng = np.random.default_rng(0)
-    x, weights = rng.normal(size=(6, 64)).astype("f"), rng.normal(size=(2, 64, 16)).astype("f")
+    x, weights = rng.normal(size=(6, 64)).astype("f"), rng.normal(size=(2, 64, WIDE)).astype("f")
     x[0], x[1], x[2, 7], x[3], x[4] = 0, np.eye(64)[5], 1e4, weights[0, :, 0], -1e-6 * weights[0, :, 0]
     weights[1, :, 0], weights[1, :, 1] = 0, -np.eye(64)[5]
-    columns, out = np.hstack(weights), np.ones((6, 32), "f")
+    columns, out = np.hstack(weights), np.ones((6, 2 * WIDE), "f")
     products.rounded_linear(x, weights, products.column_units(weights), out, False)
     lengths = np.outer(np.linalg.norm(x, axis=1), np.linalg.norm(columns, axis=0))
     assert (abs(out - x @ columns) <= 1e-4 * lengths + 1e-12).all()

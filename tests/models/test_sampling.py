@@ -25,6 +25,9 @@ def test_temperature(temperature):
 
 def test_top_p_keeps_the_fewest_tokens_that_reach_it():
     assert_drawn_in_proportion(lambda rng: sample(LOGITS, 1, 0.8, rng), {3: 0.5, 300: 0.25, 511: 0.15})
+    assert_drawn_in_proportion(lambda rng: sample(LOGITS, 1, 0.6, rng), {3: 0.5, 300: 0.25})
+    rng = np.random.default_rng(0)
+    assert {sample(LOGITS, 9, top_p, rng) for top_p in [0, 1e-9] * 50} == {3}
 
 
 def test_a_constraint_keeps_the_proportions_among_what_it_allows():

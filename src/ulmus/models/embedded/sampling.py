@@ -23,15 +23,15 @@ def sample(logits: Logits, temperature: float, top_p: float, rng: np.random.Gene
         )
     if temperature == 0:
         return int(logits.argmax())
-    weights = np.exp((logits - top) / np.float32(temperature))
-    if top_p >= 1:
-        return _draw(weights, rng)
-    # Tokens below this weight cannot add up to the tail that is cut, so only the others need sorting.
-    total = weights.sum()
-    tokens = np.flatnonzero(weights >= (1 - top_p) * total / len(weights))
-    tokens = tokens[np.argsort(-weights[tokens], kind="stable")]
-    tokens = tokens[: np.searchsorted(np.cumsum(weights[tokens], dtype=np.float64), top_p * total) + 1]
-    return int(tokens[_draw(weights[tokens], rng)])
+    weights = logits - top
+    np.exp(np.divide(weights, np.float32(temperature), weights), weights)
+    token = _draw(weights, rng)
+    # A token is in the nucleus if the heavier ones do not fill it. Drawing until one is saves a sort.
+    if top_p < 1 and weights[token] < 1:
+        room = top_p * weights.sum()
+        while (heavier := weights * (weights > weights[token])).any() and heavier.sum() >= room:
+            token = _draw(weights := heavier, rng)
+    return token
 
 
 def sample_allowed(

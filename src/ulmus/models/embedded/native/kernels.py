@@ -8,14 +8,16 @@ import math
 import numpy as np
 from numba import njit, prange
 
-from ulmus.models.embedded.native.products import TILE, Floats, add_products, zeros
+from ulmus.models.embedded.native.products import TILE, Floats, add_products, aligned, six
 from ulmus.models.embedded.native.vectors import (
     LANES,
+    WIDE,
     add,
     add_product,
     divide,
     exp,
     load,
+    load_wide,
     maximum,
     multiply,
     prefetch,
@@ -36,19 +38,20 @@ def _attend_group(
     _, heads, size, channels = pool.shape
     repeats = out.shape[1] // channels // heads
     lanes = (end - begin) * repeats
-    queries = np.zeros((channels, LANES), np.float32)
+    queries = aligned(channels * LANES)
+    queries[:] = 0
     for lane in range(lanes):
         token, start = begin + lane // repeats, (head * repeats + lane % repeats) * channels
         for k in range(channels):
-            queries[k, lane] = qkv[token, start + k]
+            queries[k * LANES + lane] = qkv[token, start + k]
 
     keys = (slots + head * size) * channels
     to_values = heads * size * channels
-    weights = np.empty((len(slots), LANES), np.float32)
+    weights = aligned(len(slots) * LANES)
     top = splat(-1e30)
     for s in range(0, len(slots), TILE):
         rows = keys[s], keys[s + 1], keys[s + 2], keys[s + 3], keys[s + 4], keys[s + 5]
-        sums = zeros()
+        sums = six(splat(0))
         for k in range(0, channels, LANES):
             for later in range(s + 3 * TILE, min(s + 4 * TILE, len(slots))):
                 prefetch(pool, keys[np.uint64(later)] + k)
@@ -67,17 +70,19 @@ def _attend_group(
     totals = np.empty(LANES, np.float32)
     store(totals, 0, total)
 
-    mixed, rounds = np.zeros((LANES, channels), np.float32), -(-lanes // 4)
+    mixed, rounds = aligned(LANES * channels), -(-lanes // 4)
+    mixed[:] = 0
     for block in range(0, len(slots), _BLOCK):
-        for k in range(0, channels, LANES):
+        for k in range(0, channels, WIDE):
             for first in range(0, lanes, 4):
                 for later in range(block + _BLOCK + first // 4, min(block + 2 * _BLOCK, len(slots)), rounds):
-                    prefetch(pool, keys[np.uint64(later)] + to_values + k)
+                    for line in range(0, WIDE, LANES):
+                        prefetch(pool, keys[np.uint64(later)] + to_values + k + line)
                 to = first * channels + k
-                a, b = load(mixed, to), load(mixed, to + channels)
-                c, d = load(mixed, to + 2 * channels), load(mixed, to + 3 * channels)
+                a, b = load_wide(mixed, to), load_wide(mixed, to + channels)
+                c, d = load_wide(mixed, to + 2 * channels), load_wide(mixed, to + 3 * channels)
                 for s in range(block, min(block + _BLOCK, len(slots))):
-                    value, at = load(pool, keys[np.uint64(s)] + to_values + k), s * LANES + first
+                    value, at = load_wide(pool, keys[np.uint64(s)] + to_values + k), s * LANES + first
                     a, b = add_product(a, weights, at, value), add_product(b, weights, at + 1, value)
                     c, d = add_product(c, weights, at + 2, value), add_product(d, weights, at + 3, value)
                 for i, vector in enumerate((a, b, c, d)):

@@ -5,32 +5,42 @@ from typing import Any
 
 import numpy as np
 from numba import njit, prange
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from ulmus.models.embedded.native.vectors import (
     LANES,
+    WIDE,
     add,
     add_product,
     as_floats,
     divide,
-    load,
+    load_wide,
     multiply,
     pair,
     prefetch,
-    splat,
+    splat_wide,
     store,
 )
 
 Floats = NDArray[np.float32]
-Panels = NDArray[Any]  # a matrix as (outputs / LANES, inputs, LANES), in float32 or bfloat16
+Panels = NDArray[Any]  # a matrix as (outputs / WIDE, inputs, WIDE), in float32 or bfloat16
 
-TILE = 6  # rows at a time: their sums fill 12 of AVX2's 16 registers
+TILE = 6  # rows at a time: their sums fill 12 registers, of 16 in AVX2
 _LENGTH = 32767  # of a rounded row or column: then no entry overflows 16 bits, and no product of two 32
 
 
+@register_jitable
+def aligned(size: int, dtype: Any = np.float32) -> Any:
+    """An empty array that starts a cache line, since a vector that lies across two takes twice as long."""
+    room = np.empty(size + 32, dtype)
+    start = (64 - np.int64(room.ctypes.data) % 64) % 64 // room.itemsize
+    return room[start : start + size]
+
+
 @njit(inline="always")
-def zeros() -> Any:
-    return splat(0), splat(0), splat(0), splat(0), splat(0), splat(0)
+def six(vector: Any) -> Any:
+    return vector, vector, vector, vector, vector, vector
 
 
 @njit(inline="always")
@@ -49,13 +59,14 @@ def add_products(sums: Any, x: Panels, rows: Any, k: int, column: Any) -> Any:
 @njit(inline="always")
 def _tile(x: Panels, row: int, panel: Panels, at: int, ahead: Any) -> Any:
     """The products of six rows of x with one panel. `ahead` says what to prefetch along the way."""
-    sums, depth, (source, start, pace) = zeros(), x.shape[1], ahead
+    sums, depth, (source, start, pace) = six(splat_wide(0)), x.shape[1], ahead
     r = row * depth
     rows = r, r + depth, r + 2 * depth, r + 3 * depth, r + 4 * depth, r + 5 * depth
     for k in range(0, depth, 2):
-        prefetch(source, start + k * pace)
-        sums = add_products(sums, x, rows, k, load(panel, at + k * LANES))
-        sums = add_products(sums, x, rows, k + 1, load(panel, at + (k + 1) * LANES))
+        for line in range(WIDE // LANES):
+            prefetch(source, start + k * pace + line * pace)
+        sums = add_products(sums, x, rows, k, load_wide(panel, at + k * WIDE))
+        sums = add_products(sums, x, rows, k + 1, load_wide(panel, at + (k + 1) * WIDE))
     return sums
 
 
@@ -64,31 +75,31 @@ def linear(x: Floats, weights: Panels, out: Floats, accumulate: bool) -> None:
     """out = x @ weights, or out += that. The rows of x are a multiple of TILE."""
     count, depth = x.shape
     width = out.shape[1]
-    pace = -(-LANES * TILE // count)  # the next panel arrives from memory evenly, while this one is used
+    pace = -(-WIDE * TILE // count)  # the next panel arrives from memory evenly, while this one is used
     for p in prange(len(weights)):
-        at = np.int64(p) * depth * LANES
+        at = np.int64(p) * depth * WIDE
         widen = weights.itemsize == 2 and count > 2 * TILE  # once, and not again for each tile
-        wide = np.empty(depth * LANES, np.float32)
-        for k in range(0, depth * LANES if widen else 0, LANES):
-            store(wide, k, load(weights, at + k))
+        wide = aligned(depth * WIDE)
+        for k in range(0, depth * WIDE if widen else 0, WIDE):
+            store(wide, k, load_wide(weights, at + k))
         for row in range(0, count, TILE):
-            ahead = weights, at + depth * LANES + row // TILE * depth * pace, pace
+            ahead = weights, at + depth * WIDE + row // TILE * depth * pace, pace
             sums = _tile(x, row, wide, 0, ahead) if widen else _tile(x, row, weights, at, ahead)
             for i in range(TILE):
-                to = (row + i) * width + np.int64(p) * LANES
-                store(out, to, add(sums[i], load(out, to)) if accumulate else sums[i])
+                to = (row + i) * width + np.int64(p) * WIDE
+                store(out, to, add(sums[i], load_wide(out, to)) if accumulate else sums[i])
 
 
 @njit(cache=True, nogil=True)
 def column_units(weights: Panels) -> Floats:
     count, depth, _ = weights.shape
-    squares = np.empty(count * LANES, np.float32)
+    squares = np.empty(count * WIDE, np.float32)
     for p in range(count):
-        total = splat(1e-30)
+        total = splat_wide(1e-30)
         for k in range(depth):
-            column = load(weights, (p * depth + k) * LANES)
+            column = load_wide(weights, (p * depth + k) * WIDE)
             total = add(total, multiply(column, column))
-        store(squares, p * LANES, total)
+        store(squares, p * WIDE, total)
     return (np.sqrt(squares) / _LENGTH).astype(np.float32)
 
 
@@ -115,19 +126,20 @@ def rounded_linear(x: Floats, weights: Panels, units: Floats, out: Floats, accum
     """
     pairs, row_units = _rounded(x)
     count, depth = pairs.shape
-    width, size = out.shape[1], 2 * depth * LANES
-    pace = -(-2 * LANES * TILE // (count + TILE))
+    width, size = out.shape[1], 2 * depth * WIDE
+    pace = -(-2 * WIDE * TILE // (count + TILE))
     for p in prange(len(weights)):
-        at, unit = np.int64(p) * size, load(units, np.int64(p) * LANES)
-        panel, scale = np.empty(depth * LANES, np.float32), divide(splat(1), unit)
+        at, unit = np.int64(p) * size, load_wide(units, np.int64(p) * WIDE)
+        panel, scale = aligned(depth * WIDE), divide(splat_wide(1), unit)
         for k in range(depth):
-            prefetch(weights, at + size + k * pace)
-            first, second = load(weights, at + 2 * k * LANES), load(weights, at + (2 * k + 1) * LANES)
-            store(panel, k * LANES, pair(first, second, scale))
+            for line in range(WIDE // LANES):
+                prefetch(weights, at + size + k * pace + line * pace // 2)
+            first, second = load_wide(weights, at + 2 * k * WIDE), load_wide(weights, at + (2 * k + 1) * WIDE)
+            store(panel, k * WIDE, pair(first, second, scale))
         for row in range(0, count, TILE):
             ahead = weights, at + size + (row // TILE + 1) * depth * pace, pace
             sums = _tile(pairs, row, panel, 0, ahead)
             for i in range(TILE):
-                to = (row + i) * width + np.int64(p) * LANES
-                product = multiply(as_floats(sums[i]), multiply(unit, splat(row_units[row + i])))
-                store(out, to, add(product, load(out, to)) if accumulate else product)
+                to = (row + i) * width + np.int64(p) * WIDE
+                product = multiply(as_floats(sums[i]), multiply(unit, splat_wide(row_units[row + i])))
+                store(out, to, add(product, load_wide(out, to)) if accumulate else product)

@@ -1,5 +1,6 @@
 """Passes through a Llama-style network whose weights have been laid out for our kernels."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +11,8 @@ import torch
 from ulmus.models.embedded.adapters import Adapter
 from ulmus.models.embedded.hardware import Hardware
 from ulmus.models.embedded.native import kernels, products
-from ulmus.models.embedded.native.products import TILE, Floats, Panels
-from ulmus.models.embedded.native.vectors import LANES
+from ulmus.models.embedded.native.products import TILE, Floats, Panels, aligned
+from ulmus.models.embedded.native.vectors import LANES, WIDE
 from ulmus.models.embedded.pieces import Indices, Piece, flatten, groups, pool_shape
 
 ARCHITECTURES = frozenset({"llama", "mistral", "qwen2"})
@@ -28,15 +29,19 @@ def supports(config: Any) -> bool:
         and config.rope_parameters["rope_type"] in ("default", "linear", "llama3", "yarn")
         and not any(getattr(config, name, None) for name in unusual)
         and config.num_attention_heads <= LANES * config.num_key_value_heads
-        and channels % (2 * LANES) == config.hidden_size % LANES == config.intermediate_size % LANES == 0
+        and channels % (2 * LANES)
+        == config.hidden_size % (2 * LANES)
+        == config.intermediate_size % LANES
+        == 0
     )
 
 
 class _Matrix:
     def __init__(self, *weights: torch.Tensor) -> None:
         matrix = np.concatenate([_array(weight) for weight in weights])
-        matrix = np.pad(matrix, ((0, -len(matrix) % LANES), (0, 0)))
-        self._panels = np.ascontiguousarray(matrix.reshape(-1, LANES, matrix.shape[1]).transpose(0, 2, 1))
+        matrix = np.pad(matrix, ((0, -len(matrix) % WIDE), (0, 0)))
+        self._panels = _empty(len(matrix) // WIDE, matrix.shape[1], WIDE, dtype=matrix.dtype)
+        self._panels[:] = matrix.reshape(-1, WIDE, matrix.shape[1]).transpose(0, 2, 1)
         self._units, self.width = products.column_units(self._panels), len(matrix)
 
     def __call__(self, x: Floats, out: Floats, exact: bool, accumulate: bool) -> None:
@@ -64,7 +69,7 @@ class _Linear:
                 for name, outputs in self._outputs.items()
             ]
             up = torch.block_diag(*(up for _, up in factors))
-            up = torch.nn.functional.pad(up, (0, -up.shape[1] % LANES))
+            up = torch.nn.functional.pad(up, (0, -up.shape[1] % WIDE))
             self._change = _Matrix(*(down for down, _ in factors)), _Matrix(up)
 
     def __call__(self, x: Floats, out: Floats, exact: bool, *, accumulate: bool = False) -> None:
@@ -95,7 +100,7 @@ class NativeRunner:
         self._head = _Matrix(network.lm_head.weight)
         self._vocabulary, self._epsilon = network.lm_head.out_features, float(config.rms_norm_eps)
         self._rates, self._turn_scale = _floats(body.rotary_emb.inv_freq), body.rotary_emb.attention_scaling
-        self._pool = np.empty(pool_shape(config, hardware.memory, 4), np.float32)
+        self._pool = _empty(*pool_shape(config, hardware.memory, 4))
         self._repeats = config.num_attention_heads // config.num_key_value_heads
         self._rounds = hardware.rounds
         self.slots = self._pool.shape[3]
@@ -122,7 +127,8 @@ class NativeRunner:
             first.attention_out.inputs,
             *(n * first.down.inputs for n in (2, 1)),
         )
-        normal, qkv, mixed, both, gated = (np.zeros((len(x), width), np.float32) for width in widths)
+        normal, qkv, mixed, both, gated = (_empty(len(x), width) for width in widths)
+        mixed[len(tokens) :] = 0
         for layer, pool in zip(self._layers, self._pool, strict=True):
             kernels.normalise(x, layer.attention_gain, self._epsilon, normal)
             layer.qkv(normal, qkv, exact)
@@ -152,7 +158,7 @@ class NativeRunner:
     def _logits(self, hidden: Floats, exact: bool) -> Iterator[Floats]:
         for start in range(0, len(hidden), _LOGITS_AT_ONCE):
             part = _tiled(hidden[start : start + _LOGITS_AT_ONCE])
-            logits = np.empty((len(part), self._head.width), np.float32)
+            logits = _empty(len(part), self._head.width)
             kernels.normalise(part, self._final_gain, self._epsilon, part)
             self._head(part, logits, exact, False)
             yield from logits[: len(hidden) - start, : self._vocabulary]
@@ -183,4 +189,10 @@ def _array(tensor: torch.Tensor) -> Panels:
 
 
 def _tiled(rows: Floats) -> Floats:
-    return np.pad(rows, ((0, -len(rows) % TILE), (0, 0)))
+    tiled: Floats = _empty(len(rows) + -len(rows) % TILE, rows.shape[1])
+    tiled[: len(rows)], tiled[len(rows) :] = rows, 0
+    return tiled
+
+
+def _empty(*shape: int, dtype: Any = np.float32) -> Any:
+    return aligned(math.prod(shape), dtype).reshape(shape)
