@@ -118,6 +118,14 @@ def test_drafts_save_passes_when_the_reply_repeats():
     assert engine.decoder.passes < 20
 
 
+def test_drafts_follow_a_form_through_slots_that_repeat_the_prompt():
+    request, passes = Request("x = 0.25;" * 5, form=("x = ", Slot(r"0\.25"), ";") * 4, max_tokens=60), []
+    for engine in (tiny.engine(), tiny.engine(drafts=False)):
+        assert engine.generate([request])[0].text == "x = 0.25;" * 4
+        passes.append(engine.decoder.passes)
+    assert 3 * passes[0] < passes[1]
+
+
 @pytest.mark.parametrize("architecture", ["llama", "qwen3"])
 def test_a_batch_does_not_depend_on_what_the_cache_holds_or_on_the_room_in_it(architecture):
     network = tiny.network(architecture, context=260)

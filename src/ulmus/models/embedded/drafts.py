@@ -26,7 +26,8 @@ class Lookup:
             self.append(token, counts=False)
 
     def append(self, token: int, *, counts: bool = True) -> None:
-        n = self._length
+        if (n := self._length) == len(self._tokens):  # a form may force more than there is room for
+            return
         if counts:
             self._hits = 0.95 * self._hits + (self._tokens[self._source] == token)
             self._tries = 0.95 * self._tries + 1

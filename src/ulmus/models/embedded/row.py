@@ -42,15 +42,16 @@ class Row:
     def force(self, tokens: Sequence[int]) -> None:
         """Take these tokens next, whatever the logits say."""
         self._forced.extend(tokens)
+        for token in tokens:
+            self._lookup.append(token)
 
     def draft(self, worth: float) -> list[int]:
         """The likely next tokens: those with a chance above `worth`, if that can be told."""
-        if self._forced:
-            guess = list(self._forced)
-        elif self._cursor is None:
-            guess = self._lookup.guess(worth)
-        else:
-            guess = []
+        guess, cursor = list(self._forced), self._cursor
+        for token in self._lookup.guess(worth):
+            if cursor is not None and not (cursor := cursor.after(self._vocabulary.piece(token))):
+                break
+            guess.append(token)
         return guess[: self.prompt_length + self.room - len(self.tokens) - 1]
 
     def take(self, logits: Logits) -> None:
@@ -62,7 +63,6 @@ class Row:
         if self._request.logprob:
             self.logprob += log_probability(logits, token)
         self.tokens.append(token)
-        self._lookup.append(token)
         self._force_fixed_text()
         if self._is_over(token):
             self.finish = "stop"
@@ -81,7 +81,10 @@ class Row:
             for token, bias in self._bias:
                 logits[token] += bias
         if self._cursor is None:
-            return sample(logits, self._request.temperature, self._request.top_p, self._rng)
+            self._lookup.append(
+                token := sample(logits, self._request.temperature, self._request.top_p, self._rng)
+            )
+            return token
         return self._choose_in_form(logits, self._cursor)
 
     def _choose_in_form(self, logits: Logits, cursor: Cursor) -> int | None:
@@ -99,6 +102,7 @@ class Row:
             return None
         if moved := cursor.after(self._vocabulary.piece(chosen)):
             self._cursor = moved
+            self._lookup.append(chosen)
             return chosen
         self._cursor = closed
         if closed.must_end:
