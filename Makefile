@@ -68,10 +68,12 @@ compiled: $(BIN)/python
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-# Installs Ulmus with the extra that the stamp is named after.
+# Installs Ulmus with the extra that the stamp is named after. Compiling is most of pip's time, on one core,
+# so it is done apart, on all. A few of the libraries' files are for a later Python, and fail.
 .venv/.local .venv/.dev: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv, which takes a few minutes the first time."
-	$(PIP) --editable ".[$*]"
+	$(PIP) --no-compile --editable ".[$*]"
+	@$(BIN)/python -m compileall -qq -j0 .venv/lib || true
 	@touch $@
 
 # The libraries of `ulmus ui` are committed, so only this needs Node.
