@@ -89,9 +89,9 @@ class Collator:
 def loss(outputs: Any, labels: torch.Tensor, num_items_in_batch: Any = None) -> torch.Tensor:
     """Nats for each scored token, of these or of a larger batch with so many."""
     targets = labels[..., labels.shape[-1] - outputs.logits.shape[1] + 1 :].to(outputs.logits.device)
-    times = (targets != _UNSCORED).sum(1)
-    scored = times > 0
+    targets = torch.nn.functional.pad(targets, (0, 1), value=_UNSCORED)  # cutting the logits would copy them
+    times = (targets != _UNSCORED).sum(1).flatten()
     nats = torch.nn.functional.cross_entropy(
-        outputs.logits[:, :-1][scored].float(), targets[:, 0][scored], reduction="none"
+        outputs.logits.flatten(0, 1).float(), targets[:, 0].flatten(), reduction="none"
     )
-    return (nats * times[scored]).sum() / (times.sum() if num_items_in_batch is None else num_items_in_batch)
+    return (nats * times).sum() / (times.sum() if num_items_in_batch is None else num_items_in_batch)

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 import transformers
+from peft.helpers import disable_input_dtype_casting
 
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.models.embedded.hardware import Hardware
@@ -56,7 +57,8 @@ def train(
     )
     trainer.remove_callback(transformers.PrinterCallback)
     try:
-        trainer.train(resume_from_checkpoint=resumed)
+        with disable_input_dtype_casting(network):  # to float32, which mixed precision would only undo
+            trainer.train(resume_from_checkpoint=resumed)
     except torch.OutOfMemoryError:
         raise UlmusError(
             "The device ran out of memory. Free it, or start again in another --out with a smaller --context."

@@ -24,8 +24,9 @@ class Tuning:
         if self._tokenizer.eos_token_id is None:
             raise UsageError(f"{recipe.model} has no token that ends a text, so it cannot learn to stop.")
         self._stored_as = self._network.dtype
-        is_frozen_on_gpu = self._hardware.device == "cuda" and not recipe.full
-        self._network.to(self._hardware.dtype if is_frozen_on_gpu else torch.float32).requires_grad_(True)
+        # Frozen weights are kept in the type that multiplies them, or each step would convert them all.
+        is_narrow = self._hardware.device != "mps" and not recipe.full
+        self._network.to(self._hardware.dtype if is_narrow else torch.float32).requires_grad_(True)
         self.corpus = Corpus(pairs, self._tokenizer, min(recipe.context, context_of(self._network)), tell)
 
     def run(self, folder: Path, watch: Callable[[Step], None]) -> dict[int, float]:
