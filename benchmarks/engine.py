@@ -61,14 +61,14 @@ def generate(network: torch.nn.Module, work: list[tuple[list[int], int]], batch:
 
 def best_baseline(name: str) -> torch.nn.Module:
     """The network in whichever number type is the fastest here on a short sample."""
-    network, _ = load_checkpoint(name, detect().device, lambda config: torch.float32)
-    probe = [(list(range(100, 200)), 6)] * 4
-    seconds = {
-        dtype: min(generate(network.to(dtype), probe, 4) for _ in range(2))
+    networks = {
+        dtype: load_checkpoint(name, detect().device, lambda config, dtype=dtype: dtype)[0]
         for dtype in (torch.float32, torch.bfloat16, torch.float16)
     }
+    probe = [(list(range(100, 200)), 6)] * 4
+    seconds = {dtype: min(generate(one, probe, 4) for _ in range(2)) for dtype, one in networks.items()}
     print("generate() on a sample:", ", ".join(f"{dtype} {took:.1f} s" for dtype, took in seconds.items()))
-    return network.to(min(seconds, key=seconds.get))
+    return networks[min(seconds, key=seconds.get)]
 
 
 def sampling_error(engine: Any, baseline: torch.nn.Module, name: str, tokens: list[int]) -> str:

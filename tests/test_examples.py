@@ -16,7 +16,7 @@ SIEVE = """def count_primes(n):
 @pytest.mark.parametrize(("name", "bound"), [("circle_packing.py", 2.636), ("planter.py", 0.3)])
 def test_a_design_improves_and_spreads(name, bound):
     result = ulmus.evolve(EXAMPLES / name, operator="jitter", budget=150, out="run")
-    assert result.summary()["best_seed"] < result.best.fitness < bound
+    assert result.summary()["best_seed_fitness"] < result.best.fitness < bound
     assert result.progress.niches > 3
 
 
@@ -37,4 +37,4 @@ def test_the_reviews_are_shown_in_the_words_of_their_template():
     _, child = result.individuals()
     assert [line.split()[0] for line in child.genome.splitlines()] == ["Say", "Review:", "Mood:"]
     assert list(child.measures) == ["length"]
-    assert result.summary()["held_out_feedback"]["seed"].endswith(" of 10 right")
+    assert result.summary()["held_out"]["feedback"]["seed"].endswith(" of 10 right")

@@ -1,3 +1,4 @@
+import re
 import time
 from pathlib import Path
 
@@ -127,6 +128,14 @@ def test_a_dry_run_shows_the_score_the_prompt_and_the_cost_and_spends_nothing(se
     assert all(part["content"] in done.stdout for part in service.calls[0].body["messages"])
 
 
+def test_a_dry_run_with_only_a_cap_says_what_that_buys(service):
+    cli("init")
+    flags = "--model", f"openai:gpt-4o-mini@{service.url}", "--budget-dollars", 1
+    said = cli("run", "task.py", "--dry-run", *flags, check=True).stdout
+    [(cost, bought)] = re.findall(r"(?s)1,000 children: \$([\d.]+).*after about ([\d,]+) children", said)
+    assert float(cost) * int(bought.replace(",", "")) / 1000 == pytest.approx(1, rel=0.05)
+
+
 def test_init_writes_a_task_that_improves_and_overwrites_nothing():
     cli("init", "mine", check=True)
     result = ulmus.evolve("mine/task.py", operator="jitter", budget=30)
@@ -134,8 +143,8 @@ def test_init_writes_a_task_that_improves_and_overwrites_nothing():
     assert cli("init", "mine").returncode == 2
 
 
-@pytest.mark.parametrize(("budget", "shown"), [(None, None), (50, 50), (20_000, 20_000)])
+@pytest.mark.parametrize(("budget", "shown"), [(None, None), (50, 50), (10**6, 10**6)])
 def test_a_budget_is_shown_only_if_there_is_one(service, budget, shown):
     result = hosted(service, budget=budget, budget_tokens=1)
-    assert get(client(), "overview")[0]["budget"] == shown
+    assert get(client(), "overview")[0]["budget"] == result.summary()["budget"] == shown
     assert f"Evaluated{f', of {shown:,}' if shown else ''}<" in result.report().read_text()

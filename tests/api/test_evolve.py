@@ -74,7 +74,7 @@ def test_what_lies_past_a_range_is_counted_and_a_seed_there_is_warned_of(capsys)
     settings = {"language": "text", "operator": "jitter", "measures": {"width": (0, 10)}, "budget": 0}
     result = ulmus.evolve(wide, ["-3", "5", "20"], **settings)
     assert "A seed's width is outside its range of 0 to 10" in capsys.readouterr().err
-    assert (result.summary()["past_range"], result.summary()["best_seed"]) == ({"width": 2}, 20)
+    assert (result.summary()["past_range"], result.summary()["best_seed_fitness"]) == ({"width": 2}, 20)
     assert "2 past the range of width" in result.plot().axes[0].get_title()
 
 

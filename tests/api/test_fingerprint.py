@@ -85,3 +85,41 @@ def test_the_options_of_a_judge_or_a_domain_in_a_scorer_count():
     used = ulmus.domains.Images(size=8)
     assert used.target.any()
     assert using(used) == using(ulmus.domains.Images(size=8)) != using(ulmus.domains.Images(size=9))
+
+
+@pytest.mark.parametrize(
+    "holder",
+    ["pandas.DataFrame({'a': [N]})", "pandas.Series([N])", "types.SimpleNamespace(a=N)", "Slotted(N)",
+     "argparse.Namespace(a=N)", "collections.deque([N])", "numpy.array([N, None])", "{(N, 2)}",
+     "datetime.date(2000, 1, N)"],
+)  # fmt: skip
+def test_data_counts_whatever_holds_it(holder):
+    source = (
+        "import argparse, collections, dataclasses, datetime, types, numpy, pandas\n"
+        "@dataclasses.dataclass(slots=True)\nclass Slotted:\n    a: int\n"
+        f"data = {holder}\ndef score(x):\n    return data.a\n"
+    )
+    one, again, other = (fingerprint(scorer(f"N = {n}\n{source}")) for n in (1, 1, 2))
+    assert one == again != other
+
+
+def test_a_command_lines_other_options_and_a_table_that_the_scorer_fills_do_not_count():
+    source = (
+        "import argparse, pandas\nargs = argparse.Namespace(limit=1, budget=5)\n"
+        "seen = pandas.Series([0])\ndef score(x):\n    seen.loc[x] = args.limit\n"
+    )
+    longer = scorer(source.replace("5", "50"))
+    longer(3)
+    assert fingerprint(longer) == fingerprint(scorer(source))
+
+
+def test_a_lambda_is_its_own_source_and_not_its_neighbours():
+    def second(line):
+        return fingerprint(scorer(f"score = [{line}][1]"))
+
+    plain = second("lambda x: 1, lambda x: max(x, key=lambda y: y)")
+    assert plain == second("lambda x: 2, lambda x: max(\nx, key=lambda y: y)")
+    assert plain != second("lambda x: 1, lambda x: min(x, key=lambda y: y)")
+    assert plain != second(
+        "lambda x: 1, lambda x: max(x, key=lambda z: z)"
+    )  # which its bytecode would not show

@@ -96,7 +96,7 @@ def test_a_run_is_the_same_in_sittings_on_any_workers_and_from_its_folder(kind, 
         "archive": kind,
         "cells": 20,
         "depth": 2,
-        "population_size": 5,
+        "population": 5,
         "islands": 2,
         "migration_interval": 4,
     }

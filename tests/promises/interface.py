@@ -3,22 +3,30 @@
 import dataclasses
 import inspect
 from pathlib import Path
+from typing import get_args
 
 import typer.main
 
 import ulmus
 from ulmus import domains
+from ulmus.algorithms.mating import Mating
+from ulmus.api.elites.measures import BUILT_IN
 from ulmus.api.export import WRITERS
+from ulmus.api.peers.folder import Options
+from ulmus.api.poet.result import OWN_FORMATS
 from ulmus.api.poet.settings import GENERATORS, PRESETS, SETTINGS
-from ulmus.api.settings import Settings
+from ulmus.api.settings import SANDBOXES, Settings
 from ulmus.api.tasks.finding import Definition
 from ulmus.archives import ARCHIVES
 from ulmus.cli.commands import app
 from ulmus.core.records import Status
+from ulmus.core.task import Aim, Selection
 from ulmus.models import KINDS
 from ulmus.models.spec import ModelSpec
 from ulmus.operators import OPERATORS
+from ulmus.sandbox.remote_cell import TOKEN as SERVE_TOKEN
 from ulmus.serve.app import Offer, make_app
+from ulmus.ui.server import TOKEN as UI_TOKEN
 
 PINNED = Path(__file__).with_name("interface.txt")
 NOT_MADE_BY_USERS = {"Candidate", "Individual", "Program", "Progress", "Result"}
@@ -77,6 +85,7 @@ def settings():
     lists = {
         "setting": Settings.model_fields,
         "setting of a task": Definition.model_fields,
+        "setting of a folder": Options.model_fields,
         "setting of a model": ModelSpec.model_fields,
         "setting of poet": SETTINGS,
         "generator": GENERATORS,
@@ -84,7 +93,13 @@ def settings():
         "operator": OPERATORS,
         "archive": ARCHIVES,
         "model": KINDS,
-        "format": WRITERS,
+        "format": (*WRITERS, "svg", *OWN_FORMATS),
+        "selection": get_args(Selection),
+        "mating": get_args(Mating),
+        "aim": get_args(Aim),
+        "sandbox": SANDBOXES,
+        "measure": BUILT_IN,
+        "variable": (SERVE_TOKEN, UI_TOKEN),
         "status": Status,
     }
     return (f"{kind} {name}" for kind, names in lists.items() for name in names)
@@ -105,8 +120,10 @@ def commands(command, path):
 
 
 def routes():
+    """The server's others are for our own client of the same version."""
     for route in make_app(None, Offer("kernel", 1, 16, 1, 1, 1), "token").routes:
-        yield from (f"ulmus serve: {method} {route.path}" for method in route.methods - {"HEAD"})
+        if route.path == "/health":
+            yield from (f"ulmus serve: {method} {route.path}" for method in route.methods - {"HEAD"})
 
 
 def pinned():

@@ -114,13 +114,14 @@ def cut_short(child, progress):
 
 
 BREEDING = {"transfer_every": 2, "reproduce_every": 2, "children": 2}
+JUMPING = {"generator": bar, "learner": Jumper(), "seeds": ["0"]}
 WALKING = {"updates": 1, "width": 24, "ready": -9, "criterion": (-9, 9), "robot": [[3, 3, 3], [4, 0, 4]]}
 RUNS = {
     "steered": evolving("task.py", 20, model=mover, islands=2, selection="pareto", callbacks=steer),
     "unfinished": evolving("task.py", 9, model=mover, operator=["rewrite", "crossover"], callbacks=cut_short),
     "deep-grid": evolving("task.py", 10, operator="jitter", archive="deep-grid"),
     "cvt": evolving("task.py", 10, operator="jitter", archive="cvt", cells=16),
-    "population": evolving("task.py", 10, operator="jitter", archive="population", population_size=4),
+    "population": evolving("task.py", 10, operator="jitter", archive="population", population=4),
     "openevolve": evolving("open", 4, model=mover),
     "shinkaevolve": evolving("shinka", 4, model=mover),
     "told": told,
@@ -133,11 +134,22 @@ RUNS = {
     "poems": evolving("poems", 3, model=poet),
     "sentiment": evolving("sentiment", 3, model=poet),
     "learning": evolving("text.py", 14, model="hf:base", operator="complete", max_tokens=4, learn_every=4),
-    "poet": coevolving(
-        10, {"generator": bar, "learner": Jumper(), "seeds": ["0"]}, criterion=(-3, 0), **BREEDING
-    ),
+    "poet": coevolving(10, JUMPING, criterion=(-3, 0), **BREEDING),
     "walkers": coevolving(2, {}, generator="cppn", **BREEDING, **WALKING),
 }
+
+
+def unnamed():
+    """The folders of calls that name none."""
+    plans, judge = ulmus.domains.Floorplans(), ulmus.Judge()
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        given = {"budget": 0, "progress": False}
+        results = (
+            ulmus.evolve(plans, **given),
+            ulmus.evolve(lambda text: len([text, plans, judge]), ["1"], language="text", **given),
+            ulmus.poet(**JUMPING, criterion=(-3, 0), iterations=1, workers=1, progress=False),
+        )
+    return [result.folder.name for result in results]
 
 
 def reading(folder):
@@ -165,6 +177,7 @@ def fill():
     for name, run in RUNS.items():
         run(name)
     Path("expected.json").write_text(json.dumps({name: reading(name) for name in RUNS}))
+    Path("unnamed.json").write_text(json.dumps(unnamed()))
     with tempfile.TemporaryDirectory() as scratch:
         built(counting(Path(scratch, "repo"), 4))
     recipe = {"model": "hf:base", "steps": 2, "batch": 2, "rank": 2}

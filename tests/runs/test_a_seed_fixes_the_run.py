@@ -82,6 +82,14 @@ def test_a_replay_that_parts_from_the_log_says_so():
         ulmus.evolve(other, [SEED], out="again", replay="run")
 
 
+def test_a_replay_fails_if_it_ends_in_another_archive_or_has_no_folder_of_its_own():
+    evolve(operator="jitter", budget=1)
+    with pytest.raises(ulmus.UlmusError, match="archive differs"):
+        ulmus.evolve(lambda program: ulmus.Score(1.0, score(program).measures), [SEED], replay="run")
+    with pytest.raises(ulmus.UlmusError, match="a folder of its own"):
+        ulmus.evolve(score, [SEED], out="run", replay="./run")
+
+
 def test_a_hundred_children_make_many_generations():
     depth = {}
     for one in evolve(budget=100, model=Mover(batch=32), measures={}, initial=0).individuals():

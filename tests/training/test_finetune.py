@@ -16,11 +16,13 @@ from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.model import Request
 from ulmus.edits.commits import departures
 from ulmus.models import load_model
+from ulmus.models.embedded import hardware
 from ulmus.models.spec import ModelSpec
-from ulmus.training import trainer
+from ulmus.training import trainer, tuning
 from ulmus.training.corpus import Corpus
 from ulmus.training.examples import Collator, encode, loss
 from ulmus.training.pairs import TextPair, read_pairs
+from ulmus.training.recipe import Recipe
 
 PAIRS = [{"prompt": f"j{n} =", "completion": f" wc.add_joint({n % 3})\n"} for n in range(40)]
 QUICK = {"model": "hf:base", "steps": 4, "batch": 4}
@@ -270,3 +272,9 @@ def test_a_kill_or_two_processes_give_the_weights_of_one_unbroken_process():
     )
     assert done.returncode == 0 and done.stdout.count("held-out loss") == 1, done.stderr
     assert same("whole", "two", 2e-3) and not same("base", "two", 2e-3)
+
+
+def test_narrow_weights_leave_the_positions_exact(monkeypatch):
+    monkeypatch.setattr(tuning, "detect", lambda: hardware.cpu(torch.bfloat16))
+    network = tuning.Tuning(Recipe(model="hf:base"), read_pairs(Path("pairs.jsonl")), print)._network
+    assert (network.dtype, network.model.rotary_emb.inv_freq.dtype) == (torch.bfloat16, torch.float32)

@@ -44,7 +44,7 @@ def shown(map):
 
 @pytest.mark.parametrize("archive", ["grid", "deep-grid", "cvt", "population"])
 def test_the_map_at_any_moment_is_the_archive_of_a_run_that_long(archive):
-    settings = {"archive": archive, "cells": 30, "population_size": 20}
+    settings = {"archive": archive, "cells": 30, "population": 20}
     early, browser = quickly(budget=25, **settings), client()
     assert shown(get(browser, "map")) == {one.id for one in early.archive}
     late = quickly(budget=70, **settings)

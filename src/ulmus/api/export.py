@@ -33,6 +33,7 @@ _COLUMNS = (
     "genome",
     "data",
     "instruction",
+    "variant",
     "cases",
     "embedding",
     "node",

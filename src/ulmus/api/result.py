@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ulmus.api.export import as_frame
 from ulmus.api.files import replacing
 from ulmus.api.stored import is_poet
+from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.records import Individual, Progress, Tally
 from ulmus.core.task import Artist
 from ulmus.report import notebook
@@ -104,3 +105,21 @@ def open_run(folder: str | os.PathLike[str]) -> Result:
     from ulmus.api.poet.result import PoetResult
 
     return PoetResult(log.folder)
+
+
+def check_apart(replay: str | os.PathLike[str] | None, out: str | os.PathLike[str] | None) -> None:
+    if replay and out and Path(replay).resolve() == Path(out).resolve():
+        raise UsageError("A replay needs a folder of its own. Give another --out.")
+
+
+def as_replay_of(replay: str | os.PathLike[str] | None, result: Result) -> Result:
+    """The result, unless it has come as far as the run that it replays and to another archive."""
+    if replay and (original := open_run(replay)).digest != result.digest:
+        ours, theirs = (
+            (one.progress.evaluated, one.summary().get("iteration")) for one in (result, original)
+        )
+        if ours == theirs:
+            raise UlmusError(
+                f"The archive differs from that of {replay}: the task or its scores are not the same."
+            )
+    return result

@@ -20,7 +20,7 @@ from ulmus.algorithms.mating import Mating
 from ulmus.archives import ARCHIVES
 from ulmus.cluster.address import tidy_address
 from ulmus.core.errors import UsageError, unknown
-from ulmus.core.fields import listed, lowered
+from ulmus.core.fields import listed, lowered, wrong_setting
 from ulmus.core.records import MAX_GENOME, Measure
 from ulmus.core.task import Aim, Selection
 from ulmus.models.spec import ModelSpec, Sampling, Service
@@ -28,21 +28,15 @@ from ulmus.models.spec import ModelSpec, Sampling, Service
 _MAX_MODELS = 64
 MAX_DIMENSIONS = 4096
 MAX_WORKERS = 1024
-_ALIASES = {
-    "models": "model",
-    "operators": "operator",
-    "minimise": "minimize",
-    "from": "start_from",
-    "instructions": "instruction",
-}
+UNLIMITED = 10**9  # the budget of children, when only a cap is given
 _OWNERS = {
     "cells": "cvt",
     "depth": "deep-grid",
-    **dict.fromkeys(("population_size", "tournament"), "population"),
+    **dict.fromkeys(("population", "tournament"), "population"),
     **dict.fromkeys(("parents", "mating"), "crossover"),
     **dict.fromkeys(("learn_steps", "learning_rate"), "learning"),
 }
-_SANDBOXES = "kernel", "gvisor"
+SANDBOXES = "kernel", "gvisor"
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
@@ -64,7 +58,7 @@ def _cap(given: Any) -> Any:
 
 
 def _sandbox(given: str) -> str:
-    if (name := lowered(given)) in _SANDBOXES:
+    if (name := lowered(given)) in SANDBOXES:
         return name
     address = given.strip().rstrip("/")
     url = urlsplit(address if "://" in address else f"http://{address}")
@@ -105,7 +99,7 @@ class Placement(BaseModel):
 class Settings(Service, Sampling, Placement):
     """Those left empty are settled when the run begins, and then stored. A model's own override these."""
 
-    budget: int = Field(320, ge=0, le=10**9)
+    budget: int = Field(320, ge=0, le=UNLIMITED)
     budget_tokens: Annotated[int | None, _Cap] = Field(None, ge=0, le=10**15)
     budget_dollars: Annotated[float | None, _Cap] = Field(None, ge=0, le=10**9)
     budget_time: Annotated[float | None, BeforeValidator(seconds), _Cap] = Field(None, ge=0, le=10**9)
@@ -148,10 +142,15 @@ class Settings(Service, Sampling, Placement):
     archive: str | None = None
     cells: int = Field(1000, ge=1, le=100_000)
     depth: int = Field(10, ge=1, le=1000)
-    population_size: int = Field(50, ge=1, le=100_000)
+    population: int = Field(50, ge=1, le=100_000)
     tournament: int = Field(3, ge=1, le=1000)
     measures: dict[str, Measure] | None = Field(None, max_length=MAX_DIMENSIONS)
     offset: float | None = None
+
+    @property
+    def limit(self) -> int | None:
+        """The budget as a user sees it."""
+        return None if self.budget == UNLIMITED else self.budget
 
     def idle(self) -> set[str]:
         """The settings of archives and operators that the run does not use."""
@@ -160,7 +159,7 @@ class Settings(Service, Sampling, Placement):
 
     @model_validator(mode="after")
     def _one_elsewhere(self) -> Self:
-        if self.cluster and self.sandbox not in _SANDBOXES:
+        if self.cluster and self.sandbox not in SANDBOXES:
             raise ValueError(
                 "A cluster's nodes confine candidates themselves, so leave out the server's address"
             )
@@ -227,18 +226,10 @@ def validate(kind: type[M], values: Mapping[str, Any]) -> M:
     try:
         return kind.model_validate(values)
     except ValidationError as error:
-        first = error.errors()[0]
-        name = ".".join(map(str, first["loc"]))
-        reason = first["msg"].removeprefix("Value error, ")
-        if first["type"] == "extra_forbidden":
+        if (first := error.errors()[0])["type"] == "extra_forbidden":
             raise unknown("setting of a model", str(first["loc"][-1]), ModelSpec.model_fields) from None
-        if not name:  # they do not go together
-            raise UsageError(f"{reason}.") from None
-        if "api_" in name or not isinstance(first["input"], str | int | float):  # it may hold a key
-            raise UsageError(f"The setting {name} is wrong. {reason}.") from None
-        raise UsageError(f"The setting {name} cannot be {first['input']!r:.80}. {reason}.") from None
+        raise wrong_setting(error) from None
 
 
 def tidy(name: object) -> str:
-    plain = str(name).strip().lower().replace("-", "_").replace(" ", "_")
-    return _ALIASES.get(plain, plain)
+    return lowered(name).replace("-", "_").replace(" ", "_")

@@ -20,7 +20,7 @@ from ulmus.cli.flags import (
     interruptible,
     takes,
 )
-from ulmus.cli.printing import summary_text, table, without_sky
+from ulmus.cli.printing import summary_text, table, tell_of_replay, without_sky
 from ulmus.report.meter import Meter
 
 Model = Annotated[str | None, takes("SPEC", "As for `run`. Default: SmolLM2-135M, tuned on first use.")]
@@ -58,6 +58,7 @@ def poet(
 
         result = poet(**given)
     print(summary_text(result.summary(), genome=False))
+    tell_of_replay(replay, result.digest)
     print(f"See it with: ulmus report {shlex.quote(str(result.folder))}", file=sys.stderr)
 
 

@@ -1,7 +1,9 @@
 """Results as text for a terminal."""
 
 import re
+import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from ulmus.core.errors import printable
@@ -24,7 +26,7 @@ def summary_text(summary: Mapping[str, Any], *, genome: bool) -> str:
         "niches": summary["niches"],
         "past range": ", ".join(f"{n} elites in {name}" for name, n in summary["past_range"].items()),
         "QD score": f"{summary['qd_score']:.6g}",
-        "best seed": f"{summary['best_seed']:.6g}" if best else "",
+        "best seed": f"{summary['best_seed_fitness']:.6g}" if best else "",
         "best": f"{best['fitness']:.6g} (individual {best['id']})"
         if best
         else "none: the seeds are not scored",
@@ -60,13 +62,22 @@ def _poet_text(summary: Mapping[str, Any], *, genome: bool) -> str:
     return printable("\n".join([*lines, "", without_sky(best["genome"])] if genome and best else lines))
 
 
+def tell_of_replay(replay: Path | None, digest: str) -> None:
+    from ulmus.api.result import open_run
+
+    if replay and open_run(replay).digest == digest:
+        print(f"The archive equals that of {replay}.", file=sys.stderr)
+    elif replay:
+        print(f"Nothing was compared: {replay} has another length by now.", file=sys.stderr)
+
+
 def without_sky(terrain: str) -> str:
     return re.sub(r"\A(-+\n)+", "", terrain).rstrip()
 
 
 def _held_out(summary: Mapping[str, Any]) -> str:
     def told(name: str) -> str:
-        score, feedback = summary["held_out"][name], " ".join(summary["held_out_feedback"][name].split())
+        score, feedback = summary["held_out"][name], " ".join(summary["held_out"]["feedback"][name].split())
         return ("failed" if score is None else f"{score:.6g}") + f" ({feedback:.100})" * bool(feedback)
 
     return f"{told('best')} for the best, against {told('seed')} for the first seed"

@@ -20,8 +20,8 @@ from ulmus.cli.flags import (
     interruptible,
     takes,
 )
-from ulmus.cli.printing import summary_text
-from ulmus.core.errors import UlmusError, UsageError, printable
+from ulmus.cli.printing import summary_text, tell_of_replay
+from ulmus.core.errors import UsageError, printable
 from ulmus.domains import DOMAINS
 
 _NOT_SETTINGS = ("task", "out", "config", "dry_run", "replay")
@@ -109,14 +109,11 @@ def run(
     settings = {name: value for name, value in flags.items() if value is not False and value != []}
     from ulmus.api.elites.preview import preview
     from ulmus.api.elites.run import evolve
-    from ulmus.api.result import open_run
 
     name = Path(task).resolve().name if Path(task).is_dir() else Path(task).stem
     out = out or Path("runs", name.lower() + ("-replay" if replay else ""))
     if replay and dry_run:
         raise UsageError("A replay spends nothing, so it has no --dry-run.")
-    if replay and replay.resolve() == out.resolve():
-        raise UsageError("A replay needs a folder of its own. Give another --out.")
     if start_from and Path(start_from).resolve() == out.resolve() and not dry_run:
         raise UsageError("--from starts a new run, which needs a folder of its own. Give another --out.")
     results = sys.stdout
@@ -129,14 +126,5 @@ def run(
             return
         result = evolve(task, out=out, config=config, replay=replay, **settings)
     print(summary_text(result.summary(), genome=False))
-    if replay:
-        original = open_run(replay)
-        if result.progress.evaluated != original.progress.evaluated:
-            print(f"Nothing was compared: {replay} has another number of children by now.", file=sys.stderr)
-        elif result.digest == original.digest:
-            print(f"The archive equals that of {replay}.", file=sys.stderr)
-        else:
-            raise UlmusError(
-                f"The archive differs from that of {replay}: the task or its scores are not the same."
-            )
+    tell_of_replay(replay, result.digest)
     print(f"See it with: ulmus report {shlex.quote(str(out))}", file=sys.stderr)

@@ -46,7 +46,7 @@ def diffs(
     split: Annotated[
         str | None, takes("BY", "repository or commit. Default: by repository from ten of them on.")
     ] = None,
-    held_out: Annotated[
+    hold_out: Annotated[
         float, Option(metavar="SHARE", help="Of the repositories, or of each one's newest commits.")
     ] = 0.1,
     seed: Annotated[int, Option(metavar="N", help="Of the bugs and the held-out repositories.")] = 0,
@@ -61,8 +61,8 @@ def diffs(
 
     if (split := split and split.strip().lower()) not in (None, "repository", "repo", "commit"):
         raise unknown("split", split, ("repository", "commit"))
-    if not 0 <= held_out < 1:
-        raise typer.BadParameter("It is a share from 0 to under 1, such as 0.1.", param_hint="--held-out")
+    if not 0 <= hold_out < 1:
+        raise typer.BadParameter("It is a share from 0 to under 1, such as 0.1.", param_hint="--hold-out")
     if min_stars is not None and not metadata:
         raise typer.BadParameter(
             "The stars come from --metadata, so give that too.", param_hint="--min-stars"
@@ -70,7 +70,7 @@ def diffs(
     stars = Plan.min_stars if min_stars is None else min_stars
     filters = Filters(languages.chosen(language) if language else None, min_message, max_size, unified)
     split = "repository" if split == "repo" else split
-    plan = Plan(filters, metadata, stars, any_licence, bugs, split, held_out, seed, workers)
+    plan = Plan(filters, metadata, stars, any_licence, bugs, split, hold_out, seed, workers)
     with Meter() as meter, interruptible(f"Interrupted. {to} is not written."):
         census = build(sources, to, plan, meter.tell, meter.warn)
     kinds = {kind: {side: census.rows[kind, side] for side in (TRAIN, TEST)} for kind, _ in census.rows}

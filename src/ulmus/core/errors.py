@@ -33,11 +33,9 @@ class Spent(Stopped):
 
 
 class CandidateError(Exception):
-    """One candidate failed. It is recorded with this status and message, and the run goes on."""
+    """One candidate failed. It is recorded with this message, and the run goes on."""
 
-    def __init__(self, reason: str, status: Status = Status.INVALID) -> None:
-        super().__init__(reason)
-        self.status = status
+    status = Status.INVALID
 
 
 def printable(text: str) -> str:
@@ -45,8 +43,15 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def failed(reason: str, status: Status) -> CandidateError:
+    """With a status other than `invalid`, which only Ulmus gives."""
+    error = CandidateError(reason)
+    error.status = status
+    return error
+
+
 def unparsed(reason: str) -> CandidateError:
-    return CandidateError(reason, Status.UNPARSED)
+    return failed(reason, Status.UNPARSED)
 
 
 def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> UsageError:

@@ -8,11 +8,10 @@ from typing import Any
 from ulmus.core import bundle
 
 MAX_GENOME = 1_000_000  # characters
-UNLIMITED = 1_000_000  # the budget of children, when only a cap is given
 
 
-def of_budget(budget: int, joint: str = " of ") -> str:
-    return "" if budget == UNLIMITED else f"{joint}{budget}"
+def of_budget(budget: int | None, joint: str = " of ") -> str:
+    return "" if budget is None else f"{joint}{budget}"
 
 
 class Status(StrEnum):

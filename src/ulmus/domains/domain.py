@@ -5,10 +5,18 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from ulmus.core.errors import unknown
-from ulmus.core.fields import listed
+from ulmus.core.fields import listed, wrong_setting
 from ulmus.core.records import Individual, Score
 from ulmus.core.task import Artist, Instruction, Task
 
@@ -29,6 +37,12 @@ class Domain(BaseModel):
 
     seeds: Annotated[tuple[str | Path, ...], BeforeValidator(listed)] = Field((), max_length=10_000)
     instruction: Annotated[Instruction, BeforeValidator(listed)] = ()
+
+    def __init__(self, /, **options: Any) -> None:
+        try:
+            super().__init__(**options)
+        except ValidationError as error:
+            raise wrong_setting(error) from None
 
     @model_validator(mode="before")
     @classmethod

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ulmus import models
-from ulmus.core.errors import CandidateError, UlmusError
+from ulmus.core.errors import UlmusError, failed
 from ulmus.core.model import Model, Reply, Request, Role
 from ulmus.core.records import Status
 from ulmus.models.spec import ModelSpec
@@ -71,7 +71,7 @@ def answered(replies: Sequence[Reply]) -> Sequence[Reply]:
     """A text that a model cannot read, or will not, fails the candidate."""
     for reply in replies:
         if reply.finish in ("too_long", "refused"):
-            raise CandidateError(f"the judge gave no answer: {reply.text}", Status(reply.finish))
+            raise failed(f"the judge gave no answer: {reply.text}", Status(reply.finish))
     return replies
 
 

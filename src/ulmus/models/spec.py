@@ -97,11 +97,11 @@ class ModelSpec(Service, Sampling):
             spec = spec.model_copy(update={name: getattr(other, name, None) for name in unset})
         return spec
 
-    def decisive(self) -> dict[str, Any]:
-        return self.model_dump(exclude=set(Service.model_fields), exclude_defaults=True)
+    def decisive(self, *without: str) -> dict[str, Any]:
+        return self.model_dump(exclude={*Service.model_fields, *without}, exclude_defaults=True)
 
     def __str__(self) -> str:
-        extras = ", ".join(f"{name} {value}" for name, value in self.decisive().items() if name != "name")
+        extras = ", ".join(f"{name} {value}" for name, value in self.decisive("name").items())
         return f"{self.name} ({extras})" if extras else self.name
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
-from ulmus.core.errors import CandidateError, UsageError, seed_too_long
+from ulmus.core.errors import CandidateError, UsageError, failed, seed_too_long
 from ulmus.core.model import Model, Request, is_instructed, writes_diffs
 from ulmus.core.operator import Kin, Question
 from ulmus.core.records import Individual, Status
@@ -176,5 +176,5 @@ class Variation:
         child = graft(parent.genome, child)
         if len(child) > self.max_length:
             reason = f"it has {len(child):,} characters, and may have {self.max_length:,}"
-            raise CandidateError(reason, Status.LIMIT)
+            raise failed(reason, Status.LIMIT)
         return child

@@ -6,7 +6,6 @@ import io
 import jinja2
 from matplotlib.figure import Figure
 
-from ulmus.core.records import UNLIMITED
 from ulmus.report.drawing import styled
 
 
@@ -23,7 +22,6 @@ def templates() -> jinja2.Environment:
     environment.filters["dollars"] = lambda value: (
         "no known price" if value is None else f"${value:,.{4 if 0 < value < 1 else 2}f}"
     )
-    environment.globals["UNLIMITED"] = UNLIMITED
     return environment
 
 

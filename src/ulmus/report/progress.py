@@ -11,7 +11,7 @@ _BARREN = 20
 
 
 class Outlook(NamedTuple):
-    budget: int
+    budget: int | None
     used: float = 0.0  # the share of the tightest cap
     dollars: float = 0.0
 
@@ -58,4 +58,4 @@ class Display:
             f"niches {progress.niches}  QD score {progress.qd_score:.5g}  best {best}  "
             f"{f'spent ${dollars:.2f}  ' if dollars else ''}"
         )
-        return min(1.0, max(progress.evaluated / max(1, budget), used)), words
+        return min(1.0, max(progress.evaluated / budget if budget else 0, used)), words

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from ulmus.core.errors import CandidateError, seed_too_long
+from ulmus.core.errors import CandidateError, failed, seed_too_long
 from ulmus.core.model import Model, Reply, Request
 from ulmus.core.operator import Question
 from ulmus.core.orders import PERSON
@@ -241,9 +241,9 @@ def _batches(proposals: Mapping[int, Proposal]) -> list[Batch]:
 
 def _versions(question: Question, reply: Reply) -> Sequence[str] | CandidateError:
     if reply.finish in ("too_long", "refused"):
-        return CandidateError(reply.text, Status(reply.finish))
+        return failed(reply.text, Status(reply.finish))
     if len(reply.text) > MAX_GENOME:
-        return CandidateError(f"the reply has more than {MAX_GENOME:,} characters", Status.LIMIT)
+        return failed(f"the reply has more than {MAX_GENOME:,} characters", Status.LIMIT)
     try:
         return question.read(reply)
     except CandidateError as error:

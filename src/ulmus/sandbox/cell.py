@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ulmus.core.clock import Clock
-from ulmus.core.errors import CandidateError, Lost, UlmusError
+from ulmus.core.errors import CandidateError, Lost, UlmusError, failed
 from ulmus.core.records import Status
 from ulmus.sandbox.limits import MB, Limits
 
@@ -55,12 +55,12 @@ def check_state(state: str, detail: str) -> None:
     if state == "timeout":
         raise timed_out()
     if state == "limit":
-        raise CandidateError(detail, Status.LIMIT)
+        raise failed(detail, Status.LIMIT)
 
 
 def crashed(code: int) -> CandidateError:
     how = f"was ended by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with {code}"
-    return CandidateError(f"its process {how}", Status.CRASH)
+    return failed(f"its process {how}", Status.CRASH)
 
 
 def was_killed(reason: str) -> bool:
@@ -69,11 +69,11 @@ def was_killed(reason: str) -> bool:
 
 
 def timed_out() -> CandidateError:
-    return CandidateError("it was still running at the deadline", Status.TIMEOUT)
+    return failed("it was still running at the deadline", Status.TIMEOUT)
 
 
 def too_large(limits: Limits) -> CandidateError:
-    return CandidateError(f"it returned more than {limits.result / MB:g} MB", Status.LIMIT)
+    return failed(f"it returned more than {limits.result / MB:g} MB", Status.LIMIT)
 
 
 def blame_a_full_disk(reason: str) -> None:

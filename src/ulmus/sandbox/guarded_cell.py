@@ -8,7 +8,7 @@ import threading
 import time
 
 from ulmus.core.clock import Clock
-from ulmus.core.errors import CandidateError
+from ulmus.core.errors import failed
 from ulmus.core.records import Status
 from ulmus.sandbox.cell import Answer, crashed, timed_out, too_large
 from ulmus.sandbox.launch import launch
@@ -36,7 +36,7 @@ class GuardedCell:
         if len(line) > self._limits.result:
             raise too_large(self._limits)
         if os.fstat(self._output.fileno()).st_size > self._limits.output:
-            raise CandidateError(f"it printed more than {self._limits.output / MB:g} MB", Status.LIMIT)
+            raise failed(f"it printed more than {self._limits.output / MB:g} MB", Status.LIMIT)
         if not line.endswith(b"\n"):
             process.kill()
             raise timed_out() if took >= seconds else crashed(process.wait())

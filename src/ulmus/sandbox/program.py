@@ -5,7 +5,7 @@ from typing import Any
 
 from ulmus.core import bundle
 from ulmus.core.clock import Clock
-from ulmus.core.errors import CandidateError, UlmusError
+from ulmus.core.errors import CandidateError, UlmusError, failed
 from ulmus.core.records import Status
 from ulmus.sandbox import plain
 from ulmus.sandbox.cell import Cell, blame_a_full_disk, timed_out
@@ -84,5 +84,5 @@ class Program:
                 return value
             case ["syntax" | "error" | "limit" as status, str(reason)]:
                 blame_a_full_disk(reason)
-                raise CandidateError(_ADDRESS.sub("", reason), Status(status))
-        raise CandidateError("its answer could not be read", Status.CRASH)
+                raise failed(_ADDRESS.sub("", reason), Status(status))
+        raise failed("its answer could not be read", Status.CRASH)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from ulmus.core.clock import Clock
-from ulmus.core.errors import CandidateError, Lost, Stopped, UlmusError, Warn
+from ulmus.core.errors import Lost, Stopped, UlmusError, Warn, failed
 from ulmus.core.records import Status
 from ulmus.core.version import build
 from ulmus.sandbox.cell import Answer, too_large
@@ -183,7 +183,7 @@ class RemoteCell:
         with clock.paused():
             response = self._line.ask("POST", route, message, wait=seconds + _SLACK)
         if failure := response.headers.get("Ulmus-Failure"):
-            raise CandidateError(response.body.decode(errors="replace"), Status(failure))
+            raise failed(response.body.decode(errors="replace"), Status(failure))
         if len(response.body) > self._limits.result:
             raise too_large(self._limits)
         clock.spend(took := float(response.headers["Ulmus-Seconds"]))

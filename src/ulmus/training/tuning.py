@@ -26,7 +26,8 @@ class Tuning:
         self._stored_as = self._network.dtype
         # Frozen weights are kept in the type that multiplies them, or each step would convert them all.
         is_narrow = self._hardware.device != "mps" and not recipe.full
-        self._network.to(self._hardware.dtype if is_narrow else torch.float32).requires_grad_(True)
+        for weight in self._network.requires_grad_(True).parameters():  # `to` would round the rotary rates
+            weight.data = weight.data.to(self._hardware.dtype if is_narrow else torch.float32)
         self.corpus = Corpus(pairs, self._tokenizer, min(recipe.context, context_of(self._network)), tell)
 
     def run(self, folder: Path, watch: Callable[[Step], None]) -> dict[int, float]:

@@ -17,7 +17,7 @@ from ulmus.ui.launcher import Command
 from ulmus.ui.shelf import Shelf
 
 _PORTS = range(8642, 8662)  # tried in turn, if none is given
-_TOKEN = "ULMUS_UI_TOKEN"
+TOKEN = "ULMUS_UI_TOKEN"
 
 
 def serve(
@@ -31,7 +31,7 @@ def serve(
     """Until Ctrl-C. `ready` gets the address."""
     shelf = Shelf(folders, _command(task, flags))
     with listen(host, _PORTS if port is None else [port]) as listener, contextlib.closing(shelf):
-        token = token_in(_TOKEN) or (None if is_loopback(listener) else new_token())
+        token = token_in(TOKEN) or (None if is_loopback(listener) else new_token())
         config = uvicorn.Config(
             make_app(shelf, token),
             log_level="warning",

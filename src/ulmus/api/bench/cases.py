@@ -108,7 +108,7 @@ def _held_out(path: Path, max_length: int) -> Iterator[Bug]:
                 rows += 1
                 yield bug
     if not rows:
-        raise UsageError(f"The test split of {path} has no edit of a Python file. Build it with --held-out.")
+        raise UsageError(f"The test split of {path} has no edit of a Python file. Build it with --hold-out.")
 
 
 def _made(tree: Path | None, each: int, seed: int) -> Iterator[Bug]:

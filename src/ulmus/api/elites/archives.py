@@ -62,7 +62,7 @@ def maker(header: Header, log: Log, seeds: Sequence[Individual] = ()) -> Callabl
         partition = partitions.Voronoi(log.fitted(name, fit if seeds else None), measures)
     kinds: dict[str | None, Callable[..., Archive]] = {
         "deep-grid": partial(DeepGrid, depth=settings.depth, seed=settings.seed),
-        "population": partial(Genetic, size=settings.population_size, tournament=settings.tournament),
+        "population": partial(Genetic, size=settings.population, tournament=settings.tournament),
     }
     kind = kinds.get(settings.archive, Archive)
     return partial(kind, partition, minimize=header.identity.minimize, offset=settings.offset or 0.0)

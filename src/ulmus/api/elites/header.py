@@ -50,7 +50,7 @@ class HeldOut(BaseModel):
     seed: float | None
     best: float | None
     best_id: int
-    feedback: dict[str, str] = {"seed": "", "best": ""}
+    feedback: dict[str, str]
 
 
 class Header(BaseModel):
@@ -69,6 +69,7 @@ class Header(BaseModel):
     inherited: int = 0  # how many of the seeds came from an earlier run
     arms: tuple[Arm, ...] = ()  # these two are settled before the first child
     window: Window | None = None
+    chosen: tuple[str, ...] = ()  # the settings that Ulmus settled then, to suit the models
     ended_by: str | None = None  # the cap or target that ended the last sitting
     seconds: float = 0.0  # the run's age then
     embedding: int = 0  # these two are the lengths that the seeds' scores have
@@ -117,8 +118,8 @@ class Header(BaseModel):
         else:  # the same command carries on with what was ordered
             changes.pop("budget", None)
         if childless and given & set(OF_MODELS):
-            changes |= {"operator": wanted.settings.operator, "selection": wanted.settings.selection}
-            update |= {"arms": (), "window": None}
+            changes |= {name: getattr(wanted.settings, name) for name in self.chosen}
+            update |= {"arms": (), "window": None, "chosen": ()}
         return self.model_copy(update={**update, "settings": self.settings.model_copy(update=changes)})
 
     def _refuse_changes(self, wanted: "Header", given: Collection[str], folder: Path) -> None:

@@ -51,11 +51,11 @@ def open_session(
 
 
 def _folder_for(source: TaskSource, given: Mapping[str, Any], checked: Settings) -> Path:
-    """It is named after the task and its settings, so the same call resumes."""
+    """It is named after the task and its settings, so the same call resumes, in a later version too."""
     options = source.chosen(given)
     label = digest(
-        Identity.of(source.build(options)).model_dump(),
-        source.decisive(source.dumped(options)),
+        Identity.of(source.build(options)).model_dump(exclude_defaults=True),
+        source.decisive(source.dumped(options, defaults=False)),
         checked.model_dump(mode="json", exclude={*CHANGEABLE, "model", "judge"}, exclude_defaults=True),
         [spec.decisive() for spec in (*checked.model, checked.judge) if spec],
     )

@@ -1,5 +1,6 @@
 """A dry run: the seeds' scores, the first prompt and the likely cost. Only a scorer may ask a model."""
 
+import math
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -21,6 +22,7 @@ from ulmus.report.meter import warn
 
 _PROSE = 300  # tokens that a chat model says besides its edit
 _EDITED = {"replace": 0.5}  # replies' share of the open text; other operators write all of it
+_SAMPLE = 1000  # children to price, if there is no budget
 _LOOK_AHEAD = 100  # jobs, for one that asks a model
 
 
@@ -77,16 +79,17 @@ def _costs(session: Session, breeder: Breeder) -> Iterator[str]:
     settings, arms, seed = session.settings, session.header.arms, breeder.seeds[0]
     kin = Kin(seed, [seed] * settings.top, [seed] * settings.diverse)
     scoring = session.log.total().dollars  # of the seeds
-    likely = most = settings.budget * (scoring or 0.0) / len(breeder.seeds)
+    children = _SAMPLE if settings.limit is None else settings.limit
+    likely = most = children * (scoring or 0.0) / len(breeder.seeds)
     priced = scoring is not None
-    founded = min(settings.budget, breeder.initial) if breeder.founders else 0
+    founded = min(children, breeder.initial) if breeder.founders else 0
     for arm in arms:
         question = breeder.variation.vary(arm, kin, Random(0))
         if not isinstance(question, Question) or not arm.model:
             continue
         request, model = question.request, session.roster.loaded[arm.model]
         alike = sum(other.weight for other in arms if other.founding == arm.founding)
-        calls = (founded if arm.founding else settings.budget - founded) * arm.weight / alike
+        calls = (founded if arm.founding else children - founded) * arm.weight / alike
         prompt, reply = likely_tokens(request.text), _likely_reply(arm, request, seed.genome)
         each = model.dollars(prompt, reply)
         priced &= each is not None
@@ -98,11 +101,13 @@ def _costs(session: Session, breeder: Breeder) -> Iterator[str]:
             f"each of about {prompt:,} tokens in and {reply:,} out, at {cost}"
         )
     if priced:
-        yield f"Likely cost of {settings.budget:,} children: ${likely:,.2f}"
+        yield f"Likely cost of {children:,} children: ${likely:,.2f}"
     if priced and most:
         yield f"Reasoning and growing programs add to that. If every reply ran to max_tokens: ${most:,.2f}"
     if settings.budget_dollars is not None:
-        yield f"The run would stop before ${settings.budget_dollars:,.2f}."
+        bought = settings.budget_dollars * children / likely if priced and likely else math.inf
+        after = f", after about {bought:,.0f} children" * (bought < settings.budget)
+        yield f"The run would stop before ${settings.budget_dollars:,.2f}{after}."
 
 
 def _likely_reply(arm: Arm, request: Request, genome: str) -> int:

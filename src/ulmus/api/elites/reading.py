@@ -53,6 +53,7 @@ def goal_of(header: Header) -> Individual | None:
 def settings_of(header: Header) -> dict[str, Any]:
     """Those that the run uses, as JSON."""
     settings = header.settings
+    owns = ((spec.name, spec.decisive("name")) for spec in (*settings.model, settings.judge) if spec)
     return {
         **settings.model_dump(mode="json", exclude=settings.idle()),
         "measures": settings.measures
@@ -60,8 +61,10 @@ def settings_of(header: Header) -> dict[str, Any]:
             name: {key: value for key, value in vars(axis).items() if value != ()}
             for name, axis in settings.measures.items()
         },
-        "judge": settings.judge and str(settings.judge),
-        "model": list(map(str, settings.model)),
+        "budget": settings.limit,
+        "judge": settings.judge and settings.judge.name,
+        "model": [spec.name for spec in settings.model],
+        "of_models": {name: own for name, own in owns if own},
         "minimize": header.identity.minimize,
         **header.options,
     }

@@ -51,7 +51,7 @@ class ElitesResult(Result):
         checked = checked if checked and best and checked.best_id == best.id else None
         return {
             "task": self._header.name,
-            "budget": settings.budget,
+            "budget": settings.limit,
             "evaluated": self.progress.evaluated,
             "valid": self.progress.valid,
             "niches": self.progress.niches,
@@ -72,9 +72,8 @@ class ElitesResult(Result):
                 "genome": best.genome,
                 "path": str(best_path(self.folder, best, self._header.suffix)),
             },
-            "best_seed": self._best_seed,
-            "held_out": {"seed": checked.seed, "best": checked.best} if checked else None,
-            "held_out_feedback": checked.feedback if checked else None,
+            "best_seed_fitness": self._best_seed,
+            "held_out": checked and checked.model_dump(include={"seed", "best", "feedback"}),
             "digest": self.digest,
             "settings": reading.settings_of(self._header),
         }

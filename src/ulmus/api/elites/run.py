@@ -15,7 +15,7 @@ from ulmus.api.elites.driving import drive
 from ulmus.api.elites.opening import open_session
 from ulmus.api.elites.replay import Original, replaying
 from ulmus.api.elites.session import Session
-from ulmus.api.result import Result, open_run
+from ulmus.api.result import Result, as_replay_of, check_apart, open_run
 from ulmus.api.tasks.finding import Scorer, find
 from ulmus.core.errors import Tell
 from ulmus.core.records import Individual, Progress
@@ -62,6 +62,7 @@ def evolve(
     Raises:
         UlmusError: The setup is broken. A failing candidate is recorded instead.
     """
+    check_apart(replay, out)
     listed = [callbacks] if callable(callbacks) else list(callbacks)
     source, given = find(task, {"seeds": seeds, **settings}, Path(config) if config else None)
     with contextlib.ExitStack() as stack:
@@ -88,7 +89,7 @@ def evolve(
                         news = f"{news} There is no held-out score, since it would pass a cap.".strip()
         if news and progress:
             print(news, file=sys.stderr)
-    return open_run(session.log.folder)
+    return as_replay_of(replay, open_run(session.log.folder))
 
 
 def _make_children(
@@ -115,7 +116,7 @@ def _outlook(session: Session) -> Outlook:
     spending, time = session.spending, session.settings.budget_time
     shares = [spending.spent[unit] / cap for unit, cap in spending.caps.items() if cap]
     used = max([*shares, session.age() / time if time else 0.0])
-    return Outlook(session.settings.budget, used, spending.spent["dollars"])
+    return Outlook(session.settings.limit, used, spending.spent["dollars"])
 
 
 def _ending(session: Session) -> str:

@@ -19,13 +19,13 @@ from ulmus.api.elites.inheritance import inherited
 from ulmus.api.elites.replay import Original
 from ulmus.api.elites.steering import Horizon
 from ulmus.api.roster import Roster, default_judge
-from ulmus.api.settings import CAPS, Settings, validate
+from ulmus.api.settings import CAPS, UNLIMITED, Settings, validate
 from ulmus.api.stored import is_poet
 from ulmus.api.tasks.source import TaskSource
 from ulmus.cluster.parcel import WHAT_A_NODE_HAS, Parcel
 from ulmus.core.errors import Tell, UlmusError, UsageError, Warn
 from ulmus.core.model import Role
-from ulmus.core.records import UNLIMITED, Evaluation, Individual, Progress, Spend, Status
+from ulmus.core.records import Evaluation, Individual, Progress, Spend, Status
 from ulmus.core.seeding import digest
 from ulmus.edits.python import parse
 from ulmus.models.spec import ModelSpec
@@ -345,7 +345,8 @@ class Session:
             operator=settings.operator or tuple(dict.fromkeys(arm.operator for arm in arms)),
             selection=archives.selection(self.header, task.selection, small_steps=small_steps),
         )
-        self.header = self.header.model_copy(update={"arms": arms, "window": window})
+        chosen = tuple(name for name in ("operator", "selection") if not getattr(settings, name))
+        self.header = self.header.model_copy(update={"arms": arms, "window": window, "chosen": chosen})
 
     def _settle(self, **settings: object) -> None:
         self.header = self.header.model_copy(update={"settings": self.settings.model_copy(update=settings)})

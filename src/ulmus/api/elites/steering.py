@@ -42,7 +42,7 @@ class Horizon:
         budget = header.settings.budget
         at = self.orders.steering.vacant(now) if order.breeds else max(now, self._log.unasked())
         wanted = max(budget, at + 1 - self._run.first) if order.breeds else budget + order.more
-        if wanted != budget:
+        if wanted != budget and header.settings.limit is not None:
             validate(Settings, {"budget": wanted})
             self._run.record(
                 settings=header.settings.model_copy(update={"budget": wanted}),

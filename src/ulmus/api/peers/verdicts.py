@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ulmus.core.errors import CandidateError
+from ulmus.core.errors import CandidateError, failed
 from ulmus.core.records import Score, Status
 
 _CLOCKS = ("eval_time", "evaluation_time")  # they differ each time, and so would every later prompt
@@ -17,7 +17,7 @@ def score_in(report: Any, harness: Mapping[str, Any]) -> Score:
     """Raises `CandidateError` if the report tells of a failure."""
     match report:
         case {"raised": str(reason), "status": "syntax" | "error" | "limit" | "crash" as status}:
-            raise CandidateError(reason, Status(status))
+            raise failed(reason, Status(status))
         case {"metrics": dict(metrics), "artifacts": dict(artifacts), "fitness": fitness}:
             return _of_openevolve(
                 metrics, artifacts if harness.get("artifacts") else {}, fitness, report, harness
@@ -39,7 +39,7 @@ def _of_openevolve(
     )
     error = metrics.get("error")
     if metrics.get("timeout") is True:
-        raise CandidateError(f"the evaluator reported a timeout{notes}", Status.TIMEOUT)
+        raise failed(f"the evaluator reported a timeout{notes}", Status.TIMEOUT)
     if error is True or _is_complaint(error):
         raise CandidateError(_clipped("the evaluator reported an error" if error is True else error) + notes)
     for part in () if fitness else (metrics, report["artifacts"]):  # a zero, with its excuse

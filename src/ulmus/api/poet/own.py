@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
-from ulmus.core.errors import CandidateError, UsageError
+from ulmus.core.errors import CandidateError, UsageError, failed
 from ulmus.core.pairing import Arrays, Birth
 from ulmus.core.records import MAX_GENOME, Individual, Status
 from ulmus.domains.terrains.stretches import read
@@ -38,7 +38,7 @@ class OwnGenerator:
                     f"The generator gave a {type(genome).__name__}. It should return a text, such as JSON."
                 )
             if len(genome) > MAX_GENOME:
-                raise CandidateError(f"it has more than {MAX_GENOME:,} characters", Status.LIMIT)
+                raise failed(f"it has more than {MAX_GENOME:,} characters", Status.LIMIT)
             child = replace(child, genome=genome)
             return as_terrain(child, self.width) if self.width else child
         except CandidateError as error:

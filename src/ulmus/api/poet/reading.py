@@ -50,7 +50,7 @@ def settings_of(settings: PoetSettings, called: Collection[str]) -> dict[str, An
     """Those that the run uses, as JSON. `called` are the models that it has asked."""
     return {
         **settings.model_dump(mode="json", exclude=settings.idle() | {"robot"}),
-        "model": sorted(called) or ([str(settings.model)] if settings.model else []),
+        "model": sorted(called) or ([settings.model.name] if settings.model else []),
     }
 
 

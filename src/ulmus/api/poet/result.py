@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _FILMS = 200  # the latest, if there are more
-_OWN_FORMATS = "evogym", "agents"
+OWN_FORMATS = "evogym", "agents"
 
 
 class PoetResult(Result):
@@ -93,7 +93,7 @@ class PoetResult(Result):
 
     def export(self, to: str | os.PathLike[str] | None, format: str = "", *, elites: bool = False) -> None:
         rows = [one for one in self.individuals() if one.ok or not elites]
-        if format.lower() in _OWN_FORMATS:
+        if format.lower() in OWN_FORMATS:
             self._export_files(to, format.lower())
         else:
             export(
@@ -103,7 +103,7 @@ class PoetResult(Result):
                 list(self.best.measures if self.best else ()),
                 None,
                 self._artist,
-                _OWN_FORMATS,
+                OWN_FORMATS,
             )
 
     def _export_files(self, to: str | os.PathLike[str] | None, format: str) -> None:

@@ -19,7 +19,7 @@ from ulmus.api.poet.settings import OWN, PoetHeader, PoetSettings, read_header, 
 from ulmus.api.poet.steering import Horizon, Obedient
 from ulmus.api.poet.workers import open_workers
 from ulmus.api.poet.writers import LoggedWriter, untuned, writer
-from ulmus.api.result import Result
+from ulmus.api.result import Result, as_replay_of, check_apart
 from ulmus.api.settings import Placement, validate
 from ulmus.api.tasks.fingerprint import fingerprint
 from ulmus.core.errors import CandidateError, UsageError
@@ -81,11 +81,12 @@ def poet(
         robot = read_robot(given["robot"]).at((0, 0))
         given["robot"] = World(*robot.bounds()[2:], (replace(robot, name="robot"),)).to_json()
     own = _own(generator, learner, seeds)
+    check_apart(replay, out)
     if original := Original(Path(replay)) if replay else None:
         given = original.settings(given, out)
     if out is None:
         fixed = settle(given, None, Path())
-        plain = fixed.model_dump(exclude={"iterations", "model", "caption_model"})
+        plain = fixed.model_dump(exclude={"iterations", "model", "caption_model"}, exclude_defaults=True)
         label = digest(plain, str(fixed.model), str(fixed.caption_model), own)
         out = Path("runs", f"poet-{fixed.generator}-{label[:8]}")
     elif not Path(out).exists():
@@ -117,7 +118,7 @@ def poet(
                 breeder = original or Obedient(_generator(generator, header.settings, width, write), width)
                 log.begin(horizon.header.model_dump_json())
                 _evolve(log, state, horizon, first, breeder, workers, meter)
-    return PoetResult(Path(out))
+    return as_replay_of(replay, PoetResult(Path(out)))
 
 
 def _own(generator: object, learner: object, seeds: Sequence[str] | None) -> dict[str, str]:

@@ -1,23 +1,29 @@
 """A hash of a scorer that changes when its behaviour may have, but not with comments or layout.
 
 It covers the scorer's source, and the user's own functions, classes, modules and data that this names,
-however indirectly. It leaves out installed libraries, files that the scorer opens, and state that the
-code itself updates, such as a counter or a cache.
+however indirectly. It leaves out installed libraries and their objects, but for arrays and tables; files
+that the scorer opens; and state that the code itself updates, such as a counter or a cache.
+
+Stored runs hold these hashes. So they follow neither Python's version nor options left at their defaults.
 """
 
+import argparse
 import ast
 import contextlib
+import datetime
 import functools
 import hashlib
 import inspect
+import linecache
 import re
 import textwrap
+from collections import deque
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
 from pathlib import PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 
 import numpy as np
 
@@ -42,17 +48,19 @@ _MUTATORS = frozenset(
 )
 _DEPTH = 20
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, PurePath, Fraction, Decimal, Enum)
+_TIMES = (datetime.date, datetime.time, datetime.timedelta)
 
 
 def fingerprint(scorer: object) -> str:
     state: set[str] = set()
-    _Reader(state).describe(scorer)  # a first reading finds the names that are state
-    return digest(_Reader(state).describe(scorer))
+    used: set[str] = set()
+    _Reader(state, used).describe(scorer)  # a first reading finds the names, and those that are state
+    return digest(_Reader(state, used).describe(scorer))
 
 
 class _Reader:
-    def __init__(self, state: set[str]) -> None:
-        self._state = state
+    def __init__(self, state: set[str], used: set[str]) -> None:
+        self._state, self._used = state, used
         self._seen: set[int] = set()
 
     def describe(self, value: object, depth: int = 0) -> object:
@@ -65,16 +73,24 @@ class _Reader:
 
         if isinstance(value, _PLAIN):
             return value.name if isinstance(value, PurePath) else repr(value)  # a task may be moved
+        if isinstance(value, _TIMES):
+            return str(value)
         if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
             return value.shape, hashlib.sha256(value.tobytes()).hexdigest()
+        if type(value).__module__.startswith("pandas") and hasattr(value, "to_csv"):
+            return digest(value.to_csv(lineterminator="\n"))
         if depth > _DEPTH:
             return None
-        if isinstance(value, list | tuple):
+        if isinstance(value, list | tuple | deque):
             return all_of(*value)
-        if isinstance(value, dict):
+        if isinstance(value, np.ndarray):
+            return all_of(*value.flat)
+        if isinstance(value, SimpleNamespace | argparse.Namespace):  # its other options may be the run's
+            return members({name: item for name, item in vars(value).items() if name in self._used})
+        if isinstance(value, dict | MappingProxyType):
             return all_of(*value.items())
         if isinstance(value, set | frozenset):
-            return sorted(repr(item) for item in value if isinstance(item, _PLAIN))
+            return sorted(map(repr, all_of(*(item for item in value if isinstance(item, (*_PLAIN, tuple))))))
         if isinstance(value, functools.partial):
             return all_of(value.func, value.args, value.keywords)
         if isinstance(value, re.Pattern):
@@ -91,6 +107,7 @@ class _Reader:
             return None
         self._seen.add(id(value))
         if isinstance(value, FunctionType) and is_users(value):
+            self._used.update(_names(value.__code__))
             defaults = all_of(value.__defaults__, value.__kwdefaults__)
             return self._source(value) or all_of(value.__code__), defaults, members(_named_by(value))
         if isinstance(value, ModuleType) and is_users(value):
@@ -103,26 +120,62 @@ class _Reader:
             return all_of(inner)
         if isinstance(value, FunctionType | ModuleType | type):
             return value.__name__
-        if isinstance(value, Domain):  # its options, and not what it has cached
-            return all_of(type(value)), members(
-                {name: getattr(value, name) for name in type(value).model_fields}
-            )
-        if is_users(type(value)) or type(value).__module__.startswith("ulmus.judges."):
-            return all_of(type(value)), members(getattr(value, "__dict__", {}))
+        is_judge = type(value).__module__.startswith("ulmus.judges.")
+        if is_judge or isinstance(value, Domain) or is_users(type(value)):
+            return all_of(type(value)), members(_attributes(value))
         return type(value).__name__
 
-    def _source(self, value: FunctionType | ModuleType) -> str | None:
-        if value.__name__ == "<lambda>":  # its source would be the whole statement around it
-            self._state.update(_mutated_in_code(value.__code__))
-            return None
+    def _source(self, value: FunctionType | ModuleType) -> object:
         try:
-            tree = ast.parse(textwrap.dedent(inspect.getsource(getattr(value, "__code__", value))))
-        except (OSError, TypeError, SyntaxError):
+            if isinstance(value, FunctionType) and value.__code__.co_name == "<lambda>":
+                tree: ast.AST = _lambda(value.__code__)
+            else:
+                tree = ast.parse(textwrap.dedent(inspect.getsource(getattr(value, "__code__", value))))
+        except (OSError, TypeError, SyntaxError, ValueError):
             self._state.update(_mutated_in_code(value.__code__) if isinstance(value, FunctionType) else ())
             return None
         own = value.__code__.co_varnames if isinstance(value, FunctionType) else ()
         self._state.update(set(_mutated(tree)).difference(own))
-        return ast.unparse(tree)
+        return list(map(_shape, ast.walk(tree)))
+
+
+def _shape(node: ast.AST) -> object:
+    """A node without its children. `ast.dump` and `ast.unparse` change with Python's version."""
+
+    def brief(field: object) -> object:
+        if isinstance(field, list):
+            return list(map(brief, field))
+        return type(field).__name__ if isinstance(field, ast.AST) else repr(field)
+
+    return [(name, brief(field)) for name, field in ast.iter_fields(node) if field not in (None, [])]
+
+
+def _lambda(code: CodeType) -> ast.Lambda:
+    """The innermost one around the code's last step. `inspect` would give the whole statement."""
+    last = max((line, column) for line, _, column, _ in code.co_positions() if line and column is not None)
+    around = (
+        node
+        for node in ast.walk(ast.parse("".join(linecache.getlines(code.co_filename))))
+        if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno
+        if (node.body.lineno, node.body.col_offset) <= last <= (node.end_lineno, node.end_col_offset)
+    )
+    return max(around, key=lambda node: node.col_offset)
+
+
+def _attributes(value: object) -> dict[str, object]:
+    """For a domain or a judge, the options that are not at a default of ours."""
+    kind = type(value)
+    if isinstance(value, Domain):
+        ours = next(base for base in type(value).__mro__ if not is_users(base))
+        usual = {name: field.default for name, field in getattr(ours, "model_fields", {}).items()}
+        named = {name: getattr(value, name) for name in type(value).model_fields}  # not what it has cached
+    else:
+        usual = {} if is_users(kind) else {name: getattr(kind, name, None) for name in vars(value)}
+        slots = (name for name, _ in inspect.getmembers(kind, inspect.ismemberdescriptor) if name[:2] != "__")
+        named = {**getattr(value, "__dict__", {}), **{name: getattr(value, name, None) for name in slots}}
+    return {
+        name: item for name, item in named.items() if name not in usual or repr(item) != repr(usual[name])
+    }
 
 
 def _names(code: CodeType) -> Iterator[str]:
@@ -153,6 +206,8 @@ def _mutated(tree: ast.AST) -> Iterator[str]:
             case ast.Global(names) | ast.Nonlocal(names):
                 yield from names
             case ast.AugAssign(ast.Attribute(attr=name)):
+                yield name
+            case ast.Subscript(ast.Attribute(ast.Name(name), "loc" | "iloc" | "at" | "iat"), ctx=ast.Store()):
                 yield name
             case ast.Subscript(ast.Name(name) | ast.Attribute(attr=name), ctx=ast.Store()):
                 yield name

@@ -16,7 +16,7 @@ from ulmus.api.settings import MAX_DIMENSIONS, Settings
 from ulmus.api.tasks.consulting import ModelAccess, TimedContext
 from ulmus.core import bundle
 from ulmus.core.clock import Clock
-from ulmus.core.errors import CandidateError, Stopped, UlmusError, Warn
+from ulmus.core.errors import CandidateError, Stopped, UlmusError, Warn, failed
 from ulmus.core.machine import cores
 from ulmus.core.records import Evaluation, Score, Status
 from ulmus.core.task import Task
@@ -147,7 +147,7 @@ def _timed(score: Callable[[object], object], candidate: object, clock: Clock) -
         kind = f"{type(error).__name__}{where}"
         raise _ScorerRaised(kind, str(error) or (own and own[-1].line) or "no message") from None
     if clock.left() < 0:
-        raise CandidateError(STUCK.feedback, STUCK.status)
+        raise failed(STUCK.feedback, STUCK.status)
     return check(verdict)
 
 
@@ -173,7 +173,7 @@ def check(verdict: object) -> Evaluation:
     except (AttributeError, TypeError, ValueError, RecursionError):
         raise CandidateError("the score's data should be JSON or arrays, with finite numbers") from None
     if len(data) > _MAX_DATA:
-        raise CandidateError("the score's data is over 1 MB as JSON", Status.LIMIT)
+        raise failed("the score's data is over 1 MB as JSON", Status.LIMIT)
     return Evaluation(
         status=Status.OK,
         fitness=fitness,

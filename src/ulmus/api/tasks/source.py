@@ -64,11 +64,10 @@ class TaskSource:
             if not callable(value) and not self.is_script(name, value)
         }
 
-    def dumped(self, options: BaseModel) -> dict[str, Any]:
+    def dumped(self, options: BaseModel, *, defaults: bool = True) -> dict[str, Any]:
         """A domain's options as the run stores them."""
-        return (
-            options.model_dump(mode="json", include=set(self.storable(dict(options)))) if self.domain else {}
-        )
+        names = set(self.storable(dict(options))) if self.domain else set()
+        return options.model_dump(mode="json", include=names, exclude_defaults=not defaults)
 
     def decisive(self, options: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in options.items() if name not in self.files}

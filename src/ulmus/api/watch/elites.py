@@ -10,7 +10,7 @@ from ulmus.api.stored import parsed
 from ulmus.api.watch.scene import CURVE_POINTS, Standing
 from ulmus.archives.elites import Archive
 from ulmus.core.orders import Order, Ruling
-from ulmus.core.records import UNLIMITED, Individual, Progress, Spend, Tally
+from ulmus.core.records import Individual, Progress, Spend, Tally
 from ulmus.core.task import Artist
 from ulmus.domains import DOMAINS
 from ulmus.operators.obeying import check_model
@@ -39,7 +39,7 @@ class ElitesScene:
             built_in=now.domain in DOMAINS,
             unit="children",
             step=progress.evaluated,
-            budget=None if now.settings.budget == UNLIMITED else now.settings.budget,
+            budget=now.settings.limit,
             finished=count > 0 and progress.evaluated >= now.settings.budget,
             count=count,
             progress=progress,

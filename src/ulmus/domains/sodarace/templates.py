@@ -3,7 +3,7 @@
 import ast
 from random import Random
 
-from ulmus.core.errors import CandidateError
+from ulmus.core.errors import failed
 from ulmus.core.records import Individual, Status
 from ulmus.core.task import Template
 from ulmus.domains.sodarace.body import MAX_AMPLITUDE, MAX_JOINTS, MAX_LINKS_ON_A_JOINT, read_body
@@ -24,7 +24,7 @@ def template(parent: Individual, rng: Random) -> Template:
         program.tune: 2 if program.muscle_calls else 0,
     }
     if not any(weights.values()):
-        raise CandidateError("the parent has no call of the builder to edit", Status.UNPARSED)
+        raise failed("the parent has no call of the builder to edit", Status.UNPARSED)
     return rng.choices(list(weights), list(weights.values()))[0](rng)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from itertools import islice
 from random import Random
 
-from ulmus.core.errors import CandidateError, UsageError, unparsed
+from ulmus.core.errors import UsageError, failed, unparsed
 from ulmus.core.model import Reply, Request, Slot
 from ulmus.core.reasoning import without_reasoning
 from ulmus.core.records import Status
@@ -94,5 +94,5 @@ def caption_in(reply: Reply) -> str:
 
 def _said(reply: Reply) -> str:
     if reply.finish in ("refused", "too_long"):
-        raise CandidateError(reply.text, Status(reply.finish))
+        raise failed(reply.text, Status(reply.finish))
     return without_reasoning(reply.text)

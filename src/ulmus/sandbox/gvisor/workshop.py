@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from ulmus.core.errors import CandidateError
+from ulmus.core.errors import failed
 from ulmus.core.paths import outermost
 from ulmus.core.records import Status
 from ulmus.sandbox import scratch
@@ -89,7 +89,7 @@ class GvisorWorkshop(BareWorkshop):
                 excess = scratch.excess(self.bench.writable, limits, [answer.st_size, *unlinked.values()])
                 measured = time.monotonic()
             if excess:
-                raise CandidateError(excess, Status.LIMIT)
+                raise failed(excess, Status.LIMIT)
         raise timed_out()
 
     def _kill(self, process: "subprocess.Popen[bytes]") -> None:

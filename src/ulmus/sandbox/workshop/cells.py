@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from ulmus.core.errors import CandidateError, UlmusError
+from ulmus.core.errors import CandidateError, UlmusError, failed
 from ulmus.core.records import Status
 from ulmus.sandbox import scratch
 from ulmus.sandbox.cell import crashed, server_stopped, timed_out, too_large
@@ -113,7 +113,7 @@ class Workshop:
         try:
             return json.loads(read(size))
         except (ValueError, RecursionError):
-            return CandidateError("its answer could not be read", Status.CRASH)
+            return failed("its answer could not be read", Status.CRASH)
 
 
 class ConfinedWorkshop(Workshop):
@@ -150,7 +150,7 @@ class ConfinedWorkshop(Workshop):
         if state == "ended":
             value = self._result(detail, returned, lambda size: os.pread(result, size, 0))
         else:
-            value = CandidateError(detail, Status.LIMIT) if state == "limit" else timed_out()
+            value = failed(detail, Status.LIMIT) if state == "limit" else timed_out()
         tail = os.pread(output, _TAIL, max(0, printed - _TAIL)) if printed else b""
         return Outcome(value, tail.decode(errors="replace"), wanted_network)
 
