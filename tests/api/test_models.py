@@ -134,6 +134,14 @@ def test_a_mistyped_model_can_be_mended_in_the_same_folder(service):
     assert hosted(service).progress.valid > 10
 
 
+def test_mending_the_model_keeps_the_settings_that_were_given(service):
+    service.usual = lambda call: nudge(call) if call.body["model"] == "m" else error(404, "no such model")
+    with pytest.raises(ulmus.UlmusError, match="model's name"):
+        hosted(service, model="openai:typo", operator="crossover", selection="weighted")
+    settings = hosted(service, operator=None).summary()["settings"]
+    assert (settings["operator"], settings["selection"]) == (["crossover"], "weighted")
+
+
 def test_a_key_reaches_no_log_or_report_even_if_the_service_repeats_it(service):
     service.script = [nudge, chat(f"```python\nreturn {KEY}\n```"), error(400, f"flagged: {KEY}")]
     result = hosted(service, model={"name": "openai:m", "api_key": KEY}, window=1)

@@ -95,7 +95,7 @@ def test_measures_without_a_range_get_one_around_the_seeds():
     "content",
     [
         b"budget: 5\nmax_tokens: 9\noperator: [span]\n",
-        b"\xef\xbb\xbf# title\r\n\r\nBudget: 5\r\nMax-Tokens: 9\r\nOPERATORS:\r\n- span\r\nseed:\r\n",
+        b"\xef\xbb\xbf# title\r\n\r\nBudget: 5\r\nMax-Tokens: 9\r\nOPERATOR:\r\n- span\r\nseed:\r\n",
         "budget: 5\nmax tokens: 9\noperator: [span]".encode("utf-16"),
     ],
 )

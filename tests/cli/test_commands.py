@@ -109,7 +109,12 @@ def test_text_from_a_model_is_inert_in_a_spreadsheet_and_a_terminal():
 
 def test_a_failed_export_leaves_what_was_there():
     cli(*RUN, "--budget", 2, "--out", "run")
-    assert "would replace a run's log" in cli("export", "run", "--to", "run/run.sqlite").stderr
+    assert (
+        "would replace a run's log"
+        in cli("export", "run", "--to", "run/run.sqlite", "--format", "csv").stderr
+    )
+    assert "No format has the ending .xlsx" in cli("export", "run", "--to", "a.xlsx").stderr
+    assert "with --out run" in cli("run", "run").stderr
     with open("/dev/full", "w") as full:
         done = cli("export", "run", capture_output=False, stdout=full, stderr=subprocess.PIPE)
     assert (done.returncode, done.stderr) == (1, "Error: cannot use the output: No space left on device.\n")

@@ -146,6 +146,10 @@ def test_a_call_that_could_not_be_logged_is_refused():
     assert "not on a scorer's own thread" in errors[0]
 
 
+def held(seed, best):
+    return {"seed": seed, "best": best, "feedback": {"seed": "", "best": ""}}
+
+
 def test_the_held_out_score_is_of_the_seed_and_the_best_and_steers_nothing():
     seen = []
 
@@ -157,12 +161,14 @@ def test_the_held_out_score_is_of_the_seed_and_the_best_and_steers_nothing():
         return float(text.split()[0])
 
     result = run(scorer=first, held_out=held_out)
-    assert result.summary()["held_out"] == {"seed": -1.5, "best": -result.best.fitness}
+    assert result.summary()["held_out"] == held(-1.5, -result.best.fitness)
     run(scorer=first, held_out=held_out)
     assert sorted(seen) == sorted(["1.5 and 2.25", result.best.genome])
     longer = run(scorer=first, held_out=held_out, budget=60)
     assert longer.summary()["held_out"]["best"] == -longer.best.fitness < -result.best.fitness
     assert longer.digest == run("plain", first, budget=60).digest
+    mended = run(scorer=first, held_out=lambda text: 3, budget=60)
+    assert (mended.summary()["held_out"], mended.digest) == (held(3, 3), longer.digest)
 
 
 @pytest.mark.parametrize(
@@ -192,7 +198,7 @@ def test_a_run_under_two_caps_ends_in_time_with_its_held_out_score_and_every_rep
     service.usual, model = slowly, {"name": f"openai:m@{service.url}", "max_tokens": 100}
     settings = {"model": model, "judge": model, "operator": "rewrite", "budget": 1000, "held_out": rated}
     timed = run(scorer=rated, budget_time=1, budget_tokens=6000, **settings).summary()
-    assert (timed["held_out"], timed["model_calls"]) == ({"seed": 7, "best": 7}, len(service.calls))
+    assert (timed["held_out"], timed["model_calls"]) == (held(7, 7), len(service.calls))
     assert "timeout" not in {one.status for one in ulmus.open_run("run").individuals()}
 
 
@@ -205,7 +211,7 @@ def test_money_is_kept_for_the_held_out_score(service):
 
     service.usual, judge = chat("7"), {"name": f"openai:j@{service.url}", "max_tokens": 10}
     summary = run(scorer=score, held_out=held_out, judge=judge, budget=500, budget_tokens=5000).summary()
-    assert (summary["ended_by"], summary["held_out"]) == ("budget_tokens", {"seed": 5, "best": 5})
+    assert (summary["ended_by"], summary["held_out"]) == ("budget_tokens", held(5, 5))
     assert summary["best"]["id"] > 0 and 120 * len(service.calls) <= 5000
 
 

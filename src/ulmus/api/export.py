@@ -125,7 +125,10 @@ def export(
     """The caller writes the `others` itself, so they are only named in an error."""
     known = [*WRITERS, *["svg"] * bool(domain or artist()), *(domain.formats if domain else ())]
     ending = to.suffix[1:].lower() if to else ""
-    format = format.lower() or (ending if ending in (*WRITERS, "svg") else "jsonl")
+    if not format and ending not in ("", *WRITERS, "svg"):
+        endings = ", ".join(f".{one}" for one in WRITERS)
+        raise UsageError(f"No format has the ending .{ending}. End the name in {endings}, or give --format.")
+    format = format.lower() or ending or "jsonl"
     if format == "svg" and format not in known:
         raise UsageError("Only the built-in tasks have pictures. Export rows, and draw from their `data`.")
     if format not in known:

@@ -24,7 +24,9 @@ def summary_text(summary: Mapping[str, Any], *, genome: bool) -> str:
         "evaluated": f"{summary['evaluated']}{of_budget(summary['budget'])}{stopped}",
         "valid": summary["valid"],
         "niches": summary["niches"],
-        "past range": ", ".join(f"{n} elites in {name}" for name, n in summary["past_range"].items()),
+        "past range": ", ".join(
+            f"{n} elite{'s' * (n != 1)} in {name}" for name, n in summary["past_range"].items()
+        ),
         "QD score": f"{summary['qd_score']:.6g}",
         "best seed": f"{summary['best_seed_fitness']:.6g}" if best else "",
         "best": f"{best['fitness']:.6g} (individual {best['id']})"

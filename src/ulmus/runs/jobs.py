@@ -167,9 +167,9 @@ class Jobs:
             **vars(evaluation),
         )
 
-    def held_out(self, individuals: Sequence[Individual]) -> Waits[list[Evaluation]]:
-        """Their scores by the task's other scorer, which steers nothing."""
-        keys = [digest(self._salt, one.genome, "held out") for one in individuals]
+    def held_out(self, individuals: Sequence[Individual], scorer: str) -> Waits[list[Evaluation]]:
+        """Their scores by the task's other scorer, which steers nothing, and has that fingerprint."""
+        keys = [digest(self._salt, one.genome, scorer) for one in individuals]
         for key, one in zip(keys, individuals, strict=True):
             if key not in self._waiting and not self._log.evaluation(key):
                 self._waiting[key] = []

@@ -51,6 +51,7 @@ class HeldOut(BaseModel):
     best: float | None
     best_id: int
     feedback: dict[str, str]
+    scorer: str  # its fingerprint. It may change, and the two are then scored again
 
 
 class Header(BaseModel):
@@ -144,7 +145,8 @@ class Header(BaseModel):
                     "a grant is never taken from a run's folder."
                 )
         if changed := [name for name, value in wanted.identity if value != getattr(self.identity, name)]:
-            parts = " Its stages and held_out count as part of the scorer." * ("scorer" in changed)
+            part = "The content of its data files counts" if self.domain else "Its data and any stages count"
+            parts = f" {part} as part of the scorer." * ("scorer" in changed)
             raise UsageError(
                 f"The task's {' and '.join(changed)} changed since the run in {folder} began.{parts} "
                 f"Undo that, {remedy}"

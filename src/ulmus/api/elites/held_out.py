@@ -8,21 +8,21 @@ from ulmus.runs.spending import Spending
 _GROWTH = 2  # the best's score may cost this many times the seed's
 
 
-def is_stale(scores: HeldOut | None, log: Log) -> bool:
+def is_stale(scores: HeldOut | None, log: Log, scorer: str) -> bool:
     best = log.best()
-    return best is not None and (scores is None or scores.best_id != best.id)
+    return best is not None and (scores is None or (scores.best_id, scores.scorer) != (best.id, scorer))
 
 
-def check(log: Log, jobs: Jobs) -> Waits[HeldOut]:
+def check(log: Log, jobs: Jobs, scorer: str) -> Waits[HeldOut]:
     best = log.best()
     assert best is not None
-    before, after = yield from jobs.held_out([log.individual(0), best])
+    before, after = yield from jobs.held_out([log.individual(0), best], scorer)
     feedback = {"seed": before.feedback, "best": after.feedback}
-    return HeldOut(seed=before.fitness, best=after.fitness, best_id=best.id, feedback=feedback)
+    return HeldOut(seed=before.fitness, best=after.fitness, best_id=best.id, feedback=feedback, scorer=scorer)
 
 
-def price(log: Log, jobs: Jobs, spending: Spending) -> Waits[dict[str, float]]:
+def price(log: Log, jobs: Jobs, spending: Spending, scorer: str) -> Waits[dict[str, float]]:
     """How much of each cap to keep for the best's score. The seed's is made now, and shows that."""
     before = dict(spending.spent)
-    yield from jobs.held_out([log.individual(0)])
+    yield from jobs.held_out([log.individual(0)], scorer)
     return {unit: _GROWTH * (spending.spent[unit] - before[unit]) + spending.dearest[unit] for unit in before}

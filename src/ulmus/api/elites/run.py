@@ -130,5 +130,5 @@ def _ending(session: Session) -> str:
         unit, need = session.spending.short
         cost = f"${need:.4f}" if unit == "dollars" else f"{need:,.0f} tokens"
         why = f"the next request may take up to {cost}, which would pass --{cause.replace('_', '-')}"
-        why += ". A lower max_tokens lets a run get closer to its cap"
+        why += ". A lower max_tokens, in --config, lets a run get closer to its cap"
     return f"Stopped: {why}. Raise the cap to carry on."

@@ -21,6 +21,7 @@ from ulmus.api.elites.steering import Horizon
 from ulmus.api.roster import Roster, default_judge
 from ulmus.api.settings import CAPS, UNLIMITED, Settings, validate
 from ulmus.api.stored import is_poet
+from ulmus.api.tasks.fingerprint import fingerprint
 from ulmus.api.tasks.source import TaskSource
 from ulmus.cluster.parcel import WHAT_A_NODE_HAS, Parcel
 from ulmus.core.errors import Tell, UlmusError, UsageError, Warn
@@ -59,6 +60,7 @@ class Session:
             settings["budget"] = (given if source.domain else settings).get("budget", UNLIMITED)
         options = source.chosen({**source.storable(stored.options if stored else {}), **settings})
         self.task = task = source.build(options)
+        self._checker = fingerprint(task.held_out)
         self.header = Header(
             name=source.name,
             domain=source.domain,
@@ -121,7 +123,7 @@ class Session:
 
     @property
     def owes_held_out(self) -> bool:
-        return bool(self.task.held_out) and held_out.is_stale(self.header.held_out, self.log)
+        return bool(self.task.held_out) and held_out.is_stale(self.header.held_out, self.log, self._checker)
 
     def age(self) -> float:
         """Seconds, over all the run's sittings."""
@@ -193,14 +195,15 @@ class Session:
         if not self.horizon.has_work():
             return
         if self.task.held_out and self.spending.caps and self.header.set_aside is None:
-            self.record(set_aside=(yield from held_out.price(self.log, self.jobs, self.spending)))
+            price = yield from held_out.price(self.log, self.jobs, self.spending, self._checker)
+            self.record(set_aside=price)
         self.spending.set_aside |= self.header.set_aside or {}
         yield from self._evolve(watch, tell)
 
     def last_steps(self, tell: Tell) -> Waits[None]:
         """The held-out scores. They are driven apart from the other steps, which a cap may cut short."""
         tell("Scoring the first seed and the best on what was held out")
-        self.record(held_out=(yield from held_out.check(self.log, self.jobs)))
+        self.record(held_out=(yield from held_out.check(self.log, self.jobs, self._checker)))
 
     def record(self, **facts: object) -> None:
         self.header = self.header.model_copy(update=facts)

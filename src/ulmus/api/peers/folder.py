@@ -23,6 +23,7 @@ from ulmus.core.fields import listed
 from ulmus.core.seeding import digest
 from ulmus.core.task import Brief, Instruction, Task
 from ulmus.edits.python import code_of
+from ulmus.runs.log import FILENAME
 from ulmus.sandbox.workshop.copy import contents
 
 _DEFAULTS = {"timeout": 300, "memory": 4096}
@@ -137,6 +138,8 @@ def _evaluator(folder: Path, given: str | None) -> Path:
     for pattern in (r"evaluator\.py", r"evaluate\.py", r"evaluat(or|e)_\w+\.py"):
         if len(found := _named(files, pattern)) == 1:
             return found[0]
+    if (folder / FILENAME).is_file():
+        raise UsageError(f"{folder} is a run. To resume it, give its task, with --out {folder}.")
     own = f" To run its task file, give that: {folder / 'task.py'}." if (folder / "task.py").is_file() else ""
     raise UsageError(
         f"{folder} is not a task folder: it has no evaluator.py (OpenEvolve) "

@@ -110,12 +110,12 @@ def _own(name: str, score: Scorer | None, given: Mapping[str, Any]) -> TaskSourc
         seeds = tuple(dict.fromkeys(read_seed(seed, language) for seed in definition.seeds))
         if not seeds:
             raise UsageError("Give at least one seed.")
-        suffix, others = ".py" if language == "python" else ".txt", (stages, definition.held_out)
+        suffix = ".py" if language == "python" else ".txt"
         brief = Brief(language, definition.description, definition.minimize, filename=f"program{suffix}")
         return Task(
             seeds,
             score,
-            digest(scorer, fingerprint(others)) if any(others) else scorer,
+            digest(scorer, fingerprint(stages)) if stages else scorer,
             replace(brief, instruction=definition.instruction),
             noisy=definition.noisy,
             stages=stages,
@@ -135,6 +135,7 @@ def _from_file(path: Path) -> TaskSource:
         name: value
         for name, value in names.items()
         if isinstance(value, int | float | str | list | tuple | dict)
+        or (inspect.isfunction(value) and difflib.get_close_matches(tidy(name), _FUNCTIONS, cutoff=0.85))
     }
     given = {
         tidy(name): value
