@@ -3,9 +3,11 @@
 Both get the same prompts and write the same number of tokens for each. The engine starts with an empty
 cache, and obeys its forms and stop conditions. generate() is spared those, gets its prompts sorted by
 length, and is credited with its best number type and the better of two batch sizes.
+The engine runs before, between and after those two, and is credited with its median.
 """
 
 import argparse
+import statistics
 import time
 from random import Random
 from typing import Any
@@ -16,7 +18,7 @@ from transformers import StoppingCriteriaList
 
 from benchmarks.evolved import evolved
 from ulmus import Individual
-from ulmus.core.model import Request
+from ulmus.core.model import Reply, Request
 from ulmus.core.operator import Kin
 from ulmus.domains import sodarace
 from ulmus.models import DEFAULT, load_model
@@ -36,6 +38,14 @@ def requests(operator: str, parents: list[Individual]) -> list[Request]:
     variation = Variation(sodarace.Sodarace().task().brief, MAX_GENOME)
     rng = Random(0)
     return [variation.vary(Arm(operator), Kin(parent), rng).request for parent in parents for _ in range(4)]
+
+
+def timed(name: str, batch: list[Request]) -> tuple[Any, list[Reply], float]:
+    """A new engine, its replies and their seconds."""
+    engine = load_model(ModelSpec(name=f"hf:{name}"))
+    engine.generate([Request("Warm up. " * 40, max_tokens=8)])
+    started = time.perf_counter()
+    return engine, engine.generate(batch), time.perf_counter() - started
 
 
 def generate(network: torch.nn.Module, work: list[tuple[list[int], int]], batch: int) -> float:
@@ -94,18 +104,20 @@ def main() -> None:
     baseline = best_baseline(arguments.model)
     for operator, (label, count, first, target) in WORKLOADS.items():
         parents = Random(0).sample(children[:first], count)
-        engine, batch = load_model(ModelSpec(name=f"hf:{arguments.model}")), requests(operator, parents)
-        engine.generate([Request("Warm up. " * 40, max_tokens=8)])
-        started = time.perf_counter()
-        replies = engine.generate(batch)
-        ours = time.perf_counter() - started
+        batch = requests(operator, parents)
+        engine, replies, once = timed(arguments.model, batch)
         prompts = [engine.prepare(request)[1] for request in batch]
         work = sorted(zip(prompts, (reply.tokens for reply in replies), strict=True), key=lambda w: len(w[0]))
-        theirs = {size: generate(baseline, work, size) for size in (8, len(work))}
+        times, theirs = [once], {}
+        for size in (8, len(work)):
+            theirs[size] = generate(baseline, work, size)
+            times.append(timed(arguments.model, batch)[2])
+        ours = statistics.median(times)
         sizes = ", ".join(f"{took:.1f} s in batches of {size}" for size, took in theirs.items())
         print(
             f"engine, {label} ({sum(map(len, prompts))} tokens read, {sum(n for _, n in work)} written): "
-            f"{ours:.1f} s; generate(): {sizes}; {min(theirs.values()) / ours:.1f}x (target {target}x)",
+            f"{ours:.1f} s ({min(times):.1f} to {max(times):.1f}); "
+            f"generate(): {sizes}; {min(theirs.values()) / ours:.1f}x (target {target}x)",
             flush=True,
         )
     if engine.runner:

@@ -27,7 +27,7 @@ Floats = NDArray[np.float32]
 Panels = NDArray[Any]  # a matrix as (outputs / WIDE, inputs, WIDE), in float32 or bfloat16
 
 TILE = 6  # rows at a time: their sums fill 12 registers, of 16 in AVX2
-_LENGTH = 32767  # of a rounded row or column: then no entry overflows 16 bits, and no product of two 32
+LENGTH = 32767  # of a rounded row or column: then no entry overflows 16 bits, and no product of two 32
 
 
 @register_jitable
@@ -100,7 +100,7 @@ def column_units(weights: Panels) -> Floats:
             column = load_wide(weights, (p * depth + k) * WIDE)
             total = add(total, multiply(column, column))
         store(squares, p * WIDE, total)
-    return (np.sqrt(squares) / _LENGTH).astype(np.float32)
+    return (np.sqrt(squares) / LENGTH).astype(np.float32)
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc"})
@@ -111,7 +111,7 @@ def _rounded(x: Floats) -> tuple[NDArray[np.int32], Floats]:
         squares = np.float32(1e-30)
         for k in range(x.shape[1]):
             squares += x[row, k] * x[row, k]
-        units[row] = math.sqrt(squares) / _LENGTH
+        units[row] = math.sqrt(squares) / LENGTH
         scale = np.float32(1) / units[row]
         for k in range(x.shape[1]):
             whole[row, k] = np.int32(np.rint(x[row, k] * scale))

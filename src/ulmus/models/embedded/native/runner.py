@@ -11,6 +11,7 @@ import torch
 from ulmus.models.embedded.adapters import Adapter
 from ulmus.models.embedded.hardware import Hardware
 from ulmus.models.embedded.native import kernels, products
+from ulmus.models.embedded.native.attention import attend, remember
 from ulmus.models.embedded.native.products import TILE, Floats, Panels, aligned
 from ulmus.models.embedded.native.vectors import LANES, WIDE
 from ulmus.models.embedded.pieces import Indices, Piece, flatten, groups, pool_shape
@@ -101,6 +102,7 @@ class NativeRunner:
         self._vocabulary, self._epsilon = network.lm_head.out_features, float(config.rms_norm_eps)
         self._rates, self._turn_scale = _floats(body.rotary_emb.inv_freq), body.rotary_emb.attention_scaling
         self._pool = _empty(*pool_shape(config, hardware.memory, 4))
+        self._units = _empty(len(self._layers), *self._pool.shape[2:4], 2)
         self._repeats = config.num_attention_heads // config.num_key_value_heads
         self._rounds = hardware.rounds
         self.slots = self._pool.shape[3]
@@ -129,13 +131,15 @@ class NativeRunner:
         )
         normal, qkv, mixed, both, gated = (_empty(len(x), width) for width in widths)
         mixed[len(tokens) :] = 0
-        for layer, pool in zip(self._layers, self._pool, strict=True):
+        pools = self._pool if exact else self._pool.view(np.int32)
+        for layer, pool, units in zip(self._layers, pools, self._units, strict=True):
             kernels.normalise(x, layer.attention_gain, self._epsilon, normal)
             layer.qkv(normal, qkv, exact)
-            kernels.rotate_and_store(qkv, layer.qkv_bias, turns, slots, pool)
+            kernels.rotate(qkv, layer.qkv_bias, turns, pool.shape[1])
+            remember(qkv, slots, pool, units)
             if layer is self._layers[-1] and not wanted:
                 break
-            kernels.attend(qkv, pool, mixed, *plan)
+            attend(qkv, pool, units, mixed, *plan)
             layer.attention_out(mixed, x, exact, accumulate=True)
             kernels.normalise(x, layer.mlp_gain, self._epsilon, normal)
             layer.gate_and_up(normal, both, exact)

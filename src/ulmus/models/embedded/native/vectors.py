@@ -55,14 +55,14 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 
 def _loader(lanes: int) -> Any:
-    """From float32, or from bfloat16 kept as uint16, which is the upper half of a float32."""
+    """From 32 bits as they are, or from bfloat16 kept as uint16, which is the upper half of a float32."""
 
     def code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.VectorType(context.get_data_type(signature.args[0].dtype), lanes)
         address = builder.bitcast(_address(context, builder, signature, arguments), kind.as_pointer())
         raw, whole = builder.load(address, align=1, typ=kind), _integers(lanes)
-        if kind == _floats(lanes):
-            return raw
+        if signature.args[0].dtype != types.uint16:
+            return builder.bitcast(raw, _floats(lanes))
         return builder.bitcast(builder.shl(builder.zext(raw, whole), _all(16, whole)), _floats(lanes))
 
     return intrinsic(lambda typing, array, index: (_Vector(lanes)(array, types.intp), code))
@@ -78,6 +78,12 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
         builder.store(arguments[2], builder.bitcast(address, arguments[2].type.as_pointer()), align=1)
 
     return types.void(array, types.intp, vector), code
+
+
+@intrinsic
+def holds_floats(typing: Any, array: Any) -> Any:
+    """A constant, so the branches for other arrays are compiled away."""
+    return types.boolean(array), lambda *_: cgutils.bool_t(array.dtype == types.float32)
 
 
 @intrinsic
@@ -176,6 +182,21 @@ subtract = _of_two(lambda builder, a, b: builder.fsub(a, b))
 multiply = _of_two(lambda builder, a, b: builder.fmul(a, b))
 divide = _of_two(lambda builder, a, b: builder.fdiv(a, b))
 maximum = _of_two(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+
+
+def _of_two_pairs(picked: int) -> Any:
+    def emit(builder: Any, one: Any, other: Any) -> Any:
+        count = 2 * one.type.count
+        order = [side + lane + picked for lane in range(0, count, 2) for side in (0, count)]
+        halves = (builder.bitcast(pairs, _integers(count, 16)) for pairs in (one, other))
+        return builder.bitcast(
+            builder.shuffle_vector(*halves, ir.Constant(_integers(count), order)), one.type
+        )
+
+    return _of_two(emit)
+
+
+firsts, seconds = _of_two_pairs(0), _of_two_pairs(1)  # of two vectors of pairs, as pairs
 
 
 @intrinsic
