@@ -15,6 +15,7 @@ from ulmus.domains.sodarace.programs import SEEDS
 from ulmus.models.embedded.form import Cursor
 from ulmus.models.embedded.native import products
 from ulmus.models.embedded.native.vectors import WIDE
+from ulmus.models.embedded.pieces import Piece
 
 SQUARE = SEEDS[0]
 PROMPTS = [SQUARE, SQUARE, SQUARE[:200], SQUARE[:200] + "x", SQUARE[:203] + "yz", SEEDS[1], "d"]
@@ -61,6 +62,18 @@ def test_rounded_products_stay_close_to_exact_ones_and_cannot_overflow():
     products.rounded_linear(x, weights, products.column_units(weights), out, False)
     lengths = np.outer(np.linalg.norm(x, axis=1), np.linalg.norm(columns, axis=0))
     assert (abs(out - x @ columns) <= 1e-4 * lengths + 1e-12).all()
+
+
+@pytest.mark.parametrize("sharpness", [0, 1, 30])
+def test_a_rounded_pass_stays_close_to_an_exact_one_however_attention_is_spread(sharpness):
+    network = tiny.network("llama+odd-heads")
+    for layer in network.model.layers:
+        layer.self_attn.q_proj.weight *= sharpness
+    runner = tiny.engine(network, hardware=replace(tiny.HARDWARE, rounds=True)).runner
+    tokens = tiny.tokenizer().encode(SQUARE)[:100] + [7] * 200  # equal values make the largest totals
+    piece = Piece(tokens, np.random.default_rng(0).permutation(len(tokens)))
+    rounded, exact = (np.stack([*runner.forward([piece], range(len(tokens)), how)]) for how in (False, True))
+    assert 0 < abs(rounded - exact).mean() < 0.005 * exact.std()
 
 
 def test_sampling_leaves_no_trace_in_the_log_probabilities():

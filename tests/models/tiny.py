@@ -22,7 +22,7 @@ ARCHITECTURES = {
     "llama": ("NativeRunner", _LLAMA),
     "llama+odd-heads": ("NativeRunner", _LLAMA | {"hidden_size": 96, "num_attention_heads": 6}),
     "llama+yarn": ("NativeRunner", _LLAMA | {"rope_parameters": {"rope_type": "yarn", "factor": 4.0}}),
-    "llama+least": ("NativeRunner", _LLAMA | {"hidden_size": 16, "num_hidden_layers": 1}),
+    "llama+least": ("NativeRunner", _LLAMA | {"hidden_size": 32, "num_hidden_layers": 1}),
     "qwen2": ("NativeRunner", _LLAMA),
     "mistral": ("NativeRunner", _LLAMA | {"sliding_window": None}),
     "llama+biases": ("TorchRunner", _LLAMA | {"attention_bias": True}),
