@@ -38,9 +38,18 @@ _FORMATS = {"pairs": _pair, "chat": _chat}
 
 
 def write_set(
-    to: Path, format: str = "pairs", count: int = COUNT, seed: int = 0, own: Iterable[Sketch] = ()
+    to: Path,
+    format: str = "pairs",
+    count: int = COUNT,
+    seed: int = 0,
+    own: Iterable[Sketch] = (),
+    *,
+    tests: int | None = None,
 ) -> int:
-    """Gives the number of rows. A chat has no split, so it leaves out what is held out."""
+    """Gives the number of rows. A chat has no split, so it leaves out what is held out.
+
+    Of the held-out rows, only the first `tests` are kept, if that is given.
+    """
     if (format := format.strip().lower()) not in _FORMATS:
         raise unknown("format", format, _FORMATS)
     if to.suffix.lower() != ".jsonl":
@@ -48,6 +57,8 @@ def write_set(
     made = (one for one in sketches(Random(seed)) if format == "pairs" or not one.held_out)
     if not (rows := [*own, *islice(made, count)]):
         raise UsageError("The set would be empty. Raise --count, or give a table of your own terrains.")
+    if tests is not None:
+        rows = [row for row in rows if not row.held_out] + [row for row in rows if row.held_out][:tests]
     with replacing(to) as file:
         file.writelines(json.dumps(_FORMATS[format](row)).encode() + b"\n" for row in rows)
     return len(rows)

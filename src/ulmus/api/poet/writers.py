@@ -84,7 +84,7 @@ def terrain_model(meter: Meter) -> Path:
             raise UlmusError(
                 f"Cannot make {cache}: {error.strerror}. Set XDG_CACHE_HOME to another folder."
             ) from None
-        write_set(data := cache / f"{TERRAIN_MODEL}.jsonl")
+        write_set(data := cache / f"{TERRAIN_MODEL}.jsonl", tests=4)  # nothing here shows the held-out loss
         finetune(
             data,
             folder,
