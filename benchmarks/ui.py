@@ -43,15 +43,18 @@ def looked(browser: Browser, folder: Path) -> tuple[float, float]:
         if (performance.now() > 60000) fail(new Error(`No new ${selector}`));
         else text && text !== old ? done(text) : setTimeout(check, 1, done, fail);
     })"""
+    elites = ulmus.open_run(folder).archive  # the page has the first measure up, and the second across
+    filled = sorted({(int(one.measures["y"] * 12), int(one.measures["x"] * 12)) for one in elites})
     with served(folder) as address, browser.new_context() as context:
         page, began = context.new_page(), time.perf_counter()
         page.goto(address, wait_until="commit")
         page.evaluate(until, ["canvas[aria-busy]", ""])
         first, clicks, genome = time.perf_counter() - began, [], ""
         box = page.locator(".frame").bounding_box()
-        for cell in range(9):
+        for across, up in filled[:: len(filled) // 9]:
+            x, y = box["width"] * (across + 0.5) / 12, box["height"] * (11.5 - up) / 12
             began = time.perf_counter()
-            page.mouse.click(box["x"] + box["width"] * (cell + 1.5) / 12, box["y"] + box["height"] * 1.5 / 12)
+            page.mouse.click(box["x"] + x, box["y"] + y)
             genome = page.evaluate(until, [".cm-line", genome])
             clicks.append(time.perf_counter() - began)
         return first, statistics.median(clicks)
