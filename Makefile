@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test slow lint docs bench compiled vendor
+.PHONY: demo test slow peers lint docs bench compiled vendor
 
 demo: .venv/.local
 	$(BIN)/ulmus run sodarace --out runs/demo --budget 480
@@ -12,8 +12,11 @@ demo: .venv/.local
 test: .venv/.dev compiled
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
-slow: .venv/.dev compiled .venv/llama/bin/llama-server .venv/evogym/.ready .venv/triton/.ready
+slow: .venv/.dev compiled peers
 	$(BIN)/pytest -q -m slow -n 2 --dist worksteal
+
+# The real programs that the slow tests run against.
+peers: .venv/llama/bin/llama-server .venv/evogym/.ready .venv/triton/.ready
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -69,11 +72,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 # Installs Ulmus with the extra that the stamp is named after. Compiling is most of pip's time, on one core,
-# so it is done apart, on all. A few of the libraries' files are for a later Python, and fail.
+# so it is done apart, on all, and without the libraries' own tests. A few files are for a later Python, and fail.
 .venv/.local .venv/.dev: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv, which takes a few minutes the first time."
 	$(PIP) --no-compile --editable ".[$*]"
-	@$(BIN)/python -m compileall -qq -j0 .venv/lib || true
+	@$(BIN)/python -m compileall -qq -j0 -x /tests/ .venv/lib || true
 	@touch $@
 
 # The libraries of `ulmus ui` are committed, so only this needs Node.

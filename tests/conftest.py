@@ -3,6 +3,7 @@ import signal
 
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from tests.services import Service
 from tests.stand_ins import ROOT, with_readers
@@ -20,6 +21,7 @@ def pytest_configure(config):
     """A model's threads stall on shared cores: slow tests get cores of their own, quick ones one thread."""
     if not (worker := getattr(config, "workerinput", None)):
         return
+    threadpool_limits(1, "blas")  # NumPy is loaded by now, and has counted all the cores
     if config.option.markexpr != "slow":
         os.environ["OMP_NUM_THREADS"] = "1"
     else:

@@ -139,7 +139,7 @@ def test_drafts_follow_a_form_through_slots_that_repeat_the_prompt():
     assert 3 * passes[0] < passes[1]
 
 
-@pytest.mark.parametrize("architecture", ["llama", "qwen3"])
+@pytest.mark.parametrize("architecture", ["llama", pytest.param("qwen3", marks=pytest.mark.slow)])
 def test_a_batch_does_not_depend_on_what_the_cache_holds_or_on_the_room_in_it(architecture):
     network = tiny.network(architecture, context=260)
     requests = [Request(text, max_tokens=20, seed=n, logprob=n > 3) for n, text in enumerate(PROMPTS * 2)]
