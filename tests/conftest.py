@@ -23,7 +23,7 @@ def pytest_configure(config):
         return
     threadpool_limits(1, "blas")  # NumPy is loaded by now, and has counted all the cores
     if config.option.markexpr != "slow":
-        os.environ["OMP_NUM_THREADS"] = "1"
+        os.environ.update(OMP_NUM_THREADS="1", NUMBA_NUM_THREADS="1")
     else:
         cores = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, cores[int(worker["workerid"][2:]) :: worker["workercount"]] or cores)

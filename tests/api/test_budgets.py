@@ -31,6 +31,7 @@ def test_a_cap_allows_for_requests_in_flight_and_keeps_all_that_was_paid_for(ser
     assert summary["evaluated"] == summary["model_calls"] == len(service.calls)
 
 
+@pytest.mark.slow
 def test_a_cap_only_chooses_the_length_of_the_run(service):
     whole = list(hosted(service, "whole", **PRICED | {"budget": 40}).individuals())
     capped = list(hosted(service, **PRICED | {"budget": 40}, budget_dollars=4).individuals())
@@ -72,6 +73,7 @@ def test_a_cap_too_small_for_one_request_says_so(service, capsys):
     assert "may take up to $" in capsys.readouterr().err and not service.calls
 
 
+@pytest.mark.slow
 def test_a_cap_on_time_waits_for_the_replies_on_their_way(service):
     service.usual = lambda call: time.sleep(0.1) or nudge(call)
     summary = hosted(service, budget=None, budget_time=1.5).summary()
@@ -100,6 +102,7 @@ def test_a_run_stops_at_its_target(service, minimize, target):
     assert result.summary()["ended_by"] == "target" and result.progress.evaluated == len(service.calls) < 200
 
 
+@pytest.mark.slow
 def test_show_and_the_report_give_the_spend_and_yield_of_each_model_and_operator(service):
     models = [{"name": "openai:a", "price": [1000, 5000]}, {"name": "openai:b", "price": [2000, 0]}]
     result = hosted(service, model=models, operator=["replace", "jitter"], budget=50)

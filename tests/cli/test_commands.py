@@ -121,6 +121,7 @@ def test_a_failed_export_leaves_what_was_there():
     assert shown("run")["evaluated"] == 2
 
 
+@pytest.mark.slow
 def test_doctor_reports_the_sandbox_and_the_device():
     report = cli("doctor").stdout
     assert "confined by Landlock" in report and "Device" in report

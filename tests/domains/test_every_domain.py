@@ -39,6 +39,7 @@ def test_each_is_covered():
 
 
 @pytest.mark.parametrize("name", CHILDREN)
+@pytest.mark.slow
 def test_each_works_with_a_hosted_model_and_is_drawn(name, service):
     def answer(call):
         if call.body["temperature"] == 0:

@@ -96,6 +96,7 @@ def test_a_presets_thresholds_follow_the_width():
     assert (settings.ready, settings.criterion) == (1.5, (0.3, 2.4))
 
 
+@pytest.mark.slow
 def test_a_generator_of_ones_own_writes_terrains_and_its_failures_replay():
     def generator(parent, rng):
         return rng.choice(["sorry", f"flat{rng.randint(1, 9)} up9"])

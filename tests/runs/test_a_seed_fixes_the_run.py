@@ -18,6 +18,7 @@ def test_another_seed_gives_another_run():
 
 
 @pytest.mark.parametrize("budget", [0, 1, 27, 75])
+@pytest.mark.slow
 def test_a_short_run_is_the_start_of_a_long_one_and_extends_into_it(budget):
     long = evolve("long", budget=100)
     short = evolve(budget=budget)

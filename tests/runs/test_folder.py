@@ -8,6 +8,7 @@ import ulmus
 from tests.stand_ins import cli, evaluated, evolve, shown, start_python, wait_for
 
 
+@pytest.mark.slow
 def test_a_live_run_refuses_a_second_writer_and_lets_readers_in():
     script = "from tests.stand_ins import *; evolve(budget=10**6, model=Mover(delay=0.05))"
     with start_python(script) as process:

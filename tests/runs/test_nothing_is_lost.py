@@ -89,6 +89,7 @@ def test_an_evaluation_is_on_disk_while_an_earlier_job_is_still_running():
     assert result.progress.valid == 4
 
 
+@pytest.mark.slow
 def test_after_an_outage_only_the_missing_replies_are_asked_for_and_nothing_is_scored_twice():
     scored = []
 
@@ -106,6 +107,7 @@ def test_after_an_outage_only_the_missing_replies_are_asked_for_and_nothing_is_s
     assert result.digest == evolve("whole").digest
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_one_message_and_the_run_carries_on_afterwards():
     def fill_up():
         resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, resource.RLIM_INFINITY))

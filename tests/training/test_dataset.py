@@ -118,6 +118,7 @@ def test_by_commit_nothing_that_is_held_out_is_in_a_training_row():
     assert not trained & {row["after"] for row in rows[:3]}
 
 
+@pytest.mark.slow
 def test_by_repository_a_fork_stays_with_its_origin():
     counting("a/repo", 2), counting("b/repo", 2, start=10), counting("other", 2, start=20)
     git(".", "clone", "a/repo", "fork")

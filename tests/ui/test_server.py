@@ -258,6 +258,7 @@ def test_a_token_is_needed_once_and_then_lets_any_name_in():
     assert browser.get("/api/runs", headers={"origin": "http://other.example"}).status_code == 403
 
 
+@pytest.mark.slow
 def test_orders_have_limits_of_size_and_number():
     quickly(budget=0)
     browser, edit = client(), {"kind": "edit", "parents": [0]}
