@@ -206,7 +206,6 @@ def test_rows_too_long_for_memory_go_one_at_a_time_and_are_computed_twice(monkey
     assert passes("tight") == [1] * 2 * 4 * 2
 
 
-@pytest.mark.slow
 def test_a_full_disk_is_one_message(monkeypatch):
     save = torch.save
     monkeypatch.setattr(torch, "save", lambda thing, path: save(thing, "/dev/full"))
