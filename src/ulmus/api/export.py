@@ -37,6 +37,7 @@ _COLUMNS = (
     "cases",
     "embedding",
     "node",
+    "unverified",
 )
 _FORMULA_STARTS = ("=", "+", "-", "@")
 

@@ -51,7 +51,10 @@ class Score:
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    """A checked score, or a failure with its reason in `feedback`. `node` made it, if in a cluster."""
+    """A checked score, or a failure with its reason in `feedback`. `node` made it, if in a cluster.
+
+    `unverified` says why the candidate could have tampered with its score. It is empty if it could not.
+    """
 
     status: Status
     fitness: float | None = None
@@ -61,6 +64,7 @@ class Evaluation:
     embedding: tuple[float, ...] = ()
     cases: tuple[float, ...] = ()
     node: str | None = field(default=None, compare=False)
+    unverified: str = ""
 
     @property
     def ok(self) -> bool:

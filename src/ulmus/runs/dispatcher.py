@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import itertools
 import queue
 import threading
 import time
@@ -67,7 +68,8 @@ class Dispatcher:
         self._workers, self._timeout = workers, timeout
         self._closing = threading.Event()
         self._lanes: dict[str | None, _Lane] = {None: _Lane(1)}
-        self._trials: queue.SimpleQueue[Trial | None] = queue.SimpleQueue()
+        self._trials: queue.PriorityQueue[tuple[bool, int, Trial | None]] = queue.PriorityQueue()
+        self._arrivals = itertools.count()
         self._reports: queue.SimpleQueue[Callable[[], None] | BaseException] = queue.SimpleQueue()
         self._running: dict[Trial, tuple[threading.Thread, Clock]] = {}
         self._interrupted, self._unfinished = False, 0
@@ -80,7 +82,7 @@ class Dispatcher:
         while self._jobs.batches:
             self._hand_out(self._jobs.batches.popleft())
         while self._jobs.trials:
-            self._trials.put(self._jobs.trials.popleft())
+            self._enqueue(self._jobs.trials.popleft())
             self._unfinished += 1
         self._give_up_on_stuck_scorers()
         if len(self._evaluators) < self._workers and not self._trials.empty():
@@ -110,7 +112,7 @@ class Dispatcher:
             for _ in lane.askers:
                 lane.batches.put(None)
         for _ in self._evaluators:
-            self._trials.put(None)
+            self._enqueue(None)
 
     def wind_down(self) -> None:
         """Start nothing more, wait for the calls and evaluations in progress, and take them in."""
@@ -138,6 +140,10 @@ class Dispatcher:
             for thread in asking:
                 thread.join()
         self._dismiss_scribe()
+
+    def _enqueue(self, trial: Trial | None) -> None:
+        """Repeats go first, since no child is committed until they are done. None ends a thread."""
+        self._trials.put((not (trial and trial.is_repeat), next(self._arrivals), trial))
 
     def _dismiss_scribe(self) -> None:
         self._results.put(None)
@@ -185,7 +191,7 @@ class Dispatcher:
 
     def _score(self) -> None:
         myself = threading.current_thread()
-        while (trial := self._trials.get()) and not self._closing.is_set():
+        while (trial := self._trials.get()[-1]) and not self._closing.is_set():
             self._running[trial] = myself, (clock := Clock(self._timeout))
             try:
                 evaluation = self._evaluate(trial, clock)

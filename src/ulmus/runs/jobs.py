@@ -60,6 +60,7 @@ class Trial:
     is_seed: bool
     job: int = field(default=0, compare=False)  # the first that needed it
     held_out: bool = False
+    is_repeat: bool = False  # it measures a committed or would-be best again, and the run waits for it
 
 
 class Jobs:

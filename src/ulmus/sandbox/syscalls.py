@@ -51,8 +51,8 @@ TOOLS = {
     "recvmmsg": (299, 243), "sendmmsg": (307, 269), "getcpu": (309, 168), "renameat2": (316, 276),
     "memfd_create": (319, 279), "execveat": (322, 281), "membarrier": (324, 283),
     "copy_file_range": (326, 285), "preadv2": (327, 286), "pwritev2": (328, 287), "pidfd_open": (434, 434),
-    "close_range": (436, 436), "epoll_pwait2": (441, 441), "landlock_add_rule": (445, 445),
-    "landlock_restrict_self": (446, 446),
+    "close_range": (436, 436), "epoll_pwait2": (441, 441), "landlock_create_ruleset": (444, 444),
+    "landlock_add_rule": (445, 445), "landlock_restrict_self": (446, 446),
 }
 # Allowed, if at all, by a rule of their own.
 CHECKED = {
