@@ -62,7 +62,8 @@ def served(browser):
             address, page, faults = server.stdout.readline().strip(), context.new_page(), []
             page.on("pageerror", faults.append)
             page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-            page.on("request", lambda request: request.url.startswith(address) or faults.append(request.url))
+            home = address.partition("?token=")[0]
+            page.on("request", lambda request: request.url.startswith(home) or faults.append(request.url))
             page.goto(address)
             page.server = server
             yield page

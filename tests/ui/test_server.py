@@ -26,10 +26,13 @@ TOKEN = "a-long-enough-token"
 PAUSE = {"kind": "pause"}
 
 
-def client(folder="run", token=None, command=None):
+def client(folder="run", command=None, *, has_token=True):
     Path(folder).mkdir(exist_ok=True)
-    app = make_app(Shelf([Path(folder)], command), token)
-    return TestClient(app, base_url="http://localhost:8642", follow_redirects=False)
+    app = make_app(Shelf([Path(folder)], command), TOKEN)
+    browser = TestClient(app, base_url="http://localhost:8642", follow_redirects=False)
+    if has_token:
+        browser.get(f"/?token={TOKEN}")
+    return browser
 
 
 def get(browser, path, **parameters):
@@ -218,9 +221,6 @@ def test_viewing_loads_no_script_that_the_folder_names():
 @pytest.mark.parametrize(
     "headers",
     [
-        {"host": "rebound.example:8642"},
-        {"host": "localhost.rebound.example"},
-        {"host": "rebound.example:8642", "origin": "http://rebound.example:8642"},
         {"origin": "https://other.example"},
         {"origin": "http://localhost:3000"},
         {"origin": "null"},
@@ -246,12 +246,16 @@ def test_a_link_from_another_site_opens_the_page_which_cannot_be_framed():
     )
 
 
-def test_a_token_is_needed_once_and_then_lets_any_name_in():
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1", "lab.example"])
+def test_the_token_is_needed_once_under_any_name(host):
     quickly(budget=0)
-    browser = client(token=TOKEN)
-    browser.base_url = "http://lab.example:8642"
+    browser = client(has_token=False)
+    browser.base_url = f"http://{host}:8642"
     for path in ("/", "/main.js", "/?token=wrong", "/?token=%C3%A9", f"/api/status?run=run&token={TOKEN}"):
         assert browser.get(path).status_code == 403
+    with reserved(Path("run")):
+        assert browser.post("/api/orders?run=run", json=PAUSE).status_code == 403
+        assert not Inbox(Path("run")).waiting()
     response = browser.get(f"/?token={TOKEN}")
     assert response.status_code == 303 and "httponly" in response.headers["set-cookie"].lower()
     assert get(browser, "status")["state"] == "finished"
@@ -271,6 +275,18 @@ def test_orders_have_limits_of_size_and_number():
         assert post(json=edit | {"genome": "x" * 9_000_000}).status_code == 413
         assert post(content='{"kind": "pause"}', headers={"content-type": "text/plain"}).status_code == 400
         assert [post(json=PAUSE).status_code for _ in range(101)] == [200] * 100 + [400]
+
+
+def test_each_start_on_loopback_prints_a_new_token(monkeypatch):
+    monkeypatch.delenv("ULMUS_UI_TOKEN", raising=False)
+    monkeypatch.setattr("ulmus.ui.server.end_as_on_ctrl_c", lambda: None)
+    monkeypatch.setattr("uvicorn.Server.run", lambda server, sockets: None)
+    Path("empty").mkdir()
+    addresses = []
+    for _ in range(2):
+        serve([Path("empty")], "127.0.0.1", 0, None, "", addresses.append)
+    first, second = (address.partition("/?token=")[2] for address in addresses)
+    assert first != second and len(first) == len(second) == 32
 
 
 def test_wrong_folders_tasks_and_ports_are_named():

@@ -25,10 +25,6 @@ def listen(host: str, ports: Iterable[int]) -> socket.socket:
     raise UlmusError(f"Cannot listen on {host}, port {port}: {reason}. Give another --port or --host.")
 
 
-def is_loopback(listener: socket.socket) -> bool:
-    return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
-
-
 def address_of(listener: socket.socket) -> str:
     address, port = ipaddress.ip_address(listener.getsockname()[0]), listener.getsockname()[1]
     name = f"[{address}]" if address.version == 6 else str(address)

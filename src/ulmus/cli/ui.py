@@ -15,7 +15,7 @@ def ui(
         int | None, takes("N", "Default: 8642, or the next that is free.", min=0, max=65535)
     ] = None,
     host: Annotated[
-        str, Option(metavar="ADDRESS", help="Any but this machine's own needs a token, which is printed.")
+        str, Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in, with the token.")
     ] = "127.0.0.1",
     task: Annotated[
         str | None,

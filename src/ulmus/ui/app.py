@@ -42,7 +42,7 @@ Count = Annotated[int | None, Query(ge=0, le=_MOST)]
 api = APIRouter(prefix="/api")
 
 
-def make_app(shelf: Shelf, token: str | None) -> Guard:
+def make_app(shelf: Shelf, token: str) -> Guard:
     app = FastAPI(openapi_url=None)
     app.state.shelf = shelf
     app.include_router(api)

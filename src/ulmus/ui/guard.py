@@ -1,7 +1,6 @@
-"""Keeping other sites, and other machines, from reading or steering a run."""
+"""Keeping other sites, other machines and this machine's other users from reading or steering a run."""
 
 import hmac
-import re
 from dataclasses import dataclass
 
 from starlette.datastructures import MutableHeaders
@@ -9,7 +8,6 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-_LOOPBACK = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d{1,5})?", re.IGNORECASE)
 _HEADERS = {
     # The code editor adds styles of its own. No script runs but those of the package.
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; connect-src 'self'; "
@@ -25,10 +23,10 @@ _HEADERS = {
 
 @dataclass
 class Guard:
-    """With no token, a request has to name this machine: a site can point its own name at 127.0.0.1."""
+    """Refuses every request without the token, which comes once in the address and then as a cookie."""
 
     app: ASGIApp
-    token: str | None
+    token: str
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def marked(message: Message) -> None:
@@ -43,13 +41,9 @@ class Guard:
     def _intercept(self, request: Request) -> Response | None:
         headers, is_link = request.headers, request.method == "GET" and request.scope["path"] == "/"
         host = headers.get("host", "")
-        if not self.token and not _LOOPBACK.fullmatch(host):
-            return _refusal("This server answers to localhost. For another name, start it with a token.")
         is_foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin") and not is_link
         if is_foreign or headers.get("origin", f"http://{host}") not in (f"http://{host}", f"https://{host}"):
             return _refusal("Another site may not use this server.")
-        if not self.token:
-            return None
         cookie = f"ulmus-{(request.scope['server'] or ('', 0))[1]}"  # a browser shares cookies among ports
         if is_link and self._is_token(request.query_params.get("token", "")):
             response = RedirectResponse("./", 303)  # which takes it out of the address bar
@@ -60,7 +54,7 @@ class Guard:
         return _refusal("This server needs its token. Open the address that `ulmus ui` printed.")
 
     def _is_token(self, given: str) -> bool:
-        return hmac.compare_digest(given.encode(errors="replace"), (self.token or "").encode())
+        return hmac.compare_digest(given.encode(errors="replace"), self.token.encode())
 
 
 def _refusal(reason: str) -> Response:

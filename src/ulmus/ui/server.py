@@ -8,7 +8,7 @@ from pathlib import Path
 
 import uvicorn
 
-from ulmus.api.listening import address_of, end_as_on_ctrl_c, is_loopback, listen, new_token, token_in
+from ulmus.api.listening import address_of, end_as_on_ctrl_c, listen, new_token, token_in
 from ulmus.core.errors import UsageError, unknown
 from ulmus.core.fields import lowered
 from ulmus.domains import DOMAINS
@@ -28,10 +28,10 @@ def serve(
     flags: str,
     ready: Callable[[str], None],
 ) -> None:
-    """Until Ctrl-C. `ready` gets the address."""
+    """Until Ctrl-C. `ready` gets the address, which carries the token."""
     shelf = Shelf(folders, _command(task, flags))
     with listen(host, _PORTS if port is None else [port]) as listener, contextlib.closing(shelf):
-        token = token_in(TOKEN) or (None if is_loopback(listener) else new_token())
+        token = token_in(TOKEN) or new_token()
         config = uvicorn.Config(
             make_app(shelf, token),
             log_level="warning",
@@ -41,7 +41,7 @@ def serve(
             timeout_graceful_shutdown=2,
         )
         end_as_on_ctrl_c()  # so that no paused run is left behind
-        ready(f"{address_of(listener)}/" + (f"?token={token}" if token else ""))
+        ready(f"{address_of(listener)}/?token={token}")
         uvicorn.Server(config).run([listener])
 
 
