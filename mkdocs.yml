@@ -49,6 +49,7 @@ nav:
       - Settings: settings.md
       - Search: search.md
       - Sandbox: sandbox.md
+      - Secrets: secrets.md
       - Sodarace: sodarace.md
       - Terrains: terrains.md
       - Soft robots: voxels.md

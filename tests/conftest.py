@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 from tests.services import Service
 from tests.stand_ins import ROOT, with_readers
 from ulmus import models
+from ulmus.core import secrets
 from ulmus.sandbox import MB, Limits, confined
 
 # A shell starts background jobs with SIGINT ignored, which the runs that tests interrupt would inherit.
@@ -39,6 +40,11 @@ def without_the_users_services(monkeypatch):
     for name in list(os.environ):
         if name.upper().endswith(("_API_KEY", "_BASE_URL", "_API_BASE", "_PROXY")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def without_other_tests_secrets(monkeypatch):
+    monkeypatch.setattr(secrets, "_known", secrets._Known())
 
 
 @pytest.fixture

@@ -5,9 +5,11 @@ import gc
 import io
 import os
 import sys
+import traceback
 
 from ulmus.cli.commands import app
 from ulmus.core.errors import UlmusError, UsageError, printable
+from ulmus.core.secrets import masked
 
 
 def main() -> None:
@@ -26,4 +28,7 @@ def main() -> None:
         print(
             f"Error: cannot use {error.filename or 'the output'}: {error.strerror or error}.", file=sys.stderr
         )
+        sys.exit(1)
+    except Exception:
+        print(masked(traceback.format_exc()), end="", file=sys.stderr)
         sys.exit(1)

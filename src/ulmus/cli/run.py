@@ -22,6 +22,7 @@ from ulmus.cli.flags import (
 )
 from ulmus.cli.printing import summary_text, tell_of_replay
 from ulmus.core.errors import UsageError, printable
+from ulmus.core.secrets import MaskedStream
 from ulmus.domains import DOMAINS
 
 _NOT_SETTINGS = ("task", "out", "config", "dry_run", "replay")
@@ -119,6 +120,7 @@ def run(
     results = sys.stdout
     with (
         interruptible("Interrupted. Finished work is saved: run the same command to carry on."),
+        contextlib.redirect_stderr(MaskedStream(sys.stderr)),
         contextlib.redirect_stdout(sys.stderr),  # what a scorer prints is not a result
     ):
         if dry_run:

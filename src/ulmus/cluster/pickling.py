@@ -10,7 +10,7 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
-from ulmus.core import secrets
+from ulmus.core import secret_shapes, secrets
 from ulmus.core.errors import UsageError
 from ulmus.core.scripts import SCRIPTS, is_users, load_script
 
@@ -42,7 +42,7 @@ def pickled(thing: object) -> tuple[bytes, set[Path], list[Path]]:
             return super().reducer_override(value)
 
         def persistent_id(self, value: object) -> tuple[object, ...] | None:
-            if isinstance(value, str) and secrets.holds_a_key(value):
+            if isinstance(value, str) and any(secret_shapes.keys_in(value)):
                 raise UsageError(_HOLDS_A_KEY)
             is_path = isinstance(value, Path) or type(value) is str
             if is_path and os.path.isabs(text := str(value)) and os.path.exists(text):
@@ -68,7 +68,7 @@ def pickled(thing: object) -> tuple[bytes, set[Path], list[Path]]:
             "which each node runs for itself."
         ) from None
     text = file.getvalue().decode("latin-1")
-    if secrets.hidden(text, secrets.among(os.environ), in_code=True) != text:
+    if secrets.hidden(text, secrets.among(os.environ)) != text:
         raise UsageError(_HOLDS_A_KEY)
     return file.getvalue(), homes, list(imports)
 

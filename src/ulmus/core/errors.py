@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from ulmus.core.records import Status
+from ulmus.core.secrets import masked
 
 Warn = Callable[[str], None]
 Tell = Callable[[str], None]  # says what is being done
@@ -13,7 +14,10 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class UlmusError(Exception):
-    """The run cannot go on. The message names the cause and the remedy."""
+    """The run cannot go on. The message names the cause and the remedy, and holds no secret."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(masked(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class UsageError(UlmusError):

@@ -10,6 +10,7 @@ from ulmus.core.operator import Question
 from ulmus.core.orders import MAX_INSTRUCTION
 from ulmus.core.reasoning import without_reasoning
 from ulmus.core.records import Individual
+from ulmus.core.secrets import masked
 from ulmus.core.task import Brief, Instruction
 from ulmus.edits.fences import blocks, fenced
 from ulmus.operators.prompts import room_for
@@ -29,7 +30,7 @@ def choose(given: Instruction, parent: Individual, rng: Random, *, inherited: bo
     if inherited and parent.instruction:
         return rng.choice([parent.instruction, parent.variant or parent.instruction])
     if not callable(given):
-        return rng.choice(given or [_FIRST if inherited else ""])
+        return masked(rng.choice(given or [_FIRST if inherited else ""]))
     try:
         instruction: object = given(parent)
     except Exception as error:
@@ -38,7 +39,7 @@ def choose(given: Instruction, parent: Individual, rng: Random, *, inherited: bo
         ) from None
     if not isinstance(instruction, str):
         raise UlmusError(f"The function `instruction` returned {instruction!r:.60}. Make it return a text.")
-    return instruction
+    return masked(instruction)
 
 
 def reword(instruction: str, brief: Brief) -> Question:

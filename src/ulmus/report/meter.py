@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Self
 
 from ulmus.core.errors import printable
+from ulmus.core.secrets import masked
 from ulmus.report.bar import notebook_bar
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ _RATE_OVER = 120  # seconds; batches come in bursts, and grow
 
 
 def warn(message: str) -> None:
-    print(f"Warning: {printable(message)}", file=sys.stderr, flush=True)
+    print(f"Warning: {printable(masked(message))}", file=sys.stderr, flush=True)
 
 
 class Meter:
@@ -49,14 +50,14 @@ class Meter:
         """A line that stays."""
         self._printed_at = time.monotonic()
         if self._shown:
-            print(printable(line), file=sys.stderr, flush=True)
+            print(printable(masked(line)), file=sys.stderr, flush=True)
 
     def warn(self, message: str) -> None:
         self.keep(f"Warning: {message}")
 
     def tell(self, activity: str, *, now: bool = False) -> None:
         """What is being done. Plain output has it only `now`, or after a silence."""
-        self._activity = activity
+        self._activity = activity = masked(activity)
         self._marks.clear()
         if self._reading:
             self._marks.append((time.monotonic(), self._reading()[0]))

@@ -8,6 +8,7 @@ from pathlib import Path
 import filelock
 
 from ulmus.core.errors import UlmusError, UsageError, Warn
+from ulmus.core.secrets import masked
 from ulmus.runs.log import FILENAME, Log
 
 _LOCK = ".lock"
@@ -38,7 +39,7 @@ def leave_warning(folder: Path, text: str) -> None:
     with contextlib.suppress(OSError):
         (folder / _WARNING).unlink(missing_ok=True)  # it may be a link
         with (folder / _WARNING).open("x", encoding="utf-8", errors="replace") as file:
-            file.write(text)
+            file.write(masked(text))
 
 
 def with_watchers(warn: Warn, folder: Path) -> Warn:

@@ -16,6 +16,7 @@ from ulmus.core.clock import Clock
 from ulmus.core.errors import Spent, Tell, UsageError
 from ulmus.core.records import Evaluation, Status
 from ulmus.core.retrying import retried
+from ulmus.core.secrets import masked_evaluation
 from ulmus.judges import context
 from ulmus.report.meter import warn
 from ulmus.runs.asking import Asker
@@ -45,7 +46,9 @@ def drive(
 
     def evaluate(trial: Trial, clock: Clock) -> Evaluation:
         known = recorded.evaluation(trial.key) if recorded is not None else None
-        return known or session.placed(_despite_losses(partial(evaluator, trial, clock)), trial)
+        return masked_evaluation(
+            known or session.placed(_despite_losses(partial(evaluator, trial, clock)), trial)
+        )
 
     # A cluster may grow, so each job in the window gets a thread to wait for a worker.
     workers = settings.workers or (min(settings.window, MAX_WORKERS) if session.cluster else evaluator.room())

@@ -10,6 +10,7 @@ from ulmus.api.cluster import cluster_of
 from ulmus.api.elites.header import Identity
 from ulmus.api.elites.replay import Original
 from ulmus.api.elites.session import Session
+from ulmus.api.elites.task_secrets import collect_secrets
 from ulmus.api.roster import Roster, named
 from ulmus.api.settings import CHANGEABLE, Settings, validate
 from ulmus.api.tasks.finding import check_names
@@ -36,6 +37,7 @@ def open_session(
         objects |= judges
     check_names(source, merged := {**source.given, **given})
     checked = validate(Settings, merged)
+    collect_secrets(source, checked)
     for spec in (*checked.model, checked.judge):
         if spec and spec.name not in objects:
             models.check_name(spec.name)

@@ -18,6 +18,7 @@ from ulmus.api.elites.header import Header, Identity, read_header
 from ulmus.api.elites.inheritance import inherited
 from ulmus.api.elites.replay import Original
 from ulmus.api.elites.steering import Horizon
+from ulmus.api.elites.task_secrets import check_for_secrets
 from ulmus.api.roster import Roster, default_judge
 from ulmus.api.settings import CAPS, UNLIMITED, Settings, validate
 from ulmus.api.stored import is_poet
@@ -27,6 +28,7 @@ from ulmus.cluster.parcel import WHAT_A_NODE_HAS, Parcel
 from ulmus.core.errors import Tell, UlmusError, UsageError, Warn
 from ulmus.core.model import Role
 from ulmus.core.records import Evaluation, Individual, Progress, Spend, Status
+from ulmus.core.secrets import masked
 from ulmus.core.seeding import digest
 from ulmus.edits.python import parse
 from ulmus.models.spec import ModelSpec
@@ -60,6 +62,7 @@ class Session:
             settings["budget"] = (given if source.domain else settings).get("budget", UNLIMITED)
         options = source.chosen({**source.storable(stored.options if stored else {}), **settings})
         self.task = task = source.build(options)
+        check_for_secrets(task, source.dumped(options), warn)
         self._checker = fingerprint(task.held_out)
         self.header = Header(
             name=source.name,
@@ -358,6 +361,7 @@ class Session:
         brief = replace(
             self.task.brief, untold=self.task.brief.untold | {*self.header.untold}, aim=self.settings.aim
         )
+        brief = replace(brief, description=masked(brief.description))
         return Variation(brief, self.settings.max_length, self.settings.adapt)
 
 

@@ -75,8 +75,7 @@ class FolderEvaluator:
         if masked := self._plan.copy.masked():
             names = ", ".join(str(path.relative_to(folder.path)) for path in masked[:10])
             warn(f"What looks like a key is masked in the evaluator's copy of {names}. See --pass-env.")
-        passed = [os.environ[name] for name in grants.variables]
-        self._secrets = [*folder.keys, *(value for value in passed if not os.path.isabs(value))]
+        secrets.add_variables(settings.pass_env)  # on a cluster, this node's own
         self._workshops = open_workshops(
             self._plan, settings.sandbox, allow_unconfined=settings.allow_unconfined, warn=warn
         )
@@ -139,7 +138,7 @@ class FolderEvaluator:
         try:
             if isinstance(outcome.result, CandidateError):
                 raise outcome.result
-            report = json.loads(self._neutral(json.dumps(outcome.result), bench))
+            report = secrets.masked_json(json.loads(self._neutral(json.dumps(outcome.result), bench)))
             evaluation = scoring.check(score_in(report, self._folder.harness))
         except CandidateError as error:
             blame_a_full_disk(str(error))
@@ -149,10 +148,10 @@ class FolderEvaluator:
         if not trace:
             return evaluation, "", ""
         advice = remedies(outcome, bench, self._plan, "" if evaluation.ok else evaluation.feedback)
-        return evaluation, " ".join(advice), self._neutral(outcome.output, bench)
+        return evaluation, " ".join(advice), secrets.masked(self._neutral(outcome.output, bench))
 
     def _neutral(self, text: str, bench: Bench) -> str:
-        """Without keys, and without what would make the same candidate's feedback differ from run to run."""
+        """Without what would make the same candidate's feedback differ from run to run."""
         for path in (bench.task + os.sep, bench.root, bench.top + os.sep):
             text = text.replace(path, "")
-        return _CHANCE.sub("", secrets.hidden(text, self._secrets))
+        return _CHANCE.sub("", text)

@@ -9,6 +9,7 @@ from typing import Any
 from ulmus.core.errors import CandidateError, UsageError, failed
 from ulmus.core.pairing import Arrays, Birth
 from ulmus.core.records import MAX_GENOME, Individual, Status
+from ulmus.core.secrets import masked
 from ulmus.domains.terrains.stretches import read
 
 Mutation = Callable[[str, Random], str]
@@ -42,7 +43,7 @@ class OwnGenerator:
             child = replace(child, genome=genome)
             return as_terrain(child, self.width) if self.width else child
         except CandidateError as error:
-            return replace(child, status=error.status, feedback=str(error))
+            return replace(child, status=error.status, feedback=masked(str(error)))
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,12 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
 from ulmus.core.clock import Clock
 from ulmus.core.model import Model, Reply, Request, Role
+from ulmus.core.secrets import masked
 from ulmus.core.seeding import digest
 from ulmus.judges.context import Array
 from ulmus.models.spec import Sampling
@@ -50,7 +52,7 @@ class TimedContext:
 
     def ask(self, role: Role, model: Model, requests: Sequence[Request]) -> list[Reply]:
         with self.clock.paused():
-            return self.access.ask(role, model, requests)
+            return self.access.ask(role, model, [*map(_without_secrets, requests)])
 
     def fitted(self, name: str, fit: Callable[[], Array]) -> Array:
         with self.clock.paused():
@@ -60,6 +62,13 @@ class TimedContext:
     def program(self, source: str, prelude: str = "") -> Iterator[Program]:
         with self.clock.paused(), self.confine(source, prelude) as program:
             yield program
+
+
+def _without_secrets(request: Request) -> Request:
+    """Only known secrets are masked: what merely looks like one may be the data that is being scored."""
+    safe = partial(masked, by_shape=False)
+    rest = request.continuation and safe(request.continuation)
+    return replace(request, prompt=safe(request.prompt), preamble=safe(request.preamble), continuation=rest)
 
 
 class LoggedAccess:

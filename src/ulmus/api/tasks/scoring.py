@@ -14,7 +14,7 @@ import numpy as np
 
 from ulmus.api.settings import MAX_DIMENSIONS, Settings
 from ulmus.api.tasks.consulting import ModelAccess, TimedContext
-from ulmus.core import bundle
+from ulmus.core import bundle, secrets
 from ulmus.core.clock import Clock
 from ulmus.core.errors import CandidateError, Stopped, UlmusError, Warn, failed
 from ulmus.core.machine import cores
@@ -170,6 +170,7 @@ def check(verdict: object) -> Evaluation:
     measures = {str(name): _number(f"measure {name!r}", value) for name, value in score.measures.items()}
     try:
         data = json.dumps(score.data, default=lambda array: array.tolist(), allow_nan=False)
+        kept = secrets.masked_json(json.loads(data)) if len(data) <= _MAX_DATA else None
     except (AttributeError, TypeError, ValueError, RecursionError):
         raise CandidateError("the score's data should be JSON or arrays, with finite numbers") from None
     if len(data) > _MAX_DATA:
@@ -177,9 +178,9 @@ def check(verdict: object) -> Evaluation:
     return Evaluation(
         status=Status.OK,
         fitness=fitness,
-        measures=measures,
+        measures=secrets.masked_json(measures),
         feedback=_text(score.feedback or ""),
-        data=json.loads(data),
+        data=kept,
         embedding=_numbers("embedding", score.embedding, MAX_DIMENSIONS),
         cases=_numbers("cases", score.cases, _MAX_CASES),
     )
@@ -203,4 +204,4 @@ def _number(what: str, value: object) -> float:
 
 
 def _text(value: object) -> str:
-    return str(value)[:_MAX_FEEDBACK].encode(errors="replace").decode()
+    return secrets.masked(str(value)[: 2 * _MAX_FEEDBACK])[:_MAX_FEEDBACK].encode(errors="replace").decode()

@@ -70,9 +70,10 @@ class HostedModel:
     ) -> None:
         self.name, self.key, self.chats = spec.name, key, chats
         self._api, self._keys = api, [key.value] if key else []
+        secrets.add(self._keys)
         self._price = given_price(spec.price) if spec.price else listed
         self._patience, self._skips = spec.patience, spec.skip_failing
-        self._warn: Callable[[str], None] = lambda news: warn(self._safe(f"{self.name} {news}."))
+        self._warn: Callable[[str], None] = lambda news: warn(secrets.masked(f"{self.name} {news}."))
         self._dialect = Dialect(self._warn)
         self._gate = Gate(spec.concurrency or 1024)
         self._completes = api.completes
@@ -89,7 +90,7 @@ class HostedModel:
         if self.key is None:
             return self.name
         key = f"the key in {self.key.source}" if self.key.value else f"no key ({self.key.source} is not set)"
-        return f"{self.name} at {self._api.address}, with {key}"
+        return f"{self.name} at {secrets.masked(self._api.address)}, with {key}"
 
     def overflow(self, request: Request) -> None:
         return None  # only the service knows
@@ -179,7 +180,9 @@ class HostedModel:
             )
         if now - since > 3 and now - self._told_at > 60:
             self._told_at = now
-            self._warn(f"is failing ({str(fault)[:200]}). Trying again for up to {left:.0f} s")
+            self._warn(
+                f"is failing ({secrets.masked(str(fault))[:200]}). Trying again for up to {left:.0f} s"
+            )
         return max(min(backoff, left), fault.retry_after or 0.0)
 
     def _priced(self, answer: Answer, sent: Request) -> Reply:
@@ -188,14 +191,15 @@ class HostedModel:
         read = min(answer.read, prompt)
         written = min(answer.written, prompt - read)
         dollars = self._price(prompt, tokens, read=read, written=written) if self._price else None
-        text = secrets.hidden(answer.text, self._keys, in_code=True).encode(errors="replace").decode()
+        text = secrets.hidden(answer.text, self._keys).encode(errors="replace").decode()
+        text = secrets.masked(text) if answer.finish == "refused" else text
         return Reply(
             text, answer.finish, prompt, tokens, cached_tokens=read, dollars=dollars, values=answer.values
         )
 
     def _given_up(self, fault: Fault) -> Reply:
         """A failed child if the fault lies in this one request, and an error if it lies in the setup."""
-        kind, said = fault.kind, self._safe(str(fault))[:500]
+        kind, said = fault.kind, secrets.masked(str(fault))[:500]
         if kind == Kind.TOO_LONG:
             return Reply(said, "too_long")
         self._rejections += kind == Kind.REJECTED
@@ -214,11 +218,8 @@ class HostedModel:
 
     def _fatal(self, what: str, remedy: str) -> UlmusError:
         return UlmusError(
-            f"{self.name} {self._safe(what)[:700]}. {remedy}, then run again: finished work is saved."
+            f"{self.name} {secrets.masked(what)[:700]}. {remedy}, then run again: finished work is saved."
         )
-
-    def _safe(self, text: str) -> str:
-        return secrets.hidden(text, self._keys)
 
 
 def _shorter(request: Request, complaint: str) -> Request | None:
