@@ -1,42 +1,142 @@
-"""The time that one evaluation has left."""
+"""The time that one evaluation has left. Time for which the process stood still is not counted."""
 
 import contextlib
 import math
+import os
+import threading
 import time
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from typing import Self
 
 GRACE = 3.0  # seconds. A candidate dies at its deadline; its scorer is given up on this much later
 
+_TICK = 0.1  # seconds between looks at a running clock
+_GAP = 0.5  # between two looks, after which the process is taken to have stood still
+
 
 class Clock:
-    """It runs from `start`, so that setting up is not the candidate's time. Nor is waiting for a model."""
+    """It runs from `start`, so that setting up is not the candidate's time. Nor is waiting for a model.
+
+    A thread looks at every running clock ten times a second. A gap between looks means that the process was
+    suspended, that the machine slept, or that some thread held the interpreter's lock. Of such a gap, only
+    what the thread that started the clock computed is counted.
+
+    `on_change` is told what is left whenever the clock is looked at or set. It must not use the clock.
+    """
 
     def __init__(self, seconds: float) -> None:
-        self._seconds, self._deadline = seconds, math.inf
+        self.on_change: Callable[[float], None] | None = None
+        self._seconds, self._left, self._pauses = seconds, math.inf, 0
+        self._lock = threading.Lock()
+        self._computed: Callable[[], float] = time.process_time
+        self._looked = 0.0, 0.0  # the time, and the thread's processor time
 
-    def start(self) -> Self:
-        self._deadline = time.monotonic() + self._seconds
+    def start(self, seconds: float | None = None) -> Self:
+        """With all its time, or with so many seconds left."""
+        with self._changing():
+            self._left = self._seconds if seconds is None else seconds
+            self._computed = _processor_time()
+            self._looked = time.monotonic(), self._computed()
+        _looker.add(self)
         return self
 
     def stop(self) -> None:
         """Until the next start."""
-        self._deadline = math.inf
+        with self._changing():
+            self._left = math.inf
 
     def left(self) -> float:
-        return self._deadline - time.monotonic()
+        """Infinite while it is stopped or paused."""
+        with self._lock:
+            self._advance()
+            return self._tell()
 
     def is_overdue(self) -> bool:
         return self.left() < -GRACE
 
     def spend(self, seconds: float) -> None:
         """Time that was taken elsewhere, while it was paused."""
-        self._deadline -= seconds
+        with self._changing():
+            self._left -= seconds
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        left, self._deadline = self.left(), math.inf
+        with self._changing():
+            self._pauses += 1
         try:
             yield
         finally:
-            self._deadline = time.monotonic() + left
+            with self._changing():
+                self._pauses -= 1
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._lock:
+            self._advance()
+            yield
+            self._tell()
+
+    def _advance(self) -> None:
+        if self._left == math.inf:
+            return
+        (then, before), self._looked = self._looked, (time.monotonic(), self._computed())
+        passed, computed = self._looked[0] - then, max(0.0, self._looked[1] - before)
+        if not self._pauses:
+            self._left -= passed if passed < _GAP else min(passed, _TICK + computed)
+
+    def _tell(self) -> float:
+        left = math.inf if self._pauses else self._left
+        if self.on_change:
+            self.on_change(left)
+        return left
+
+
+def _processor_time() -> Callable[[], float]:
+    """Reads this thread's, from any thread. Where the system cannot, it reads the process's."""
+    if not hasattr(time, "pthread_getcpuclockid"):
+        return time.process_time
+    clock = time.pthread_getcpuclockid(threading.get_ident())
+
+    def read() -> float:
+        try:
+            return time.clock_gettime(clock)
+        except OSError:  # the thread has ended
+            return 0.0
+
+    return read
+
+
+class _Looker:
+    """The thread that looks at the clocks. It lives only while some clock is started."""
+
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self._clocks: weakref.WeakSet[Clock] = weakref.WeakSet()
+        self._lock, self._is_looking = threading.Lock(), False
+
+    def add(self, clock: Clock) -> None:
+        with self._lock:
+            self._clocks.add(clock)
+            if not self._is_looking:
+                self._is_looking = True
+                threading.Thread(target=self._look, name="ulmus-clock", daemon=True).start()
+
+    def _look(self) -> None:
+        while self._look_once():
+            time.sleep(_TICK)
+
+    def _look_once(self) -> bool:
+        with self._lock:
+            started = [clock for clock in self._clocks if clock._left < math.inf]
+            self._is_looking = bool(started)
+        for clock in started:
+            clock.left()
+        return bool(started)
+
+
+_looker = _Looker()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_looker.forget)
