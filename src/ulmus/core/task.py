@@ -80,3 +80,4 @@ class Task:
     selection: Selection | None = None  # that suits it, in an archive with no rule of its own
     held_out: Callable[[Any], Score | float] | None = None  # for the first seed and the best, at the end
     goal: Any = None  # `data` that the artist can draw, of what the task aims at
+    is_own: bool = False  # its scorers are the user's functions, and not a domain's

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
+from ulmus.api.tasks.observing import unobserved
 from ulmus.core.clock import Clock
 from ulmus.core.model import Model, Reply, Request, Role
 from ulmus.core.secrets import masked
@@ -47,21 +48,28 @@ class TimedContext:
     confine: Callable[[str, str], contextlib.AbstractContextManager[Program]]
 
     def model(self, role: Role, name: str | None) -> Model:
-        with self.clock.paused():
+        with self._waiting():
             return self.access.model(role, name)
 
     def ask(self, role: Role, model: Model, requests: Sequence[Request]) -> list[Reply]:
-        with self.clock.paused():
+        with self._waiting():
             return self.access.ask(role, model, [*map(_without_secrets, requests)])
 
     def fitted(self, name: str, fit: Callable[[], Array]) -> Array:
-        with self.clock.paused():
+        with self._waiting():
             return self.access.fitted(name, fit)
 
     @contextlib.contextmanager
     def program(self, source: str, prelude: str = "") -> Iterator[Program]:
-        with self.clock.paused(), self.confine(source, prelude) as program:
+        with self.clock.paused(), contextlib.ExitStack() as stack:
+            with self._waiting():
+                program = stack.enter_context(self.confine(source, prelude))
             yield program
+
+    @contextlib.contextmanager
+    def _waiting(self) -> Iterator[None]:
+        with self.clock.paused(), unobserved():
+            yield
 
 
 def _without_secrets(request: Request) -> Request:

@@ -18,9 +18,9 @@ from ulmus.api.tasks.built_in import beside, domain_source
 from ulmus.api.tasks.fingerprint import fingerprint
 from ulmus.api.tasks.seeds import read_seed
 from ulmus.api.tasks.source import TaskSource
+from ulmus.api.tasks.task_file import run_task_file
 from ulmus.core.errors import UsageError, unknown
 from ulmus.core.fields import listed, lowered
-from ulmus.core.scripts import load_script
 from ulmus.core.seeding import digest
 from ulmus.core.task import Brief, Instruction, Task
 from ulmus.domains.domain import Domain
@@ -121,13 +121,15 @@ def _own(name: str, score: Scorer | None, given: Mapping[str, Any]) -> TaskSourc
             stages=stages,
             suffix=suffix,
             held_out=definition.held_out,
+            is_own=True,
         )
 
     return TaskSource(name, None, Definition, build, given)
 
 
 def _from_file(path: Path) -> TaskSource:
-    names = vars(load_script(path, "ulmus_task"))
+    file = run_task_file(path)
+    names = vars(file.module)
     if not callable(score := names.get("score")):
         raise UsageError(f"{path} defines no scorer. Add `def score(program): ...`.")
     known = {*Definition.model_fields, "measures"}
@@ -159,7 +161,7 @@ def _from_file(path: Path) -> TaskSource:
             raise UsageError(
                 f"{path} sets {name}, which nothing reads. Did you mean {near[0]!r}? If not, rename it."
             )
-    return _own(path.stem, score, given)
+    return replace(_own(path.stem, score, given), loaded=file.used)
 
 
 def check_names(source: TaskSource, given: Mapping[str, Any]) -> None:

@@ -14,9 +14,11 @@ import numpy as np
 
 from ulmus.api.settings import MAX_DIMENSIONS, Settings
 from ulmus.api.tasks.consulting import ModelAccess, TimedContext
+from ulmus.api.tasks.observing import FileWatch
 from ulmus.core import bundle, secrets
 from ulmus.core.clock import Clock
 from ulmus.core.errors import CandidateError, Stopped, UlmusError, Warn, failed
+from ulmus.core.file_use import FileUse
 from ulmus.core.machine import cores
 from ulmus.core.records import Evaluation, Score, Status
 from ulmus.core.task import Task
@@ -62,11 +64,18 @@ class ScorerEvaluator:
         is_wanted = task.brief.language == "python" or settings.sandbox != "kernel"
         self._sandbox = self._open() if is_wanted else None
         self._opening, self._closed = threading.Lock(), False
+        self._watch = FileWatch() if task.is_own else None
 
     def room(self) -> int:
         return max(cores(), self._sandbox.workers if self._sandbox else 0)
 
+    def files_used(self) -> FileUse:
+        """By the evaluations that have ended since the last call. Nothing, for a built-in domain."""
+        return self._watch.take() if self._watch else FileUse()
+
     def close(self) -> None:
+        if self._watch:
+            self._watch.close()
         with self._opening:
             self._closed = True
             if self._sandbox:
@@ -110,6 +119,7 @@ class ScorerEvaluator:
             self._sandbox.load(genome, timeout=clock, prelude=task.prelude, seed=seed)
             if self._sandbox and task.brief.language == "python"
             else contextlib.nullcontext(text) as candidate,
+            self._watch.watching() if self._watch else contextlib.nullcontext(),
         ):
             sign = -1 if task.brief.minimize else 1
             for number, (stage, bar) in enumerate(() if trial.held_out else task.stages, 1):

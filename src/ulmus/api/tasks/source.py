@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from ulmus.api.settings import Settings, validate
 from ulmus.core.clock import Clock
 from ulmus.core.errors import Warn
+from ulmus.core.file_use import FileUse
 from ulmus.core.records import Evaluation
 from ulmus.core.scripts import SCRIPT
 from ulmus.core.task import Task
@@ -39,6 +40,7 @@ class TaskSource:
     operators: Sequence[str] = ()  # its own
     files: Sequence[str] = ()  # the options that name a file, which may be moved
     scripts: Sequence[str] = ()  # and those that may name a Python file
+    loaded: FileUse = field(default_factory=FileUse)  # what a task file used as it was run, but for itself
 
     # These belong to another tool's folder.
     evaluator: Callable[[Task, Settings, Warn], Evaluator] | None = None
