@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ulmus.api.export import as_frame
-from ulmus.api.files import replacing
+from ulmus.api.run_files import write_run_file
 from ulmus.api.stored import is_poet
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.records import Individual, Progress, Tally
@@ -65,10 +65,7 @@ class Result(ABC):
 
     def report(self) -> Path:
         """Write the run's page, `report.html` in its folder, and return its path."""
-        page = self._page()
-        with replacing(path := self.folder / "report.html") as file:
-            file.write(page.encode(errors="replace"))
-        return path
+        return write_run_file(self.folder, "report.html", self._page().encode(errors="replace"))
 
     def __repr__(self) -> str:
         return f"Result({str(self.folder)!r}, {self.progress})"

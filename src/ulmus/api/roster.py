@@ -83,7 +83,7 @@ class Roster:
                 curriculum = Curriculum(
                     first, settings.learn_every, settings.learn_steps, settings.learning_rate, settings.seed
                 )
-                folder = log.folder / ("adapters" if number == 1 else f"adapters-{number}")
+                folder = log.location / ("adapters" if number == 1 else f"adapters-{number}")
                 self.loaded[name] = LearningModel(self.loaded[name], curriculum, log, folder)
 
     def consulted(self, role: Role, name: str | None, settings: Settings, tell: Tell) -> Model:

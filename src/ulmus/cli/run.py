@@ -129,4 +129,4 @@ def run(
         result = evolve(task, out=out, config=config, replay=replay, **settings)
     print(summary_text(result.summary(), genome=False))
     tell_of_replay(replay, result.digest)
-    print(f"See it with: ulmus report {shlex.quote(str(out))}", file=sys.stderr)
+    print(f"See it with: ulmus report {shlex.quote(str(result.folder))}", file=sys.stderr)

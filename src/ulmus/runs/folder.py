@@ -1,6 +1,7 @@
 """Claiming a folder for its one writer. The kernel frees the claim if this process dies."""
 
 import contextlib
+import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +10,7 @@ import filelock
 
 from ulmus.core.errors import UlmusError, UsageError, Warn
 from ulmus.core.secrets import masked
+from ulmus.runs.location import Location
 from ulmus.runs.log import FILENAME, Log
 
 _LOCK = ".lock"
@@ -42,12 +44,13 @@ def leave_warning(folder: Path, text: str) -> None:
             file.write(masked(text))
 
 
-def with_watchers(warn: Warn, folder: Path) -> Warn:
+def with_watchers(warn: Warn, folder: os.PathLike[str]) -> Warn:
     """For the writer of the run in that folder. Its warnings also reach whoever watches the run."""
 
     def warn_all(message: str) -> None:
         warn(message)
-        leave_warning(folder, message)
+        with contextlib.suppress(UlmusError):  # the folder is gone, which the run will say
+            leave_warning(Path(folder), message)
 
     return warn_all
 
@@ -80,6 +83,7 @@ def locked(folder: Path, mark: str, kind: str, remedy: str = "Stop") -> Iterator
                 f"{folder} is not a {kind}, and is not empty. Give a new or empty folder as --out."
             )
         lock.acquire()
+        location = Location(folder)
     except filelock.Timeout:
         raise UlmusError(f"A {kind} is live in {folder}. {remedy} it first, or give another --out.") from None
     except OSError as error:
@@ -89,6 +93,7 @@ def locked(folder: Path, mark: str, kind: str, remedy: str = "Stop") -> Iterator
     try:
         yield
     finally:
-        with contextlib.suppress(OSError):
-            (folder / _WARNING).unlink(missing_ok=True)
+        with contextlib.suppress(OSError, UlmusError):
+            Path(location, _WARNING).unlink(missing_ok=True)
+        location.close()
         lock.release()

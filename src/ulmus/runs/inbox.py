@@ -24,8 +24,12 @@ _PAUSES: tuple[Pause, ...] = "paused", "pausing"
 class Inbox:
     """The folder may be someone else's, so no link is followed, and no file of another name is touched."""
 
-    def __init__(self, run: Path) -> None:
-        self._folder = run / "inbox"
+    def __init__(self, run: os.PathLike[str]) -> None:
+        self._run = run
+
+    @property
+    def _folder(self) -> Path:
+        return Path(self._run, "inbox")
 
     def post(self, order: Order) -> str:
         """It is on disk, whole, when this returns its name."""
@@ -75,8 +79,8 @@ class Inbox:
         return self._folder / f".{state}"
 
     def _names(self) -> list[str]:
-        if not os.path.isdir(self._folder) or self._folder.is_symlink():
+        if not os.path.isdir(folder := os.path.join(self._run, "inbox")) or os.path.islink(folder):
             return []
-        with os.scandir(self._folder) as entries:
+        with os.scandir(folder) as entries:
             files = [one.name for one in entries if one.is_file(follow_symlinks=False)]
         return sorted(filter(_NAME.fullmatch, files))

@@ -19,6 +19,7 @@ from ulmus.core.model import Reply, Request
 from ulmus.core.orders import Ruling
 from ulmus.core.records import Evaluation, Individual, Progress, Spend, Tally
 from ulmus.core.seeding import digest
+from ulmus.runs.location import Location
 from ulmus.runs.rows import as_json, evaluation_of, individual_of, packed, request_of, ruling_of
 
 T = TypeVar("T")
@@ -128,7 +129,7 @@ class Log:
     """
 
     def __init__(self, folder: Path, *, write: bool = False) -> None:
-        self.folder = folder
+        self.location: Path | Location = folder  # a writer's follows the folder if that is renamed
         self._write = write
         self._lock = threading.RLock()
         self._closed = self._writing = False
@@ -140,9 +141,14 @@ class Log:
         self._db = self._guarded(lambda: sqlite3.connect(uri, uri=True, timeout=30, check_same_thread=False))
         try:
             self._guarded(self._prepare)
+            self.location = Location(folder) if write else folder
         except BaseException:
             self._db.close()
             raise
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.location)
 
     def _prepare(self) -> None:
         [(application, version, tables)] = self._db.execute(
@@ -166,12 +172,16 @@ class Log:
 
     def close(self) -> None:
         with self._lock:
-            if self._write:
+            if isinstance(self.location, Location) and not self._closed:
                 with contextlib.suppress(UlmusError):  # a resume makes them again
                     self.flush()
                 # Back to one plain file, which opens on read-only media too. A reader may prevent that.
-                with contextlib.suppress(sqlite3.Error):
+                with contextlib.suppress(sqlite3.Error, UlmusError):
+                    if self.location.has_moved:  # SQLite would look for its other files at the old place
+                        self._db.close()
+                        self._db = sqlite3.connect(self.folder / FILENAME, check_same_thread=False)
                     self._db.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE;")
+                self.location.close()
             self._db.close()
             self._closed = True
 

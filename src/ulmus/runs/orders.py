@@ -29,7 +29,7 @@ class OrderQueue:
 
     def __init__(self, log: Log, run: Steered, script: Sequence[Ruling] | None = None) -> None:
         self._log, self._run, self._replaying = log, run, script is not None
-        self._inbox = Inbox(log.folder)
+        self._inbox = Inbox(log.location)
         self._inbox.pause = ""
         log.together(*(partial(log.add_ruling, ruling) for ruling in script or ()))
         self.steering = Steering(rulings := log.rulings())

@@ -1,9 +1,9 @@
 """A model that learns during a run (OpenELM section 7), from its replies that entered the archive."""
 
 import itertools
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from threading import Event
 
 import numpy as np
@@ -36,7 +36,7 @@ class LearningModel:
 
     hosted = False
 
-    def __init__(self, model: Model, curriculum: Curriculum, log: Log, folder: Path) -> None:
+    def __init__(self, model: Model, curriculum: Curriculum, log: Log, folder: os.PathLike[str]) -> None:
         if not isinstance(model, EmbeddedModel):
             raise UsageError(
                 f"{model.name} is a Python object, and cannot learn. Give the model by its name."

@@ -31,10 +31,14 @@ _TRAINED = (
 class Lessons:
     """Each lesson starts from what the last one stored, so a resumed run takes the same path as any."""
 
-    def __init__(self, name: str, folder: Path, rate: float, seed: int) -> None:
-        self._name, self._folder, self._rate, self._seed = name, folder, rate, seed
+    def __init__(self, name: str, folder: os.PathLike[str], rate: float, seed: int) -> None:
+        self._name, self._location, self._rate, self._seed = name, folder, rate, seed
         self._hardware = detect()
         self._network: Any = None
+
+    @property
+    def _folder(self) -> Path:
+        return Path(self._location)
 
     def missing(self, version: int) -> range:
         """The lessons to give, in order, before that version is there."""

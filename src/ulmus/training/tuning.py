@@ -1,5 +1,6 @@
 """One fine-tune: load the network, read the data, train, and write a model that needs no adapter."""
 
+import filecmp
 import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -59,13 +60,21 @@ class Tuning:
         self._tokenizer.save_pretrained(draft)
         if not self._recipe.full:
             others = shutil.ignore_patterns("*.bin", "*.md")
-            shutil.copytree(self._trained, out / "adapter", ignore=others, dirs_exist_ok=True)
+            shutil.copytree(self._trained, draft / "adapter", ignore=others, dirs_exist_ok=True)
             if writes_diffs:
-                (out / "adapter" / DIFF_MARK).touch()
-        for file in sorted(
-            draft.iterdir(), key=lambda file: file.name == "config.json"
-        ):  # that makes it a model
-            file.replace(out / file.name)
+                (draft / "adapter" / DIFF_MARK).touch()
+        move_in(draft, out)
+
+
+def move_in(draft: Path, out: Path) -> None:
+    """Move a model's files to its folder, unless that would replace something else."""
+    moves = {file: out / file.relative_to(draft) for file in draft.rglob("*") if file.is_file()}
+    for file, place in moves.items():
+        if place.exists() and not filecmp.cmp(file, place, shallow=False):
+            raise UsageError(f"The model would replace {place}. Move that away, and run the same command.")
+    for file in sorted(moves, key=lambda file: file.name == "config.json"):  # that makes it a model
+        moves[file].parent.mkdir(parents=True, exist_ok=True)
+        file.replace(moves[file])
 
 
 def _unwritten(folder: Path, error: Exception) -> UlmusError:

@@ -1,11 +1,9 @@
 """The best genome so far, as plain files in the run's folder."""
 
-import contextlib
 from pathlib import Path
 
-from ulmus.api.files import replacing
+from ulmus.api.run_files import remove_run_files, write_run_file
 from ulmus.core import bundle
-from ulmus.core.errors import UsageError
 from ulmus.core.records import Individual
 
 
@@ -15,12 +13,12 @@ def best_path(folder: Path, best: Individual, suffix: str) -> Path:
 
 
 def save_best(folder: Path, best: Individual, suffix: str) -> None:
-    for name, text in best.files.items():
-        if not name or bundle.is_name(name):  # the run may be someone else's
-            path = best_path(folder, best, suffix) / name
-            if any(parent.is_symlink() for parent in path.parents if folder in parent.parents):
-                raise UsageError(f"{path} lies behind a link, which may lead anywhere. Remove the link.")
-            with contextlib.suppress(OSError):  # writing says what is wrong
-                path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(path, follow_links=False) as file:
-                file.write(text.encode(errors="replace"))
+    """Files of an earlier best go, and one that a person has edited is moved to `kept/`."""
+    files = {
+        f"best/{name or best_path(folder, best, suffix).name}": text
+        for name, text in best.files.items()
+        if not name or bundle.is_name(name)  # the run may be someone else's
+    }
+    remove_run_files(folder, "best", but=files)
+    for name, text in files.items():
+        write_run_file(folder, name, text.encode(errors="replace"))

@@ -44,10 +44,10 @@ def open_session(
     for warning in source.warnings:
         warn(warning)
     out = out or _folder_for(source, merged, checked)
-    warn_all = with_watchers(warn, out)
     with (
         claim(out) as log,
-        cluster_of(checked, warn_all, checked.patience) or contextlib.nullcontext() as cluster,
+        cluster_of(checked, warn_all := with_watchers(warn, log.location), checked.patience)
+        or contextlib.nullcontext() as cluster,
     ):
         yield Session(source, given, log, Roster(source, objects, warn_all, cluster), warn, original)
 

@@ -1,17 +1,18 @@
 """The paper's evaluation: on each terrain, POET's best score against the best of some runs of PPO alone."""
 
 import contextlib
+import io
 import math
 from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 
 from ulmus.api.cluster import cluster_of
-from ulmus.api.files import replacing
 from ulmus.api.poet.gains import write_gains
 from ulmus.api.poet.result import PoetResult
 from ulmus.api.poet.settings import OWN, PoetSettings, read_header
 from ulmus.api.poet.workers import open_workers
+from ulmus.api.run_files import write_run_file
 from ulmus.api.settings import Placement
 from ulmus.core.errors import UsageError, unknown
 from ulmus.core.machine import cores
@@ -50,15 +51,15 @@ def compare(
         ):
             best = _controls(LoggedCoach(log, workers), state, stages, controls, header.settings.seed, meter)
         rows = [Gain(id=id, steps=steps[id], poet=state.pairs[id].best, controls=best[id]) for id in stages]
-        write_gains(folder, gains := Gains(digest=digest, match=match, terrains=rows))
+        write_gains(log.folder, gains := Gains(digest=digest, match=match, terrains=rows))
     with styled():
         figures = {
             "figure6": draw_gallery(state, TerrainArtist()),
             f"figure7-{match}": draw_gains({f"with the {match}'s steps": gains.differences}),
         }
         for name, figure in figures.items():
-            with replacing(folder / f"{name}.png") as file:
-                figure.savefig(file, format="png")
+            figure.savefig(picture := io.BytesIO(), format="png")
+            write_run_file(log.folder, f"{name}.png", picture.getvalue())
     return gains
 
 

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from ulmus.api.files import replacing
+from ulmus.api.files import check_replaceable, replacing
 from ulmus.api.poet.writers import writer
 from ulmus.core.errors import CandidateError, UlmusError, UsageError
 from ulmus.core.records import Individual, Status
@@ -24,6 +24,8 @@ def paint(
     caption = prompts.checked(caption, "The caption")
     if to and to.suffix.lower() not in _ENDINGS:
         raise UsageError(f"{to} should end in one of {', '.join(_ENDINGS)}.")
+    if to:
+        check_replaceable(to)  # before a model is paid
     with tempfile.TemporaryDirectory(prefix="ulmus-") as scratch, claim(Path(scratch)) as log:
         painter = writer(spec, log, meter)
         request = prompts.to_draw(

@@ -5,13 +5,12 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from ulmus.api.files import replacing
+from ulmus.api.run_files import write_run_file
 from ulmus.report.gains import Gains
 
 
 def write_gains(folder: Path, gains: Gains) -> None:
-    with replacing(folder / f"gains-{gains.match}.json") as file:
-        file.write(gains.model_dump_json(indent=2).encode())
+    write_run_file(folder, f"gains-{gains.match}.json", gains.model_dump_json(indent=2).encode())
 
 
 def read_gains(folder: Path, digest: str) -> list[Gains]:

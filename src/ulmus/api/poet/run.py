@@ -94,7 +94,7 @@ def poet(
     with (
         claim_poet_log(Path(out)) as log,
         Meter(shown=progress) as meter,
-        cluster_of(placement, with_watchers(meter.warn, log.folder), patience)
+        cluster_of(placement, with_watchers(meter.warn, log.location), patience)
         or contextlib.nullcontext() as cluster,
     ):
         header, state = _resumed(log, given, own)
@@ -118,7 +118,7 @@ def poet(
                 breeder = original or Obedient(_generator(generator, header.settings, width, write), width)
                 log.begin(horizon.header.model_dump_json())
                 _evolve(log, state, horizon, first, breeder, workers, meter)
-    return as_replay_of(replay, PoetResult(Path(out)))
+    return as_replay_of(replay, PoetResult(log.folder))
 
 
 def _own(generator: object, learner: object, seeds: Sequence[str] | None) -> dict[str, str]:

@@ -56,7 +56,7 @@ def writer(
     """With no spec, the terrain model."""
     name = spec.name if spec else TERRAIN_MODEL
     spec = spec or ModelSpec.model_validate(f"hf:{terrain_model(meter)}")
-    roster = Roster(told(), {}, with_watchers(meter.warn, log.folder), cluster)
+    roster = Roster(told(), {}, with_watchers(meter.warn, log.location), cluster)
     model: Model = roster.load([spec], Settings.model_validate(dict(placement or {})), meter.tell)[0][1]
     roster.check_keys()
     here = name == TERRAIN_MODEL or Path(name.removeprefix("hf:"), models.FINETUNE).expanduser().is_file()
@@ -80,11 +80,12 @@ def terrain_model(meter: Meter) -> Path:
         )
         try:
             cache.mkdir(parents=True, exist_ok=True)
+            (data := cache / f"{TERRAIN_MODEL}.jsonl").unlink(missing_ok=True)  # of a try that was stopped
         except OSError as error:
             raise UlmusError(
                 f"Cannot make {cache}: {error.strerror}. Set XDG_CACHE_HOME to another folder."
             ) from None
-        write_set(data := cache / f"{TERRAIN_MODEL}.jsonl", tests=4)  # nothing here shows the held-out loss
+        write_set(data, tests=4)  # nothing here shows the held-out loss
         finetune(
             data,
             folder,

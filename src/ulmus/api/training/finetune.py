@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from ulmus import models
-from ulmus.api.files import replacing
+from ulmus.api.files import drafted, explained
 from ulmus.api.settings import validate
 from ulmus.core.errors import Tell, UlmusError, UsageError, missing_extra, unknown
 from ulmus.models.spec import ModelSpec
@@ -111,5 +111,5 @@ def _stored(out: Path) -> Record | None:
 
 
 def _store(record: Record, out: Path) -> None:
-    with replacing(out / models.FINETUNE) as file:
+    with explained(path := out / models.FINETUNE), drafted(path) as file:
         file.write(record.model_dump_json(indent=2).encode())
