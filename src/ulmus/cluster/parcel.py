@@ -89,6 +89,6 @@ def _files(folders: Sequence[Path], read: Reader) -> list[File]:
 
 def too_much(folder: Path) -> UsageError:
     return UsageError(
-        f"{folder} holds more than {LARGEST >> 30} GB or 20,000 files, too much to send to each node. "
+        f"{folder} holds more than {LARGEST >> 30} GB or 500,000 files, too much to send to each node. "
         "Keep large data outside it, at a path that the nodes have."
     )

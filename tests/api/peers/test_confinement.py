@@ -209,11 +209,10 @@ def test_a_denial_that_the_evaluator_swallows_is_a_warning(monkeypatch, capsys):
     assert run().best.ok and "--pass-env JUDGE" in capsys.readouterr().err
 
 
-def test_a_key_in_the_evaluator_is_masked_with_a_warning_and_one_in_the_seed_is_refused(capsys):
+def test_an_evaluator_keeps_its_own_key_and_one_in_the_seed_is_refused(capsys):
     openevolve(f"JUDGE = '{KEY}'\ndef evaluate(path): return {{'a': len(JUDGE)}}")
-    assert run().best.fitness == len("hidden")
-    said = capsys.readouterr().err
-    assert "copy of evaluator.py" in said and "no combined_score" in said
+    assert run().best.fitness == len(KEY)
+    assert "no combined_score" in capsys.readouterr().err
     Path("task/initial_program.py").write_text(f"JUDGE = '{KEY}'")
     with pytest.raises(ulmus.UlmusError, match="seems to hold a key"):
         run("other")

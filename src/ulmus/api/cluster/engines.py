@@ -16,7 +16,7 @@ from ulmus.cluster.post import Post
 from ulmus.core.model import Model, Reply, Request, Traits
 from ulmus.core.retrying import retried
 from ulmus.models.spec import ModelSpec
-from ulmus.sandbox.workshop.copy import contents
+from ulmus.sandbox.workshop.contents import source_files
 
 
 class ClusterModel(Traits):
@@ -55,7 +55,7 @@ class ClusterModel(Traits):
 
 
 def _files(folder: Path) -> list[Path]:
-    return [path for path in contents(folder) if path.parent == folder and path.is_file()]
+    return [path for path in source_files(folder) if path.parent == folder]
 
 
 def _read(folder: Path) -> Iterator[File]:

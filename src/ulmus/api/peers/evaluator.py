@@ -15,6 +15,7 @@ from ulmus.api.tasks import scoring
 from ulmus.core import bundle, secrets
 from ulmus.core.clock import Clock
 from ulmus.core.errors import CandidateError, UlmusError, Warn
+from ulmus.core.file_use import FileUse
 from ulmus.core.machine import cores
 from ulmus.core.records import Evaluation, Status
 from ulmus.core.task import Task
@@ -26,6 +27,7 @@ from ulmus.sandbox.workshop.access import Grants, access
 from ulmus.sandbox.workshop.bench import Bench
 from ulmus.sandbox.workshop.cells import Plan
 from ulmus.sandbox.workshop.copy import TaskCopy
+from ulmus.sandbox.workshop.used_files import UsedFiles
 
 _INSIDE = Path(__file__).parent / "inside"
 _LIMITS = Limits(scratch=4096 * MB, output=64 * MB, files=100_000, threads=1024)
@@ -47,6 +49,8 @@ class Folder:
     suffix: str
     harness: Mapping[str, Any]
     keys: Sequence[str]
+    not_data: Sequence[str] = ()  # its code, seed and settings, whose changes are judged by what they say
+    hidden: Sequence[str] = ()  # names in it that the copy leaves out
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"keys": ()}  # they stay on the driver
@@ -63,22 +67,21 @@ class FolderEvaluator:
             settings.allow_network,
             settings.allow_gpu,
         )
+        allowed = access(grants)
         self._plan = Plan(
             _INSIDE / "harness.py",
             {**folder.harness, "evaluator": folder.evaluator, "suffix": folder.suffix, "seed": task.seeds[0]},
             [str(_INSIDE / "stand_ins")],
-            TaskCopy.of(folder.path, folder.keys, Path(folder.place)),
+            TaskCopy.of(folder.path, folder.keys, Path(folder.place), allowed.granted, folder.hidden),
             grants,
-            access(grants),
+            allowed,
             _LIMITS._replace(memory=settings.memory * MB),
         )
-        if masked := self._plan.copy.masked():
-            names = ", ".join(str(path.relative_to(folder.path)) for path in masked[:10])
-            warn(f"What looks like a key is masked in the evaluator's copy of {names}. See --pass-env.")
         secrets.add_variables(settings.pass_env)  # on a cluster, this node's own
         self._workshops = open_workshops(
             self._plan, settings.sandbox, allow_unconfined=settings.allow_unconfined, warn=warn
         )
+        self._used = UsedFiles(self._plan.copy, allowed, ignored=folder.not_data)
         self._candidates_fault = {"SyntaxError", "IndentationError", "NameError"}
         self._failures, self._check_at = 0, 1  # nothing has passed yet, if this is a resumed run
 
@@ -110,6 +113,10 @@ class FolderEvaluator:
 
     def close(self) -> None:
         self._workshops.close()
+        self._used.close()
+
+    def files_used(self) -> FileUse:
+        return self._used.take()
 
     def _score_seed(self, seed: int, lead: str) -> Evaluation:
         evaluation, advice, output = self._score(self._task.seeds[0], seed, trace=True)
@@ -132,7 +139,7 @@ class FolderEvaluator:
 
     def _score(self, genome: str, seed: int, *, trace: bool = False) -> tuple[Evaluation, str, str]:
         """The evaluation and, with `trace`, the flags that the evaluator wants and what it printed."""
-        with self._workshops.cell() as workshop:
+        with self._workshops.cell() as workshop, self._used.during(workshop.bench):
             order = {"files": bundle.split(genome), "seed": seed % 2**32, "trace": trace}
             outcome, bench = workshop.carry_out(order, self._timeout), workshop.bench
         try:

@@ -1,7 +1,7 @@
 """Recognising a task folder, and making a task of it."""
 
-import contextlib
 import hashlib
+import os
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -24,7 +24,6 @@ from ulmus.core.seeding import digest
 from ulmus.core.task import Brief, Instruction, Task
 from ulmus.edits.python import code_of
 from ulmus.runs.log import FILENAME
-from ulmus.sandbox.workshop.copy import contents
 
 _DEFAULTS = {"timeout": 300, "memory": 4096}
 _SECTIONS = openevolve.SECTIONS | shinka.SECTIONS
@@ -40,8 +39,7 @@ _LANGUAGES = {  # by a file's ending, where the two differ
     **dict.fromkeys(("sv", "v"), "verilog"),
     **dict.fromkeys(("txt", "md", ""), "text"),
 }
-_NOT_A_PROGRAM = (".pyc", ".o", ".out", ".exe", ".png", ".log", ".yaml", ".yml", ".ipynb")
-_SAMPLED = 1_000_000  # bytes of a data file that are hashed, besides its size
+_NOT_A_PROGRAM = (".pyc", ".o", ".out", ".exe", ".png", ".log", ".yaml", ".yml", ".ipynb", ".bak", ".orig")
 
 
 class Options(BaseModel):
@@ -89,8 +87,10 @@ def open_folder(
         )
         del ours.settings["max_length"]
     place, name = path.resolve(), evaluator.relative_to(path).as_posix()
-    folder = Folder(place, str(place), name, suffix, ours.harness, ours.keys)
-    scorer = digest(_fingerprint(path, evaluator, program), repr(sorted(ours.harness.items())))
+    hashed_apart = [evaluator, program, *([] if ours.has_task_settings else ours.files)]
+    not_data = [os.path.abspath(place / os.path.relpath(file, path)) for file in hashed_apart]
+    folder = Folder(place, str(place), name, suffix, ours.harness, ours.keys, not_data)
+    scorer = digest([_code_hash(evaluator)], repr(sorted(ours.harness.items())))
 
     def build(options: Options) -> Task:
         brief = Brief(
@@ -152,11 +152,7 @@ def _program(folder: Path, given: str | None, ours: Translation) -> Path:
         return folder / given
     if ours.program and (folder / Path(ours.program).name).is_file():
         return folder / Path(ours.program).name
-    files = [
-        path
-        for path in contents(folder)
-        if path.parent == folder and path.suffix.lower() not in _NOT_A_PROGRAM
-    ]
+    files = [path for path in sorted(folder.iterdir()) if path.suffix.lower() not in _NOT_A_PROGRAM]
     for pattern in (r"initial_program(\.\w+)?", r"initial(\.\w+)?", r"init(ial)?_\w+\.\w+"):
         found = _named(files, pattern)
         found = [path for path in found if path.suffix] or found  # one with no ending may be a compiled one
@@ -178,33 +174,8 @@ def _named(paths: Sequence[Path], pattern: str) -> list[Path]:
     return [path for path in paths if re.fullmatch(pattern, path.name, re.IGNORECASE)]
 
 
-def _holds_settings(path: Path) -> bool:
-    """An evaluator may read its tool's config, in which a budget or an address may still change."""
-    if path.suffix.lower() not in (".yaml", ".yml"):
-        return False
-    with contextlib.suppress(UsageError):
-        return not _SECTIONS.isdisjoint(map(plain_name, read_yaml(path)[0]))
-    return False
-
-
-def _fingerprint(folder: Path, evaluator: Path, program: Path) -> list[str]:
-    """Of the evaluator, and of the files and folders that its code names, however indirectly."""
-    files = [path for path in contents(folder) if path.is_file() and program not in (path, *path.parents)]
-    files = [path for path in files if path.suffix.lower() != ".log" and not _holds_settings(path)]
-    named, hashes = [evaluator], []
-    for path in named:
-        with path.open("rb") as file:
-            content = file.read(_SAMPLED)
-        code = code_of(content) if path.suffix == ".py" else None
-        rest = max(0, path.stat().st_size - _SAMPLED)
-        hashes.append(digest(code or hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest(), rest))
-        imported = set(
-            re.findall(r"\w+", " ".join(re.findall(r"^ *(?:from|import) .*", code or "", re.MULTILINE)))
-        )
-        words = set(re.findall(r"[\w.-]+", code or ""))
-        if code:
-            found = {f for f in files if f.name in words or (f.suffix == ".py" and f.stem in imported)}
-            folders = set(re.findall(r"(?<=['\"/])[\w.-]+(?=['\"/])", code))
-            found |= {f for f in files if f.parent != folder and f.relative_to(folder).parts[0] in folders}
-            named += sorted(found - set(named))
-    return hashes
+def _code_hash(path: Path) -> str:
+    """It does not change with comments or layout. Stored runs hold it, so its form has to stay."""
+    content = path.read_bytes()
+    code = code_of(content) if path.suffix == ".py" else None
+    return digest(code or hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest(), 0)

@@ -45,7 +45,7 @@ _OFF = ("evaluator.use_llm_feedback", "evaluator.distributed", "prompt.use_templ
 def translate(folder: Path, given: tuple[Path, Mapping[Any, Any]] | None) -> Translation:
     ours = Translation(dict(_DEFAULTS))
     path, values = given or _own_config(folder, ours)
-    theirs = Theirs(values, str(path))
+    theirs, ours.files = Theirs(values, str(path)), [path]
     for name, setting in _SAME.items():
         ours.copy(theirs, name, setting)
     if parallel := ours.settings.get("workers"):  # which is also how many requests it has in flight

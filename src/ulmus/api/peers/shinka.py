@@ -77,7 +77,8 @@ def translate(folder: Path, given: tuple[Path, Mapping[Any, Any]] | None) -> Tra
             merged[section][name] = script.names.get(name)
             unknown += [] if name in script.names else [name]
     ours.has_unread_cap = "max_api_costs" in unknown
-    theirs = Theirs(merged, " and ".join(str(file) for file in (path, launcher) if file))
+    ours.files = [file for file in (path, launcher) if file]
+    theirs = Theirs(merged, " and ".join(map(str, ours.files)))
 
     for name, setting in _SAME.items():
         ours.copy(theirs, name, setting)

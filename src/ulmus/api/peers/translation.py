@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -16,6 +17,13 @@ T = TypeVar("T")
 
 _MAX_VALUES = 10_000  # a YAML alias can stand for any number of them
 _DEPTH = 3
+# The tools' own settings that Ulmus does not take up. None of them is a parameter of the task.
+_OF_THE_SEARCH = re.compile(
+    r"(llm|prompt|database|evolution_trace|evo_config|db_config|job_config|monitor|search)\."
+    r"|(checkpoint_interval|log_level|log_dir|early_stopping_\w+|convergence_threshold|diff_pattern"
+    r"|max_tasks_per_child|allow_full_rewrites|human_feedback_\w+|max_\w+_(jobs|workers)|verbose"
+    r"|evaluator\.(max_retries|cpu_limit|use_llm_feedback|llm_feedback_weight|distributed|max_artifact_storage))\b"
+)
 
 
 class Theirs:
@@ -84,6 +92,8 @@ class Translation:
     program: str | None = None  # the seed's file, if the settings name it
     language: str | None = None
     has_unread_cap: bool = False
+    files: list[Path] = field(default_factory=list)  # that the settings came from
+    has_task_settings: bool = False  # whether those hold names that are not the tool's, for the evaluator
 
     def copy(self, theirs: Theirs, name: str, ours: str) -> None:
         if (value := theirs.get(name, Any)) is not None:
@@ -95,6 +105,7 @@ class Translation:
     def finish(self, *sections: Theirs) -> None:
         self.keys += [key for theirs in sections for key in theirs.keys()]  # noqa: SIM118
         if unread := list(dict.fromkeys(name for theirs in sections for name in theirs.unread())):
+            self.has_task_settings = not all(map(_OF_THE_SEARCH.match, unread))
             self.warnings.append(
                 f"These settings in {sections[0].where} are not honoured: {', '.join(unread)}."
             )

@@ -11,7 +11,7 @@ from ulmus.core.files import read_text
 from ulmus.core.records import MAX_GENOME
 from ulmus.edits import frozen
 from ulmus.edits.python import parse
-from ulmus.sandbox.workshop.copy import contents
+from ulmus.sandbox.workshop.contents import source_files
 
 _MAX_FILES = 200
 
@@ -49,5 +49,5 @@ def read_seed(given: str | Path | Mapping[str, str], language: str) -> str:
 def _read(path: Path) -> dict[str, str]:
     if not path.is_dir():
         return {"": read_text(path)}
-    files = sorted((file for file in contents(path) if file.is_file()), key=lambda file: file.stem != "main")
+    files = sorted(source_files(path), key=lambda file: file.stem != "main")
     return {file.relative_to(path).as_posix(): read_text(file) for file in files[: _MAX_FILES + 1]}

@@ -25,12 +25,12 @@ _LINKS = "/bin", "/sbin", "/lib", "/lib64"  # into /usr, on most systems
 
 
 class GvisorWorkshop(BareWorkshop):
+    confines = True
     _seconds = 0.0
 
     def carry_out(self, order: Mapping[str, Any], timeout: float) -> Outcome:
-        for folder in self.bench.writable:  # it can set dates and modes, so those show nothing
+        for folder in (self.bench.temporary, self.bench.shared_memory):  # it can set their modes
             os.chmod(folder, 0o700)
-            scratch.empty(folder)
         self._seconds = timeout + _ORPHANED
         self._made.unlink(missing_ok=True)
         outcome = super().carry_out(order, timeout)
@@ -86,7 +86,7 @@ class GvisorWorkshop(BareWorkshop):
             if not excess and now - measured > _DISK_TICK:
                 answer = self._answer.stat()
                 unlinked = scratch.unlinked((one.id for one in processes), answer.st_dev)
-                excess = scratch.excess(self.bench.writable, limits, [answer.st_size, *unlinked.values()])
+                excess = self.bench.excess(limits, [answer.st_size, *unlinked.values()])
                 measured = time.monotonic()
             if excess:
                 raise failed(excess, Status.LIMIT)

@@ -75,6 +75,7 @@ class Access:
     devices: list[str]
     environment: dict[str, str]
     granted: list[str]  # the paths that the user named
+    installed: list[str]  # the libraries and toolchains among `read`
 
 
 def access(grants: Grants) -> Access:
@@ -108,6 +109,7 @@ def access(grants: Grants) -> Access:
         _matching(_DEVICES, _GPU_DEVICES * grants.gpu),
         environment | {name: os.environ[name] for name in grants.variables},
         [*read, *write],
+        _outermost(tools),
     )
 
 

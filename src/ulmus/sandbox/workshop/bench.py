@@ -2,30 +2,42 @@
 
 from __future__ import annotations
 
-import mmap
+import contextlib
+import json
 import os
 import shutil
 import stat
+from collections.abc import Iterable
 
 from ulmus.sandbox import scratch
+from ulmus.sandbox.limits import Limits
+from ulmus.sandbox.workshop.changes import TOP, ComparedChanges, WatchedChanges
 
 _DAY = 86_400 * 10**9
-_READ = 2**26  # bytes; no file that was copied is larger, and one that has grown has a new date
 
 
 class Bench:
-    """Under `top`, the task's copy lies at the original's own path, so that `../data` can be granted."""
+    """Under `top`, the task's copy lies at the original's own path, so that `../data` can be granted.
+
+    The file `layout` says what each name in the copy is: a folder (a list of the names in it), a link (its
+    target), or a copy of the file of that name in `master` (null).
+    """
 
     def __init__(self, top: str, task: str) -> None:
         self.top = top
         self.master = os.path.join(top, "master")  # which no evaluation can open
+        self.layout = os.path.join(top, "layout.json")
         self.root = os.path.join(top, "root")
         self.task = self.mirrored(task)
         self.temporary = os.path.join(top, "tmp")
         self.shared_memory = os.path.join(top, "shm")
         self.writable = [self.task, self.temporary, self.shared_memory]
-        self._marks: dict[str, tuple[object, ...] | None] = {}
-        self._by_content = False
+        self._entries: dict[str, list[str] | str | None] = {}
+        self._changes: WatchedChanges | ComparedChanges | None = None
+        self._size = 0  # bytes that were copied
+        self._uses = os.path.join(top, "uses")  # from the process that restores to the driver
+        self._noted: set[str] = set()
+        self._taken = 0  # bytes of that file
 
     def mirrored(self, path: str) -> str:
         return self.root + os.path.splitdrive(path)[1].rstrip(os.sep)
@@ -33,54 +45,108 @@ class Bench:
     def restore(self) -> None:
         scratch.empty(self.temporary)
         scratch.empty(self.shared_memory)
-        if not self._marks:
-            self._by_content = not _dates_every_write(os.path.join(self.top, "probe"))
-        if not self._marks or any(self._mark(path) != mark for path, mark in self._marks.items()):
-            self._mend(self.master, self.task)
-
-    def _mend(self, source: str, target: str) -> None:
-        os.chmod(target, 0o700)
-        folders = {entry.name for entry in os.scandir(source) if entry.is_dir(follow_symlinks=False)}
-        for entry in list(os.scandir(target)):
-            stays = entry.name in folders and entry.is_dir(follow_symlinks=False)
-            if not stays and self._marks.get(entry.path) != self._mark(entry.path):
-                scratch.remove(entry.path)
-        for entry in os.scandir(source):
-            path = os.path.join(target, entry.name)
-            if entry.name in folders:
-                os.makedirs(path, exist_ok=True)
-                self._mend(entry.path, path)
-            elif not os.path.lexists(path):
-                shutil.copy(entry.path, path, follow_symlinks=False)
-                self._stamp(entry.path, path)
-        self._stamp(source, target)
-
-    def _stamp(self, source: str, path: str) -> None:
-        """Date it in the past. An evaluation cannot set dates, so any write to it then shows."""
-        if not os.path.islink(path):
-            past = max(0, os.stat(source).st_mtime_ns - _DAY)
-            os.utime(path, ns=(past, past))
-        self._marks[path] = self._mark(path)
-
-    def _mark(self, path: str) -> tuple[object, ...] | None:
+        if not self._changes:
+            with open(self.layout, "rb") as file:
+                self._entries = json.load(file)
+            copied = (name for name, entry in self._entries.items() if entry is None)
+            self._size = sum(os.path.getsize(os.path.join(self.master, name)) for name in copied)
         try:
-            file, checksum = os.lstat(path), b""
-            if self._by_content and stat.S_ISREG(file.st_mode):
-                import hashlib  # it is large, and each fork would pay for it
+            if self._changes:
+                self._mend(self._changes.changed())
+            else:
+                self._changes = WatchedChanges(self.task)
+                self._mend({TOP})
+        except OSError:  # there is no inotify, or no more of it. Any other cause comes up again
+            self.close()
+            self._changes = ComparedChanges(self.task, os.path.join(self.top, "probe"))
+            self._mend({TOP})
 
-                with open(path, "rb") as content:
-                    checksum = hashlib.sha256(content.read(_READ)).digest()
-        except OSError:
-            return None
-        changed = file.st_ctime_ns if stat.S_ISLNK(file.st_mode) else file.st_mtime_ns
-        return file.st_ino, file.st_mode, changed, checksum
+    def note_uses(self) -> None:
+        """Keep what the evaluation has just read and listed, for `take_uses` in any process."""
+        if self._changes and (new := self._changes.take_uses() - self._noted):
+            self._noted |= new
+            with open(self._uses, "ab") as file:
+                file.write(b"".join(os.fsencode(use) + b"\0" for use in new))
+
+    def take_uses(self) -> list[str]:
+        """Those since the last call, each only once, in the form that `changes.py` gives."""
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.getsize(self._uses) > self._taken:
+                with open(self._uses, "rb") as file:
+                    file.seek(self._taken)
+                    uses = file.read()
+                self._taken += len(uses)
+                return os.fsdecode(uses).split("\0")[:-1]
+        return []
+
+    def excess(self, limits: Limits, besides: Iterable[int]) -> str:
+        """Which limit on files has been passed, if any, together with files of the sizes `besides`."""
+        grown = self._changes.may_have_grown() if self._changes else {TOP}
+        folders, sizes = [folder for folder in self.writable if folder != self.task], list(besides)
+        if TOP in grown:  # the task's own files are not the evaluation's doing
+            wider = limits._replace(files=limits.files + len(self._entries))
+            return scratch.excess([*folders, self.task], wider, [-self._size, *sizes])
+        for name in _outermost(grown):
+            with contextlib.suppress(OSError):
+                file = os.lstat(path := os.path.join(self.task, name))
+                sizes.append(file.st_size)
+                folders += [path] if stat.S_ISDIR(file.st_mode) else []
+        if len(sizes) > limits.files:
+            return f"it made more than {limits.files} files"
+        return scratch.excess(folders, limits, sizes)
+
+    def close(self) -> None:
+        if self._changes:
+            self._changes.close()
+        self._changes = None
+
+    def _mend(self, changed: set[str]) -> None:
+        assert self._changes
+        if not changed:
+            return
+        names = _outermost(changed)  # so no path leads through a link that the evaluation has made
+        for name in names:
+            path = os.path.join(self.task, name)
+            if name == TOP:  # which has to stay, since the sandbox's rules are bound to it
+                os.makedirs(path, exist_ok=True)
+                os.chmod(path, 0o700)
+                scratch.empty(path)
+            elif os.path.lexists(path):
+                scratch.remove(path)
+            if name in self._entries:
+                self._make(name)
+        for folder in {os.path.dirname(name) for name in names}:
+            self._date(folder, self.master)
+        self._changes.mended()
+
+    def _make(self, name: str) -> None:
+        assert self._changes
+        entry, path = self._entries[name], os.path.join(self.task, name)
+        if isinstance(entry, str):
+            os.symlink(entry, path)
+            self._changes.add(name, stat.S_IFLNK)
+        elif entry is None:
+            shutil.copy(original := os.path.join(self.master, name), path)
+            self._date(name, original)
+            self._changes.add(name, stat.S_IFREG)
+        else:
+            os.makedirs(path, exist_ok=True)
+            for inner in entry:
+                self._make(os.path.join(name, inner))
+            self._date(name, self.master)
+            self._changes.add(name, stat.S_IFDIR)
+
+    def _date(self, name: str, like: str) -> None:
+        """Date it in the past, so that a write in the same tick of the clock shows too."""
+        past = max(0, os.stat(like).st_mtime_ns - _DAY)
+        os.utime(os.path.join(self.task, name), ns=(past, past))
 
 
-def _dates_every_write(path: str) -> bool:
-    """On tmpfs, a write through a mapping that has been read leaves the file's date as it was."""
-    with open(path, "w+b", buffering=0) as file:
-        file.write(b".")
-        os.utime(path, ns=(0, 0))
-        with mmap.mmap(file.fileno(), 1) as mapping:
-            mapping[0] = mapping[0] + 1
-    return os.stat(path).st_mtime_ns > 0
+def _outermost(names: set[str]) -> list[str]:
+    def is_inside_another(name: str) -> bool:
+        while name != TOP:
+            if (name := os.path.dirname(name)) in names:
+                return True
+        return False
+
+    return [name for name in names if not is_inside_another(name)]

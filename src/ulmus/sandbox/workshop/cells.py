@@ -47,12 +47,14 @@ class Outcome:
 class Workshop:
     """What the two kinds share: a bench, and a process that was started with the plan."""
 
+    confines = True
+
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._process: subprocess.Popen[bytes] | None = None
         self.bench = Bench(os.path.realpath(tempfile.mkdtemp(prefix="ulmus-")), str(plan.copy.place))
         try:
-            plan.copy.lay_out(self.bench, plan.access.granted)
+            plan.copy.lay_out(self.bench, confined=self.confines)
         except BaseException:
             scratch.remove(self.bench.top)
             raise
@@ -71,6 +73,7 @@ class Workshop:
         if self._process:
             with self._process:  # closes the pipes, and waits
                 self._process = None
+        self.bench.close()
         with contextlib.suppress(FileNotFoundError):
             scratch.remove(self.bench.top)
 
@@ -158,6 +161,8 @@ class ConfinedWorkshop(Workshop):
 class BareWorkshop(Workshop):
     """A fresh interpreter for each order. At the deadline, its process group is killed."""
 
+    confines = False
+
     def carry_out(self, order: Mapping[str, Any], timeout: float) -> Outcome:
         self.bench.restore()
         answer = self._answer
@@ -177,6 +182,7 @@ class BareWorkshop(Workshop):
                 except CandidateError as error:
                     value = error
                 self._kill(process)
+            self.bench.note_uses()
             output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL))
             return Outcome(value, output.read(_TAIL).decode(errors="replace"))
 

@@ -1,126 +1,145 @@
-"""The copy of a task's folder that its evaluator works on: without keys, history or earlier results."""
+"""The copy of a task's folder that its evaluator works on.
 
+Every folder in it is a real one, and so are the code and the first of the small files. Any other file is a
+link to the user's own, which the sandbox lets the evaluator read and not write.
+"""
+
+import json
 import os
-import re
 import shutil
-from collections.abc import Collection, Iterator, Sequence
+import stat
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ulmus.core import secrets
-from ulmus.core.errors import UsageError
 from ulmus.sandbox.limits import MB
+from ulmus.sandbox.workshop import model_keys
 from ulmus.sandbox.workshop.bench import Bench
+from ulmus.sandbox.workshop.contents import Contents, contents_of
 
-_MAX_FILES = 20_000
-_COPIED = 4 * MB  # a larger file is read where it lies, and so are all that come after the first _IN_ALL
-_IN_ALL = 256 * MB
-
-_LEFT_OUT = re.compile(
-    r"\..*|.*\.(env|pem|key|p12|pfx)|env\.(sh|local)|id_(rsa|ed25519|ecdsa).*|(secrets?|credentials)(\.\w+)?"
-    r"|(.*[_.-])?api[_-]?keys?(\.txt)?|__pycache__|openevolve_output|.*~|.*\.(bak|orig)",
-    re.IGNORECASE,
-)
-_NOT_THE_TASK = {
-    "pyvenv.cfg",
-    "conda-meta",
-    "run.sqlite",
-    "CACHEDIR.TAG",
-    "evolution_db.sqlite",
-    "programs.sqlite",
-}
-_SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".sh", ".bat", ".ps1")
+_COPIED_FILES, _COPIED_BYTES = 500, 32 * MB  # besides the code, those nearest to the top first
+_SINGLE_RULES = 100  # each holds a descriptor open, and costs every evaluation some time
 
 
 @dataclass(frozen=True)
 class TaskCopy:
     folder: Path
     place: Path  # where the evaluator takes it to lie
-    copied: Sequence[Path]
-    linked: Sequence[Path]
-    keys: Collection[str]
+    contents: Contents
+    copied: Mapping[str, bytes]  # as they were at the start, for every worker alike
+    linked: Sequence[Path]  # files, and folders with nothing private in them, that are read where they lie
+    mirrored: Sequence[Path]  # what was granted, to be found by a relative path too
 
     @classmethod
-    def of(cls, folder: Path, keys: Collection[str], place: Path | None = None) -> "TaskCopy":
-        """`keys` are hidden wherever they stand, and so are those in this process's environment."""
-        copied: list[Path] = []
-        linked: list[Path] = []
-        total = 0
-        for path in contents(folder):
-            size = path.lstat().st_size
-            fits = path.is_dir() or path.suffix == ".py" or (size <= _COPIED and total + size <= _IN_ALL)
-            (copied if fits or path.is_symlink() else linked).append(path)
-            total += size * fits
-        return cls(folder, place or folder, copied, linked, [*keys, *secrets.among(os.environ)])
+    def of(
+        cls,
+        folder: Path,
+        keys: Collection[str] = (),
+        place: Path | None = None,
+        granted: Sequence[str] = (),
+        hidden: Collection[str] = (),
+    ) -> "TaskCopy":
+        """`keys` are the models'. `hidden` are names in the folder to leave out."""
+        contents, keys = contents_of(folder, frozenset(hidden).__contains__), model_keys.known_keys(keys)
+        copied = {}
+        for name, file in contents.files.items():
+            if model_keys.may_hold_keys(name) and file.st_size <= model_keys.LARGEST:
+                original = (folder / name).read_bytes()
+                if (masked := model_keys.without_keys(name, original, keys)) != original:
+                    copied[name] = masked
+        linked, wanted = _divided(contents, masked=copied.keys())
+        copied |= {name: (folder / name).read_bytes() for name in wanted}
+        place = place or folder
+        mirrored = [path for grant in sorted(granted) for path in _around(place, Path(grant))]
+        return cls(folder, place, contents, copied, [folder / name for name in linked], mirrored)
 
-    def masked(self) -> list[Path]:
-        """The files whose copies differ, but for those of settings, where a key is to be expected."""
-        files = (path for path in self.copied if path.is_file() and not path.is_symlink())
-        files = (path for path in files if path.suffix.lower() not in (*_SETTINGS, ".md"))
-        return [path for path in files if self.without_keys(path) != path.read_bytes()]
-
-    def lay_out(self, bench: Bench, granted: Sequence[str]) -> None:
+    def lay_out(self, bench: Bench, *, confined: bool = True) -> None:
+        """Where nothing stops a write through a link, each file that could be written is copied."""
         for folder in (bench.master, *bench.writable):
             os.makedirs(folder)
-        for path in self.copied:
-            target = Path(bench.master, path.relative_to(self.folder))
-            if path.is_symlink():
-                target.symlink_to(path.readlink())
-            elif path.is_dir():
-                target.mkdir()
-            else:
-                target.write_bytes(self.without_keys(path))
-                shutil.copystat(path, target)
-                target.chmod(target.stat().st_mode | 0o600)
-        for path in (*self.linked, *map(Path, granted)):
-            self._link(path, bench)
-
-    def _link(self, path: Path, bench: Bench) -> None:
-        """Make the path appear where the copy would look for it. A folder that is there gets the rest."""
-        if home := next(filter(path.is_relative_to, (self.folder, self.place)), None):
-            top, target = Path(bench.master), Path(bench.master, path.relative_to(home))
-        else:
-            top, target = Path(bench.root), Path(bench.mirrored(str(path)))
-        if any(link.is_symlink() for link in (target, *target.parents) if link.is_relative_to(top)):
-            return
-        if not target.exists():
+        layout: dict[str, list[str] | str | None] = {**self.contents.folders, **self.contents.links}
+        for name, file in self.contents.files.items():
+            original = f"{self.folder}{os.sep}{name}"
+            if name not in self.copied and (confined or not os.access(original, os.W_OK)):
+                layout[name] = original
+                continue
+            layout[name], target = None, Path(bench.master, name)
             target.parent.mkdir(parents=True, exist_ok=True)
-            target.symlink_to(path)
-        elif path.is_dir() and not home:
-            for child in path.iterdir():
-                self._link(child, bench)
-
-    def without_keys(self, path: Path) -> bytes:
-        content = path.read_bytes()
-        if b"\0" in content[:1000]:
-            return content
-        in_code = path.suffix.lower() not in _SETTINGS
-        return secrets.without_keys(content.decode("latin-1"), self.keys, in_code=in_code).encode("latin-1")
-
-
-def contents(folder: Path) -> list[Path]:
-    """The files and folders that belong to the task, each folder before what it holds."""
-    found = []
-    for path in _walk(folder):
-        found.append(path)
-        if len(found) > _MAX_FILES:
-            raise UsageError(
-                f"{folder} holds more than {_MAX_FILES:,} files, too many to copy for each worker. "
-                "Move the data elsewhere, and grant it with --allow-read."
+            target.write_bytes(self.copied[name]) if name in self.copied else shutil.copyfile(
+                original, target
             )
-    return found
+            target.chmod(stat.S_IMODE(file.st_mode) | 0o600)
+            os.utime(target, ns=(file.st_atime_ns, file.st_mtime_ns))
+        for path in self.mirrored:
+            if home := next(filter(path.is_relative_to, (self.folder, self.place)), None):
+                _add_link(layout, path.relative_to(home), path)
+            else:
+                _mirror(path, bench)
+        Path(bench.layout).write_text(json.dumps(layout))
 
 
-def _walk(folder: Path) -> Iterator[Path]:
-    for path in sorted(folder.iterdir()):
-        if _LEFT_OUT.fullmatch(path.name):
+def _divided(contents: Contents, masked: Collection[str]) -> tuple[list[str], list[str]]:
+    """What the sandbox has to let the evaluator read where it lies, and the files that have to be copied."""
+    files = contents.files
+    copied, rest, count, size = [], [], 0, 0
+    for name in sorted(files, key=lambda name: (name.count(os.sep), files[name].st_size)):
+        if name in masked:
             continue
-        if path.is_symlink() or (path.is_file() and os.access(path, os.R_OK)):
-            yield path
-        elif (
-            path.is_dir()
-            and os.access(path, os.R_OK | os.X_OK)
-            and _NOT_THE_TASK.isdisjoint(os.listdir(path))
-        ):
-            yield path
-            yield from _walk(path)
+        if name.endswith(".py"):  # it finds its neighbours by its own resolved path
+            copied.append(name)
+        elif count < _COPIED_FILES and size + files[name].st_size <= _COPIED_BYTES:
+            copied.append(name)
+            count, size = count + 1, size + files[name].st_size
+        else:
+            rest.append(name)
+
+    private = {"", *(str(outer) for name in (*contents.left_out, *masked) for outer in Path(name).parents)}
+    outermost: dict[str, str] = {}  # for each folder with nothing private, the outermost such around it
+    for folder in contents.folders:
+        if folder not in private:
+            outermost[folder] = outermost.get(os.path.dirname(folder), folder)
+    rules: dict[str, list[str]] = {}
+    for name in rest:
+        rules.setdefault(outermost.get(os.path.dirname(name), name), []).append(name)
+
+    def cost_of_copying(rule: str) -> int:
+        return sum(files[name].st_size + MB // 8 for name in rules[rule])
+
+    dearest = sorted(rules, key=cost_of_copying, reverse=True)
+    large = [rule for rule in dearest[_SINGLE_RULES:] if cost_of_copying(rule) > MB]
+    linked = [*dearest[:_SINGLE_RULES], *large]
+    return linked, [*copied, *(name for rule in dearest[len(linked) :] for name in rules[rule])]
+
+
+def _around(place: Path, grant: Path) -> Iterator[Path]:
+    """The grant, or its parts beside the task's folder if it holds that."""
+    if not place.is_relative_to(grant):
+        yield grant
+    elif grant != place:
+        for inner in grant.iterdir():
+            yield from _around(place, inner)
+
+
+def _add_link(layout: dict[str, list[str] | str | None], name: Path, target: Path) -> None:
+    """For a grant of something in the task's folder that the copy would leave out."""
+    parent = ""
+    for part in name.parts:
+        if not isinstance(names := layout[parent], list):
+            return
+        inner = os.path.join(parent, part)
+        if inner not in layout:
+            layout[parent], layout[inner] = [*names, part], str(target) if inner == str(name) else []
+        parent = inner
+
+
+def _mirror(path: Path, bench: Bench) -> None:
+    """Make the path appear where the copy would look for it. A folder that is there gets the rest."""
+    target = Path(bench.mirrored(str(path)))
+    if any(link.is_symlink() for link in (target, *target.parents) if link.is_relative_to(bench.root)):
+        return
+    if not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.symlink_to(path)
+    elif path.is_dir():
+        for inner in path.iterdir():
+            _mirror(inner, bench)

@@ -71,6 +71,7 @@ class Foreman:
         state, detail, alone = self.watch(nursery, time.monotonic() + json.loads(order)["timeout"])
         if not alone or nursery.orders == _NURSERY_LIFE:
             self.end_all()
+        self.bench.note_uses()
         sizes = [os.fstat(file).st_size for file in (self.files.result, self.files.output)]
         os.write(1, json.dumps([state, detail, self.mediator.wanted_network, *sizes]).encode() + b"\n")
 
@@ -107,7 +108,7 @@ class Foreman:
 
     def disk_excess(self, processes: list[family.Process]) -> str:
         unlinked = scratch.unlinked(process.id for process in processes)
-        return scratch.excess(self.bench.writable, self.limits, unlinked.values())
+        return self.bench.excess(self.limits, unlinked.values())
 
 
 def _mount_if_possible(folder: str, target: str) -> bool:

@@ -20,6 +20,8 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ulmus.sandbox.workshop.imports import import_without_listing
+
 # Imported once if the task uses them, and not in each fork. None of them starts a thread.
 _WARM = (
     "numpy scipy sympy networkx yaml openevolve.evaluation_result shinka.core argparse asyncio concurrent "
@@ -46,6 +48,7 @@ def prepare(settings: dict[str, Any], bench: Any) -> Callable[[dict[str, Any]], 
                 importlib.import_module(name)
     if "numpy" in sys.modules:
         importlib.import_module("numpy.random")
+    import_without_listing()
     tempfile.tempdir = bench.temporary
     encode = json.JSONEncoder(default=_plain, skipkeys=True).encode
     code: Any = source  # if it does not compile, running it says why

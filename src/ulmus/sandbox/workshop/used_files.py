@@ -1,0 +1,213 @@
+"""Which of the user's files an evaluator has used, whichever of its processes did so.
+
+Each worker reports on its own copy. What is read where it lies, linked or granted, is watched from here.
+inotify does not say who read a file, so another program's reads count too while an evaluation is under way.
+"""
+
+import contextlib
+import os
+import select
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from ulmus.core.file_use import FileUse
+from ulmus.core.paths import outermost
+from ulmus.sandbox.workshop import inotify
+from ulmus.sandbox.workshop.access import Access
+from ulmus.sandbox.workshop.bench import Bench
+from ulmus.sandbox.workshop.changes import ANYTHING, LISTED, READ
+from ulmus.sandbox.workshop.contents import is_another_kind_of_folder, is_by_product
+from ulmus.sandbox.workshop.copy import TaskCopy
+
+_SYSTEM = ("/proc", "/sys", "/dev")
+_LIBRARIES = ("site-packages", "dist-packages", "node_modules")
+_PAUSE = 0.02  # seconds for which events gather, so that a busy evaluator wakes the thread seldom
+
+
+class UsedFiles:
+    """Any thread may use it. Where events are lost or cannot be had, all that could be read counts."""
+
+    def __init__(self, copy: TaskCopy, access: Access, ignored: Sequence[str] = ()) -> None:
+        self._copy, self._access, self._ignored = copy, access, ignored
+        self._folder = os.path.join(copy.folder, "")
+        self._grants = tuple(map(str, outermost(map(os.path.realpath, access.granted))))
+        self._writable = tuple(map(os.path.realpath, access.write))
+        self._other_names: dict[str, list[str]] = {}  # the links that lead to a path
+        for link in (*(str(copy.folder / name) for name in copy.contents.links), *access.granted):
+            self._note_link(link)
+        self._seen: dict[str, set[str]] = {"read": set(), "listed": set(), "written": set()}
+        self._new: dict[str, set[str]] = {kind: set() for kind in self._seen}
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        self._evaluations, self._copy_counted = 0, False
+        self._reads = inotify.Reads()
+        self._inotify: inotify.Inotify | None = None
+        self._stamps: dict[str, tuple[int, int]] | None = None  # of writable files, if there are no events
+        self._linked = copy.contents.files.keys() - copy.copied.keys()
+        if self._linked or self._grants:
+            self._start()
+
+    @contextlib.contextmanager
+    def during(self, bench: Bench) -> Iterator[None]:
+        """One evaluation on that bench."""
+        with self._lock:
+            self._take_events()
+            self._evaluations += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._take_events()
+                self._evaluations -= 1
+                self._take_uses(bench.take_uses())
+                if self._stamps is not None:
+                    self._compare_stamps()
+
+    def take(self) -> FileUse:
+        """What was used for the first time since the last call."""
+        with self._lock:
+            new, self._new = self._new, {kind: set() for kind in self._new}
+        return FileUse(**{kind: frozenset(paths) for kind, paths in new.items()})
+
+    def close(self) -> None:
+        self._closed.set()
+        with self._lock:
+            self._stop()
+
+    def _start(self) -> None:
+        try:
+            watcher = self._inotify = inotify.Inotify()
+            for folder in {os.path.dirname(self._folder + name) for name in self._linked}:
+                watcher.watch(folder, inotify.CLOSE_NOWRITE, folder)
+            for grant in self._grants:
+                self._watch(grant)
+        except OSError:
+            self._give_up()
+        else:
+            self._take_events()  # of our own walk
+            threading.Thread(target=self._keep_up, args=[watcher.descriptor], daemon=True).start()
+
+    def _watch(self, grant: str) -> None:
+        assert self._inotify
+        for path in (folder for folder, _ in self._walk(grant)) if os.path.isdir(grant) else [grant]:
+            with contextlib.suppress(FileNotFoundError, PermissionError):
+                self._inotify.watch(path, inotify.USING | inotify.RENAMING, path)
+
+    def _keep_up(self, descriptor: int) -> None:
+        """The kernel's queue holds 16,384 events, which one evaluation may well pass."""
+        waiting = select.poll()
+        waiting.register(descriptor, select.POLLIN)
+        while self._inotify and not self._closed.wait(_PAUSE):
+            if waiting.poll(1000):
+                with self._lock:
+                    self._take_events()
+
+    def _take_events(self) -> None:
+        try:
+            for label, name, happened in dict.fromkeys(self._inotify.events()) if self._inotify else ():
+                if happened & inotify.OVERFLOW:
+                    if self._evaluations:
+                        return self._give_up()
+                else:
+                    self._take_event(os.path.join(label, name) if name else label, happened)
+        except OSError:  # no more watches
+            self._give_up()
+
+    def _take_event(self, path: str, happened: int) -> None:
+        is_folder, is_granted = happened & inotify.IS_FOLDER, _lies_in(path, self._grants)
+        is_read = not is_folder and self._reads.shown_by(path, happened)
+        is_written = happened & (inotify.RENAMING | inotify.MODIFY | inotify.CLOSE_WRITE)
+        if is_granted and is_folder and happened & (inotify.CREATE | inotify.MOVED_TO):
+            self._watch(path)
+            for _, files in self._walk(path) if self._evaluations else ():  # it was too quick for us
+                self._count("written" if _lies_in(path, self._writable) else "read", files)
+        if not self._evaluations or not (is_granted or path.removeprefix(self._folder) in self._linked):
+            return
+        if is_written and _lies_in(path, self._writable):
+            self._count("written", [path])
+        if is_read:
+            self._count("read", [path])
+        elif is_folder and happened & inotify.ACCESS:
+            self._count("listed", [path])
+
+    def _take_uses(self, uses: Iterable[str]) -> None:
+        for use in uses:
+            if use == ANYTHING and not self._copy_counted:
+                self._copy_counted = True
+                self._count("read", (self._folder + name for name in self._copy.contents.files))
+                self._count("listed", (str(self._copy.folder / name) for name in self._copy.contents.folders))
+            elif use[0] in (READ, LISTED):
+                self._count("read" if use[0] == READ else "listed", [str(self._copy.folder / use[1:])])
+
+    def _give_up(self) -> None:
+        self._stop()
+        self._count("read", (self._folder + name for name in self._linked))
+        for grant in self._grants:
+            for folder, files in self._walk(grant):
+                self._count("listed", filter(None, [folder]))
+                self._count("read", files)
+        self._stamps = self._writable_stamps()
+
+    def _stop(self) -> None:
+        if self._inotify:
+            self._inotify.close()
+        self._inotify = None
+
+    def _compare_stamps(self) -> None:
+        before, self._stamps = self._stamps or {}, self._writable_stamps()
+        self._count("written", {path for path, _ in before.items() ^ self._stamps.items()})
+
+    def _writable_stamps(self) -> dict[str, tuple[int, int]]:
+        stamps = {}
+        for path in (path for grant in self._writable for _, files in self._walk(grant) for path in files):
+            with contextlib.suppress(OSError):
+                file = os.stat(path)
+                stamps[path] = file.st_size, file.st_mtime_ns
+        return stamps
+
+    def _walk(self, grant: str) -> Iterator[tuple[str, list[str]]]:
+        """Each folder with its files, but for libraries, toolchains, runs and the workers' copies."""
+        if os.path.isfile(grant):
+            yield "", [grant]
+        for folder, folders, files in os.walk(grant):
+            outer, name = os.path.split(folder)
+            if (
+                _lies_in(folder, (*_SYSTEM, *self._access.installed))
+                or name in _LIBRARIES
+                or is_by_product(name)
+                or (name.startswith("ulmus-") and outer == os.path.realpath(tempfile.gettempdir()))
+                or (folder != grant and is_another_kind_of_folder([*folders, *files]))
+            ):
+                folders.clear()
+                continue
+            for inner in (*folders, *files):
+                self._note_link(os.path.join(folder, inner))
+            yield folder, [os.path.join(folder, file) for file in files]
+
+    def _note_link(self, path: str) -> None:
+        if (os.path.islink(path) or path in self._access.granted) and (
+            real := os.path.realpath(path)
+        ) != path:
+            self._other_names.setdefault(real, []).append(path)
+
+    def _count(self, kind: str, paths: Iterable[str]) -> None:
+        """Also under the names of the links that lead there, since a link may be pointed elsewhere."""
+        for path in paths:
+            if path in self._seen[kind]:
+                continue
+            self._seen[kind].add(path)
+            names = [path]
+            for outer in (path, *map(str, Path(path).parents)) if self._other_names else ():
+                names += [link + path[len(outer) :] for link in self._other_names.get(outer, ())]
+            names = list(map(self._as_the_user_has_it, names))
+            self._new[kind].update(name for name in names if not _lies_in(name, self._ignored))
+
+    def _as_the_user_has_it(self, path: str) -> str:
+        if not _lies_in(path, [str(self._copy.folder)]):
+            return path
+        return str(self._copy.place) + path.removeprefix(str(self._copy.folder))
+
+
+def _lies_in(path: str, folders: Iterable[str]) -> bool:
+    return any(f"{path}{os.sep}".startswith(folder.rstrip(os.sep) + os.sep) for folder in folders)
