@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import ulmus
 from tests.api.peers.folders import children, openevolve, run, write
 from tests.services import KEY
 from ulmus.api.peers.folder import Options, open_folder
@@ -191,6 +192,15 @@ def test_a_file_that_is_only_written_is_not_read_and_one_mapped_for_writing_is()
         assert used("file = open('table', 'r+b'); mmap.mmap(file.fileno(), 1)[0]")[0] == {"task/table"}
 
 
+def test_each_read_is_told_of_and_a_file_that_changed_before_its_first_stops_the_run():
+    openevolve(OBEDIENT, early="1", late="1")
+    with using() as used:
+        assert [used(code)[0] for code in ["open('early')", "pass"] * 2] == [{"task/early"}, set()] * 2
+        write({"late": "22"})
+        with pytest.raises(ulmus.UlmusError, match="late has changed"):
+            used("open('late').read()")
+
+
 def test_grants_are_watched_but_not_the_libraries_in_them_nor_others_reads_between_evaluations():
     openevolve(OBEDIENT)
     files = ["data/n", "data/unread", "data/lib.py", "data/env/pyvenv.cfg", "data/env/a", "one", "out/old"]
@@ -205,7 +215,9 @@ def test_grants_are_watched_but_not_the_libraries_in_them_nor_others_reads_betwe
             set(),
         ]
         assert used("os.listdir('../data')")[1] == {"data", "task/link"}
-        read, _, written = used("os.mkdir('../out/new'); open('../out/new/a', 'w'); os.remove('../out/old')")
+        read, _, written = used(
+            "os.mkdir('../out/new'); open('../out/new/a', 'w').write('1'); os.remove('../out/old')"
+        )
         assert not read and written == {"out/new", "out/new/a", "out/old"}
 
 

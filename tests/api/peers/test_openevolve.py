@@ -216,12 +216,15 @@ def test_python_picks_the_evaluators_environment():
 @pytest.mark.parametrize("change", [{"part.py": "N = 2"}, {"weights.yaml": "a: 2"}, {"cases/2": ""}], ids=str)
 def test_a_changed_evaluator_is_refused_and_a_changed_comment_is_not(change):
     files = {"part.py": "N = 1", "weights.yaml": "a: 1"}
-    openevolve("import part\nNAMES = 'weights.yaml', 'config.yaml', 'cases/*'\n" + PLAIN, **files)
+    reads = (
+        "open('weights.yaml').read(), open('config.yaml').read(), [open(n).read() for n in glob('cases/*')]"
+    )
+    openevolve(f"import part\nfrom glob import glob\n{reads}\n{PLAIN}", **files, **{"cases/1": ""})
     run()
     write({"part.py": "N = 1  # one", "notes.md": "New.", "config.yaml": "max_iterations: 9"})
     run()
     write(change)
-    with pytest.raises(ulmus.UlmusError, match="scorer changed"):
+    with pytest.raises(ulmus.UlmusError, match=next(iter(change))):
         run()
 
 

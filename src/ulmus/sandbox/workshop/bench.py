@@ -36,8 +36,6 @@ class Bench:
         self._changes: WatchedChanges | ComparedChanges | None = None
         self._size = 0  # bytes that were copied
         self._uses = os.path.join(top, "uses")  # from the process that restores to the driver
-        self._noted: set[str] = set()
-        self._taken = 0  # bytes of that file
 
     def mirrored(self, path: str) -> str:
         return self.root + os.path.splitdrive(path)[1].rstrip(os.sep)
@@ -63,21 +61,18 @@ class Bench:
 
     def note_uses(self) -> None:
         """Keep what the evaluation has just read and listed, for `take_uses` in any process."""
-        if self._changes and (new := self._changes.take_uses() - self._noted):
-            self._noted |= new
-            with open(self._uses, "ab") as file:
-                file.write(b"".join(os.fsencode(use) + b"\0" for use in new))
+        if uses := self._changes and self._changes.take_uses():
+            with open(self._uses, "wb") as file:
+                file.write(os.fsencode("\0".join(uses)))
 
     def take_uses(self) -> list[str]:
-        """Those since the last call, each only once, in the form that `changes.py` gives."""
-        with contextlib.suppress(FileNotFoundError):
-            if os.path.getsize(self._uses) > self._taken:
-                with open(self._uses, "rb") as file:
-                    file.seek(self._taken)
-                    uses = file.read()
-                self._taken += len(uses)
-                return os.fsdecode(uses).split("\0")[:-1]
-        return []
+        """Those of the last evaluation, in the form that `changes.py` gives."""
+        if not os.path.exists(self._uses):
+            return []
+        with open(self._uses, "rb") as file:
+            uses = os.fsdecode(file.read()).split("\0")
+        os.unlink(self._uses)
+        return uses
 
     def excess(self, limits: Limits, besides: Iterable[int]) -> str:
         """Which limit on files has been passed, if any, together with files of the sizes `besides`."""

@@ -63,7 +63,7 @@ class Reads:
 
     def shown_by(self, path: str, happened: int) -> bool:
         """A read through a mapping has no event. So a file that was opened counts, unless it was written."""
-        if happened & MODIFY:
+        if happened & (MODIFY | CREATE):
             self._modified.add(path)
         if happened & CLOSE_WRITE:
             was_written = path in self._modified

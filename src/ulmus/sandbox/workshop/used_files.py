@@ -10,8 +10,8 @@ import select
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
+from ulmus.core.errors import UlmusError
 from ulmus.core.file_use import FileUse
 from ulmus.core.paths import outermost
 from ulmus.sandbox.workshop import inotify
@@ -34,11 +34,11 @@ class UsedFiles:
         self._folder = os.path.join(copy.folder, "")
         self._grants = tuple(map(str, outermost(map(os.path.realpath, access.granted))))
         self._writable = tuple(map(os.path.realpath, access.write))
-        self._other_names: dict[str, list[str]] = {}  # the links that lead to a path
+        self._other_names: dict[str, set[str]] = {}  # the links that lead to a path
         for link in (*(str(copy.folder / name) for name in copy.contents.links), *access.granted):
             self._note_link(link)
-        self._seen: dict[str, set[str]] = {"read": set(), "listed": set(), "written": set()}
-        self._new: dict[str, set[str]] = {kind: set() for kind in self._seen}
+        self._used: dict[str, set[str]] = {"read": set(), "listed": set(), "written": set()}
+        self._unchecked = set(copy.copied)
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._evaluations, self._copy_counted = 0, False
         self._reads = inotify.Reads()
@@ -65,10 +65,10 @@ class UsedFiles:
                     self._compare_stamps()
 
     def take(self) -> FileUse:
-        """What was used for the first time since the last call."""
+        """What was used since the last call."""
         with self._lock:
-            new, self._new = self._new, {kind: set() for kind in self._new}
-        return FileUse(**{kind: frozenset(paths) for kind, paths in new.items()})
+            used, self._used = self._used, {kind: set() for kind in self._used}
+            return FileUse(**{kind: frozenset(self._names_of(paths)) for kind, paths in used.items()})
 
     def close(self) -> None:
         self._closed.set()
@@ -137,8 +137,12 @@ class UsedFiles:
                 self._copy_counted = True
                 self._count("read", (self._folder + name for name in self._copy.contents.files))
                 self._count("listed", (str(self._copy.folder / name) for name in self._copy.contents.folders))
-            elif use[0] in (READ, LISTED):
-                self._count("read" if use[0] == READ else "listed", [str(self._copy.folder / use[1:])])
+            elif use[0] == LISTED:
+                self._count("listed", [str(self._copy.folder / use[1:])])
+            elif use[0] == READ:
+                if use[1:] in self._unchecked:
+                    self._check_first_read(use[1:])
+                self._count("read", [self._folder + use[1:]])
 
     def _give_up(self) -> None:
         self._stop()
@@ -189,24 +193,33 @@ class UsedFiles:
         if (os.path.islink(path) or path in self._access.granted) and (
             real := os.path.realpath(path)
         ) != path:
-            self._other_names.setdefault(real, []).append(path)
+            self._other_names.setdefault(real, set()).add(path)
 
     def _count(self, kind: str, paths: Iterable[str]) -> None:
-        """Also under the names of the links that lead there, since a link may be pointed elsewhere."""
-        for path in paths:
-            if path in self._seen[kind]:
-                continue
-            self._seen[kind].add(path)
-            names = [path]
-            for outer in (path, *map(str, Path(path).parents)) if self._other_names else ():
-                names += [link + path[len(outer) :] for link in self._other_names.get(outer, ())]
-            names = list(map(self._as_the_user_has_it, names))
-            self._new[kind].update(name for name in names if not _lies_in(name, self._ignored))
+        self._used[kind].update(paths)
 
-    def _as_the_user_has_it(self, path: str) -> str:
-        if not _lies_in(path, [str(self._copy.folder)]):
-            return path
-        return str(self._copy.place) + path.removeprefix(str(self._copy.folder))
+    def _names_of(self, paths: Iterable[str]) -> Iterator[str]:
+        """As the user has them, and by each link that leads there, since a link may be pointed elsewhere."""
+        folder, place = str(self._copy.folder), str(self._copy.place)
+        for path in paths:
+            names, outer = [path], path
+            while self._other_names and outer != os.path.dirname(outer):
+                names += [link + path[len(outer) :] for link in self._other_names.get(outer, ())]
+                outer = os.path.dirname(outer)
+            for name in names:
+                named = place + name[len(folder) :] if _lies_in(name, [folder]) else name
+                if not _lies_in(named, self._ignored):
+                    yield named
+
+    def _check_first_read(self, name: str) -> None:
+        """The caller will hash the user's file, which has to be the one that was copied at the start."""
+        self._unchecked.remove(name)
+        then, now = self._copy.contents.files[name], None
+        with contextlib.suppress(OSError):
+            now = os.stat(self._folder + name)
+        is_same = now and (now.st_size, now.st_mtime_ns) == (then.st_size, then.st_mtime_ns)
+        if not is_same and (path := next(self._names_of([self._folder + name]), None)):
+            raise UlmusError(f"{path} has changed since the run started. Run the same command again.")
 
 
 def _lies_in(path: str, folders: Iterable[str]) -> bool:
