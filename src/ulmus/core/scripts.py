@@ -16,8 +16,8 @@ SCRIPT = re.compile(r"(.+\.py)(?::(\w+))?", re.IGNORECASE | re.DOTALL)  # a file
 SCRIPTS: set[str] = set()  # the modules that were made from files, and so cannot be imported
 
 
-def load_script(path: Path, name: str) -> ModuleType:
-    """It can import the files beside it."""
+def load_script(path: Path, name: str, source: bytes | None = None) -> ModuleType:
+    """It can import the files beside it. `source` stands in for what the file holds now."""
     location = str(path.resolve())
     loader = importlib.machinery.SourceFileLoader(name, location)
     module = sys.modules[name] = ModuleType(name)
@@ -26,7 +26,7 @@ def load_script(path: Path, name: str) -> ModuleType:
     if (folder := os.path.dirname(location)) not in sys.path:
         sys.path.append(folder)
     try:
-        exec(loader.source_to_code(path.read_bytes(), location), vars(module))
+        exec(loader.source_to_code(path.read_bytes() if source is None else source, location), vars(module))
     except (Exception, SystemExit) as error:
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == location

@@ -66,6 +66,11 @@ def add(values: Iterable[str], *, sure: bool = True) -> None:
     _known.add(values, sure=sure)
 
 
+def known() -> tuple[str, ...]:
+    """For another process of the run to `add`."""
+    return _known.forms
+
+
 def add_variables(names: Iterable[str]) -> None:
     """Mask the values of these variables, whatever their names, but for paths and plain numbers."""
     values = (os.environ.get(name, "").strip() for name in names)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ulmus.api.cluster import job_pool, packed
-from ulmus.api.cluster.access import Answering, RemoteAccess
 from ulmus.api.settings import Settings
 from ulmus.api.tasks.consulting import Consultants, LoggedAccess
+from ulmus.api.tasks.remote_access import Answering, RemoteAccess
 from ulmus.api.tasks.scoring import ScorerEvaluator
 from ulmus.api.tasks.source import Evaluator, TaskSource
 from ulmus.cluster.connection import Cluster
@@ -80,7 +80,7 @@ class _Station:
     post: Post
 
     def __post_init__(self) -> None:
-        make = self.make or partial(ScorerEvaluator, access=partial(RemoteAccess, self.post))
+        make = self.make or partial(ScorerEvaluator, access=partial(RemoteAccess, self.post.ask))
         self._evaluator = make(self.task, self.settings, self.post.warn)
 
     def evaluate(self, trial: Trial) -> Evaluation:

@@ -9,8 +9,8 @@ from ulmus.api.elites.replay import Original
 from ulmus.api.elites.session import Session
 from ulmus.api.roster import judge_sampling
 from ulmus.api.settings import MAX_WORKERS
+from ulmus.api.tasks.choosing import scorer_evaluator
 from ulmus.api.tasks.consulting import Consultants, LoggedAccess
-from ulmus.api.tasks.scoring import ScorerEvaluator
 from ulmus.api.tasks.source import Evaluator
 from ulmus.core.clock import Clock
 from ulmus.core.errors import Spent, Tell, UsageError
@@ -81,9 +81,10 @@ def _evaluator(session: Session, consultants: Consultants) -> Evaluator:
         if settings.job_gpus and settings.judge:  # or the jobs that wait for it could hold every GPU
             consultants.load("judge", None)
         return ClusterEvaluator(session.cluster, session.parcel, settings, consultants)
-    return (source.evaluator or partial(ScorerEvaluator, access=partial(LoggedAccess, consultants)))(
-        task, settings, warn
-    )
+    if source.evaluator:
+        return source.evaluator(task, settings, warn)
+    access = partial(LoggedAccess, consultants)
+    return scorer_evaluator(source.file, task, settings, warn, access, session.log.folder)
 
 
 def _despite_losses(evaluate: Callable[[], Evaluation]) -> Evaluation:

@@ -45,6 +45,7 @@ def open_session(
         warn(warning)
     out = out or _folder_for(source, merged, checked)
     with (
+        contextlib.closing(source),
         claim(out) as log,
         cluster_of(checked, warn_all := with_watchers(warn, log.location), checked.patience)
         or contextlib.nullcontext() as cluster,

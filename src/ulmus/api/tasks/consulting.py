@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
+from ulmus.api.tasks import generators
 from ulmus.api.tasks.observing import unobserved
 from ulmus.core.clock import Clock
 from ulmus.core.model import Model, Reply, Request, Role
@@ -68,7 +69,7 @@ class TimedContext:
 
     @contextlib.contextmanager
     def _waiting(self) -> Iterator[None]:
-        with self.clock.paused(), unobserved():
+        with self.clock.paused(), unobserved(), generators.waiting():
             yield
 
 

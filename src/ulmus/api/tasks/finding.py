@@ -18,7 +18,8 @@ from ulmus.api.tasks.built_in import beside, domain_source
 from ulmus.api.tasks.fingerprint import fingerprint
 from ulmus.api.tasks.seeds import read_seed
 from ulmus.api.tasks.source import TaskSource
-from ulmus.api.tasks.task_file import run_task_file
+from ulmus.api.tasks.task_file import TaskFile
+from ulmus.api.tasks.workers import fork_server
 from ulmus.core.errors import UsageError, unknown
 from ulmus.core.fields import listed, lowered
 from ulmus.core.seeding import digest
@@ -128,7 +129,7 @@ def _own(name: str, score: Scorer | None, given: Mapping[str, Any]) -> TaskSourc
 
 
 def _from_file(path: Path) -> TaskSource:
-    file = run_task_file(path)
+    file = TaskFile(path)
     names = vars(file.module)
     if not callable(score := names.get("score")):
         raise UsageError(f"{path} defines no scorer. Add `def score(program): ...`.")
@@ -150,7 +151,7 @@ def _from_file(path: Path) -> TaskSource:
         given["seeds"] = [path.resolve().parent / one if isinstance(one, Path) else one for one in seeds]
 
     # A constant that the file itself never reads, and that is named like a setting, was meant as one.
-    nodes = ast.walk(ast.parse(path.read_bytes()))
+    nodes = ast.walk(ast.parse(file.recipe.source))
     read = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
     for name in sorted(name for name in data.keys() - read if tidy(name) not in known):
         if tidy(name) in Settings.model_fields:
@@ -161,7 +162,8 @@ def _from_file(path: Path) -> TaskSource:
             raise UsageError(
                 f"{path} sets {name}, which nothing reads. Did you mean {near[0]!r}? If not, rename it."
             )
-    return replace(_own(path.stem, score, given), loaded=file.used)
+    file.prepare_workers(fork_server)
+    return replace(_own(path.stem, score, given), file=file, loaded=file.used)
 
 
 def check_names(source: TaskSource, given: Mapping[str, Any]) -> None:

@@ -127,7 +127,7 @@ class _Notes:
             self.note("read", path)
 
     def read(self, path: str) -> None:
-        if path in self._read or self._is_own(path) or not (state := _state(path)):
+        if path in self._read or self._is_own(path) or not (state := state_of(path)):
             return
         is_fresh = self._first_process is not None and state[0] >= self._first_process
         if is_fresh and path not in self.watch.data:  # a subprocess has just made it
@@ -146,7 +146,7 @@ class _Notes:
     def name(self, path: str) -> None:
         """It was given to something that may read it or write it. Whether it changes will tell."""
         if path not in self._named and not self._is_own(path):
-            self._named[path] = _state(path)
+            self._named[path] = state_of(path)
 
     def connect(self, path: str) -> None:
         if not self._is_own(path):
@@ -178,7 +178,7 @@ class _Notes:
         read, listed, written, named = self._read, self._listed, self._written, self._named
         self._clear()
         for path, before in named.copy().items():
-            if (after := _state(path)) != before:
+            if (after := state_of(path)) != before:
                 written.setdefault(path, before is not None)
             elif after:
                 read.add(path)
@@ -197,7 +197,7 @@ class _Notes:
         return False
 
 
-def _state(path: str) -> State:
+def state_of(path: str) -> State:
     try:
         file = os.stat(path)
     except (OSError, ValueError):

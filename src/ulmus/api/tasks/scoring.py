@@ -119,7 +119,7 @@ class ScorerEvaluator:
             self._sandbox.load(genome, timeout=clock, prelude=task.prelude, seed=seed)
             if self._sandbox and task.brief.language == "python"
             else contextlib.nullcontext(text) as candidate,
-            self._watch.watching() if self._watch else contextlib.nullcontext(),
+            self._around_scorers(candidate, clock),
         ):
             sign = -1 if task.brief.minimize else 1
             for number, (stage, bar) in enumerate(() if trial.held_out else task.stages, 1):
@@ -128,6 +128,9 @@ class ScorerEvaluator:
                     reason = f"it scored {passing.fitness:.6g} at stage {number}, and has to reach {bar:g}"
                     raise CandidateError(f"{reason}. {passing.feedback}" if passing.feedback else reason)
             return _timed(score, candidate, clock)
+
+    def _around_scorers(self, candidate: object, clock: Clock) -> contextlib.AbstractContextManager[None]:
+        return self._watch.watching() if self._watch else contextlib.nullcontext()
 
     def _another(self, seed: int, source: str, prelude: str) -> contextlib.AbstractContextManager[Program]:
         with self._opening:  # most tasks of texts never need a sandbox

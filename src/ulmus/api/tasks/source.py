@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from pydantic import BaseModel
 
 from ulmus.api.settings import Settings, validate
+from ulmus.api.tasks.task_file import TaskFile
 from ulmus.core.clock import Clock
 from ulmus.core.errors import Warn
 from ulmus.core.file_use import FileUse
@@ -40,6 +41,7 @@ class TaskSource:
     operators: Sequence[str] = ()  # its own
     files: Sequence[str] = ()  # the options that name a file, which may be moved
     scripts: Sequence[str] = ()  # and those that may name a Python file
+    file: TaskFile | None = None
     loaded: FileUse = field(default_factory=FileUse)  # what a task file used as it was run, but for itself
 
     # These belong to another tool's folder.
@@ -49,6 +51,11 @@ class TaskSource:
     config: str | None = None  # the name of the file that was given in place of its own
     services: Mapping[str, ModelSpec] = field(default_factory=dict)  # by a model's name, or its kind
     warnings: Sequence[str] = ()
+
+    def close(self) -> None:
+        """End the process that a task file's workers are copies of."""
+        if self.file:
+            self.file.close()
 
     def chosen(self, settings: Mapping[str, Any]) -> BaseModel:
         """Its options, from among all the settings."""

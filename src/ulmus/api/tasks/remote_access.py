@@ -1,11 +1,10 @@
-"""A scorer on a node asks its models through the driver, which has the keys, the log and the caps."""
+"""A scorer in another process asks its models through the run, which has the keys, the log and the caps."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ulmus.api.tasks.consulting import ModelAccess
-from ulmus.cluster.post import Post
 from ulmus.core.model import Model, Reply, Request, Role, Traits
 from ulmus.judges.context import Array
 from ulmus.judges.embedder import ShowsTokens
@@ -17,7 +16,7 @@ class _Unfitted(Exception):
 
 
 class Answering:
-    """The driver's side, for one evaluation. A model goes by its number."""
+    """The run's side, for one evaluation. A model goes by its number."""
 
     def __init__(self, access: Callable[[Trial], ModelAccess]) -> None:
         self._new_access = access
@@ -59,9 +58,9 @@ class Answering:
 
 @dataclass(frozen=True)
 class RemoteAccess:
-    """The node's side."""
+    """The scorer's side. `send` takes a question to `Answering`, and gives its answer."""
 
-    post: Post
+    send: Callable[..., Any]
     trial: Trial
 
     def model(self, role: Role, name: str | None) -> Model:
@@ -77,7 +76,7 @@ class RemoteAccess:
         return self.question("fitted", name, fit()) if array is None else array
 
     def question(self, *question: object) -> Any:
-        return self.post.ask(self.trial, *question)
+        return self.send(self.trial, *question)
 
     def met(self, number: int, traits: Traits, shows_tokens: bool) -> Any:
         return (_KnownEmbedder if shows_tokens else _Known)(**vars(traits), number=number, access=self)

@@ -1,0 +1,201 @@
+"""Scorers on threads share the global random generators. Once one is seen to seed them, they take turns.
+
+A scorer keeps its turn until it waits for its candidate or for a model, and gets the generators back as it
+left them. Scorers that only draw from the generators, or leave them alone, never wait for each other.
+"""
+
+import contextlib
+import random
+import sys
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ulmus.core.clock import Clock
+from ulmus.core.errors import CandidateError, Lost
+from ulmus.core.records import Status
+
+_WORDS = 624  # in the state of a Mersenne Twister
+_BLOCKS = (1, 16, *[1024] * 32)  # of that many draws, that are searched for a later state: 20 million draws
+_LOOKS = 3  # at an evaluation's first waits, for a scorer that puts the state back before it returns
+_OWN_SEEDS = 2**32  # people choose seeds below this, and PyTorch and Ulmus above it
+_POLL = 0.1  # seconds
+
+States = dict[str, Any]  # by library
+
+_thread = threading.local()
+
+
+def states() -> States:
+    found: States = {"random": random.getstate(), "numpy": np.random.get_state(legacy=False)}
+    if generator := _torch():
+        found["torch"] = generator.get_state()
+        if (cuda := sys.modules["torch"].cuda).is_initialized():
+            found["cuda"] = cuda.get_rng_state_all()
+    return found
+
+
+def restore(saved: States) -> None:
+    if "random" in saved:
+        random.setstate(saved["random"])
+    if "numpy" in saved:
+        np.random.set_state(saved["numpy"])
+    if "torch" in saved:
+        _torch().set_state(saved["torch"])
+    if "cuda" in saved:
+        sys.modules["torch"].cuda.set_rng_state_all(saved["cuda"])
+
+
+def reseed(source: random.Random) -> None:
+    random.seed(source.getrandbits(64))
+    np.random.seed(source.getrandbits(32))
+    if generator := _torch():
+        generator.manual_seed(_OWN_SEEDS + source.getrandbits(62))
+
+
+def _torch() -> Any:
+    module = sys.modules.get("torch")
+    is_whole = not getattr(getattr(module, "__spec__", None), "_initializing", False)
+    return getattr(module, "default_generator", None) if is_whole else None
+
+
+@dataclass(eq=False)
+class _Evaluation:
+    turns: "Turns"
+    clock: Clock
+    has_company: bool = False  # another ran beside it, without turns
+    looks: int = 0
+    saved: States | None = None
+
+
+class Turns:
+    """For one sitting's scorers."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._are_seeded = False
+        self._free: set[_Evaluation] = set()  # that began before that was known
+        self._holder: _Evaluation | None = None
+        self._owner: _Evaluation | None = None  # whose states the generators are in
+        # From states that no scorer would choose, any seeding shows as a jump.
+        self._callers = states()
+        reseed(random.Random(repr([_plain(state) for state in self._callers.values()])))
+        self._first = self._last = states()
+
+    def close(self) -> None:
+        """Generators that nothing drew from are left as they were found."""
+        now = states()
+        untouched = (name for name in self._callers if _plain(now[name]) == _plain(self._first[name]))
+        restore({name: self._callers[name] for name in untouched})
+
+    @contextlib.contextmanager
+    def scoring(self, clock: Clock) -> Iterator[None]:
+        """Raises `Lost`, so that the evaluation is made again, if another may have changed its draws."""
+        evaluation = _thread.evaluation = _Evaluation(self, clock)
+        with self._changed:
+            if not self._are_seeded:
+                self._free.add(evaluation)
+                for one in self._free:
+                    one.has_company |= len(self._free) > 1
+        try:
+            if evaluation not in self._free:
+                self._take(evaluation)
+            yield
+        except CandidateError as error:
+            if error.status != Status.TIMEOUT:
+                self._check(evaluation)
+            raise
+        else:
+            self._check(evaluation)
+        finally:
+            _thread.evaluation = None
+            with self._changed:
+                self._free.discard(evaluation)
+                self._owner = None if self._owner is evaluation else self._owner
+                self._give_up(evaluation)
+
+    @contextlib.contextmanager
+    def waiting(self, evaluation: _Evaluation) -> Iterator[None]:
+        if evaluation in self._free and evaluation.looks < _LOOKS:
+            evaluation.looks += 1
+            self._look()
+        had_turn = self._give_up(evaluation)
+        try:
+            yield
+        finally:
+            if had_turn:
+                self._take(evaluation)
+
+    def _take(self, evaluation: _Evaluation) -> None:
+        """A scorer that has been given up on holds up nobody."""
+        with evaluation.clock.paused(), self._changed:
+            while any(one and not one.clock.is_overdue() for one in (self._holder, *self._free)):
+                self._changed.wait(_POLL)
+            self._holder = evaluation
+            if self._owner is not evaluation:
+                if self._owner:
+                    self._owner.saved = states()
+                if evaluation.saved:
+                    restore(evaluation.saved)
+                else:  # or it would draw what another is about to
+                    reseed(random.SystemRandom())
+                self._owner = evaluation
+
+    def _give_up(self, evaluation: _Evaluation) -> bool:
+        with self._changed:
+            if had_turn := self._holder is evaluation:
+                self._holder = None
+            self._changed.notify_all()
+            return had_turn
+
+    def _check(self, evaluation: _Evaluation) -> None:
+        if evaluation in self._free and self._look() and evaluation.has_company:
+            raise Lost("Scorers that seed the global random generators kept disturbing each other.")
+
+    def _look(self) -> bool:
+        """Whether the generators have ever been seeded."""
+        with self._changed:
+            if not self._are_seeded:
+                before, self._last = self._last, states()
+                self._are_seeded = _were_seeded(before, self._last)
+            return self._are_seeded
+
+
+@contextlib.contextmanager
+def waiting() -> Iterator[None]:
+    """Around a wait for a candidate or a model, during which another scorer may have its turn."""
+    evaluation: _Evaluation | None = getattr(_thread, "evaluation", None)
+    with evaluation.turns.waiting(evaluation) if evaluation else contextlib.nullcontext():
+        yield
+
+
+def _were_seeded(before: States, after: States) -> bool:
+    if (generator := _torch()) and generator.initial_seed() < _OWN_SEEDS:
+        return True
+    old, new = before["random"][1], after["random"][1]
+    if old != new and not _follows(old[:-1], old[-1], new[:-1], new[-1]):
+        return True
+    old, new = before["numpy"]["state"], after["numpy"]["state"]
+    if "pos" not in old or "pos" not in new:  # the user has put in another kind of generator
+        return repr(old) != repr(new)
+    return not _follows(old["key"], old["pos"], new["key"], new["pos"])
+
+
+def _follows(old: Any, old_position: int, new: Any, new_position: int) -> bool:
+    """Whether draws alone lead from one state of a Mersenne Twister to the other."""
+    if np.array_equal(old, new):
+        return new_position >= old_position
+    twister: Any = np.random.MT19937(0)
+    twister.state = {"bit_generator": "MT19937", "state": {"key": new, "pos": 0}}
+    sought = twister.random_raw(2)
+    twister.state = {"bit_generator": "MT19937", "state": {"key": old, "pos": _WORDS}}
+    return any((twister.random_raw((blocks, _WORDS))[:, :2] == sought).all(1).any() for blocks in _BLOCKS)
+
+
+def _plain(state: Any) -> object:
+    if isinstance(state, dict | list):
+        return list(map(_plain, state.values() if isinstance(state, dict) else state))
+    return state.tolist() if hasattr(state, "tolist") else state

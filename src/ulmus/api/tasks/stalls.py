@@ -1,0 +1,107 @@
+"""The run's side of `watchdog.py`, for scorers that run on the caller's threads."""
+
+import contextlib
+import ctypes
+import functools
+import math
+import mmap
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from ulmus.api.tasks import watchdog
+from ulmus.api.tasks.watchdog import CLOSING, LEFT, RECORD, SLOT, SLOTS
+from ulmus.core import clock as clocks
+from ulmus.core.clock import Clock
+from ulmus.runs.jobs import Trial
+
+
+@functools.cache
+def _parking() -> tuple[int, object]:
+    """A signal that makes a thread wait for ever, and its handler, which has to be kept.
+
+    The handler interrupts C code at any point. So it is a lock's own `acquire`, which runs no Python,
+    allocates nothing, and lets go of the interpreter's lock.
+    """
+    held = threading.Lock()
+    held.acquire()
+    handler = ctypes.CFUNCTYPE(None, ctypes.c_int)(held.acquire)
+    ctypes.CDLL(None).signal(number := int(signal.SIGRTMAX) - 7, handler)
+    return number, handler
+
+
+class StallGuard:
+    """Linux only. Make it and close it on the thread that runs the run."""
+
+    def __init__(self, folder: Path, timeout: float) -> None:
+        self._timeout, self._folder = str(timeout), os.open(folder, os.O_RDONLY)
+        self._stuck: list[str] = []
+        with contextlib.suppress(FileNotFoundError):
+            self._stuck = (folder / RECORD).read_text(errors="replace").splitlines()
+        self._free = list(reversed(range(SLOTS)))
+        is_main = threading.current_thread() is threading.main_thread()
+        hears_ctrl_c = is_main and callable(signal.getsignal(signal.SIGINT))
+        memory = os.memfd_create("ulmus-clocks")
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # for the watchdog to inherit
+        try:
+            os.ftruncate(memory, SLOT.size * SLOTS)
+            self._memory = mmap.mmap(memory, 0)
+            details = memory, self._folder, _parking()[0], clocks.GRACE, timeout, hears_ctrl_c
+            self._watchdog = subprocess.Popen(
+                [sys.executable, "-I", "-S", watchdog.__file__, *map(str, details)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                pass_fds=details[:2],
+            )
+        finally:
+            os.close(memory)
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        assert self._watchdog.stdin is not None
+        os.set_blocking(pipe := self._watchdog.stdin.fileno(), False)
+        self._pipe, self._is_woken = pipe, False
+        if hears_ctrl_c:  # also of one that is sent to this process alone
+            taken = signal.set_wakeup_fd(pipe, warn_on_full_buffer=False)
+            self._is_woken = taken == -1
+            if not self._is_woken:
+                signal.set_wakeup_fd(taken)
+
+    def has_stalled(self, trial: Trial) -> bool:
+        """Whether it is the one for which an earlier sitting had to be killed."""
+        return f"{trial.key} {self._timeout}" in self._stuck
+
+    @contextlib.contextmanager
+    def guarding(self, trial: Trial, clock: Clock) -> Iterator[None]:
+        place = SLOT.size * (slot := self._free.pop())
+        try:
+            SLOT.pack_into(self._memory, place, math.inf, threading.get_native_id(), trial.key.encode())
+            clock.on_change = partial(LEFT.pack_into, self._memory, place)
+            clock.left()
+            yield
+        finally:
+            clock.on_change = None
+            SLOT.pack_into(self._memory, place, 0, 0, b"")
+            self._free.append(slot)
+
+    def close(self) -> None:
+        """The watchdog stays for as long as some scorer could yet stall the process."""
+        if self._is_woken:
+            signal.set_wakeup_fd(-1)
+        with contextlib.suppress(OSError):
+            os.unlink(RECORD, dir_fd=self._folder)
+        os.close(self._folder)
+        if len(self._free) == SLOTS:
+            self._watchdog.kill()
+            self._reap()
+        else:
+            with contextlib.suppress(OSError):
+                os.write(self._pipe, CLOSING)
+            threading.Thread(target=self._reap, daemon=True).start()
+
+    def _reap(self) -> None:
+        self._watchdog.wait()
+        self._watchdog.communicate()

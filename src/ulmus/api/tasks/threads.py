@@ -1,0 +1,51 @@
+"""A function that was given to `evolve`, on threads of the caller's process, where its side effects stay."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from ulmus.api.settings import Settings
+from ulmus.api.tasks import generators
+from ulmus.api.tasks.consulting import ModelAccess
+from ulmus.api.tasks.scoring import ScorerEvaluator
+from ulmus.api.tasks.stalls import StallGuard
+from ulmus.core.clock import Clock
+from ulmus.core.errors import Warn
+from ulmus.core.records import Evaluation
+from ulmus.core.task import Task
+from ulmus.runs.jobs import STUCK, Trial
+from ulmus.sandbox import Program
+
+
+class ThreadEvaluator(ScorerEvaluator):
+    """Keeps the threads from mixing up each other's random numbers, and from stalling the process."""
+
+    def __init__(
+        self, task: Task, settings: Settings, warn: Warn, access: Callable[[Trial], ModelAccess], folder: Path
+    ) -> None:
+        super().__init__(task, settings, warn, access)
+        self._guard = StallGuard(folder, settings.timeout) if sys.platform == "linux" else None
+        self._turns = generators.Turns() if settings.workers != 1 else None
+
+    def close(self) -> None:
+        for part in (self._guard, self._turns):
+            if part:
+                part.close()
+        super().close()
+
+    def __call__(self, trial: Trial, clock: Clock) -> Evaluation:
+        if self._guard and self._guard.has_stalled(trial):
+            return STUCK
+        with self._guard.guarding(trial, clock) if self._guard else contextlib.nullcontext():
+            return super().__call__(trial, clock)
+
+    @contextlib.contextmanager
+    def _around_scorers(self, candidate: object, clock: Clock) -> Iterator[None]:
+        if self._turns and isinstance(candidate, Program):
+            candidate.call = generators.waiting()(candidate.call)  # type: ignore[method-assign]
+        with (
+            self._turns.scoring(clock) if self._turns else contextlib.nullcontext(),
+            super()._around_scorers(candidate, clock),
+        ):
+            yield
