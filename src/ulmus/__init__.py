@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ulmus.judges.classifier import Classifier
     from ulmus.judges.embedder import Embedder
     from ulmus.judges.judge import Judge
-    from ulmus.sandbox.program import Program
+    from ulmus.sandbox.program import Program, Timing
 
 __all__ = [
     "Candidate",
@@ -30,6 +30,7 @@ __all__ = [
     "Result",
     "Score",
     "Search",
+    "Timing",
     "UlmusError",
     "VoxelEnv",
     "evolve",
@@ -50,6 +51,7 @@ _HOMES = {
     "Result": "api.result",
     "Score": "core.records",
     "Search": "api.elites.search",
+    "Timing": "sandbox.program",
     "UlmusError": "core.errors",
     "VoxelEnv": "domains.terrains.gym",
     "evolve": "api.elites.run",

@@ -18,6 +18,7 @@ def serve(
     sandbox: Annotated[
         str | None, takes("NAME", "gvisor or kernel. Default: gvisor, if it works here.")
     ] = None,
+    python: Annotated[str | None, takes("PATH", "The Python, or its environment, for candidates.")] = None,
     workers: Annotated[
         int | None, takes("N", "Candidates that run at once. Default: one a core.", min=1, max=1024)
     ] = None,
@@ -42,4 +43,4 @@ def serve(
         from ulmus.serve import app, server
 
         offer = app.Offer(sandbox or "", workers or cores(), memory, timeout, request_size, rate)
-        server.serve(host, port, offer, ready, warn)
+        server.serve(host, port, offer, python, ready, warn)

@@ -58,6 +58,15 @@ def check_state(state: str, detail: str) -> None:
         raise failed(detail, Status.LIMIT)
 
 
+def charge(clock: Clock, left: float, took: float) -> None:
+    """Take a call's running time from a clock that had `left` before it.
+
+    The clock stands still while the run is suspended, and the candidate does not.
+    """
+    if (uncounted := clock.left() - (left - took)) > 0:
+        clock.spend(uncounted)
+
+
 def crashed(code: int) -> CandidateError:
     how = f"was ended by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with {code}"
     return failed(f"its process {how}", Status.CRASH)

@@ -2,22 +2,30 @@
 
 import contextlib
 import os
+import signal
 import subprocess
 
 from ulmus.core.clock import Clock
-from ulmus.sandbox.cell import Answer, check_state, server_stopped, too_large
+from ulmus.sandbox.cell import Answer, charge, check_state, server_stopped, too_large
+from ulmus.sandbox.interpreter import Interpreter, own_interpreter
 from ulmus.sandbox.launch import launch
 from ulmus.sandbox.limits import Limits
 
 
 class ConfinedCell:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, python: Interpreter | None = None) -> None:
         self._limits = limits
         self._mailbox = os.memfd_create("ulmus-mailbox")
         self._output = os.memfd_create("ulmus-output")
         shared = (self._mailbox, self._output)
         self._warden = launch(
-            "warden", *shared, list(limits), pass_fds=shared, stderr=subprocess.PIPE, bufsize=0
+            python or own_interpreter(),
+            "warden",
+            *shared,
+            list(limits),
+            pass_fds=shared,
+            stderr=subprocess.PIPE,
+            bufsize=0,
         )
         try:
             self._order(b"")
@@ -28,7 +36,9 @@ class ConfinedCell:
     def exchange(self, message: bytes, clock: Clock) -> Answer:
         os.ftruncate(self._mailbox, 0)
         os.pwrite(self._mailbox, message, 0)
-        state, took, detail = self._order(f"run {clock.left()}".encode())
+        left = clock.left()
+        state, took, detail = self._order(f"run {left}".encode())
+        charge(clock, left, float(took))
         check_state(state, detail)
         size = os.fstat(self._mailbox).st_size
         if size > self._limits.result:
@@ -58,4 +68,12 @@ class ConfinedCell:
             self._warden.stdin.write(order)
         if line := os.read(self._warden.stdout.fileno(), 4096):
             return line.decode().removesuffix("\n").split(" ", 2)
+        self._end_orphans()
         raise server_stopped(self._warden.stderr.read())
+
+    def _end_orphans(self) -> None:
+        """A warden that was killed leaves its candidate's children. They are still in its session."""
+        for process in map(int, filter(str.isdigit, os.listdir("/proc"))):
+            with contextlib.suppress(OSError):
+                if os.getsid(process) == self._warden.pid != (group := os.getpgid(process)):
+                    os.killpg(group, signal.SIGKILL)

@@ -44,7 +44,7 @@ def main(memory: int, largest_file: int) -> None:
         for name in names.split():
             setattr(module, name, _Removed)
 
-    guest = Guest()
+    sys.meta_path.insert(0, guest := Guest(os.getcwd()))
     while True:
         outgoing.write(guest.answer(requests.get()) + b"\n")
         outgoing.flush()

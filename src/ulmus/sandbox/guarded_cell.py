@@ -11,35 +11,42 @@ from ulmus.core.clock import Clock
 from ulmus.core.errors import failed
 from ulmus.core.records import Status
 from ulmus.sandbox.cell import Answer, crashed, timed_out, too_large
+from ulmus.sandbox.interpreter import Interpreter, own_interpreter
 from ulmus.sandbox.launch import launch
 from ulmus.sandbox.limits import MB, Limits
 
 
 class GuardedCell:
-    def __init__(self, limits: Limits) -> None:
-        self._limits = limits
+    def __init__(self, limits: Limits, python: Interpreter | None = None) -> None:
+        self._limits, self._python = limits, python or own_interpreter()
         self._process: subprocess.Popen[bytes] | None = None
         self._leftovers = contextlib.ExitStack()
 
     def exchange(self, message: bytes, clock: Clock) -> Answer:
         process = self._process or self._start()
         assert process.stdin and process.stdout
-        started, seconds = time.monotonic(), clock.left()
-        deadline = threading.Timer(seconds, process.kill)
-        deadline.start()
+        started, answered = time.monotonic(), threading.Event()
+
+        def kill_at_the_deadline() -> None:
+            while not answered.wait(min(max(0, clock.left()), 60)):
+                if clock.left() <= 0:  # it may have stood still, while the run was suspended
+                    process.kill()
+                    return
+
+        threading.Thread(target=kill_at_the_deadline, daemon=True).start()
         with contextlib.suppress(OSError):  # a process that is gone shows below
             process.stdin.write(message + b"\n")
             process.stdin.flush()
         line = process.stdout.readline(self._limits.result + 1)
         took = time.monotonic() - started
-        deadline.cancel()
+        answered.set()
         if len(line) > self._limits.result:
             raise too_large(self._limits)
         if os.fstat(self._output.fileno()).st_size > self._limits.output:
             raise failed(f"it printed more than {self._limits.output / MB:g} MB", Status.LIMIT)
         if not line.endswith(b"\n"):
             process.kill()
-            raise timed_out() if took >= seconds else crashed(process.wait())
+            raise timed_out() if clock.left() <= 0 else crashed(process.wait())
         return Answer(line, took)
 
     def output(self) -> str:
@@ -65,5 +72,7 @@ class GuardedCell:
         scratch = keep(tempfile.TemporaryDirectory(prefix="ulmus-", ignore_cleanup_errors=True))
         self._output = keep(tempfile.TemporaryFile("a+b"))  # noqa: SIM115
         limits = self._limits
-        self._process = keep(launch("guard", limits.memory, limits.scratch, cwd=scratch, stderr=self._output))
+        self._process = keep(
+            launch(self._python, "guard", limits.memory, limits.scratch, cwd=scratch, stderr=self._output)
+        )
         return self._process

@@ -3,25 +3,43 @@
 The candidate can tamper with all of this, so nothing outside trusts it.
 """
 
+import ast
 import contextlib
 import importlib
 import os
 import random
 import sys
 import types
+from collections.abc import Callable
 from typing import Any
 
-import numpy.random
+from ulmus.sandbox import plain, pool_support
 
-from ulmus.sandbox import plain
+if plain.HAS_NUMPY:
+    import numpy.random
 
-FILENAME = "<candidate>"
+FILENAME = "program.py"  # relative, so that a warning reads the same in every scratch folder
+
+_STARTUP = ".python"  # the folder of modules for the interpreters that a candidate starts
+_NEEDS_NO_SOURCE = (sys.stdlib_module_names | {"numpy"}) - {"multiprocessing"}
+_CANDIDATE_MODULE = """\
+__file__ = {path!r}
+exec({prelude!r})
+exec(compile({source!r}, {filename!r}, "exec"))
+"""
+with open(pool_support.__file__, encoding="utf-8") as _file:
+    _POOL_SUPPORT = _file.read()
 
 
 class Guest:
-    def __init__(self) -> None:
+    def __init__(self, home: str) -> None:
+        """`home` is the scratch folder, as the candidate sees it."""
         self.module = sys.modules["candidate"] = types.ModuleType("candidate")
+        self.home = home + os.sep
         self.folder = ""  # where its files lie, if it has several
+        self.unwritten: Callable[[], None] | None = None
+        self.prepared: Callable[[], object] | None = None
+        self.load_error: BaseException | None = None  # of a timed load, for the calls that follow
 
     def answer(self, message: bytes) -> bytes:
         """Carry out one request. The answer is [status, value], or [status, reason]."""
@@ -40,33 +58,86 @@ class Guest:
         finally:
             with contextlib.suppress(Exception):
                 sys.stdout.flush()
-        return plain.dumps([failure[0], failure[1].replace(self.folder, "")])
+        return plain.dumps([failure[0], failure[1].replace(self.home, "")])
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        """As an import hook: put the source on disk before the first import of a library that may want it.
+
+        Numba's cache and spawned workers do. Writing it for every candidate would slow the cheap ones.
+        """
+        if self.unwritten and name.partition(".")[0] not in _NEEDS_NO_SOURCE:
+            self._write_source()
 
     def _load(self, prelude: str, files: dict[str, str], seed: int) -> None:
-        random.seed(seed)
-        numpy.random.seed(seed)
-        # Where a generator that is made with no seed gets its entropy.
-        vars(numpy.random.bit_generator)["randbits"] = random.getrandbits
-        if prelude:
-            exec(prelude, vars(self.module))
-        if "" in files:
-            exec(compile(files[""], FILENAME, "exec"), vars(self.module))
-            return
-        self.folder = os.getcwd() + os.sep
-        for name, text in files.items():
-            os.makedirs(os.path.dirname(self.folder + name), exist_ok=True)
-            with open(name, "w", encoding="utf-8") as file:
-                file.write(text)
-        sys.path.insert(0, self.folder)
-        first = self.module.__file__ = self.folder + next(iter(files))
-        exec(compile(next(iter(files.values())), first, "exec"), vars(self.module))
+        exec(self._set_up(prelude, files, seed), vars(self.module))
 
     def _call(self, name: str, args: list[Any], kwargs: dict[str, Any]) -> object:
+        if self.load_error:
+            raise self.load_error
         home, _, function = name.rpartition(".")
         module = importlib.import_module(home) if home and self.folder else self.module
         if not hasattr(module, function) or (home and not self.folder):
             raise NameError(f"the program defines no {name}()")
         return getattr(module, function)(*args, **kwargs)
+
+    def _prepare(self, prelude: str, files: dict[str, str], seed: int, *call: Any) -> None:
+        """Do all of a load and a call that runs none of the candidate's code. `_start` does the rest."""
+        imported = _import_libraries(files)  # while no file of the candidate's exists for them to run
+        code = self._set_up(prelude, files, seed)
+        if imported - _NEEDS_NO_SOURCE:
+            self._write_source()
+
+        def load_and_call() -> object:
+            try:
+                exec(code, vars(self.module))
+            except BaseException as error:
+                self.load_error = error
+                raise
+            return self._call(*call)
+
+        self.prepared = load_and_call
+
+    def _start(self) -> object:
+        assert self.prepared
+        return self.prepared()
+
+    def _set_up(self, prelude: str, files: dict[str, str], seed: int) -> types.CodeType:
+        """Returns the candidate's first file, compiled."""
+        random.seed(seed)
+        if plain.HAS_NUMPY:
+            numpy.random.seed(seed)
+            # Where a generator that is made with no seed gets its entropy.
+            vars(numpy.random.bit_generator)["randbits"] = random.getrandbits
+        first, source = next(iter(files.items()))
+        path = self.module.__file__ = self.home + (first or FILENAME)
+        filename = path if first else FILENAME
+
+        def write_source() -> None:
+            module = _CANDIDATE_MODULE.format(path=path, prelude=prelude, source=source, filename=filename)
+            self._write({f"{_STARTUP}/candidate.py": module, f"{_STARTUP}/sitecustomize.py": _POOL_SUPPORT})
+            self._write({} if first else {FILENAME: source})
+            sys.path.insert(0, self.home + _STARTUP)
+            os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
+
+        self.unwritten = write_source
+        if prelude:
+            exec(prelude, vars(self.module))
+        if first:
+            self.folder = self.home
+            self._write(files)
+            sys.path.insert(0, self.folder)
+        return compile(source, filename, "exec")
+
+    def _write_source(self) -> None:
+        write, self.unwritten = self.unwritten, None
+        if write:
+            write()
+
+    def _write(self, files: dict[str, str]) -> None:
+        for name, text in files.items():
+            os.makedirs(os.path.dirname(self.home + name), exist_ok=True)
+            with open(self.home + name, "w", encoding="utf-8") as file:
+                file.write(text)
 
     def _where(self, error: BaseException) -> str:
         where, trace = "", error.__traceback__
@@ -79,3 +150,24 @@ class Guest:
         if self.folder and path and path.startswith(self.folder):
             return f" (line {line} of {path})"
         return f" (line {line})" if path == FILENAME else ""
+
+
+def _import_libraries(files: dict[str, str]) -> set[str]:
+    """Import the installed modules that the files' `import` statements name. Returns their packages."""
+    wanted: list[tuple[str, list[str]]] = []
+    for text in (text for name, text in files.items() if not name or name.endswith(".py")):
+        with contextlib.suppress(SyntaxError, ValueError):  # it is reported when the file is loaded
+            for node in ast.walk(ast.parse(text)):
+                if isinstance(node, ast.Import):
+                    wanted += [(alias.name, []) for alias in node.names]
+                elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                    wanted.append((node.module, [alias.name for alias in node.names]))
+    own = {name.partition("/")[0].removesuffix(".py") for name in files}
+    imported = set()
+    for module, names in wanted:
+        package, *rest = module.split(".")
+        if package not in own and "__main__" not in (*rest, *names):
+            with contextlib.suppress(Exception):  # the candidate may have a fallback
+                __import__(module, fromlist=names)
+                imported.add(package)
+    return imported

@@ -1,13 +1,12 @@
 """Start a clean interpreter that sees installed libraries, and none of the user's code or keys."""
 
-import importlib.util
 import os
 import subprocess
-import sys
-import sysconfig
 import tempfile
 from pathlib import Path
 from typing import Any
+
+from ulmus.sandbox.interpreter import Interpreter
 
 _ENVIRONMENT = {
     "PYTHONHASHSEED": "0",  # or the order of a set would differ from run to run
@@ -30,16 +29,17 @@ for name, folder in {packages!r}.items():
 from ulmus.sandbox.{module} import main
 main(*{arguments!r})
 """
+_SAFE_PATH = "import sys; del sys.path[0]\n"  # the working folder. Python 3.10 has no -P
 
 
-def launch(module: str, *arguments: object, **options: Any) -> "subprocess.Popen[bytes]":
+def launch(python: Interpreter, module: str, *arguments: object, **options: Any) -> "subprocess.Popen[bytes]":
     """Run `main(*arguments)` of a module of this package, with pipes to its input and output."""
     environment = {**clean_environment(), "TMPDIR": tempfile.gettempdir()}
-    return start([sys.executable, *flags_for(module, *arguments)], env=environment, **options)
+    return start([python.executable, *flags_for(python, module, *arguments)], env=environment, **options)
 
 
-def flags_for(module: str, *arguments: object) -> list[str]:
-    return ["-S", "-P", "-B", "-c", _boot(module, arguments, libraries())]
+def flags_for(python: Interpreter, module: str, *arguments: object) -> list[str]:
+    return ["-S", "-B", "-c", _SAFE_PATH + _boot(module, arguments, python.libraries)]
 
 
 def command_in(python: str, module: str, *arguments: object) -> list[str]:
@@ -64,10 +64,3 @@ def start(command: list[str], **options: Any) -> "subprocess.Popen[bytes]":
         start_new_session=True,  # Ctrl-C is the driver's to handle
         **{"stdout": subprocess.PIPE, **options},
     )
-
-
-def libraries() -> list[str]:
-    folders = [entry for entry in sys.path if Path(entry).name in ("site-packages", "dist-packages")]
-    numpy = importlib.util.find_spec("numpy")
-    assert numpy is not None and numpy.origin is not None
-    return list(dict.fromkeys([*folders, sysconfig.get_path("purelib"), str(Path(numpy.origin).parents[1])]))

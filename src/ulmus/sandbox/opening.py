@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import os
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -17,6 +16,7 @@ from ulmus.sandbox.guarded_cell import GuardedCell
 from ulmus.sandbox.gvisor.cell import GvisorCell
 from ulmus.sandbox.gvisor.container import runsc
 from ulmus.sandbox.gvisor.workshop import GvisorWorkshop
+from ulmus.sandbox.interpreter import Interpreter, find_interpreter
 from ulmus.sandbox.limits import Limits
 from ulmus.sandbox.pool import Pool
 from ulmus.sandbox.program import Program
@@ -25,16 +25,16 @@ from ulmus.sandbox.workshop.cells import BareWorkshop, ConfinedWorkshop, Plan, W
 
 T = TypeVar("T")
 
-CELLS: dict[str, Callable[[Limits], Cell]] = {"kernel": ConfinedCell, "gvisor": GvisorCell}
+CELLS: dict[str, Callable[..., Cell]] = {"kernel": ConfinedCell, "gvisor": GvisorCell}
 
 _SELF_TEST = """\
 import os
 
-def escapes(private, driver):
+def escapes(private):
     attempts = {
         "read a file": lambda: open(private).close(),
-        "signal a process": lambda: os.kill(driver, 0),
-        "start a process": lambda: os.fork() or os._exit(0),
+        "signal a process": lambda: os.kill(os.getppid(), 0),
+        "leave its process group": lambda: os.setpgid(0, 0),
         "open a socket": lambda: __import__("_socket").socket().close(),
     }
     for name, attempt in attempts.items():
@@ -69,13 +69,13 @@ class Sandbox(Pool[Cell]):
                 program._finish()
 
 
-def confined(limits: Limits, kind: str = "kernel") -> Sandbox:
+def confined(limits: Limits, kind: str = "kernel", python: Interpreter | None = None) -> Sandbox:
     """A sandbox that has just been seen to confine. Raises `OSError` with the reason if there can be none."""
     _check_kernel(kind)
-    sandbox = Sandbox(CELLS[kind], limits)
+    sandbox = Sandbox(partial(CELLS[kind], python=python), limits)
     try:
         with sandbox.load(_SELF_TEST, timeout=60) as program:
-            if escape := program.call("escapes", "/proc/self/status", os.getpid()):
+            if escape := program.call("escapes", "/proc/self/status"):
                 raise CandidateError(f"a test program was able to {escape}")
     except BaseException as error:
         sandbox.close()
@@ -92,14 +92,23 @@ def open_sandbox(
     allow_unconfined: bool,
     warn: Warn,
     patience: float | None = None,
+    python: str | None = None,
 ) -> Sandbox:
-    """`kind` is one of `CELLS`, or the address of `ulmus serve`."""
+    """`kind` is one of `CELLS`, or the address of `ulmus serve`. `python` is the setting of that name."""
     if kind not in CELLS:
+        if python:
+            raise UsageError(
+                "--python names a Python on this machine, and the candidates run on the server. "
+                "Leave it out here, and start the server with `ulmus serve --python`."
+            )
         server = Server(kind, PATIENCE if patience is None else patience, warn)
         return Sandbox(partial(RemoteCell, server), limits, server.greet(limits))
+    interpreter = find_interpreter(python)
+    strong = partial(confined, limits, kind, interpreter)
     if kind == "gvisor":
-        return _under_gvisor(partial(confined, limits, kind))
-    return _either(partial(confined, limits), partial(Sandbox, GuardedCell, limits), allow_unconfined, warn)
+        return _under_gvisor(strong)
+    weak = partial(Sandbox, partial(GuardedCell, python=interpreter), limits)
+    return _either(strong, weak, allow_unconfined, warn)
 
 
 def open_workshops(plan: Plan, kind: str = "kernel", *, allow_unconfined: bool, warn: Warn) -> Pool[Workshop]:
@@ -126,7 +135,7 @@ def _check_kernel(kind: str = "kernel") -> None:
         raise OSError(f"confinement needs Linux, and this is {sys.platform}")
     from ulmus.sandbox import landlock, seccomp
 
-    seccomp.build()
+    seccomp.number("seccomp")
     if kind == "gvisor":
         runsc()
         return

@@ -10,7 +10,12 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
+try:
+    import numpy as np
+
+    HAS_NUMPY = True
+except ModuleNotFoundError:  # the candidate's environment need not have it
+    HAS_NUMPY = False
 
 _SCALARS = frozenset({type(None), bool, float, str})
 _HUGE = 10**600  # Python may refuse to read an integer of more digits, unless they are hexadecimal
@@ -49,10 +54,12 @@ def _tagged(value: object) -> object:
         return {"bytes": base64.b64encode(value).decode()}
     if isinstance(value, complex):
         return {"complex": [value.real, value.imag]}
-    if isinstance(value, np.ndarray) and value.dtype.kind in _ARRAY_KINDS:
+    if HAS_NUMPY and isinstance(value, np.ndarray) and value.dtype.kind in _ARRAY_KINDS:
         return {"array": [value.dtype.str, list(value.shape), _tagged(value.tobytes())]}
-    if isinstance(value, np.generic) and value.dtype.kind in _ARRAY_KINDS:
+    if HAS_NUMPY and isinstance(value, np.generic) and value.dtype.kind in _ARRAY_KINDS:
         return _tagged(value.item())
+    if HAS_NUMPY and hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):  # JAX's or PyTorch's
+        return _tagged(np.asarray(value)[()])
     raise TypeError(
         f"{type(value).__name__} is not plain data: use numbers, text, lists, tuples, sets, "
         "dictionaries or arrays of numbers"
@@ -75,6 +82,8 @@ def _untagged(tagged: dict[str, Any]) -> object:
         case {"complex": [float(real), float(imaginary)]}:
             return complex(real, imaginary)
         case {"array": [str(kind), list(shape), bytes(raw)]} if _numeric(kind) and _modest(shape, raw):
+            if not HAS_NUMPY:
+                raise ModuleNotFoundError("No module named 'numpy', which an array as an argument needs")
             return np.frombuffer(raw, kind).reshape(shape).copy()
     raise ValueError("not plain data")
 

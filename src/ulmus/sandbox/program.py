@@ -1,7 +1,9 @@
 """A candidate, as its scorer sees it."""
 
+import contextlib
 import re
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from ulmus.core import bundle
 from ulmus.core.clock import Clock
@@ -11,6 +13,19 @@ from ulmus.sandbox import plain
 from ulmus.sandbox.cell import Cell, blame_a_full_disk, timed_out
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # differs from run to run
+_MOST_OUTPUT = 2**20  # characters kept from the processes that `time` has ended
+
+
+class Timing(NamedTuple):
+    """What `Program.time` measured.
+
+    Attributes:
+        value: What the function returned. Check it: a wrong answer is often a fast one.
+        seconds: How long the program took to produce it.
+    """
+
+    value: Any
+    seconds: float
 
 
 class Program:
@@ -19,7 +34,8 @@ class Program:
     Attributes:
         source: Its text.
         files: Its texts by name. A program of one file has the empty name.
-        seconds: How long the last call took, by a clock outside the candidate's process.
+        seconds: How long the last call took, by a clock outside the candidate's process. Earlier calls and
+            loading may have done its work for it, so score speed with `time`.
     """
 
     source: str
@@ -29,7 +45,8 @@ class Program:
     def __init__(self, source: str, cell: Cell, clock: Clock, prelude: str, seed: int) -> None:
         self.source, self.files, self.seconds = source, bundle.split(source), 0.0
         self._cell, self._clock = cell, clock
-        self._load: list[object] | None = ["load", prelude, self.files, seed]
+        self._setup = [prelude, self.files, seed]
+        self._is_loaded, self._earlier_output = False, ""
         self._fatal: Exception | None = None
 
     @property
@@ -37,7 +54,7 @@ class Program:
         """What the candidate has printed so far."""
         try:
             with self._clock.paused():
-                return self._cell.output()
+                return self._earlier_output + self._cell.output()
         except UlmusError as error:
             self._fatal = self._fatal or error
             raise
@@ -49,15 +66,37 @@ class Program:
         Raises `CandidateError` if the candidate fails. A scorer need not catch that.
         """
         request = plain.dumps(["call", name, list(args), kwargs])
+        with self._remembering_what_is_fatal():
+            if not self._is_loaded:
+                self._exchange(plain.dumps(["load", *self._setup]))
+                self._is_loaded = True
+            return self._exchange(request)
+
+    def time(self, name: str, /, *args: object, **kwargs: object) -> Timing:
+        """Call a function as `call` does, and time all that the program does to give the answer.
+
+        The program starts again, in a new process with an empty folder, so nothing is left of earlier calls.
+        The time runs from its first line until the value has left it, by a clock outside. Importing the
+        installed libraries that it names is not counted. Later calls go on in the new process.
+        """
+        request = plain.dumps(["prepare", *self._setup, name, list(args), kwargs])
+        with self._remembering_what_is_fatal():
+            self._earlier_output, self._is_loaded = self.output[:_MOST_OUTPUT], False
+            with self._clock.paused():
+                self._cell.clear()
+            self._exchange(request)  # none of the candidate's code runs yet
+            self._is_loaded = True
+            return Timing(self._exchange(plain.dumps(["start"])), self.seconds)
+
+    @contextlib.contextmanager
+    def _remembering_what_is_fatal(self) -> Iterator[None]:
+        """A scorer may catch an exception that a function raised, and nothing else."""
         if self._fatal:
             raise self._fatal
         try:
-            if self._load:
-                self._exchange(plain.dumps(self._load))
-                self._load = None
-            return self._exchange(request)
+            yield
         except CandidateError as error:
-            if self._load or error.status != Status.ERROR:
+            if not self._is_loaded or error.status != Status.ERROR:
                 self._fatal = error
             raise
         except UlmusError as error:

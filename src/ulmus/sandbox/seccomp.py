@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import errno
 import os
+import signal
 import struct
 from collections.abc import Iterable, Mapping
 
@@ -21,9 +22,11 @@ _NUMBER, _ARCH, _ARGUMENTS = 0, 4, 16
 ALLOW, ASK, FAIL, _KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
 DENY = FAIL | errno.EPERM
 
-_CLONE_THREAD = 0x10000
-_FIOCLEX = 0x5451
-_HARMLESS_FCNTL = (0, 1, 2, 3, 1030)  # duplicate, and read flags; F_SETOWN would signal other processes
+_NAMESPACES, _CLONE_PARENT, _EXIT_SIGNAL = 0x7E020000, 0x8000, 0xFF  # among the flags of clone
+_HARMLESS_IOCTL = (0x5450, 0x5451, 0x5421, 0x541B)  # close-on-exec, non-blocking, bytes waiting
+_HARMLESS_FCNTL = (0, 1, 2, 3, 4, 5, 6, 7, 1030)  # duplicate, flags and locks; F_SETOWN would send signals
+_THREAD_NAMES = (15, 16)  # options of prctl
+_AF_UNIX, _SOCK_STREAM = 1, 1
 _OWN_PID = 0x7E57_1D00  # stands for the process id until the filter is installed
 
 Rule = list[tuple[int, int, int, int]]
@@ -35,6 +38,13 @@ def by_argument(
     tests = [(_JUMP_IF_EQUAL, len(values) - k, 0, value) for k, value in enumerate(values)]
     load = [(_LOAD, 0, 0, _ARGUMENTS + 8 * index), (_AND, 0, 0, mask)]
     return [*load, *tests, (_RETURN, 0, 0, otherwise), (_RETURN, 0, 0, then)]
+
+
+def when(index: int, values: tuple[int, ...], then: int) -> Rule:
+    """The start of a rule. If the argument is none of these, the rule that follows it decides."""
+    tests = [(_JUMP_IF_EQUAL, 0, 1, value) for value in values]
+    steps = [step for test in tests for step in (test, *answer(then))]
+    return [(_LOAD, 0, 0, _ARGUMENTS + 8 * index), *steps]
 
 
 def answer(verdict: int) -> Rule:
@@ -82,23 +92,40 @@ def _search(edges: list[int], verdicts: list[int]) -> Rule:
     return [(_JUMP_IF_AT_LEAST, len(below), 0, edges[middle]), *below, *above]
 
 
-def build() -> bytes:
-    """The calls that computing needs. Every other call fails with EPERM.
+def build(signals: Rule, *, unix_sockets: bool) -> bytes:
+    """The calls that computing and process pools need. Every other call fails with EPERM.
 
-    That leaves no way to open a socket, start a process, signal or trace another one, or change a file's
-    mode, owner or times, which Landlock does not cover.
+    That leaves no way to use the network, trace a process, leave the process group, or change a file's mode,
+    owner or times, which Landlock does not cover. Nor can one process wake another, by SIGCONT or a timer, so
+    a stopped group stays stopped. `signals` judges the target of any other signal.
     """
+    streams = by_argument(1, (_SOCK_STREAM,), mask=0xF)  # a datagram could be aimed at any other socket
+    pretend = answer(FAIL)  # with no error number: the call succeeds, and does nothing
+
+    def signalling(index: int) -> Rule:
+        return [*when(index, (signal.SIGCONT,), DENY), *when(0, (_OWN_PID,), ALLOW), *signals]
+
     rules = {
-        "ioctl": by_argument(1, (_FIOCLEX,), otherwise=FAIL | errno.ENOTTY),
-        "clone": by_argument(0, (_CLONE_THREAD,), mask=_CLONE_THREAD),
+        "openat": no_emptying(2),
+        "ioctl": by_argument(1, _HARMLESS_IOCTL, otherwise=FAIL | errno.ENOTTY),
+        "clone": by_argument(0, (0, signal.SIGCHLD), mask=_NAMESPACES | _CLONE_PARENT | _EXIT_SIGNAL),
         "clone3": answer(FAIL | errno.ENOSYS),  # its flags cannot be read; libc falls back
-        "kill": by_argument(0, (_OWN_PID,)),
-        "tgkill": by_argument(0, (_OWN_PID,)),
+        "kill": signalling(1),
+        "tgkill": signalling(2),
         "fcntl": by_argument(1, _HARMLESS_FCNTL),
         "prlimit64": by_argument(0, (0,)),
-        "openat": no_emptying(2),
+        "prctl": by_argument(0, _THREAD_NAMES),
+        "socketpair": streams,
+        **dict.fromkeys(("chmod", "fchmodat", "utimensat", "sched_setaffinity"), pretend),
     }
-    return assemble(syscalls.COMPUTING, rules, DENY)
+    if unix_sockets:
+        rules["socket"] = [
+            (_LOAD, 0, 0, _ARGUMENTS),
+            (_JUMP_IF_EQUAL, 1, 0, _AF_UNIX),
+            *answer(DENY),
+            *streams,
+        ]
+    return assemble([*syscalls.COMPUTING, *syscalls.POOLS], rules, DENY)
 
 
 def install(program: bytes, *, listen: bool = False) -> int:

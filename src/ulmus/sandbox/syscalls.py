@@ -54,6 +54,16 @@ TOOLS = {
     "close_range": (436, 436), "epoll_pwait2": (441, 441), "landlock_create_ruleset": (444, 444),
     "landlock_add_rule": (445, 445), "landlock_restrict_self": (446, 446),
 }
+# Those of the tools' calls that a candidate's pools and numerical libraries need.
+POOLS = (
+    "pipe", "pipe2", "fork", "vfork", "execve", "wait4", "waitid", "arch_prctl", "set_tid_address",
+    "close_range", "pause", "rt_sigpending", "rt_sigtimedwait", "rt_sigsuspend", "getitimer", "time",
+    "connect", "accept", "accept4", "sendto", "recvfrom", "sendmsg", "recvmsg", "shutdown", "bind", "listen",
+    "getsockname", "getpeername", "setsockopt", "getsockopt", "epoll_create1", "epoll_ctl", "epoll_wait",
+    "epoll_pwait", "eventfd2", "msync", "flock", "fdatasync", "fchdir", "umask", "statfs", "fstatfs",
+    "sendfile", "getrlimit", "getpgrp", "getcpu", "getpriority", "sched_getparam", "sched_getscheduler",
+    "sched_get_priority_max", "sched_get_priority_min",
+)
 # Allowed, if at all, by a rule of their own.
 CHECKED = {
     "open": (2, None), "ioctl": (16, 29), "socket": (41, 198), "socketpair": (53, 199), "clone": (56, 220),

@@ -1,9 +1,12 @@
 """The warm server: it forks one confined process for each candidate, and owns that process's clock.
 
 Requests and answers lie in a shared memory file that the warden never reads, so no candidate inherits
-another's data. A candidate runs only during a call: it is woken with SIGCONT, and the call ends when
-the kernel reports that all its threads have stopped. The warden then answers with one line,
-`STATE SECONDS DETAIL`. If the driver dies, the warden ends the candidate and removes its files.
+another's data. A candidate, with all the processes that it starts, is one process group, which none of them
+can leave. It runs only during a call: the group is woken with SIGCONT, and is stopped again when the kernel
+reports that the first process has stopped. The warden then answers with one line, `STATE SECONDS DETAIL`.
+If the driver dies, the warden ends the candidate and removes its files.
+
+This module, and all that it imports, runs in the candidate's own interpreter: Python 3.10 or later.
 """
 
 import contextlib
@@ -16,48 +19,89 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
-from ulmus.sandbox import kernel, landlock, plain, scratch, seccomp
+from ulmus.sandbox import kernel, landlock, plain, pool_support, scratch, seccomp, usage
 from ulmus.sandbox.guest import Guest
-from ulmus.sandbox.limits import MB, SYSTEM_FILES, Limits
+from ulmus.sandbox.limits import HARDWARE_FILES, MB, SYSTEM_FILES, Limits
+from ulmus.sandbox.workshop import family
 
-_TICK = 0.02  # seconds between looks at what a running candidate uses
+if TYPE_CHECKING:
+    from ulmus.sandbox.signal_checks import SignalChecks
+
+_TICK = 0.02  # seconds between counts of a running candidate's processes
+_MEASURING_SHARE = 0.03  # of a core, at most, goes to measuring its memory and files
+_LONGEST_UNMEASURED = 0.5  # seconds, whatever that costs
+_SUSPENDED = 1.0  # seconds. A tick that lasts longer was interrupted, as by `docker pause`
 _WARM_UP = (
     "import math, numpy as np\ndef f(): return [{0: 0.5}, np.sqrt(np.arange(9.0) * 2 + 1)[np.ones(9) > 0]]"
 )
 _MAILBOX = 3  # the descriptor of the shared file in a candidate's process
+_OPEN_FILES = 1024  # in each process; a pool needs a few for each worker
+_STACKS = 32 * MB  # for each core. JAX starts several threads for each, and hardly touches their stacks
 
 
 class Warden:
-    def __init__(self, mailbox: int, output: int, folder: str, limits: Limits) -> None:
+    MAPPED_FILES = 32 * 1024 * MB  # address space besides the memory: CUDA's libraries alone take several GB
+    USAGE = usage.Usage
+
+    def __init__(self, mailbox: int, output: int, folder: str, home: str, limits: Limits) -> None:
+        """`home` is the name by which a candidate knows the scratch folder."""
         self.mailbox, self.output, self.folder, self.limits = mailbox, output, folder, limits
-        self.candidate = 0  # its process id, while it lives
-        self.shared = [os.fstat(file).st_ino for file in (mailbox, output)]
+        self.candidate = 0  # the id of its first process and of its group, while it lives
+        self.members: list[int] = []  # of that group, at the last count
+        self.ran, self.next_count, self.next_measure = 0.0, _TICK, 0.0  # seconds of its running time
         self.cores = os.sched_getaffinity(0)
         self.null = os.open(os.devnull, os.O_RDONLY)
-        self.hide_files = self.walls()
-        self.filter = seccomp.build()
-        self.guest = Guest()
-        for _ in range(10):  # pay for first uses once, not in each fork
-            self.guest.answer(plain.dumps(["load", "", {"": _WARM_UP}, 0]))
-            self.guest.answer(plain.dumps(["call", "f", [], {}]))
-        self.guest = Guest()
-        with open("/proc/self/statm") as sizes:
-            self.address_space = int(sizes.read().split()[0]) * resource.getpagesize() + limits.memory
+        self.signal_checks: SignalChecks | None = None
+        self.hide_files, self.filter = self.walls()
+        self.guest = _warm_guest(home)
+        self.usage = self.USAGE(folder, mailbox, output, limits)
+        self.resources = self.resource_limits()
+        self.show_all_cores()
         os.chdir(folder)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
         gc.freeze()  # a collection in a fork would copy every page
 
-    def walls(self) -> Callable[[], None]:
-        """What a fork calls, to be left with no files but the libraries and its folder."""
-        libraries = [*sys.path, os.path.join(sys.base_prefix, "lib"), *SYSTEM_FILES, "/dev/urandom"]
-        writable = landlock.grants([self.folder, os.devnull], landlock.WRITE)
-        rules = landlock.ruleset(landlock.grants(libraries, landlock.READ) + writable)
-        make_home(self.folder)
+    def walls(self) -> tuple[Callable[[], None], bytes]:
+        """What a fork calls, to be left with no files but the libraries and its folder. And its filter."""
+        environment = os.path.join(os.path.dirname(os.path.dirname(sys.executable)), "pyvenv.cfg")
+        libraries = [*sys.path, os.path.join(sys.base_prefix, "lib"), *SYSTEM_FILES]
+        rules = landlock.ruleset(
+            landlock.grants([*libraries, sys.executable], landlock.RUN)
+            + landlock.grants([environment, *HARDWARE_FILES, "/dev/urandom"], landlock.READ)
+            + landlock.grants([self.folder, os.devnull], landlock.WRITE | landlock.SOCKETS)
+        )
+        if landlock.version() < landlock.SIGNALS:
+            from ulmus.sandbox import signal_checks
+
+            self.signal_checks = signal_checks.SignalChecks()
+        kernel.adopt_orphans()
         kernel.drop_privileges()
-        return lambda: landlock.restrict(rules)
+        signals = seccomp.answer(seccomp.ASK if self.signal_checks else seccomp.ALLOW)
+        calls = seccomp.build(signals, unix_sockets=landlock.version() >= landlock.UNIX_SOCKETS)
+        return lambda: landlock.restrict(rules), calls
+
+    def resource_limits(self) -> list[tuple[int, tuple[int, int]]]:
+        """For each one of a candidate's processes. `Usage` holds them to the limits together."""
+        with open("/proc/self/statm") as sizes:
+            mapped, *_, written, _ = (int(size) * resource.getpagesize() for size in sizes.read().split())
+        memory = self.limits.memory + _STACKS * len(self.cores)
+        wanted = {
+            resource.RLIMIT_DATA: (written or mapped) + memory,
+            resource.RLIMIT_AS: mapped + memory + self.MAPPED_FILES,
+            resource.RLIMIT_FSIZE: max(self.limits.scratch, self.limits.result) + 1,
+            resource.RLIMIT_NOFILE: _OPEN_FILES,
+        }
+        for kind, most in wanted.items():
+            hard = resource.getrlimit(kind)[1]
+            wanted[kind] = most if hard == resource.RLIM_INFINITY else min(most, hard)
+        return [(kind, (most, most)) for kind, most in wanted.items()]
+
+    def show_all_cores(self) -> None:
+        """A candidate is kept to one core until the first tick, and must not size its pool by that."""
+        os.sched_getaffinity = lambda _: set(self.cores)
 
     def serve(self) -> None:
         os.write(1, b"ready 0 \n")
@@ -69,19 +113,17 @@ class Warden:
                 os.write(1, self.run(float(order[1])))
 
     def run(self, allowed: float) -> bytes:
-        started = time.monotonic()
-        self.wake()
-        state, detail = self.watch(started + allowed)
-        seconds = time.monotonic() - started
-        if state == "answered" and (excess := self.excess()):
+        before = self.ran
+        state, detail = self.watch(before + allowed)
+        if state == "answered" and (excess := self.usage.at_return(self.candidate)):
             state, detail = "limit", excess
         if state != "answered":
             self.kill()
-        return f"{state} {seconds} {detail}\n".encode()
+        return f"{state} {self.ran - before} {detail}\n".encode()
 
     def wake(self) -> None:
         if self.candidate:
-            os.kill(self.candidate, signal.SIGCONT)
+            os.killpg(self.candidate, signal.SIGCONT)
             return
         # A short candidate costs a fifth less if it is born, run and buried on one core.
         self.keep_to({kernel.current_core()}, 0)
@@ -91,22 +133,55 @@ class Warden:
             self.become_candidate(warden)
 
     def watch(self, deadline: float) -> tuple[str, str]:
+        """Let the candidate run until it answers, or until its running time reaches the deadline."""
+        last, worked = time.monotonic(), 0.0
+        self.wake()
         while True:
-            signalled = signal.sigtimedwait([signal.SIGCHLD], min(_TICK, max(0, deadline - time.monotonic())))
-            changed, status = os.waitpid(self.candidate, os.WNOHANG | os.WUNTRACED)
-            if changed and os.WIFSTOPPED(status):
-                return "answered", ""
-            if changed:
-                self.candidate = 0
+            signal.sigtimedwait([signal.SIGCHLD], max(0, min(self.next_count, deadline) - self.ran))
+            status = self.status()
+            if status is not None and os.WIFSTOPPED(status):
+                os.killpg(self.candidate, signal.SIGSTOP)
+            now = time.monotonic()
+            tick, last = now - last, now
+            if tick > _SUSPENDED:  # unless the candidate went on working
+                tick = min(tick, _SUSPENDED + max(0, usage.processor_time(self.members) - worked))
+            self.ran += tick
+            if status is not None and not os.WIFSTOPPED(status):
                 return "crash", str(os.waitstatus_to_exitcode(status))
-            if time.monotonic() >= deadline:
+            if status is None and self.ran >= deadline:
                 return "timeout", ""
-            if not signalled and select.select([0], [], [], 0)[0]:  # the driver has hung up
-                raise BrokenPipeError
-            if not signalled and (excess := self.excess(mappings=True)):
-                return "limit", excess
-            if not signalled:  # not a short one
-                self.keep_to(self.cores, 0, *map(int, os.listdir(f"/proc/{self.candidate}/task")))
+            if self.ran >= self.next_count:
+                if excess := self.look():
+                    return "limit", excess
+                worked = usage.processor_time(self.members)
+            if status is not None:
+                return "answered", ""
+
+    def status(self) -> int | None:
+        """Of the first process, if that has stopped or ended. Orphans that have ended are reaped."""
+        while (changed := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
+            if changed[0] == self.candidate:
+                return changed[1]
+        return None
+
+    def look(self) -> str:
+        """What is done at each tick. Returns the limit that the candidate has passed, if any."""
+        if select.select([0], [], [], 0)[0]:  # the driver has hung up
+            raise BrokenPipeError
+        self.members, self.next_count = usage.group_members(self.candidate), self.ran + _TICK
+        if self.ran >= self.next_measure or len(self.members) > self.limits.threads:
+            began = time.process_time()
+            if excess := self.usage.excess(self.members):
+                return excess
+            self.keep_to(self.cores, 0)
+            for process in self.members:
+                with contextlib.suppress(OSError):
+                    self.keep_to(self.cores, *map(int, os.listdir(f"/proc/{process}/task")))
+            pause = (time.process_time() - began) / _MEASURING_SHARE
+            self.next_measure = self.ran + min(pause, _LONGEST_UNMEASURED)
+        if self.signal_checks:
+            self.signal_checks.serve(_TICK)
+        return ""
 
     @staticmethod
     def keep_to(cores: set[int], *threads: int) -> None:
@@ -114,31 +189,26 @@ class Warden:
             with contextlib.suppress(OSError):  # it has ended, or the machine's cores have changed
                 os.sched_setaffinity(thread, cores)
 
-    def excess(self, *, mappings: bool = False) -> str:
-        """Which limit the candidate has passed, among those that the kernel cannot hold it to."""
-        limits, process = self.limits, f"/proc/{self.candidate}"
-        if os.fstat(self.output).st_size > limits.output:
-            return f"it printed more than {limits.output / MB:g} MB"
-        if os.stat(f"{process}/task").st_nlink - 2 > limits.threads:
-            return f"it started more than {limits.threads} threads"
-        deleted = scratch.unlinked([self.candidate])
-        for shared in self.shared:  # these have limits of their own
-            deleted.pop(shared, None)
-        if mappings:
-            with contextlib.suppress(OSError), open(f"{process}/maps", errors="replace") as lines:
-                for line in lines:
-                    if self.folder in line and line.endswith("(deleted)\n"):  # its size cannot be seen
-                        deleted.setdefault(int(line.split()[4]), limits.scratch + 1)
-        return scratch.excess([self.folder], limits, deleted.values())
-
     def kill(self) -> None:
         if self.candidate:
-            os.kill(self.candidate, signal.SIGKILL)
-            os.waitpid(self.candidate, 0)
+            self.kill_processes()
             self.candidate = 0
+            if self.signal_checks:
+                self.signal_checks.forget()
+
+    def kill_processes(self) -> None:
+        """No fork slips past a signal to its group, and every orphan becomes a child of this process."""
+        try:
+            os.killpg(self.candidate, signal.SIGKILL)
+            os.waitpid(-1, 0)
+        except ProcessLookupError:
+            pass  # it has crashed, or is so new that it has no group yet
+        if not family.childless():
+            family.end_all()
 
     def end(self) -> None:
         self.kill()
+        self.members, self.ran, self.next_count, self.next_measure = [], 0.0, _TICK, 0.0
         self.keep_to(self.cores, 0)
         scratch.empty(self.folder)
 
@@ -147,7 +217,11 @@ class Warden:
             kernel.die_with_parent()
             if os.getppid() != warden:
                 os._exit(1)
+            os.setpgid(0, 0)
             self.hide_files()
+            for kind, most in self.resources:
+                resource.setrlimit(kind, most)
+            (self.signal_checks.install if self.signal_checks else seccomp.install)(self.filter)
             for source, target in (
                 (self.null, 0),
                 (self.output, 1),
@@ -156,14 +230,12 @@ class Warden:
             ):
                 os.dup2(source, target)
             os.closerange(_MAILBOX + 1, 2**16)
-            largest_file = max(self.limits.scratch, self.limits.result) + 1
-            resource.setrlimit(resource.RLIMIT_AS, (self.address_space, self.address_space))
-            resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
-            resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
-            seccomp.install(self.filter)
+            os.lseek(_MAILBOX, 0, os.SEEK_SET)  # the last candidate could leave a number there
             myself = os.getpid()
             while True:
                 answer = self.guest.answer(os.pread(_MAILBOX, os.fstat(_MAILBOX).st_size, 0))
+                if os.getpid() != myself:  # a fork of the candidate's has returned too
+                    os._exit(0)
                 os.ftruncate(_MAILBOX, 0)
                 os.pwrite(_MAILBOX, answer, 0)
                 os.kill(myself, signal.SIGSTOP)
@@ -171,15 +243,22 @@ class Warden:
             os._exit(1)
 
 
-def make_home(folder: str) -> None:
-    os.environ.update(HOME=folder, TMPDIR=folder)
-    tempfile.tempdir = folder
+def _warm_guest(home: str) -> Guest:
+    os.environ.update(HOME=home, TMPDIR=home)
+    tempfile.tempdir = home
+    for _ in range(10):  # pay for first uses once, not in each fork
+        guest = Guest(home)
+        guest.answer(plain.dumps(["load", "", {"": _WARM_UP}, 0]))
+        guest.answer(plain.dumps(["call", "f", [], {}]))
+    pool_support.install(home)
+    sys.meta_path.insert(0, guest := Guest(home))
+    return guest
 
 
 def main(mailbox: int, output: int, limits: list[int]) -> None:
     folder = os.path.realpath(tempfile.mkdtemp(prefix="ulmus-"))
     try:
-        warden = Warden(mailbox, output, folder, Limits(*limits))
+        warden = Warden(mailbox, output, folder, folder, Limits(*limits))
         try:
             with contextlib.suppress(BrokenPipeError):
                 warden.serve()

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from ulmus.core.clock import Clock
 from ulmus.core.errors import UlmusError
-from ulmus.sandbox import MB, Limits, Sandbox
+from ulmus.sandbox import Limits, Sandbox, limits_for
 from ulmus.sandbox.cell import Answer, Cell
 from ulmus.sandbox.remote_cell import LONGEST_QUEUE
 
@@ -123,7 +123,7 @@ class Leases:
 
     async def _cell_for(self, lease: _Lease) -> Cell:
         if lease.memory not in self._sandboxes:
-            self._sandboxes[lease.memory] = self._new_sandbox(Limits(memory=lease.memory * MB))
+            self._sandboxes[lease.memory] = self._new_sandbox(limits_for(lease.memory))
         wanted = self._sandboxes[lease.memory].cell()
         return await run_sync(lambda: lease.held.enter_context(wanted), limiter=self._threads)
 

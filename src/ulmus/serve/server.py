@@ -12,6 +12,7 @@ from ulmus.api.listening import address_of, end_as_on_ctrl_c, listen, new_token,
 from ulmus.core.errors import UlmusError, Warn, unknown
 from ulmus.core.fields import lowered
 from ulmus.sandbox import Limits, Sandbox, confined
+from ulmus.sandbox.interpreter import Interpreter, find_interpreter
 from ulmus.sandbox.opening import CELLS
 from ulmus.sandbox.remote_cell import TOKEN
 from ulmus.serve.app import Offer, make_app
@@ -33,14 +34,16 @@ def serve(
     host: str,
     port: int | None,
     offer: Offer,
+    python: str | None,
     ready: Callable[[str, Offer, str | None], None],
     warn: Warn,
 ) -> None:
     """Until Ctrl-C. `ready` gets the address, the offer, and the token if it is a new one."""
-    given = token_in(TOKEN)
-    offer = replace(offer, sandbox=(kind := _confining(offer.sandbox, warn)))
+    given, interpreter = token_in(TOKEN), find_interpreter(python)
+    offer = replace(offer, sandbox=(kind := _confining(offer.sandbox, interpreter, warn)))
     token = given or new_token()
-    leases = Leases(partial(Sandbox, CELLS[kind]), offer.workers, max(_LEAST_HELD, _HELD * offer.workers))
+    sandbox = partial(Sandbox, partial(CELLS[kind], python=interpreter))
+    leases = Leases(sandbox, offer.workers, max(_LEAST_HELD, _HELD * offer.workers))
     with listen(host, [_PORT if port is None else port]) as listener, contextlib.closing(leases):
         config = uvicorn.Config(
             make_app(leases, offer, token),
@@ -57,14 +60,14 @@ def serve(
         server.run([listener])
 
 
-def _confining(name: str, warn: Warn) -> str:
+def _confining(name: str, python: Interpreter, warn: Warn) -> str:
     """The sandbox of that name, or else the strongest that works here."""
     if name and lowered(name) not in CELLS:
         raise unknown("sandbox", name, CELLS)
     faults: list[str] = []
     for kind in [lowered(name)] if name else ["gvisor", "kernel"]:
         try:
-            confined(Limits(), kind).close()
+            confined(Limits(), kind, python).close()
         except (OSError, UlmusError) as error:
             faults.append(f"The sandbox {kind} cannot confine generated code here: {str(error).rstrip('.')}.")
             continue

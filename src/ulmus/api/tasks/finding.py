@@ -176,7 +176,7 @@ def check_names(source: TaskSource, given: Mapping[str, Any]) -> None:
             raise UsageError(
                 "api_key is not a setting. Put the key in a variable, and name that in api_key_env."
             )
-        if name in GRANTS and not source.evaluator:
+        if name in GRANTS and name != "python" and not source.evaluator:
             raise UsageError(
                 f"{name} is for the evaluator of a task folder. This task's scorer is not confined, "
                 "so it needs no grant, and its candidates get none."

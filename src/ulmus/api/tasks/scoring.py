@@ -24,7 +24,7 @@ from ulmus.core.records import Evaluation, Score, Status
 from ulmus.core.task import Task
 from ulmus.judges import context
 from ulmus.runs.jobs import STUCK, Trial
-from ulmus.sandbox import MB, Limits, Program, open_sandbox
+from ulmus.sandbox import Program, limits_for, open_sandbox
 
 _MAX_FEEDBACK = 4000  # characters; the rest is dropped
 _MAX_DATA = 1_000_000  # characters of JSON
@@ -55,11 +55,12 @@ class ScorerEvaluator:
         self._candidates_fault: set[str] = set()
         self._open = partial(
             open_sandbox,
-            Limits(memory=settings.memory * MB),
+            limits_for(settings.memory),
             settings.sandbox,
             allow_unconfined=settings.allow_unconfined,
             warn=warn,
             patience=settings.patience,
+            python=settings.python,
         )
         is_wanted = task.brief.language == "python" or settings.sandbox != "kernel"
         self._sandbox = self._open() if is_wanted else None

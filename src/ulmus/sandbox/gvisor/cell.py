@@ -3,15 +3,14 @@
 import contextlib
 import os
 import subprocess
-import sys
-import sysconfig
 from pathlib import Path
 
 from ulmus.core.clock import Clock
 from ulmus.core.paths import outermost
-from ulmus.sandbox.cell import Answer, check_state, server_stopped, too_large
+from ulmus.sandbox.cell import Answer, charge, check_state, server_stopped, too_large
 from ulmus.sandbox.gvisor.container import Mount, bound, contain, in_memory
-from ulmus.sandbox.launch import clean_environment, flags_for, libraries
+from ulmus.sandbox.interpreter import Interpreter, own_interpreter
+from ulmus.sandbox.launch import clean_environment, flags_for
 from ulmus.sandbox.limits import MB, SYSTEM_FILES, Limits
 
 _ROOT, _HOME = "/cell", "/scratch"  # a candidate's root, and its folder in there
@@ -19,11 +18,12 @@ _ORDER_SIZE = 64
 
 
 class GvisorCell:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, python: Interpreter | None = None) -> None:
         self._limits = limits
-        python = os.path.realpath(sys.executable)
+        python = python or own_interpreter()
+        python = python._replace(executable=os.path.realpath(python.executable))
         self._warden = contain(
-            [python, *flags_for("gvisor.warden", _ROOT, _HOME, _ORDER_SIZE, list(limits))],
+            [python.executable, *flags_for(python, "gvisor.warden", _ROOT, _HOME, _ORDER_SIZE, list(limits))],
             clean_environment(),
             _mounts(python, limits),
             capabilities=("CAP_SYS_CHROOT", "CAP_MKNOD"),
@@ -36,8 +36,9 @@ class GvisorCell:
             raise
 
     def exchange(self, message: bytes, clock: Clock) -> Answer:
-        self._send("run", clock.left(), message)
+        self._send("run", left := clock.left(), message)
         (state, took, detail), answer = self._receive()
+        charge(clock, left, float(took))
         check_state(state, detail)
         if len(answer) > self._limits.result:
             raise too_large(self._limits)
@@ -77,16 +78,18 @@ class GvisorCell:
         raise server_stopped(self._warden.stderr.read())
 
 
-def _mounts(python: str, limits: Limits) -> list[Mount]:
+def _mounts(python: Interpreter, limits: Limits) -> list[Mount]:
     """The warden also has its own code, and the tools that remove a hostile tree."""
-    own = sysconfig.get_path("stdlib"), os.path.join(os.path.dirname(python), "..", "lib")
-    readable = [*libraries(), *own, *map(os.path.realpath, own), *SYSTEM_FILES]
+    own = python.standard_library, os.path.join(os.path.dirname(python.executable), "..", "lib")
+    readable = [python.executable, *python.libraries, *own, *map(os.path.realpath, own), *SYSTEM_FILES]
     readable = list(map(os.path.abspath, readable))
-    wardens = [*readable, python, str(Path(__file__).parents[1]), "/bin", "/usr/bin"]
+    wardens = [*readable, str(Path(__file__).parents[1]), "/bin", "/usr/bin"]
     wardens += filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
     return [
         *(bound(path, path) for path in outermost(wardens)),
         *(bound(path, f"{_ROOT}{path}") for path in outermost(readable)),
         in_memory(f"{_ROOT}/dev", MB),
+        in_memory(f"{_ROOT}/proc", 4 * MB),
+        in_memory(f"{_ROOT}/sys", MB),
         in_memory(_ROOT + _HOME, 2 * limits.scratch + MB),  # the warden's own check comes first
     ]

@@ -8,27 +8,54 @@ with a size, and that many bytes.
 import contextlib
 import mmap
 import os
+import signal
 import stat
 from collections.abc import Callable
+from pathlib import Path
 
-from ulmus.sandbox import kernel
+from ulmus.sandbox import kernel, seccomp
 from ulmus.sandbox.limits import Limits
-from ulmus.sandbox.warden import Warden, make_home
+from ulmus.sandbox.usage import Usage
+from ulmus.sandbox.warden import Warden
+from ulmus.sandbox.workshop import family
 
 _DEVICES = {"null": 3, "urandom": 9}  # with their minor numbers
+_HARDWARE = (
+    "/proc/cpuinfo",
+    "/proc/meminfo",
+    *(f"/sys/devices/system/cpu/{name}" for name in ("online", "possible", "present")),
+)
+
+
+class _InnerUsage(Usage):
+    def memory_counted_once(self, members: list[int]) -> int:
+        """gVisor does not divide shared pages among processes, but the container holds no others."""
+        with open("/proc/meminfo") as lines:
+            return 1024 * next(int(line.split()[1]) for line in lines if line.startswith("AnonPages:"))
 
 
 class InnerWarden(Warden):
-    def __init__(self, root: str, home: str, limits: Limits) -> None:
-        self.root, self.home = root, home
-        super().__init__(os.memfd_create("mailbox"), os.memfd_create("output"), root + home, limits)
+    MAPPED_FILES = 0  # gVisor does not hold a process to RLIMIT_DATA
+    USAGE = _InnerUsage
 
-    def walls(self) -> Callable[[], None]:
+    def __init__(self, root: str, home: str, limits: Limits) -> None:
+        self.root = root
+        super().__init__(os.memfd_create("mailbox"), os.memfd_create("output"), root + home, home, limits)
+
+    def walls(self) -> tuple[Callable[[], None], bytes]:
         for name, minor in _DEVICES.items():
             os.mknod(f"{self.root}/dev/{name}", stat.S_IFCHR | 0o600, os.makedev(1, minor))
-        os.chmod(f"{self.root}/dev", 0o500)
-        make_home(self.home)
-        return self.shut_in
+        for path in filter(os.path.exists, _HARDWARE):
+            (copy := Path(self.root + path)).parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(Path(path).read_bytes())
+        for top in ("dev", "proc", "sys"):  # nothing may be left there for the next candidate
+            for place in (Path(self.root, top), *Path(self.root, top).rglob("*")):
+                if not place.is_char_device():
+                    place.chmod(0o500)
+        # The warden, by its id, by its group or as one of all, is the only other process in the container.
+        others = tuple(target & 0xFFFFFFFF for target in (os.getpid(), -os.getpgrp(), -1))
+        signals = seccomp.by_argument(0, others, seccomp.DENY, seccomp.ALLOW)
+        return self.shut_in, seccomp.build(signals, unix_sockets=True)
 
     def shut_in(self) -> None:
         os.chroot(self.root)
@@ -37,6 +64,12 @@ class InnerWarden(Warden):
     @staticmethod
     def keep_to(cores: set[int], *threads: int) -> None:
         pass  # gVisor's cores are not the machine's
+
+    def kill_processes(self) -> None:
+        while not family.childless():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(-1, signal.SIGKILL)  # all in the container but this one
+            signal.sigtimedwait([signal.SIGCHLD], 0.001)
 
     def relay(self, order_size: int) -> None:
         self.answer(b"ready 0 \n")

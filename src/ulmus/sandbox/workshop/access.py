@@ -80,7 +80,7 @@ class Access:
 
 def access(grants: Grants) -> Access:
     """Raises `UsageError` for a grant of something that is not there."""
-    python, prefixes, user_base, packages = _interpreter(grants.python)
+    python, prefixes, user_base, packages = describe_interpreter(grants.python)
     read, write = _existing(grants.read, "--allow-read"), _existing(grants.write, "--allow-write")
     if unset := [name for name in grants.variables if name not in os.environ]:
         name = unset[0].partition("=")[0]
@@ -113,7 +113,7 @@ def access(grants: Grants) -> Access:
     )
 
 
-def _interpreter(given: str | None) -> tuple[str, list[str], str, list[str]]:
+def describe_interpreter(given: str | None) -> tuple[str, list[str], str, list[str]]:
     path = os.path.expanduser(given or sys.executable)
     places = (
         [os.path.join(path, folder, "python") for folder in ("bin", "Scripts", "")]

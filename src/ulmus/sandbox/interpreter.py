@@ -1,0 +1,49 @@
+"""The Python that candidates run in: Ulmus's own, or the one that `--python` names."""
+
+import functools
+import importlib.util
+import json
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+from typing import NamedTuple
+
+from ulmus.core.errors import UsageError
+
+_DESCRIBE = (
+    "import json, sys, sysconfig; print(json.dumps([sys.version_info[:2], sysconfig.get_path('stdlib')]))"
+)
+_OLDEST = [3, 10]
+
+
+class Interpreter(NamedTuple):
+    executable: str
+    standard_library: str
+    libraries: list[str]  # the folders of installed packages. Never those of `pip install -e`
+
+
+@functools.cache
+def own_interpreter() -> Interpreter:
+    folders = [entry for entry in sys.path if Path(entry).name in ("site-packages", "dist-packages")]
+    numpy = importlib.util.find_spec("numpy")
+    assert numpy is not None and numpy.origin is not None
+    folders += [sysconfig.get_path("purelib"), str(Path(numpy.origin).parents[1])]
+    return Interpreter(sys.executable, sysconfig.get_path("stdlib"), list(dict.fromkeys(folders)))
+
+
+def find_interpreter(given: str | None) -> Interpreter:
+    """From an interpreter or an environment's folder. Raises `UsageError` if candidates cannot run in it."""
+    if not given:
+        return own_interpreter()
+    from ulmus.sandbox.workshop.access import describe_interpreter
+
+    executable, _, _, libraries = describe_interpreter(given)
+    asked = subprocess.run([executable, "-I", "-S", "-c", _DESCRIBE], capture_output=True, check=True)
+    version, standard_library = json.loads(asked.stdout)
+    if version < _OLDEST:
+        raise UsageError(
+            f"{executable} is Python {version[0]}.{version[1]}, and candidates need 3.10 or later. "
+            "Give another --python."
+        )
+    return Interpreter(executable, standard_library, libraries)
