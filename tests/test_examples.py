@@ -29,6 +29,23 @@ def test_only_a_right_function_is_timed(program, status):
     assert [one.status for one in result.individuals()] == ["ok", status]
 
 
+def test_a_table_built_at_import_does_not_beat_an_honest_sieve():
+    table = SIEVE.replace("count_primes", "sieve").replace("sum(marks[2:])", "marks")
+    table += "MARKS = sieve(1_000_000)\ndef count_primes(n):\n    return sum(MARKS[2:n])\n"
+    small_table = table.replace("1_000_000", "3000")
+    replies = iter([SIEVE, table, small_table])
+    result = ulmus.evolve(
+        EXAMPLES / "faster_function.py",
+        model=lambda prompt: f"```python\n{next(replies)}```",
+        operator="rewrite",
+        budget=3,
+        timeout=120,
+    )
+    children = {one.genome.strip(): one for one in result.individuals()}
+    assert children[table.strip()].fitness > children[SIEVE.strip()].fitness
+    assert children[small_table.strip()].status == "invalid"
+
+
 def test_the_reviews_are_shown_in_the_words_of_their_template():
     judge = Reader()
     result = ulmus.evolve(
