@@ -14,6 +14,11 @@ def is_name(name: str) -> bool:
     return bool(re.fullmatch(r"(?:\w[\w.+ -]{0,99}/){0,10}\w[\w.+ -]{0,99}", name))
 
 
+def names_in(line: str) -> list[str]:
+    """The words of a line of prose, each whole enough to be a file's name."""
+    return list(filter(None, (word.rstrip("./-") for word in re.findall(r"[\w./-]+", line))))
+
+
 def header(name: str) -> str:
     return f"##### FILE: {name} #####\n"
 

@@ -14,15 +14,23 @@ def without_reasoning(text: str) -> str:
 
     A tag in a fenced block or an edit of the answer is part of the answer.
     """
-    kept, start, inside, closer = "", 0, False, ""
+    kept: list[str] = []
+    start, inside, closer = 0, False, ""
     for mark in _MARK.finditer(text):
-        before = text[start : mark.start()]
         if closer:
             closer = "" if (mark["quote"] or "").startswith(closer) else closer
         elif mark["quote"]:
             closer = "" if inside else {"`": mark["quote"], "<": ">>>>", ">": ""}[mark["quote"][0]]
         elif mark["slash"] and (inside or not start):
             start, inside = mark.end(), False
-        elif not mark["slash"] and not inside and not before.rpartition("\n")[2].strip():
-            kept, start, inside = kept + before, mark.end(), True
-    return kept if inside else kept + text[start:]
+        elif not mark["slash"] and not inside and _opens_a_line(text, start, mark.start()):
+            kept.append(text[start : mark.start()])
+            start, inside = mark.end(), True
+    return "".join(kept) + ("" if inside else text[start:])
+
+
+def _opens_a_line(text: str, start: int, at: int) -> bool:
+    """Whether only white space stands before `at`, as far back as a line end or `start`."""
+    while at > start and text[at - 1] != "\n" and text[at - 1].isspace():
+        at -= 1
+    return at == start or text[at - 1] == "\n"

@@ -35,7 +35,8 @@ def child_in(reply: Reply, parent: str, language: str) -> str:
     if blocks and all(block.language in ("diff", "patch") for block in blocks):
         raise unparsed("the reply is a diff, and has to be SEARCH/REPLACE blocks or a whole new version")
     # A copy of the parent is a quotation if something follows it.
-    blocks = [block for block in blocks[:-1] if block.text.strip() != parent.strip()] + blocks[-1:]
+    copy = parent.strip()
+    blocks = [block for block in blocks[:-1] if block.text.strip() != copy] + blocks[-1:]
     old = bundle.split(parent)
     new = _files(blocks or [fences.Block(text, "", closed=True)], old)
     if language == "text" and "```" not in parent and any("```" in text for text in new.values()):
@@ -52,7 +53,7 @@ def _files(blocks: Sequence[fences.Block], old: dict[str, str]) -> dict[str, str
     files: dict[str, str] = {}
     if "" not in old:
         for block in blocks:
-            words = re.findall(r"[\w./-]*\w", block.lead.strip().rpartition("\n")[2])
+            words = bundle.names_in(block.lead.strip().rpartition("\n")[2])
             name = next((word for word in words if word in old), "")
             files |= {found or name: text for found, text in bundle.split(block.text.lstrip("\n")).items()}
         files.pop("", None)

@@ -2,7 +2,9 @@
 
 import functools
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
+from operator import itemgetter
 
 from ulmus.core import bundle
 from ulmus.core.errors import unparsed
@@ -18,7 +20,9 @@ _MARKER = re.compile(
     re.IGNORECASE,
 )
 
-_IMPORT = re.compile(r"^(?:import |from (?!__future__)\S+ import |#include|use .*;)[^\n(\\]*\n", re.MULTILINE)
+_IMPORT = re.compile(
+    r"^(?:import |from (?!__future__)\S+ import |#include|use (?>.*;))[^\n(\\]*\n", re.MULTILINE
+)
 
 Span = tuple[int, int]
 
@@ -34,7 +38,16 @@ def open_spans(genome: str) -> tuple[Span, ...]:
 
 
 def is_open(genome: str, start: int, end: int) -> bool:
-    return any(first <= start and end <= last for first, last in open_spans(genome))
+    """Whether all the text from `start` to `end` may change."""
+    spans = open_spans(genome)
+    at = bisect_left(spans, end, key=itemgetter(1))
+    return at < len(spans) and spans[at][0] <= start
+
+
+def touches(spans: Sequence[Span], start: int, end: int) -> bool:
+    """Whether the text from `start` to `end` overlaps or borders on one of the spans, which are in order."""
+    at = bisect_left(spans, start, key=itemgetter(1))
+    return at < len(spans) and spans[at][0] <= end
 
 
 def has_markers(genome: str) -> bool:
@@ -86,7 +99,8 @@ def _graft_file(parent: str, child: str) -> str:
     if len(fillings) != len(blocks):
         raise unparsed(f"it has {len(fillings)} pairs of {START} and {END} markers, and needs {len(blocks)}")
     if _blocks(child) and not parent[: blocks[0][0] - 1].rpartition("\n")[2].startswith((" ", "\t")):
-        new = [line for line in _imports(child) if line not in _imports(parent)]  # models put them at the top
+        old = set(_imports(parent))
+        new = [line for line in _imports(child) if line not in old]  # models put them at the top
         fillings[0] = "".join(f"{line}\n" for line in new) + fillings[0]
     return _filled(parent, blocks, fillings)
 
@@ -108,9 +122,11 @@ def _without(head: str, text: str, tail: str) -> str:
 
 
 def _filled(text: str, spans: Sequence[Span], fillings: Sequence[str]) -> str:
-    for (start, end), filling in zip(reversed(spans), reversed(fillings), strict=True):
-        text = text[:start] + filling + text[end:]
-    return text
+    parts, done = [], 0
+    for (start, end), filling in zip(spans, fillings, strict=True):
+        parts.append(text[done:start] + filling)
+        done = end
+    return "".join(parts) + text[done:]
 
 
 @functools.lru_cache(maxsize=128)

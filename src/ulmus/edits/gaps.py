@@ -4,6 +4,7 @@ import io
 import re
 import tokenize
 from dataclasses import dataclass
+from itertools import accumulate
 
 _OPENERS, _CLOSERS = ("(", "[", "{"), (")", "]", "}")
 _LEADS_TO_A_VALUE = re.compile(r"[(\[{,]|[-+*/%<>=!]+|return|if|elif|while|in")
@@ -45,23 +46,34 @@ def python_gaps(text: str) -> dict[int, list[Gap]]:
 def _gaps(tokens: list[tokenize.TokenInfo]) -> list[Gap]:
     if tokens[-1].string in (":", ","):
         tokens = tokens[:-1]
-    gaps = []
+    # How many brackets are open before each token, and how many literals have passed.
+    depths = list(
+        accumulate(((one.string in _OPENERS) - (one.string in _CLOSERS) for one in tokens), initial=0)
+    )
+    literals = list(accumulate((token.type in _LITERALS for token in tokens), initial=0))
+    stops, gaps = _stops(depths), []
     for first in range(1, len(tokens)):
         lead = tokens[first - 1].string
         is_sign = lead == "-" and first > 1 and _LEADS_TO_A_VALUE.fullmatch(tokens[first - 2].string)
         follows_a_key = lead == ":" and first > 1 and tokens[first - 2].type in _LITERALS
         if not (follows_a_key or _LEADS_TO_A_VALUE.fullmatch(lead)) or is_sign:
             continue
-        depth, inside = 0, []
-        for token in tokens[first:]:
-            depth += (token.string in _OPENERS) - (token.string in _CLOSERS)
-            if depth < 0:
-                break
-            inside.append(token)
-        if inside and depth <= 0:
-            literal = any(token.type in _LITERALS for token in inside)
-            gaps.append(Gap(inside[0].start[1], inside[-1].end[1], literal))
+        if (stop := stops[first]) > first and (stop < len(tokens) or depths[-1] <= depths[first]):
+            gaps.append(
+                Gap(tokens[first].start[1], tokens[stop - 1].end[1], literals[stop] > literals[first])
+            )
     return gaps
+
+
+def _stops(depths: list[int]) -> list[int]:
+    """For each token, where the bracket around it closes, or else the number of tokens."""
+    stops = [len(depths) - 1] * len(depths)
+    waiting: list[int] = []
+    for at, depth in enumerate(depths):
+        while waiting and depths[waiting[-1]] > depth:
+            stops[waiting.pop()] = at - 1
+        waiting.append(at)
+    return stops
 
 
 def code_gaps(text: str) -> dict[int, list[Gap]]:

@@ -2,12 +2,16 @@
 
 import ast
 import itertools
+import re
 import warnings
+from bisect import bisect_left
 
 from ulmus.core.errors import unparsed
 
 # What the parser would say of a candidate, such as a bad escape in a string, is not news to the user.
 warnings.filterwarnings("ignore", module="<genome>")
+
+_SINGLE_STEPS = 32  # after so many tries, `trimmed` drops twice as many lines each time
 
 
 def parse(text: str | bytes) -> ast.Module | None:
@@ -20,11 +24,24 @@ def parse(text: str | bytes) -> ast.Module | None:
 def trimmed(text: str, *, cut_off: bool) -> str:
     """As many of the first lines as parse. If a reply was cut off, its last line is not trusted."""
     lines = text.rstrip().split("\n")[: -1 if cut_off else None]
-    while lines and not parse("\n".join(lines)):
-        lines.pop()
+    tries = 0
+    while lines and (sound := _sound_lines(lines)) is not None:
+        tries += 1
+        del lines[max(0, min(sound, len(lines) - 2 ** max(0, tries - _SINGLE_STEPS))) :]
     if not lines:
         raise unparsed("no part of the new code parses")
     return "\n".join(lines).rstrip()
+
+
+def _sound_lines(lines: list[str]) -> int | None:
+    """None if they parse. If not, how many stand above the fault, as far as the parser tells."""
+    try:
+        ast.parse("\n".join(lines), "<genome>")
+    except SyntaxError as error:
+        return error.lineno - 1 if error.lineno else len(lines)
+    except (ValueError, RecursionError, MemoryError):
+        return len(lines)
+    return None
 
 
 def code_of(source: bytes) -> str | None:
@@ -49,6 +66,7 @@ class Source:
         self.text, self.tree = text, tree
         self._lines = text.encode().splitlines(keepends=True)  # bytes break only where Python's lines do
         self._starts = [0, *itertools.accumulate(len(line.decode()) for line in self._lines)]
+        self._further_bytes: dict[int, list[int]] = {}  # by line, those that do not start a character
 
     def start(self, node: ast.expr | ast.stmt) -> int:
         return self._offset(node.lineno, node.col_offset)
@@ -65,4 +83,8 @@ class Source:
         return [node for node in self.tree.body if isinstance(node, ast.FunctionDef)]
 
     def _offset(self, line: int, column: int) -> int:
-        return self._starts[line - 1] + len(self._lines[line - 1][:column].decode())  # columns count bytes
+        """Columns count bytes, and offsets characters."""
+        if line not in self._further_bytes:
+            further = re.finditer(rb"[\x80-\xbf]", self._lines[line - 1])
+            self._further_bytes[line] = [byte.start() for byte in further]
+        return self._starts[line - 1] + column - bisect_left(self._further_bytes[line], column)

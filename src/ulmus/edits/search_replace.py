@@ -1,19 +1,25 @@
 """Edits as blocks of SEARCH and REPLACE. All of a reply's blocks apply, or none does."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from ulmus.core import bundle
 from ulmus.core.errors import CandidateError, unparsed
+from ulmus.core.records import MAX_GENOME
 from ulmus.edits import frozen
+from ulmus.edits.occurrences import occurrences
 
 FORMAT = "<<<<<<< SEARCH\nthe lines as they are\n=======\nthe lines as they should be\n>>>>>>> REPLACE"
 
 _OPENING = re.compile(r"^[ \t]*<{4,9} *SEARCH\b.*$", re.MULTILINE | re.IGNORECASE)
 _DIVIDER = re.compile(r"^[ \t]*={4,9}[ \t]*$", re.MULTILINE)
 _CLOSING = re.compile(r"^[ \t]*>{4,9} *REPLACE\b", re.MULTILINE | re.IGNORECASE)
+_LEADS_IN, _GOES_ON = re.compile(r"[\w.]"), re.compile(r"\w|\.\d")
 _MAX_BLOCKS = 200
+_DIVIDERS_TRIED = 8  # in one block
 _FROZEN = f"the edit changes frozen text: only lines between {frozen.START} and {frozen.END} may change"
 
 
@@ -52,8 +58,8 @@ def _file_named(lead: str, genome: str) -> tuple[int, int]:
     """The file that is named just above a block, or else the whole genome."""
     files = bundle.spans(genome)
     above = [line for line in lead.split("\n") if line.strip() and not re.fullmatch(r"\s*`+\w*\s*", line)]
-    named = [name for name in files if name and above and name in re.findall(r"[\w./-]*\w", above[-1])]
-    return files[named[0]] if len(named) == 1 else (0, len(genome))
+    named = files.keys() & bundle.names_in(above[-1] if above else "")
+    return files[named.pop()] if len(named) == 1 else (0, len(genome))
 
 
 def _locate(block: str, text: str, within: tuple[int, int]) -> _Match:
@@ -61,7 +67,7 @@ def _locate(block: str, text: str, within: tuple[int, int]) -> _Match:
     dividers = list(_DIVIDER.finditer(block))
     if not dividers or (len(dividers) > 1 and not _DIVIDER.search(text)):
         raise unparsed("there has to be one ======= line")
-    for divider in reversed(dividers):
+    for divider in reversed(_possible(dividers, block, text)):
         search, replacement = block[: divider.start()], block[divider.end() + 1 :]
         if not search.strip():
             raise unparsed("the SEARCH text is empty: quote the lines to change, or one beside the new ones")
@@ -70,60 +76,68 @@ def _locate(block: str, text: str, within: tuple[int, int]) -> _Match:
     raise unparsed(f"the SEARCH text was not found: {_opening(search)}")
 
 
+def _possible(dividers: list[re.Match[str]], block: str, text: str) -> list[re.Match[str]]:
+    """The last few of those before which the block agrees with some part of the text, white space aside."""
+    if len(dividers) <= _DIVIDERS_TRIED:
+        return dividers
+    solid = "".join(text.split())
+    count = bisect_left(dividers, True, key=lambda one: "".join(block[: one.start()].split()) not in solid)
+    return dividers[: max(1, count)][-_DIVIDERS_TRIED:]
+
+
 def _only_match(search: str, replacement: str, text: str, within: tuple[int, int]) -> _Match | None:
     """The strictest way of matching that finds anything has to find one place."""
-    found = False
+    found, spans = False, frozen.open_spans(text)
     for matcher in (_exact_lines, _loose_lines, _part_of_a_line):
-        matches = [
-            match for match in matcher(search, replacement, text) if within[0] <= match.start < within[1]
-        ]
-        found |= bool(matches)
-        spans = frozen.open_spans(text)
-        matches = [m for m in matches if any(m.start <= end and start <= m.end for start, end in spans)]
-        if len(matches) > 1:
+        places = [(start, end) for start, end in matcher(search, text) if within[0] <= start < within[1]]
+        found |= bool(places)
+        places = [(start, end) for start, end in places if frozen.touches(spans, start, end)]
+        if len(places) > 1:
             raise unparsed(
-                f"the SEARCH text matches {len(matches)} places, so it needs more lines: {_opening(search)}"
+                f"the SEARCH text matches {len(places)} places, so it needs more lines: {_opening(search)}"
             )
-        if matches:
-            return matches[0]
+        if not places:
+            continue
+        [(start, end)] = places
+        if matcher is _part_of_a_line:
+            return _Match(start, end, replacement.strip())
+        if matcher is _loose_lines:
+            replacement = _reindented(replacement, _filled_lines(search), _filled_lines(text[start:end]))
+        if end > len(text):  # the last line has no line end
+            return _Match(start, len(text), replacement.removesuffix("\n"))
+        return _Match(start, end, replacement)
     if found:
         raise unparsed(_FROZEN)
     return None
 
 
-def _exact_lines(search: str, replacement: str, text: str) -> Iterator[_Match]:
-    ended = "\n" + text + "\n"
-    start = ended.find("\n" + search)
-    while start >= 0:
-        yield _lines_match(start, start + len(search), replacement, text)
-        start = ended.find("\n" + search, start + 1)
+def _exact_lines(search: str, text: str) -> Iterator[frozen.Span]:
+    return ((start, start + len(search)) for start in occurrences(f"\n{search}", f"\n{text}\n"))
 
 
-def _loose_lines(search: str, replacement: str, text: str) -> Iterator[_Match]:
+def _loose_lines(search: str, text: str) -> Iterator[frozen.Span]:
     """Blank lines, and spaces at either end of a line, do not count."""
-    wanted = [line for line in search.split("\n") if line.strip()]
     lines = [line for line in re.finditer(r"[^\n]+", text) if line[0].strip()]
-    bare, sought = [line[0].strip() for line in lines], [line.strip() for line in wanted]
-    for row, first in enumerate(bare):
-        if first == sought[0] and bare[row : row + len(sought)] == sought:
-            found = lines[row : row + len(sought)]
-            fitted = _reindented(replacement, wanted, [line[0] for line in found])
-            yield _lines_match(found[0].start(), found[-1].end() + 1, fitted, text)
+    bare, sought = [line[0].strip() for line in lines], [line.strip() for line in _filled_lines(search)]
+    starts = list(accumulate((len(line) + 1 for line in bare), initial=0))
+    for at in occurrences("\n".join(["", *sought, ""]), "\n".join(["", *bare, ""])):
+        row = bisect_left(starts, at)
+        yield lines[row].start(), lines[row + len(sought) - 1].end() + 1
 
 
-def _part_of_a_line(search: str, replacement: str, text: str) -> Iterator[_Match]:
+def _part_of_a_line(search: str, text: str) -> Iterator[frozen.Span]:
     """`x = 1` is not found in `max = 1`, `x = 10` or `x = 1.5`."""
-    part = search.strip()
-    before = r"(?<![\w.])" if re.match(r"\w", part) else ""
-    after = r"(?!\w|\.\d)" if re.match(r"\w", part[-1]) else ""
-    for match in re.finditer(before + re.escape(part) + after, text):
-        yield _Match(*match.span(), replacement.strip())
+    part, taken = search.strip(), 0
+    opens_with_a_word, ends_with_a_word = (re.match(r"\w", part[at]) for at in (0, -1))
+    for start in occurrences(part, text):
+        if start < taken or (opens_with_a_word and start and _LEADS_IN.match(text, start - 1)):
+            continue
+        if not (ends_with_a_word and _GOES_ON.match(text, start + len(part))):
+            yield start, (taken := start + len(part))
 
 
-def _lines_match(start: int, end: int, replacement: str, text: str) -> _Match:
-    if end > len(text):  # the last line has no line end
-        return _Match(start, len(text), replacement.removesuffix("\n"))
-    return _Match(start, end, replacement)
+def _filled_lines(text: str) -> list[str]:
+    return [line for line in text.split("\n") if line.strip()]
 
 
 def _reindented(replacement: str, wanted: Sequence[str], found: Sequence[str]) -> str:
@@ -132,16 +146,24 @@ def _reindented(replacement: str, wanted: Sequence[str], found: Sequence[str]) -
     moves = {_indent(old): _indent(new) for old, new in zip(reversed(wanted), reversed(found), strict=True)}
     if lines and _indent(lines[0]) == _indent(found[0]) != _indent(wanted[0]):
         moves = {"": ""}  # only the search text was out of place
+    widths, least = sorted(set(map(len, moves))), min(moves, key=len)
 
     def moved(line: str) -> str:
-        known = [old for old in moves if _indent(line).startswith(old)]
-        if known:
-            old = max(known, key=len)
-            return moves[old] + line[len(old) :]
-        old = min(moves, key=len)  # the line stands left of all that was searched for
-        return moves[old][: max(0, len(moves[old]) - len(old) + len(_indent(line)))] + line.lstrip()
+        indent = _indent(line)
+        for width in reversed(widths[: bisect_right(widths, len(indent))]):
+            if indent[:width] in moves:
+                return moves[indent[:width]] + line[width:]
+        # The line stands left of all that was searched for.
+        return moves[least][: max(0, len(moves[least]) - len(least) + len(indent))] + line.lstrip()
 
-    return "".join(f"{moved(line)}\n" if line.strip() else "\n" for line in lines)
+    fitted, size = [], 0
+    for line in lines:
+        fitted.append(new := f"{moved(line)}\n" if line.strip() else "\n")
+        if (size := size + len(new)) > MAX_GENOME:
+            raise unparsed(
+                f"the new lines come to more than {MAX_GENOME:,} characters once they are indented"
+            )
+    return "".join(fitted)
 
 
 def _indent(line: str) -> str:

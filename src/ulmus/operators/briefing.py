@@ -3,6 +3,7 @@
 import difflib
 import itertools
 from collections.abc import Sequence
+from operator import eq
 
 from ulmus.core import bundle
 from ulmus.core.model import Request
@@ -16,7 +17,9 @@ from ulmus.operators.prompts import room_for
 
 _INSTRUCTION = "Change it so that it scores better, or so that it is good in a different way."
 _DIFF_LINES = 40
-_DIFF_OF_UP_TO = 50_000  # characters; a diff takes quadratic time
+# A diff takes quadratic time, or more.
+_DIFF_OF_UP_TO = 50_000  # characters
+_DIFF_ACROSS = 1000  # lines, from the first change to the last
 
 
 def sentence(words: str) -> str:
@@ -92,6 +95,10 @@ def _failure(failure: Individual, parent: Individual) -> str:
     told = f"An earlier attempt failed ({failure.status}): {failure.feedback}\n\n"
     if parent.id not in failure.parents or not 0 < len(failure.genome) < _DIFF_OF_UP_TO:
         return told
-    diff = difflib.unified_diff(parent.genome.split("\n"), failure.genome.split("\n"), n=1, lineterm="")
+    old, new = parent.genome.split("\n"), failure.genome.split("\n")
+    same = (sum(itertools.takewhile(bool, map(eq, old[::step], new[::step]))) for step in (1, -1))
+    if max(len(old), len(new)) - sum(same) > _DIFF_ACROSS:
+        return told
+    diff = difflib.unified_diff(old, new, n=1, lineterm="")
     lines = (line[:200] for line in itertools.islice(diff, 2, 2 + _DIFF_LINES))
     return told + "It made this change:\n\n" + fenced("\n".join(lines), "diff") + "\n\n"

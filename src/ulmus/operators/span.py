@@ -28,6 +28,7 @@ _GOES_ON = r"[\d.,(\[]| ?[-+*/%<>=!&|]| (?:and|or|if) "  # after a copy of the o
 _KINDS = (r"-?[1-9][0-9]{0,8}|0", r"-?[0-9]{1,9}\.[0-9]{1,9}", r"'[^'\\\n]{0,100}'", r'"[^"\\\n]{0,100}"')
 _WORDS = r"[^\s.!?][^\n.!?]{0,300}"
 
+_MOST_LINES = 3
 _INSERT_SHARE = 0.25
 _SAME_KIND_SHARE = 0.7  # of the gaps that are one number or string, where another has to follow
 _OLD_DIGIT_BIAS = -2.0
@@ -41,7 +42,7 @@ def span(kin: Kin, brief: Brief, rng: Random) -> Question:
     is_python, gaps = brief.language == "python", open_gaps(parent.genome, 0, parent.genome, brief)
     lines = parent.genome.split("\n")
     row = rng.choices(list(gaps), [max(map(_weight, found)) for found in gaps.values()])[0]
-    count = rng.randint(1, 3)
+    count = rng.randint(1, _MOST_LINES)
     inserting = is_python and rng.random() < _INSERT_SHARE and _is_statement(lines[row])
 
     if inserting:  # after the line, with the openings of lines like it
@@ -63,7 +64,7 @@ def span(kin: Kin, brief: Brief, rng: Random) -> Question:
         old += f"{line}\n"[len(opening) : -len(rest)]
 
     def read(reply: Reply) -> list[str]:
-        new = [line.rstrip() for line in reply.text.split("\n")[:-1]]
+        new = [line.rstrip() for line in reply.text.split("\n")[:-1][:_MOST_LINES]]
         if inserting:
             new = [line for line in dict.fromkeys(new) if line not in lines]
         children = [
