@@ -22,8 +22,8 @@ from ulmus.runs.jobs import Trial
 
 
 @functools.cache
-def _parking() -> tuple[int, object]:
-    """A signal that makes a thread wait for ever, and its handler, which has to be kept.
+def _parking() -> int:
+    """A signal that makes a thread wait for ever.
 
     The handler interrupts C code at any point. So it is a lock's own `acquire`, which runs no Python,
     allocates nothing, and lets go of the interpreter's lock.
@@ -31,8 +31,9 @@ def _parking() -> tuple[int, object]:
     held = threading.Lock()
     held.acquire()
     handler = ctypes.CFUNCTYPE(None, ctypes.c_int)(held.acquire)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(handler))  # freeing the lock at exit would wake the thread
     ctypes.CDLL(None).signal(number := int(signal.SIGRTMAX) - 7, handler)
-    return number, handler
+    return number
 
 
 class StallGuard:
@@ -51,7 +52,7 @@ class StallGuard:
         try:
             os.ftruncate(memory, SLOT.size * SLOTS)
             self._memory = mmap.mmap(memory, 0)
-            details = memory, self._folder, _parking()[0], clocks.GRACE, timeout, hears_ctrl_c
+            details = memory, self._folder, _parking(), clocks.GRACE, timeout, hears_ctrl_c
             self._watchdog = subprocess.Popen(
                 [sys.executable, "-I", "-S", watchdog.__file__, *map(str, details)],
                 stdin=subprocess.PIPE,

@@ -26,7 +26,7 @@ from ulmus.core import secrets
 from ulmus.core.clock import Clock
 from ulmus.core.errors import CandidateError, Stopped, UlmusError, Warn
 from ulmus.core.file_use import FileUse
-from ulmus.core.machine import free_memory
+from ulmus.core.machine import cores, free_memory
 from ulmus.core.records import Evaluation, Status
 from ulmus.core.task import Brief, Task
 from ulmus.runs.jobs import STUCK, Trial
@@ -144,7 +144,7 @@ class WorkerEvaluator:
         self._busy: set[_Worker] = set()
         self._warnings: set[str] = set()
         self._crashes: set[int] = set()  # the exit codes that a candidate has been seen to cause
-        self._used, self._room = FileWatch(), 1
+        self._used, self._room = FileWatch(), cores()
         self._here: Any = None
         self._has_workers = True
         brief = Brief(task.brief.language, minimize=task.brief.minimize)
@@ -251,7 +251,7 @@ class WorkerEvaluator:
             assignment = replace(self._assignment, sources=self._file.sources.copy())
             self._assignment = replace(self._assignment, is_first=False)
         try:
-            self._room = worker.converse(assignment)
+            self._room = max(cores(), worker.converse(assignment))
         except NotTheSame as reason:
             self._discard(worker)
             self._has_workers = False
