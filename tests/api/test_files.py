@@ -189,3 +189,17 @@ def test_a_run_whose_folder_is_deleted_stops_and_says_so():
     with pytest.raises(ulmus.UlmusError, match="deleted or moved to another disk"):
         quickly(callbacks=at_child(1, lambda: shutil.rmtree("run")))
     assert not Path("run").exists()
+
+
+def test_a_tuned_model_replaces_no_file_that_was_put_in_its_folder():
+    from ulmus.training.tuning import move_in
+
+    for name, text in {"draft/config.json": "{}", "draft/adapter/a": "1", "out/config.json": "mine"}.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    with pytest.raises(ulmus.UlmusError, match=r"would replace out/config\.json"):
+        move_in(Path("draft"), Path("out"))
+    assert texts_in("out") == {"config.json": "mine"}
+    Path("out/config.json").write_text("{}")
+    move_in(Path("draft"), Path("out"))
+    assert texts_in("out") == {"config.json": "{}", "adapter/a": "1"}

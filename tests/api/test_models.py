@@ -15,6 +15,8 @@ from langchain_core.messages import AIMessage
 import ulmus
 from tests.services import KEY, Service, chat, error, nudge
 from tests.stand_ins import cli, evaluated, hosted, number, shown, wait_for
+from ulmus.models.hosted.keys import find_key
+from ulmus.models.spec import ModelSpec
 from ulmus.runs.log import Log
 
 TASK = 'seeds = ["def f():\\n    return 1.0\\n"]\ndef score(p): return -abs(p.call("f") - 5)\n'
@@ -236,3 +238,24 @@ def test_langchains_chat_and_text_models_work():
 def test_a_broken_function_stops_the_run(model, said):
     with pytest.raises(ulmus.UlmusError, match=said):
         on_text(model)
+
+
+def test_a_makers_own_key_goes_to_another_address_only_if_the_user_says_so(service, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", key := "sk-proj-" + "Made1Up2" * 4)
+    service.script = [error(401)]
+    with pytest.raises(ulmus.UlmusError, match=r"was not sent.*--api-key-env"):
+        hosted(service, budget=1)
+    hosted(service, budget=1, api_key_env="OPENAI_API_KEY")
+    monkeypatch.setenv("OPENAI_BASE_URL", service.url)
+    hosted(service, "other", budget=1)
+    assert [key in call.headers["authorization"] for call in service.calls] == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("address", "is_sent"),
+    [("https://api.anthropic.com", True), ("https://notanthropic.com", False), (None, True)],
+)
+def test_a_makers_key_is_found_for_its_own_addresses(address, is_sent, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-made-up")
+    spec = ModelSpec(name="anthropic:m", api_base=address)
+    assert bool(find_key(spec, ["ANTHROPIC_API_KEY"], needed=False).value) == is_sent

@@ -78,3 +78,13 @@ def test_a_judges_log_probabilities_are_transformers_own(tmp_path):
     assert sum(judge.choose(TEXT, "Which?", ["a", "b"]).values()) == pytest.approx(1)
     with pytest.raises(ulmus.CandidateError, match="past the context"):
         judge.logprobs([("x" * 2000, "y")])
+
+
+@pytest.mark.parametrize("labels", [("no", "yes"), ("neutral", "entailment"), None])
+def test_the_end_of_a_long_text_counts(tmp_path, labels):
+    if labels:
+        name, _ = saved(tmp_path, transformers.BertForSequenceClassification, labels)
+        read = ulmus.Classifier(name, ["no", "yes"])
+    else:
+        read = ulmus.Embedder(saved(tmp_path, transformers.BertModel)[0])
+    assert read(TEXT * 100 + "j0 = " * 100) != pytest.approx(read(TEXT * 100 + "return " * 100), abs=1e-5)

@@ -11,7 +11,7 @@ from scipy.stats import binomtest
 
 from tests.models import tiny
 from tests.services import chat, completion, error
-from tests.stand_ins import cli, evolve
+from tests.stand_ins import Reader, cli, evolve
 from tests.training.repositories import built, counting
 from ulmus.api.bench import cases
 from ulmus.api.bench.scores import Benchmark, share
@@ -173,3 +173,17 @@ def test_the_command_prints_a_table_for_the_control():
     lines = cli("bench", "parity", "--operator", "jitter", "--samples", 4).stdout.splitlines()
     assert lines[0].startswith("jitter, with no model")
     assert lines[3].split()[:6] == ["1", "4", "0.0%", "(0.0%", "to", "49.0%)"]
+
+
+def test_kept_replies_are_refused_once_the_models_weights_have_changed(monkeypatch):
+    def attempt(weights):
+        Path("tuned/model.safetensors").write_text(weights)
+        settings = Settings(model="hf:tuned", operator="complete")
+        Benchmark(settings, Path("kept"), print, lambda done, total: None, print).bugs(cases.PARITY, 1)
+
+    Path("tuned").mkdir()
+    monkeypatch.setattr("ulmus.models.load_model", lambda spec, warn, role: Reader(spec.name))
+    attempt("first")
+    attempt("first")
+    with pytest.raises(UsageError, match="replies of other weights"):
+        attempt("second")

@@ -261,3 +261,11 @@ def test_a_wrong_source_is_refused(source, message):
     git(".", "init", "unborn")
     with pytest.raises(UsageError, match=message):
         built(source)
+
+
+def test_a_key_that_was_committed_and_removed_again_is_left_out():
+    folder, key = repository("repo"), "ghp_" + "Made1Up2" * 5
+    for text in (f"KEY = {key!r}\n{LONG}", f"KEY = {key!r}\n{LONG}x = 1\n", LONG, LONG + "x = 2\n"):
+        commit(folder, {"a.py": text})
+    rows, census = built(folder)
+    assert [row["before"] for row in rows] == [LONG] and census.skipped[Skip.SECRET] == 3

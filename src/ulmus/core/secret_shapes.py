@@ -11,15 +11,16 @@ Span = tuple[int, int]
 
 # Before a key: no letter or digit, unless it ends an escape such as \n or %3D.
 _APART = r"(?:(?<![A-Za-z0-9+])|(?<=\\[nrt])|(?<=%[0-9A-Fa-f]{2}))"
-# Each pattern is tried only on text that holds its marker, which is much quicker to look for.
+# Each pattern is tried only on text that holds one of its markers, which are much quicker to look for.
 _KEYS = {
-    marker: re.compile(pattern, re.ASCII)
-    for marker, pattern in {
+    tuple(markers.split("|")): re.compile(pattern, re.ASCII)
+    for markers, pattern in {
         "sk-": _APART + r"sk-(?=[\w-]{0,200}?(?:[A-Z]|\d[a-z]{0,9}\d|[a-z\d]{20}))[\w-]{20,}",
-        "k_": _APART + r"(?:[sr]k_(?:live|test)_[A-Za-z0-9]{20,}|gsk_[A-Za-z0-9]{40,})",  # Stripe, Groq
+        "k_live_|k_test_|gsk_": _APART
+        + r"(?:[sr]k_(?:live|test)_[A-Za-z0-9]{20,}|gsk_[A-Za-z0-9]{40,})",  # Stripe, Groq
         "AIza": _APART + r"AIza[\w-]{35}(?![\w+/])",  # Google
         "hf_": _APART + r"hf_[A-Za-z0-9]{30,}",
-        "gh": _APART + r"gh[pousr]_[A-Za-z0-9]{30,}",
+        "ghp_|gho_|ghu_|ghs_|ghr_": _APART + r"gh[pousr]_[A-Za-z0-9]{30,}",
         "github_pat_": r"github_pat_\w{40,}",
         "glpat-": r"glpat-[\w-]{20,}",
         "xox": _APART + r"xox[abprs]-\d[A-Za-z0-9-]{20,}",  # Slack
@@ -95,8 +96,8 @@ def is_secret_setting(name: str, value: str, *, in_a_file: bool = False) -> bool
 
 def keys_in(text: str) -> Iterator[Span]:
     """Where text is shaped like a well-known service's key."""
-    for marker, pattern in _KEYS.items():
-        if marker in text:
+    for markers, pattern in _KEYS.items():
+        if any(map(text.__contains__, markers)):
             yield from (match.span() for match in pattern.finditer(text))
 
 

@@ -44,6 +44,7 @@ class Skip(StrEnum):
     LARGE = "files that are too large"
     BINARY = "binary files"
     ENCODING = "files that are not UTF-8"
+    SECRET = "files that hold a key"
     WORSE = "children that are no better than their parent"
 
 

@@ -8,17 +8,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
+import numpy as np
+
 from ulmus import models
 from ulmus.api.roster import Roster
 from ulmus.api.settings import Settings
 from ulmus.api.tasks.finding import told
+from ulmus.api.written import content_hash
 from ulmus.core.clock import Clock
 from ulmus.core.errors import Tell, UsageError, Warn, unknown
 from ulmus.core.model import Model, Reply, Request, is_instructed, writes_diffs
 from ulmus.core.operator import Kin, Question
 from ulmus.core.reasoning import without_reasoning
 from ulmus.core.records import MAX_GENOME, Evaluation, Individual, Status
-from ulmus.core.seeding import stream
+from ulmus.core.seeding import digest, stream
 from ulmus.core.task import Brief
 from ulmus.edits.commits import FIX
 from ulmus.edits.python import trimmed
@@ -97,6 +100,8 @@ class Fixer:
         shortest = sorted(bugs, key=lambda bug: len(bug.before))[:_REHEARSED]
         Variation(_BRIEF, MAX_GENOME).rehearse([self.arm], list(map(_parent, shortest)), self.loaded, fit=1)
         with _log(out) as log:
+            for name in self.loaded if out else ():
+                _check_weights(name, log)
             spending = Spending(log.total())
             # Ids start at 1, since a run's first child is refused if it does not fit the context.
             jobs = Jobs(
@@ -147,6 +152,16 @@ class Fixer:
 
 def _parent(bug: Bug) -> Individual:
     return Individual(id=0, genome=bug.before, status=Status.OK, fitness=0.0)
+
+
+def _check_weights(model: str, log: Log) -> None:
+    """Replies are kept by a model's name, and a folder may have been tuned again under the same one."""
+    if not model.startswith("hf:") or not (folder := Path(model.removeprefix("hf:")).expanduser()).is_dir():
+        return
+    files = sorted(path for path in folder.iterdir() if path.suffix in (".safetensors", ".bin"))
+    now = np.array(list(bytes.fromhex(digest(list(map(content_hash, files))))), np.float64)
+    if not np.array_equal(log.fitted(f"weights of {model}", lambda: now), now):
+        raise UsageError(f"{log.folder} holds the replies of other weights of {model}. Give another --out.")
 
 
 @contextlib.contextmanager

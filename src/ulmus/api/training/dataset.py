@@ -14,6 +14,7 @@ from ulmus.api.files import replacing
 from ulmus.api.training.catalogue import Catalogue
 from ulmus.core.errors import Tell, UsageError, Warn
 from ulmus.core.machine import cores
+from ulmus.core.secret_shapes import keys_in
 from ulmus.core.seeding import digest
 from ulmus.edits.commits import hunks_between, patch
 from ulmus.runs.log import FILENAME
@@ -80,7 +81,7 @@ def build(folders: Sequence[Path], to: Path, plan: Plan, tell: Tell, warn: Warn)
     ):
         for source in sources:
             share = 1 if source.name in census.held_out else plan.held_out * (census.split == "commit")
-            found = _found(source, share, plan, seen, skipped)
+            found = map(_unless_secret, _found(source, share, plan, seen, skipped))
             while page := list(itertools.islice(found, PAGE)):
                 writer.write(rows := [row for row in page if isinstance(row, Row)])
                 census.rows.update((row.kind, row.split) for row in rows)
@@ -94,6 +95,14 @@ def build(folders: Sequence[Path], to: Path, plan: Plan, tell: Tell, warn: Warn)
             why = f"Left out: {'; '.join(causes)}" if +skipped else "The sources hold no change"
             raise UsageError(f"No row is left, so {to} is not written. {why}.")
     return census
+
+
+def _unless_secret(row: Row | Skip) -> Row | Skip:
+    """A history keeps the keys that were committed by mistake, and a model would learn them."""
+    if isinstance(row, Skip):
+        return row
+    before = row.before if isinstance(row.before, str) else row.before.decode()
+    return Skip.SECRET if any(any(keys_in(text)) for text in (row.message, before, row.diff)) else row
 
 
 def _sources(folders: Sequence[Path]) -> Iterator[_Source]:

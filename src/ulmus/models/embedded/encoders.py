@@ -2,7 +2,9 @@
 
 import copy
 import json
+import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from threading import Event
 from typing import Any, Self
 
@@ -17,7 +19,8 @@ from ulmus.models.embedded import hardware
 from ulmus.models.embedded.loading import load_checkpoint
 from ulmus.models.spec import ModelSpec
 
-_LONGEST = 512  # tokens; the rest of a text is not read
+_LONGEST = 512  # tokens; a longer text is read in parts
+_SPARE = 16  # tokens in a part, which may be split differently once it stands alone
 _DIGITS = 6
 
 
@@ -54,6 +57,17 @@ class _Encoder:
     def dollars(self, prompt_tokens: int, tokens: int) -> float:
         return 0.0
 
+    def _parts(self, text: str, claims: Sequence[str] = ()) -> list[str]:
+        """The text, or if it does not fit beside the longest claim, parts of it of about equal length."""
+        with hardware.TURN:
+            encode = partial(self._tokenizer.encode, add_special_tokens=False, verbose=False)
+            beside = max(map(len, map(encode, claims)), default=0)
+            room = self._longest - beside - self._tokenizer.num_special_tokens_to_add(pair=bool(claims))
+            if len(tokens := encode(text)) <= room:
+                return [text]
+            count = math.ceil(len(tokens) / max(room - _SPARE, self._longest // 2))
+            return [self._tokenizer.decode(part.tolist()) for part in np.array_split(tokens, count)]
+
     @torch.no_grad()
     def _read(self, *texts: Any, **options: Any) -> tuple[Any, int]:
         with hardware.TURN:
@@ -74,20 +88,25 @@ class Classifying(_Encoder):
         if "entailment" in own:
             if len(labels) < 2:
                 raise UsageError(f"{self.name} has no labels of its own. Give it two or more `labels`.")
-            output, count = self._read([text] * len(labels), list(labels), padding=True)
-            odds = output.logits.log_softmax(dim=1)
-            claim = own.index("entailment")
-            chances = (odds[:, claim] - odds[:, torch.arange(len(own)) != claim].logsumexp(1)).softmax(dim=0)
+            readings = [self._entailed(part, labels, own) for part in self._parts(text, labels)]
         else:
             if lacking := [label for label in labels if label.lower() not in own]:
                 raise UsageError(
                     f"{self.name} has no label {lacking[0]!r}, but only: {', '.join(own)}. For labels "
                     "of your own, name a model that was trained on entailment (NLI), or a hosted one."
                 )
-            output, count = self._read(text)
             labels = labels or own
-            chances = output.logits[0].softmax(dim=0)[[own.index(label.lower()) for label in labels]]
-        return Reply(json.dumps(labels), prompt_tokens=count, values=_plain(chances.cpu().numpy()))
+            chosen = [own.index(label.lower()) for label in labels]
+            outputs = map(self._read, self._parts(text))
+            readings = [(output.logits[0].softmax(dim=0)[chosen], count) for output, count in outputs]
+        chances, counts = zip(*readings, strict=True)
+        mean = torch.stack(chances).mean(dim=0).cpu().numpy()
+        return Reply(json.dumps(labels), prompt_tokens=sum(counts), values=_plain(mean))
+
+    def _entailed(self, text: str, claims: Sequence[str], own: Sequence[str]) -> tuple[torch.Tensor, int]:
+        output, count = self._read([text] * len(claims), list(claims), padding=True)
+        odds, yes = output.logits.log_softmax(dim=1), own.index("entailment")
+        return (odds[:, yes] - odds[:, torch.arange(len(own)) != yes].logsumexp(1)).softmax(dim=0), count
 
 
 class Embedding(_Encoder):
@@ -97,7 +116,8 @@ class Embedding(_Encoder):
 
     def features(self, text: str) -> NDArray[np.float64]:
         """A row for each token."""
-        return np.asarray(self._read(text or " ")[0].last_hidden_state[0].cpu().numpy(), np.float64)
+        parts = (self._read(part)[0].last_hidden_state[0].cpu().numpy() for part in self._parts(text or " "))
+        return np.vstack(list(parts), dtype=np.float64)
 
     def projected(self, projection: NDArray[np.float64]) -> Self:
         """One that gives each component's maximum over the tokens. Row 0 is the features' mean."""

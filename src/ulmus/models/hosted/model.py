@@ -89,7 +89,8 @@ class HostedModel:
         """Where requests go, and with which key."""
         if self.key is None:
             return self.name
-        key = f"the key in {self.key.source}" if self.key.value else f"no key ({self.key.source} is not set)"
+        lack = "is for its maker: see --api-key-env" if self.key.withheld else "is not set"
+        key = f"the key in {self.key.source}" if self.key.value else f"no key ({self.key.source} {lack})"
         return f"{self.name} at {secrets.masked(self._api.address)}, with {key}"
 
     def overflow(self, request: Request) -> None:
