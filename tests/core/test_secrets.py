@@ -65,6 +65,11 @@ def test_other_variables_garble_nothing(name, value, monkeypatch):
     assert masked(f"it said {value} twice") == f"it said {value} twice"
 
 
+def test_a_placeholder_that_was_given_as_a_key_garbles_nothing():
+    secrets.add(["ollama", "EMPTY", "", "placeholder"])
+    assert masked("ollama said EMPTY to a placeholder") == "ollama said EMPTY to a placeholder"
+
+
 def test_the_password_in_a_variables_address_is_masked_on_its_own(monkeypatch):
     monkeypatch.setenv("DATABASE_URL", "postgres://app:made%2Fup9@db/x")
     assert masked("app cannot log in with made/up9") == f"app cannot log in with {MASK}"

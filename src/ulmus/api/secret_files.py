@@ -1,9 +1,10 @@
 """Finding the secrets that stand in a task's files, so that they are masked if anything quotes them.
 
-The search is bounded, and starts with the likeliest files, so a large folder costs no more than a small one.
+The search is bounded, and starts with the likeliest files, so its time does not grow with the folder.
 """
 
 import contextlib
+import heapq
 import itertools
 import os
 import re
@@ -33,18 +34,18 @@ def secrets_in(places: Iterable[Path]) -> list[str]:
     """Those in these files, and in the small files of settings, code and text under these folders."""
     found: dict[str, None] = {}
     left = _MOST_BYTES
-    for path in sorted(filter(_rank, _files(places)), key=_rank, reverse=True)[:_MOST_FILES]:
+    for path in map(Path, heapq.nlargest(_MOST_FILES, _files(places), key=_rank)):
         with contextlib.suppress(OSError):
-            if path.is_file() and (size := path.stat().st_size) <= min(left, _LARGEST):
+            if _rank(str(path)) and path.is_file() and (size := path.stat().st_size) <= min(left, _LARGEST):
                 left -= size
                 text = path.read_text(encoding="utf-8-sig", errors="replace")
                 found |= dict.fromkeys(itertools.islice(_in_file(path, text), _MOST_IN_A_FILE))
     return list(found)[:_MOST_SECRETS]
 
 
-def _files(places: Iterable[Path]) -> Iterator[Path]:
+def _files(places: Iterable[Path]) -> Iterator[str]:
     """The least deep first. A link to a folder is not followed."""
-    folders, left = deque(places), _MOST_ENTRIES
+    folders, left = deque(map(str, places)), _MOST_ENTRIES
     while folders and left > 0:
         if not os.path.isdir(folder := folders.popleft()):
             yield folder
@@ -54,15 +55,15 @@ def _files(places: Iterable[Path]) -> Iterator[Path]:
             left -= len(entries)
             for entry in entries:
                 if not entry.is_dir(follow_symlinks=False):
-                    yield folder / entry.name
+                    yield entry.path
                 elif entry.name not in _NOT_THE_USERS:
-                    folders.append(folder / entry.name)
+                    folders.append(entry.path)
 
 
-def _rank(path: Path) -> int:
+def _rank(path: str) -> int:
     """How likely the file is to hold a secret. With 0, it is not read."""
-    suffix = path.suffix.lower()
-    if _FOR_SECRETS.fullmatch(path.name):
+    suffix = os.path.splitext(name := os.path.basename(path))[1].lower()
+    if _FOR_SECRETS.fullmatch(name):
         return 4
     return 3 if suffix in _SETTINGS else 2 if suffix in _CODE else int(suffix in _TEXT)
 

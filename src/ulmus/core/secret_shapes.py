@@ -65,6 +65,12 @@ def looks_random(value: str) -> bool:
     return any(_MIXED.search(run[:200]) for run in _RUN.findall(value))
 
 
+def can_be_masked(value: str) -> bool:
+    """Masking a short word or a placeholder, such as the key `ollama`, would garble other text."""
+    is_long = len(value) >= 8 or (len(value) >= 6 and not _PLAIN.fullmatch(value))
+    return is_long and value.lower() not in _PLACEHOLDERS
+
+
 def is_path(value: str) -> bool:
     """A key in base64 may start with a slash too."""
     if value.startswith(("~/", "./", "../")) or os.path.exists(value):
@@ -77,15 +83,13 @@ def is_secret_variable(name: str, value: str) -> bool:
     is_sure = bool(_SURE_NAME.search(name))
     if not (is_sure or _POSSIBLE_NAME.search(name)) or _ABOUT_A_SECRET.search(name):
         return False
-    if value.lower() in _PLACEHOLDERS or is_path(value):
+    if not can_be_masked(value) or is_path(value):
         return False
-    if len(value) < 8:
-        return is_sure and len(value) >= 6 and not _PLAIN.fullmatch(value)
-    return is_sure or len(value) >= 20 or not _PLAIN.fullmatch(value)
+    return is_sure or len(value) >= 20 or (len(value) >= 8 and not _PLAIN.fullmatch(value))
 
 
 def is_secret_setting(name: str, value: str, *, in_a_file: bool = False) -> bool:
-    """For a name and value in text, which may be data. The user's own files get the benefit of less doubt."""
+    """For a name and value in text, which may be data. In the user's own files, weaker signs are enough."""
     if _SURE_NAME.search(name):
         is_odd = not _PLAIN.fullmatch(value) or (value.isalpha() and len(value) >= 16)
         found = (in_a_file and is_odd) or (len(value) >= 12 and looks_random(value))

@@ -22,7 +22,7 @@ from ulmus.core.records import Evaluation
 E = TypeVar("E", bound=Evaluation)
 
 MASK = "[hidden]"
-_SHORTEST = 6  # characters. Masking anything shorter would garble other text
+_SHORTEST = 6  # characters in a secret
 _END = 10  # characters by which the start or the end of a secret is found, in text that was cut
 _UNMISTAKABLE = 16  # characters, from which a secret cannot stand in a program by chance
 _NUMBERS = {int, float, bool, type(None)}
@@ -41,7 +41,7 @@ class _Known:
             os.register_at_fork(after_in_child=lambda: setattr(self, "_lock", threading.RLock()))
 
     def add(self, values: Iterable[str], *, sure: bool) -> None:
-        values = [value for value in map(str.strip, values) if len(value) >= _SHORTEST]
+        values = [value for value in map(str.strip, values) if shapes.can_be_masked(value)]
         values += [
             line for value in values if "\n" in value for line in value.split() if shapes.looks_random(line)
         ]
@@ -219,14 +219,3 @@ def _escaped(value: str) -> set[str]:
 
 _known = _Known()
 _known.refresh()  # a task may take a key out of the environment as it reads it
-
-
-_KEY_NAME = r"""((?i:api[_-]?key|(?:access|auth|hf)[_-]?token|secret[_-]?key)["'\]]*[ \t]*[:=][ \t]*"""
-_ASSIGNED = re.compile(_KEY_NAME + r"""["']?)[\w./+=-]{8,}""")
-_QUOTED = re.compile(_KEY_NAME + r"""["'])(?![A-Z_]+["'])[\w./+=-]{8,}""")  # but for a variable's name
-_SHAPED = re.compile(r"\b(?:sk-(?=[a-z-]{0,200}[A-Z\d])[\w-]{20,}|AIza[\w-]{35}|hf_[A-Za-z0-9]{30,})")
-
-
-def without_keys(text: str, secrets: Iterable[str], *, in_code: bool) -> str:
-    """For a copy of a task's file."""
-    return _SHAPED.sub("hidden", (_QUOTED if in_code else _ASSIGNED).sub(r"\1hidden", hidden(text, secrets)))
