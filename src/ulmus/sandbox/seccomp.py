@@ -36,7 +36,7 @@ def by_argument(
     index: int, values: tuple[int, ...], then: int = ALLOW, otherwise: int = DENY, mask: int = 0xFFFFFFFF
 ) -> Rule:
     tests = [(_JUMP_IF_EQUAL, len(values) - k, 0, value) for k, value in enumerate(values)]
-    load = [(_LOAD, 0, 0, _ARGUMENTS + 8 * index), (_AND, 0, 0, mask)]
+    load = [(_LOAD, 0, 0, _ARGUMENTS + 8 * index), *[(_AND, 0, 0, mask)] * (mask != 0xFFFFFFFF)]
     return [*load, *tests, (_RETURN, 0, 0, otherwise), (_RETURN, 0, 0, then)]
 
 
@@ -78,18 +78,24 @@ def assemble(allowed: Iterable[str], rules: Mapping[str, Rule], otherwise: int) 
             program += [(_JUMP_IF_EQUAL, 0, len(rule), known), *rule]
     # The edges of the runs of allowed numbers. Each fork pays for the kernel to compile the program.
     edges = sorted({*numbers} ^ {known + 1 for known in numbers})
-    program += _search(edges, [otherwise, ALLOW])
+    program += [*_search(edges, 0, 0), *answer(otherwise), *answer(ALLOW)]
     return b"".join(struct.pack("HBBI", *instruction) for instruction in program)
 
 
-def _search(edges: list[int], verdicts: list[int]) -> Rule:
-    """A binary search. The verdict is the first below the first edge, and flips at each."""
+def _search(edges: list[int], verdict: int, gap: int) -> Rule:
+    """A binary search that jumps to one of two verdicts, which follow it after `gap` instructions.
+
+    `verdict` is 0 or 1, and says which of them holds below the first edge. That flips at each edge.
+    """
     if not edges:
-        return answer(verdicts[0])
+        return []
     middle = len(edges) // 2
-    below = _search(edges[:middle], verdicts)
-    above = _search(edges[middle + 1 :], verdicts if middle % 2 else verdicts[::-1])
-    return [(_JUMP_IF_AT_LEAST, len(below), 0, edges[middle]), *below, *above]
+    from_middle = (verdict + middle + 1) % 2
+    above = _search(edges[middle + 1 :], from_middle, gap)
+    below = _search(edges[:middle], verdict, len(above) + gap)
+    if_above = len(below) + (0 if above else gap + from_middle)
+    if_below = 0 if below else len(above) + gap + verdict
+    return [(_JUMP_IF_AT_LEAST, if_above, if_below, edges[middle]), *below, *above]
 
 
 def build(signals: Rule, *, unix_sockets: bool) -> bytes:

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from ulmus.sandbox.signal_checks import SignalChecks
 
 _TICK = 0.02  # seconds between counts of a running candidate's processes
+_LONGEST_UNCOUNTED = 0.1  # seconds, when calls are shorter than a tick
+_AT_BIRTH = 0.0, _LONGEST_UNCOUNTED, 0.0  # its running time, and when it is next counted and measured
 _MEASURING_SHARE = 0.03  # of a core, at most, goes to measuring its memory and files
 _LONGEST_UNMEASURED = 0.5  # seconds, whatever that costs
 _SUSPENDED = 1.0  # seconds. A tick that lasts longer was interrupted, as by `docker pause`
@@ -50,7 +52,7 @@ class Warden:
         self.mailbox, self.output, self.folder, self.limits = mailbox, output, folder, limits
         self.candidate = 0  # the id of its first process and of its group, while it lives
         self.members: list[int] = []  # of that group, at the last count
-        self.ran, self.next_count, self.next_measure = 0.0, _TICK, 0.0  # seconds of its running time
+        self.ran, self.next_count, self.next_measure = _AT_BIRTH
         self.cores = os.sched_getaffinity(0)
         self.null = os.open(os.devnull, os.O_RDONLY)
         self.signal_checks: SignalChecks | None = None
@@ -113,9 +115,9 @@ class Warden:
                 os.write(1, self.run(float(order[1])))
 
     def run(self, allowed: float) -> bytes:
-        before = self.ran
+        before, is_load = self.ran, not self.candidate  # a call follows, and its check covers both
         state, detail = self.watch(before + allowed)
-        if state == "answered" and (excess := self.usage.at_return(self.candidate)):
+        if state == "answered" and not is_load and (excess := self.usage.at_return(self.candidate)):
             state, detail = "limit", excess
         if state != "answered":
             self.kill()
@@ -137,7 +139,7 @@ class Warden:
         last, worked = time.monotonic(), 0.0
         self.wake()
         while True:
-            signal.sigtimedwait([signal.SIGCHLD], max(0, min(self.next_count, deadline) - self.ran))
+            signalled = signal.sigtimedwait([signal.SIGCHLD], max(0, min(_TICK, deadline - self.ran)))
             status = self.status()
             if status is not None and os.WIFSTOPPED(status):
                 os.killpg(self.candidate, signal.SIGSTOP)
@@ -150,7 +152,7 @@ class Warden:
                 return "crash", str(os.waitstatus_to_exitcode(status))
             if status is None and self.ran >= deadline:
                 return "timeout", ""
-            if self.ran >= self.next_count:
+            if not signalled or self.ran >= self.next_count:
                 if excess := self.look():
                     return "limit", excess
                 worked = usage.processor_time(self.members)
@@ -168,7 +170,7 @@ class Warden:
         """What is done at each tick. Returns the limit that the candidate has passed, if any."""
         if select.select([0], [], [], 0)[0]:  # the driver has hung up
             raise BrokenPipeError
-        self.members, self.next_count = usage.group_members(self.candidate), self.ran + _TICK
+        self.members, self.next_count = usage.group_members(self.candidate), self.ran + _LONGEST_UNCOUNTED
         if self.ran >= self.next_measure or len(self.members) > self.limits.threads:
             began = time.process_time()
             if excess := self.usage.excess(self.members):
@@ -208,7 +210,8 @@ class Warden:
 
     def end(self) -> None:
         self.kill()
-        self.members, self.ran, self.next_count, self.next_measure = [], 0.0, _TICK, 0.0
+        self.members = []
+        self.ran, self.next_count, self.next_measure = _AT_BIRTH
         self.keep_to(self.cores, 0)
         scratch.empty(self.folder)
 
