@@ -208,6 +208,19 @@ def test_the_number_of_processes_is_limited(kind):
         assert run(sandbox, "return 1") == 1
 
 
+def test_a_crowd_that_is_stopped_to_be_measured_still_answers_each_call_once():
+    source = f"""{HEAD}
+for _ in range(4 * len(os.sched_getaffinity(0)) + 1):
+    os.fork() or (time.sleep(1000), os._exit(0))
+calls = []
+def f(seconds):
+    time.sleep(seconds), calls.append(seconds)
+    return len(calls)
+"""
+    with confined(Limits(memory=2**34)) as sandbox, sandbox.load(source, timeout=60) as program:
+        assert [program.call("f", 0.019 + n / 20_000) for n in range(50)] == list(range(1, 51))
+
+
 @pytest.fixture(scope="module")
 def environment(tmp_path_factory):
     """It has neither Ulmus nor NumPy, but a package of its own and a link to a project outside."""

@@ -34,6 +34,7 @@ _LONGEST_UNCOUNTED = 0.1  # seconds, when calls are shorter than a tick
 _AT_BIRTH = 0.0, _LONGEST_UNCOUNTED, 0.0  # its running time, and when it is next counted and measured
 _MEASURING_SHARE = 0.03  # of a core, at most, goes to measuring its memory and files
 _LONGEST_UNMEASURED = 0.5  # seconds, whatever that costs
+_CROWD = 4  # processes for each core
 _SUSPENDED = 1.0  # seconds. A tick that lasts longer was interrupted, as by `docker pause`
 _WARM_UP = (
     "import math, numpy as np\ndef f(): return [{0: 0.5}, np.sqrt(np.arange(9.0) * 2 + 1)[np.ones(9) > 0]]"
@@ -153,7 +154,7 @@ class Warden:
             if status is None and self.ran >= deadline:
                 return "timeout", ""
             if not signalled or self.ran >= self.next_count:
-                if excess := self.look():
+                if excess := self.look(is_running=status is None):
                     return "limit", excess
                 worked = usage.processor_time(self.members)
             if status is not None:
@@ -166,23 +167,33 @@ class Warden:
                 return changed[1]
         return None
 
-    def look(self) -> str:
+    def look(self, *, is_running: bool) -> str:
         """What is done at each tick. Returns the limit that the candidate has passed, if any."""
         if select.select([0], [], [], 0)[0]:  # the driver has hung up
             raise BrokenPipeError
         self.members, self.next_count = usage.group_members(self.candidate), self.ran + _LONGEST_UNCOUNTED
         if self.ran >= self.next_measure or len(self.members) > self.limits.threads:
             began = time.process_time()
-            if excess := self.usage.excess(self.members):
+            if excess := self.measure(is_running):
                 return excess
-            self.keep_to(self.cores, 0)
-            for process in self.members:
-                with contextlib.suppress(OSError):
-                    self.keep_to(self.cores, *map(int, os.listdir(f"/proc/{process}/task")))
             pause = (time.process_time() - began) / _MEASURING_SHARE
             self.next_measure = self.ran + min(pause, _LONGEST_UNMEASURED)
         if self.signal_checks:
             self.signal_checks.serve(_TICK)
+        return ""
+
+    def measure(self, is_running: bool) -> str:
+        """A crowd is stopped meanwhile, or it would starve this process and grow unseen."""
+        if is_crowd := is_running and len(self.members) > _CROWD * len(self.cores):
+            os.killpg(self.candidate, signal.SIGSTOP)
+        if excess := self.usage.excess(self.members):
+            return excess
+        self.keep_to(self.cores, 0)
+        for process in self.members:
+            with contextlib.suppress(OSError):
+                self.keep_to(self.cores, *map(int, os.listdir(f"/proc/{process}/task")))
+        if is_crowd:
+            os.killpg(self.candidate, signal.SIGCONT)
         return ""
 
     @staticmethod
@@ -235,12 +246,16 @@ class Warden:
             os.closerange(_MAILBOX + 1, 2**16)
             os.lseek(_MAILBOX, 0, os.SEEK_SET)  # the last candidate could leave a number there
             myself = os.getpid()
+            answer = None
             while True:
-                answer = self.guest.answer(os.pread(_MAILBOX, os.fstat(_MAILBOX).st_size, 0))
-                if os.getpid() != myself:  # a fork of the candidate's has returned too
-                    os._exit(0)
-                os.ftruncate(_MAILBOX, 0)
-                os.pwrite(_MAILBOX, answer, 0)
+                # `measure` may wake it just after it has answered, when there is no new request.
+                if (request := os.pread(_MAILBOX, os.fstat(_MAILBOX).st_size, 0)) != answer:
+                    answer = self.guest.answer(request)
+                    if os.getpid() != myself:  # a fork of the candidate's has returned too
+                        os._exit(0)
+                    os.ftruncate(_MAILBOX, 0)
+                    os.pwrite(_MAILBOX, answer, 0)
+                del request
                 os.kill(myself, signal.SIGSTOP)
         finally:
             os._exit(1)
