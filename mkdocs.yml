@@ -33,6 +33,7 @@ nav:
   - Tutorial: first-task.md
   - How to:
       - Write a task: tasks.md
+      - Time a program: timing.md
       - Optimise a prompt: prompts.md
       - Come from OpenEvolve or ShinkaEvolve: openevolve-and-shinka.md
       - Choose a model: models.md

@@ -94,10 +94,10 @@ def run(
         float | None, takes("SECONDS", "For one evaluation. Default: 10; 300 for a folder.")
     ] = None,
     python: Annotated[
-        str | None, takes("PATH", "The Python, or its environment, for a folder's evaluator.")
+        str | None, takes("PATH", "The Python, or its environment, for candidates or an evaluator.")
     ] = None,
     allow_read: Annotated[
-        list[str] | None, takes("PATH", "Let that evaluator read this; repeatable.")
+        list[str] | None, takes("PATH", "Let a folder's evaluator read this; repeatable.")
     ] = None,
     allow_write: Annotated[list[str] | None, takes("PATH", "Let it write there; repeatable.")] = None,
     pass_env: Annotated[list[str] | None, takes("NAME", "Give it this variable; repeatable.")] = None,
