@@ -109,7 +109,7 @@ def test_a_task_file_can_import_its_neighbours_and_a_change_in_them_is_noticed()
     Path("neighbour_of_task.py").write_text("def weight(x): return 3 * x")
     assert start_python(script).communicate()[0] == "6.0\n"
     Path("neighbour_of_task.py").write_text("def weight(x): return 400 * x")
-    assert "scorer changed" in start_python(script).communicate()[1]
+    assert "neighbour_of_task.py has changed" in start_python(script).communicate()[1]
 
 
 def test_importing_ulmus_and_its_command_line_loads_nothing_heavy():

@@ -27,7 +27,7 @@ def test_each_kind_of_bad_candidate_is_recorded_and_counted_and_none_enters_the_
         "return 1 / 0": "error",
         "import os; os._exit(0)": "crash",
         "while True: pass": "timeout",
-        "return bytearray(2**31)": "limit",
+        "return bytearray(2**33)": "limit",
         "return float('nan'), 0": "invalid",
         "return float('inf'), 0": "invalid",
         "return 'not', 'numbers'": "invalid",
@@ -63,9 +63,11 @@ def test_twins_are_scored_once_unless_the_task_is_noisy():
     twins = ["return 3.0, 3.0"] * 3
     result = evolve(scorer=counting, model=Scripted(*twins), budget=3)
     assert [one.status for one in result.individuals()] == ["ok", "ok", "duplicate", "duplicate"]
-    assert len(scored) == 2
-    assert evolve("noisy", counting, model=Scripted(*twins), budget=3, noisy=True).progress.valid == 3
-    assert len(scored) == 6
+    assert len(scored) == 2 + result.summary()["confirmation"]["evaluations"] == 4
+    scored.clear()
+    result = evolve("noisy", counting, model=Scripted(*twins), budget=3, noisy=True)
+    assert result.progress.valid == 3
+    assert len(scored) == 4 + result.summary()["confirmation"]["evaluations"]
 
 
 @pytest.mark.parametrize(

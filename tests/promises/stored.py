@@ -17,8 +17,8 @@ from tests.stand_ins import with_readers
 from ulmus import models
 from ulmus.core.orders import Order
 from ulmus.runs import ledger
+from ulmus.runs.database import FORMAT
 from ulmus.runs.inbox import Inbox
-from ulmus.runs.log import FORMAT
 
 HERE = Path(__file__).parent
 PROGRAM = "# EVOLVE-BLOCK-START\ndef point():\n    return 1.0, 2.0\n# EVOLVE-BLOCK-END\n"

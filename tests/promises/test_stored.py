@@ -14,7 +14,7 @@ from ulmus.api.training.finetune import is_finished
 from ulmus.core.model import Request
 from ulmus.models import load_model
 from ulmus.models.spec import ModelSpec
-from ulmus.runs.log import FORMAT
+from ulmus.runs.database import FORMAT
 from ulmus.training.pairs import read_pairs
 
 pytestmark = pytest.mark.usefixtures("encoders")
@@ -66,6 +66,21 @@ def test_each_run_replays(name, expected):
     else:
         assert lineage(reading("again")["rows"]) == lineage(expected[name]["rows"])
     assert name in HEAVY or ulmus.open_run("again").digest == expected[name]["summary"]["digest"]
+
+
+def test_a_folders_best_from_the_first_format_is_unverified_until_it_is_checked(request):
+    is_first = request.node.callspec.params["expected"] == 1
+    assert not is_first or "earlier Ulmus" in ulmus.open_run("openevolve").best.unverified
+    assert "earlier Ulmus" not in RUNS["openevolve"]("openevolve").best.unverified
+
+
+def test_a_stored_run_is_not_resumed_with_another_evaluator():
+    original = (evaluator := Path("open/evaluator.py")).read_text()
+    evaluator.write_text(original.replace("[0]", "[0] + 1"))
+    with pytest.raises(ulmus.UlmusError, match="scorer"):
+        RUNS["openevolve"]("openevolve", more=2)
+    evaluator.write_text(original)
+    assert RUNS["openevolve"]("openevolve", more=2).progress.evaluated == 6
 
 
 def test_a_call_with_no_out_finds_the_same_folder():

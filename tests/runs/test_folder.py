@@ -49,3 +49,23 @@ def test_a_finished_run_is_one_file_that_opens_wherever_it_is_moved():
     Path("moved").mkdir()
     Path("a folder?#%20/run.sqlite").rename("moved/run.sqlite")
     assert ulmus.open_run("moved").digest == digest
+
+
+@pytest.mark.parametrize("lost", [1, 100, 4096, 9000])
+def test_a_log_that_is_cut_short_is_called_damaged_and_left_as_it_is(lost):
+    evolve()
+    log = Path("run/run.sqlite")
+    log.write_bytes(left := log.read_bytes()[:-lost])
+    for use in (lambda: ulmus.open_run("run"), lambda: evolve(budget=70)):
+        with pytest.raises(ulmus.UlmusError, match="is damaged"):
+            use()
+    assert log.read_bytes() == left
+
+
+@pytest.mark.parametrize("junk", [b"\0", b"\xff", b"x"])
+def test_a_row_that_is_overwritten_is_called_damaged(junk):
+    evolve()
+    log = Path("run/run.sqlite")
+    log.write_bytes(log.read_bytes().replace(b'"genome":', junk * 9))
+    with pytest.raises(ulmus.UlmusError, match="is damaged"):
+        ulmus.open_run("run")

@@ -59,7 +59,7 @@ ulmus.evolve(score, ["1.5"], language="text", operator="jitter", out="run", time
     with start_python(script, start_new_session=True) as process:
         wait_for(Path("started").exists)
         os.killpg(process.pid, signal.SIGINT)
-    assert stored("evaluations") == 1
+    assert stored("evaluations") == 2  # both of the seed
 
 
 def test_a_reply_is_on_disk_before_it_is_evaluated():
@@ -73,7 +73,7 @@ def test_a_reply_is_on_disk_before_it_is_evaluated():
 
     evolve(scorer=checking, budget=20)
     assert len(on_disk) > 10
-    assert all(on_disk[1:])  # the first is the seed
+    assert all(on_disk[2:])  # the first two are of the seed
 
 
 def test_an_evaluation_is_on_disk_while_an_earlier_job_is_still_running():
@@ -81,8 +81,8 @@ def test_an_evaluation_is_on_disk_while_an_earlier_job_is_still_running():
 
     def first_child_is_slow(program):
         calls.append(program.source)
-        if len(calls) > 1 and program.source == calls[1]:
-            wait_for(lambda: stored("evaluations") >= 3, seconds=5)
+        if len(calls) > 2 and program.source == calls[2]:
+            wait_for(lambda: stored("evaluations") >= 4, seconds=5)
         return score(program)
 
     result = evolve(scorer=first_child_is_slow, operator="jitter", budget=4, workers=2)

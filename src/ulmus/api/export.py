@@ -38,6 +38,7 @@ _COLUMNS = (
     "embedding",
     "node",
     "unverified",
+    "measurements",
 )
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -60,7 +61,7 @@ def write_csv(individuals: Iterable[Individual], measures: Sequence[str], file: 
         row = _row(individual)
         row |= {
             column: json.dumps(row[column])
-            for column in ("parents", "measures", "data", "cases", "embedding")
+            for column in ("parents", "measures", "data", "cases", "embedding", "measurements")
         }
         writer.writerow([*map(_inert, row.values()), *map(individual.measures.get, measures)])
     text.detach()
@@ -84,7 +85,7 @@ def write_parquet(individuals: Iterable[Individual], measures: Sequence[str], fi
         "parents": pa.list_(pa.int64()),
         "fitness": pa.float64(),
         "measures": pa.map_(pa.string(), pa.float64()),
-        **dict.fromkeys(("cases", "embedding"), pa.list_(pa.float64())),
+        **dict.fromkeys(("cases", "embedding", "measurements"), pa.list_(pa.float64())),
     }
     schema = pa.schema([(column, kinds.get(column, pa.string())) for column in _COLUMNS])
     rows = (_row(individual) | {"data": json.dumps(individual.data)} for individual in individuals)

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from ulmus.api.written import WrittenFiles, matches_stamp, stamp
 from ulmus.core.errors import UlmusError, UsageError
-from ulmus.runs.log import FILENAME
+from ulmus.runs.database import FILENAME
 
 
 @contextlib.contextmanager

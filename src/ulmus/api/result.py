@@ -28,8 +28,9 @@ class Result(ABC):
     Attributes:
         folder: Where the run is.
         progress: Its totals.
-        best: The fittest individual, or None if the seeds are not yet scored.
-        archive: The elites, best first.
+        best: The fittest individual, or None if the seeds are not yet scored. Where scores vary, it is the
+            fittest by fresh measurements, and has their mean as its fitness.
+        archive: The elites, best first by the scores that they entered with.
         digest: A hash of the archive's content. Equal runs have equal digests.
     """
 
@@ -68,7 +69,8 @@ class Result(ABC):
         return write_run_file(self.folder, "report.html", self._page().encode(errors="replace"))
 
     def __repr__(self) -> str:
-        return f"Result({str(self.folder)!r}, {self.progress})"
+        mark = ", unverified" if "unverified" in self._evidence() else ""
+        return f"Result({str(self.folder)!r}, {self.progress}{mark})"
 
     def _repr_html_(self) -> str:
         figure = self.best and self.plot()
@@ -79,7 +81,11 @@ class Result(ABC):
             figure=figure,
             best=self.best,
             artist=self._artist(),
+            evidence=self._evidence(),
         )
+
+    def _evidence(self) -> dict[str, str]:
+        return {}
 
     @abstractmethod
     def _page(self) -> str: ...

@@ -212,6 +212,8 @@ class Settings(Service, Sampling, Placement):
         )
 
 
+# For a task of one's own, or a folder. Two thirds of the programs that strong models write take over 10 s.
+OWN_LIMITS = {"timeout": 300, "memory": 4096}
 CAPS = ("budget_tokens", "budget_dollars", "budget_time")
 GRANTS = ("python", "allow_read", "allow_write", "pass_env", "allow_network", "allow_gpu")
 # These are never taken from a stored run.

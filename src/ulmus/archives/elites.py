@@ -45,9 +45,6 @@ class Archive:
         odds = list(map(self._gain, individuals))
         return rng.choices(individuals, odds if any(odds) else None)[0]
 
-    def reaches(self, target: float) -> bool:
-        return bool(self.best and self._quality(self.best) >= (-target if self.minimize else target))
-
     def rank(self, individual: Individual) -> int:
         """How many elites stand before it."""
         return bisect.bisect_left(self.ranked, self._order(individual), key=self._order)

@@ -8,6 +8,7 @@ from typing import Any
 
 from ulmus.core.errors import printable
 from ulmus.core.records import of_budget
+from ulmus.report.evidence import evidence
 
 _YIELD = ("operator", "model", "children", "valid", "elites", "records", "calls", "tokens", "dollars")
 
@@ -32,6 +33,7 @@ def summary_text(summary: Mapping[str, Any], *, genome: bool) -> str:
         "best": f"{best['fitness']:.6g} (individual {best['id']})"
         if best
         else "none: the seeds are not scored",
+        **evidence(summary["confirmation"], best["unverified"] if best else ""),
         "held out": _held_out(summary) if summary["held_out"] else "",
         "best is in": best["path"] if best else "",
         "model calls": summary["model_calls"],

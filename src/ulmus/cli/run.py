@@ -91,7 +91,7 @@ def run(
     ] = None,
     window: Annotated[int | None, takes("N", "Most jobs in flight. Default: 64.")] = None,
     timeout: Annotated[
-        float | None, takes("SECONDS", "For one evaluation. Default: 10; 300 for a folder.")
+        float | None, takes("SECONDS", "For one evaluation. Default: 300; less for a built-in task.")
     ] = None,
     python: Annotated[
         str | None, takes("PATH", "The Python, or its environment, for candidates or an evaluator.")
@@ -108,11 +108,12 @@ def run(
     """Start a run, or resume or extend the one in --out."""
     flags = {name: value for name, value in locals().items() if name not in _NOT_SETTINGS}
     settings = {name: value for name, value in flags.items() if value is not False and value != []}
+    from ulmus.api.elites.origin import origin_of, unshared
     from ulmus.api.elites.preview import preview
     from ulmus.api.elites.run import evolve
 
     name = Path(task).resolve().name if Path(task).is_dir() else Path(task).stem
-    out = out or Path("runs", name.lower() + ("-replay" if replay else ""))
+    out = out or unshared(Path("runs", name.lower() + ("-replay" if replay else "")), origin_of(task))
     if replay and dry_run:
         raise UsageError("A replay spends nothing, so it has no --dry-run.")
     if start_from and Path(start_from).resolve() == out.resolve() and not dry_run:

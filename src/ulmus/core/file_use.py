@@ -1,6 +1,7 @@
 """What a scorer was seen to do with the user's files."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -16,3 +17,15 @@ class FileUse:
 
     def __bool__(self) -> bool:
         return bool(self.read or self.listed or self.written)
+
+
+@dataclass(frozen=True)
+class Input:
+    """A file or folder as the scorer first found it. A file that it writes is its state, and may change."""
+
+    name: str  # from the task's folder, or absolute if it lies far from there
+    use: Literal["read", "listed", "written"]
+    hashes: tuple[str, ...] = ()  # of its bytes and, for Python, of its code. One that matches is enough
+    stamp: tuple[int, ...] = ()  # its size, times and inode
+    entries: tuple[str, ...] = ()  # of a folder
+    held_out: bool = False  # only the held-out scorer reads it

@@ -84,6 +84,8 @@ class Individual(Evaluation):
     instruction: str = ""  # what the model was told to do, if that was not the operator's own
     variant: str = ""  # a new wording of it, which half of its children try
     adapter: int = 0  # how many lessons its model had had, in a run that learns
+    # Its scores, if it was measured again and they varied. `fitness` is then a mean.
+    measurements: tuple[float, ...] = ()
 
     @property
     def files(self) -> dict[str, str]:

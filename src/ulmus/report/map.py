@@ -24,7 +24,9 @@ _TILES = 6  # along an axis, for the pictures of a projected map
 
 
 @styled()
-def draw_map(archive: Archive, artist: Artist | None) -> Figure:
+def draw_map(archive: Archive, artist: Artist | None, best: Individual | None = None) -> Figure:
+    """`best` is the run's, which where scores vary need not be the top elite."""
+    best = best or archive.best
     figure = Figure(figsize=(9, 8), dpi=120, layout="constrained")
     axes, colours = figure.add_subplot(), _COLOURS.reversed() if archive.minimize else _COLOURS
     layout = of_archive(
@@ -37,22 +39,30 @@ def draw_map(archive: Archive, artist: Artist | None) -> Figure:
     if layout.sites is not None:
         shaded = _voronoi(layout, axes, colours)
     elif layout.shape == "cells":
-        shaded = _tiles(layout, layout.up[1].bins, layout.across[1].bins, artist, axes, colours)
+        shaded = _tiles(layout, layout.up[1].bins, layout.across[1].bins, artist, best, axes, colours)
     elif artist:
         axes.set_title(f"{layout.title}; each tile shows its best")
-        shaded = _tiles(layout, _TILES, _TILES, artist, axes, colours)
+        shaded = _tiles(layout, _TILES, _TILES, artist, best, axes, colours)
     else:
         x, y, fitness = zip(
             *((one.x, one.y, one.elites[0].fitness) for one in layout.places[::-1]), strict=True
         )
         shaded = axes.scatter(x, y, c=fitness, cmap=colours, edgecolors="#5b6b72", linewidths=0.4)
     label = "fitness (lower is better)" if archive.minimize else "fitness"
+    label += ", unverified" * bool(best and best.unverified)
+    label += ", from scores that vary" * any(elite.measurements for elite in (best, *archive) if elite)
     figure.colorbar(shaded, label=label, aspect=10 if figure.get_figheight() < 8 else 32)
     return figure
 
 
 def _tiles(
-    layout: Layout, rows: int, columns: int, artist: Artist | None, axes: Axes, colours: Colormap
+    layout: Layout,
+    rows: int,
+    columns: int,
+    artist: Artist | None,
+    best: Individual | None,
+    axes: Axes,
+    colours: Colormap,
 ) -> Any:
     (_, across), (_, up) = layout.across, layout.up
     cells = {(int(one.y * rows), int(one.x * columns)): one.elites[0] for one in layout.places[::-1]}
@@ -63,8 +73,8 @@ def _tiles(
         axes.figure.set_figheight(2.2)  # type: ignore[union-attr]
     edges = np.linspace(across.low, across.high, columns + 1), np.linspace(up.low, up.high, rows + 1)
     mesh = axes.pcolormesh(*edges, fitness, cmap=colours, edgecolors="white", linewidth=0.5)
-    for best in layout.places[:1]:
-        corner, size = (int(best.x * columns) / columns, int(best.y * rows) / rows), (1 / columns, 1 / rows)
+    for top in (place for place in layout.places if best and best.id in [one.id for one in place.elites]):
+        corner, size = (int(top.x * columns) / columns, int(top.y * rows) / rows), (1 / columns, 1 / rows)
         axes.add_patch(Rectangle(corner, *size, transform=axes.transAxes, fill=False, linewidth=1.5))
     if max(rows, columns) <= _MOST_LABELS:
         for (row, column), elite in cells.items():

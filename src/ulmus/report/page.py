@@ -9,6 +9,7 @@ from ulmus.archives.elites import Archive
 from ulmus.core.records import Individual, Progress
 from ulmus.core.task import Artist
 from ulmus.report.curves import draw_curves
+from ulmus.report.evidence import evidence
 from ulmus.report.failures import Failures
 from ulmus.report.map import draw_map
 from ulmus.report.markup import png, svg, templates
@@ -31,9 +32,15 @@ def render(
     environment.filters["picture"] = lambda one: artist and svg(artist.svg(one))
     equals = itertools.groupby(archive, lambda elite: elite.fitness)  # of which the newest have come furthest
     elites = list(itertools.islice((one for _, tied in equals for one in reversed(list(tied))), _ELITES))
+    best = lineage[-1] if lineage else None
+    varies = bool(summary["confirmation"] and summary["confirmation"]["varies"])
+    if best and (varies or best.fitness != elites[0].fitness):
+        elites = [best, *(elite for elite in elites if elite.id != best.id)][:_ELITES]
     return environment.get_template("report.html.jinja").render(
         summary=summary,
-        map=png(draw_map(archive, artist))
+        evidence=evidence(summary["confirmation"], best.unverified if best else ""),
+        varies=varies,
+        map=png(draw_map(archive, artist, best))
         if len(archive) and (archive.partition.measures or elites[0].embedding)
         else None,
         curves=png(draw_curves(history)) if summary["evaluated"] else None,

@@ -21,7 +21,7 @@ class Display:
         self._progress, self._outlook, self._meter = progress, outlook, Meter(shown=shown)
         self._failures: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
-        self._barren = 0
+        self._barren, self._is_unverified = 0, False
 
     def __enter__(self) -> Self:
         self._meter.follow(self._reading)
@@ -48,11 +48,13 @@ class Display:
                 f"{_BARREN} children in a row have failed. The last ({child.status}): {child.feedback!a:.200}"
             )
         self._progress = progress
+        self._is_unverified |= bool(child.unverified)
         self._meter.advance()
 
     def _reading(self) -> tuple[float, str]:
         progress, (budget, used, dollars) = self._progress, self._outlook()
         best = "-" if progress.best is None else f"{progress.best:.5g}"
+        best += " (unverified)" * self._is_unverified
         words = (
             f"evaluated {progress.evaluated}{of_budget(budget, '/')}  valid {progress.valid}  "
             f"niches {progress.niches}  QD score {progress.qd_score:.5g}  best {best}  "

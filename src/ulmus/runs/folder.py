@@ -10,8 +10,9 @@ import filelock
 
 from ulmus.core.errors import UlmusError, UsageError, Warn
 from ulmus.core.secrets import masked
+from ulmus.runs.database import FILENAME
 from ulmus.runs.location import Location
-from ulmus.runs.log import FILENAME, Log
+from ulmus.runs.log import Log
 
 _LOCK = ".lock"
 _WARNING = ".warning"

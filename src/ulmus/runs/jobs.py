@@ -61,6 +61,7 @@ class Trial:
     job: int = field(default=0, compare=False)  # the first that needed it
     held_out: bool = False
     is_repeat: bool = False  # it measures a committed or would-be best again, and the run waits for it
+    is_recheck: bool = False  # it is in the log already, and is made again to see that nothing has changed
 
 
 class Jobs:
@@ -92,6 +93,8 @@ class Jobs:
         self._outcomes: dict[int, tuple[str, Evaluation]] = {}
         self._waiting: dict[str, list[int]] = {}
         self._variants: dict[int, str] = {}
+        self._repeats: set[str] = set()  # the keys of the latest
+        self._rechecked: dict[Trial, Evaluation] = {}
 
     def start(self, proposals: Mapping[int, Proposal]) -> Waits[bool]:
         """Start a cohort once its requests are sure to be within the caps. False if they never will be."""
@@ -119,6 +122,12 @@ class Jobs:
         """Whether children are on their way, and others have yet to start."""
         return self.children.start <= next(reversed(self._proposals), -1) < self.children.stop - 1
 
+    def keep_only_repeats(self) -> bool:
+        """Drop all other work that has not been handed out. Says whether any repeat is still awaited."""
+        self.batches.clear()
+        self.trials = deque(trial for trial in self.trials if trial.is_repeat)
+        return not self._repeats.isdisjoint(self._waiting)
+
     def save_together(self, *saves: Callable[[], None]) -> None:
         self._log.together(*saves)
 
@@ -139,9 +148,13 @@ class Jobs:
     def save_evaluation(self, trial: Trial, evaluation: Evaluation) -> None:
         """Any thread may call this, before the writer calls `evaluated`."""
         mendable = trial.is_seed and not evaluation.ok  # the setup's failure, so it is tried again
-        self._log.add_evaluation(attempt(self._log, trial) if mendable else trial.key, evaluation)
+        if not trial.is_recheck:
+            self._log.add_evaluation(attempt(self._log, trial) if mendable else trial.key, evaluation)
 
     def evaluated(self, trial: Trial, evaluation: Evaluation) -> None:
+        if trial.is_recheck:
+            self._rechecked[trial] = evaluation
+            return
         for id in self._waiting.pop(trial.key):
             self._settle(id, evaluation)
 
@@ -170,14 +183,42 @@ class Jobs:
 
     def held_out(self, individuals: Sequence[Individual], scorer: str) -> Waits[list[Evaluation]]:
         """Their scores by the task's other scorer, which steers nothing, and has that fingerprint."""
-        keys = [digest(self._salt, one.genome, scorer) for one in individuals]
-        for key, one in zip(keys, individuals, strict=True):
-            if key not in self._waiting and not self._log.evaluation(key):
-                self._waiting[key] = []
-                self.trials.append(Trial(key, one.genome, False, one.id, held_out=True))
+        return self._evaluations(
+            [
+                Trial(digest(self._salt, one.genome, scorer), one.genome, False, one.id, held_out=True)
+                for one in individuals
+            ]
+        )
+
+    def measure_again(self, occasion: str, individuals: Sequence[Individual]) -> Waits[list[Evaluation]]:
+        """Each gets a random seed of its own, which follows from the occasion and its place in the list."""
+        trials = [
+            Trial(digest(self._salt, one.genome, occasion, at), one.genome, False, one.id, is_repeat=True)
+            for at, one in enumerate(individuals)
+        ]
+        self._repeats = {trial.key for trial in trials}
+        return self._evaluations(trials)
+
+    def recheck(self, one: Individual) -> Waits[Evaluation]:
+        """By today's scorer, with the random seed that it first had. That is not logged."""
+        trial = Trial(self._key(one.genome, one.id), one.genome, False, one.id, is_recheck=True)
+        self.trials.append(trial)
+        while trial not in self._rechecked:
+            yield
+        return self._rechecked.pop(trial)
+
+    def _evaluations(self, trials: Sequence[Trial]) -> Waits[list[Evaluation]]:
+        keys = [trial.key for trial in trials]
+        for trial in trials:
+            if trial.key not in self._waiting and not self._log.evaluation(trial.key):
+                self._waiting[trial.key] = []
+                self.trials.append(trial)
         while any(key in self._waiting for key in keys):
             yield
         return list(filter(None, map(self._log.evaluation, keys)))  # each is saved before its wait ends
+
+    def _key(self, genome: str, id: int) -> str:
+        return digest(self._salt, genome, id if self._noisy else None)
 
     def _read(self, batch: Batch, replies: Sequence[Reply]) -> None:
         for call, reply in zip(batch.calls, replies, strict=True):
@@ -198,7 +239,7 @@ class Jobs:
 
     def _evaluate_next(self, id: int) -> None:
         genome, proposal = self._versions[id][0], self._proposals[id]
-        key = digest(self._salt, genome, id if self._noisy else None)
+        key = self._key(genome, id)
         if proposal.twin and (reason := proposal.twin(genome)):
             self._settle(id, Evaluation(status=Status.DUPLICATE, feedback=reason))
         elif key in self._waiting:

@@ -1,8 +1,10 @@
 """Committing individuals in order: to the population, to the log, and to whoever is watching."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Protocol
 
+from ulmus.core.confirmation import Confirmation
 from ulmus.core.records import Individual, Progress, Spend
 from ulmus.runs.jobs import Jobs, Waits
 from ulmus.runs.log import Entry, Log
@@ -36,6 +38,16 @@ class SearchState(Protocol):
     def restore(self, snapshot: Any, individual: Callable[[int], Individual]) -> None: ...
 
 
+class Confirms(Protocol):
+    """Decides which individual is the best, by measuring again."""
+
+    @property
+    def state(self) -> Confirmation | None: ...
+
+    def consider(self, child: Individual) -> Waits[Individual]:
+        """The child as it is to be committed."""
+
+
 def _entry(
     individual: Individual, entered: bool, archive: ArchiveView, evaluated: int, valid: int, spend: Spend
 ) -> Entry:
@@ -44,27 +56,40 @@ def _entry(
     return Entry(individual, entered, progress, best.id if best else None, spend)
 
 
-def begin(log: Log, header: str, seeds: Sequence[Individual], archive: ArchiveView, spend: Spend) -> None:
+def begin(
+    log: Log,
+    header: str,
+    seeds: Sequence[Individual],
+    archive: ArchiveView,
+    spend: Spend,
+    confirmation: Confirmation | None,
+) -> None:
     """Log the seeds, as they enter an empty archive, with the header that they were scored under."""
-    log.add_header(header, [_entry(seed, archive.add(seed), archive, 0, 0, spend) for seed in seeds])
+    *others, last = (_entry(seed, archive.add(seed), archive, 0, 0, spend) for seed in seeds)
+    log.add_header(header, [*others, replace(last, confirmation=confirmation)])
 
 
 class Ledger:
-    """The one writer of the population. What `spend` gives is logged, and decides nothing."""
+    """The one writer of the population. What `spend` gives is logged, and decides nothing.
+
+    With no `confirmer`, the best is the archive's. `watch` gets each entry.
+    """
 
     def __init__(
         self,
         log: Log,
         jobs: Jobs,
         population: SearchState,
-        watch: Callable[[Individual, Progress], None],
+        confirmer: Confirms | None,
+        watch: Callable[[Entry], None],
         spend: Callable[[], Spend],
     ) -> None:
-        self._log, self._jobs, self._population = log, jobs, population
+        self._log, self._jobs, self._population, self._confirmer = log, jobs, population, confirmer
         self._watch, self._spend = watch, spend
         self.logged = len(log)  # how many individuals the log held at the start
+        self.progress = Progress()  # of the population, which may still be behind the log
         self._next = 0
-        self._progress = log.progress(self.logged - 1)
+        self._confirmed = log.confirmation()
 
     def commit_until(self, stop: int) -> Waits[None]:
         """Bring the population to where it stands before individual `stop`."""
@@ -73,15 +98,30 @@ class Ledger:
         archive = self._population.archive
         for id in range(self._next, stop):
             child = yield from self._jobs.result(id)
+            if self._confirmer:
+                child = yield from self._confirmer.consider(child)
             self._next = id + 1
             entered = self._population.add(child)
-            counts = self._progress.evaluated + 1, self._progress.valid + child.ok
-            entry = _entry(child, entered, archive, *counts, self._spend())
+            counts = self.progress.evaluated + 1, self.progress.valid + child.ok
+            entry = self._with_confirmed_best(_entry(child, entered, archive, *counts, self._spend()))
             self._log.add_individual(entry)
-            self._progress = entry.progress
+            self.progress = entry.progress
             if self._next % SNAPSHOT_EVERY == 0:
                 self._log.add_snapshot(self._next, self._population.snapshot())
-            self._watch(child, self._progress)
+            self._watch(entry)
+
+    def _with_confirmed_best(self, entry: Entry) -> Entry:
+        if not self._confirmer or not (now := self._confirmer.state):
+            return entry
+        news, self._confirmed = None if now == self._confirmed else now, now
+        return Entry(
+            entry.individual,
+            entry.entered,
+            replace(entry.progress, best=now.fitness),
+            now.best,
+            entry.spend,
+            news,
+        )
 
     def _recall(self, stop: int) -> None:
         if not self._next and (latest := self._log.snapshot(stop)):
@@ -89,4 +129,4 @@ class Ledger:
             self._population.restore(snapshot, self._log.individual)
         for individual in self._log.individuals(stop, start=self._next):
             self._population.add(individual)
-        self._next = stop
+        self._next, self.progress = stop, self._log.progress(stop - 1)

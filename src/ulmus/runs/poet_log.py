@@ -9,8 +9,9 @@ from typing import Any
 
 from ulmus.core.errors import UlmusError
 from ulmus.core.pairing import Agent, Pair, Round, Transfer
+from ulmus.runs.database import FILENAME
 from ulmus.runs.folder import reserved
-from ulmus.runs.log import FILENAME, Log
+from ulmus.runs.log import Log
 from ulmus.runs.rows import individual_of
 
 _SCHEMA = (
@@ -39,8 +40,7 @@ class PoetLog(Log):
         )
 
     def rounds(self, after: int = 0) -> list[Round]:
-        rows = self._select("SELECT body FROM rounds WHERE iteration > ? ORDER BY iteration", after)
-        return [_round(json.loads(body)) for [body] in rows]
+        return self._read(_round, "SELECT body FROM rounds WHERE iteration > ? ORDER BY iteration", after)
 
     def first_round(self) -> str:
         """As it is stored, or empty."""
@@ -58,8 +58,7 @@ class PoetLog(Log):
         )
 
     def result(self, key: str) -> Any:
-        rows = self._select("SELECT body FROM results WHERE key = ?", key)
-        return json.loads(rows[0][0]) if rows else None
+        return next(iter(self._read(json.loads, "SELECT body FROM results WHERE key = ?", key)), None)
 
     def node(self, agent: Agent) -> str | None:
         name: str | None = self.result(f"node {agent.key}")
@@ -71,7 +70,8 @@ class PoetLog(Log):
         return bytes(rows[0][0])
 
 
-def _round(saved: dict[str, Any]) -> Round:
+def _round(body: str) -> Round:
+    saved = json.loads(body)
     parts: dict[str, Any] = {
         "pairs": list(map(_pair, saved["pairs"])),
         "births": list(map(individual_of, saved["births"])),

@@ -1,10 +1,12 @@
-"""Records to and from the JSON in the log's rows."""
+"""Records to and from the JSON in the log's rows. Each reader raises `ValueError` for a damaged one."""
 
 import json
 import zlib
 from typing import Any
 
-from ulmus.core.model import Request, Slot
+from ulmus.core.confirmation import Confirmation
+from ulmus.core.file_use import Input
+from ulmus.core.model import Reply, Request, Slot
 from ulmus.core.orders import Order, Ruling
 from ulmus.core.records import Evaluation, Individual, Status
 
@@ -17,16 +19,23 @@ def packed(request: Request) -> bytes:
     return zlib.compress(as_json(request).encode(), 1)
 
 
-def request_of(packed: bytes) -> Request:
-    values = json.loads(zlib.decompress(packed))
+def request(packed: bytes) -> Request:
+    try:
+        values = json.loads(zlib.decompress(packed))
+    except zlib.error as error:
+        raise ValueError from error
     values["form"] = [part if isinstance(part, str) else Slot(**part) for part in values["form"]]
     values["bias"] = list(map(tuple, values["bias"]))
-    values |= {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
-    return Request(**values)
+    return Request(**_with_tuples(values))
 
 
-def ruling_of(values: dict[str, Any]) -> Ruling:
+def reply(body: str) -> Reply:
+    return Reply(**json.loads(body))
+
+
+def ruling(body: str) -> Ruling:
     """Its order is not checked again: what was once obeyed has to replay under any later rules."""
+    values = json.loads(body)
     parts: dict[str, Any] = {
         "order": Order.model_construct(**values["order"] | {"parents": tuple(values["order"]["parents"])}),
         "parents": tuple(map(individual_of, values["parents"])),
@@ -34,12 +43,29 @@ def ruling_of(values: dict[str, Any]) -> Ruling:
     return Ruling(**values | parts)
 
 
-def evaluation_of(values: dict[str, Any]) -> Evaluation:
-    return Evaluation(**_typed(values))
+def evaluation(body: str) -> Evaluation:
+    return Evaluation(**_typed(json.loads(body)))
+
+
+def individual(body: str) -> Individual:
+    return individual_of(json.loads(body))
 
 
 def individual_of(values: dict[str, Any]) -> Individual:
-    return Individual(**_typed(values | {"parents": tuple(values["parents"])}))
+    sequences = {name: tuple(values.get(name, ())) for name in ("parents", "measurements")}
+    return Individual(**_typed(values | sequences))
+
+
+def confirmation(body: str) -> Confirmation:
+    return Confirmation(**_with_tuples(json.loads(body)))
+
+
+def input_file(body: str) -> Input:
+    return Input(**_with_tuples(json.loads(body)))
+
+
+def _with_tuples(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
 
 
 def _typed(values: dict[str, Any]) -> dict[str, Any]:

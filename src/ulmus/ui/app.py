@@ -19,7 +19,7 @@ from ulmus.ui.served import ServedRun
 from ulmus.ui.shelf import Shelf
 
 _MOST = 10**12
-_OVERVIEW = "task", "state", "count", "step", "budget", "unit", "progress", "spend"
+_OVERVIEW = "task", "state", "count", "step", "budget", "unit", "progress", "spend", "evidence"
 _PICTURE = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox",
     "Cache-Control": "private, max-age=86400",  # its address changes whenever it does

@@ -7,9 +7,9 @@ from pathlib import Path
 from ulmus.api.watch.watcher import Watcher
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.orders import Order
+from ulmus.runs.database import NotStarted
 from ulmus.runs.folder import latest_warning
 from ulmus.runs.inbox import Pause
-from ulmus.runs.log import NotStarted
 from ulmus.ui import answers
 from ulmus.ui.launcher import Command, Launcher
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ulmus.core.errors import UsageError, unknown
-from ulmus.runs.log import FILENAME, has_log
+from ulmus.runs.database import FILENAME, has_log
 from ulmus.ui.launcher import Command
 from ulmus.ui.served import ServedRun
 

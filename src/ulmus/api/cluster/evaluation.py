@@ -1,6 +1,7 @@
 """Evaluations on a cluster. Each worker has an evaluator of its own, and so its own sandbox."""
 
 import os
+import queue
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,6 +18,7 @@ from ulmus.cluster.post import Post
 from ulmus.cluster.worker import Silent, Stuck
 from ulmus.core.clock import Clock
 from ulmus.core.errors import Stopped, Warn
+from ulmus.core.file_use import FileUse
 from ulmus.core.records import Evaluation
 from ulmus.core.task import Brief, Task
 from ulmus.judges import context
@@ -38,6 +40,8 @@ class ClusterEvaluator:
         self._consultants, self._silence = consultants, settings.timeout + _SILENCE
         self._pool = job_pool(parcel, cluster, settings, consultants.asker.closing)
         self.room = self._pool.room
+        self._used: queue.SimpleQueue[FileUse] = queue.SimpleQueue()
+        self._read: set[str] = set()
 
     def __call__(self, trial: Trial, clock: Clock) -> Evaluation:
         """The clock is never started, since time in a queue is not the candidate's."""
@@ -51,9 +55,20 @@ class ClusterEvaluator:
                 return replace(STUCK, node=str(stuck))
             except Silent:
                 continue
-            evaluation: Evaluation = done[0]
+            evaluation: Evaluation = done[0][0]
+            if used := done[0][1]:
+                self._used.put(used)
             return replace(evaluation, node=done[1])
         return STUCK
+
+    def files_used(self) -> FileUse:
+        """Each file once. The nodes read a copy, which a later edit does not reach."""
+        used = FileUse()
+        while not self._used.empty():
+            used |= self._used.get()
+        used = replace(used, read=used.read - self._read)
+        self._read |= used.read
+        return used
 
     def close(self) -> None:
         self._pool.end(Stopped())
@@ -83,9 +98,12 @@ class _Station:
         make = self.make or partial(ScorerEvaluator, access=partial(RemoteAccess, self.post.ask))
         self._evaluator = make(self.task, self.settings, self.post.warn)
 
-    def evaluate(self, trial: Trial) -> Evaluation:
+    def evaluate(self, trial: Trial) -> tuple[Evaluation, FileUse]:
         self.post.clock = Clock(self.settings.timeout)
         with context.running():
             evaluation = self._evaluator(trial, self.post.clock)
         # A model may be shown the feedback, so it has to be the same on every node.
-        return replace(evaluation, feedback=evaluation.feedback.replace(self.post.mirror, ""))
+        feedback = evaluation.feedback.replace(mirror := self.post.mirror, "")
+        used = vars(self._evaluator.files_used()).values()
+        at_home = (frozenset(path.removeprefix(mirror) for path in paths) for paths in used)
+        return replace(evaluation, feedback=feedback), FileUse(*at_home)

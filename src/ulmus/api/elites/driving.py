@@ -1,10 +1,12 @@
 """Doing the work that a session's steps wait for: the calls to models, and the evaluations."""
 
+import math
 import sys
 from collections.abc import Callable
 from functools import partial
 
 from ulmus.api.cluster.evaluation import ClusterEvaluator
+from ulmus.api.elites.recheck import changed_task
 from ulmus.api.elites.replay import Original
 from ulmus.api.elites.session import Session
 from ulmus.api.roster import judge_sampling
@@ -32,26 +34,26 @@ def drive(
     original: Original | None = None,
     tell: Tell = lambda activity: None,
     *,
-    timed: bool = True,
+    overtime: float = 0.0,
 ) -> str | None:
-    """Do the work that the steps wait for, until they end. Gives the cap that cut them short, if one did."""
+    """Do the work that the steps wait for, until they end. Gives the cap that cut them short, if one did.
+
+    They may pass the cap on time by `overtime` seconds.
+    """
     settings, source = session.settings, session.source
     load = partial(session.roster.consulted, settings=settings, tell=tell)
     asker = Asker(session.log, session.spending)
     evaluator = _evaluator(session, Consultants(asker, load, judge_sampling(settings)))
     # Another tool's evaluator often reports timings, which would change the prompts that follow.
-    recorded = (
-        original.log if original and (session.task.noisy or source.evaluator or original.consulted) else None
-    )
+    recorded = original.log if original and (source.evaluator or original.may_vary) else None
 
     def evaluate(trial: Trial, clock: Clock) -> Evaluation:
         known = recorded.evaluation(trial.key) if recorded is not None else None
-        return masked_evaluation(
-            known or session.placed(_despite_losses(partial(evaluator, trial, clock)), trial)
-        )
+        return masked_evaluation(known or session.placed(_observed(session, evaluator, trial, clock), trial))
 
     # A cluster may grow, so each job in the window gets a thread to wait for a worker.
     workers = settings.workers or (min(settings.window, MAX_WORKERS) if session.cluster else evaluator.room())
+    limit = math.inf if settings.budget_time is None else settings.budget_time + overtime
     idling = Idling(settings.window, session.warn)
     dispatcher = Dispatcher(
         session.jobs, session.roster.loaded, evaluate, workers=workers, timeout=settings.timeout
@@ -62,7 +64,7 @@ def drive(
                 if session.jobs.has_more:
                     room = evaluator.room() if session.cluster else workers
                     idling.note(dispatcher.load(), min(room, settings.workers or room))
-                if cap := _work(session, dispatcher, settings.budget_time if timed else None):
+                if cap := _work(session, dispatcher, limit):
                     asker.closing.set()  # or a scorer could wait for money that is never freed
                     dispatcher.wind_down()
                     next(steps, None)  # commits what has finished
@@ -87,6 +89,18 @@ def _evaluator(session: Session, consultants: Consultants) -> Evaluator:
     return scorer_evaluator(source.file, task, settings, warn, access, session.log.folder)
 
 
+def _observed(session: Session, evaluator: Evaluator, trial: Trial, clock: Clock) -> Evaluation:
+    """Raises if it met a file that has changed, so that its score is not logged."""
+    if not (inputs := session.inputs):
+        return _despite_losses(partial(evaluator, trial, clock))
+    with inputs.evaluation(evaluator.files_used, held_out=trial.held_out, is_recheck=trial.is_recheck):
+        evaluation = _despite_losses(partial(evaluator, trial, clock))
+        clock.stop()
+    if changes := inputs.changed_meanwhile(session.settings.timeout):
+        raise changed_task(session.log.folder, changes)
+    return evaluation
+
+
 def _despite_losses(evaluate: Callable[[], Evaluation]) -> Evaluation:
     """A candidate that was killed from outside is to blame only if that happens twice."""
     evaluation = retried(evaluate)
@@ -94,9 +108,9 @@ def _despite_losses(evaluate: Callable[[], Evaluation]) -> Evaluation:
     return retried(evaluate) if is_suspect else evaluation
 
 
-def _work(session: Session, dispatcher: Dispatcher, limit: float | None) -> str | None:
+def _work(session: Session, dispatcher: Dispatcher, limit: float) -> str | None:
     """One turn. Gives the cap that ends the sitting, if one does."""
-    if limit is not None and session.age() > limit and len(session.log):
+    if session.age() > limit and len(session.log):
         return "budget_time"
     try:
         if not dispatcher.work():

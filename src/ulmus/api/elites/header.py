@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from ulmus.api.settings import CHANGEABLE, GRANTS, OF_MODELS, PER_SITTING, Settings
 from ulmus.api.stored import is_poet, parsed
@@ -16,7 +16,8 @@ from ulmus.core.task import Task
 from ulmus.models.spec import decisive
 from ulmus.operators import CONTROLS
 from ulmus.operators.variation import Arm
-from ulmus.runs.log import Log, NotStarted
+from ulmus.runs.database import NotStarted
+from ulmus.runs.log import Log
 from ulmus.runs.window import Window
 
 
@@ -64,6 +65,7 @@ class Header(BaseModel):
     settings: Settings
     defaults: dict[str, str] = {}  # hashes of the settings in the task's own files
     config: str | None = None
+    origin: str | None = None  # the task's file or folder, from the run's
     suffix: str = ".py"
     filename: str = "program.py"  # as a diff names a genome
     untold: tuple[str, ...] = ()  # the measures that Ulmus adds to the scorer's
@@ -79,6 +81,19 @@ class Header(BaseModel):
     set_aside: dict[str, float] | None = None  # of the caps, for that
     goal: Any = None
     raised_from: int | None = None  # the budget that was given, if orders have raised it since
+    unverified: str = ""  # why the best is, where its own row cannot say
+    salt: str = ""  # in the keys of evaluations, where that is not the scorer's fingerprint
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: Any) -> Any:
+        """A task folder's fingerprint was made in another way, so it is unknown until the run is resumed."""
+        match stored:
+            case {"domain": None, "defaults": {"memory": _}, "identity": {"scorer": scorer} as identity}:
+                if "origin" not in stored:
+                    why = "an earlier Ulmus ran it inside the evaluator; resume the run to check it"
+                    return stored | {"identity": identity | {"scorer": ""}, "salt": scorer, "unverified": why}
+        return stored
 
     @property
     def only_controls(self) -> bool:
@@ -113,7 +128,7 @@ class Header(BaseModel):
             changes["judge"] = wanted.settings.judge.over(self.settings.judge)
         if "api_base" in given and "model" not in given and len(self.settings.model) == 1:
             changes["model"] = (self.settings.model[0].model_copy(update={"api_base": None}),)
-        update: dict[str, Any] = {"defaults": wanted.defaults}
+        update: dict[str, Any] = {"defaults": wanted.defaults, "origin": wanted.origin}
         if changes.get("budget", self.settings.budget) not in (self.settings.budget, self.raised_from):
             update["raised_from"] = None
         else:  # the same command carries on with what was ordered
@@ -144,7 +159,8 @@ class Header(BaseModel):
                     f"The run in {folder} had --{name.replace('_', '-')}. Give it again: "
                     "a grant is never taken from a run's folder."
                 )
-        if changed := [name for name, value in wanted.identity if value != getattr(self.identity, name)]:
+        known = dict(self.identity) | {"scorer": self.identity.scorer or wanted.identity.scorer}
+        if changed := [name for name, value in wanted.identity if value != known[name]]:
             part = "The content of its data files counts" if self.domain else "Its data and any stages count"
             parts = f" {part} as part of the scorer." * ("scorer" in changed)
             raise UsageError(

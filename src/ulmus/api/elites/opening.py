@@ -8,6 +8,7 @@ from typing import Any
 from ulmus import models
 from ulmus.api.cluster import cluster_of
 from ulmus.api.elites.header import Identity
+from ulmus.api.elites.origin import unshared
 from ulmus.api.elites.replay import Original
 from ulmus.api.elites.session import Session
 from ulmus.api.elites.task_secrets import collect_secrets
@@ -43,7 +44,7 @@ def open_session(
             models.check_name(spec.name)
     for warning in source.warnings:
         warn(warning)
-    out = out or _folder_for(source, merged, checked)
+    out = out or unshared(_folder_for(source, merged, checked), source.origin)
     with (
         contextlib.closing(source),
         claim(out) as log,

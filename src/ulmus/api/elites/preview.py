@@ -47,6 +47,10 @@ def _lines(session: Session) -> Iterator[str]:
         yield f"Seed {seed.id} " + (
             f"scores {seed.fitness:.6g}{measures}" if seed.ok else f"fails ({seed.status})"
         )
+    if unverified := seeds[0].unverified:
+        yield f"Scores would be unverified: {unverified}"
+    if (confirmed := session.log.confirmation()) and confirmed.varies:
+        yield "Its score varies, so each would-be best would be measured several times."
     if calls := (spent := session.log.total()).calls:
         cost = (
             "no known price (see --price)" if spent.dollars is None else f"${spent.dollars / len(seeds):.4f}"

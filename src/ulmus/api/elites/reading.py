@@ -1,5 +1,6 @@
 """What the readers of a MAP-Elites run share. Nothing here executes anything from its folder."""
 
+from dataclasses import replace
 from typing import Any
 
 from ulmus import domains
@@ -68,3 +69,13 @@ def settings_of(header: Header) -> dict[str, Any]:
         "minimize": header.identity.minimize,
         **header.options,
     }
+
+
+def best_after(count: int, header: Header, log: Log) -> Individual | None:
+    best = log.best(count - 1)
+    return best and replace(best, unverified=best.unverified or header.unverified)
+
+
+def confirmation_after(count: int, header: Header, log: Log) -> dict[str, Any] | None:
+    confirmed = log.confirmation(count - 1)
+    return confirmed.summary(minimize=header.identity.minimize) if confirmed else None

@@ -13,7 +13,8 @@ from ulmus.api.settings import CHANGEABLE
 from ulmus.api.tasks.source import TaskSource
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.model import Reply, Request, Role
-from ulmus.runs.log import Log, NotStarted, request_key
+from ulmus.runs.database import NotStarted
+from ulmus.runs.log import Log, request_key
 
 
 @dataclass
@@ -52,9 +53,11 @@ class Original:
     header: Header
 
     @property
-    def consulted(self) -> bool:
-        """Whether its scorer called a model."""
-        return any(operator in get_args(Role) for operator, _ in self.log.tallies())
+    def may_vary(self) -> bool:
+        """Whether its scores varied, or its scorer called a model."""
+        confirmed = self.log.confirmation()
+        consulted = any(operator in get_args(Role) for operator, _ in self.log.tallies())
+        return self.header.identity.noisy or consulted or bool(confirmed and confirmed.has_varied)
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from ulmus.archives.partitions import past_ranges
 from ulmus.core.records import Individual, Progress
 from ulmus.core.task import Artist
 from ulmus.report import notebook
+from ulmus.report.evidence import evidence
 from ulmus.runs.log import Log
 
 if TYPE_CHECKING:
@@ -32,10 +33,13 @@ class ElitesResult(Result):
             self._seconds = max(log.spend(self._count - 1).seconds, self._header.seconds)
             self.progress = log.progress(self._count - 1)
             self._last_seed = max(0, self._count - self.progress.evaluated - 1)
-            self._best_seed = log.progress(self._last_seed).best
+            best = reading.best_after(self._count, self._header, log)
+            self._confirmation = reading.confirmation_after(self._count, self._header, log)
+            confirmed = log.confirmation(self._count - 1)
+            self._best_seed = confirmed.seed_fitness if confirmed else log.progress(self._last_seed).best
             self._archive = reading.archive_after(self._count, self._header, log)
         self.archive = notebook.Elites.of(self._archive, self._artist)
-        self.best = self.archive[0] if self.archive else None
+        self.best = best and notebook.Individual.of(best, self._artist)
         self.digest = self._archive.digest()
 
     def individuals(self) -> Iterator[Individual]:
@@ -70,9 +74,11 @@ class ElitesResult(Result):
                 "fitness": best.fitness,
                 "measures": best.measures,
                 "genome": best.genome,
+                "unverified": best.unverified,
                 "path": str(best_path(self.folder, best, self._header.suffix)),
             },
             "best_seed_fitness": self._best_seed,
+            "confirmation": self._confirmation,
             "held_out": checked and checked.model_dump(include={"seed", "best", "feedback"}),
             "digest": self.digest,
             "settings": reading.settings_of(self._header),
@@ -81,7 +87,7 @@ class ElitesResult(Result):
     def plot(self) -> "Figure":
         from ulmus.report.map import draw_map
 
-        return draw_map(self._archive, self._artist())
+        return draw_map(self._archive, self._artist(), self.best)
 
     def _page(self) -> str:
         from ulmus.report.page import render
@@ -103,6 +109,9 @@ class ElitesResult(Result):
         export(
             rows, Path(to) if to else None, format, measures, reading.domain_of(self._header), self._artist
         )
+
+    def _evidence(self) -> dict[str, str]:
+        return evidence(self._confirmation, self.best.unverified if self.best else "")
 
     def _artist(self) -> Artist | None:
         return reading.artist_of(self._header, self.best)

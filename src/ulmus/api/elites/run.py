@@ -1,6 +1,7 @@
 """Run a task to the end of its budget."""
 
 import contextlib
+import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,6 +14,7 @@ import numpy as np
 
 from ulmus.api.elites.driving import drive
 from ulmus.api.elites.opening import open_session
+from ulmus.api.elites.origin import origin_of
 from ulmus.api.elites.replay import Original, replaying
 from ulmus.api.elites.session import Session
 from ulmus.api.result import Result, as_replay_of, check_apart, open_run
@@ -65,6 +67,7 @@ def evolve(
     check_apart(replay, out)
     listed = [callbacks] if callable(callbacks) else list(callbacks)
     source, given = find(task, {"seeds": seeds, **settings}, Path(config) if config else None)
+    source = source if source.domain else replace(source, origin=origin_of(task))
     with contextlib.ExitStack() as stack:
         original = stack.enter_context(replaying(Path(replay), source, given)) if replay else None
         if original:  # the task's files have no say in its settings, such as their caps
@@ -72,6 +75,8 @@ def evolve(
             source, given = replace(source, given=own), dict(original.settings)
         folder = None if out is None else Path(out)
         session = stack.enter_context(open_session(source, folder, given, warn, original))
+        if session.finished and session.owes_check:  # otherwise its steps begin with this
+            drive(session, session.check_best(), overtime=math.inf)
         before = session.log.progress(len(session.log) - 1)
         if session.finished and not session.owes_held_out and not session.orders.paused:
             session.keep_best()
@@ -85,7 +90,7 @@ def evolve(
                 news = _ending(session)
                 if session.owes_held_out:
                     session.open_books()
-                    if drive(session, session.last_steps(display.tell), original, timed=False):
+                    if drive(session, session.last_steps(display.tell), original, overtime=math.inf):
                         news = f"{news} There is no held-out score, since it would pass a cap.".strip()
         if news and progress:
             print(news, file=sys.stderr)
@@ -98,6 +103,9 @@ def _make_children(
     while not (cap := drive(session, session.steps(watch, tell), original, tell)):
         if not session.carries_on(tell):
             return
+    if cap == "budget_time" and session.jobs.keep_only_repeats() and session.header.window:
+        session.open_books()
+        drive(session, session.overdue_steps(watch), original, overtime=session.settings.timeout)
     session.end(cap)
 
 

@@ -4,23 +4,29 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, get_args
 
 from ulmus import models
 from ulmus.algorithms.bandit import Bandit
 from ulmus.algorithms.breeder import Breeder
+from ulmus.algorithms.confirming import Confirmer
 from ulmus.algorithms.map_elites import map_elites
 from ulmus.algorithms.population import Breeding, Population
 from ulmus.api.cluster.evaluation import parcel_of
 from ulmus.api.elites import archives, held_out, measures
 from ulmus.api.elites.best import save_best
+from ulmus.api.elites.confirming import Replayed, confirm_afresh, confirmer_of
 from ulmus.api.elites.header import Header, Identity, read_header
 from ulmus.api.elites.inheritance import inherited
+from ulmus.api.elites.inputs import Inputs
+from ulmus.api.elites.origin import stored_origin
+from ulmus.api.elites.recheck import changed_task, recheck
 from ulmus.api.elites.replay import Original
 from ulmus.api.elites.steering import Horizon
 from ulmus.api.elites.task_secrets import check_for_secrets
 from ulmus.api.roster import Roster, default_judge
-from ulmus.api.settings import CAPS, UNLIMITED, Settings, validate
+from ulmus.api.settings import CAPS, OWN_LIMITS, UNLIMITED, Settings, validate
 from ulmus.api.stored import is_poet
 from ulmus.api.tasks.fingerprint import fingerprint
 from ulmus.api.tasks.source import TaskSource
@@ -35,7 +41,7 @@ from ulmus.models.spec import ModelSpec
 from ulmus.operators.variation import Variation, choose_arms
 from ulmus.runs import ledger
 from ulmus.runs.jobs import Jobs, Proposal, Trial, Waits
-from ulmus.runs.log import Log
+from ulmus.runs.log import Entry, Log
 from ulmus.runs.spending import Spending
 from ulmus.runs.window import Window
 
@@ -63,7 +69,11 @@ class Session:
         options = source.chosen({**source.storable(stored.options if stored else {}), **settings})
         self.task = task = source.build(options)
         check_for_secrets(task, source.dumped(options), warn)
-        self._checker = fingerprint(task.held_out)
+        self._is_told = not task.score and not source.evaluator
+        is_observed = not source.domain and not self._is_told
+        settings = {**OWN_LIMITS, **settings} if is_observed else settings
+        self.inputs = self._held_to_inputs() if is_observed else None
+        self._held_out_code = fingerprint(task.held_out)
         self.header = Header(
             name=source.name,
             domain=source.domain,
@@ -72,6 +82,8 @@ class Session:
             settings=validate(Settings, settings),
             defaults={name: digest(value) for name, value in _plain(source.given).items()},
             config=source.config,
+            salt=original.header.salt if original else "",
+            origin=stored_origin(source.origin, log.folder),
             suffix=task.suffix,
             filename=task.brief.filename,
             goal=task.goal,
@@ -86,11 +98,13 @@ class Session:
         self._born = time.monotonic() - max(self.header.seconds, log.spend(len(log) - 1).seconds)
         self.first = len(task.seeds) + self.header.inherited  # the id of the first child
         script = original.log.rulings() if original else None
-        self.horizon = Horizon(self, script, driven=not task.score and not source.evaluator)
+        self.horizon = Horizon(self, script, driven=self._is_told)
         self.orders = self.horizon.orders
         if len(log):
             self.orders.listen(len(log))
         self.open_books()
+        is_unconfirmed = self._confirmer() and not log.confirmation()
+        self.owes_check = bool(len(log) and not original and (self.inputs or is_unconfirmed))
 
     def open_books(self) -> None:
         """A spending and jobs with nothing in flight."""
@@ -98,14 +112,12 @@ class Session:
         self.spending = Spending(
             self.log.total(priced=True), tokens=now.budget_tokens, dollars=now.budget_dollars
         )
-        decisive = self.source.decisive(self.header.options)
+        scorer, decisive = self.header.salt or task.fingerprint, self.source.decisive(self.header.options)
         self.jobs = Jobs(
             self.log,
             self.spending,
             self.roster.loaded,
-            salt=digest(
-                task.fingerprint, task.brief.language, decisive, now.seed, default_judge(now).decisive()
-            ),
+            salt=digest(scorer, task.brief.language, decisive, now.seed, default_judge(now).decisive()),
             noisy=task.noisy,
             children=range(self.first, self.horizon.stop()),
         )
@@ -127,6 +139,12 @@ class Session:
     @property
     def owes_held_out(self) -> bool:
         return bool(self.task.held_out) and held_out.is_stale(self.header.held_out, self.log, self._checker)
+
+    @property
+    def _checker(self) -> str:
+        """The fingerprint of the held-out scorer, with those of its files that have changed."""
+        changed = self.inputs.held_out_hashes() if self.inputs else []
+        return digest(self._held_out_code, changed) if changed else self._held_out_code
 
     def age(self) -> float:
         """Seconds, over all the run's sittings."""
@@ -156,6 +174,7 @@ class Session:
     def prepare(self, tell: Tell, *, asking: bool = True) -> Waits[None]:
         """Score the seeds, and settle what was left open. Nothing is fixed in the log unless all is well."""
         wants_children = not self.finished and self.settings.budget > 0
+        yield from self.check_best()
         if wants_children and not self.roster.loaded:
             self._load_models(tell, asking)
         if len(self.log):
@@ -167,9 +186,26 @@ class Session:
             self._plan(seeds, tell)
         if before is None:
             archive = archives.maker(self.header, self.log, seeds)()
-            ledger.begin(self.log, self.header.model_dump_json(), seeds, archive, self.spend())
+            if confirmer := self._confirmer():
+                seeds = yield from confirmer.begin(seeds)
+            header, confirmed = self.header.model_dump_json(), confirmer.state if confirmer else None
+            ledger.begin(self.log, header, seeds, archive, self.spend(), confirmed)
         elif self.header != before:
             self.log.add_header(self.header.model_dump_json())
+
+    def check_best(self) -> Waits[None]:
+        """Once in a sitting that resumes: that today's scorer agrees with the log, and the best is real."""
+        if not self.owes_check:
+            return
+        again = self.inputs and (yield from recheck(self.log, self.jobs, self.inputs))
+        if not again or not self.log.confirmation():
+            yield from confirm_afresh(self.log, self.jobs, self.header, self.first)
+        if not self.header.identity.scorer:
+            best = self.log.best()
+            assert best is not None
+            unverified = (again or (yield from self.jobs.recheck(best))).unverified
+            self.record(identity=Identity.of(self.task), unverified=unverified)
+        self.owes_check = False
 
     def breeder(self) -> Breeder:
         header, settings = self.header, self.settings
@@ -203,6 +239,14 @@ class Session:
         self.spending.set_aside |= self.header.set_aside or {}
         yield from self._evolve(watch, tell)
 
+    def overdue_steps(self, watch: Callable[[Individual, Progress], None]) -> Waits[None]:
+        """When the time is up: commit the children that only wait to be measured again."""
+        for _ in self._evolve(watch, lambda activity: None):
+            if not self.jobs.keep_only_repeats():
+                break
+            yield
+        self.log.flush()
+
     def last_steps(self, tell: Tell) -> Waits[None]:
         """The held-out scores. They are driven apart from the other steps, which a cap may cut short."""
         tell("Scoring the first seed and the best on what was held out")
@@ -215,24 +259,29 @@ class Session:
     def _evolve(self, watch: Callable[[Individual, Progress], None], tell: Tell) -> Waits[None]:
         breeder, settings, window = self.breeder(), self.settings, self.header.window
         assert window is not None
-        archive, saved, held, reached = breeder.population.archive, None, self.horizon.held, False
+        saved, held, reached = None, self.horizon.held, False
+        sign = -1 if self.header.identity.minimize else 1
 
         def goes_on(id: int) -> bool:
             nonlocal reached
-            reached = not held and settings.target is not None and archive.reaches(settings.target)
+            best, target = writer.progress.best, settings.target
+            reached = not held and best is not None and target is not None and sign * best >= sign * target
             if not held and not reached:
                 self.orders.listen(id)
             return held or not (reached or self.orders.paused)
 
-        def committed(child: Individual, progress: Progress) -> None:
+        def committed(entry: Entry) -> None:
             nonlocal saved
-            if archive.best and archive.best is not saved:
-                save_best(self.log.folder, saved := archive.best, self.task.suffix)
-            watch(child, progress)
+            if entry.best is not None and entry.best != saved:
+                self.log.flush()
+                save_best(self.log.folder, self.log.individual(saved := entry.best), self.task.suffix)
+            watch(entry.individual, entry.progress)
 
         operators = ", ".join(dict.fromkeys(arm.operator for arm in self.header.arms))
         tell("Carrying out an order" if held else f"Evolving with {operators}")
-        writer = ledger.Ledger(self.log, self.jobs, breeder.population, committed, self.spend)
+        writer = ledger.Ledger(
+            self.log, self.jobs, breeder.population, self._confirmer(), committed, self.spend
+        )
         yield from map_elites(breeder, window, self.jobs, writer, len(self.jobs.children), goes_on)
         self.log.flush()
         if not self.finished and (reached or self.spending.short):
@@ -245,6 +294,25 @@ class Session:
     def end(self, cause: str) -> None:
         """Record the setting that stopped the run short of its budget of children."""
         self.record(ended_by=cause, seconds=self.age())
+
+    def _confirmer(self) -> Confirmer | Replayed | None:
+        """A built-in scorer repeats, but for a hosted judge. A `Search` is asked again only if `noisy`."""
+        if self._original:
+            return Replayed(self._original.log)
+        judge = self.settings.judge
+        has_hosted_judge = judge is not None and not judge.name.startswith("hf:")
+        may_vary = self.task.noisy or self.inputs or has_hosted_judge
+        return confirmer_of(self.log, self.jobs, self.header) if may_vary else None
+
+    def _held_to_inputs(self) -> Inputs:
+        """Until the seeds are in, a file may change: they are then scored again."""
+        origin = self.source.origin
+        inputs = Inputs(self.log, Path.cwd() if not origin else origin if origin.is_dir() else origin.parent)
+        if not len(self.log) and inputs.changed():
+            inputs.forget()
+        if changes := inputs.changed() or inputs.loaded(self.source.loaded):
+            raise changed_task(self.log.folder, changes)
+        return inputs
 
     def _resume(self, stored: Header) -> None:
         evaluated = self.log.progress(len(self.log) - 1).evaluated

@@ -14,7 +14,7 @@ from ulmus.api.config import read_config, read_yaml
 from ulmus.api.peers import openevolve, shinka
 from ulmus.api.peers.evaluator import Folder, FolderEvaluator
 from ulmus.api.peers.translation import Translation, plain_name
-from ulmus.api.settings import Settings, Text, tidy, validate
+from ulmus.api.settings import OWN_LIMITS, Settings, Text, tidy, validate
 from ulmus.api.tasks.seeds import read_seed
 from ulmus.api.tasks.source import TaskSource
 from ulmus.core import bundle
@@ -23,9 +23,8 @@ from ulmus.core.fields import listed
 from ulmus.core.seeding import digest
 from ulmus.core.task import Brief, Instruction, Task
 from ulmus.edits.python import code_of
-from ulmus.runs.log import FILENAME
+from ulmus.runs.database import FILENAME
 
-_DEFAULTS = {"timeout": 300, "memory": 4096}
 _SECTIONS = openevolve.SECTIONS | shinka.SECTIONS
 _LANGUAGES = {  # by a file's ending, where the two differ
     "py": "python",
@@ -116,7 +115,7 @@ def open_folder(
         None,
         Options,
         build,
-        _DEFAULTS | ours.settings,
+        OWN_LIMITS | ours.settings,
         evaluator=partial(FolderEvaluator, folder),
         folder=folder.path,
         keys=ours.keys,

@@ -19,7 +19,7 @@ from ulmus.core.records import Individual, Progress
 from ulmus.core.seeding import digest
 from ulmus.core.task import Artist
 from ulmus.report import notebook
-from ulmus.runs.log import NotStarted
+from ulmus.runs.database import NotStarted
 from ulmus.runs.poet_log import PoetLog
 
 if TYPE_CHECKING:

@@ -24,6 +24,9 @@ class Evaluator(Protocol):
 
     def __call__(self, trial: Trial, clock: Clock) -> Evaluation: ...
 
+    def files_used(self) -> FileUse:
+        """The user's files that evaluations have used since this was last asked. Any thread may ask."""
+
     def room(self) -> int:
         """How many evaluations the machines can take at once, for now."""
 
@@ -43,6 +46,8 @@ class TaskSource:
     scripts: Sequence[str] = ()  # and those that may name a Python file
     file: TaskFile | None = None
     loaded: FileUse = field(default_factory=FileUse)  # what a task file used as it was run, but for itself
+
+    origin: Path | None = None  # its file or folder, or the file of its scorer
 
     # These belong to another tool's folder.
     evaluator: Callable[[Task, Settings, Warn], Evaluator] | None = None

@@ -17,7 +17,7 @@ from ulmus.core.machine import cores
 from ulmus.core.secret_shapes import keys_in
 from ulmus.core.seeding import digest
 from ulmus.edits.commits import hunks_between, patch
-from ulmus.runs.log import FILENAME
+from ulmus.runs.database import FILENAME
 from ulmus.training import licences
 from ulmus.training.bugs import KINDS, make_bugs
 from ulmus.training.diffs import TEST, TRAIN, Row, Seen, Skip, Writer

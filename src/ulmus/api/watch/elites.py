@@ -15,6 +15,7 @@ from ulmus.core.task import Artist
 from ulmus.domains import DOMAINS
 from ulmus.operators.obeying import check_model
 from ulmus.report.drawing import Lettered
+from ulmus.report.evidence import evidence
 from ulmus.report.layout import Layout, View, of_archive
 from ulmus.runs.ledger import SNAPSHOT_EVERY
 from ulmus.runs.log import Log
@@ -33,7 +34,7 @@ class ElitesScene:
         if header != self._body:
             self._header, self._body = parsed(Header, header, log.folder), header
         now, count = self._header, len(log)
-        progress, checked, best = log.progress(count - 1), now.held_out, log.best(count - 1)
+        progress, checked, best = log.progress(count - 1), now.held_out, reading.best_after(count, now, log)
         self.standing = Standing(
             task=now.name,
             built_in=now.domain in DOMAINS,
@@ -56,6 +57,7 @@ class ElitesScene:
             totals={"Held out: the seed": checked.seed, "Held out: the best": checked.best}
             if checked and best and checked.best_id == best.id
             else {},
+            evidence=evidence(reading.confirmation_after(count, now, log), best.unverified if best else ""),
         )
 
     def settings(self, log: Log) -> dict[str, Any]:

@@ -36,6 +36,7 @@ class Standing:
     can_instruct: bool
     can_cross: bool
     totals: Mapping[str, float | None] = field(default_factory=dict)  # others that it has, by their titles
+    evidence: Mapping[str, str] = field(default_factory=dict)  # for the best, by titles too
 
 
 class Scene(Protocol):

@@ -13,9 +13,9 @@ from ulmus.core.orders import Order, Ruling
 from ulmus.core.records import Individual
 from ulmus.core.seeding import digest
 from ulmus.report.failures import Failures
+from ulmus.runs.database import NotStarted, has_log
 from ulmus.runs.folder import is_live
 from ulmus.runs.inbox import Inbox
-from ulmus.runs.log import NotStarted, has_log
 from ulmus.runs.poet_log import PoetLog
 
 _PAGE = 250

@@ -40,7 +40,7 @@ function Individual({ run, route, one }) {
   const tabs = [["code", "Genome"], one.parents.length > 0 && one.genome && ["difference", "Difference"], one.model && ["prompt", "Prompt"], one.parents.length > 0 && ["ancestors", "Ancestors"]];
   const tab = tabs.some((entry) => entry?.[0] === route.get("tab")) ? route.get("tab") : "code";
   const Content = { code: Editable, difference: Difference, prompt: Calls, ancestors: Ancestors }[tab];
-  const tags = [one.id === run.best && "the best", one.elite && "in the map", run.favoured.includes(one.id) && "★ favoured", run.banned.includes(one.id) && "✕ banned"];
+  const tags = [one.id === run.best && "the best", one.elite && "in the map", one.unverified && "unverified", run.favoured.includes(one.id) && "★ favoured", run.banned.includes(one.id) && "✕ banned"];
   // A film is played anew only when its agent has improved.
   const portrait = picture({ ...run, step: one.fitness }, one.id, "large.svg");
   return html`
@@ -54,6 +54,7 @@ function Individual({ run, route, one }) {
     </p>
     ${(one.instruction || (one.status === "ok" && one.note)) && html`<blockquote>${one.instruction || one.note}</blockquote>`}
     ${one.status === "ok" && !one.elite && html`<p class="quiet">It is not in the map now, since others do at least as well. There, a dashed ring shows where it falls.</p>`}
+    ${one.measurements.length > 1 && html`<p class="quiet">Its score varies. It was measured ${one.measurements.length} times, from ${number(Math.min(...one.measurements))} to ${number(Math.max(...one.measurements))}; the rest is of the first time.</p>`}
     ${one.pictured && html`<img key=${portrait} class="portrait" alt="Individual ${one.id}" src=${portrait} onError=${(event) => (event.target.hidden = true)} />`}
     <dl class="measures">
       ${Object.entries(one.measures).slice(0, MEASURES).map(([name, value]) => html`<div><dt>${name}</dt><dd>${measured(value, axisOf(run, name))}</dd></div>`)}

@@ -14,7 +14,8 @@ export function Overview({ tick }) {
     ...(run.count
       ? [
           html`${number(run.step)}<small>${ofBudget(run)} ${run.unit}</small>`,
-          ...[run.progress.niches, run.progress.qd_score, run.progress.best].map((value) => number(value)),
+          ...[run.progress.niches, run.progress.qd_score].map((value) => number(value)),
+          html`${number(run.progress.best)}${run.evidence.unverified && html` <span class="tag bad">unverified</span>`}`,
           duration(run.spend.seconds),
           run.spend.dollars > 0 ? dollars(run.spend.dollars) : "–",
         ]

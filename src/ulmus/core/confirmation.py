@@ -1,0 +1,85 @@
+"""What a run has learnt about its best by measuring it again."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+_TOLERANCE = 1e-9  # relative. A sum in another order is the same score
+
+
+@dataclass(frozen=True, kw_only=True)
+class Confirmation:
+    """The individual that is believed to be the best, and the evidence for that.
+
+    `of_best` and `of_seed` were measured in turn, after the best had been picked, so no luck in the picking
+    is in them. Where the score repeats exactly, each is one number.
+    """
+
+    best: int  # an id. It is the seed's until a gain is shown
+    seed: int  # the id of the best seed, which gains are measured against
+    of_best: tuple[float, ...]
+    of_seed: tuple[float, ...]
+    recent: tuple[float, ...]  # the best's latest measurements, which children are compared with
+    evaluations: int = 0  # that the run has spent on measuring again
+    refuted: int = 0  # how many children were tested against the seed, and showed no gain
+    failures: int = 0  # of the best, when it was measured again
+    scorer_varies: bool = False  # the task is `noisy`, or the seed's score has varied
+    has_varied: bool = False  # so has any score
+    seed_has_failed: bool = False  # when it was measured again
+
+    @property
+    def fitness(self) -> float:
+        return fmean(self.of_best)
+
+    @property
+    def seed_fitness(self) -> float:
+        return fmean(self.of_seed)
+
+    @property
+    def varies(self) -> bool:
+        return len(self.of_best) > 1
+
+    def summary(self, *, minimize: bool) -> dict[str, Any]:
+        """A gain is positive, whichever way fitness runs."""
+        sign = -1 if minimize else 1
+        gains = [sign * (new - old) for new, old in zip(self.of_best, self.of_seed, strict=True)]
+        is_shown = self.best != self.seed
+        return {
+            "varies": self.varies,
+            "measurements": len(self.of_best) if self.varies else 2,
+            "interval": interval(self.of_best),
+            "seed_id": self.seed,
+            "seed_interval": interval(self.of_seed),
+            "gain": fmean(gains) if is_shown else None,
+            "gain_interval": interval(gains) if is_shown else None,
+            "failures": self.failures,
+            "evaluations": self.evaluations,
+        }
+
+
+def agree(scores: Sequence[float]) -> bool:
+    return math.isclose(min(scores), max(scores), rel_tol=_TOLERANCE)
+
+
+def spread(scores: Sequence[float]) -> float:
+    """Their standard deviation."""
+    if agree(scores):
+        return 0.0
+    return math.dist(scores, [fmean(scores)] * len(scores)) / math.sqrt(len(scores) - 1)
+
+
+def interval(values: Sequence[float]) -> list[float] | None:
+    """Student's 95 % interval for their mean, if there are several."""
+    if len(values) < 2:
+        return None
+    reach = critical_t(len(values) - 1, 0.025) * spread(values) / math.sqrt(len(values))
+    return [fmean(values) - reach, fmean(values) + reach]
+
+
+def critical_t(freedom: int, chance: float) -> float:
+    """The value that Student's t exceeds with that chance."""
+    from scipy.special import stdtrit
+
+    return -float(stdtrit(freedom, chance))

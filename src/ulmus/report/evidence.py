@@ -1,0 +1,31 @@
+"""How far a run's best can be believed, in the words that the terminal and the pages share."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+def evidence(confirmation: Mapping[str, Any] | None, unverified: str) -> dict[str, str]:
+    """Remarks by their titles. `confirmation` is that of the run's summary."""
+    remarks = (
+        {"unverified": f"a candidate could have tampered with its score: {unverified}"} if unverified else {}
+    )
+    if not confirmation:
+        return remarks
+    count, spent = confirmation["measurements"], confirmation["evaluations"]
+    cost = f"measuring again took {spent:,} evaluation{'s' * (spent != 1)} in all"
+    if not confirmation["varies"]:
+        return remarks | {"repeats": f"the best scored the same twice; {cost}"}
+    if confirmation["gain"] is None:
+        gain = f"no gain shown: the best is still seed {confirmation['seed_id']}"
+    else:
+        gain = (
+            f"{confirmation['gain']:.4g} over seed {confirmation['seed_id']}"
+            f"{_span(confirmation['gain_interval'], 4)}, with the two measured in turn"
+        )
+    failed = f"; it failed in {confirmation['failures']} more" * bool(confirmation["failures"])
+    mean = f"scores vary, so the best's is the mean of {count} fresh ones{_span(confirmation['interval'], 6)}"
+    return remarks | {"gain": gain, "repeats": f"{mean}{failed}; {cost}"}
+
+
+def _span(interval: Sequence[float] | None, digits: int) -> str:
+    return f" (95 % interval {interval[0]:.{digits}g} to {interval[1]:.{digits}g})" if interval else ""
