@@ -157,6 +157,19 @@ def test_a_scorer_asks_its_judge_through_the_driver_and_no_key_travels(cluster):
     assert calls[0] == calls[1] > 0
 
 
+def test_a_secret_is_masked_whether_only_the_node_or_only_the_driver_knows_it(cluster):
+    script = """
+    def score(text):
+        on_the_node, on_the_driver = ("".join(f"{word}{n}" for n in range(4)) for word in ("Node", "Home"))
+        os.environ["NODE_TOKEN"] = on_the_node
+        return ulmus.Score(1.0, feedback=f"{on_the_node} {on_the_driver}")
+
+    settings = {"language": "text", "operator": "jitter", "budget": 0, "progress": False}
+    print(json.dumps(ulmus.evolve(score, ["1.5"], out="run", cluster=CLUSTER, **settings).best.feedback))
+    """
+    assert drive(cluster, script, HOME_TOKEN="Home0Home1Home2Home3") == "[hidden] [hidden]"
+
+
 def test_a_task_folder_and_a_learner_are_confined_and_trained_on_the_nodes(cluster):
     evaluator = """
     def evaluate(path):
