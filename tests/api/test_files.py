@@ -167,6 +167,17 @@ def test_a_renamed_run_takes_its_own_orders_and_leaves_a_new_run_at_its_old_plac
     assert texts_in("run") == before
 
 
+def test_what_a_scorer_reads_in_the_renamed_folder_is_not_taken_for_its_data():
+    def score(text):
+        if (best := Path("moved/best/best_program.txt")).exists():
+            best.read_text()
+        return float(text)
+
+    settings = {"language": "text", "operator": "jitter", "budget": 40, "window": 1, "progress": False}
+    rename = at_child(1, lambda: os.rename("run", "moved"))
+    assert ulmus.evolve(score, ["1.0"], out="run", callbacks=rename, **settings).progress.evaluated == 40
+
+
 def test_a_warning_reaches_those_who_watch_the_renamed_folder():
     with claim(Path("run")) as log:
         warn = with_watchers(lambda message: None, log.location)

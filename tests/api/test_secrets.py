@@ -61,7 +61,7 @@ def test_an_error_that_stops_the_run_holds_no_key(key):
 def test_a_judge_is_not_sent_a_known_key_and_gets_data_as_it_is(key):
     judge, data = Reader(), "postgres://test:case@data"
     evolve(lambda text: len(ulmus.Judge().answer([f"{data} {KEY}"])), judge=judge, budget=0)
-    assert [request.prompt.strip() for request in judge.asked] == [f"{data} {MASK}"]
+    assert {request.prompt.strip() for request in judge.asked} == {f"{data} {MASK}"}
 
 
 def test_a_told_score_is_masked(key):

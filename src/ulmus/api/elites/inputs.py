@@ -6,7 +6,7 @@ import os
 import re
 import stat
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,7 +25,6 @@ class Inputs:
 
     def __init__(self, log: Log, base: Path) -> None:
         self._log, self._base = log, base
-        self._own = os.path.join(log.folder.resolve(), "")
         self._near = os.path.join(base, ""), os.path.join(os.getcwd(), "")
         logged = log.inputs()
         self._known = {os.path.normpath(base / one.name): one for one in logged}
@@ -141,11 +140,10 @@ class Inputs:
                 return f"{_shown(path)} differs from {_shown(next(iter(twins)))}"
         return ""
 
-    def _relevant(self, paths: Iterable[str]) -> list[str]:
+    def _relevant(self, paths: Collection[str]) -> list[str]:
+        own = os.path.join(self._log.folder.resolve(), "") if paths else ""  # it may have been renamed
         return sorted(
-            path
-            for path in paths
-            if not path.startswith(self._own) and not _KEYS.fullmatch(os.path.basename(path))
+            path for path in paths if not path.startswith(own) and not _KEYS.fullmatch(os.path.basename(path))
         )
 
     def _has_room(self) -> bool:
