@@ -14,6 +14,7 @@ def value(path):
 
 """
 PLAIN = "def evaluate(path): return {'combined_score': value(path)}"
+SHARED = "time.process_time()\n" + PLAIN  # it measures its own process, so the candidate is run in that
 
 
 def write(files, folder="task"):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import ulmus
-from tests.api.peers.folders import PLAIN, children, openevolve, run
+from tests.api.peers.folders import PLAIN, PROGRAM, SHARED, children, openevolve, run
 from tests.services import KEY
 from tests.stand_ins import is_alive, start_python, wait_for
 from ulmus.sandbox import launch
@@ -47,6 +47,11 @@ for daemon in (False, True):
 """
 
 
+def writing_to(out):
+    """Its seed writes there, so that children may."""
+    openevolve(**{"initial_program.py": f"{PROGRAM}open('{out}/pids', 'a')"})
+
+
 @pytest.fixture
 def out():
     Path("out").mkdir()
@@ -54,8 +59,9 @@ def out():
     return Path("out").absolute()
 
 
-def test_files_sockets_and_processes_are_out_of_reach(any_kernel, tmp_path):
-    openevolve()
+@pytest.mark.parametrize("evaluator", [PLAIN, SHARED], ids=["isolated", "shared"])
+def test_files_sockets_and_processes_are_out_of_reach(any_kernel, evaluator, tmp_path):
+    openevolve(evaluator)
     private = tmp_path / "private"
     private.write_text("secret")
     before = private.stat()
@@ -97,7 +103,7 @@ def test_an_evaluator_may_signal_its_own_children_and_make_its_files_executable(
 
 
 def test_nothing_outlives_its_evaluation(any_kernel, out):
-    openevolve()
+    writing_to(out)
 
     def all_dead(child, progress):
         assert len(started()) == 2 * progress.evaluated and not any(map(is_alive, started()))
@@ -110,7 +116,7 @@ def test_nothing_outlives_its_evaluation(any_kernel, out):
 
 
 def test_nothing_outlives_a_killed_run(out):
-    openevolve()
+    writing_to(out)
     scratch = Path(tempfile.mkdtemp(dir=".")).absolute()
     code = f"import tempfile; tempfile.tempdir = '{scratch}'\nfrom tests.api.peers.folders import children\n"
     with start_python(code + f"children({spawning(out) + 'time.sleep(600)'!r}, allow_write='out')") as driver:
@@ -120,7 +126,7 @@ def test_nothing_outlives_a_killed_run(out):
 
 
 def test_no_candidate_ends_the_run_or_leaves_a_mark_on_the_next():
-    openevolve(**{"data.txt": "3"})
+    openevolve(SHARED, **{"data.txt": "3"})
     bodies = {
         "import ctypes; ctypes.string_at(0)": "crash",
         "os.kill(0, 9)": "crash",
@@ -140,7 +146,7 @@ def test_no_candidate_ends_the_run_or_leaves_a_mark_on_the_next():
 def test_a_write_through_a_mapping_is_undone_too(monkeypatch, memory):
     if memory:
         monkeypatch.setattr(tempfile, "tempdir", "/dev/shm")
-    openevolve(**{"data.txt": "3"})
+    openevolve(SHARED, **{"data.txt": "3"})
     write = "import mmap; file = open('data.txt', 'r+b'); data = mmap.mmap(file.fileno(), 1); data[0] += 1\n"
     made = children(write + "return int(data[:])", "return int(open('data.txt').read())")
     assert [child.fitness for child in made] == [4, 3]
@@ -156,7 +162,7 @@ def test_masking_keys_leaves_ordinary_code_alone(monkeypatch):
 def test_the_copy_and_the_environment_hold_no_key(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY + "env")
     files = {".env": f"A={KEY}", "sub/.env.local": KEY, "run.sh": f"export OPENAI_API_KEY={KEY}env"}
-    openevolve(config="llm:\n  api_key: plain-old-password", **files)
+    openevolve(SHARED, config="llm:\n  api_key: plain-old-password", **files)
     [child] = children(
         "seen = subprocess.getoutput('find . -type f | xargs cat; env')\n"
         "return ('llm:' in seen) + 10 * any(word in seen for word in ('sk-' + 'made', 'plain-' + 'old'))"

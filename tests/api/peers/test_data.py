@@ -13,9 +13,10 @@ import ulmus
 from tests.api.peers.folders import children, openevolve, run, write
 from tests.services import KEY
 from ulmus.api.peers.folder import Options, open_folder
+from ulmus.api.peers.isolation import Isolation
+from ulmus.api.peers.seed_check import FolderTrial
 from ulmus.api.settings import Settings
 from ulmus.core.clock import Clock
-from ulmus.runs.jobs import Trial
 from ulmus.sandbox import launch
 from ulmus.sandbox.workshop import copy, inotify
 
@@ -27,6 +28,7 @@ inotify.Inotify.watch = refuse
 CHECKSUM = """
 import hashlib
 def evaluate(path):
+    time.process_time()  # so that the candidate runs in this process, and can do all that it can
     value(path)
     names = sorted(os.path.join(top, name) for top, _, names in os.walk(".") for name in names)
     seen = [(name[2:], open(name, "rb").read()) for name in names if "data" in name]
@@ -76,7 +78,8 @@ def using(**settings):
     evaluator = source.evaluator(task, Settings(**settings), lambda warning: None)
 
     def used(code):
-        evaluation = evaluator(Trial("0" * 8, f"def f():\n    return {code!r}\n", False), Clock(60))
+        trial = FolderTrial("0" * 8, f"def f():\n    return {code!r}\n", False, isolation=Isolation())
+        evaluation = evaluator(trial, Clock(60))
         assert evaluation.ok, evaluation.feedback
         use = evaluator.files_used()
         return [set(map(os.path.relpath, paths)) for paths in (use.read, use.listed, use.written)]

@@ -9,6 +9,7 @@ from ulmus.api.cluster.evaluation import ClusterEvaluator
 from ulmus.api.elites.recheck import changed_task
 from ulmus.api.elites.replay import Original
 from ulmus.api.elites.session import Session
+from ulmus.api.peers.seed_check import Evaluate, with_logged_isolation
 from ulmus.api.roster import judge_sampling
 from ulmus.api.settings import MAX_WORKERS
 from ulmus.api.tasks.choosing import scorer_evaluator
@@ -47,9 +48,13 @@ def drive(
     # Another tool's evaluator often reports timings, which would change the prompts that follow.
     recorded = original.log if original and (source.evaluator or original.may_vary) else None
 
+    observed: Evaluate = partial(_observed, session, evaluator)
+    if source.evaluator:
+        observed = with_logged_isolation(observed, session.log, session.task.fingerprint, settings.sandbox)
+
     def evaluate(trial: Trial, clock: Clock) -> Evaluation:
         known = recorded.evaluation(trial.key) if recorded is not None else None
-        return masked_evaluation(known or session.placed(_observed(session, evaluator, trial, clock), trial))
+        return masked_evaluation(known or session.placed(observed(trial, clock), trial))
 
     # A cluster may grow, so each job in the window gets a thread to wait for a worker.
     workers = settings.workers or (min(settings.window, MAX_WORKERS) if session.cluster else evaluator.room())

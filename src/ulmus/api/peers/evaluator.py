@@ -1,23 +1,28 @@
-"""Running a task folder's own evaluator, confined together with the candidate."""
+"""Running a task folder's own evaluator, confined, and apart from the candidate where that can be."""
 
 import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ulmus.api.peers.denials import remedies
+from ulmus.api.peers.isolation import Attempt, Isolation, decide, places
+from ulmus.api.peers.notes import Notes
+from ulmus.api.peers.seed_check import FolderTrial
 from ulmus.api.peers.verdicts import score_in
 from ulmus.api.settings import Settings
 from ulmus.api.tasks import scoring
 from ulmus.core import bundle, secrets
 from ulmus.core.clock import Clock
-from ulmus.core.errors import CandidateError, UlmusError, Warn
+from ulmus.core.errors import CandidateError, UlmusError, Warn, failed
 from ulmus.core.file_use import FileUse
 from ulmus.core.machine import cores
 from ulmus.core.records import Evaluation, Status
+from ulmus.core.seeding import digest
 from ulmus.core.task import Task
 from ulmus.runs.jobs import Trial
 from ulmus.sandbox import MB, Limits
@@ -38,6 +43,7 @@ _ZERO = (
     "The seed scores 0. If it should score more, a subprocess may have been denied something in silence, "
     "such as a fixed path in /tmp: use `tempfile`, or a path in the working folder."
 )
+_BROKEN = "(]\n"  # a program in no language
 _SUSPICIOUS = 16  # failures in a row
 
 
@@ -68,10 +74,12 @@ class FolderEvaluator:
             settings.allow_gpu,
         )
         allowed = access(grants)
+        libraries = [str(_INSIDE / "startup"), str(_INSIDE / "stand_ins")]
+        given = {"evaluator": folder.evaluator, "suffix": folder.suffix, "seed": task.seeds[0]}
         self._plan = Plan(
             _INSIDE / "harness.py",
-            {**folder.harness, "evaluator": folder.evaluator, "suffix": folder.suffix, "seed": task.seeds[0]},
-            [str(_INSIDE / "stand_ins")],
+            {**folder.harness, **given, "places": places(allowed, libraries, folder.path)},
+            libraries,
             TaskCopy.of(folder.path, folder.keys, Path(folder.place), allowed.granted, folder.hidden),
             grants,
             allowed,
@@ -84,29 +92,77 @@ class FolderEvaluator:
         self._used = UsedFiles(self._plan.copy, allowed, ignored=folder.not_data)
         self._candidates_fault = {"SyntaxError", "IndentationError", "NameError"}
         self._failures, self._check_at = 0, 1  # nothing has passed yet, if this is a resumed run
+        self._checked: dict[int, Attempt] = {}  # the seed's score from its check, by the random seed
+        self._defaults: list[float | None] = []
 
     def __call__(self, trial: Trial, clock: Clock) -> Evaluation:
         """The sandbox keeps the deadline, so the clock is not needed."""
         seed = int(trial.key[:8], 16)
+        assert isinstance(trial, FolderTrial)
+        if (isolation := trial.isolation) is None:
+            return Evaluation(status=Status.OK, data=self._check_seed(seed).as_data())
         if trial.is_seed and trial.genome in self._task.seeds:
-            evaluation = self._score_seed(seed, "The seed failed")
+            attempt = self._checked.pop(seed, None) or self._score_seed(seed, isolation, "The seed failed")
         else:
-            evaluation = self._score(trial.genome, seed)[0]
+            attempt = self._score(trial.genome, seed, isolation)
+        evaluation = self._judged(trial.genome, attempt, isolation)
         self._failures = 0 if evaluation.ok else self._failures + 1
         if evaluation.ok:
             self._check_at = max(self._check_at, _SUSPICIOUS)
         elif self._failures >= self._check_at:
             self._check_at = max(2 * self._check_at, _SUSPICIOUS)
-            self._check_setup(seed)
+            self._check_setup(seed, isolation)
         elif (kind := _EXCEPTION.search(evaluation.feedback)) and kind[0] not in self._candidates_fault:
-            self._check_setup(seed)
+            self._check_setup(seed, isolation)
             self._candidates_fault.add(kind[0])
         return evaluation
 
-    def _check_setup(self, seed: int) -> None:
+    def _check_seed(self, seed: int) -> Isolation:
+        plain = self._score_seed(seed, Isolation(), "The seed failed", "shared")
+        if plain.advice:
+            self._warn(f"The sandbox denied the evaluator something, which may affect scores. {plain.advice}")
+        elif plain.evaluation.fitness == 0:
+            self._warn(_ZERO)
+        if self._folder.harness["tool"] == "openevolve" and "combined_score" not in plain.evaluation.data:
+            self._warn("The evaluator gives no combined_score, so fitness is the mean of all its numbers.")
+
+        def attempt(mode: str, isolation: Isolation, round: int) -> Attempt:
+            return self._score(self._task.seeds[0], seed + round, isolation, mode, twin=not round)
+
+        source = (self._folder.path / self._folder.evaluator).read_text(errors="replace")
+        isolation, self._checked[seed] = decide(plain, attempt, source, self._folder.suffix == ".py")
+        if isolation.unverified:
+            self._warn(
+                f"Scores are unverified, because {isolation.unverified}. A candidate could read the "
+                "evaluator's answers or forge its score, so read the best one before you rely on it."
+            )
+        return isolation
+
+    def _judged(self, genome: str, attempt: Attempt, isolation: Isolation) -> Evaluation:
+        evaluation, notes = attempt.evaluation, attempt.notes
+        if evaluation.fitness is not None and genome not in self._task.seeds:
+            default = partial(self._default_score, isolation)
+            try:
+                notes.check(evaluation.fitness, isolation.troubles, isolation.returns, default)
+            except CandidateError as error:
+                evaluation = scoring.failure(error)
+        reason = isolation.unverified or notes.breach
+        return replace(evaluation, unverified=reason) if reason else evaluation
+
+    def _default_score(self, isolation: Isolation) -> float | None:
+        """What the evaluator gives a program that is broken throughout, if it does not report an error."""
+        if not self._defaults:
+            files = dict.fromkeys(bundle.split(self._task.seeds[0]), _BROKEN)
+            self._defaults.append(self._run(files, 0, isolation).evaluation.fitness)
+        return self._defaults[0]
+
+    def _check_setup(self, seed: int, isolation: Isolation) -> None:
         """A setup that has broken would fail every child that is left. A random seed gets two tries."""
-        if self._score(self._task.seeds[0], seed)[0].status not in (Status.OK, Status.TIMEOUT):
-            self._score_seed(seed + 1, "The seed fails too by now")
+        if self._score(self._task.seeds[0], seed, isolation).evaluation.status not in (
+            Status.OK,
+            Status.TIMEOUT,
+        ):
+            self._score_seed(seed + 1, isolation, "The seed fails too by now")
 
     def room(self) -> int:
         return cores()
@@ -118,18 +174,11 @@ class FolderEvaluator:
     def files_used(self) -> FileUse:
         return self._used.take()
 
-    def _score_seed(self, seed: int, lead: str) -> Evaluation:
-        evaluation, advice, output = self._score(self._task.seeds[0], seed, trace=True)
+    def _score_seed(self, seed: int, isolation: Isolation, lead: str, mode: str = "") -> Attempt:
+        attempt = self._score(self._task.seeds[0], seed, isolation, mode, trace=True)
+        evaluation, advice, output = attempt.evaluation, attempt.advice, attempt.output
         if evaluation.ok:
-            if advice:
-                self._warn(f"The sandbox denied the evaluator something, which may affect scores. {advice}")
-            elif evaluation.fitness == 0:
-                self._warn(_ZERO)
-            if self._folder.harness["tool"] == "openevolve" and "combined_score" not in evaluation.data:
-                self._warn(
-                    "The evaluator gives no combined_score, so fitness is the mean of all its numbers."
-                )
-            return evaluation
+            return attempt
         usual = {Status.TIMEOUT: "Raise --timeout.", Status.LIMIT: "See the setting memory."}
         printed = f"\nThe end of what it printed:\n{output.strip()[-1000:]}" if output.strip() else ""
         raise UlmusError(
@@ -137,15 +186,42 @@ class FolderEvaluator:
             + (advice or usual.get(evaluation.status, "Mend the seed or the evaluator, and run again."))
         )
 
-    def _score(self, genome: str, seed: int, *, trace: bool = False) -> tuple[Evaluation, str, str]:
-        """The evaluation and, with `trace`, the flags that the evaluator wants and what it printed."""
+    def _score(
+        self, genome: str, seed: int, isolation: Isolation, mode: str = "", **options: bool
+    ) -> Attempt:
+        """A program that does not load has failed, whatever the evaluator makes of that."""
+        attempt = self._run(bundle.split(genome), seed, isolation, mode, **options)
+        if attempt.evaluation.ok and (cause := attempt.notes.not_loaded):
+            return replace(attempt, evaluation=scoring.failure(failed(cause[1], Status(cause[0]))))
+        return attempt
+
+    def _run(
+        self,
+        files: Mapping[str, str],
+        seed: int,
+        isolation: Isolation,
+        mode: str = "",
+        *,
+        trace: bool = False,
+        twin: bool = False,
+    ) -> Attempt:
+        """`trace` finds the flags that the evaluator wants. A `twin` draws the evaluator's random numbers."""
+        seed %= 2**32
+        order = {
+            "files": files,
+            "seed": seed,
+            "its_seed": seed if twin else int(digest("candidate", seed)[:8], 16),
+            "trace": trace,
+            "isolation": isolation.for_harness(mode),
+        }
         with self._workshops.cell() as workshop, self._used.during(workshop.bench):
-            order = {"files": bundle.split(genome), "seed": seed % 2**32, "trace": trace}
             outcome, bench = workshop.carry_out(order, self._timeout), workshop.bench
+        notes = Notes()
         try:
             if isinstance(outcome.result, CandidateError):
                 raise outcome.result
             report = secrets.masked_json(json.loads(self._neutral(json.dumps(outcome.result), bench)))
+            notes = Notes.of(report, outcome.result)
             evaluation = scoring.check(score_in(report, self._folder.harness))
         except CandidateError as error:
             blame_a_full_disk(str(error))
@@ -153,9 +229,12 @@ class FolderEvaluator:
         except (ValueError, RecursionError):
             evaluation = Evaluation(status=Status.CRASH, feedback="its answer could not be read")
         if not trace:
-            return evaluation, "", ""
-        advice = remedies(outcome, bench, self._plan, "" if evaluation.ok else evaluation.feedback)
-        return evaluation, " ".join(advice), secrets.masked(self._neutral(outcome.output, bench))
+            return Attempt(evaluation, notes)
+        failure = (
+            evaluation.feedback if not evaluation.ok else notes.not_loaded[1] if notes.not_loaded else ""
+        )
+        advice = " ".join(remedies(outcome, bench, self._plan, failure))
+        return Attempt(evaluation, notes, advice, secrets.masked(self._neutral(outcome.output, bench)))
 
     def _neutral(self, text: str, bench: Bench) -> str:
         """Without what would make the same candidate's feedback differ from run to run."""

@@ -77,9 +77,11 @@ class GvisorWorkshop(BareWorkshop):
         """The limits are checked from outside."""
         limits, strangers = self._plan.limits, set[int]()
         deadline, measured = time.monotonic() + timeout, time.monotonic()
-        while (now := time.monotonic()) < deadline:
+        while (now := time.monotonic()) < deadline or process.poll() is not None:  # the driver may have slept
             with contextlib.suppress(subprocess.TimeoutExpired):
                 code = process.wait(_TICK)
+                if now > deadline + _ORPHANED and code == 128 + signal.SIGKILL:
+                    break
                 return 128 - code if code > 128 else code  # as runsc reports a signal
             processes = family.descendants(strangers, process.pid)
             excess = family.excess(processes, output.fileno(), limits, _memory(processes))

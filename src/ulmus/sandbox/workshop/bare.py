@@ -26,7 +26,7 @@ def main(top: str, result: str) -> None:
 
     threading.Thread(target=die_with_driver, daemon=True).start()
     bench = Bench(top, plan["task"])
-    job = runpy.run_path(plan["script"])["prepare"](plan["settings"], bench)
+    job = runpy.run_path(plan["script"])["prepare"](plan["settings"], bench, False)(None)
     os.chdir(bench.task)
     answer = job(order)
     with open(result, "w") as file:

@@ -21,9 +21,10 @@ from ulmus.sandbox import kernel, landlock, scratch
 from ulmus.sandbox.limits import Limits
 from ulmus.sandbox.workshop import family, mediation
 from ulmus.sandbox.workshop.bench import Bench
-from ulmus.sandbox.workshop.nursery import Confinement, Files, Job, Nursery
+from ulmus.sandbox.workshop.nursery import Confinement, Files, Nursery, Start
 
 _TICK = 0.05  # seconds between looks at the processes
+_STANDSTILL = 1.0  # seconds. If a tick takes so long, all was suspended, and the time is not counted
 _DISK_SHARE = 0.05  # of the time, at most, goes to measuring files
 _SHARED_MEMORY = "/dev/shm"  # where multiprocessing keeps its locks
 _NURSERY_LIFE = 128  # orders; each adds a rule to its Landlock ruleset
@@ -49,23 +50,25 @@ class Foreman:
         kernel.adopt_orphans()
         kernel.drop_privileges()
 
-    def serve(self, job: Job) -> None:
+    def serve(self, start: Start) -> None:
         try:
-            self.carry_out(_try_to_escape, b'{"timeout": 60}')
+            self.nursery = Nursery(lambda fork: _try_to_escape, self.files, self.confinement)
+            self.carry_out(self.nursery, b'{"timeout": 60}')
             self.end_all()
-            self.bench.restore()
-            for order in sys.stdin.buffer:
-                self.carry_out(job, order)
+            while True:
                 self.bench.restore()
+                # It is forked before the order is read, so that only a worker ever holds that.
+                self.nursery = self.nursery or Nursery(start, self.files, self.confinement)
+                if not (order := sys.stdin.buffer.readline()):
+                    return
+                self.carry_out(self.nursery, order)
         finally:
             self.end_all()
 
-    def carry_out(self, job: Job, order: bytes) -> None:
-        for file in self.files:
+    def carry_out(self, nursery: Nursery, order: bytes) -> None:
+        for file in self.files if nursery.listeners else ():  # one that has failed has printed why
             os.ftruncate(file, 0)
-        os.lseek(self.files.output, 0, os.SEEK_SET)
         os.pwrite(self.files.order, order, 0)
-        nursery = self.nursery = self.nursery or Nursery(job, self.files, self.confinement)
         self.mediator.begin(nursery.id)
         nursery.start_worker()
         state, detail, alone = self.watch(nursery, time.monotonic() + json.loads(order)["timeout"])
@@ -89,6 +92,8 @@ class Foreman:
         look = measure = time.monotonic() + _TICK
         while (now := time.monotonic()) < deadline:
             ready = dict(events.poll(1000 * max(0, min(look, deadline) - now)))
+            if (waited := time.monotonic() - now) > _STANDSTILL:
+                deadline += waited
             if 0 in ready:  # the driver has hung up
                 raise BrokenPipeError
             if ended in ready:
@@ -148,10 +153,10 @@ def main(top: str, result: int, output: int) -> None:
         bench = Bench(top, plan["task"])
         foreman = Foreman(plan, bench, result, output)
         with contextlib.redirect_stdout(sys.stderr):
-            job = runpy.run_path(plan["script"])["prepare"](plan["settings"], bench)
+            start = runpy.run_path(plan["script"])["prepare"](plan["settings"], bench, True)
         for name in [name for name in sys.modules if name.partition(".")[0] == "ulmus"]:
             del sys.modules[name]  # these are bare stand-ins, and the evaluator may want the real ones
         with contextlib.suppress(BrokenPipeError):
-            foreman.serve(job)
+            foreman.serve(start)
     finally:
         scratch.remove(top)

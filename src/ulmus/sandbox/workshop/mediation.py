@@ -17,6 +17,8 @@ from ulmus.sandbox.seccomp import ALLOW, ASK, DENY, FAIL, answer, by_argument
 from ulmus.sandbox.workshop import family
 
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
+_ADD_DESCRIPTOR, _DESCRIPTOR = 0x40182103, struct.Struct("QIIII")
+_THREADS_NAME = re.compile(rb"/proc/(?:self/task/(\d+)|thread-self)/comm\0")
 _QUESTION, _RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 
 _NAMESPACES = 0x7E020000  # flags of clone
@@ -38,7 +40,7 @@ def build(*, network: bool, gpu: bool, abi: int) -> bytes:
     families += (socket.AF_UNIX,) if abi >= landlock.UNIX_SOCKETS else ()
     scoped = abi >= landlock.SIGNALS
     rules = {
-        "openat": seccomp.no_emptying(2),
+        "openat": _opening(asked=gpu),
         "open": seccomp.no_emptying(1),
         "ioctl": answer(ALLOW) if gpu else by_argument(1, _HARMLESS_IOCTL, otherwise=FAIL | errno.ENOTTY),
         "fcntl": by_argument(1, _SIGNALLING_FCNTL, DENY, ALLOW),
@@ -59,11 +61,19 @@ def build(*, network: bool, gpu: bool, abi: int) -> bytes:
     return seccomp.assemble(allowed, rules, FAIL | errno.ENOSYS)
 
 
+def _opening(*, asked: bool) -> seccomp.Rule:
+    """CUDA names its threads by writing to /proc, at paths that no rule of Landlock's can foresee."""
+    unless_writing = by_argument(2, (os.O_RDONLY, 3), otherwise=ASK, mask=3)[:-1]  # the next rule decides
+    return [*(unless_writing if asked else ()), *seccomp.no_emptying(2)]
+
+
 class Mediator:
     def __init__(self, folders: Sequence[str]) -> None:
         self.wanted_network, self._nursery = False, 0
         self._folders = tuple(folder + os.sep for folder in folders)
-        self._names = {seccomp.number(name): name for name in (*_SIGNALS, *_MODES, *_GROUPS, "socket")}
+        self._names = {
+            seccomp.number(name): name for name in (*_SIGNALS, *_MODES, *_GROUPS, "socket", "openat")
+        }
 
     def begin(self, nursery: int) -> None:
         """That process descends from the foreman too, but may not be signalled."""
@@ -75,11 +85,16 @@ class Mediator:
         with contextlib.suppress(FileNotFoundError):  # its process has ended, or was interrupted
             fcntl.ioctl(listener, _RECEIVE, question)
             ticket, caller, _, number, _, _, *arguments = _QUESTION.unpack(question)
+            opened = 0
             try:
-                error, flags = 0, self._judge(self._names[number], caller, arguments)
+                if self._names[number] == "openat":
+                    opened = _open_threads_name(listener, ticket, caller, arguments[1])
+                    error, flags = 0, 0 if opened else _CONTINUE  # and Landlock judges it
+                else:
+                    error, flags = 0, self._judge(self._names[number], caller, arguments)
             except (OSError, ValueError, OverflowError) as refusal:
                 error, flags = -(getattr(refusal, "errno", 0) or errno.EPERM), 0
-            fcntl.ioctl(listener, _SEND, _RESPONSE.pack(ticket, 0, error, flags))
+            fcntl.ioctl(listener, _SEND, _RESPONSE.pack(ticket, opened, error, flags))
 
     def _judge(self, name: str, caller: int, arguments: list[int]) -> int:
         first = ctypes.c_int(arguments[0]).value
@@ -117,3 +132,20 @@ class Mediator:
             os.chmod(f"/proc/self/fd/{file}", mode & 0o777)
         finally:
             os.close(file)
+
+
+def _open_threads_name(listener: int, ticket: int, caller: int, address: int) -> int:
+    """If the path is that of the name of one of the caller's threads, its new descriptor of that. Else 0."""
+    try:
+        with open(f"/proc/{caller}/mem", "rb", buffering=0) as memory:
+            found = _THREADS_NAME.match(os.pread(memory.fileno(), 64, address))
+    except (OSError, OverflowError):
+        return 0
+    if not found:
+        return 0
+    file = os.open(f"/proc/{caller}/task/{int(found[1] or caller)}/comm", os.O_RDWR)
+    try:
+        request = bytearray(_DESCRIPTOR.pack(ticket, 0, file, 0, os.O_CLOEXEC))
+        return int(fcntl.ioctl(listener, _ADD_DESCRIPTOR, request))
+    finally:
+        os.close(file)

@@ -20,6 +20,8 @@ from ulmus.sandbox import kernel, landlock, seccomp
 from ulmus.sandbox.workshop import family
 
 Job = Callable[[dict[str, Any]], str]  # from an order to its result in JSON
+Fork = Callable[[], int]  # as `os.fork`, and the new process is confined apart from its parent
+Start = Callable[[Fork], Job]  # runs in the worker before that is confined, and before it has the order
 
 _ENDING = struct.Struct("i?")  # the worker's wait status, and whether it has left no process behind
 _RESULT, _OWN_FOLDER = 3, 4  # descriptors in a worker
@@ -44,17 +46,19 @@ class Confinement(NamedTuple):
 class Nursery:
     """The foreman's side of it. `line` becomes readable when a worker has ended."""
 
-    def __init__(self, job: Job, files: Files, confinement: Confinement) -> None:
+    def __init__(self, start: Start, files: Files, confinement: Confinement) -> None:
         self.line, theirs = socket.socketpair()
         self.orders = 0
         foreman, self.id = os.getpid(), os.fork()
         if not self.id:
             try:
+                os.fchmod(files.output, 0o200)  # so that no process can read what another has printed
+                output = os.open(f"/proc/self/fd/{files.output}", os.O_WRONLY | os.O_APPEND)
                 for stream in (1, 2):
-                    os.dup2(files.output, stream)
+                    os.dup2(output, stream)
                 _bind_to(foreman)
                 self.line.close()
-                _serve(job, files, confinement, theirs)
+                _serve(start, files, confinement, theirs)
             except BaseException as error:
                 os.write(2, f"{type(error).__name__}: {error}\n".encode())
             finally:
@@ -90,7 +94,7 @@ def _bind_to(parent: int) -> None:
         os._exit(1)
 
 
-def _serve(job: Job, files: Files, confinement: Confinement, foreman: socket.socket) -> None:
+def _serve(start: Start, files: Files, confinement: Confinement, foreman: socket.socket) -> None:
     ruleset = landlock.ruleset(confinement.rules, network=confinement.network)
     kept = files.order, files.result, foreman.fileno(), ruleset
     order, result, line, rules = (fcntl.fcntl(low, fcntl.F_DUPFD, _OWN_FOLDER + 1) for low in kept)
@@ -105,21 +109,42 @@ def _serve(job: Job, files: Files, confinement: Confinement, foreman: socket.soc
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(result, _RESULT, inheritable=False)
     restrict = landlock.restriction(rules, readable=_OWN_FOLDER)
+    _close_all_but(sorted((order, line, rules)))
+
+    def confine() -> None:
+        os.dup2(own := os.open("/proc/self", os.O_PATH), _OWN_FOLDER)
+        restrict()
+        for descriptor in {own, _OWN_FOLDER, order, line, rules}:
+            os.close(descriptor)
+
+    def fork() -> int:
+        if not (child := kernel.fork()):
+            confine()
+            os.close(_RESULT)
+        return child
+
     myself = os.getpid()
     gc.freeze()  # a collection in a fork would copy every page
     while os.read(line, 1):
         if not (worker := kernel.fork()):
             _bind_to(myself)
-            os.dup2(os.open("/proc/self", os.O_PATH), _OWN_FOLDER)
-            restrict()
-            _work(job, os.pread(order, os.lseek(order, 0, os.SEEK_END), 0))
+            job = start(fork)
+            text = os.pread(order, os.lseek(order, 0, os.SEEK_END), 0)
+            confine()
+            _work(job, text)
         while (ended := os.wait())[0] != worker:
             pass
         os.write(line, _ENDING.pack(ended[1], family.childless()))
 
 
+def _close_all_but(kept: list[int]) -> None:
+    """Besides those up to `_OWN_FOLDER`, which holds a place until a worker puts its folder there."""
+    os.dup2(0, _OWN_FOLDER)
+    for low, high in zip([_OWN_FOLDER, *kept], [*kept, 2**16]):
+        os.closerange(low + 1, high)
+
+
 def _work(job: Job, order: bytes) -> NoReturn:
-    os.closerange(_RESULT + 1, 2**16)
     myself = os.getpid()
     result = job(json.loads(order.decode())).encode()
     if os.getpid() != myself:  # a fork of the candidate's

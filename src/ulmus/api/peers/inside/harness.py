@@ -1,26 +1,39 @@
 """Calls a task's evaluator as its own tool would. This runs inside the sandbox, in the evaluator's Python.
 
-That may be as old as 3.9, and has no Ulmus. The candidate can tamper with all of it.
+That may be as old as 3.9, and has no Ulmus. The package `ulmus_isolation` keeps the candidate out of this
+process. Where it cannot, the candidate can tamper with all of it.
 """
 
 from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import importlib
 import json
+import marshal
 import math
 import os
-import random
 import sys
 import tempfile
 import traceback
 import types
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ulmus.sandbox.workshop.imports import import_without_listing
+
+if TYPE_CHECKING:
+    from .startup.ulmus_isolation import generators, host, link, outcomes
+    from .startup.ulmus_isolation.client import Client
+    from .startup.ulmus_isolation.evaluation import VARIABLE, Evaluation
+    from .startup.ulmus_isolation.loading import Loader
+else:
+    from ulmus_isolation import generators, host, link, outcomes
+    from ulmus_isolation.client import Client
+    from ulmus_isolation.evaluation import VARIABLE, Evaluation
+    from ulmus_isolation.loading import Loader
 
 # Imported once if the task uses them, and not in each fork. None of them starts a thread.
 _WARM = (
@@ -30,20 +43,27 @@ _WARM = (
 )
 
 Report = dict[str, Any]
+Job = Callable[[dict[str, Any]], str]
 
 
-def prepare(settings: dict[str, Any], bench: Any) -> Callable[[dict[str, Any]], str]:
-    """Runs before the confinement, so it runs nothing of the task's."""
+def prepare(settings: dict[str, Any], bench: Any, can_isolate: bool) -> Callable[[Any], Job]:
+    """Runs before the confinement, so it runs nothing of the task's.
+
+    Every host is forked from this process, which therefore never reads the evaluator: a fork of it does.
+    """
     path = os.path.join(bench.task, settings["evaluator"])
-    with open(os.path.join(bench.master, settings["evaluator"]), "rb") as file:
-        source = file.read()
+    compiled, wanted = (
+        _compile_apart(settings, bench, path) if can_isolate else _compile(settings, bench, path)
+    )
     sys.path.remove("")
-    siblings = {name.partition(".")[0] for name in os.listdir(bench.master)}
-    for name in [*_imports(source), *_imports(settings["seed"])]:
-        if (
-            any(f"{name}.".startswith(f"{warm}.") for warm in _WARM.split())
-            and name.partition(".")[0] not in siblings
-        ):
+    homes = dict.fromkeys([os.path.dirname(path), bench.task])
+    for name in [*wanted, *_imports(settings["seed"])]:
+        stems = [
+            os.path.join(bench.master, os.path.relpath(home, bench.task), name.split(".")[0])
+            for home in homes
+        ]
+        is_sibling = any(os.path.exists(stem) or os.path.exists(stem + ".py") for stem in stems)
+        if not is_sibling and any(f"{name}.".startswith(f"{warm}.") for warm in _WARM.split()):
             with contextlib.suppress(Exception):
                 importlib.import_module(name)
     if "numpy" in sys.modules:
@@ -51,27 +71,105 @@ def prepare(settings: dict[str, Any], bench: Any) -> Callable[[dict[str, Any]], 
     import_without_listing()
     tempfile.tempdir = bench.temporary
     encode = json.JSONEncoder(default=_plain, skipkeys=True).encode
-    code: Any = source  # if it does not compile, running it says why
-    with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        code = compile(source, path, "exec", dont_inherit=True)
+    fields = {
+        **settings["places"],
+        "task": bench.task,
+        "top": bench.top,
+        "evaluator": path,
+        "package": _package(bench.master, settings["evaluator"]),
+        "scratch": os.path.join(bench.temporary, "home"),
+        "notes": os.path.join(bench.temporary, ".notes"),
+    }
 
-    def job(order: dict[str, Any]) -> str:
+    def start(fork: Callable[[], int] | None) -> Job:
+        if fork is None:
+            return functools.partial(job, 0, [])
+        ours, theirs = link.sockets()
+        process = fork()
+        for end in ours if not process else theirs:
+            end.close()
+        return functools.partial(job, process, ours) if process else host.main(*theirs)
+
+    def job(process: int, ends: list[Any], order: dict[str, Any]) -> str:
         program = _write(order["files"], bench.temporary, settings)
-        _seed(order["seed"])
-        sys.path.insert(0, os.path.dirname(path))
+        known = {**fields, **order["isolation"], "program": program, "began": os.stat(program).st_ctime_ns}
+        evaluation = Evaluation(known if process else {**known, "mode": "shared"})
+        evaluation.main_process = os.getpid()
+        os.environ[VARIABLE] = json.dumps(evaluation.fields)
+        generators.seed(order["seed"])
+        loader = Loader(evaluation, list(order["files"].values()))
+        client = Client(evaluation, loader.outcomes, process, ends, order["its_seed"]) if process else None
+        if client and evaluation.mode != "shared":
+            os.mkdir(evaluation.scratch)
+            loader.connect(client)
+        elif not client:
+            evaluation.note("breach", "this sandbox cannot keep a candidate from the evaluator's files")
+        code, arguments = marshal.loads(compiled())
+        loader.install()
+        sys.path[:0] = homes
         denials = _watch(bench) if order["trace"] else dict
         try:
-            report = (_shinka if settings["tool"] == "shinka" else _openevolve)(code, path, program, settings)
-            answer = encode({**report, **denials()})
+            tool = _shinka if settings["tool"] == "shinka" else _openevolve
+            report = tool(code, evaluation, {**settings, "arguments": arguments})
+            answer = encode({**report, **denials(), "notes": evaluation.summary()})
         except BaseException as error:
-            answer = encode({**_raised(error, program, bench.task), **denials()})
+            answer = encode(
+                {**_raised(error, program, bench.task), **denials(), "notes": evaluation.summary()}
+            )
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()
+        if client and os.getpid() == evaluation.main_process:
+            client.close()
         return answer
 
-    return job
+    return start
+
+
+def _compile(settings: dict[str, Any], bench: Any, path: str) -> tuple[Callable[[], bytes], list[str]]:
+    """What gives the evaluator's code and arguments, marshalled, and the modules that it imports."""
+    with open(os.path.join(bench.master, settings["evaluator"]), "rb") as file:
+        source = file.read()
+    code: Any = source  # if it does not compile, running it says why
+    with contextlib.suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        tree = ast.parse(source, path)
+        outcomes.report_handlers(tree)
+        code = compile(tree, path, "exec", dont_inherit=True)
+    dumped = marshal.dumps((code, settings["arguments"]))
+    return lambda: dumped, list(_imports(source))
+
+
+def _compile_apart(settings: dict[str, Any], bench: Any, path: str) -> tuple[Callable[[], bytes], list[str]]:
+    """The same by way of a file, which a worker can read and a host cannot."""
+    kept, (reading, writing) = os.path.join(bench.root, ".evaluator"), os.pipe()
+    if not (helper := os.fork()):
+        try:
+            compiled, wanted = _compile(settings, bench, path)
+            with open(kept, "wb") as file:
+                file.write(compiled())
+            os.write(writing, " ".join(wanted).encode())
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with open(reading, "rb") as pipe:
+        wanted = pipe.read().decode().split()
+    os.waitpid(helper, 0)
+    del settings["arguments"]
+
+    def read() -> bytes:
+        with open(kept, "rb", buffering=0) as file:
+            return file.readall()
+
+    return read, wanted
+
+
+def _package(top: str, name: str) -> str:
+    """That the evaluator is a module of, if any."""
+    folder = os.path.dirname(name)
+    return folder.replace("/", ".") if os.path.exists(os.path.join(top, folder, "__init__.py")) else ""
 
 
 def _imports(source: str | bytes) -> Iterator[str]:
@@ -96,23 +194,18 @@ def _write(files: dict[str, str], folder: str, settings: dict[str, Any]) -> str:
     return program
 
 
-def _seed(seed: int) -> None:
-    random.seed(seed)
-    if numpy := sys.modules.get("numpy.random"):
-        numpy.seed(seed)
-        vars(numpy.bit_generator)["randbits"] = random.getrandbits  # for generators that are given no seed
-
-
-def _run(code: Any, name: str, path: str) -> types.ModuleType:
+def _run(code: Any, name: str, evaluation: Evaluation) -> types.ModuleType:
     module = sys.modules[name] = types.ModuleType(name)
-    module.__file__ = path
+    path = module.__file__ = evaluation.fields["evaluator"]
+    module.__package__ = evaluation.fields["package"]
     exec(code if isinstance(code, types.CodeType) else compile(code, path, "exec"), vars(module))
     return module
 
 
-def _openevolve(code: Any, path: str, program: str, settings: dict[str, Any]) -> Report:
+def _openevolve(code: Any, evaluation: Evaluation, settings: dict[str, Any]) -> Report:
+    path, program = evaluation.fields["evaluator"], evaluation.program
     sys.argv = [path]
-    module = _run(code, "evaluation_module", path)
+    module = _run(code, "evaluation_module", evaluation)
     thresholds = settings["thresholds"]
     if thresholds is None or not hasattr(module, "evaluate_stage1"):
         metrics, artifacts = _parts(module.evaluate(program, **settings["arguments"]))
@@ -121,6 +214,8 @@ def _openevolve(code: Any, path: str, program: str, settings: dict[str, Any]) ->
         for number, threshold in enumerate(thresholds[:2], 2):
             stage = getattr(module, f"evaluate_stage{number}", None)
             if not stage or _failed(metrics) or not (_fitness(metrics, ["error"], bool) or 0.0) >= threshold:
+                if stage:
+                    evaluation.note("skipped")
                 break
             later, more = _parts(stage(program))
             # That tool makes a float of every number as it merges, so that booleans count from here on.
@@ -147,7 +242,13 @@ def _parts(result: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     metrics = getattr(result, "metrics", result)
     if not isinstance(metrics, dict):
         raise TypeError(f"the evaluator returned {type(metrics).__name__}, and not a dictionary of metrics")
+    metrics = {name: _number(value) for name, value in metrics.items()}
     return metrics, dict(getattr(result, "artifacts", None) or {})
+
+
+def _number(value: Any) -> Any:
+    """A scalar of NumPy's or the like as Python's own, and anything else as it is."""
+    return value.item() if getattr(type(value), "item", None) and getattr(value, "ndim", None) == 0 else value
 
 
 def _failed(metrics: dict[str, Any]) -> bool:
@@ -171,13 +272,14 @@ def _fitness(metrics: dict[str, Any], left_out: list[str], also: type | None = N
     return float(sum(numbers) / len(numbers)) if numbers else None
 
 
-def _shinka(code: Any, path: str, program: str, settings: dict[str, Any]) -> Report:
+def _shinka(code: Any, evaluation: Evaluation, settings: dict[str, Any]) -> Report:
+    path, program = evaluation.fields["evaluator"], evaluation.program
     results = os.path.join(os.path.dirname(program), "results")
     os.mkdir(results)
     flags = {"program_path": program, "results_dir": results, **settings["arguments"]}
     sys.argv = [path, *(part for name, value in flags.items() for part in (f"--{name}", str(value)))]
     with contextlib.suppress(SystemExit):  # its files say how it went
-        _run(code, "__main__", path)
+        _run(code, "__main__", evaluation)
     report = {}
     for name in ("metrics", "correct"):
         try:
@@ -228,7 +330,7 @@ def _watch(bench: Any) -> Callable[[], Report]:
             raise
 
     def denied(path: str, writing: bool) -> bool:
-        if path == __file__:  # for a warning or a traceback
+        if path.startswith(os.path.dirname(__file__)):  # for a warning or a traceback
             return False
         if writing and not os.path.exists(path):
             return not path.startswith((*bench.writable, "/dev/shm"))

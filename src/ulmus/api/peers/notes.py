@@ -1,0 +1,46 @@
+"""What the harness saw of an evaluation besides its score, and whether that shows a failure in disguise."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from ulmus.core.errors import failed
+from ulmus.core.records import Status
+
+
+class Notes(BaseModel, frozen=True):
+    ran: bool = False  # the evaluator loaded the candidate as Python
+    breach: str = ""  # how it was run, or would be, within reach of the evaluator's answers
+    skipped: bool = False  # a stage was not reached
+    not_loaded: tuple[Literal["syntax", "error", "limit"], str] | None = None
+    troubles: dict[str, int] = {}  # how often each kind of exception or bad exit was passed over
+    last: list[tuple[str, str]] = []  # the kinds and texts of those since a call last returned
+    returns: bool = False
+    reads: list[str] = []
+    reads_evaluator: bool = False
+    writes: list[str] = []
+    permits: list[str] = []
+
+    @classmethod
+    def of(cls, report: Any, unmasked: Any) -> "Notes":
+        """Paths are taken unmasked. A candidate in the evaluator's process could have written anything."""
+        try:
+            paths = {name: unmasked["notes"][name] for name in ("reads", "writes")}
+            return cls.model_validate({**report["notes"], **paths})
+        except (KeyError, TypeError, ValidationError):
+            return cls()
+
+    def check(
+        self, fitness: float, expected: Mapping[str, int], returns: bool, default: Callable[[], float | None]
+    ) -> None:
+        """Raises `CandidateError` if the evaluator gave this score in place of a failure.
+
+        That is so if the last thing to happen was a trouble that the seed does not have as often, and if the
+        score is 0, or the `default` that a broken program gets, or rests on no call that returned.
+        """
+        beyond = Counter(self.troubles) - Counter(expected)
+        texts = [text for kind, text in self.last if kind in beyond]
+        if texts and (fitness == 0 or (returns and not self.returns) or fitness == default()):
+            raise failed(texts[0], Status.ERROR)
