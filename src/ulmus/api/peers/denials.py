@@ -15,6 +15,7 @@ _DENIED = re.compile(
 )
 _UNSEEN = re.compile(rf"No such file or directory: \W*({_PATH})")  # as gVisor hides a file
 _GPU = re.compile(r"\b(cuda|nvidia|nvml|gpu|rocm)\b", re.IGNORECASE)
+_JAVA_OFFLINE = re.compile(r"java\.net\.(Socket|UnknownHost|Connect)Exception")
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/")  # libraries look here, and cope if they cannot
 _MOST = 5
 
@@ -24,7 +25,8 @@ def remedies(outcome: Outcome, bench: Bench, plan: Plan, failure: str) -> list[s
     report = outcome.result if isinstance(outcome.result, dict) else {}
     said = f"{failure}\n{report}\n{outcome.output}".replace("\\n", "\n") if failure else ""
     found = [*_paths(report, said, bench), *_variables(report, plan)]
-    if outcome.wanted_network and not plan.grants.network:
+    wanted_network = outcome.wanted_network or _JAVA_OFFLINE.search(f"{said}{report}{outcome.output}")
+    if wanted_network and not plan.grants.network:
         found.append("It tried to use the network: grant that with --allow-network.")
     if _GPU.search(said) and not plan.grants.gpu:
         found.append("If it needs the GPU, grant that with --allow-gpu.")

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +13,8 @@ from pydantic import BaseModel, BeforeValidator
 from ulmus.api.config import read_config, read_yaml
 from ulmus.api.peers import openevolve, shinka
 from ulmus.api.peers.evaluator import Folder, FolderEvaluator
-from ulmus.api.peers.translation import Translation, plain_name
+from ulmus.api.peers.layout import LANGUAGES, find_evaluator, find_program
+from ulmus.api.peers.translation import plain_name
 from ulmus.api.settings import OWN_LIMITS, Settings, Text, tidy, validate
 from ulmus.api.tasks.seeds import read_seed
 from ulmus.api.tasks.source import TaskSource
@@ -23,22 +24,8 @@ from ulmus.core.fields import listed
 from ulmus.core.seeding import digest
 from ulmus.core.task import Brief, Instruction, Task
 from ulmus.edits.python import code_of
-from ulmus.runs.database import FILENAME
 
 _SECTIONS = openevolve.SECTIONS | shinka.SECTIONS
-_LANGUAGES = {  # by a file's ending, where the two differ
-    "py": "python",
-    "rs": "rust",
-    "cu": "cuda",
-    "js": "javascript",
-    "jl": "julia",
-    "f90": "fortran",
-    "rb": "ruby",
-    **dict.fromkeys(("cc", "cxx"), "cpp"),
-    **dict.fromkeys(("sv", "v"), "verilog"),
-    **dict.fromkeys(("txt", "md", ""), "text"),
-}
-_NOT_A_PROGRAM = (".pyc", ".o", ".out", ".exe", ".png", ".log", ".yaml", ".yml", ".ipynb", ".bak", ".orig")
 
 
 class Options(BaseModel):
@@ -65,21 +52,24 @@ def open_folder(
     settings = {name: value for name, value in settings.items() if value is not None} | dict(given)
     options = validate(Options, settings)
 
-    evaluator = _evaluator(path, options.evaluator_file)
+    evaluator = find_evaluator(path, options.evaluator_file, None)
     is_shinka = b"--results_dir" in evaluator.read_bytes() or evaluator.stem.lower() == "evaluate"
     is_shinka &= evaluator.stem.lower() != "evaluator"
     ours = (shinka if is_shinka else openevolve).translate(path, theirs)
+    if evaluator.parent != path and (evaluator.parent / "evaluate.sh").is_file() and not is_shinka:
+        # SkyDiscover runs such a folder as a container, which starts in it and has no stages.
+        ours.harness |= {"thresholds": None, "starts_beside_itself": True}
     if ours.has_unread_cap and "budget_dollars" not in settings:
         raise UsageError(
             f"The script in {path} sets max_api_costs in a way that cannot be read without running it. "
             "Give the cap as --budget-dollars, or `none`."
         )
-    program = _program(path, options.program_file, ours)
+    program = find_program(path, options.program_file, ours)
     seed = read_seed(program, "")
     suffix = Path(next(iter(bundle.spans(seed))) or program).suffix
     if (written := ours.harness.pop("suffix", None)) not in (None, ".py"):  # which is that tool's default
         suffix = "." + re.sub(r"\W", "", written)
-    language = _LANGUAGES.get(suffix[1:].lower(), suffix[1:].lower())
+    language = LANGUAGES.get(suffix[1:].lower(), suffix[1:].lower())
     if ours.settings.get("max_length", len(seed)) < len(seed):
         ours.warnings.append(
             f"max_code_length is not honoured: the seed itself has {len(seed):,} characters."
@@ -124,53 +114,6 @@ def open_folder(
         warnings=ours.warnings,
     )
     return source, settings
-
-
-def _evaluator(folder: Path, given: str | None) -> Path:
-    files = [path for path in sorted(folder.iterdir()) if path.is_file()]
-    if given:
-        if not (folder / given).is_file() or not bundle.is_name(given):
-            raise UsageError(
-                f"{folder} has no file {given}. Give evaluator_file as a name inside the folder."
-            )
-        return folder / given
-    for pattern in (r"evaluator\.py", r"evaluate\.py", r"evaluat(or|e)_\w+\.py"):
-        if len(found := _named(files, pattern)) == 1:
-            return found[0]
-    if (folder / FILENAME).is_file():
-        raise UsageError(f"{folder} is a run. To resume it, give its task, with --out {folder}.")
-    own = f" To run its task file, give that: {folder / 'task.py'}." if (folder / "task.py").is_file() else ""
-    raise UsageError(
-        f"{folder} is not a task folder: it has no evaluator.py (OpenEvolve) "
-        f"or evaluate.py (ShinkaEvolve).{own}"
-    )
-
-
-def _program(folder: Path, given: str | None, ours: Translation) -> Path:
-    if given:
-        return folder / given
-    if ours.program and (folder / Path(ours.program).name).is_file():
-        return folder / Path(ours.program).name
-    files = [path for path in sorted(folder.iterdir()) if path.suffix.lower() not in _NOT_A_PROGRAM]
-    for pattern in (r"initial_program(\.\w+)?", r"initial(\.\w+)?", r"init(ial)?_\w+\.\w+"):
-        found = _named(files, pattern)
-        found = [path for path in found if path.suffix] or found  # one with no ending may be a compiled one
-        spoken = [path for path in found if _LANGUAGES.get(path.suffix[1:], path.suffix[1:]) == ours.language]
-        if len(spoken or found) == 1:
-            return (spoken or found)[0]
-        if found:
-            raise UsageError(
-                f"{folder} has several seeds: {', '.join(path.name for path in found)}. "
-                "Name one as `program_file` in a file, with --config."
-            )
-    raise UsageError(
-        f"{folder} has no seed. Name it initial_program.* or initial.*, "
-        "or as `program_file` in a file, with --config."
-    )
-
-
-def _named(paths: Sequence[Path], pattern: str) -> list[Path]:
-    return [path for path in paths if re.fullmatch(pattern, path.name, re.IGNORECASE)]
 
 
 def _code_hash(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""OpenEvolve's config.yaml."""
+"""OpenEvolve's config.yaml, and SkyDiscover's, which differs in a few names."""
 
 import re
 from collections.abc import Mapping
@@ -16,6 +16,7 @@ from ulmus.models.spec import ModelSpec
 SECTIONS = {
     *("llm", "prompt", "database", "evaluator"),
     *("max_iterations", "random_seed", "diff_based_evolution", "max_code_length", "checkpoint_interval"),
+    *("diff_based_generation", "max_solution_length"),
 }
 
 # Its own defaults, but for 10,000 iterations, one evaluation at a time, and 4,096 tokens a reply.
@@ -24,6 +25,7 @@ _SAME = {
     "max_iterations": "budget",
     "database.random_seed": "seed",
     "random_seed": "seed",
+    "max_solution_length": "max_length",  # SkyDiscover's name
     "max_code_length": "max_length",
     "llm.temperature": "temperature",
     "llm.top_p": "top_p",
@@ -53,7 +55,7 @@ def translate(folder: Path, given: tuple[Path, Mapping[Any, Any]] | None) -> Tra
         ours.settings["window"] = max(parallel, Settings.model_fields["window"].default)
     ours.copy(theirs, "full_rewrite_probability", "rewrite_share")
     ours.settings.setdefault("rewrite_share", 0.0)
-    if not theirs.get("diff_based_evolution", bool, True):
+    if not theirs.get("diff_based_evolution", bool, theirs.get("diff_based_generation", bool, True)):
         ours.settings["rewrite_share"] = 1.0
     for name in _OFF:  # as they are in Ulmus
         if theirs.get(name, bool):

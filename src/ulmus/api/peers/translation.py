@@ -21,7 +21,7 @@ _DEPTH = 3
 _OF_THE_SEARCH = re.compile(
     r"(llm|prompt|database|evolution_trace|evo_config|db_config|job_config|monitor|search)\."
     r"|(checkpoint_interval|log_level|log_dir|early_stopping_\w+|convergence_threshold|diff_pattern"
-    r"|max_tasks_per_child|allow_full_rewrites|human_feedback_\w+|max_\w+_(jobs|workers)|verbose"
+    r"|max_tasks_per_child|allow_full_rewrites|(human_feedback|hil)_\w+|max_\w+_(jobs|workers)|verbose"
     r"|evaluator\.(max_retries|cpu_limit|use_llm_feedback|llm_feedback_weight|distributed|max_artifact_storage))\b"
 )
 

@@ -92,3 +92,11 @@ def end_all() -> None:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(process.id if process.group == os.getpgrp() else -process.group, signal.SIGKILL)
         time.sleep(0.001)
+
+
+def runs_java(process: int) -> bool:
+    try:
+        with open(f"/proc/{process}/maps", "rb") as maps:
+            return b"/libjvm.so" in maps.read()
+    except OSError:
+        return False

@@ -99,7 +99,8 @@ class Mediator:
     def _judge(self, name: str, caller: int, arguments: list[int]) -> int:
         first = ctypes.c_int(arguments[0]).value
         if name == "socket":
-            self.wanted_network |= first == socket.AF_INET  # libraries try IPv6 just to see if it is there
+            # Libraries try IPv6 just to see if it is there, and Java tries both.
+            self.wanted_network |= first == socket.AF_INET and not family.runs_java(caller)
             raise PermissionError
         if name in _MODES:
             self._change_mode(name, caller, first, arguments)

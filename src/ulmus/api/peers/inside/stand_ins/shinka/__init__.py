@@ -1,5 +1,5 @@
-"""Stands in for ShinkaEvolve, whose other modules are found too if it is installed."""
+"""Stands in for the part of ShinkaEvolve that evaluators use, unless ShinkaEvolve is installed."""
 
-import pkgutil
+from ulmus_installed import prefer_installed  # type: ignore[import-not-found]
 
-__path__ = pkgutil.extend_path(__path__, __name__)
+prefer_installed(__name__)
