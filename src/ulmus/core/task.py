@@ -78,6 +78,7 @@ class Task:
     suffix: str = ".py"  # of a genome's file
     offset: float | None = None  # of the QD score
     selection: Selection | None = None  # that suits it, in an archive with no rule of its own
-    held_out: Callable[[Any], Score | float] | None = None  # for the first seed and the best, at the end
+    # For the first seed and the best, at the end. A folder's evaluator is known by the hash of its code.
+    held_out: Callable[[Any], Score | float] | str | None = None
     goal: Any = None  # `data` that the artist can draw, of what the task aims at
     is_own: bool = False  # its scorers are the user's functions, and not a domain's

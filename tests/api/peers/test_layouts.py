@@ -1,5 +1,6 @@
 """Task folders as third parties lay them out."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,8 @@ from pathlib import Path
 import pytest
 
 import ulmus
-from tests.api.peers.folders import LOADER, PROGRAM, openevolve, run, write
+from tests.api.peers.folders import LOADER, PLAIN, PROGRAM, openevolve, run, write
+from tests.api.peers.test_shinka import shinka
 from tests.services import KEY
 
 
@@ -37,6 +39,46 @@ def test_of_several_evaluators_one_has_to_be_named(inside):
     with pytest.raises(ulmus.UlmusError, match=f"{', '.join(names)}.*evaluator_file"):
         run()
     assert run(evaluator_file="./" + names[0].replace("/", "\\")).best.fitness == 7
+
+
+UPWARDS = (
+    "import pathlib\nTOP = next(p for p in pathlib.Path(__file__).resolve().parents if (p / {!r}).exists())\n"
+)
+
+
+@pytest.mark.parametrize("name", ["common/size", "task/size"])
+@pytest.mark.parametrize("tool", [openevolve, shinka])
+def test_a_seed_finds_the_files_above_it(tool, name):
+    sought = name.removeprefix("task/")
+    seed = UPWARDS.format(sought) + f"def f(): return int((TOP / {sought!r}).read_text())"
+    tool(**{"initial_program.py" if tool is openevolve else "initial.py": seed})
+    write({"common/other": "", name: "3"}, ".")
+    assert run(allow_read="common").best.fitness == (3 if tool is openevolve else 6)
+
+
+@pytest.mark.parametrize(
+    "looking",
+    [
+        UPWARDS.format("common"),
+        "assert os.path.isdir('../common')",
+        "import glob; assert glob.glob('../common/*')",
+        "sys.path.append('..'); import common.part",
+    ],
+    ids=range(4),
+)
+def test_an_evaluator_that_looks_upwards_in_vain_is_told_what_to_grant(looking):
+    write({"common/part.py": ""}, ".")
+    openevolve(f"{looking}\n{PLAIN}")
+    with pytest.raises(ulmus.UlmusError, match=f"--allow-read {Path('common').absolute()}"):
+        run()
+    assert run(allow_read="common").best.ok
+
+
+def test_one_that_does_without_is_warned_but_not_of_what_tools_look_for(capsys):
+    write({"weights": "", "pyproject.toml": "", ".git/HEAD": ""}, ".")
+    openevolve("[os.path.exists(f'../{name}') for name in ('weights', 'pyproject.toml', '.git')]\n" + PLAIN)
+    assert run().best.ok
+    assert re.findall(r"--allow-read \S+/(\S+)\.", capsys.readouterr().err) == ["weights"]
 
 
 def test_a_skydiscover_benchmark_runs_as_its_container_would(capsys):

@@ -4,10 +4,12 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from ulmus.sandbox.workshop.bench import Bench
 from ulmus.sandbox.workshop.cells import Outcome, Plan
+from ulmus.sandbox.workshop.copy import TaskCopy
 
 _PATH = r"/[^\s'\"`:,()]+"
 _DENIED = re.compile(
@@ -17,6 +19,8 @@ _UNSEEN = re.compile(rf"No such file or directory: \W*({_PATH})")  # as gVisor h
 _GPU = re.compile(r"\b(cuda|nvidia|nvml|gpu|rocm)\b", re.IGNORECASE)
 _JAVA_OFFLINE = re.compile(r"java\.net\.(Socket|UnknownHost|Connect)Exception")
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/")  # libraries look here, and cope if they cannot
+# Libraries look upwards for these, and do without.
+_SOUGHT_BY_TOOLS = re.compile(r"/(\.[^/]*|pyproject\.toml|setup\.(cfg|py)|tox\.ini|__pycache__(/.*)?)$")
 _MOST = 5
 
 
@@ -24,7 +28,7 @@ def remedies(outcome: Outcome, bench: Bench, plan: Plan, failure: str) -> list[s
     """`failure` is why the seed failed, or empty: an evaluator may swallow a denial, and score poorly."""
     report = outcome.result if isinstance(outcome.result, dict) else {}
     said = f"{failure}\n{report}\n{outcome.output}".replace("\\n", "\n") if failure else ""
-    found = [*_paths(report, said, bench), *_variables(report, plan)]
+    found = [*_paths(report, said, bench, plan.copy), *_variables(report, plan)]
     wanted_network = outcome.wanted_network or _JAVA_OFFLINE.search(f"{said}{report}{outcome.output}")
     if wanted_network and not plan.grants.network:
         found.append("It tried to use the network: grant that with --allow-network.")
@@ -42,7 +46,7 @@ def remedies(outcome: Outcome, bench: Bench, plan: Plan, failure: str) -> list[s
     return list(dict.fromkeys(found))[:_MOST]
 
 
-def _paths(report: dict[str, Any], said: str, bench: Bench) -> Iterator[str]:
+def _paths(report: dict[str, Any], said: str, bench: Bench, copy: TaskCopy) -> Iterator[str]:
     seen = report.get("denied")
     denied = (
         [(str(item[0]), bool(item[1])) for item in seen if isinstance(item, list) and len(item) == 2]
@@ -66,7 +70,11 @@ def _paths(report: dict[str, Any], said: str, bench: Bench) -> Iterator[str]:
                 f"It tried to write {original}: have it use `tempfile` or its working folder, or grant that "
                 f"with --allow-write {folder}, which all workers then share."
             )
-        elif os.path.exists(original) and (said or os.path.basename(original) != ".env"):
+        elif not os.path.exists(original) or (not said and _SOUGHT_BY_TOOLS.search(original)):
+            continue
+        elif any(Path(original).is_relative_to(copy.place / name) for name in copy.hidden):
+            yield f"It tried to read {original}, which is held out: move what both evaluators need elsewhere."
+        else:
             yield f"It tried to read {original}: grant that with --allow-read {shlex.quote(real)}."
 
 

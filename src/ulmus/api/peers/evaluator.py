@@ -106,6 +106,8 @@ class FolderEvaluator:
         else:
             attempt = self._score(trial.genome, seed, isolation)
         evaluation = self._judged(trial.genome, attempt, isolation)
+        if trial.held_out:  # on which the seed may fail too
+            return evaluation
         self._failures = 0 if evaluation.ok else self._failures + 1
         if evaluation.ok:
             self._check_at = max(self._check_at, _SUSPICIOUS)

@@ -13,8 +13,9 @@ from pydantic import BaseModel, BeforeValidator
 from ulmus.api.config import read_config, read_yaml
 from ulmus.api.peers import openevolve, shinka
 from ulmus.api.peers.evaluator import Folder, FolderEvaluator
-from ulmus.api.peers.layout import LANGUAGES, find_evaluator, find_program
-from ulmus.api.peers.translation import plain_name
+from ulmus.api.peers.held_out import TwoEvaluators
+from ulmus.api.peers.layout import LANGUAGES, file_in, find_evaluator, find_program, held_out_names
+from ulmus.api.peers.translation import names_of_files, plain_name
 from ulmus.api.settings import OWN_LIMITS, Settings, Text, tidy, validate
 from ulmus.api.tasks.seeds import read_seed
 from ulmus.api.tasks.source import TaskSource
@@ -35,6 +36,8 @@ class Options(BaseModel):
     noisy: bool = False
     program_file: Text | None = None  # for a folder in which these two cannot be told by their names
     evaluator_file: Text | None = None
+    held_out: Text | None = None  # a second evaluator, for the first seed and the best at the end
+    held_out_files: Annotated[tuple[Text, ...], BeforeValidator(listed)] = ()  # what only that one may read
 
 
 def open_folder(
@@ -50,9 +53,10 @@ def open_folder(
     else:
         settings = read_config(config) if config else {}
     settings = {name: value for name, value in settings.items() if value is not None} | dict(given)
-    options = validate(Options, settings)
+    options = validate(Options, ({} if theirs else _own_names(path)) | settings)
 
-    evaluator = find_evaluator(path, options.evaluator_file, None)
+    second = file_in(path, options.held_out, "held_out") if options.held_out else None
+    evaluator = find_evaluator(path, options.evaluator_file, second)
     is_shinka = b"--results_dir" in evaluator.read_bytes() or evaluator.stem.lower() == "evaluate"
     is_shinka &= evaluator.stem.lower() != "evaluator"
     ours = (shinka if is_shinka else openevolve).translate(path, theirs)
@@ -78,8 +82,10 @@ def open_folder(
     place, name = path.resolve(), evaluator.relative_to(path).as_posix()
     hashed_apart = [evaluator, program, *([] if ours.has_task_settings else ours.files)]
     not_data = [os.path.abspath(place / os.path.relpath(file, path)) for file in hashed_apart]
-    folder = Folder(place, str(place), name, suffix, ours.harness, ours.keys, not_data)
-    scorer = digest([_code_hash(evaluator)], repr(sorted(ours.harness.items())))
+    hidden = held_out_names(path, second, options.held_out_files, [evaluator, program])
+    folder = Folder(place, str(place), name, suffix, ours.harness, ours.keys, not_data, hidden)
+    harness = repr(sorted(ours.harness.items()))
+    scorer, checker = digest([_code_hash(evaluator)], harness), _code_hash(second) if second else None
 
     def build(options: Options) -> Task:
         brief = Brief(
@@ -98,6 +104,7 @@ def open_folder(
             axes=ours.axes,
             suffix=suffix,
             selection="weighted",
+            held_out=checker,
         )
 
     source = TaskSource(
@@ -106,7 +113,9 @@ def open_folder(
         Options,
         build,
         OWN_LIMITS | ours.settings,
-        evaluator=partial(FolderEvaluator, folder),
+        evaluator=partial(TwoEvaluators, folder, second.relative_to(path).as_posix())
+        if second
+        else partial(FolderEvaluator, folder),
         folder=folder.path,
         keys=ours.keys,
         config=theirs[0].name if theirs else None,
@@ -114,6 +123,14 @@ def open_folder(
         warnings=ours.warnings,
     )
     return source, settings
+
+
+def _own_names(folder: Path) -> dict[str, Any]:
+    """The folder's own config may name its files too. The other tools pass over these settings."""
+    for path in sorted(folder.iterdir()):
+        if re.fullmatch(r"(config|shinka)\.ya?ml", path.name, re.IGNORECASE):
+            return names_of_files({plain_name(name): value for name, value in read_yaml(path)[0].items()})
+    return {}
 
 
 def _code_hash(path: Path) -> str:

@@ -86,9 +86,13 @@ def find_program(folder: Path, given: str | None, ours: Translation) -> Path:
 
 
 def held_out_names(
-    folder: Path, held_out: Path, patterns: Sequence[str], needed: Sequence[Path]
+    folder: Path, held_out: Path | None, patterns: Sequence[str], needed: Sequence[Path]
 ) -> list[str]:
     """What the search may not see: that evaluator, its folder if it has one of its own, and the patterns."""
+    if held_out is None:
+        if patterns:
+            raise UsageError("held_out_files is for a second evaluator. Name that as held_out.")
+        return []
     if any(map(held_out.is_relative_to, needed)):
         raise UsageError(f"held_out names {held_out}, which the search needs. Give it a second evaluator.")
     home = held_out.parent

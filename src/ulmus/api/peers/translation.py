@@ -33,7 +33,7 @@ class Theirs:
         self.where = where
         self._under = under  # the name of the list that these are an item of
         self._values = dict(_flat(values, "", iter(range(_MAX_VALUES)), where))
-        self._asked: set[str] = set()
+        self._asked = set(names_of_files(self._values))  # which `open_folder` has read
 
     def get(self, name: str, kind: type[T] | Any, default: T | Any = None) -> T | Any:
         self._asked.add(name)
@@ -109,6 +109,13 @@ class Translation:
             self.warnings.append(
                 f"These settings in {sections[0].where} are not honoured: {', '.join(unread)}."
             )
+
+
+def names_of_files(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Ulmus's settings that name a folder's files. A `held_out` that is no Python file is the task's own."""
+    names = ["program_file", "evaluator_file"]
+    names += ["held_out", "held_out_files"] * str(values.get("held_out")).strip().lower().endswith(".py")
+    return {name: values[name] for name in names if values.get(name) is not None}
 
 
 def plain_name(name: object) -> str:

@@ -113,7 +113,7 @@ class ScorerEvaluator:
     def _score(self, trial: Trial, clock: Clock) -> Evaluation:
         task, genome = self._task, trial.genome
         score = task.held_out if trial.held_out else task.score
-        assert score is not None
+        assert callable(score)
         seed, text = int(trial.key[:8], 16), genome if "" in bundle.spans(genome) else bundle.split(genome)
         with (
             context.entered(TimedContext(self._access(trial), clock.start(), partial(self._another, seed))),

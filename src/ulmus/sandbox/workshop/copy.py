@@ -28,6 +28,7 @@ class TaskCopy:
     contents: Contents
     copied: Mapping[str, bytes]  # as they were at the start, for every worker alike
     linked: Sequence[Path]  # files, and folders with nothing private in them, that are read where they lie
+    hidden: Collection[str]
     mirrored: Sequence[Path]  # what was granted, to be found by a relative path too
 
     @classmethod
@@ -51,7 +52,7 @@ class TaskCopy:
         copied |= {name: (folder / name).read_bytes() for name in wanted}
         place = place or folder
         mirrored = [path for grant in sorted(granted) for path in _around(place, Path(grant))]
-        return cls(folder, place, contents, copied, [folder / name for name in linked], mirrored)
+        return cls(folder, place, contents, copied, [folder / name for name in linked], hidden, mirrored)
 
     def lay_out(self, bench: Bench, *, confined: bool = True) -> None:
         """Where nothing stops a write through a link, each file that could be written is copied."""

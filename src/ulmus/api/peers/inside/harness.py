@@ -80,6 +80,10 @@ def prepare(settings: dict[str, Any], bench: Any, can_isolate: bool) -> Callable
         "scratch": os.path.join(bench.temporary, "home"),
         "notes": os.path.join(bench.temporary, ".notes"),
     }
+    # A seed may look for files above its own, as it can from ShinkaEvolve's folder of results.
+    home = (
+        os.path.join(bench.task, ".results", "gen_0") if "__file__" in settings["seed"] else bench.temporary
+    )
 
     def start(fork: Callable[[], int] | None) -> Job:
         if fork is None:
@@ -91,7 +95,9 @@ def prepare(settings: dict[str, Any], bench: Any, can_isolate: bool) -> Callable
         return functools.partial(job, process, ours) if process else host.main(*theirs)
 
     def job(process: int, ends: list[Any], order: dict[str, Any]) -> str:
-        program = _write(order["files"], bench.temporary, settings)
+        program = _write(order["files"], home, settings)
+        if settings.get("starts_beside_itself"):
+            os.chdir(os.path.dirname(path))
         known = {**fields, **order["isolation"], "program": program, "began": os.stat(program).st_ctime_ns}
         evaluation = Evaluation(known if process else {**known, "mode": "shared"})
         evaluation.main_process = os.getpid()
@@ -187,8 +193,8 @@ def _write(files: dict[str, str], folder: str, settings: dict[str, Any]) -> str:
     stem = "main" if settings["tool"] == "shinka" else "candidate"
     program = os.path.join(folder, stem + settings["suffix"] * ("" in files))
     for name, text in files.items():
-        if name:
-            os.makedirs(os.path.dirname(os.path.join(program, name)), exist_ok=True)
+        if name or not os.path.exists(folder):
+            os.makedirs(os.path.dirname(os.path.join(program, name)) if name else folder, exist_ok=True)
         with open(os.path.join(program, name) if name else program, "wb") as file:
             file.write(text.encode(errors="replace"))
     return program
@@ -312,11 +318,27 @@ def _watch(bench: Any) -> Callable[[], Report]:
     """Note the files and variables that are looked for. Gives those that were not to be had."""
     opened: dict[tuple[str, bool], None] = {}
     unset: dict[str, None] = {}
-    kind, look_up = type(os.environ), type(os.environ).__getitem__
+    kind, look_up, stat = type(os.environ), type(os.environ).__getitem__, os.stat
 
     def note_file(event: str, details: tuple[Any, ...]) -> None:
         if event == "open" and isinstance(details[0], (str, os.PathLike)) and len(opened) < 100_000:
             opened[os.path.abspath(details[0]), bool(details[2] & (os.O_WRONLY | os.O_RDWR))] = None
+        elif event in ("os.listdir", "os.scandir"):
+            note_if_missing(details[0])
+
+    def note_if_missing(path: Any) -> None:
+        """Code that looks for a file before it opens it fails in words of its own, or does without."""
+        is_missing = isinstance(path, (str, os.PathLike)) and not os.access(path, os.F_OK)
+        if is_missing and len(opened) < 100_000 and (whole := os.path.abspath(path)).startswith(bench.root):
+            opened[whole, False] = None
+
+    def noting_stat(path: Any, **options: Any) -> os.stat_result:
+        try:
+            return stat(path, **options)
+        except FileNotFoundError:
+            if options.get("dir_fd") is None:
+                note_if_missing(path)
+            raise
 
     def note_variable(environment: Any, name: str) -> Any:
         try:
@@ -343,5 +365,11 @@ def _watch(bench: Any) -> Callable[[], Report]:
         return False
 
     sys.addaudithook(note_file)
+    os.stat = noting_stat
+    for functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+        functions.update([noting_stat] * (stat in functions))
     kind.__getitem__ = note_variable  # type: ignore[method-assign]
-    return lambda: {"denied": [use for use in list(opened) if denied(*use)][:100], "unset": list(unset)[:100]}
+    return lambda: {
+        "denied": [use for use in list(opened) if denied(*use)][:2000],
+        "unset": list(unset)[:100],
+    }
