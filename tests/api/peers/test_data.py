@@ -103,9 +103,9 @@ def test_data_is_seen_byte_for_byte_whatever_its_name_or_looks(any_size):
     assert run().best.fitness == expected
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_no_config_or_env_file_gives_away_a_models_key(any_size, encoding):
-    config = f"llm:\n  api_key: plain-old-password\n  # api_key: '{KEY}'\n".encode(encoding)
+@pytest.mark.parametrize(("encoding", "end"), [("utf-8", "\r"), ("utf-8-sig", "\n"), ("utf-16", "\r\n")])
+def test_no_config_or_env_file_gives_away_a_models_key(any_size, encoding, end):
+    config = end.join(["# Mine", "llm:", "  api_key: plain-old!", f"  # api_key: '{KEY}'"]).encode(encoding)
     files = {"data/other.yaml": config, "config.yaml.bak": config, "data/.env": KEY, "data/n": "1"}
     evaluator = f"""
     def evaluate(path):
