@@ -87,12 +87,7 @@ class ForkServer:
             process = subprocess.Popen(
                 command, cwd=folder, env=environment, pass_fds=[theirs.fileno()], process_group=0
             )
-
-        def reap() -> None:
-            process.kill()  # it may be importing still
-            process.wait()
-
-        return cls(ours, reap)
+        return cls(ours, process.wait)
 
     def start(self, descriptors: Sequence[int]) -> Supervised:
         ours, theirs = socket.socketpair()
@@ -136,7 +131,7 @@ def serve(descriptor: int, work: Work, group: int | None = None) -> None:
     group = group or os.getpgrp()
     os.setpgid(0, 0)
     signal.set_wakeup_fd(-1)
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for a supervisor
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     gc.freeze()  # a collection in a fork would copy every page
     with socket.socket(fileno=descriptor) as requests, contextlib.suppress(ConnectionError):
         while descriptors := socket.recv_fds(requests, 1, _MAX_DESCRIPTORS)[1]:
@@ -145,6 +140,10 @@ def serve(descriptor: int, work: Work, group: int | None = None) -> None:
             _fork(lambda: _supervise(work, group, *descriptors), closing=[requests])
             for one in descriptors:
                 os.close(one)
+            family.childless()  # reaps the supervisors that have ended
+    until = time.monotonic() + 3 * _TO_EXIT
+    while not family.childless() and time.monotonic() < until:
+        time.sleep(0.002)
 
 
 def _supervise(work: Work, group: int, descriptor: int, *descriptors: int) -> None:
@@ -164,7 +163,6 @@ def _supervise(work: Work, group: int, descriptor: int, *descriptors: int) -> No
             os.kill(worker, signal.SIGKILL)
 
     run, has_ended = socket.socket(fileno=descriptor), threading.Event()
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     kernel.adopt_orphans()
     worker = _fork(become_worker, closing=[run])
     for one in descriptors:
