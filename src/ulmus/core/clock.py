@@ -30,21 +30,24 @@ class Clock:
         self._seconds, self._left, self._pauses = seconds, math.inf, 0
         self._lock = threading.Lock()
         self._computed: Callable[[], float] = time.process_time
-        self._looked = 0.0, 0.0  # the time, and the thread's processor time
+        self._looked = 0.0  # when
+        self._sample = 0.0, 0.0  # a time at most a tick before that, and the thread's processor time then
 
     def start(self, seconds: float | None = None) -> Self:
         """With all its time, or with so many seconds left."""
-        with self._changing():
+        with self._lock:
             self._left = self._seconds if seconds is None else seconds
-            self._computed = _processor_time()
-            self._looked = time.monotonic(), self._computed()
+            self._computed, self._looked = _processor_time(), time.monotonic()
+            self._sample = self._looked, self._computed()
+            self._tell()
         _looker.add(self)
         return self
 
     def stop(self) -> None:
         """Until the next start."""
-        with self._changing():
+        with self._lock:
             self._left = math.inf
+            self._tell()
 
     def left(self) -> float:
         """Infinite while it is stopped or paused."""
@@ -57,33 +60,35 @@ class Clock:
 
     def spend(self, seconds: float) -> None:
         """Time that was taken elsewhere, while it was paused."""
-        with self._changing():
+        with self._lock:
             self._left -= seconds
+            self._tell()
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        with self._changing():
-            self._pauses += 1
+        self._pause(1)
         try:
             yield
         finally:
-            with self._changing():
-                self._pauses -= 1
+            self._pause(-1)
 
-    @contextlib.contextmanager
-    def _changing(self) -> Iterator[None]:
+    def _pause(self, more: int) -> None:
         with self._lock:
             self._advance()
-            yield
+            self._pauses += more
             self._tell()
 
     def _advance(self) -> None:
         if self._left == math.inf:
             return
-        (then, before), self._looked = self._looked, (time.monotonic(), self._computed())
-        passed, computed = self._looked[0] - then, max(0.0, self._looked[1] - before)
+        now = time.monotonic()
+        passed, self._looked = now - self._looked, now
+        if now - self._sample[0] >= _TICK:
+            before, self._sample = self._sample[1], (now, self._computed())
+            if passed >= _GAP:
+                passed = min(passed, _TICK + max(0.0, self._sample[1] - before))
         if not self._pauses:
-            self._left -= passed if passed < _GAP else min(passed, _TICK + computed)
+            self._left -= passed
 
     def _tell(self) -> float:
         left = math.inf if self._pauses else self._left

@@ -147,6 +147,13 @@ def test_a_modules_source_is_reported_with_what_it_imports(before, load):
     assert used_by(load) == (set(sources), set(), set())
 
 
+@pytest.mark.parametrize("command", [["judge.py"], ["-m", "judge"]])
+def test_a_script_that_a_subprocess_runs_is_reported_with_the_modules_beside_it(command):
+    sources = {"judge.py": "import os, lib.a", "lib/a.py": "from . import b", "lib/b.py": ""}
+    write(sources | {"unused.py": ""})
+    assert used_by(lambda: subprocess.run([sys.executable, *command], check=True))[0] == set(sources)
+
+
 def test_what_the_scorer_made_itself_is_not_its_data():
     write({"log": "", "from_a_tool": "old", "counter": "1"})
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import random
 import signal
+import subprocess
 import time
 from pathlib import Path
 from random import seed
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 
 import ulmus
-from tests.stand_ins import Reader, start_python, wait_for
+from tests.stand_ins import Reader, is_alive, start_python, wait_for
 
 PROGRAMS = [f"def f(x):\n    return {factor} * x\n" for factor in (1.5, 2.5, 3.5)]
 
@@ -91,6 +92,19 @@ def test_a_run_whose_scorer_draws_nothing_leaves_the_callers_generators_alone():
     seed(5), np.random.seed(5)
     evolve(len, "run", 2, language="text")
     assert (random.random(), np.random.rand()) == (random.Random(5).random(), np.random.RandomState(5).rand())
+
+
+def test_the_subprocesses_of_an_overdue_scorer_are_killed_and_the_callers_are_not():
+    def score(text):
+        if text != "1.5":
+            subprocess.run("sleep 600 & echo $! > process; wait", shell=True, check=True)
+        return 1
+
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as callers:
+        result = evolve(score, "run", 1, seeds=["1.5"], language="text", budget=1, timeout=1)
+        assert callers.poll() is None
+    assert [one.status for one in result.individuals()] == ["ok", "timeout"]
+    wait_for(lambda: not is_alive(int(Path("process").read_text())))
 
 
 STUCK = """

@@ -5,12 +5,13 @@ import random
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 import ulmus
-from tests.stand_ins import Reader, cli, is_alive, wait_for
+from tests.stand_ins import Reader, cli, is_alive, start_python, wait_for
 
 SEEDS = 'seeds, language = ["1.5 and 2.25"], "text"\n'
 FLAGS = ("run", "task.py", "--operator", "jitter", "--out", "run")
@@ -141,6 +142,30 @@ def score(text):
         assert "changed" in str(refusal)
     assert "222" not in Path("early.py").read_text() and "2200" in Path("task.py").read_text()
     assert {one.fitness for one in children()} <= {None, 111}
+
+
+@pytest.mark.parametrize("scorer", ["task.py", "function"])
+def test_time_spent_suspended_is_no_timeout(scorer):
+    write(
+        """
+def score(text):
+    if text != seeds[0] and not os.path.exists("processes"):
+        open("processes", "w").write(str(os.getpid()))
+        while not os.path.exists("continued"):
+            time.sleep(0.01)
+    return 1
+"""
+    )
+    task = "task.score, task.seeds, language='text'" if scorer == "function" else "'task.py'"
+    script = f"import task, ulmus; ulmus.evolve({task}, operator='jitter', budget=3, timeout=1.5, out='run')"
+    with start_python(script, start_new_session=True) as run:
+        wait_for(processes)
+        os.killpg(run.pid, signal.SIGSTOP)
+        time.sleep(3)
+        Path("continued").touch()
+        os.killpg(run.pid, signal.SIGCONT)
+        run.communicate(timeout=60)
+    assert {one.status for one in children()} == {"ok"}
 
 
 def test_judges_stages_held_out_and_instructions_work_and_models_are_counted(capsys):

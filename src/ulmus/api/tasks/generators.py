@@ -5,12 +5,13 @@ left them. Scorers that only draw from the generators, or leave them alone, neve
 """
 
 import contextlib
+import ctypes
 import random
 import sys
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +23,7 @@ _WORDS = 624  # in the state of a Mersenne Twister
 _BLOCKS = (1, 16, *[1024] * 32)  # of that many draws, that are searched for a later state: 20 million draws
 _LOOKS = 3  # at an evaluation's first waits, for a scorer that puts the state back before it returns
 _OWN_SEEDS = 2**32  # people choose seeds below this, and PyTorch and Ulmus above it
-_POLL = 0.1  # seconds
+_POLL, _LONGEST_DRAW = 0.1, 5.0  # seconds
 
 States = dict[str, Any]  # by library
 
@@ -83,7 +84,7 @@ class Turns:
         # From states that no scorer would choose, any seeding shows as a jump.
         self._callers = states()
         reseed(random.Random(repr([_plain(state) for state in self._callers.values()])))
-        self._first = self._last = states()
+        self._first, self._last = states(), _Marks.now()
 
     def close(self) -> None:
         """Generators that nothing drew from are left as they were found."""
@@ -159,8 +160,8 @@ class Turns:
         """Whether the generators have ever been seeded."""
         with self._changed:
             if not self._are_seeded:
-                before, self._last = self._last, states()
-                self._are_seeded = _were_seeded(before, self._last)
+                before, self._last = self._last, _Marks.now()
+                self._are_seeded = self._last.were_seeded(before)
             return self._are_seeded
 
 
@@ -172,22 +173,48 @@ def waiting() -> Iterator[None]:
         yield
 
 
-def _were_seeded(before: States, after: States) -> bool:
-    if (generator := _torch()) and generator.initial_seed() < _OWN_SEEDS:
-        return True
-    old, new = before["random"][1], after["random"][1]
-    if old != new and not _follows(old[:-1], old[-1], new[:-1], new[-1]):
-        return True
-    old, new = before["numpy"]["state"], after["numpy"]["state"]
-    if "pos" not in old or "pos" not in new:  # the user has put in another kind of generator
-        return repr(old) != repr(new)
-    return not _follows(old["key"], old["pos"], new["key"], new["pos"])
+class _Marks(NamedTuple):
+    """Enough of the generators' states to tell seeding from drawing, and quicker to read than `states`."""
+
+    python: tuple[int, ...]  # a Mersenne Twister's words, and its position in them
+    numpy: bytes | str  # the same, or a description if the user has put in another kind of generator
+    torch: int  # its seed
+
+    @classmethod
+    def now(cls) -> "_Marks":
+        bits: Any = np.random.get_bit_generator()  # type: ignore[attr-defined]
+        is_locked = bits.lock.acquire(timeout=_LONGEST_DRAW)  # NumPy draws without the interpreter's lock
+        try:
+            is_usual = type(bits) is np.random.MT19937
+            numpy = (
+                ctypes.string_at(bits.ctypes.state_address, 4 * (_WORDS + 1))
+                if is_usual
+                else repr(bits.state)
+            )
+        finally:
+            if is_locked:
+                bits.lock.release()
+        return cls(
+            random.getstate()[1], numpy, generator.initial_seed() if (generator := _torch()) else _OWN_SEEDS
+        )
+
+    def were_seeded(self, before: "_Marks") -> bool:
+        if self.torch < _OWN_SEEDS or (
+            self.python != before.python and not _follows(before.python, self.python)
+        ):
+            return True
+        if self.numpy == before.numpy:
+            return False
+        if isinstance(self.numpy, str) or isinstance(before.numpy, str):
+            return True
+        return not _follows(np.frombuffer(before.numpy, np.uint32), np.frombuffer(self.numpy, np.uint32))
 
 
-def _follows(old: Any, old_position: int, new: Any, new_position: int) -> bool:
+def _follows(before: Any, after: Any) -> bool:
     """Whether draws alone lead from one state of a Mersenne Twister to the other."""
+    old, new = before[:-1], after[:-1]
     if np.array_equal(old, new):
-        return new_position >= old_position
+        return bool(after[-1] >= before[-1])
     twister: Any = np.random.MT19937(0)
     twister.state = {"bit_generator": "MT19937", "state": {"key": new, "pos": 0}}
     sought = twister.random_raw(2)

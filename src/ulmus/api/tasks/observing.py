@@ -10,6 +10,7 @@ import importlib.util
 import itertools
 import json
 import os
+import re
 import shlex
 import stat
 import sys
@@ -147,6 +148,12 @@ class _Notes:
         """It was given to something that may read it or write it. Whether it changes will tell."""
         if path not in self._named and not self._is_own(path):
             self._named[path] = state_of(path)
+
+    def run(self, path: str) -> None:
+        """A subprocess may run this Python file."""
+        self.name(path)
+        for module in () if self._is_own(path) else unaudited.imported_beside(path):
+            self.name(module)
 
     def connect(self, path: str) -> None:
         if not self._is_own(path):
@@ -299,14 +306,18 @@ def _ran(notes: _Notes, arguments: Any, folder: object = None) -> None:
     """Any word of a command may name a file, also in a shell's line or after `--option=`."""
     with _noting(None):
         notes.start_process()
-    for argument in map(os.fsdecode, arguments if isinstance(arguments, list | tuple) else [arguments]):
+    given = list(map(os.fsdecode, arguments if isinstance(arguments, list | tuple) else [arguments]))
+    for module in re.findall(r"(?:^| )-m ([\w.]+)", " ".join(given)):
+        for ending in (".py", "/__main__.py"):
+            _note("run", module.replace(".", "/") + ending, folder)
+    for argument in given:
         words = {argument}
         with contextlib.suppress(ValueError):
             line = shlex.shlex(argument[:4096], posix=True, punctuation_chars=True)
             line.whitespace_split = True
             words.update(line)
         for word in words:
-            _note("name", word, folder)
+            _note("run" if word.endswith(".py") else "name", word, folder)
             if "=" in word:
                 _note("name", word.partition("=")[2], folder)
 

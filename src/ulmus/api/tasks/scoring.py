@@ -155,6 +155,8 @@ def _timed(score: Callable[[object], object], candidate: object, clock: Clock) -
             raise UlmusError(
                 "The scorer found the disk full. Free some space, then run the same command."
             ) from None
+        if clock.left() < 0:  # its subprocess may have been killed for that
+            raise failed(STUCK.feedback, STUCK.status) from None
         frames = traceback.extract_tb(error.__traceback__)[1:]
         own = [frame for frame in frames if frame.filename == frames[0].filename]
         where = f" in {own[-1].name}(), line {own[-1].lineno}" if own else ""

@@ -11,14 +11,17 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ulmus.api.tasks import watchdog
 from ulmus.api.tasks.watchdog import CLOSING, LEFT, RECORD, SLOT, SLOTS
 from ulmus.core import clock as clocks
 from ulmus.core.clock import Clock
 from ulmus.runs.jobs import Trial
+from ulmus.sandbox.workshop import family
+
+_thread = threading.local()  # `started` are the subprocesses of its present evaluation
 
 
 @functools.cache
@@ -36,6 +39,28 @@ def _parking() -> int:
     return number
 
 
+@functools.cache
+def _note_subprocesses() -> None:
+    """The audit event comes before there is a process, from a method of the `Popen` that will hold its id."""
+
+    def hear(event: str, details: object) -> None:
+        if event == "subprocess.Popen" and (started := getattr(_thread, "started", None)) is not None:
+            started.append(sys._getframe(1).f_locals.get("self"))
+
+    sys.addaudithook(hear)
+
+
+def _end_subprocesses(started: list[Any]) -> None:
+    """With their descendants. The sandbox's servers have sessions of their own, and are spared."""
+    for process in started.copy():
+        if getattr(process, "pid", None) and process.returncode is None:
+            started.remove(process)
+            with contextlib.suppress(OSError):
+                if os.getsid(process.pid) == os.getsid(0):
+                    for id in (process.pid, *(one.id for one in family.descendants(of=process.pid))):
+                        os.kill(id, signal.SIGKILL)
+
+
 class StallGuard:
     """Linux only. Make it and close it on the thread that runs the run."""
 
@@ -44,6 +69,7 @@ class StallGuard:
         self._stuck: list[str] = []
         with contextlib.suppress(FileNotFoundError):
             self._stuck = (folder / RECORD).read_text(errors="replace").splitlines()
+        _note_subprocesses()
         self._free = list(reversed(range(SLOTS)))
         is_main = threading.current_thread() is threading.main_thread()
         hears_ctrl_c = is_main and callable(signal.getsignal(signal.SIGINT))
@@ -78,13 +104,20 @@ class StallGuard:
     @contextlib.contextmanager
     def guarding(self, trial: Trial, clock: Clock) -> Iterator[None]:
         place = SLOT.size * (slot := self._free.pop())
+        _thread.started = started = list[Any]()
+
+        def changed(left: float) -> None:
+            LEFT.pack_into(self._memory, place, left)
+            if left < 0:
+                _end_subprocesses(started)
+
         try:
             SLOT.pack_into(self._memory, place, math.inf, threading.get_native_id(), trial.key.encode())
-            clock.on_change = partial(LEFT.pack_into, self._memory, place)
+            clock.on_change = changed
             clock.left()
             yield
         finally:
-            clock.on_change = None
+            clock.on_change = _thread.started = None
             SLOT.pack_into(self._memory, place, 0, 0, b"")
             self._free.append(slot)
 

@@ -43,7 +43,9 @@ class ThreadEvaluator(ScorerEvaluator):
     @contextlib.contextmanager
     def _around_scorers(self, candidate: object, clock: Clock) -> Iterator[None]:
         if self._turns and isinstance(candidate, Program):
-            candidate.call = generators.waiting()(candidate.call)  # type: ignore[method-assign]
+            vars(candidate).update(
+                call=generators.waiting()(candidate.call), time=generators.waiting()(candidate.time)
+            )
         with (
             self._turns.scoring(clock) if self._turns else contextlib.nullcontext(),
             super()._around_scorers(candidate, clock),

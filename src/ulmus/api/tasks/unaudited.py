@@ -122,6 +122,25 @@ def _imported(name: str, members: Iterable[str], note: Note) -> None:
             waiting += _imports_of(file, names.get("__package__"))
 
 
+def imported_beside(script: str) -> set[str]:
+    """The files from its own folder that a script imports, however indirectly."""
+    found: set[str] = set()
+    waiting = [(script, "")]
+    for file, package in waiting:
+        for name in _imports_of(file, package):
+            parts = name.split(".")
+            for length in range(1, len(parts) + 1):
+                stem = os.path.join(os.path.dirname(script), *parts[:length])
+                for module, depth in (
+                    (f"{stem}.py", length - 1),
+                    (os.path.join(stem, "__init__.py"), length),
+                ):
+                    if module not in found and os.path.isfile(module):
+                        found.add(module)
+                        waiting.append((module, ".".join(parts[:depth])))
+    return found
+
+
 @functools.cache
 def _is_library(file: str | None) -> bool:
     """A built-in module has an empty name for a file, and a package without `__init__.py` has None."""
@@ -132,7 +151,7 @@ def _is_library(file: str | None) -> bool:
 def _imports_of(file: str, package: str | None) -> list[str]:
     """The names that a module may have imported before anyone was watching."""
     names: list[str] = []
-    with contextlib.suppress(OSError, SyntaxError, ValueError, ImportError):
+    with contextlib.suppress(OSError, SyntaxError, ValueError, ImportError, RecursionError, MemoryError):
         statements: list[ast.AST] = list(ast.parse(Path(file).read_bytes()).body)
         for node in statements:
             if isinstance(node, ast.Import):
