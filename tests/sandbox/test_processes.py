@@ -17,6 +17,7 @@ from tests.serving import TOKEN, serving
 from tests.stand_ins import is_alive, wait_for
 from ulmus import CandidateError, UlmusError
 from ulmus.core.bundle import join
+from ulmus.core.clock import Clock
 from ulmus.sandbox import Limits, confined, landlock, launch, limits_for, open_sandbox
 
 OLD_KERNEL = "import ulmus.sandbox.landlock as landlock\nlandlock.version = lambda: 2\n"
@@ -128,6 +129,10 @@ def test_a_new_interpreter_is_confined_too(anywhere, tmp_path):
         assert run(anywhere, body, script, *attempts) == ["no"] * len(attempts)
 
 
+def test_a_new_interpreter_has_the_candidates_packages(sandbox):
+    assert run(sandbox, "return subprocess.call([sys.executable, '-c', 'import numpy'])") == 0
+
+
 def test_a_child_cannot_signal_a_bystander(old_kernel, opened):
     body = "if not (child := os.fork()): os.kill(args[0], 9)\n    os.waitpid(child, 0)"
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as bystander:
@@ -153,8 +158,10 @@ sleep, crash = time.sleep, os._exit
 
 @pytest.mark.parametrize("ending", [("sleep", 0), ("sleep", 1000), ("crash", 1)], ids=str)
 def test_no_process_is_left_after_a_return_a_timeout_or_a_crash(anywhere, ending):
-    with contextlib.suppress(CandidateError), anywhere.load(DAEMONS, timeout=2) as program:
+    clock = Clock(60).start()
+    with contextlib.suppress(CandidateError), anywhere.load(DAEMONS, timeout=clock) as program:
         _, daemons = program.call("start")
+        clock.start(0.3)
         program.call(*ending)
     for daemon in daemons:  # asked inside, since gVisor's ids are its own
         with pytest.raises(CandidateError, match="ProcessLookupError"):

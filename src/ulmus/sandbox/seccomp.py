@@ -22,8 +22,8 @@ _NUMBER, _ARCH, _ARGUMENTS = 0, 4, 16
 ALLOW, ASK, FAIL, _KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
 DENY = FAIL | errno.EPERM
 
-_NAMESPACES, _CLONE_PARENT, _EXIT_SIGNAL = 0x7E020000, 0x8000, 0xFF  # among the flags of clone
-_HARMLESS_IOCTL = (0x5450, 0x5451, 0x5421, 0x541B)  # close-on-exec, non-blocking, bytes waiting
+NAMESPACES, _CLONE_PARENT, _EXIT_SIGNAL = 0x7E020000, 0x8000, 0xFF  # among the flags of clone
+HARMLESS_IOCTL = (0x5450, 0x5451, 0x5421, 0x541B)  # close-on-exec, non-blocking, bytes waiting
 _HARMLESS_FCNTL = (0, 1, 2, 3, 4, 5, 6, 7, 1030)  # duplicate, flags and locks; F_SETOWN would send signals
 _THREAD_NAMES = (15, 16)  # options of prctl
 _AF_UNIX, _SOCK_STREAM = 1, 1
@@ -113,8 +113,8 @@ def build(signals: Rule, *, unix_sockets: bool) -> bytes:
 
     rules = {
         "openat": no_emptying(2),
-        "ioctl": by_argument(1, _HARMLESS_IOCTL, otherwise=FAIL | errno.ENOTTY),
-        "clone": by_argument(0, (0, signal.SIGCHLD), mask=_NAMESPACES | _CLONE_PARENT | _EXIT_SIGNAL),
+        "ioctl": by_argument(1, HARMLESS_IOCTL, otherwise=FAIL | errno.ENOTTY),
+        "clone": by_argument(0, (0, signal.SIGCHLD), mask=NAMESPACES | _CLONE_PARENT | _EXIT_SIGNAL),
         "clone3": answer(FAIL | errno.ENOSYS),  # its flags cannot be read; libc falls back
         "kill": signalling(1),
         "tgkill": signalling(2),

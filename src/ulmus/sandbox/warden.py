@@ -262,7 +262,7 @@ class Warden:
 
 
 def _warm_guest(home: str) -> Guest:
-    os.environ.update(HOME=home, TMPDIR=home)
+    os.environ.update(HOME=home, TMPDIR=home, PYTHONPATH=os.pathsep.join(sys.path))
     tempfile.tempdir = home
     for _ in range(10):  # pay for first uses once, not in each fork
         guest = Guest(home)

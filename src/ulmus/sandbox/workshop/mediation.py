@@ -21,8 +21,6 @@ _ADD_DESCRIPTOR, _DESCRIPTOR = 0x40182103, struct.Struct("QIIII")
 _THREADS_NAME = re.compile(rb"/proc/(?:self/task/(\d+)|thread-self)/comm\0")
 _QUESTION, _RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 
-_NAMESPACES = 0x7E020000  # flags of clone
-_HARMLESS_IOCTL = (0x5450, 0x5451, 0x5421, 0x541B)  # close-on-exec, non-blocking, bytes waiting
 _SIGNALLING_FCNTL = (8, 10, 15, 1024, 1026)  # owners, leases and notices
 _AT_CWD = -100
 _PRETEND = FAIL  # with no error number: the call succeeds, and does nothing
@@ -42,9 +40,11 @@ def build(*, network: bool, gpu: bool, abi: int) -> bytes:
     rules = {
         "openat": _opening(asked=gpu),
         "open": seccomp.no_emptying(1),
-        "ioctl": answer(ALLOW) if gpu else by_argument(1, _HARMLESS_IOCTL, otherwise=FAIL | errno.ENOTTY),
+        "ioctl": answer(ALLOW)
+        if gpu
+        else by_argument(1, seccomp.HARMLESS_IOCTL, otherwise=FAIL | errno.ENOTTY),
         "fcntl": by_argument(1, _SIGNALLING_FCNTL, DENY, ALLOW),
-        "clone": by_argument(0, (0,), mask=_NAMESPACES),
+        "clone": by_argument(0, (0,), mask=seccomp.NAMESPACES),
         "prlimit64": by_argument(0, (0,)),
         "sched_setaffinity": by_argument(0, (0,), otherwise=_PRETEND),
         "socket": by_argument(0, families, otherwise=ASK),
