@@ -39,6 +39,7 @@ nav:
       - Choose a model: models.md
       - Score with a model: judges.md
       - Resume, cap and export: runs.md
+      - Trust the best: best.md
       - Watch and steer: ui.md
       - Run the paper's domains: domains.md
       - Tune a model: training.md

@@ -1,6 +1,5 @@
 """The Python that candidates run in: Ulmus's own, or the one that `--python` names."""
 
-import functools
 import importlib.util
 import json
 import subprocess
@@ -23,7 +22,6 @@ class Interpreter(NamedTuple):
     libraries: list[str]  # the folders of installed packages. Never those of `pip install -e`
 
 
-@functools.cache
 def own_interpreter() -> Interpreter:
     folders = [entry for entry in sys.path if Path(entry).name in ("site-packages", "dist-packages")]
     numpy = importlib.util.find_spec("numpy")
