@@ -204,6 +204,24 @@ def score(text):
     assert len(Path("log").read_text()) > len(children()) > 0
 
 
+@pytest.mark.parametrize(
+    "draw", ["random.random() + numpy.random.rand()", pytest.param("torch.rand(1)", marks=pytest.mark.slow)]
+)
+def test_a_file_that_is_run_again_draws_what_it_first_drew(draw):
+    write(
+        f"""
+import numpy, threading{", torch" * ("torch" in draw)}
+threading.Thread(target=time.sleep, args=[600], daemon=True).start()
+GOAL = {draw}
+print(float(GOAL), file=open("drawn", "a"), flush=True)
+def score(text): return float(GOAL)
+"""
+    )
+    assert "runs in this process" not in command("--budget", 4, "--workers", 1).stderr
+    first, again = Path("drawn").read_text().split()
+    assert first == again
+
+
 def test_workers_are_not_used_if_they_would_score_differently(capsys):
     write("GOAL = random.SystemRandom().random()\ndef score(text): return GOAL\n")
     assert len({one.fitness for one in evolve(workers=2).individuals() if one.ok}) == 1

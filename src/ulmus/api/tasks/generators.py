@@ -6,6 +6,7 @@ left them. Scorers that only draw from the generators, or leave them alone, neve
 
 import contextlib
 import ctypes
+import importlib
 import random
 import sys
 import threading
@@ -48,6 +49,25 @@ def restore(saved: States) -> None:
         _torch().set_state(saved["torch"])
     if "cuda" in saved:
         sys.modules["torch"].cuda.set_rng_state_all(saved["cuda"])
+
+
+def start_of_draws(before: States) -> States:
+    """What another process has to `repeat_draws` from, to draw what this one has since `before`."""
+    start = {name: before[name] for name in ("random", "numpy")}
+    if generator := _torch():
+        first = before.get("torch")
+        if first is None and generator.initial_seed() >= _OWN_SEEDS:  # it has been imported, and not seeded
+            first = sys.modules["torch"].Generator().manual_seed(generator.initial_seed()).get_state()
+        if first is not None and not first.equal(generator.get_state()):
+            start["torch"] = first.tolist()
+    return start
+
+
+def repeat_draws(start: States) -> None:
+    if "torch" in start:
+        torch = importlib.import_module("torch")
+        start = start | {"torch": torch.tensor(start["torch"], dtype=torch.uint8)}
+    restore(start)
 
 
 def reseed(source: random.Random) -> None:

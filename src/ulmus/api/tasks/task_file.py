@@ -13,6 +13,7 @@ from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ulmus.api.settings import tidy
+from ulmus.api.tasks import generators
 from ulmus.api.tasks.fingerprint import fingerprint
 from ulmus.api.tasks.observing import FileWatch, State, state_of
 from ulmus.core.errors import UlmusError
@@ -43,6 +44,7 @@ class Recipe:
     search_path: list[str]
     arguments: list[str]
     data: Mapping[str, State]
+    draws: generators.States
     fingerprint: str = ""
 
     def follow(self) -> list[Callable[[Any], Any]]:
@@ -50,6 +52,7 @@ class Recipe:
         sys.path[:], sys.argv[:] = self.search_path, self.arguments
         if changed := [path for path, state in self.data.items() if state_of(path) != state]:
             raise NotTheSame(f"{changed[0]} has changed since the task file read it")
+        generators.repeat_draws(self.draws)
         try:
             load_script(self.path, MODULE, self.source)
         except UlmusError as error:
@@ -72,13 +75,20 @@ class TaskFile:
     def __init__(self, path: Path) -> None:
         source, location, held = path.read_bytes(), path.resolve(), _descriptors()
         _forget_the_last_task()
-        before = Recipe(location, source, os.getcwd(), dict(os.environ), [*sys.path], [*sys.argv], {})
+        before = Recipe(
+            location, source, os.getcwd(), dict(os.environ), [*sys.path], [*sys.argv], {}, generators.states()
+        )
         self.module, self.used = _run(path, source)
         self.scorers = scorers_in()
         self.sources = {str(location): source}
         self.keep_sources(self.used)
         data = self.used.read - self.used.written - self.sources.keys()
-        self.recipe = replace(before, data={file: state_of(file) for file in data})
+        self.recipe = replace(
+            before,
+            environment={**before.environment, **os.environ},
+            data={file: state_of(file) for file in data},
+            draws=generators.start_of_draws(before.draws),
+        )
         self.copy: ForkServer | None = None
         # Copies would share an open file's position, a connection, or a GPU's context.
         self._can_be_copied = all(one in held and os.get_inheritable(one) for one in _descriptors())
