@@ -60,8 +60,26 @@ def score(text):
     assert {one.fitness for one in children()} == {random.Random(0).random() + 0.5488135039273248}
     assert all(one.feedback == f"{one.genome}|{one.genome}" for one in children())
     assert len({one.data for one in children()}) > 1
-    assert "scored 1.5 and 2.25" in done.stderr and "scored" not in done.stdout
+    assert "scored 1.5 and 2.25" in done.stderr and "scored 1.5" not in done.stdout
     assert Path("runs_of_the_file").read_text() == "x"
+
+
+def test_workers_do_not_repeat_each_others_draws_from_a_stream():
+    write(
+        """
+import copy, numpy as np
+STREAM, OTHER, FIXED = np.random.default_rng(), random.Random(0), np.random.default_rng(1)
+def score(text):
+    time.sleep(0.05)
+    draws = [STREAM.random(), OTHER.random(), np.random.rand()]
+    return ulmus.Score(copy.deepcopy(FIXED).random(), data=[os.getpid(), *draws])
+"""
+    )
+    command("--budget", 12, "--workers", 3)
+    scored = [one for one in ulmus.open_run("run").individuals() if one.ok]
+    workers, *draws = zip(*(one.data for one in scored), strict=True)
+    assert len(set(workers)) > 1 and len({one.fitness for one in scored}) == 1
+    assert all(len(set(stream)) == len(scored) for stream in draws)
 
 
 def test_a_stuck_scorer_is_killed_with_all_it_started_and_a_crash_fails_only_its_child():

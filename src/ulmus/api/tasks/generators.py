@@ -7,11 +7,13 @@ left them. Scorers that only draw from the generators, or leave them alone, neve
 import contextlib
 import ctypes
 import importlib
+import pickle
 import random
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,6 +77,30 @@ def reseed(source: random.Random) -> None:
     np.random.seed(source.getrandbits(32))
     if generator := _torch():
         generator.manual_seed(_OWN_SEEDS + source.getrandbits(62))
+
+
+class ModuleGenerators:
+    """Generators that the user's modules keep as globals, of which every worker starts with the same copy."""
+
+    def __init__(self, files: Container[str]) -> None:
+        self._generators = {
+            f"{name}.{variable}": value
+            for name, module in sys.modules.copy().items()
+            if type(module) is ModuleType and vars(module).get("__file__") in files
+            for variable, value in vars(module).items()
+            if type(value) in (random.Random, np.random.Generator, np.random.RandomState)
+        }
+        self._first = {name: pickle.dumps(generator) for name, generator in self._generators.items()}
+
+    def drawn_from(self) -> set[str]:
+        return {name for name, one in self._generators.items() if pickle.dumps(one) != self._first[name]}
+
+    def reseed(self, names: Iterable[str]) -> None:
+        for generator in filter(None, map(self._generators.get, names)):
+            if isinstance(generator, np.random.Generator):
+                generator.bit_generator.state = type(generator.bit_generator)().state
+            else:
+                generator.seed()
 
 
 def _torch() -> Any:

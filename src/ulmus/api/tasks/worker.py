@@ -55,6 +55,7 @@ class Assignment:
     descriptors: tuple[int, int]  # that stand for the run's output and errors
     masks_prints: bool
     is_first: bool
+    drawn_from: frozenset[str] = frozenset()  # the modules' generators that earlier workers have advanced
 
 
 def work(connection: int, memory: int) -> None:
@@ -104,6 +105,7 @@ class _Worker:
                         stream.flush()
                 if number.bit_count() == 1:  # a scorer may load its model when it is first called
                     self._tell_footprint()
+                    self.send("drawn_from", self._generators.drawn_from())
                 self.send(*outcome)
 
     def _tell_footprint(self) -> None:
@@ -116,6 +118,8 @@ class _Worker:
         scorers = assignment.recipe.follow() if assignment.recipe else scorers_in()
         if not assignment.is_first:  # or every worker would draw the same numbers
             generators.reseed(random.SystemRandom())
+        self._generators = generators.ModuleGenerators(assignment.sources)
+        self._generators.reseed(assignment.drawn_from)
         task = replace(
             assignment.task,
             score=scorers[0],

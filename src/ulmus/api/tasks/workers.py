@@ -55,6 +55,7 @@ class _Worker:
     def __init__(self, server: ForkServer, warn: Warn) -> None:
         self._warn = warn
         self.footprint = 0, False  # its bytes, and whether it uses a GPU
+        self.drawn_from: set[str] = set()
         ours, theirs = socket.socketpair()
         memory = os.memfd_create("ulmus-clock")
         try:
@@ -89,6 +90,8 @@ class _Worker:
                 self._send(reply)
             elif kind == "footprint":
                 self.footprint = body
+            elif kind == "drawn_from":
+                self.drawn_from = body
             elif kind == "warning":
                 self._warn(body)
             elif kind in STREAMS:
@@ -143,6 +146,7 @@ class WorkerEvaluator:
         self._idle: list[_Worker] = []
         self._busy: set[_Worker] = set()
         self._warnings: set[str] = set()
+        self._drawn_from = frozenset[str]()
         self._crashes: set[int] = set()  # the exit codes that a candidate has been seen to cause
         self._used, self._room = FileWatch(), cores()
         self._here: Any = None
@@ -248,7 +252,9 @@ class WorkerEvaluator:
             self._busy.add(worker)
             if not is_new:
                 return worker
-            assignment = replace(self._assignment, sources=self._file.sources.copy())
+            assignment = replace(
+                self._assignment, sources=self._file.sources.copy(), drawn_from=self._drawn_from
+            )
             self._assignment = replace(self._assignment, is_first=False)
         try:
             self._room = max(cores(), worker.converse(assignment))
@@ -271,6 +277,7 @@ class WorkerEvaluator:
     def _release(self, worker: _Worker) -> None:
         with self._lock:
             self._keep_within_the_machine(*worker.footprint)
+            self._drawn_from |= worker.drawn_from
             self._busy.remove(worker)
             self._lock.notify()
             if not self._is_closed:
