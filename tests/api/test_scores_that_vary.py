@@ -56,6 +56,7 @@ def test_a_real_gain_is_reported_with_its_interval(noisy):
     low, high = summary["confirmation"]["gain_interval"]
     assert result.best.genome.startswith("8 ")
     assert 0 < low < 2 < high
+    assert result.best in result.archive
     assert Path(summary["best"]["path"]).read_text() == result.best.genome
     assert len(result.dataframe().loc[result.best.id, "measurements"]) > 3
 

@@ -72,3 +72,20 @@ def test_the_digest_follows_content_and_not_order():
     assert one.digest() == other.digest()
     other.add(individual(9, 9))
     assert one.digest() != other.digest()
+
+
+def test_no_lucky_score_takes_the_niche_of_the_latest_confirmed_best():
+    def one(id, fitness, confirmed=False, x=0.1):
+        return Individual(
+            id=id, genome=str(id), status=Status.OK, fitness=fitness, measures={"x": x}, confirmed=confirmed
+        )
+
+    def archive():
+        return Archive(Grid({"x": Measure(0, 1, 2)}))
+
+    made = [one(0, 9), one(1, 5, True), one(2, 8), one(3, 6, True, x=0.9), one(4, 8), one(5, 9, x=0.9)]
+    whole = archive()
+    assert [whole.add(child) for child in made] == [True, True, False, True, True, False]
+    restored = archive()
+    restored.restore(whole.snapshot(), made.__getitem__)
+    assert not restored.add(made[5])

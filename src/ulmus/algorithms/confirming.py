@@ -94,11 +94,11 @@ class Confirmer:
             )
             failure = replace(failed.evaluation, feedback=said)
             return replace(child, **vars(failure), measurements=tuple(scores))
-        if agree(scores):
-            return child
-        self._note(has_varied=True)
-        fitness = self.state.fitness if self.state.best == child.id else fmean(scores)
-        return replace(child, fitness=fitness, measurements=tuple(scores))
+        if not agree(scores):
+            self._note(has_varied=True)
+        if self.state.best == child.id and self.state.has_varied:
+            return replace(child, fitness=self.state.fitness, measurements=tuple(scores), confirmed=True)
+        return child if agree(scores) else replace(child, fitness=fmean(scores), measurements=tuple(scores))
 
     def _challenge(self, child: Individual, scores: list[float]) -> Waits[None]:
         """Adds the child's measurements to `scores`, and makes it the best if it earns that."""

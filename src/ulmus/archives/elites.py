@@ -23,6 +23,7 @@ class Archive:
         self.ranked: list[Individual] = []  # best first, and the older of two equals
         self.leaders: dict[Niche, Individual] = {}
         self._niches: list[Niche] = []  # in the order of their discovery
+        self._confirmed = -1  # the latest best that was measured again. No lucky score takes its niche
 
     @property
     def best(self) -> Individual | None:
@@ -72,9 +73,12 @@ class Archive:
 
     def _admit(self, individual: Individual, niche: Niche) -> bool:
         rival = self.leaders.get(niche)
-        if kept := rival is None or self._quality(individual) > self._quality(rival):
-            self._crown(niche, individual)
-        return kept
+        if individual.confirmed and individual.id > self._confirmed:
+            self._confirmed = individual.id
+        elif rival and (rival.id == self._confirmed or self._quality(individual) <= self._quality(rival)):
+            return False
+        self._crown(niche, individual)
+        return True
 
     def _crown(self, niche: Niche, elite: Individual) -> None:
         if former := self.leaders.get(niche):

@@ -86,6 +86,7 @@ class Individual(Evaluation):
     adapter: int = 0  # how many lessons its model had had, in a run that learns
     # Its scores, if it was measured again and they varied. `fitness` is then a mean.
     measurements: tuple[float, ...] = ()
+    confirmed: bool = False  # it became the best, in a run whose scores vary
 
     @property
     def files(self) -> dict[str, str]:

@@ -23,8 +23,8 @@ def evidence(confirmation: Mapping[str, Any] | None, unverified: str) -> dict[st
             f"{_span(confirmation['gain_interval'], 4)}, with the two measured in turn"
         )
     failed = f"; it failed in {confirmation['failures']} more" * bool(confirmation["failures"])
-    mean = f"scores vary, so the best's is the mean of {count} fresh ones{_span(confirmation['interval'], 6)}"
-    return remarks | {"gain": gain, "repeats": f"{mean}{failed}; {cost}"}
+    mean = f"scores vary, and the best has the mean of {count} fresh ones{_span(confirmation['interval'], 6)}"
+    return remarks | {"gain": gain, "measured": mean + failed, "repeats": cost}
 
 
 def _span(interval: Sequence[float] | None, digits: int) -> str:

@@ -13,7 +13,10 @@ _MAX_ELITES = 10_000
 
 def inherited(folder: str, task: Task) -> tuple[str, ...]:
     """Best first. Frozen text may hold the new scoring, so it is taken from the new task."""
-    elites = open_run(Path(folder)).archive[:_MAX_ELITES]
+    earlier = open_run(Path(folder))
+    elites = (
+        [earlier.best, *earlier.archive[:_MAX_ELITES]] if earlier.best else []
+    )  # it may have left the map
     genomes = []
     for elite in elites:
         with contextlib.suppress(CandidateError):
