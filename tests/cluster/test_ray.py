@@ -176,16 +176,23 @@ def test_a_task_folder_and_a_learner_are_confined_and_trained_on_the_nodes(clust
         try:
             open(PRIVATE)
         except PermissionError:
-            extras = (float(open(name).read()) for name in ("own", "../data/bonus"))
+            extras = (float(open(name).read()) for name in ("own.key", "../data/bonus"))
+            assert open("cases.yaml").read() == "secret_key: lemonade" and not os.path.exists("final.py")
             return {"combined_score": value(path) + sum(extras)}
     """.replace("PRIVATE", repr(str(Path("private").absolute())))
-    folders.openevolve(evaluator, own="10")
+    files = {
+        "own.key": "10",
+        "cases.yaml": "secret_key: lemonade",
+        "final.py": folders.LOADER + folders.PLAIN,
+    }
+    folders.openevolve(evaluator, "held_out: final.py", **files)
     folders.write({"private": "", "data/bonus": "100"}, ".")
     script = """
     from tests.poet.jumps import poet
 
     settings = {"operator": "jitter", "budget": 6, "allow_read": "data", "progress": False}
     runs = [ulmus.evolve("task", out=f"folder-{at}", cluster=at, **settings) for at in (None, CLUSTER)]
+    assert [run.summary()["held_out"]["seed"] for run in runs] == [1, 1]
     runs += [poet(f"poet-{at}", cluster=at, workers=2, iterations=12) for at in (None, CLUSTER)]
     print(json.dumps([(run.digest, run.best.fitness, run.best.node) for run in runs]))
     """

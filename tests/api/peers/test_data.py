@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import os
 import shutil
 import textwrap
@@ -17,6 +18,7 @@ from ulmus.api.peers.isolation import Isolation
 from ulmus.api.peers.seed_check import FolderTrial
 from ulmus.api.settings import Settings
 from ulmus.core.clock import Clock
+from ulmus.runs.folder import claim
 from ulmus.sandbox import launch
 from ulmus.sandbox.workshop import copy, inotify
 
@@ -256,3 +258,16 @@ def test_a_header_that_only_the_compiler_reads_is_seen():
     openevolve(OBEDIENT, **{"main.c": '#include "size.h"\nint main() {}', "size.h": "", "other.h": ""})
     with using() as used:
         assert used("subprocess.check_call(['cc', '-E', 'main.c'])")[0] == {"task/main.c", "task/size.h"}
+
+
+def test_a_call_with_no_out_finds_its_run_of_format_1_whose_hash_also_covered_the_data(monkeypatch):
+    openevolve()
+    with monkeypatch.context() as patch:
+        patch.setattr("ulmus.api.peers.folder._code_hash", lambda path: "of the code and its data")
+        folder = run(None, operator="jitter", budget=2).folder
+    with claim(folder) as log:
+        header = json.loads(log.header())
+        log.add_header(json.dumps({name: header[name] for name in header.keys() - {"origin", "salt"}}))
+    assert [run(None, operator="jitter", budget=budget).folder for budget in (3, 4)] == [folder] * 2
+    openevolve("def evaluate(path): return {'combined_score': 2}")
+    assert run(None, operator="jitter").folder != folder

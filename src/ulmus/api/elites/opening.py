@@ -1,13 +1,15 @@
 """From the settings that were given to a session in a claimed folder. Wrong ones leave no folder behind."""
 
 import contextlib
+import glob
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from ulmus import models
 from ulmus.api.cluster import cluster_of
-from ulmus.api.elites.header import Identity
+from ulmus.api.elites.header import Identity, read_header
 from ulmus.api.elites.origin import unshared
 from ulmus.api.elites.replay import Original
 from ulmus.api.elites.session import Session
@@ -16,9 +18,10 @@ from ulmus.api.roster import Roster, named
 from ulmus.api.settings import CHANGEABLE, Settings, validate
 from ulmus.api.tasks.finding import check_names
 from ulmus.api.tasks.source import TaskSource
-from ulmus.core.errors import Warn
+from ulmus.core.errors import UlmusError, Warn
 from ulmus.core.seeding import digest
 from ulmus.runs.folder import claim, with_watchers
+from ulmus.runs.log import Log
 
 
 @contextlib.contextmanager
@@ -57,10 +60,24 @@ def open_session(
 def _folder_for(source: TaskSource, given: Mapping[str, Any], checked: Settings) -> Path:
     """It is named after the task and its settings, so the same call resumes, in a later version too."""
     options = source.chosen(given)
-    label = digest(
-        Identity.of(source.build(options)).model_dump(exclude_defaults=True),
-        source.decisive(source.dumped(options, defaults=False)),
-        checked.model_dump(mode="json", exclude={*CHANGEABLE, "model", "judge"}, exclude_defaults=True),
-        [spec.decisive() for spec in (*checked.model, checked.judge) if spec],
-    )
-    return Path("runs", f"{source.name}-{label[:8]}")
+    identity = Identity.of(source.build(options))
+
+    def folder_for(scorer: str) -> Path:
+        label = digest(
+            identity.model_copy(update={"scorer": scorer}).model_dump(exclude_defaults=True),
+            source.decisive(source.dumped(options, defaults=False)),
+            checked.model_dump(mode="json", exclude={*CHANGEABLE, "model", "judge"}, exclude_defaults=True),
+            [spec.decisive() for spec in (*checked.model, checked.judge) if spec],
+        )
+        return Path("runs", f"{source.name}-{label[:8]}")
+
+    if (folder := folder_for(identity.scorer)).exists() or not source.evaluator:
+        return folder
+    # Format 1 hashed a task folder's evaluator in another way, and the run keeps that hash as its salt.
+    earlier = Path("runs").glob(f"{glob.escape(source.name)}-*")
+    for other in sorted(earlier, key=os.path.getmtime, reverse=True):
+        with contextlib.suppress(UlmusError), Log(other) as log:
+            stored = read_header(log)
+            if stored.identity.scorer in ("", identity.scorer) and folder_for(stored.salt) == other:
+                return other
+    return folder

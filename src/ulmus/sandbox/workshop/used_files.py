@@ -30,7 +30,7 @@ class UsedFiles:
     """Any thread may use it. Where events are lost or cannot be had, all that could be read counts."""
 
     def __init__(self, copy: TaskCopy, access: Access, ignored: Sequence[str] = ()) -> None:
-        self._copy, self._access, self._ignored = copy, access, ignored
+        self._copy, self._ignored, self._unwatched = copy, ignored, (*_SYSTEM, *access.installed)
         self._folder = os.path.join(copy.folder, "")
         self._grants = tuple(map(str, outermost(map(os.path.realpath, access.granted))))
         self._writable = tuple(map(os.path.realpath, access.write))
@@ -174,25 +174,24 @@ class UsedFiles:
         """Each folder with its files, but for libraries, toolchains, runs and the workers' copies."""
         if os.path.isfile(grant):
             yield "", [grant]
-        for folder, folders, files in os.walk(grant):
+        folders, temporary = [grant], os.path.realpath(tempfile.gettempdir())
+        for folder in folders:
             outer, name = os.path.split(folder)
-            if (
-                _lies_in(folder, (*_SYSTEM, *self._access.installed))
-                or name in _LIBRARIES
-                or is_by_product(name)
-                or (name.startswith("ulmus-") and outer == os.path.realpath(tempfile.gettempdir()))
-                or (folder != grant and is_another_kind_of_folder([*folders, *files]))
-            ):
-                folders.clear()
+            is_ours = outer == temporary and name.startswith("ulmus-")
+            if is_ours or name in _LIBRARIES or is_by_product(name) or _lies_in(folder, self._unwatched):
                 continue
-            for inner in (*folders, *files):
-                self._note_link(os.path.join(folder, inner))
-            yield folder, [os.path.join(folder, file) for file in files]
+            try:
+                entries = list(os.scandir(folder))
+            except OSError:
+                continue
+            if folder == grant or not is_another_kind_of_folder([entry.name for entry in entries]):
+                for link in filter(os.DirEntry.is_symlink, entries):
+                    self._note_link(link.path)
+                folders += (entry.path for entry in entries if entry.is_dir(follow_symlinks=False))
+                yield folder, [entry.path for entry in entries if entry.is_file(follow_symlinks=False)]
 
     def _note_link(self, path: str) -> None:
-        if (os.path.islink(path) or path in self._access.granted) and (
-            real := os.path.realpath(path)
-        ) != path:
+        if (real := os.path.realpath(path)) != path:
             self._other_names.setdefault(real, set()).add(path)
 
     def _count(self, kind: str, paths: Iterable[str]) -> None:
