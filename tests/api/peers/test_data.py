@@ -190,6 +190,24 @@ def test_what_is_read_and_listed_is_seen_by_whatever_means(any_size, sandbox, mo
     assert listed == {"task/in/cases"} and not written
 
 
+def test_a_crowd_of_files_at_the_top_is_linked_unless_something_private_lies_among_them(monkeypatch):
+    monkeypatch.setattr(copy, "_COPIED_FILES", 0)
+    monkeypatch.setattr(copy, "_CROWDED", 3)
+    folder = openevolve(OBEDIENT, **dict.fromkeys("abcd", "1")).absolute()
+    assert copy.TaskCopy.of(folder).linked == [folder]
+    with using() as used:
+        assert used("assert open('d').read() == '1'")[0] == {"task/d"}
+    write({"deep/down/.env": KEY})
+    assert folder not in copy.TaskCopy.of(folder).linked
+
+
+def test_a_seed_that_reads_data_of_its_own_is_still_isolated(any_size):
+    seed = "def f(): return sum(int(open(f'in/{name}').read()) for name in 'abc')"
+    openevolve(**{"initial_program.py": seed}, **{f"in/{name}": "1" for name in "abc"})
+    best = run().best
+    assert (best.fitness, best.unverified) == (3, "")
+
+
 def test_a_file_that_is_only_written_is_not_read_and_one_mapped_for_writing_is():
     openevolve(OBEDIENT, **{"results.json": "{}", "table": "1"})
     with using() as used:

@@ -148,6 +148,7 @@ def places(access: Access, libraries: Sequence[str], folder: Path) -> dict[str, 
         "system": widened([*system, *access.installed, *libraries, "/proc"]),
         "devices": widened([*access.devices, *shared_memory]),
         "read": granted,
+        "linked": [str(folder)],  # where the links in the copy lead
         "write": [os.path.realpath(path) for path in access.write],
     }
 

@@ -18,6 +18,7 @@ from ulmus.sandbox.workshop.bench import Bench
 from ulmus.sandbox.workshop.contents import Contents, contents_of
 
 _COPIED_FILES, _COPIED_BYTES = 500, 32 * MB  # besides the code, those nearest to the top first
+_CROWDED = 1000  # files at the top
 _SINGLE_RULES = 100  # each holds a descriptor open, and costs every evaluation some time
 
 
@@ -94,7 +95,10 @@ def _divided(contents: Contents, masked: Collection[str]) -> tuple[list[str], li
         else:
             rest.append(name)
 
-    private = {"", *(str(outer) for name in (*contents.left_out, *masked) for outer in Path(name).parents)}
+    private = {os.path.dirname(name) for name in (*contents.left_out, *masked)}
+    # A rule also covers what the user adds later, and the top is where a .env file would go.
+    private |= {""} if private or sum(os.sep not in name for name in rest) < _CROWDED else set()
+    private |= {str(outer) for name in private for outer in Path(name).parents}
     outermost: dict[str, str] = {}  # for each folder with nothing private, the outermost such around it
     for folder in contents.folders:
         if folder not in private:

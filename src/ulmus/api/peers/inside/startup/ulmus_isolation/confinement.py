@@ -36,7 +36,7 @@ def confine(evaluation: Evaluation, also: Iterable[str] = ()) -> None:
     read = [*fields["system"], evaluation.program, *evaluation.files, *also]
     write = [evaluation.scratch, *fields["devices"], *fields["writable"]]
     if evaluation.mode == "exploring":
-        read += [evaluation.task, *fields["read"]]
+        read += [evaluation.task, *fields["linked"], *fields["read"]]
         write += fields["write"]
     if evaluation.is_learning:
         _note_files(evaluation)
