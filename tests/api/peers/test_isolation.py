@@ -331,6 +331,31 @@ def test_the_seed_is_checked_once_for_a_run_at_the_cost_of_one_evaluation():
         assert Path("out/shared").read_text().split().count("True") == 1
 
 
+@pytest.mark.parametrize(
+    ("top", "step", "processes"),
+    [
+        ("SEEN = []", "SEEN.append(1); count = len(SEEN)", 1),
+        ("", "os.seen = count = getattr(os, 'seen', 0) + 1", 3),
+        ("", "os.environ.setdefault('SEEN', '1'); count = 1", 3),
+        ("import near", "near.SEEN.append(1); count = len(near.SEEN)", 3),
+    ],
+    ids=range(4),
+)
+def test_an_evaluators_process_is_used_again_only_if_nothing_carries_over(top, step, processes):
+    result = "{'combined_score': runpy.run_path(path)['f'](), 'count': count, 'process': os.getpid()}"
+    evaluator = f"import os, runpy\n{top}\ndef evaluate(path):\n    {step}\n    return {result}"
+    write({"initial_program.py": "def f():\n    return 0", "evaluator.py": evaluator, "near.py": "SEEN = []"})
+    counts = "import os\ndef f():\n    os.calls = getattr(os, 'calls', 0) + 1\n    return os.calls + "
+    daemon = "import os, time\nif not os.fork():\n    time.sleep(60)\nf = lambda: 7"
+    _, *made, crashed, forked, last = scored(
+        *(f"{counts}{n}" for n in range(3)), "import os\nos._exit(3)", daemon, "f = lambda: 8"
+    )
+    assert [(child.fitness, child.data["count"]) for child in made] == [(1, 1), (2, 1), (3, 1)]
+    assert len({child.data["process"] for child in made}) == processes
+    assert "exited with 3" in crashed.feedback and (forked.fitness, last.fitness) == (7, 8)
+    assert forked.data["process"] != last.data["process"]
+
+
 SWALLOWS = {
     "zero": "try:\n    return {'combined_score': -abs(value(path) - 9)}\n"
     "except Exception:\n    return {'combined_score': 0}",

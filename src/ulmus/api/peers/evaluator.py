@@ -214,7 +214,7 @@ class FolderEvaluator:
             "seed": seed,
             "its_seed": seed if twin else int(digest("candidate", seed)[:8], 16),
             "trace": trace,
-            "isolation": isolation.for_harness(mode),
+            **isolation.for_order(mode, trace=trace),
         }
         with self._workshops.cell() as workshop, self._used.during(workshop.bench):
             outcome, bench = workshop.carry_out(order, self._timeout), workshop.bench

@@ -39,14 +39,15 @@ class Isolation:
     def as_data(self) -> dict[str, Any]:
         return asdict(self)
 
-    def for_harness(self, mode: str = "") -> dict[str, Any]:
+    def for_order(self, mode: str = "", *, trace: bool = False) -> dict[str, Any]:
         """A `mode` is given only while the seed is checked. The harness's `Evaluation` describes them."""
+        watched = bool(mode) or (self.watched and not self.unverified)
+        mode = mode or ("shared" if self.unverified else "isolated")
+        needs = {"files": self.files, "writable": self.writable, "permits": self.permits}
         return {
-            "mode": mode or ("shared" if self.unverified else "isolated"),
-            "watched": bool(mode) or (self.watched and not self.unverified),
-            "files": self.files,
-            "writable": self.writable,
-            "permits": self.permits,
+            "host": mode != "shared",
+            "stay": not watched and not trace,  # neither of those hooks can be taken out again
+            "isolation": {"mode": mode, "watched": watched, **needs},
         }
 
 

@@ -26,9 +26,9 @@ def main(top: str, result: str) -> None:
 
     threading.Thread(target=die_with_driver, daemon=True).start()
     bench = Bench(top, plan["task"])
-    job = runpy.run_path(plan["script"])["prepare"](plan["settings"], bench, False)(None)
+    job = runpy.run_path(plan["script"])["prepare"](plan["settings"], bench, False)[0]
     os.chdir(bench.task)
-    answer = job(order)
+    answer = job(order, None)[0]
     with open(result, "w") as file:
         file.write(answer)
     os._exit(0)

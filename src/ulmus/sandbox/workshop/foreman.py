@@ -21,7 +21,7 @@ from ulmus.sandbox import kernel, landlock, scratch
 from ulmus.sandbox.limits import Limits
 from ulmus.sandbox.workshop import family, mediation
 from ulmus.sandbox.workshop.bench import Bench
-from ulmus.sandbox.workshop.nursery import Confinement, Files, Nursery, Start
+from ulmus.sandbox.workshop.nursery import ALONE, STAYING, WITH_HOST, Confinement, Files, Nursery, Script
 
 _TICK = 0.05  # seconds between looks at the processes
 _STANDSTILL = 1.0  # seconds. If a tick takes so long, all was suspended, and the time is not counted
@@ -50,15 +50,17 @@ class Foreman:
         kernel.adopt_orphans()
         kernel.drop_privileges()
 
-    def serve(self, start: Start) -> None:
+    def serve(self, script: Script) -> None:
         try:
-            self.nursery = Nursery(lambda fork: _try_to_escape, self.files, self.confinement)
+            self.nursery = Nursery(
+                script._replace(job=lambda *_: (_try_to_escape(), False)), self.files, self.confinement
+            )
             self.carry_out(self.nursery, b'{"timeout": 60}')
             self.end_all()
             while True:
                 self.bench.restore()
                 # It is forked before the order is read, so that only a worker ever holds that.
-                self.nursery = self.nursery or Nursery(start, self.files, self.confinement)
+                self.nursery = self.nursery or Nursery(script, self.files, self.confinement)
                 if not (order := sys.stdin.buffer.readline()):
                     return
                 self.carry_out(self.nursery, order)
@@ -70,8 +72,9 @@ class Foreman:
             os.ftruncate(file, 0)
         os.pwrite(self.files.order, order, 0)
         self.mediator.begin(nursery.id)
-        nursery.start_worker()
-        state, detail, alone = self.watch(nursery, time.monotonic() + json.loads(order)["timeout"])
+        fields = json.loads(order)
+        nursery.start_worker(ALONE if not fields.get("host") else STAYING if fields["stay"] else WITH_HOST)
+        state, detail, alone = self.watch(nursery, time.monotonic() + fields["timeout"])
         if not alone or nursery.orders == _NURSERY_LIFE:
             self.end_all()
         self.bench.note_uses()
@@ -133,7 +136,7 @@ def _mount_if_possible(folder: str, target: str) -> bool:
     return True
 
 
-def _try_to_escape(order: dict[str, Any]) -> str:
+def _try_to_escape() -> str:
     parent = os.getppid()
     attempts: dict[str, Callable[[], object]] = {
         "read another process": lambda: os.open(f"/proc/{parent}/environ", os.O_RDONLY),
@@ -153,10 +156,10 @@ def main(top: str, result: int, output: int) -> None:
         bench = Bench(top, plan["task"])
         foreman = Foreman(plan, bench, result, output)
         with contextlib.redirect_stdout(sys.stderr):
-            start = runpy.run_path(plan["script"])["prepare"](plan["settings"], bench, True)
+            script = Script(*runpy.run_path(plan["script"])["prepare"](plan["settings"], bench, True))
         for name in [name for name in sys.modules if name.partition(".")[0] == "ulmus"]:
             del sys.modules[name]  # these are bare stand-ins, and the evaluator may want the real ones
         with contextlib.suppress(BrokenPipeError):
-            foreman.serve(start)
+            foreman.serve(script)
     finally:
         scratch.remove(top)

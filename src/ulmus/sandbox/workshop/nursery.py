@@ -1,4 +1,4 @@
-"""The process that forks a worker for each order, and does next to nothing else.
+"""The process that forks a worker for each order, and a host for its candidate, and does little else.
 
 After a fork, both sides pay for each page that they touch. So the watching is left to the foreman, which
 does not fork, and the system call filter is installed here, once, for the workers to inherit.
@@ -6,11 +6,14 @@ does not fork, and the system call filter is installed here, once, for the worke
 
 from __future__ import annotations
 
+import _socket
+import contextlib
 import fcntl
 import gc
 import json
 import os
 import resource
+import signal
 import socket
 import struct
 from collections.abc import Callable
@@ -19,12 +22,28 @@ from typing import Any, NamedTuple, NoReturn
 from ulmus.sandbox import kernel, landlock, seccomp
 from ulmus.sandbox.workshop import family
 
-Job = Callable[[dict[str, Any]], str]  # from an order to its result in JSON
-Fork = Callable[[], int]  # as `os.fork`, and the new process is confined apart from its parent
-Start = Callable[[Fork], Job]  # runs in the worker before that is confined, and before it has the order
+ALONE, WITH_HOST, STAYING = (
+    b"a",
+    b"h",
+    b"s",
+)  # how an order is carried out. A staying worker may take the next
 
 _ENDING = struct.Struct("i?")  # the worker's wait status, and whether it has left no process behind
+_STATUS = struct.Struct("i")
+_KINDS = (socket.SOCK_SEQPACKET, socket.SOCK_STREAM)
 _RESULT, _OWN_FOLDER = 3, 4  # descriptors in a worker
+
+
+class Host(NamedTuple):
+    """A worker's side of a process that is confined apart from it, and has never seen the order."""
+
+    sockets: list[int]  # one for packets, and a stream
+    wait: Callable[[], int]  # for its exit code
+
+
+class Script(NamedTuple):
+    job: Callable[[dict[str, Any], Host | None], tuple[str, bool]]  # gives JSON, and whether it could stay
+    host: Callable[[list[int]], NoReturn]  # given the other ends of the sockets
 
 
 class Files(NamedTuple):
@@ -46,7 +65,7 @@ class Confinement(NamedTuple):
 class Nursery:
     """The foreman's side of it. `line` becomes readable when a worker has ended."""
 
-    def __init__(self, start: Start, files: Files, confinement: Confinement) -> None:
+    def __init__(self, script: Script, files: Files, confinement: Confinement) -> None:
         self.line, theirs = socket.socketpair()
         self.orders = 0
         foreman, self.id = os.getpid(), os.fork()
@@ -58,7 +77,7 @@ class Nursery:
                     os.dup2(output, stream)
                 _bind_to(foreman)
                 self.line.close()
-                _serve(start, files, confinement, theirs)
+                _serve(script, files, confinement, theirs)
             except BaseException as error:
                 os.write(2, f"{type(error).__name__}: {error}\n".encode())
             finally:
@@ -66,10 +85,10 @@ class Nursery:
         theirs.close()
         self.listeners = socket.recv_fds(self.line, 1, 1)[1]  # none if it has failed
 
-    def start_worker(self) -> None:
+    def start_worker(self, how: bytes) -> None:
         self.orders += 1
         try:
-            self.line.send(b".")
+            self.line.send(how)
         except ConnectionError:
             return  # `ending` tells of it
 
@@ -94,10 +113,10 @@ def _bind_to(parent: int) -> None:
         os._exit(1)
 
 
-def _serve(start: Start, files: Files, confinement: Confinement, foreman: socket.socket) -> None:
+def _serve(script: Script, files: Files, confinement: Confinement, foreman: socket.socket) -> None:
     ruleset = landlock.ruleset(confinement.rules, network=confinement.network)
     kept = files.order, files.result, foreman.fileno(), ruleset
-    order, result, line, rules = (fcntl.fcntl(low, fcntl.F_DUPFD, _OWN_FOLDER + 1) for low in kept)
+    order, result, line, rules = (fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, _OWN_FOLDER + 1) for low in kept)
     os.setsid()
     kernel.adopt_orphans()
     os.chdir(confinement.folder)
@@ -111,30 +130,70 @@ def _serve(start: Start, files: Files, confinement: Confinement, foreman: socket
     restrict = landlock.restriction(rules, readable=_OWN_FOLDER)
     _close_all_but(sorted((order, line, rules)))
 
-    def confine() -> None:
-        os.dup2(own := os.open("/proc/self", os.O_PATH), _OWN_FOLDER)
-        restrict()
-        for descriptor in {own, _OWN_FOLDER, order, line, rules}:
-            os.close(descriptor)
+    myself = os.getpid()
 
-    def fork() -> int:
+    def fork(*unwanted: int) -> int:
         if not (child := kernel.fork()):
-            confine()
-            os.close(_RESULT)
+            _bind_to(myself)
+            os.dup2(own := os.open("/proc/self", os.O_PATH), _OWN_FOLDER)
+            restrict()
+            for descriptor in (own, _OWN_FOLDER, line, rules, *unwanted):
+                os.close(descriptor)
         return child
 
-    myself = os.getpid()
+    # Without the first, a host could signal a worker that waits for the next order.
+    children = f"/proc/self/task/{myself}/children"
+    may_stay = landlock.version() >= landlock.SIGNALS and os.path.exists(children)
+    worker, post = 0, None
     gc.freeze()  # a collection in a fork would copy every page
-    while os.read(line, 1):
-        if not (worker := kernel.fork()):
-            _bind_to(myself)
-            job = start(fork)
-            text = os.pread(order, os.lseek(order, 0, os.SEEK_END), 0)
-            confine()
-            _work(job, text)
-        while (ended := os.wait())[0] != worker:
-            pass
-        os.write(line, _ENDING.pack(ended[1], family.childless()))
+    while how := os.read(line, 1):
+        how = WITH_HOST if how == STAYING and not may_stay else how
+        if post and how != STAYING:
+            post.close()
+            os.waitpid(worker, 0)
+        if not post or how != STAYING:
+            post, far = _socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+            if not (worker := fork(post.fileno())):
+                _work(script, order, far)
+            far.close()
+        host, ours = 0, []
+        if how != ALONE:
+            pairs = [_socket.socketpair(socket.AF_UNIX, kind) for kind in _KINDS]
+            ours, theirs = ([pair[side].detach() for pair in pairs] for side in (0, 1))
+            if not (host := fork(order, _RESULT, post.fileno(), *ours)):
+                script.host(theirs)
+            _close(theirs)
+        with contextlib.suppress(ConnectionError):
+            socket.send_fds(post, [how], ours)  # type: ignore[arg-type]
+        _close(ours)
+        status = _wait(worker, host, post, how == STAYING)
+        if status is None:
+            with open(children, "rb", buffering=0) as listing:
+                alone = listing.read(64).split() == [b"%d" % worker]
+        else:
+            post.close()
+            post, alone = None, family.childless()
+        os.write(line, _ENDING.pack(status or 0, alone))
+
+
+def _wait(worker: int, host: int, post: _socket.socket, may_stay: bool) -> int | None:
+    """The worker's wait status, or None if it stays. The host has ended by then."""
+    while (ended := os.wait())[0] != worker:
+        if ended[0] == host:
+            host = 0
+            with contextlib.suppress(ConnectionError):
+                post.send(_STATUS.pack(ended[1]))
+                if may_stay and post.recv(1):
+                    return None
+    if host:
+        os.kill(host, signal.SIGKILL)
+        os.waitpid(host, 0)
+    return ended[1]
+
+
+def _close(descriptors: list[int]) -> None:
+    for descriptor in descriptors:
+        os.close(descriptor)
 
 
 def _close_all_but(kept: list[int]) -> None:
@@ -144,10 +203,21 @@ def _close_all_but(kept: list[int]) -> None:
         os.closerange(low + 1, high)
 
 
-def _work(job: Job, order: bytes) -> NoReturn:
+def _work(script: Script, order: int, post: _socket.socket) -> NoReturn:
+    def wait() -> int:
+        return os.waitstatus_to_exitcode(_STATUS.unpack(post.recv(_STATUS.size))[0])
+
     myself = os.getpid()
-    result = job(json.loads(order.decode())).encode()
-    if os.getpid() != myself:  # a fork of the candidate's
-        os._exit(1)
-    os.pwrite(_RESULT, result, 0)
+    while (message := socket.recv_fds(post, _STATUS.size, 2))[0]:  # type: ignore[arg-type]
+        how, sockets = message[:2]
+        if len(how) > 1:  # how the last host ended
+            continue
+        text = os.pread(order, os.lseek(order, 0, os.SEEK_END), 0)
+        result, can_stay = script.job(json.loads(text.decode()), Host(sockets, wait) if sockets else None)
+        if os.getpid() != myself:  # a fork of the candidate's
+            os._exit(1)
+        os.pwrite(_RESULT, result.encode(), 0)
+        if how != STAYING or not can_stay:
+            break
+        post.send(b".")
     os._exit(0)

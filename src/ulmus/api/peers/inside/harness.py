@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import functools
 import importlib
 import json
 import marshal
@@ -25,12 +24,12 @@ from typing import TYPE_CHECKING, Any
 from ulmus.sandbox.workshop.imports import import_without_listing
 
 if TYPE_CHECKING:
-    from .startup.ulmus_isolation import generators, host, link, outcomes
+    from .startup.ulmus_isolation import generators, host, outcomes, reuse
     from .startup.ulmus_isolation.client import Client
     from .startup.ulmus_isolation.evaluation import VARIABLE, Evaluation
     from .startup.ulmus_isolation.loading import Loader
 else:
-    from ulmus_isolation import generators, host, link, outcomes
+    from ulmus_isolation import generators, host, outcomes, reuse
     from ulmus_isolation.client import Client
     from ulmus_isolation.evaluation import VARIABLE, Evaluation
     from ulmus_isolation.loading import Loader
@@ -42,11 +41,13 @@ _WARM = (
     "subprocess unittest"
 )
 
+_SIMPLE = "+"  # among the modules that an evaluator imports, if its process may be used again
+
 Report = dict[str, Any]
-Job = Callable[[dict[str, Any]], str]
+Job = Callable[[dict[str, Any], Any], tuple[str, bool]]
 
 
-def prepare(settings: dict[str, Any], bench: Any, can_isolate: bool) -> Callable[[Any], Job]:
+def prepare(settings: dict[str, Any], bench: Any, can_isolate: bool) -> tuple[Job, Callable[..., Any]]:
     """Runs before the confinement, so it runs nothing of the task's.
 
     Every host is forked from this process, which therefore never reads the evaluator: a fork of it does.
@@ -55,6 +56,7 @@ def prepare(settings: dict[str, Any], bench: Any, can_isolate: bool) -> Callable
     compiled, wanted = (
         _compile_apart(settings, bench, path) if can_isolate else _compile(settings, bench, path)
     )
+    is_simple = _SIMPLE in wanted and settings["tool"] == "openevolve"
     sys.path.remove("")
     homes = dict.fromkeys([os.path.dirname(path), bench.task])
     for name in [*wanted, *_imports(settings["seed"])]:
@@ -66,6 +68,8 @@ def prepare(settings: dict[str, Any], bench: Any, can_isolate: bool) -> Callable
         if not is_sibling and any(f"{name}.".startswith(f"{warm}.") for warm in _WARM.split()):
             with contextlib.suppress(Exception):
                 importlib.import_module(name)
+    if "runpy" in wanted:
+        importlib.import_module("pkgutil")  # which that imports as it is called
     if "numpy" in sys.modules:
         importlib.import_module("numpy.random")
     import_without_listing()
@@ -85,30 +89,25 @@ def prepare(settings: dict[str, Any], bench: Any, can_isolate: bool) -> Callable
         os.path.join(bench.task, ".results", "gen_0") if "__file__" in settings["seed"] else bench.temporary
     )
 
-    def start(fork: Callable[[], int] | None) -> Job:
-        if fork is None:
-            return functools.partial(job, 0, [])
-        ours, theirs = link.sockets()
-        process = fork()
-        for end in ours if not process else theirs:
-            end.close()
-        return functools.partial(job, process, ours) if process else host.main(*theirs)
+    baselines: list[reuse.Baseline] = []
 
-    def job(process: int, ends: list[Any], order: dict[str, Any]) -> str:
+    def job(order: dict[str, Any], partner: Any) -> tuple[str, bool]:
+        may_stay = bool(partner and order["stay"] and is_simple and not settings.get("starts_beside_itself"))
+        if may_stay and not baselines:
+            baselines.append(reuse.Baseline(partner.sockets))
         program = _write(order["files"], home, settings)
         if settings.get("starts_beside_itself"):
             os.chdir(os.path.dirname(path))
         known = {**fields, **order["isolation"], "program": program, "began": os.stat(program).st_ctime_ns}
-        evaluation = Evaluation(known if process else {**known, "mode": "shared"})
+        evaluation = Evaluation({**known, "simple": may_stay} if partner else {**known, "mode": "shared"})
         evaluation.main_process = os.getpid()
         os.environ[VARIABLE] = json.dumps(evaluation.fields)
         generators.seed(order["seed"])
         loader = Loader(evaluation, list(order["files"].values()))
-        client = Client(evaluation, loader.outcomes, process, ends, order["its_seed"]) if process else None
-        if client and evaluation.mode != "shared":
+        if partner:
             os.mkdir(evaluation.scratch)
-            loader.connect(client)
-        elif not client:
+            loader.connect(Client(evaluation, loader.outcomes, *partner, order["its_seed"]))
+        elif not can_isolate:
             evaluation.note("breach", "this sandbox cannot keep a candidate from the evaluator's files")
         code, arguments = marshal.loads(compiled())
         loader.install()
@@ -125,25 +124,28 @@ def prepare(settings: dict[str, Any], bench: Any, can_isolate: bool) -> Callable
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()
-        if client and os.getpid() == evaluation.main_process:
-            client.close()
-        return answer
+        if may_stay:
+            loader.uninstall()
+            del os.environ[VARIABLE]
+        return answer, may_stay and not evaluation.is_breached and baselines[0].restore(bench.temporary, path)
 
-    return start
+    return job, host.main
 
 
 def _compile(settings: dict[str, Any], bench: Any, path: str) -> tuple[Callable[[], bytes], list[str]]:
     """What gives the evaluator's code and arguments, marshalled, and the modules that it imports."""
     with open(os.path.join(bench.master, settings["evaluator"]), "rb") as file:
         source = file.read()
+    wanted = list(_imports(source))
     code: Any = source  # if it does not compile, running it says why
     with contextlib.suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         tree = ast.parse(source, path)
+        wanted += [_SIMPLE] * reuse.is_simple(tree)
         outcomes.report_handlers(tree)
         code = compile(tree, path, "exec", dont_inherit=True)
     dumped = marshal.dumps((code, settings["arguments"]))
-    return lambda: dumped, list(_imports(source))
+    return lambda: dumped, wanted
 
 
 def _compile_apart(settings: dict[str, Any], bench: Any, path: str) -> tuple[Callable[[], bytes], list[str]]:

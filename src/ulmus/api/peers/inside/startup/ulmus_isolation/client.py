@@ -19,7 +19,7 @@ from typing import Any, NoReturn
 from . import generators, proxies
 from .evaluation import VARIABLE, Evaluation
 from .host import ABANDON
-from .link import FORK, Link, sockets
+from .link import FORK, Link, adopt, sockets
 from .outcomes import Outcomes
 
 _START = "import sys; sys.path[0] = {folder!r}; from ulmus_isolation import host; host.start({descriptors})"
@@ -27,7 +27,7 @@ _GIVEN = ("__name__", "__file__", "__package__", "__path__")
 _THE_HOSTS_OWN = ("HOME", "TMPDIR", "TEMP", VARIABLE)
 
 
-def spawn_host() -> tuple[int, list[socket.socket]]:
+def spawn_host() -> tuple[list[int], Callable[[], int]]:
     """A host for a subprocess, which may hold answers by now, and so must not fork one."""
     ours, theirs = sockets()
     descriptors = [end.fileno() for end in theirs]
@@ -42,7 +42,7 @@ def spawn_host() -> tuple[int, list[socket.socket]]:
     process = os.posix_spawn(sys.executable, [sys.executable, "-c", code], environment, file_actions=actions)
     for end in theirs:
         end.close()
-    return process, ours
+    return [end.detach() for end in ours], lambda: os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
 
 
 class Client(Link):
@@ -52,14 +52,14 @@ class Client(Link):
         self,
         evaluation: Evaluation,
         outcomes: Outcomes,
-        host: int,
-        ends: list[socket.socket],
+        descriptors: list[int],
+        wait: Callable[[], int],
         seed: int | None,
     ) -> None:
-        super().__init__(evaluation, *ends)
+        super().__init__(evaluation, *adopt(descriptors))
         self.reseeded: set[str] = set()  # the generators that the evaluator has seeded since it last asked
-        self._outcomes, self._host, self._seed = outcomes, host, seed
-        self._is_started, self._waits = False, 0
+        self._outcomes, self._wait, self._seed = outcomes, wait, seed
+        self._is_started = False
         self._files: set[str] = set()
         self._namespaces: list[tuple[dict[str, Any], dict[str, Any]]] = []  # each as it is, and as it was
         self._streams = {name: getattr(sys, f"__{name}__") for name in ("stdin", "stdout", "stderr")}
@@ -67,7 +67,7 @@ class Client(Link):
             self._streams.update(stdin=None, stdout=None)  # its host does not have those
         self._variables = dict(getattr(os.environ, "_data", {}))
         self._for_forks: dict[int, list[socket.socket]] = {}
-        if evaluation.mode != "shared":
+        if not evaluation.is_simple:
             os.register_at_fork(
                 before=self._before_fork, after_in_parent=self._after_fork, after_in_child=self._in_fork
             )
@@ -112,21 +112,11 @@ class Client(Link):
         self._outcomes.returned()
         return result
 
-    def request(self, action: str, /, *arguments: Any, **keywords: Any) -> Any:
-        self._waits += 1
-        try:
-            return super().request(action, *arguments, **keywords)
-        finally:
-            self._waits -= 1
-
     def close(self) -> None:
-        """A host that is still busy is left for the sandbox to kill."""
         for end in (self._control, *self._channels.values()):
             with contextlib.suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
-        if not self._waits:
-            with contextlib.suppress(ChildProcessError):
-                os.waitpid(self._host, 0)
+            end.close()
 
     def is_candidates_file(self, path: str) -> bool:
         return path in self._files or os.path.normpath(path).startswith(self.evaluation.program)
@@ -192,14 +182,13 @@ class Client(Link):
 
     def _abandon(self, channel: socket.socket) -> None:
         channel.close()
-        self._waits += 1  # the call may never end
         self._tell(ABANDON, [])
 
     def _lost(self) -> NoReturn:
         """End as the host did, which is what the candidate would have done to this process."""
         code = 1
         with contextlib.suppress(ChildProcessError):
-            code = os.waitstatus_to_exitcode(os.waitpid(self._host, 0)[1]) if self._host else 1
+            code = self._wait()
         if code < 0:
             with contextlib.suppress(OSError, ValueError):
                 signal.signal(-code, signal.SIG_DFL)
@@ -218,7 +207,7 @@ class Client(Link):
             end.close()
 
     def _in_fork(self) -> None:
-        was_listening, self._host = self._is_listening, 0
+        was_listening, self._wait = self._is_listening, lambda: 1
         self.connect(*self._for_forks.pop(_thread.get_ident()))
         if was_listening:
             self.listen()

@@ -30,6 +30,8 @@ class Evaluation:
         self.scratch: str = fields["scratch"]  # the candidate's own folder
         self.files = {os.path.join(self.task, path) for path in fields["files"]}
         self.is_learning = self.mode in ("learning", "exploring")
+        self.is_simple: bool = fields.get("simple", False)  # the evaluator has one thread, and never forks
+        self.is_breached = False
         self.main_process = 0
         self._permits, self._noted = set(fields["permits"]), set[str]()
         self._notes: list[list[Any]] = []
@@ -46,6 +48,7 @@ class Evaluation:
         return self.is_learning or permit in self._permits
 
     def note(self, *event: Any) -> None:
+        self.is_breached |= event[0] == "breach"
         if len(self._notes) < _MOST_NOTES:
             self._notes.append([time.monotonic(), *event])
             if os.getpid() != self.main_process:

@@ -17,10 +17,10 @@ from typing import Any, NoReturn
 
 from . import confinement, generators, proxies
 from .evaluation import Evaluation
-from .link import FORK, Link
+from .link import FORK, Link, adopt
 
 ABANDON = b"a"  # on the control socket: a channel was closed in the middle of a call
-_LARGEST_PLAN = 2**17
+_LARGEST_PLAN = 2**17 - 2**10  # bytes
 
 
 class Abandoned(BaseException):
@@ -40,7 +40,7 @@ class Host(Link):
     def run(self, channel: socket.socket) -> NoReturn:
         self.listen()
         self.serve(channel)
-        while not _has_hung_up(self._control, wait=None):  # other threads may still be served
+        while self._is_listening and not _has_hung_up(self._control, wait=None):  # it serves other threads
             pass
         os._exit(0)
 
@@ -174,9 +174,10 @@ def _has_hung_up(end: socket.socket, wait: int | None = 0) -> bool:
     return bool(events.poll(wait))
 
 
-def main(control: socket.socket, channel: socket.socket) -> NoReturn:
+def main(descriptors: list[int]) -> NoReturn:
     """Wait for the evaluator to load the candidate, if it ever does, and then serve it."""
     try:
+        control, channel = adopt(descriptors)
         if plan := control.recv(_LARGEST_PLAN):
             fields, seed = json.loads(plan.decode())
             evaluation = Evaluation(fields)
@@ -199,6 +200,4 @@ def start(descriptors: list[int]) -> NoReturn:
     for kept in (*sorted(descriptors), 2**16):
         os.closerange(low, kept)
         low = kept + 1
-    for descriptor in descriptors:
-        os.set_inheritable(descriptor, False)
-    main(*(socket.socket(fileno=descriptor) for descriptor in descriptors))
+    main(descriptors)

@@ -31,6 +31,12 @@ def sockets() -> tuple[list[socket.socket], list[socket.socket]]:
     return [control[0], channel[0]], [control[1], channel[1]]
 
 
+def adopt(descriptors: list[int]) -> list[socket.socket]:
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return [socket.socket(fileno=descriptor) for descriptor in descriptors]
+
+
 class Link:
     is_host: bool
 
@@ -83,7 +89,7 @@ class Link:
 
     def listen(self) -> None:
         """From now on, the other side's further threads are served."""
-        if not self._is_listening:
+        if not self._is_listening and not (self.is_host and self.evaluation.is_simple):
             self._is_listening = True
             _thread.start_new_thread(self._listen, (self._control,))
 
@@ -115,9 +121,7 @@ class Link:
                 message, descriptors = socket.recv_fds(control, 64, 2)[:2]
             except OSError:
                 message, descriptors = b"", []
-            for descriptor in descriptors:
-                os.set_inheritable(descriptor, False)
-            self._controlled(message, [socket.socket(fileno=descriptor) for descriptor in descriptors])
+            self._controlled(message, adopt(descriptors))
 
     def _channel(self) -> socket.socket:
         if (channel := self._channels.get(_thread.get_ident())) is None:

@@ -37,11 +37,20 @@ class Loader:
 
     def install(self) -> None:
         vars(builtins).update(compile=self._compile, exec=self._exec)
-        for name in ("subprocess", *_SEEDERS):
+        for name in _SEEDERS if self.evaluation.is_simple else ("subprocess", *_SEEDERS):
             if name in sys.modules:
                 self._imported(vars(sys.modules[name]))
         if self.evaluation.fields["watched"]:
             sys.addaudithook(self._audit)
+
+    def uninstall(self) -> None:
+        """After a simple evaluator."""
+        vars(builtins).update(compile=_compile, exec=_exec)
+        for name, seeder in _SEEDERS.items():
+            if name in sys.modules and hasattr(seed := vars(sys.modules[name])[seeder], "__wrapped__"):
+                vars(sys.modules[name])[seeder] = seed.__wrapped__
+        if self.client:
+            self.client.close()
 
     def connect(self, client: Client) -> Client:
         self.client, client.reseeded = client, self._reseeded
