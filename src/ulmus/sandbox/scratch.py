@@ -1,5 +1,7 @@
 """Measuring and removing what a candidate has written."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import shutil

@@ -17,7 +17,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ulmus.sandbox import kernel, landlock, scratch
+from ulmus.sandbox import kernel, landlock, scratch, seccomp
 from ulmus.sandbox.limits import Limits
 from ulmus.sandbox.workshop import family, mediation
 from ulmus.sandbox.workshop.bench import Bench
@@ -32,7 +32,8 @@ _NURSERY_LIFE = 128  # orders; each adds a rule to its Landlock ruleset
 
 class Foreman:
     def __init__(self, plan: dict[str, Any], bench: Bench, result: int, output: int) -> None:
-        self.bench, self.files = bench, Files(os.memfd_create("ulmus-order"), result, output)
+        order = kernel.syscall(seccomp.number("memfd_create"), b"ulmus-order", 1)  # conda's `os` lacks it
+        self.bench, self.files = bench, Files(order, result, output)
         self.limits = Limits(*plan["limits"])
         shared = [_SHARED_MEMORY] if _mount_if_possible(bench.shared_memory, _SHARED_MEMORY) else []
         writable = [*bench.writable, *shared, *plan["write"]]
