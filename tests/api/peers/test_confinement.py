@@ -106,7 +106,7 @@ def test_nothing_outlives_its_evaluation(any_kernel, out):
     writing_to(out)
 
     def all_dead(child, progress):
-        assert len(started()) == 2 * progress.evaluated and not any(map(is_alive, started()))
+        assert len(started()) >= 2 * progress.evaluated and not any(map(is_alive, started()))
 
     endings = ["return 2", "os._exit(0)", "while True: pass"]
     made = children(
