@@ -76,7 +76,10 @@ def test_an_evaluator_that_looks_upwards_in_vain_is_told_what_to_grant(looking):
 
 def test_one_that_does_without_is_warned_but_not_of_what_tools_look_for(capsys):
     write({"weights": "", "pyproject.toml": "", ".git/HEAD": ""}, ".")
-    openevolve("[os.path.exists(f'../{name}') for name in ('weights', 'pyproject.toml', '.git')]\n" + PLAIN)
+    looking = "import inspect; inspect.stack()\n"
+    openevolve(
+        looking + "[os.path.exists(f'../{name}') for name in ('weights', 'pyproject.toml', '.git')]\n" + PLAIN
+    )
     assert run().best.ok
     assert re.findall(r"--allow-read \S+/(\S+)\.", capsys.readouterr().err) == ["weights"]
 

@@ -21,6 +21,7 @@ _JAVA_OFFLINE = re.compile(r"java\.net\.(Socket|UnknownHost|Connect)Exception")
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/")  # libraries look here, and cope if they cannot
 # Libraries look upwards for these, and do without.
 _SOUGHT_BY_TOOLS = re.compile(r"/(\.[^/]*|pyproject\.toml|setup\.(cfg|py)|tox\.ini|__pycache__(/.*)?)$")
+_OURS = os.path.join(Path(__file__).parents[2], "")  # PyTorch, for one, reads the source of its callers
 _MOST = 5
 
 
@@ -61,7 +62,7 @@ def _paths(report: dict[str, Any], said: str, bench: Bench, copy: TaskCopy) -> I
         *((path, not os.path.exists(path.removeprefix(bench.root))) for path in sorted(quoted)),
     ]:
         original = path.removeprefix(bench.root)
-        if original.startswith(bench.top) or (original.startswith(_SYSTEM) and original not in said):
+        if original.startswith((bench.top, _OURS)) or (original.startswith(_SYSTEM) and original not in said):
             continue
         real = os.path.realpath(original)
         if writing:
