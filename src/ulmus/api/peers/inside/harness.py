@@ -106,7 +106,9 @@ def prepare(settings: dict[str, Any], bench: Any, can_isolate: bool) -> tuple[Jo
         loader = Loader(evaluation, list(order["files"].values()))
         if partner:
             os.mkdir(evaluation.scratch)
-            loader.connect(Client(evaluation, loader.outcomes, partner.sockets, partner.wait, order["its_seed"]))
+            loader.connect(
+                Client(evaluation, loader.outcomes, partner.sockets, partner.wait, order["its_seed"])
+            )
         elif not can_isolate:
             evaluation.note("breach", "this sandbox cannot keep a candidate from the evaluator's files")
         code, arguments = marshal.loads(compiled())

@@ -51,6 +51,8 @@ def take_apart(value: Any) -> tuple[str, list[Any]] | None:
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value):
         entries, is_matrix = value.tocoo(), _is(value, "scipy.sparse", "spmatrix")
         return "sparse", [entries.data, entries.row, entries.col, value.shape, value.format, is_matrix]
+    if _is(value, "scipy.optimize", "OptimizeResult"):
+        return "OptimizeResult", [dict(value)]
     return _of_pandas(value) or _of_sympy(value)
 
 
@@ -141,6 +143,7 @@ BUILDERS: dict[str, Callable[..., Any]] = {
     "tensor": lambda array, device: import_module("torch").from_numpy(array).to(str(device)),
     "jax": lambda array: import_module("jax.numpy").asarray(array),
     "sparse": _sparse,
+    "OptimizeResult": lambda fields: import_module("scipy.optimize").OptimizeResult(fields),
     "DataFrame": _frame,
     "Series": lambda values, dtype, index, name: import_module("pandas").Series(values, index, dtype, name),
     "Index": _index,

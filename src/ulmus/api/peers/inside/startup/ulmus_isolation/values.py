@@ -142,7 +142,7 @@ def _adds_methods(kind: type) -> bool:
     own = [base for base in kind.__mro__ if base.__module__.partition(".")[0] not in _PLAIN_MODULES]
     plain = [base for base in kind.__mro__ if base not in own]
     return any(
-        not name.startswith("_")
+        (not name.startswith("_") or name in ("__getattr__", "__missing__"))
         and (callable(member) or isinstance(member, property))
         and not any(hasattr(base, name) for base in plain)
         for base in own
