@@ -4,7 +4,9 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -273,3 +275,23 @@ def test_a_page_of_another_origin_gets_nothing(served, service):
         )
         assert outcomes == ["refused", "refused"]
         assert page.request.get(f"{address}api/individuals/0/small.png?run=run").ok
+
+
+def test_a_server_on_another_port_is_sent_neither_the_cookie_nor_its_path(served):
+    quickly(budget=0)
+    heard = []
+
+    class Neighbour(BaseHTTPRequestHandler):
+        def do_GET(self):
+            heard.append(str(self.headers))
+            self.send_error(404)
+
+    with served("run") as page, ThreadingHTTPServer(("127.0.0.1", 0), Neighbour) as neighbour:
+        threading.Thread(target=neighbour.serve_forever, daemon=True).start()
+        [cookie], other = page.context.cookies(), page.context.new_page()
+        other.goto(page.url)
+        with other.expect_navigation():
+            other.evaluate("(to) => { location = to }", f"http://127.0.0.1:{neighbour.server_port}/")
+        assert other.evaluate("document.cookie + document.referrer") == ""
+        neighbour.shutdown()
+    assert heard and not any(cookie["value"] in one or cookie["path"][1:] in one for one in heard)

@@ -31,8 +31,15 @@ def client(folder="run", command=None, *, has_token=True):
     app = make_app(Shelf([Path(folder)], command), TOKEN)
     browser = TestClient(app, base_url="http://localhost:8642", follow_redirects=False)
     if has_token:
-        browser.get(f"/?token={TOKEN}")
+        enter(browser)
     return browser
+
+
+def enter(browser):
+    """Open the printed address. Later paths are taken from the page's own."""
+    page = browser.get(f"/?token={TOKEN}", follow_redirects=True)
+    browser.base_url = page.url
+    return page
 
 
 def get(browser, path, **parameters):
@@ -256,10 +263,22 @@ def test_the_token_is_needed_once_under_any_name(host):
     with reserved(Path("run")):
         assert browser.post("/api/orders?run=run", json=PAUSE).status_code == 403
         assert not Inbox(Path("run")).waiting()
-    response = browser.get(f"/?token={TOKEN}")
-    assert response.status_code == 303 and "httponly" in response.headers["set-cookie"].lower()
+    page = enter(browser)
+    assert TOKEN not in str(page.url) and "httponly" in page.history[-1].headers["set-cookie"].lower()
     assert get(browser, "status")["state"] == "finished"
     assert browser.get("/api/runs", headers={"origin": "http://other.example"}).status_code == 403
+    browser.cookies.clear()
+    assert [browser.get(path).status_code for path in ("/", "/api/runs", "/?token=wrong")] == [403] * 3
+
+
+def test_the_cookie_is_for_a_path_that_only_the_token_reveals():
+    browser, other = client(), TestClient(make_app(Shelf([Path("run")], None), TOKEN + "2"))
+    [cookie] = browser.cookies.jar
+    assert f"{cookie.path}/" == browser.base_url.path == client().base_url.path and len(cookie.path) > 32
+    assert other.get(f"/?token={TOKEN}2").url.path != browser.base_url.path
+    for path in ("/", "/api/runs", cookie.path, "/é/"):
+        refusal = browser.get(f"http://localhost:8642{path}", headers={"cookie": f"{cookie.name}={TOKEN}"})
+        assert refusal.status_code == 403 and cookie.path[1:] not in f"{refusal.headers}{refusal.text}"
 
 
 @pytest.mark.slow

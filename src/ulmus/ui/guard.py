@@ -2,6 +2,7 @@
 
 import hmac
 from dataclasses import dataclass
+from functools import cached_property
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
@@ -23,10 +24,18 @@ _HEADERS = {
 
 @dataclass
 class Guard:
-    """Refuses every request without the token, which comes once in the address and then as a cookie."""
+    """Refuses every request without the token, which comes once in the address and then as a cookie.
+
+    A browser sends a cookie to every port of the host, and so to other users' servers. The page therefore
+    lives under a path that they cannot guess, and the cookie is for that path alone.
+    """
 
     app: ASGIApp
     token: str
+
+    @cached_property
+    def _folder(self) -> str:
+        return hmac.new(self.token.encode(), b"path", "sha256").hexdigest()[:32]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def marked(message: Message) -> None:
@@ -36,25 +45,32 @@ class Guard:
                     headers.setdefault(name, value)
             await send(message)
 
-        await (self._intercept(Request(scope)) or self.app)(scope, receive, marked)
+        app = self._intercept(Request(scope)) or self.app
+        await app({**scope, "root_path": f"/{self._folder}"}, receive, marked)
 
     def _intercept(self, request: Request) -> Response | None:
-        headers, is_link = request.headers, request.method == "GET" and request.scope["path"] == "/"
+        headers, path, home = request.headers, request.scope["path"], f"/{self._folder}/"
+        is_inside = _same(path[: len(home)], home)
+        is_link = request.method == "GET" and path == (home if is_inside else "/")
         host = headers.get("host", "")
         is_foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin") and not is_link
         if is_foreign or headers.get("origin", f"http://{host}") not in (f"http://{host}", f"https://{host}"):
             return _refusal("Another site may not use this server.")
-        cookie = f"ulmus-{(request.scope['server'] or ('', 0))[1]}"  # a browser shares cookies among ports
-        if is_link and self._is_token(request.query_params.get("token", "")):
+        cookie = f"ulmus-{self._folder}"
+        if is_link and _same(request.query_params.get("token", ""), self.token):
+            if not is_inside:
+                return RedirectResponse(f".{home}?token={self.token}", 303)
             response = RedirectResponse("./", 303)  # which takes it out of the address bar
-            response.set_cookie(cookie, self.token, httponly=True, samesite="lax")
+            # With no path, a browser takes that of this request, with any prefix that a proxy adds.
+            response.set_cookie(cookie, self.token, path=None, httponly=True, samesite="lax")
             return response
-        if self._is_token(request.cookies.get(cookie, "")):
+        if is_inside and _same(request.cookies.get(cookie, ""), self.token):
             return None
         return _refusal("This server needs its token. Open the address that `ulmus ui` printed.")
 
-    def _is_token(self, given: str) -> bool:
-        return hmac.compare_digest(given.encode(errors="replace"), self.token.encode())
+
+def _same(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
 
 
 def _refusal(reason: str) -> Response:
