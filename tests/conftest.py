@@ -36,7 +36,8 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def without_the_users_services(monkeypatch):
+def without_the_users_services(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path.parent / "state" / tmp_path.name))
     for name in list(os.environ):
         if name.upper().endswith(("_API_KEY", "_BASE_URL", "_API_BASE", "_PROXY")):
             monkeypatch.delenv(name)

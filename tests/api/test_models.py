@@ -258,4 +258,9 @@ def test_a_makers_own_key_goes_to_another_address_only_if_the_user_says_so(servi
 def test_a_makers_key_is_found_for_its_own_addresses(address, is_sent, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-made-up")
     spec = ModelSpec(name="anthropic:m", api_base=address)
-    assert bool(find_key(spec, ["ANTHROPIC_API_KEY"], needed=False).value) == is_sent
+    assert (
+        bool(
+            find_key(spec, ["ANTHROPIC_API_KEY"], address or "https://api.anthropic.com", needed=False).value
+        )
+        == is_sent
+    )

@@ -71,6 +71,20 @@ def test_a_hosted_model_mutates_captions_and_draws_them_and_no_reply_is_asked_fo
     assert page.count("data:image/svg+xml") == whole.progress.niches
 
 
+@pytest.mark.slow
+def test_someone_elses_run_cannot_send_a_secret_not_even_after_a_replay(service, monkeypatch):
+    monkeypatch.setenv("MINE", "made-up-secret")
+    service.usual = designer
+    poet(model="openai:m", api_base=service.url, api_key_env="MINE", iterations=1)
+    poet(iterations=2)
+    assert {call.headers["authorization"] for call in service.calls} == {"Bearer made-up-secret"}
+    service.calls.clear()
+    monkeypatch.setenv("XDG_STATE_HOME", str(Path("another user").absolute()))
+    ulmus.poet(replay="run", out="again", workers=1)
+    poet(iterations=3)
+    assert {call.headers["authorization"] for call in service.calls} == {"Bearer none"}
+
+
 def test_a_useless_reply_is_a_recorded_failure(service):
     service.usual = lambda call: chat("I would rather not.")
     result = poet(model="openai:m", api_base=service.url, iterations=1)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ulmus import models
+from ulmus.api.approvals import Approvals
 from ulmus.api.cluster.engines import ClusterModel
 from ulmus.api.settings import Settings, validate
 from ulmus.api.tasks.source import TaskSource
@@ -53,8 +54,15 @@ def _is_model(thing: object) -> bool:
 
 class Roster:
     def __init__(
-        self, source: TaskSource, objects: Mapping[str, Any], warn: Warn, cluster: Cluster | None = None
+        self,
+        source: TaskSource,
+        objects: Mapping[str, Any],
+        warn: Warn,
+        cluster: Cluster | None = None,
+        approvals: Approvals | None = None,
     ) -> None:
+        """Without `approvals`, every address and key is taken as the user's own choice."""
+        self._approvals = approvals
         self.cluster = cluster
         self.loaded: dict[str, Model] = {}
         self.judge: ModelSpec | None = None  # once a scorer has called it
@@ -70,6 +78,12 @@ class Roster:
         for spec in (spec for spec in whole if spec.name not in self.loaded):
             self.loaded[spec.name] = self._load(spec, "judge", settings, tell)
         return [(spec, self.loaded[spec.name]) for spec in whole]
+
+    def remember_approvals(self, settings: Settings) -> None:
+        """For a resume with fewer flags, even if this sitting loads no model."""
+        if self._approvals:
+            for spec in (*settings.model, default_judge(settings)):
+                self._approvals.checked(spec.over(settings, *self._of_the_folder(spec)))
 
     def teach(self, settings: Settings, log: Log, first: int) -> None:
         """Let each embedded model learn from the log, in which the children start at the id `first`."""
@@ -92,6 +106,8 @@ class Roster:
             spec = self.judge = default_judge(settings)
         else:
             spec = validate(ModelSpec, {"name": name})
+            if self._approvals and not self._source.domain:  # it is in the user's own code
+                self._approvals.approve_address(spec.api_base)
         spec = spec.over(*(own for own in (settings.judge, *settings.model) if own and own.name == spec.name))
         role = role if models.is_encoder(spec.name, role) else "judge"
         with self._lock:
@@ -111,7 +127,9 @@ class Roster:
         tell(f"Loading {spec.name}")
         if self.cluster and spec.name.startswith("hf:") and role == "judge" and not settings.learn_every:
             return ClusterModel(self.cluster, spec, settings.model_gpus)
-        model = models.load_model(spec, self._warn, role)
+        model = models.load_model(
+            self._approvals.checked(spec) if self._approvals else spec, self._warn, role
+        )
         if isinstance(model, HostedModel):
             tell(f"Using {model.route}")
         return model

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ulmus import models
+from ulmus.api.approvals import Approvals
 from ulmus.api.cluster import cluster_of
 from ulmus.api.elites.header import Identity, read_header
 from ulmus.api.elites.origin import unshared
@@ -54,7 +55,10 @@ def open_session(
         cluster_of(checked, warn_all := with_watchers(warn, log.location), checked.patience)
         or contextlib.nullcontext() as cluster,
     ):
-        yield Session(source, given, log, Roster(source, objects, warn_all, cluster), warn, original)
+        roster = Roster(source, objects, warn_all, cluster, Approvals(given if source.folder else merged))
+        session = Session(source, given, log, roster, warn, original)
+        roster.remember_approvals(session.settings)
+        yield session
 
 
 def _folder_for(source: TaskSource, given: Mapping[str, Any], checked: Settings) -> Path:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ulmus.algorithms.poet import Poet
+from ulmus.api.approvals import Approvals
 from ulmus.api.cluster import cluster_of
 from ulmus.api.config import read_config
 from ulmus.api.elites.run import PathLike
@@ -98,6 +99,8 @@ def poet(
         or contextlib.nullcontext() as cluster,
     ):
         header, state = _resumed(log, given, own)
+        approvals = Approvals({} if original else given)  # a replay is given the stored settings
+        specs = {name: approvals.checked(one) for name, one in header.settings if isinstance(one, ModelSpec)}
         horizon = Horizon(log, header, state, original.rulings if original else None)
         if state.iteration:
             horizon.orders.listen(state.iteration)
@@ -115,7 +118,8 @@ def poet(
             with open_workers(
                 teacher, placement, cluster, min(cores(), header.settings.population)
             ) as workers:
-                breeder = original or Obedient(_generator(generator, header.settings, width, write), width)
+                checked = header.settings.model_copy(update=specs)
+                breeder = original or Obedient(_generator(generator, checked, width, write), width)
                 log.begin(horizon.header.model_dump_json())
                 _evolve(log, state, horizon, first, breeder, workers, meter)
     return as_replay_of(replay, PoetResult(log.folder))

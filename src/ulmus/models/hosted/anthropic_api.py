@@ -21,7 +21,7 @@ def load(spec: ModelSpec, warn: Warn) -> HostedModel:
     name = spec.name.partition(":")[2]
     address = (spec.api_base or os.environ.get("ANTHROPIC_BASE_URL") or _ADDRESS).strip().rstrip("/")
     address = address.removesuffix("/v1")  # the SDK adds it
-    key = find_key(spec, ["ANTHROPIC_API_KEY"], needed=address == _ADDRESS)
+    key = find_key(spec, ["ANTHROPIC_API_KEY"], address, needed=address == _ADDRESS)
     timeout = anthropic.Timeout(spec.request_timeout or REQUEST_TIMEOUT, connect=10)
     client = anthropic.Anthropic(api_key=key.sent, base_url=address, timeout=timeout, max_retries=0)
     api = AnthropicApi(client, name, spec.reasoning_effort)

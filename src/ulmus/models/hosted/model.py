@@ -89,7 +89,7 @@ class HostedModel:
         """Where requests go, and with which key."""
         if self.key is None:
             return self.name
-        lack = "is for its maker: see --api-key-env" if self.key.withheld else "is not set"
+        lack = "may not go there: see --api-key-env" if self.key.withheld else "is not set"
         key = f"the key in {self.key.source}" if self.key.value else f"no key ({self.key.source} {lack})"
         return f"{self.name} at {secrets.masked(self._api.address)}, with {key}"
 

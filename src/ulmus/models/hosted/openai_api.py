@@ -29,7 +29,7 @@ def load(spec: ModelSpec, warn: Warn, kind: "type[OpenAIApi] | None" = None) -> 
     maker, _, name = spec.name.partition(":")
     own, addresses, variables = _MAKERS[maker]
     address = spec.api_base or next(filter(None, map(os.environ.get, addresses)), own).strip()
-    key = find_key(spec, variables, needed=address == own)
+    key = find_key(spec, variables, address, needed=address == own)
     timeout = openai.Timeout(spec.request_timeout or REQUEST_TIMEOUT, connect=10)
     client = openai.OpenAI(api_key=key.sent, base_url=address, timeout=timeout, max_retries=0)
     api = (kind or OpenAIApi)(client, name, spec.reasoning_effort, completes=maker == "openai")

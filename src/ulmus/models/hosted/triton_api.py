@@ -44,7 +44,7 @@ _LOST = re.compile(
 def load(spec: ModelSpec, warn: Warn) -> HostedModel:
     if spec.reasoning_effort:
         warn(f"{spec.name} has no reasoning_effort, so that setting does nothing for it.")
-    key = find_key(spec, ["TRITON_API_KEY"], needed=False)
+    key = find_key(spec, ["TRITON_API_KEY"], spec.api_base or _ADDRESS, needed=False)
     return HostedModel(spec, TritonApi(spec, key, warn), key, None, warn, chats=False)
 
 
