@@ -24,13 +24,11 @@ from typing import TYPE_CHECKING, Any
 from ulmus.sandbox.workshop.imports import import_without_listing
 
 if TYPE_CHECKING:
-    from .startup.ulmus_isolation import generators, host, outcomes, reuse
-    from .startup.ulmus_isolation.client import Client
+    from .startup.ulmus_isolation import generators, outcomes, reuse
     from .startup.ulmus_isolation.evaluation import VARIABLE, Evaluation
     from .startup.ulmus_isolation.loading import Loader
 else:
-    from ulmus_isolation import generators, host, outcomes, reuse
-    from ulmus_isolation.client import Client
+    from ulmus_isolation import generators, outcomes, reuse
     from ulmus_isolation.evaluation import VARIABLE, Evaluation
     from ulmus_isolation.loading import Loader
 
@@ -47,8 +45,8 @@ Report = dict[str, Any]
 Job = Callable[[dict[str, Any], Any], tuple[str, bool]]
 
 
-def prepare(settings: dict[str, Any], bench: Any, can_isolate: bool) -> tuple[Job, Callable[..., Any]]:
-    """Runs before the confinement, so it runs nothing of the task's.
+def prepare(settings: dict[str, Any], bench: Any, can_isolate: bool) -> tuple[Job, Any]:
+    """Runs before the confinement, so it runs nothing of the task's. Gives the worker's and the host's parts.
 
     Every host is forked from this process, which therefore never reads the evaluator: a fork of it does.
     """
@@ -106,9 +104,7 @@ def prepare(settings: dict[str, Any], bench: Any, can_isolate: bool) -> tuple[Jo
         loader = Loader(evaluation, list(order["files"].values()))
         if partner:
             os.mkdir(evaluation.scratch)
-            loader.connect(
-                Client(evaluation, loader.outcomes, partner.sockets, partner.wait, order["its_seed"])
-            )
+            loader.connect(partner.sockets, partner.wait, order["its_seed"])
         elif not can_isolate:
             evaluation.note("breach", "this sandbox cannot keep a candidate from the evaluator's files")
         code, arguments = marshal.loads(compiled())
@@ -131,7 +127,10 @@ def prepare(settings: dict[str, Any], bench: Any, can_isolate: bool) -> tuple[Jo
             del os.environ[VARIABLE]
         return answer, may_stay and not evaluation.is_breached and baselines[0].restore(bench.temporary, path)
 
-    return job, host.main
+    if not can_isolate:  # the modules below need Linux
+        return job, None
+    importlib.import_module("ulmus_isolation.client")
+    return job, importlib.import_module("ulmus_isolation.host").main
 
 
 def _compile(settings: dict[str, Any], bench: Any, path: str) -> tuple[Callable[[], bytes], list[str]]:

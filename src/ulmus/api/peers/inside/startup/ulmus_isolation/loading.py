@@ -11,6 +11,7 @@ import json
 import os
 import sys
 import types
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .evaluation import VARIABLE, Evaluation
@@ -52,9 +53,12 @@ class Loader:
         if self.client:
             self.client.close()
 
-    def connect(self, client: Client) -> Client:
-        self.client, client.reseeded = client, self._reseeded
-        return client
+    def connect(self, sockets: list[int], wait: Callable[[], int], seed: int | None) -> Client:
+        from .client import Client
+
+        self.client = Client(self.evaluation, self.outcomes, sockets, wait, seed)
+        self.client.reseeded = self._reseeded
+        return self.client
 
     def is_candidate(self, source: Any, filename: Any) -> bool:
         """By its path, or by its text unless that is from a file of the task's, such as the seed's own."""
@@ -132,9 +136,9 @@ class Loader:
             (self.client or self._spawn()).load(code, names, is_module=is_module)
 
     def _spawn(self) -> Client:
-        from .client import Client, spawn_host
+        from .client import spawn_host
 
-        return self.connect(Client(self.evaluation, self.outcomes, *spawn_host(), None))
+        return self.connect(*spawn_host(), None)
 
     def _imported(self, names: dict[str, Any]) -> None:
         name = names.get("__name__")
