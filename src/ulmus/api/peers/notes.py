@@ -27,9 +27,9 @@ class Notes(BaseModel, frozen=True):
     def of(cls, report: Any, unmasked: Any) -> "Notes":
         """Paths are taken unmasked. A candidate in the evaluator's process could have written anything."""
         try:
-            paths = {name: unmasked["notes"][name] for name in ("reads", "writes")}
+            paths = {name: unmasked["notes"].get(name, []) for name in ("reads", "writes")}
             return cls.model_validate({**report["notes"], **paths})
-        except (KeyError, TypeError, ValidationError):
+        except (AttributeError, KeyError, TypeError, ValidationError):
             return cls()
 
     def check(

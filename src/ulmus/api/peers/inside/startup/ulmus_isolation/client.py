@@ -5,7 +5,6 @@ from __future__ import annotations
 import _thread
 import builtins
 import contextlib
-import json
 import marshal
 import operator
 import os
@@ -124,7 +123,7 @@ class Client(Link):
     def _start(self) -> None:
         if not self._is_started:
             self._is_started = True
-            self._control.send(json.dumps([self.evaluation.fields, self._seed]).encode())
+            self._control.send(marshal.dumps([self.evaluation.fields, self._seed]))
 
     def _reader(self, number: int, module: str, defined: list[str]) -> Callable[[str], Any]:
         """A module's data is fetched when it is used, as it may be large or may have changed."""

@@ -16,17 +16,23 @@ _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _EXECUTE, _WRITE_FILE, _READ_FILE, _LIST, _TRUNCATE, _CONTROL_DEVICE = 1, 2, 4, 8, 1 << 14, 1 << 15
 _READ = _EXECUTE | _READ_FILE
 _ON_FILES = _READ | _WRITE_FILE | _TRUNCATE | _CONTROL_DEVICE
-_EVERYTHING = -1
-_SCOPES = 6  # the version from which signals and abstract sockets can be kept inside
+_RULE = struct.Struct("=Qi")
 
-_libc = ctypes.CDLL(None, use_errno=True)
+_syscall = ctypes.CDLL(None, use_errno=True).syscall
 
 
 def _call(*arguments: Any) -> int:
-    result: int = _libc.syscall(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments))
+    result: int = _syscall(*arguments)
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return result
+
+
+_VERSION = _call(_CREATE_RULESET, None, 0, 1)
+_RIGHTS = {1: 13, 2: 14, 3: 15, 4: 15}.get(_VERSION, 16 + (_VERSION >= 9))
+_HANDLED = (1 << _RIGHTS) - 1 - _LIST  # imports need to list folders
+_SCOPED = 0b11 if _VERSION >= 6 else 0  # signals and abstract sockets stay inside
+_ATTRIBUTES = struct.pack("QQQ", _HANDLED, 0, _SCOPED)
 
 
 def confine(evaluation: Evaluation, also: Iterable[str] = ()) -> None:
@@ -40,21 +46,15 @@ def confine(evaluation: Evaluation, also: Iterable[str] = ()) -> None:
         write += fields["write"]
     if evaluation.is_learning:
         _note_files(evaluation)
-    version = _call(_CREATE_RULESET, None, 0, 1)
-    rights = {1: 13, 2: 14, 3: 15, 4: 15}.get(version, 16 + (version >= 9))
-    handled = (1 << rights) - 1 - _LIST  # imports need to list folders
-    attributes = struct.pack("QQQ", handled, 0, 0b11 if version >= _SCOPES else 0)
-    ruleset = _call(_CREATE_RULESET, attributes, len(attributes), 0)
-    for paths, access in ((read, _READ), (write, _EVERYTHING)):
+    ruleset = _call(_CREATE_RULESET, _ATTRIBUTES, len(_ATTRIBUTES), 0)
+    for paths, access in ((read, _READ), (write, _HANDLED)):
         for path in paths:
             try:
                 place = os.open(path, os.O_PATH)
             except OSError:
                 continue
-            allowed = (
-                access & handled & (_EVERYTHING if access == _READ or os.path.isdir(path) else _ON_FILES)
-            )
-            _call(_ADD_RULE, ruleset, 1, struct.pack("=Qi", allowed, place), 0)
+            if _syscall(_ADD_RULE, ruleset, 1, _RULE.pack(access, place), 0):  # it is not a folder
+                _call(_ADD_RULE, ruleset, 1, _RULE.pack(access & _ON_FILES, place), 0)
             os.close(place)
     _call(_RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)

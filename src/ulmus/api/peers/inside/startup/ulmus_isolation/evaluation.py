@@ -83,7 +83,7 @@ class Evaluation:
         if len(found.get("started", ())) > len(found.get("joined", ())):
             found.setdefault("breach", []).append("the evaluator starts a program that Ulmus cannot follow")
         evaluator = os.path.relpath(self.fields["evaluator"], self.task) if "reads" in found else None
-        return {
+        summary = {
             "ran": "ran" in found,
             "breach": found.get("breach", [""])[0],
             "skipped": "skipped" in found,
@@ -94,3 +94,4 @@ class Evaluation:
             "reads_evaluator": evaluator in found.get("reads", ()),
             **{tag: sorted(set(found.get(tag, ()))) for tag in ("reads", "writes", "permits")},
         }
+        return {name: part for name, part in summary.items() if part}

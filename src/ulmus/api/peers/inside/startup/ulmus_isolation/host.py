@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import io
-import json
 import marshal
 import os
 import select
@@ -179,7 +178,7 @@ def main(descriptors: list[int]) -> NoReturn:
     try:
         control, channel = adopt(descriptors)
         if plan := control.recv(_LARGEST_PLAN):
-            fields, seed = json.loads(plan.decode())
+            fields, seed = marshal.loads(plan)  # from the evaluator, before any candidate has run
             evaluation = Evaluation(fields)
             confinement.enter_scratch(evaluation)
             confinement.confine(evaluation)

@@ -22,6 +22,7 @@ from .values import Exchange
 
 _SIZE = struct.Struct("Q")
 _encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
+_decode = json.JSONDecoder().raw_decode
 NEW_CHANNEL, FORK = b"c", b"f"  # on the control socket, with descriptors
 
 
@@ -31,10 +32,11 @@ def sockets() -> tuple[list[socket.socket], list[socket.socket]]:
     return [control[0], channel[0]], [control[1], channel[1]]
 
 
-def adopt(descriptors: list[int]) -> list[socket.socket]:
+def adopt(descriptors: list[int]) -> list[Any]:
+    """As bare sockets, which cost a fork fewer pages."""
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
-    return [socket.socket(fileno=descriptor) for descriptor in descriptors]
+    return [socket.SocketType(fileno=descriptor) for descriptor in descriptors]
 
 
 class Link:
@@ -178,7 +180,7 @@ class Link:
 
     def _receive(self, channel: socket.socket) -> tuple[Any, list[bytes], Any]:
         text = self._read(channel, _SIZE.unpack(self._read(channel, _SIZE.size))[0])
-        message, sizes, released = json.loads(text.decode())
+        message, sizes, released = _decode(text.decode())[0]
         return message, [self._read(channel, size) for size in sizes], released
 
     def _read(self, channel: socket.socket, size: int) -> bytes:
