@@ -51,6 +51,7 @@ nav:
       - Settings: settings.md
       - Search: search.md
       - Sandbox: sandbox.md
+      - Sandbox of a task folder: folder-sandbox.md
       - Secrets: secrets.md
       - Sodarace: sodarace.md
       - Terrains: terrains.md
