@@ -337,9 +337,10 @@ def test_the_seed_is_checked_once_for_a_run_at_the_cost_of_one_evaluation():
         ("SEEN = []", "SEEN.append(1); count = len(SEEN)", 1),
         ("", "os.seen = count = getattr(os, 'seen', 0) + 1", 3),
         ("", "os.environ.setdefault('SEEN', '1'); count = 1", 3),
+        ("", "count = __import__('threading').active_count()", 3),
         ("import near", "near.SEEN.append(1); count = len(near.SEEN)", 3),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_an_evaluators_process_is_used_again_only_if_nothing_carries_over(top, step, processes):
     result = "{'combined_score': runpy.run_path(path)['f'](), 'count': count, 'process': os.getpid()}"

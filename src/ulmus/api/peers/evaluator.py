@@ -101,10 +101,11 @@ class FolderEvaluator:
         assert isinstance(trial, FolderTrial)
         if (isolation := trial.isolation) is None:
             return Evaluation(status=Status.OK, data=self._check_seed(seed).as_data())
-        if trial.is_seed and trial.genome in self._task.seeds:
-            attempt = self._checked.pop(seed, None) or self._score_seed(seed, isolation, "The seed failed")
-        else:
-            attempt = self._score(trial.genome, seed, isolation)
+        # The seed is scored just as a child is, or a timing would favour the children.
+        is_seed = trial.is_seed and trial.genome in self._task.seeds
+        attempt = (is_seed and self._checked.pop(seed, None)) or self._score(trial.genome, seed, isolation)
+        if is_seed and not attempt.evaluation.ok:
+            attempt = self._score_seed(seed, isolation, "The seed failed")
         evaluation = self._judged(trial.genome, attempt, isolation)
         if trial.held_out:  # on which the seed may fail too
             return evaluation
@@ -132,7 +133,9 @@ class FolderEvaluator:
             return self._score(self._task.seeds[0], seed + round, isolation, mode, twin=not round)
 
         source = (self._folder.path / self._folder.evaluator).read_text(errors="replace")
-        isolation, self._checked[seed] = decide(plain, attempt, source, self._folder.suffix == ".py")
+        isolation, last = decide(plain, attempt, source, self._folder.suffix == ".py")
+        if last is not plain and last.evaluation.fitness == plain.evaluation.fitness:  # so it is not timed
+            self._checked[seed] = last
         if isolation.unverified:
             self._warn(
                 f"Scores are unverified, because {isolation.unverified}. A candidate could read the "

@@ -33,6 +33,10 @@ def is_simple(tree: ast.AST) -> bool:
         name = getattr(node, "attr", None) or getattr(node, "id", None) or ""
         if (name.startswith(_LASTING) and name not in _FLEETING) or name in ("vars", "__dict__", "builtins"):
             return False
+        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("__import__", "import_module")):
+            named = [argument.value for argument in node.args if isinstance(argument, ast.Constant)]
+            if any(str(module).partition(".")[0] not in _STATELESS.split() for module in named):
+                return False
         if isinstance(node, (ast.Attribute, ast.Subscript)) and not isinstance(node.ctx, ast.Load):
             root: ast.AST = node
             while isinstance(root, (ast.Attribute, ast.Subscript)):
