@@ -103,7 +103,8 @@ class FolderEvaluator:
             return Evaluation(status=Status.OK, data=self._check_seed(seed).as_data())
         # The seed is scored just as a child is, or a timing would favour the children.
         is_seed = trial.is_seed and trial.genome in self._task.seeds
-        attempt = (is_seed and self._checked.pop(seed, None)) or self._score(trial.genome, seed, isolation)
+        checked = self._checked.pop(seed, None) if is_seed else None
+        attempt = checked or self._score(trial.genome, seed, isolation)
         if is_seed and not attempt.evaluation.ok:
             attempt = self._score_seed(seed, isolation, "The seed failed")
         evaluation = self._judged(trial.genome, attempt, isolation)

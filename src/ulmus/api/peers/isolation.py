@@ -20,7 +20,7 @@ _OWN_PROCESS = re.compile(
     r"\b(?:process_time|thread_time|getrusage|settrace|setprofile|memory_info|getsizeof)(?:_ns)?(?=\()"
     r"|\b(?:tracemalloc|cProfile)(?=\.\w)"
 )
-_ROUNDS = 3  # of both ways, at most, for a score that varies
+_ROUNDS = 5  # of both ways, at most, for a score that varies
 _CLOSE = 0.05  # of a score that varies
 
 
@@ -105,19 +105,18 @@ def _difference(plain: Attempt, isolated: Attempt, attempt: Try, isolation: Isol
         if len(set(before)) > 1 and _alike(before, after):
             return ""
         after.append(_fitness(attempt("learning", isolation, round)))
-        if len(set(before)) == len(set(after)) == 1:
+        if len(set(before)) == len(set(after)) == 1 or (round > 1 and not _alike(before, after, ranges=20)):
             break
         if _alike(before, after):
             return ""
     return f"the seed scores {after[0]:.6g} when it is isolated, and {before[0]:.6g} when it is not"
 
 
-def _alike(first: list[float], second: list[float]) -> bool:
-    """Whether two small samples are no further apart than chance would put them. A failure counts as none."""
+def _alike(first: list[float], second: list[float], ranges: float = 2) -> bool:
+    """Whether the second sample is within so many of the first's ranges of it. Failures are left out."""
     first, second = ([one for one in scores if not math.isnan(one)] for scores in (first, second))
     gap = abs(statistics.median(first) - statistics.median(second))
-    spread = max(max(scores) - min(scores) for scores in (first, second))
-    return gap <= max(2 * spread, _CLOSE * abs(statistics.median(first)))
+    return gap <= max(ranges * (max(first) - min(first)), _CLOSE * abs(statistics.median(first)))
 
 
 def _fitness(attempt: Attempt) -> float:
