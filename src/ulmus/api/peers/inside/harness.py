@@ -130,7 +130,9 @@ def prepare(settings: dict[str, Any], bench: Any, can_isolate: bool) -> tuple[Jo
     if not can_isolate:  # the modules below need Linux
         return job, None
     importlib.import_module("ulmus_isolation.client")
-    return job, importlib.import_module("ulmus_isolation.host").main
+    host = importlib.import_module("ulmus_isolation.host")
+    host.level_allocator()
+    return job, host.main
 
 
 def _compile(settings: dict[str, Any], bench: Any, path: str) -> tuple[Callable[[], bytes], list[str]]:

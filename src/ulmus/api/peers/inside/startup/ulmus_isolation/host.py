@@ -19,6 +19,7 @@ from .evaluation import Evaluation
 from .link import FORK, Link, adopt
 
 ABANDON = b"a"  # on the control socket: a channel was closed in the middle of a call
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 _LARGEST_PLAN = 2**17 - 2**10  # bytes
 
 
@@ -173,6 +174,16 @@ def _has_hung_up(end: socket.socket, wait: int | None = 0) -> bool:
     return bool(events.poll(wait))
 
 
+def level_allocator() -> None:
+    """Give glibc's allocator the thresholds that it would reach in time, in the evaluator and the host alike.
+
+    Otherwise the one that has freed fewer large arrays maps each anew, and loses a comparison of speed.
+    """
+    if configure := getattr(ctypes.CDLL(None), "mallopt", None):
+        configure(_MMAP_THRESHOLD, 2**25)
+        configure(_TRIM_THRESHOLD, 2**26)
+
+
 def main(descriptors: list[int]) -> NoReturn:
     """Wait for the evaluator to load the candidate, if it ever does, and then serve it."""
     try:
@@ -199,4 +210,5 @@ def start(descriptors: list[int]) -> NoReturn:
     for kept in (*sorted(descriptors), 2**16):
         os.closerange(low, kept)
         low = kept + 1
+    level_allocator()
     main(descriptors)
