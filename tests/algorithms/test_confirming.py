@@ -1,5 +1,6 @@
 """Measuring a would-be best again, on children whose true values are known."""
 
+import itertools
 from random import Random
 from statistics import fmean
 
@@ -124,6 +125,18 @@ def test_the_gain_is_over_the_seed_that_is_truly_best():
     run = scripted([1, 20, 21], [12, 10, 11, 10.5], [15, 16], seeds=3)
     assert (run.state.seed, run.summary["gain"]) == (1, None)
     assert 10 <= run.state.fitness <= 11
+
+
+def test_a_gain_is_still_found_after_the_machine_has_become_slower():
+    rng, calls = Random(0), itertools.count()
+
+    def seconds(id):
+        """The seed and 39 children are first scored, and some again, on the faster machine."""
+        is_later = id >= 40 or next(calls) >= 70
+        return (8 if id == 90 else 10) * (2 if is_later else 1) * rng.gauss(1, 0.02)
+
+    run = Bench(seconds, 100)
+    assert (run.state.best, run.summary["gain"]) == (90, pytest.approx(4, rel=0.25))
 
 
 def test_the_interval_is_students():

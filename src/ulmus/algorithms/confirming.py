@@ -22,6 +22,7 @@ _RIVAL_SEEDS = 8
 _RECENT = 48  # measurements of the best that are kept
 _ENOUGH = 32  # of these. Until then, the best is measured beside each child in the screen
 _REFRESH = 16  # children for each further one, which follows a drift
+_DRIFT = 2  # standard deviations
 
 # The screen is Wald's sequential test, between no gain and a gain of `_SOUGHT` standard deviations.
 _SCREEN = 2, 3, 4, 6, 8, 12, 16, 24  # how many measurements a child has at each look
@@ -82,7 +83,7 @@ class Confirmer:
     def consider(self, child: Individual) -> Waits[Individual]:
         """The child as it is to be committed: with the mean of its measurements, or as a failure."""
         if self.state.varies and child.id % _REFRESH == 0:
-            self._remember((yield from self._again(f"{child.id} refresh", [self._best])))
+            yield from self._refresh(child.id)
         if not child.ok or child.genome == self._best.genome or not self._is_ahead([_fitness(child)]):
             return child
         scores = [_fitness(child)]
@@ -99,6 +100,18 @@ class Confirmer:
         if self.state.best == child.id and self.state.has_varied:
             return replace(child, fitness=self.state.fitness, measurements=tuple(scores), confirmed=True)
         return child if agree(scores) else replace(child, fitness=fmean(scores), measurements=tuple(scores))
+
+    def _refresh(self, id: int) -> Waits[None]:
+        """Measure the best now. If the machine has become faster or slower, its older scores are dropped."""
+        recent, results = self.state.recent, list[Evaluation]()
+        for occasion, times in ((f"{id} refresh", 1), (f"{id} drift", _FIRST)):
+            results += (latest := (yield from self._again(occasion, [self._best] * times)))
+            scores = [_fitness(result) for result in latest if result.ok]
+            if not scores or abs(fmean(scores) - fmean(recent)) <= _DRIFT * spread(recent):
+                break
+        else:
+            self._note(recent=())
+        self._remember(results)
 
     def _challenge(self, child: Individual, scores: list[float]) -> Waits[None]:
         """Adds the child's measurements to `scores`, and makes it the best if it earns that."""

@@ -51,11 +51,10 @@ def _lines(session: Session) -> Iterator[str]:
         yield f"Scores would be unverified: {unverified}"
     if (confirmed := session.log.confirmation()) and confirmed.varies:
         yield "Its score varies, so each would-be best would be measured several times."
+    scores = _scores(session)
     if calls := (spent := session.log.total()).calls:
-        cost = (
-            "no known price (see --price)" if spent.dollars is None else f"${spent.dollars / len(seeds):.4f}"
-        )
-        yield f"Each score took about {calls / len(seeds):,.0f} calls to models, at {cost}"
+        cost = "no known price (see --price)" if spent.dollars is None else f"${spent.dollars / scores:.4f}"
+        yield f"Each score took about {calls / scores:,.0f} calls to models, at {cost}"
         for call, _ in session.log.calls(0, "judge")[:1]:
             yield _framed(f"The scorer's first prompt, for {call.model}", call.request)
     if not session.roster.loaded:
@@ -74,6 +73,12 @@ def _lines(session: Session) -> Iterator[str]:
     yield from _costs(session, breeder)
 
 
+def _scores(session: Session) -> int:
+    """How many evaluations the seeds took."""
+    confirmed = session.log.confirmation()
+    return session.first + (confirmed.evaluations if confirmed else 0)
+
+
 def _framed(title: str, request: Request) -> str:
     return f"\n--- {title} ---\n{request.text}\n--- End of the prompt ---\n"
 
@@ -84,7 +89,7 @@ def _costs(session: Session, breeder: Breeder) -> Iterator[str]:
     kin = Kin(seed, [seed] * settings.top, [seed] * settings.diverse)
     scoring = session.log.total().dollars  # of the seeds
     children = _SAMPLE if settings.limit is None else settings.limit
-    likely = most = children * (scoring or 0.0) / len(breeder.seeds)
+    likely = most = children * (scoring or 0.0) / _scores(session)
     priced = scoring is not None
     founded = min(children, breeder.initial) if breeder.founders else 0
     for arm in arms:

@@ -28,7 +28,9 @@ def recheck(log: Log, jobs: Jobs, inputs: Inputs) -> Waits[Evaluation | None]:
     best, confirmed = log.best(), log.confirmation()
     assert best is not None and best.fitness is not None
     first = yield from jobs.recheck(best)
-    if first.status == Status.TIMEOUT or (confirmed and confirmed.varies):  # a machine may be busy
+    if first.status == Status.TIMEOUT or (
+        first.ok and confirmed and confirmed.varies
+    ):  # a machine may be busy
         return first
     if first.fitness is not None and math.isclose(first.fitness, best.fitness, rel_tol=_SAME):
         return first
