@@ -102,16 +102,11 @@ class Confirmer:
         return child if agree(scores) else replace(child, fitness=fmean(scores), measurements=tuple(scores))
 
     def _refresh(self, id: int) -> Waits[None]:
-        """Measure the best now. If the machine has become faster or slower, its older scores are dropped."""
-        recent, results = self.state.recent, list[Evaluation]()
-        for occasion, times in ((f"{id} refresh", 1), (f"{id} drift", _FIRST)):
-            results += (latest := (yield from self._again(occasion, [self._best] * times)))
-            scores = [_fitness(result) for result in latest if result.ok]
-            if not scores or abs(fmean(scores) - fmean(recent)) <= _DRIFT * spread(recent):
-                break
-        else:
-            self._note(recent=())
-        self._remember(results)
+        """Measure the best now, and a few times more if the machine seems to have become faster or slower."""
+        recent = self.state.recent
+        self._remember((yield from self._again(f"{id} refresh", [self._best])))
+        if abs(self.state.recent[-1] - fmean(recent)) > _DRIFT * spread(recent) > 0:
+            self._remember((yield from self._again(f"{id} drift", [self._best] * _FIRST)))
 
     def _challenge(self, child: Individual, scores: list[float]) -> Waits[None]:
         """Adds the child's measurements to `scores`, and makes it the best if it earns that."""
@@ -223,7 +218,7 @@ class Confirmer:
     def _remember(self, results: Sequence[Evaluation]) -> None:
         """New measurements of the best."""
         scores = [_fitness(result) for result in results if result.ok]
-        recent = (*self.state.recent, *scores)[-_RECENT:]
+        recent = _since_the_last_shift((*self.state.recent, *scores)[-_RECENT:])
         if results:
             self._note(recent=recent, failures=self.state.failures + len(results) - len(scores))
         if results and self._best.id == self._seed.id:
@@ -242,6 +237,15 @@ class Confirmer:
 def _fitness(evaluation: Evaluation) -> float:
     assert evaluation.fitness is not None
     return evaluation.fitness
+
+
+def _since_the_last_shift(scores: tuple[float, ...]) -> tuple[float, ...]:
+    """Without the older ones, if all the newer ones lie far to one side of them."""
+    for cut in range(len(scores) - _FIRST, _FIRST - 1, -1):
+        older, newer = scores[:cut], scores[cut:]
+        if max(min(newer) - max(older), min(older) - max(newer)) > max(spread(older), spread(newer)):
+            return newer
+    return scores
 
 
 def _ratio(difference: float, error: float) -> float:
