@@ -109,6 +109,11 @@ def test_a_random_child_of_a_steady_seed_is_not_believed_on_its_luck():
     assert run.committed[1].fitness > 10
 
 
+def test_once_a_child_has_varied_two_equal_scores_are_not_enough():
+    run = scripted([10], [9, 30, 31], [2, 2, 40, 41])
+    assert run.state.best == 0
+
+
 def test_a_child_that_fails_when_it_is_run_again_has_failed():
     run = scripted([10], [2, None])
     assert run.state.best == 0

@@ -2,11 +2,13 @@
 
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import ulmus
+from tests.stand_ins import wait_for
 from ulmus.core.errors import UlmusError, UsageError
 
 HEAD = 'from pathlib import Path\nHERE = Path(__file__).parent\nseeds, language = ["1.0"], "text"\n'
@@ -160,3 +162,54 @@ def test_two_tasks_of_one_name_each_keep_a_default_folder_of_their_own():
     assert [run(7, f"{name}/task.py", None).folder for name in "ba"] == [b.folder, a.folder]
     os.rename("b", "renamed")
     assert run(8, "renamed/task.py", None).folder == b.folder
+
+
+def test_data_that_a_person_edits_while_a_subprocess_reads_it_is_not_taken_for_a_cache():
+    task = f"""{HEAD}import subprocess, time
+def score(text):
+    if text != "1.0" and not (HERE / "edited").exists():
+        subprocess.run(["sh", "-c", "touch asked; until [ -e edited ]; do sleep .02; done", "goal.txt"])
+    return -abs(float(text) - float(subprocess.check_output(["cat", "goal.txt"])))
+"""
+    write({"task.py": task, "goal.txt": "2"})
+    with ThreadPoolExecutor() as pool:
+        pool.submit(lambda: (wait_for(Path("asked").exists), write({"goal.txt": "900", "edited": ""})))
+        with pytest.raises(UsageError, match=r"goal\.txt has changed"):
+            run(workers=1)
+
+
+def test_a_resume_that_is_refused_leaves_no_trace():
+    write({"task.py": READS, "goal.txt": "2"})
+    run()
+    write({"task.py": "import extra\n" + READS.replace("-abs", "-extra.N * abs"), "extra.py": "N = 2"})
+    with pytest.raises(UsageError, match="scorer"):
+        run(8)
+    write({"task.py": READS})
+    os.remove("extra.py")
+    assert run(8).progress.evaluated == 8
+
+
+def test_a_run_whose_time_is_used_up_is_still_checked(monkeypatch):
+    write({"task.py": HEAD + 'import os\ndef score(text):\n    return float(os.getenv("SCALE"))\n'})
+    monkeypatch.setenv("SCALE", "2")
+    assert run(budget_time=0).summary()["ended_by"] == "budget_time"
+    monkeypatch.setenv("SCALE", "3")
+    with pytest.raises(UsageError, match="now scores 3"):
+        run(budget_time=0)
+
+
+def test_a_new_held_out_case_is_scored():
+    task = READS + 'def held_out(text):\n    return sum(len(p.read_text()) for p in HERE.glob("test/*"))\n'
+    write({"task.py": task, "goal.txt": "2", "test/a": "1"})
+    run()
+    write({"test/b": "22"})
+    assert run().summary()["held_out"]["seed"] == 3
+
+
+def test_a_replay_on_other_data_does_not_take_the_originals_best():
+    write({"task.py": READS, "goal.txt": "2"})
+    run(1)
+    write({"goal.txt": "-900"})
+    with pytest.raises(UlmusError, match="differs"):
+        ulmus.evolve("task.py", replay="run", out="again", progress=False)
+    assert ulmus.open_run("again").best.fitness < -100

@@ -83,6 +83,19 @@ def test_a_stored_run_is_not_resumed_with_another_evaluator():
     assert RUNS["openevolve"]("openevolve", more=2).progress.evaluated == 6
 
 
+def test_a_stored_best_that_fails_today_gives_way_to_the_next(request):
+    """As one does that had cheated. Only in the first format is the evaluator's own hash unknown."""
+    if request.node.callspec.params["expected"] == 1:
+        old = ulmus.open_run("openevolve").best
+        with Path("open/evaluator.py").open("a") as file:
+            file.write(f"""plain = evaluate
+def evaluate(path):
+    assert (score := plain(path))["combined_score"] != {old.fitness}
+    return score
+""")
+        assert RUNS["openevolve"]("openevolve").best.fitness < old.fitness
+
+
 def test_a_call_with_no_out_finds_the_same_folder():
     assert unnamed() == json.loads(Path("unnamed.json").read_text())
 

@@ -114,14 +114,15 @@ class Confirmer:
             odds = self._odds(scores)
             if odds <= self._bar(child):
                 return
-            if odds >= _CLEAR and (len(scores) > 1 or self.state.scorer_varies):
+            if odds >= _CLEAR and (self.state.scorer_varies or not agree(scores)):
                 break
             mine = [child] * (total - len(scores))
             rival = [self._best] * (self.state.varies and len(self.state.recent) < _ENOUGH)
             results = yield from self._again(f"{child.id} screen {total}", [*rival, *mine])
             self._remember(results[: len(rival)])
             scores += self._passed(results[len(rival) :])
-            if len(scores) > 1 and agree(scores) and not self.state.scorer_varies:
+            enough = _FIRST if self.state.has_varied else 2  # coarse scores may agree by chance
+            if len(scores) >= enough and agree(scores) and not self.state.scorer_varies:
                 if self._is_ahead(scores):
                     self._crown(child, scores[:1], [self.state.seed_fitness])
                 return

@@ -5,9 +5,11 @@ import platform
 from collections.abc import Iterator
 
 from ulmus import models
+from ulmus.api.settings import OWN_LIMITS
 from ulmus.core.errors import UlmusError, missing_extra
 from ulmus.core.version import build
 from ulmus.sandbox import MB, Limits, confined
+from ulmus.sandbox.limits import limits_for
 
 
 def findings() -> Iterator[tuple[str, str]]:
@@ -20,7 +22,7 @@ def findings() -> Iterator[tuple[str, str]]:
 
 
 def _sandbox() -> Iterator[tuple[str, str]]:
-    limits = Limits()
+    limits = limits_for(OWN_LIMITS["memory"])
     try:
         confined(limits).close()
     except (OSError, UlmusError) as error:

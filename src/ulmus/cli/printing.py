@@ -84,7 +84,8 @@ def _held_out(summary: Mapping[str, Any]) -> str:
         score, feedback = summary["held_out"][name], " ".join(summary["held_out"]["feedback"][name].split())
         return ("failed" if score is None else f"{score:.6g}") + f" ({feedback:.100})" * bool(feedback)
 
-    return f"{told('best')} for the best, against {told('seed')} for the first seed"
+    mark = f"; unverified: {why}" if (why := summary["held_out"]["unverified"]) else ""
+    return f"{told('best')} for the best, against {told('seed')} for the first seed{mark}"
 
 
 def _spend(spend: Mapping[str, Any]) -> str:

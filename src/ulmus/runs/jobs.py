@@ -201,7 +201,7 @@ class Jobs:
 
     def recheck(self, one: Individual) -> Waits[Evaluation]:
         """By today's scorer, with the random seed that it first had. That is not logged."""
-        trial = Trial(self._key(one.genome, one.id), one.genome, False, one.id, is_recheck=True)
+        trial = Trial(self.key(one.genome, one.id), one.genome, False, one.id, is_recheck=True)
         self.trials.append(trial)
         while trial not in self._rechecked:
             yield
@@ -217,7 +217,8 @@ class Jobs:
             yield
         return list(filter(None, map(self._log.evaluation, keys)))  # each is saved before its wait ends
 
-    def _key(self, genome: str, id: int) -> str:
+    def key(self, genome: str, id: int) -> str:
+        """Of that job's first evaluation."""
         return digest(self._salt, genome, id if self._noisy else None)
 
     def _read(self, batch: Batch, replies: Sequence[Reply]) -> None:
@@ -239,7 +240,7 @@ class Jobs:
 
     def _evaluate_next(self, id: int) -> None:
         genome, proposal = self._versions[id][0], self._proposals[id]
-        key = self._key(genome, id)
+        key = self.key(genome, id)
         if proposal.twin and (reason := proposal.twin(genome)):
             self._settle(id, Evaluation(status=Status.DUPLICATE, feedback=reason))
         elif key in self._waiting:

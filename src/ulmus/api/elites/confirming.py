@@ -26,8 +26,10 @@ def confirm_afresh(log: Log, jobs: Jobs, header: Header, first: int) -> Waits[No
     """For a run whose best was believed on one score, or on scores that have since begun to vary."""
     confirmer = confirmer_of(log, jobs, header, f"after {len(log)}: ")
     yield from confirmer.begin(list(log.individuals(first)))
-    for elite in reading.archive_after(len(log), header, log).ranked[:_CONTENDERS]:
-        yield from confirmer.consider(elite)
+    left = _CONTENDERS
+    for elite in reading.archive_after(len(log), header, log):
+        if not (left := left - (yield from confirmer.consider(elite)).ok):
+            break
     log.add_confirmation(len(log) - 1, confirmer.state)
 
 
@@ -35,7 +37,7 @@ class Replayed:
     """Takes the repeated measurements, and what was concluded from them, from the run that is replayed."""
 
     def __init__(self, original: Log) -> None:
-        self._original = original
+        self._original, self._has_diverged = original, False
         self.state: Confirmation | None = None
 
     def begin(self, seeds: Sequence[Individual]) -> Waits[list[Individual]]:
@@ -47,7 +49,10 @@ class Replayed:
         return self._as_measured(child)
 
     def _as_measured(self, ours: Individual) -> Individual:
-        self.state, theirs = self._original.confirmation(ours.id), self._original.find(ours.id)
-        if theirs and theirs.genome == ours.genome and theirs.measurements[:1] == (ours.fitness,):
+        theirs = self._original.find(ours.id)
+        first = theirs and (theirs.measurements[0] if theirs.measurements else theirs.fitness)
+        self._has_diverged |= not theirs or (theirs.genome, first) != (ours.genome, ours.fitness)
+        self.state = None if self._has_diverged else self._original.confirmation(ours.id)
+        if theirs and theirs.measurements and not self._has_diverged:
             return replace(theirs, node=ours.node)
         return ours

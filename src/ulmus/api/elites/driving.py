@@ -3,10 +3,11 @@
 import math
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from ulmus.api.cluster.evaluation import ClusterEvaluator
-from ulmus.api.elites.recheck import changed_task
+from ulmus.api.elites.recheck import changed_task, is_as_logged
 from ulmus.api.elites.replay import Original
 from ulmus.api.elites.session import Session
 from ulmus.api.peers.seed_check import Evaluate, with_logged_isolation
@@ -101,6 +102,15 @@ def _observed(session: Session, evaluator: Evaluator, trial: Trial, clock: Clock
     with inputs.evaluation(evaluator.files_used, held_out=trial.held_out, is_recheck=trial.is_recheck):
         evaluation = _despite_losses(partial(evaluator, trial, clock))
         clock.stop()
+    if rewritten := inputs.rewritten():  # a cache leaves the best's score as it was, and other data does not
+        confirmed, best = session.log.confirmation(), session.log.best()
+        if best and confirmed and not confirmed.varies and not trial.held_out:
+            key = session.jobs.key(best.genome, best.id)
+            again = evaluator(replace(trial, key=key, genome=best.genome, is_seed=False), clock)
+            clock.stop()
+            if not is_as_logged(again, best):
+                raise changed_task(session.log.folder, list(rewritten.values()))
+        inputs.adopt(rewritten)
     if changes := inputs.changed_meanwhile(session.settings.timeout):
         raise changed_task(session.log.folder, changes)
     return evaluation

@@ -53,6 +53,7 @@ class HeldOut(BaseModel):
     best_id: int
     feedback: dict[str, str]
     scorer: str  # its fingerprint. It may change, and the two are then scored again
+    unverified: str = ""  # why the best's is
 
 
 class Header(BaseModel):
@@ -81,7 +82,7 @@ class Header(BaseModel):
     set_aside: dict[str, float] | None = None  # of the caps, for that
     goal: Any = None
     raised_from: int | None = None  # the budget that was given, if orders have raised it since
-    unverified: str = ""  # why the best is, where its own row cannot say
+    unverified: str = ""  # why scores from format 1 are, which their rows do not say
     salt: str = ""  # in the keys of evaluations, where that is not the scorer's fingerprint
 
     @model_validator(mode="before")

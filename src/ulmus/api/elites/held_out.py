@@ -18,7 +18,14 @@ def check(log: Log, jobs: Jobs, scorer: str) -> Waits[HeldOut]:
     assert best is not None
     before, after = yield from jobs.held_out([log.individual(0), best], scorer)
     feedback = {"seed": before.feedback, "best": after.feedback}
-    return HeldOut(seed=before.fitness, best=after.fitness, best_id=best.id, feedback=feedback, scorer=scorer)
+    return HeldOut(
+        seed=before.fitness,
+        best=after.fitness,
+        best_id=best.id,
+        feedback=feedback,
+        scorer=scorer,
+        unverified=after.unverified,
+    )
 
 
 def price(log: Log, jobs: Jobs, spending: Spending, scorer: str) -> Waits[dict[str, float]]:

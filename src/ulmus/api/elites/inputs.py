@@ -31,6 +31,8 @@ class Inputs:
         self._written = sum(one.use == "written" for one in self._known.values())
         self._suspects: dict[str, str] = {}  # by path, what has become of it
         self._running: set[object] = set()  # a token for each evaluation in progress
+        self._rewritten: set[str] = set()  # files that had only been read, and changed during an evaluation
+        self._unlogged: list[Input] | None = [] if len(log) else None  # until a resume is accepted
         self._turn = threading.Condition()
 
     def changed(self) -> list[str]:
@@ -43,16 +45,36 @@ class Inputs:
         self._log.forget_seed_scores()
         self._known.clear()
 
+    def accept(self) -> None:
+        """The run is resumed. A resume that is refused must leave no trace of the files that it met."""
+        with self._turn:
+            if self._unlogged:
+                self._log.add_inputs(self._unlogged)
+            self._unlogged = None
+
     def held_out_hashes(self) -> list[str]:
-        """Of those files that only the held-out scorer reads, and that have changed since it first did."""
+        """Of what only the held-out scorer reads or lists, and has changed since it first did."""
         with self._turn:
             theirs = sorted(path for path, one in self._known.items() if one.use == "read" and one.held_out)
-            return [digest(_hashes(path)) for path in theirs if self._change(path, closely=True)]
+            changed = [path for path in theirs if self._change(path, closely=True)]
+            return [digest(_hashes(path)) for path in (*changed, *self._differing_entries(held_out=True))]
+
+    def rewritten(self) -> dict[str, str]:
+        """Files that either the scorer or a person has begun to write, each with that in words."""
+        with self._turn:
+            return {path: f"{_shown(path)} has changed" for path in self._rewritten}
+
+    def adopt(self, paths: Collection[str]) -> None:
+        """They are the scorer's own from now on."""
+        with self._turn:
+            self._rewritten.difference_update(paths)
+            self._learn({path: Input(self._name(path), "written") for path in paths})
 
     def loaded(self, use: FileUse) -> list[str]:
         """Take in what loading the task used. Gives the changes that this shows."""
         with self._turn:
             self._take(use, held_out=False, is_recheck=bool(len(self._log)))
+            self.adopt(self.rewritten())  # they were as they should be just before
             return list(self._suspects.values())
 
     @contextlib.contextmanager
@@ -78,25 +100,31 @@ class Inputs:
     def new_entries(self) -> list[str]:
         """The files that have come to, or gone from, the folders that the scorer looks through."""
         with self._turn:
-            differing = (
-                os.path.join(folder, name)
-                for folder, one in self._known.items()
-                if one.use == "listed"
-                for name in set(_entries(folder)) ^ set(one.entries)
-            )
-            return sorted(_shown(path) for path in differing if path not in self._known)
+            return list(map(_shown, self._differing_entries(held_out=False)))
+
+    def _differing_entries(self, *, held_out: bool) -> list[str]:
+        differing = (
+            os.path.join(folder, name)
+            for folder, one in self._known.items()
+            if one.use == "listed" and one.held_out == held_out
+            for name in set(_entries(folder)) ^ set(one.entries)
+        )
+        return sorted(
+            path for path in differing if not (one := self._known.get(path)) or one.use != "written"
+        )
 
     def _take(self, use: FileUse, *, held_out: bool, is_recheck: bool) -> None:
         news: dict[str, Input] = {}
         for path in self._relevant(use.written):
             self._suspects.pop(path, None)
-            known = self._known.get(path)
-            if known.use == "read" if known else os.path.isfile(path) and self._has_room():
+            if known := self._known.get(path):
+                self._rewritten |= {path} if known.use == "read" else set()
+            elif os.path.isfile(path) and self._has_room():
                 news[path] = Input(self._name(path), "written")
-        for path in self._relevant(use.listed - self._known.keys()):
-            if not held_out:
-                news[path] = Input(self._name(path), "listed", entries=_entries(path))
-        for path in self._relevant(use.read - use.written):
+        for path in self._relevant(use.listed):
+            if not (known := self._known.get(path)) or (known.held_out and not held_out):
+                news[path] = Input(self._name(path), "listed", entries=_entries(path), held_out=held_out)
+        for path in self._relevant(use.read - use.written - self._rewritten):
             if known := self._known.get(path):
                 if known.use == "read" and not held_out:
                     if change := self._change(path):
@@ -109,9 +137,14 @@ class Inputs:
                     self._suspects[path] = change
                 else:
                     news[path] = found
-        if news:
+        self._learn(news)
+
+    def _learn(self, news: dict[str, Input]) -> None:
+        if self._unlogged is not None:
+            self._unlogged += news.values()
+        elif news:
             self._log.add_inputs(news.values())
-            self._known |= news
+        self._known |= news
 
     def _change(self, path: str, *, closely: bool = False) -> str:
         known, stamp = self._known[path], _stamp(path)
@@ -129,7 +162,8 @@ class Inputs:
         while folder not in self._known and (above := os.path.dirname(folder)) != folder:
             folder, name = above, os.path.basename(folder)
         listing = self._known.get(folder)
-        if listing and listing.use == "listed" and name not in listing.entries and not path.endswith(".py"):
+        is_listed = listing and listing.use == "listed" and not listing.held_out
+        if listing and is_listed and name not in listing.entries and not path.endswith(".py"):
             return f"{_shown(path)} is new"
         if is_recheck:  # which reads what was read before, unless the run is resumed from another folder
             name = os.path.basename(path)

@@ -73,7 +73,12 @@ def settings_of(header: Header) -> dict[str, Any]:
 
 def best_after(count: int, header: Header, log: Log) -> Individual | None:
     best = log.best(count - 1)
-    return best and replace(best, unverified=best.unverified or header.unverified)
+    return best and marked(best, header)
+
+
+def marked(one: Individual, header: Header) -> Individual:
+    """As unverified, if the run's header says so."""
+    return replace(one, unverified=header.unverified) if header.unverified and not one.unverified else one
 
 
 def confirmation_after(count: int, header: Header, log: Log) -> dict[str, Any] | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from ulmus.api.elites.inputs import Inputs
 from ulmus.core.confirmation import agree
 from ulmus.core.errors import UsageError
-from ulmus.core.records import Evaluation, Status
+from ulmus.core.records import Evaluation, Individual, Status
 from ulmus.runs.jobs import Jobs, Waits
 from ulmus.runs.log import Log
 
@@ -23,16 +23,18 @@ def changed_task(folder: Path, changes: Sequence[str]) -> UsageError:
     )
 
 
-def recheck(log: Log, jobs: Jobs, inputs: Inputs) -> Waits[Evaluation | None]:
+def is_as_logged(again: Evaluation, logged: Individual) -> bool:
+    """A timeout may come from a busy machine, so it shows no change."""
+    if again.fitness is None or logged.fitness is None:
+        return again.status == Status.TIMEOUT
+    return math.isclose(again.fitness, logged.fitness, rel_tol=_SAME)
+
+
+def recheck(log: Log, jobs: Jobs, inputs: Inputs, best: Individual) -> Waits[Evaluation | None]:
     """Raises if the scorer has changed. Gives the new evaluation, or None if scores have begun to vary."""
-    best, confirmed = log.best(), log.confirmation()
-    assert best is not None and best.fitness is not None
+    confirmed = log.confirmation()
     first = yield from jobs.recheck(best)
-    if first.status == Status.TIMEOUT or (
-        first.ok and confirmed and confirmed.varies
-    ):  # a machine may be busy
-        return first
-    if first.fitness is not None and math.isclose(first.fitness, best.fitness, rel_tol=_SAME):
+    if is_as_logged(first, best) or (first.ok and confirmed and confirmed.varies):
         return first
     second = yield from jobs.recheck(best)
     if not _are_alike(first, second):

@@ -38,13 +38,16 @@ class ElitesResult(Result):
             confirmed = log.confirmation(self._count - 1)
             self._best_seed = confirmed.seed_fitness if confirmed else log.progress(self._last_seed).best
             self._archive = reading.archive_after(self._count, self._header, log)
-        self.archive = notebook.Elites.of(self._archive, self._artist)
+        self.archive = notebook.Elites.of(
+            (reading.marked(one, self._header) for one in self._archive), self._artist
+        )
         self.best = best and notebook.Individual.of(best, self._artist)
         self.digest = self._archive.digest()
 
     def individuals(self) -> Iterator[Individual]:
         with Log(self.folder) as log:
-            yield from (notebook.Individual.of(one, self._artist) for one in log.individuals(self._count))
+            for one in log.individuals(self._count):
+                yield notebook.Individual.of(reading.marked(one, self._header), self._artist)
 
     def history(self) -> Iterator[Progress]:
         with Log(self.folder) as log:
@@ -79,7 +82,7 @@ class ElitesResult(Result):
             },
             "best_seed_fitness": self._best_seed,
             "confirmation": self._confirmation,
-            "held_out": checked and checked.model_dump(include={"seed", "best", "feedback"}),
+            "held_out": checked and checked.model_dump(include={"seed", "best", "feedback", "unverified"}),
             "digest": self.digest,
             "settings": reading.settings_of(self._header),
         }

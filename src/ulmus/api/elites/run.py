@@ -75,7 +75,8 @@ def evolve(
             source, given = replace(source, given=own), dict(original.settings)
         folder = None if out is None else Path(out)
         session = stack.enter_context(open_session(source, folder, given, warn, original))
-        if session.finished and session.owes_check:  # otherwise its steps begin with this
+        is_late = (time := session.settings.budget_time) is not None and session.age() > time
+        if session.owes_check and (session.finished or is_late):  # otherwise its steps begin with this
             drive(session, session.check_best(), overtime=math.inf)
         before = session.log.progress(len(session.log) - 1)
         if session.finished and not session.owes_held_out and not session.orders.paused:

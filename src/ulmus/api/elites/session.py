@@ -83,6 +83,7 @@ class Session:
             defaults={name: digest(value) for name, value in _plain(source.given).items()},
             config=source.config,
             salt=original.header.salt if original else "",
+            unverified=original.header.unverified if original else "",
             origin=stored_origin(source.origin, log.folder),
             suffix=task.suffix,
             filename=task.brief.filename,
@@ -105,6 +106,8 @@ class Session:
         self.open_books()
         is_unconfirmed = self._confirmer() and not log.confirmation()
         self.owes_check = bool(len(log) and not original and (self.inputs or is_unconfirmed))
+        if self.inputs and not self.owes_check:
+            self.inputs.accept()
 
     def open_books(self) -> None:
         """A spending and jobs with nothing in flight."""
@@ -197,13 +200,18 @@ class Session:
         """Once in a sitting that resumes: that today's scorer agrees with the log, and the best is real."""
         if not self.owes_check:
             return
-        again = self.inputs and (yield from recheck(self.log, self.jobs, self.inputs))
+        # A folder's best from format 1 may have cheated, so its seed shows whether the evaluator is the same.
+        is_old = bool(self.header.unverified or not self.header.identity.scorer)
+        witness = self.log.individual(0) if is_old else self.log.best()
+        assert witness is not None
+        again = self.inputs and (yield from recheck(self.log, self.jobs, self.inputs, witness))
+        if self.inputs:
+            self.inputs.accept()
         if not again or not self.log.confirmation():
             yield from confirm_afresh(self.log, self.jobs, self.header, self.first)
-        if not self.header.identity.scorer:
-            best = self.log.best()
-            assert best is not None
-            unverified = (again or (yield from self.jobs.recheck(best))).unverified
+        if is_old:
+            best = self.log.best() or witness
+            unverified = (yield from self.jobs.recheck(best)).unverified
             self.record(identity=Identity.of(self.task), unverified=unverified)
         self.owes_check = False
 

@@ -54,7 +54,10 @@ class ElitesScene:
             has_goal=now.goal is not None,
             can_instruct=now.has_model,
             can_cross=now.has_model,
-            totals={"Held out: the seed": checked.seed, "Held out: the best": checked.best}
+            totals={
+                "Held out: the seed": checked.seed,
+                "Held out: the best" + ", unverified" * bool(checked.unverified): checked.best,
+            }
             if checked and best and checked.best_id == best.id
             else {},
             evidence=evidence(reading.confirmation_after(count, now, log), best.unverified if best else ""),
