@@ -101,7 +101,7 @@ def test_a_duplicate_is_not_evaluated_and_a_near_one_only_if_wanted(service):
             "duplicate",
             *statuses,
         ]
-        assert len(asked) == 2 + statuses.count("ok")
+        assert len(asked) == 2 + statuses.count("ok") + result.summary()["confirmation"]["evaluations"]
 
 
 def individual(id, fitness, island=0, parents=(0,)):

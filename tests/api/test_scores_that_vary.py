@@ -1,6 +1,8 @@
 """Whole runs whose scores vary: what they report as the best, and what that costs."""
 
 import itertools
+import os
+import re
 import time
 from pathlib import Path
 from random import Random
@@ -137,3 +139,26 @@ def test_a_search_is_asked_again_only_if_it_is_noisy(noisy):
         confirmation = search.result().summary()["confirmation"]
     assert told == 21 + (confirmation["evaluations"] if noisy else 0)
     assert (confirmation is not None) == noisy
+
+
+def test_a_best_that_fails_on_resume_is_dropped_with_the_reason(monkeypatch):
+    def seconds(text):
+        if text != "10 seed" and os.environ["FLAKY"]:
+            os.environ["FLAKY"], fails = os.environ["FLAKY"][1:], os.environ["FLAKY"][0] == "x"
+            assert not fails, "out of range"
+        return float(text.split()[0])
+
+    monkeypatch.setenv("FLAKY", "")
+    assert evolve(seconds, every=1, budget=1).best.id == 1
+    monkeypatch.setenv("FLAKY", "x.x")
+    summary = evolve(seconds, every=1, budget=1).summary()
+    assert summary["best"]["id"] == 0
+    assert re.search("individual 1 is no longer the best.*out of range", summary_text(summary, genome=False))
+
+
+def test_a_best_that_fails_the_held_out_check_comes_with_a_caution():
+    result = evolve(
+        lambda text: float(text[:2]), every=1, budget=1, held_out=lambda text: 1 / (text[0] == "1")
+    )
+    for text in (summary_text(result.summary(), genome=False), result.report().read_text()):
+        assert "failed the held-out check" in text

@@ -80,7 +80,7 @@ def test_the_offset_shifts_the_qd_score():
 
 
 def test_memory_is_limited_as_set():
-    seeds = ["def f(): return len(bytearray(100 * 2**20))"]
+    seeds = ["def f(): return len(bytearray(600 * 2**20))"]
     with pytest.raises(ulmus.UlmusError, match="memory"):
         ulmus.evolve(lambda program: program.call("f"), seeds, operator="jitter", budget=0, memory=64)
     assert ulmus.evolve(lambda program: program.call("f"), seeds, operator="jitter", budget=0).best.ok

@@ -41,7 +41,7 @@ def test_seeing_its_mistakes_improves_a_prompt_on_examples_that_were_held_out(se
         (1,) * 6,
     )
     feedback = {"seed": "0 of 5 right", "best": "5 of 5 right"}
-    assert result.summary()["held_out"] == {"seed": 0, "best": 1, "feedback": feedback}
+    assert result.summary()["held_out"] == {"seed": 0, "best": 1, "feedback": feedback, "unverified": ""}
     held_out = {row["input"] for row in Prompts(examples="words.csv")._setup.split.held_out}
     assert len(held_out) == 5
     assert not any(f"Input: {word}" in call.text for call in service.calls[:-10] for word in held_out)
@@ -76,7 +76,7 @@ def test_the_fitness_is_the_mean_log_probability_of_the_answers():
     assert [request.prompt for request in judge.asked] == [
         f"Instructions: Flip\nInput: {request.continuation[:0:-1]}\nOutput:" for request in judge.asked
     ]
-    assert seed.fitness == pytest.approx(sum(judge.reply(request).logprob for request in judge.asked) / 4)
+    assert seed.fitness == pytest.approx(sum(judge.reply(request).logprob for request in judge.asked[:4]) / 4)
     assert seed.measures == {"length": 4, "sentiment": pytest.approx(2 / 3)}
 
 
@@ -118,7 +118,7 @@ def test_no_input_is_on_both_sides():
 )
 def test_templates_of_any_kind_give_the_same_prompt(template):
     run(judge=(judge := Reader()), template=template, prompt="{0}!", sample=1, hold_out=0)
-    [request] = judge.asked
+    request, _ = judge.asked  # the seed is measured again
     assert (
         request.prompt + request.continuation
         == "{0}! {x} Q: " + f"{request.continuation[:0:-1]}\nA:{request.continuation}"
@@ -147,8 +147,8 @@ def test_several_slots_evolve_one_at_a_time(service):
 def test_a_metric_is_a_function_or_a_file_and_never_comes_from_the_run(service):
     service.usual, model = follower, f"openai:m@{service.url}"
     assert run(model=model, metric=lambda answer, row: len(answer + row["output"])).best.fitness == 6
-    Path("mine.py").write_text("def metric(answer, example):\n    return 0.5\n")
-    assert run(model=model, metric="mine.py", out="run").best.fitness == 0.5
+    Path("marking.py").write_text("def metric(answer, example):\n    return 0.5\n")
+    assert run(model=model, metric="marking.py", out="run").best.fitness == 0.5
     with pytest.raises(ulmus.UlmusError, match="scorer changed"):
         run(model=model, out="run", budget=1)
 

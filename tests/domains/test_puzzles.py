@@ -94,6 +94,7 @@ def test_a_pair_may_have_helpers_and_an_assertion():
 def test_a_pair_is_rated_by_how_often_the_model_fails(service):
     tries = ["return 'level upu level'", "return 'no'", "while True: pass", "return 1 / 0"]
     service.script = [chat(f"```python\ndef sol():\n    {body}\n```") for body in tries] + [chat("I cannot.")]
+    service.script *= 2  # the seed is measured again
     fitness = verdict(PuzzlePairs(attempts=5), CHANGE[1], judge=f"openai:j@{service.url}", timeout=1)
     assert fitness == 1 + 4 / 5
     assert not any("[::-1]\n" in call.text or "palindrome" in call.text for call in service.calls)

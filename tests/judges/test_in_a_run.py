@@ -19,9 +19,13 @@ def run(out="run", scorer=judged, **settings):
     return ulmus.evolve(scorer, ["1.5 and 2.25"], out=out, **defaults | settings)
 
 
+def evaluations(result):
+    return 1 + result.progress.valid + result.summary()["confirmation"]["evaluations"]
+
+
 def test_each_call_is_counted_under_its_role():
     result = run(judge=(judge := Reader()))
-    assert result.summary()["model_calls"] == len(judge.asked) == 2 * (1 + result.progress.valid)
+    assert result.summary()["model_calls"] == len(judge.asked) == 2 * evaluations(result)
     assert {(row["operator"], row["model"]) for row in result.summary()["yield"]} == {
         ("jitter", None),
         ("judge", "reader"),
@@ -74,7 +78,7 @@ def test_a_hosted_judge_stays_within_the_cap_and_the_run_carries_on(service):
     assert stopped["spend"]["dollars"] <= 1.0
     result = run(scorer=rated, budget_dollars="none", **settings)
     assert (result.progress.evaluated, result.best.fitness) == (12, 7)
-    assert len(service.calls) == 1 + result.progress.valid
+    assert len(service.calls) == evaluations(result)
     with pytest.raises(ulmus.UlmusError, match="too low to score the seeds"):
         run("poor", rated, budget_dollars=0.01, **settings)
 
@@ -85,7 +89,7 @@ def test_the_judge_is_the_runs_model_unless_another_is_named(service):
     )
     result = run(scorer=rated, model=f"openai:m@{service.url}", operator="rewrite", budget=2)
     assert {call.body["model"] for call in service.calls} == {"m"}
-    assert (result.summary()["settings"]["judge"], result.summary()["model_calls"]) == ("openai:m", 5)
+    assert (result.summary()["settings"]["judge"], result.summary()["model_calls"]) == ("openai:m", 6)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +151,7 @@ def test_a_call_that_could_not_be_logged_is_refused():
 
 
 def held(seed, best):
-    return {"seed": seed, "best": best, "feedback": {"seed": "", "best": ""}}
+    return {"seed": seed, "best": best, "feedback": {"seed": "", "best": ""}, "unverified": ""}
 
 
 def test_the_held_out_score_is_of_the_seed_and_the_best_and_steers_nothing():

@@ -106,7 +106,7 @@ def test_a_run_goes_through_a_restart_and_ends_as_a_whole_one(triton):
         return nudge(prompt, seed)
 
     triton.write = write
-    broken = run(triton, "broken").summary()
+    broken = run(triton, "broken", request_timeout=10).summary()  # a connection may outlive the server
     assert len(triton.asked) > 24
     assert [broken[key] for key in ("digest", "valid", "model_calls")] == [
         whole["digest"],

@@ -33,7 +33,7 @@ def summary_text(summary: Mapping[str, Any], *, genome: bool) -> str:
         "best": f"{best['fitness']:.6g} (individual {best['id']})"
         if best
         else "none: the seeds are not scored",
-        **evidence(summary["confirmation"], best["unverified"] if best else ""),
+        **evidence(summary["confirmation"], best["unverified"] if best else "", summary["held_out"]),
         "held out": _held_out(summary) if summary["held_out"] else "",
         "best is in": best["path"] if best else "",
         "model calls": summary["model_calls"],

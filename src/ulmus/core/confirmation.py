@@ -25,6 +25,7 @@ class Confirmation:
     evaluations: int = 0  # that the run has spent on measuring again
     refuted: int = 0  # how many children were tested against the seed, and showed no gain
     failures: int = 0  # of the best, when it was measured again
+    dropped: str = ""  # an earlier best that failed when a resumed run scored it, and how
     scorer_varies: bool = False  # the task is `noisy`, or the seed's score has varied
     has_varied: bool = False  # so has any score
     seed_has_failed: bool = False  # when it was measured again
@@ -55,6 +56,7 @@ class Confirmation:
             "gain": fmean(gains) if is_shown else None,
             "gain_interval": interval(gains) if is_shown else None,
             "failures": self.failures,
+            "dropped": self.dropped,
             "evaluations": self.evaluations,
         }
 

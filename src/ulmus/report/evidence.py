@@ -4,13 +4,21 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 
-def evidence(confirmation: Mapping[str, Any] | None, unverified: str) -> dict[str, str]:
-    """Remarks by their titles. `confirmation` is that of the run's summary."""
-    remarks = (
-        {"unverified": f"a candidate could have tampered with its score: {unverified}"} if unverified else {}
-    )
+def evidence(
+    confirmation: Mapping[str, Any] | None, unverified: str, held_out: Mapping[str, Any] | None
+) -> dict[str, str]:
+    """Remarks by their titles. `confirmation` and `held_out` are those of the run's summary."""
+    remarks = {}
+    if unverified:
+        remarks["unverified"] = f"a candidate could have tampered with its score: {unverified}"
+    if held_out and held_out["best"] is None and held_out["seed"] is not None:
+        remarks["caution"] = (
+            "the best failed the held-out check, which the seed passed: do not use it as it is"
+        )
     if not confirmation:
         return remarks
+    if confirmation["dropped"]:
+        remarks["dropped"] = confirmation["dropped"]
     count, spent = confirmation["measurements"], confirmation["evaluations"]
     cost = f"measuring again took {spent:,} evaluation{'s' * (spent != 1)} in all"
     if not confirmation["varies"]:

@@ -38,7 +38,7 @@ def render(
         elites = [best, *(elite for elite in elites if elite.id != best.id)][:_ELITES]
     return environment.get_template("report.html.jinja").render(
         summary=summary,
-        evidence=evidence(summary["confirmation"], best.unverified if best else ""),
+        evidence=evidence(summary["confirmation"], best.unverified if best else "", summary["held_out"]),
         varies=varies,
         map=png(draw_map(archive, artist, best))
         if len(archive) and (archive.partition.measures or elites[0].embedding)

@@ -201,7 +201,7 @@ class Jobs:
 
     def recheck(self, one: Individual) -> Waits[Evaluation]:
         """By today's scorer, with the random seed that it first had. That is not logged."""
-        trial = Trial(self.key(one.genome, one.id), one.genome, False, one.id, is_recheck=True)
+        trial = Trial(self.key(one.genome, one.id), one.genome, not one.parents, one.id, is_recheck=True)
         self.trials.append(trial)
         while trial not in self._rechecked:
             yield

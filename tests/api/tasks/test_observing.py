@@ -45,6 +45,7 @@ def write(files):
 
 @pytest.fixture(autouse=True)
 def imports_of_its_own(monkeypatch, tmp_path):
+    monkeypatch.delitem(sys.modules, "mine", raising=False)  # another test's
     monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
     monkeypatch.setattr(sys, "dont_write_bytecode", False)
     yield

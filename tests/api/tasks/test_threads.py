@@ -118,8 +118,10 @@ def delegate():
     thread = threading.Thread(target=lambda: (time.sleep(0.3), backtrack()), daemon=True)
     thread.start(), thread.join()
 
+turn = threading.Lock()
+
 def score(text):
-    with open("first", "a+") as first:
+    with turn, open("first", "a+") as first:
         if text != "1.5 2.5" and not first.tell():
             first.write(text)
     if text == open("first").read():

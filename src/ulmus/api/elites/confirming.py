@@ -26,11 +26,14 @@ def confirm_afresh(log: Log, jobs: Jobs, header: Header, first: int) -> Waits[No
     """For a run whose best was believed on one score, or on scores that have since begun to vary."""
     confirmer = confirmer_of(log, jobs, header, f"after {len(log)}: ")
     yield from confirmer.begin(list(log.individuals(first)))
-    left = _CONTENDERS
+    left, former, dropped = _CONTENDERS, log.best(), ""
     for elite in reading.archive_after(len(log), header, log):
-        if not (left := left - (yield from confirmer.consider(elite)).ok):
+        again = yield from confirmer.consider(elite)
+        if former and former.id == elite.id and not again.ok:
+            dropped = f"individual {elite.id} is no longer the best: {again.feedback:.300}"
+        if not (left := left - again.ok):
             break
-    log.add_confirmation(len(log) - 1, confirmer.state)
+    log.add_confirmation(len(log) - 1, replace(confirmer.state, dropped=dropped))
 
 
 class Replayed:

@@ -106,7 +106,7 @@ def _observed(session: Session, evaluator: Evaluator, trial: Trial, clock: Clock
         confirmed, best = session.log.confirmation(), session.log.best()
         if best and confirmed and not confirmed.varies and not trial.held_out:
             key = session.jobs.key(best.genome, best.id)
-            again = evaluator(replace(trial, key=key, genome=best.genome, is_seed=False), clock)
+            again = evaluator(replace(trial, key=key, genome=best.genome, is_seed=not best.parents), clock)
             clock.stop()
             if not is_as_logged(again, best):
                 raise changed_task(session.log.folder, list(rewritten.values()))

@@ -84,3 +84,10 @@ def marked(one: Individual, header: Header) -> Individual:
 def confirmation_after(count: int, header: Header, log: Log) -> dict[str, Any] | None:
     confirmed = log.confirmation(count - 1)
     return confirmed.summary(minimize=header.identity.minimize) if confirmed else None
+
+
+def held_out_of(best: Individual | None, header: Header) -> dict[str, Any] | None:
+    """None unless the scores are of this best."""
+    if best and header.held_out and header.held_out.best_id == best.id:
+        return header.held_out.model_dump(include={"seed", "best", "feedback", "unverified"})
+    return None

@@ -42,6 +42,7 @@ class ElitesResult(Result):
             (reading.marked(one, self._header) for one in self._archive), self._artist
         )
         self.best = best and notebook.Individual.of(best, self._artist)
+        self._held_out = reading.held_out_of(best, self._header)
         self.digest = self._archive.digest()
 
     def individuals(self) -> Iterator[Individual]:
@@ -54,8 +55,7 @@ class ElitesResult(Result):
             yield from map(log.progress, range(self._last_seed, self._count))
 
     def summary(self) -> dict[str, Any]:
-        best, settings, checked = self.best, self._header.settings, self._header.held_out
-        checked = checked if checked and best and checked.best_id == best.id else None
+        best, settings = self.best, self._header.settings
         return {
             "task": self._header.name,
             "budget": settings.limit,
@@ -82,7 +82,7 @@ class ElitesResult(Result):
             },
             "best_seed_fitness": self._best_seed,
             "confirmation": self._confirmation,
-            "held_out": checked and checked.model_dump(include={"seed", "best", "feedback", "unverified"}),
+            "held_out": self._held_out,
             "digest": self.digest,
             "settings": reading.settings_of(self._header),
         }
@@ -114,7 +114,7 @@ class ElitesResult(Result):
         )
 
     def _evidence(self) -> dict[str, str]:
-        return evidence(self._confirmation, self.best.unverified if self.best else "")
+        return evidence(self._confirmation, self.best.unverified if self.best else "", self._held_out)
 
     def _artist(self) -> Artist | None:
         return reading.artist_of(self._header, self.best)

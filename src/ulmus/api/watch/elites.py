@@ -34,7 +34,9 @@ class ElitesScene:
         if header != self._body:
             self._header, self._body = parsed(Header, header, log.folder), header
         now, count = self._header, len(log)
-        progress, checked, best = log.progress(count - 1), now.held_out, reading.best_after(count, now, log)
+        progress, best = log.progress(count - 1), reading.best_after(count, now, log)
+        checked, confirmation = reading.held_out_of(best, now), reading.confirmation_after(count, now, log)
+        mark = ", unverified" if checked and checked["unverified"] else ""
         self.standing = Standing(
             task=now.name,
             built_in=now.domain in DOMAINS,
@@ -54,13 +56,10 @@ class ElitesScene:
             has_goal=now.goal is not None,
             can_instruct=now.has_model,
             can_cross=now.has_model,
-            totals={
-                "Held out: the seed": checked.seed,
-                "Held out: the best" + ", unverified" * bool(checked.unverified): checked.best,
-            }
-            if checked and best and checked.best_id == best.id
+            totals={"Held out: the seed": checked["seed"], f"Held out: the best{mark}": checked["best"]}
+            if checked
             else {},
-            evidence=evidence(reading.confirmation_after(count, now, log), best.unverified if best else ""),
+            evidence=evidence(confirmation, best.unverified if best else "", checked),
         )
 
     def settings(self, log: Log) -> dict[str, Any]:

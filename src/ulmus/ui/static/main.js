@@ -86,7 +86,7 @@ function Body({ run, names, route }) {
     <dl class="totals">
       ${totals(run).map(([title, value]) => html`<div><dt>${title}</dt><dd>${title.startsWith("Best") ? html`<${Id} id=${run.best}>${value}<//>` : value}</dd></div>`)}
     </dl>
-    ${Object.entries(run.evidence).map(([title, words]) => html`<p class="evidence ${title === "unverified" ? "notice warning" : "quiet"}"><b>${title}:</b> ${words}.</p>`)}
+    ${Object.entries(run.evidence).map(([title, words]) => html`<p class="evidence ${["unverified", "caution"].includes(title) ? "notice warning" : "quiet"}"><b>${title}:</b> ${words}.</p>`)}
     <${Tabs} label="Views" name="view" value=${view} tabs=${tabs} />
     <div class="columns ${id != null || view === "map" ? "two" : ""}">
       <main><${Safely} key=${view}><${VIEWS[view]} run=${run} route=${route} names=${names} chosen=${chosen.data} /><//></main>
