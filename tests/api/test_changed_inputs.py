@@ -213,3 +213,14 @@ def test_a_replay_on_other_data_does_not_take_the_originals_best():
     with pytest.raises(UlmusError, match="differs"):
         ulmus.evolve("task.py", replay="run", out="again", progress=False)
     assert ulmus.open_run("again").best.fitness < -100
+
+
+def test_a_key_that_the_scorer_holds_can_be_replaced(monkeypatch):
+    task = HEAD + 'import os\nKEY = os.environ["GRADER_API_KEY"]\ndef score(text):\n    return len(KEY)\n'
+    write({"task.py": task})
+    for budget, key in enumerate(("Made1Up2For3This4Test", "Also5Made6Up7For8This")):
+        monkeypatch.setenv("GRADER_API_KEY", key)
+        assert run(budget + 1).progress.evaluated == budget + 1
+    write({"task.py": task.replace("len(KEY)", "len(KEY) + 0")})
+    with pytest.raises(UsageError, match=r"code in task\.py"):
+        run(3)

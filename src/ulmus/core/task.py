@@ -80,5 +80,6 @@ class Task:
     selection: Selection | None = None  # that suits it, in an archive with no rule of its own
     # For the first seed and the best, at the end. A folder's evaluator is known by the hash of its code.
     held_out: Callable[[Any], Score | float] | str | None = None
+    keyless_fingerprint: str = ""  # as `fingerprint`, but blind to the keys that the scorer holds
     goal: Any = None  # `data` that the artist can draw, of what the task aims at
     is_own: bool = False  # its scorers are the user's functions, and not a domain's

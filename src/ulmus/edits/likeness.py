@@ -14,6 +14,7 @@ _PATTERNS = {
     "text": re.compile(f"({_TOKEN})"),
     **dict.fromkeys(("r", "julia", "sh", "ruby", "yaml"), _HASH),
 }
+_SHORT = 200  # characters of a line whose tokens are remembered
 _C_LIKE = re.compile(rf"//.*|(?s:/\*.*?(?:\*/|\Z))|({_STRING}|{_TOKEN})")
 
 
@@ -26,5 +27,18 @@ def likeness(one: str, other: str, language: str) -> float:
 
 @functools.lru_cache(maxsize=128)
 def _shingles(genome: str, language: str) -> frozenset[tuple[str, str, str]]:
-    tokens = ["", "", *filter(None, _PATTERNS.get(language, _C_LIKE).findall(open_text(genome))), ""]
+    text, tokens = open_text(genome), ["", ""]
+    if language in _PATTERNS:  # whose tokens never span lines, and most lines are the parent's
+        for line in text.split("\n"):
+            tokens += (_of_short_line if len(line) < _SHORT else _tokens)(line, language)
+    else:
+        tokens += _tokens(text, language)
+    tokens.append("")
     return frozenset(zip(tokens, tokens[1:], tokens[2:], strict=False))
+
+
+def _tokens(text: str, language: str) -> tuple[str, ...]:
+    return tuple(filter(None, _PATTERNS.get(language, _C_LIKE).findall(text)))
+
+
+_of_short_line = functools.lru_cache(maxsize=4096)(_tokens)

@@ -1,5 +1,6 @@
 """What a run stores about itself, and holding a resumed run to it."""
 
+import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -83,6 +84,7 @@ class Header(BaseModel):
     goal: Any = None
     raised_from: int | None = None  # the budget that was given, if orders have raised it since
     unverified: str = ""  # why scores from format 1 are, which their rows do not say
+    keyless_scorer: str = ""  # a fingerprint that is blind to keys
     salt: str = ""  # in the keys of evaluations, where that is not the scorer's fingerprint
 
     @model_validator(mode="before")
@@ -130,6 +132,7 @@ class Header(BaseModel):
         if "api_base" in given and "model" not in given and len(self.settings.model) == 1:
             changes["model"] = (self.settings.model[0].model_copy(update={"api_base": None}),)
         update: dict[str, Any] = {"defaults": wanted.defaults, "origin": wanted.origin}
+        update |= {"keyless_scorer": wanted.keyless_scorer}
         if changes.get("budget", self.settings.budget) not in (self.settings.budget, self.raised_from):
             update["raised_from"] = None
         else:  # the same command carries on with what was ordered
@@ -160,9 +163,13 @@ class Header(BaseModel):
                     f"The run in {folder} had --{name.replace('_', '-')}. Give it again: "
                     "a grant is never taken from a run's folder."
                 )
-        known = dict(self.identity) | {"scorer": self.identity.scorer or wanted.identity.scorer}
+        known = dict(self.identity)
+        if not known["scorer"] or (self.keyless_scorer and self.keyless_scorer == wanted.keyless_scorer):
+            known["scorer"] = wanted.identity.scorer
         if changed := [name for name, value in wanted.identity if value != known[name]]:
-            part = "The content of its data files counts" if self.domain else "Its data and any stages count"
+            name = os.path.basename(wanted.origin or "") or "your program"
+            part = f"The code in {name} that it uses, with docstrings, values and any stages, counts"
+            part = "The content of its data files counts" if self.domain else part
             parts = f" {part} as part of the scorer." * ("scorer" in changed)
             raise UsageError(
                 f"The task's {' and '.join(changed)} changed since the run in {folder} began.{parts} "

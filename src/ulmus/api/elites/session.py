@@ -82,6 +82,7 @@ class Session:
             settings=validate(Settings, settings),
             defaults={name: digest(value) for name, value in _plain(source.given).items()},
             config=source.config,
+            keyless_scorer=task.keyless_fingerprint,
             salt=original.header.salt if original else "",
             unverified=original.header.unverified if original else "",
             origin=stored_origin(source.origin, log.folder),
@@ -115,7 +116,10 @@ class Session:
         self.spending = Spending(
             self.log.total(priced=True), tokens=now.budget_tokens, dollars=now.budget_dollars
         )
-        scorer, decisive = self.header.salt or task.fingerprint, self.source.decisive(self.header.options)
+        scorer, decisive = (
+            self.header.salt or self.header.identity.scorer,
+            self.source.decisive(self.header.options),
+        )
         self.jobs = Jobs(
             self.log,
             self.spending,

@@ -15,7 +15,7 @@ from ulmus import domains
 from ulmus.api.config import read_config
 from ulmus.api.settings import GRANTS, Settings, tidy, validate
 from ulmus.api.tasks.built_in import beside, domain_source
-from ulmus.api.tasks.fingerprint import fingerprint
+from ulmus.api.tasks.fingerprint import described, without_keys
 from ulmus.api.tasks.seeds import read_seed
 from ulmus.api.tasks.source import TaskSource
 from ulmus.api.tasks.task_file import TaskFile
@@ -104,7 +104,7 @@ def told() -> TaskSource:
 def _own(name: str, score: Scorer | None, given: Mapping[str, Any]) -> TaskSource:
     if inspect.iscoroutinefunction(score):
         raise UsageError("The scorer is `async`. Make it a plain function; it may call asyncio.run() inside.")
-    scorer = fingerprint(score)
+    scorer = digest(code := described(score))
 
     def build(definition: Definition) -> Task:
         language, stages = definition.language, definition.stages
@@ -113,16 +113,18 @@ def _own(name: str, score: Scorer | None, given: Mapping[str, Any]) -> TaskSourc
             raise UsageError("Give at least one seed.")
         suffix = ".py" if language == "python" else ".txt"
         brief = Brief(language, definition.description, definition.minimize, filename=f"program{suffix}")
+        staged = described(stages)
         return Task(
             seeds,
             score,
-            digest(scorer, fingerprint(stages)) if stages else scorer,
+            digest(scorer, digest(staged)) if stages else scorer,
             replace(brief, instruction=definition.instruction),
             noisy=definition.noisy,
             stages=stages,
             suffix=suffix,
             held_out=definition.held_out,
             is_own=True,
+            keyless_fingerprint=without_keys([code, staged]),
         )
 
     return TaskSource(name, None, Definition, build, given)

@@ -14,6 +14,7 @@ import datetime
 import functools
 import hashlib
 import inspect
+import json
 import linecache
 import re
 import textwrap
@@ -28,6 +29,7 @@ from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleTy
 import numpy as np
 
 from ulmus.core.scripts import is_users
+from ulmus.core.secrets import masked
 from ulmus.core.seeding import digest
 from ulmus.domains.domain import Domain
 
@@ -52,10 +54,19 @@ _TIMES = (datetime.date, datetime.time, datetime.timedelta)
 
 
 def fingerprint(scorer: object) -> str:
+    return digest(described(scorer))
+
+
+def without_keys(description: object) -> str:
+    """A fingerprint that stays the same when a key that the scorer holds is replaced."""
+    return digest(masked(json.dumps(description), by_shape=False))
+
+
+def described(scorer: object) -> object:
     state: set[str] = set()
     used: set[str] = set()
     _Reader(state, used).describe(scorer)  # a first reading finds the names, and those that are state
-    return digest(_Reader(state, used).describe(scorer))
+    return _Reader(state, used).describe(scorer)
 
 
 class _Reader:
