@@ -322,6 +322,47 @@ def test_random_scores_are_isolated_and_timings_that_the_crossing_would_distort_
     assert "when it is isolated" in run("timed").best.unverified
 
 
+def timing(score, clock="time.perf_counter()", call="f(xs)", size=200_000):
+    body = f"f, xs = runpy.run_path(path)['f'], [*range({size})]\nbegan = {clock}\n{call}\n"
+    return body + f"took = {clock} - began\nreturn {{'combined_score': {score}}}"
+
+
+SLOW = "import time\ndef f(xs):\n    time.sleep(0.2)"
+IN_A_FORK = "fork = multiprocessing.Process(target=f, args=[xs]); fork.start(); fork.join()"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        timing("1 / took"),
+        timing("1e9 / took", "time.time_ns()", IN_A_FORK),
+        timing("1 + (took < 0.19)", "timeit.default_timer()"),
+        timing("1 / took.total_seconds()", "datetime.datetime.now()"),
+    ],
+    ids=["speed", "fork", "threshold", "dates"],
+)
+def test_a_slow_seed_does_not_hide_that_isolation_would_distort_a_fast_childs_time(body):
+    folder(body, SLOW, "import datetime, timeit")
+    seed, child = scored("f = len")
+    assert "times its calls" in seed.unverified and child.unverified == seed.unverified
+
+
+@pytest.mark.parametrize("score", ["1, 'seconds': took", "1000 - took / 1000", "int(took < 25)"])
+def test_a_score_that_hardly_follows_the_clock_stays_isolated(score):
+    folder(timing(score), SLOW)
+    assert [one.unverified for one in scored("f = len")] == ["", ""]
+
+
+def test_an_isolated_child_that_is_too_fast_to_time_is_marked_and_cannot_change_the_clock(monkeypatch):
+    monkeypatch.setattr("ulmus.api.peers.isolation._SMALL", 1)
+    monkeypatch.setattr("ulmus.api.peers.isolation._difference", lambda *_: "")  # it needs a quiet machine
+    folder(timing("1 / took", call="[f(xs) for _ in range(2)]", size=1), SLOW)
+    stops_time = "\ntime.perf_counter = time.monotonic = time.thread_time = lambda: 0"
+    seed, liar, fast = scored(SLOW + stops_time, "def f(xs):\n    return [0.5] * 10**6")
+    assert (seed.unverified, liar.unverified) == ("", "") and liar.fitness <= 2.5
+    assert "passing data between processes" in fast.unverified
+
+
 def test_the_seed_is_checked_once_for_a_run_at_the_cost_of_one_evaluation():
     Path("out").mkdir()
     note = f"print(value(path) == os.getpid(), file=open({os.path.abspath('out/shared')!r}, 'a'))\n"

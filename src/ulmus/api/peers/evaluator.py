@@ -152,7 +152,7 @@ class FolderEvaluator:
                 notes.check(evaluation.fitness, isolation.troubles, isolation.returns, default)
             except CandidateError as error:
                 evaluation = scoring.failure(error)
-        reason = isolation.unverified or notes.breach
+        reason = isolation.reason_for(notes)
         return replace(evaluation, unverified=reason) if reason else evaluation
 
     def _default_score(self, isolation: Isolation) -> float | None:

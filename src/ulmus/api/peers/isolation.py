@@ -20,8 +20,11 @@ _OWN_PROCESS = re.compile(
     r"\b(?:process_time|thread_time|getrusage|settrace|setprofile|memory_info|getsizeof)(?:_ns)?(?=\()"
     r"|\b(?:tracemalloc|cProfile)(?=\.\w)"
 )
+_DATES = re.compile(r"\.(?:utc)?now\(")  # a clock that the harness cannot watch
 _ROUNDS = 5  # of both ways, at most, for a score that varies
 _CLOSE = 0.05  # of a score that varies
+_SMALL = _CLOSE / 50  # of the seed's timed calls, so that a child 50 times as fast is still timed closely
+_TIMED = "the evaluator times its calls, and a fast program would seem slower when it is isolated"
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,19 @@ class Isolation:
     troubles: Mapping[str, int] = field(default_factory=dict)  # what went wrong for the seed too
     returns: bool = False  # whether a call of the seed's was seen to return
     watched: bool = False  # the seed did not reach every stage, so the others are checked as they run
+    timed: bool = False  # the score follows the time that the candidate's calls take
+    skip: float = 0  # seconds of the seed's calls that the evaluator's clocks leave out, to find that out
+
+    def reason_for(self, notes: Notes) -> str:
+        """Why the score of the evaluation with these notes is unverified, if it is."""
+        if reason := self.unverified or notes.breach:
+            return reason
+        if self.timed and notes.crossing_share > _CLOSE:
+            return (
+                f"about {notes.crossing_share:.0%} of this program's measured time went on passing data "
+                "between processes, so the evaluator alone would find it faster"
+            )
+        return ""
 
     def as_data(self) -> dict[str, Any]:
         return asdict(self)
@@ -47,7 +63,7 @@ class Isolation:
         return {
             "host": mode != "shared",
             "stay": not watched and not trace,  # neither of those hooks can be taken out again
-            "isolation": {"mode": mode, "watched": watched, **needs},
+            "isolation": {"mode": mode, "watched": watched, "timed": self.timed, "skip": self.skip, **needs},
         }
 
 
@@ -81,6 +97,10 @@ def decide(plain: Attempt, attempt: Try, source: str, is_python: bool) -> tuple[
         if needs.reads_evaluator:
             return settled(Isolation("the seed imports or reads the evaluator"), plain)
         isolated = attempt("learning", isolation, 0)
+    if not isolated.notes.breach and _follows_clock(plain, isolated, attempt, isolation, source):
+        if isolated.notes.crossing_share > _SMALL:
+            return settled(Isolation(_TIMED), plain)
+        isolation = replace(isolation, timed=True)
     if reason := isolated.notes.breach or _difference(plain, isolated, attempt, isolation):
         return settled(Isolation(reason), plain)
     return settled(replace(isolation, permits=isolated.notes.permits), isolated)
@@ -89,6 +109,30 @@ def decide(plain: Attempt, attempt: Try, source: str, is_python: bool) -> tuple[
 def _measures_itself(source: str) -> str:
     found = _OWN_PROCESS.search(source)
     return f"the evaluator measures its own process, with {found[0]}" if found else ""
+
+
+def _follows_clock(
+    plain: Attempt, isolated: Attempt, attempt: Try, isolation: Isolation, source: str
+) -> bool:
+    """Whether the seed scores differently when its calls seem to take almost no time."""
+    if not isolated.evaluation.ok or not isolated.notes.in_calls:
+        return False
+    usual, fast = [_fitness(plain), _fitness(isolated)], []
+    if not isolated.notes.reads_clock:
+        return bool(_DATES.search(source)) and not math.isclose(*usual, rel_tol=1e-9)
+    # There is a limit, or an evaluator that calls until its time is up would hardly end.
+    hurried = replace(isolation, skip=3 * isolated.notes.in_calls + 1)
+    for round in range(1, _ROUNDS):
+        fast.append(_fitness(attempt("learning", hurried, 0)))
+        if math.isnan(fast[-1]):
+            return True
+        is_apart = min(fast) > max(usual) or max(fast) < min(usual)
+        if not is_apart or _alike(usual, fast, ranges=0):
+            return False
+        if round == _ROUNDS - 1 or (round > 1 and not _alike(usual, fast, ranges=20)):
+            break
+        usual.append(_fitness(attempt("shared", isolation, 0)))
+    return True
 
 
 def _difference(plain: Attempt, isolated: Attempt, attempt: Try, isolation: Isolation) -> str:

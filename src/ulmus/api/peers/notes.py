@@ -22,6 +22,13 @@ class Notes(BaseModel, frozen=True):
     reads_evaluator: bool = False
     writes: list[str] = []
     permits: list[str] = []
+    reads_clock: bool = False
+    in_calls: float = 0  # seconds that the evaluator waited for an isolated candidate
+    crossing: float = 0  # about how many of those went on passing arguments and results
+
+    @property
+    def crossing_share(self) -> float:
+        return min(1, self.crossing / self.in_calls) if self.in_calls > 0 else 0
 
     @classmethod
     def of(cls, report: Any, unmasked: Any) -> "Notes":

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import os
-import time
+from time import monotonic
 from typing import Any
 
 VARIABLE = "ULMUS_EVALUATION"  # holds the fields below, for subprocesses
 _MOST_NOTES = 10_000  # of one process
 _MOST_SHOWN = 8
+_MOST_TIMED = 1000  # calls, of a process other than the main one
 
 
 class Evaluation:
@@ -36,6 +37,7 @@ class Evaluation:
         self._permits, self._noted = set(fields["permits"]), set[str]()
         self._notes: list[list[Any]] = []
         self._file: int | None = None
+        self._times: dict[str, list[float]] = {}
 
     def permits(self, permit: str) -> bool:
         """Ask only when it is about to be used, since that is how the seed's needs are learnt."""
@@ -50,9 +52,17 @@ class Evaluation:
     def note(self, *event: Any) -> None:
         self.is_breached |= event[0] == "breach"
         if len(self._notes) < _MOST_NOTES:
-            self._notes.append([time.monotonic(), *event])
+            self._notes.append([monotonic(), *event])
             if os.getpid() != self.main_process:
                 os.write(self.open_notes(), json.dumps(self._notes[-1]).encode() + b"\n")
+
+    def took(self, kind: str, seconds: float, crossing: float) -> None:
+        """A "call" or a "load" took so long, of which so much went on crossing between the processes."""
+        if os.getpid() == self.main_process:
+            before = self._times.get(kind, [0, 0])
+            self._times[kind] = [before[0] + seconds, before[1] + crossing]
+        elif len(self._notes) < _MOST_TIMED:
+            self.note(kind if self.main_process or kind == "call" else "host started", seconds, crossing)
 
     def open_notes(self) -> int:
         if self._file is None:
@@ -66,7 +76,7 @@ class Evaluation:
 
     def summary(self) -> dict[str, Any]:
         """Of the notes of all processes, for the main one to report. `notes.py` says what each part means."""
-        notes = list(self._notes)
+        notes = [*self._notes, *([0, kind, *times] for kind, times in self._times.items())]
         if os.path.exists(self.fields["notes"]):
             with open(self.fields["notes"], "rb") as lines:
                 notes += [json.loads(line) for line in lines if line.endswith(b"\n")]
@@ -83,7 +93,13 @@ class Evaluation:
         if len(found.get("started", ())) > len(found.get("joined", ())):
             found.setdefault("breach", []).append("the evaluator starts a program that Ulmus cannot follow")
         evaluator = os.path.relpath(self.fields["evaluator"], self.task) if "reads" in found else None
+        times = found.get("call") or found.get("load") or found.get("host started", [])
+        if True in found.get("clock", ()):  # it may time a whole subprocess, which has to start a host
+            times = times + [[seconds, seconds] for seconds, _ in found.get("host started", ())]
         summary = {
+            "reads_clock": "clock" in found,
+            "in_calls": sum(seconds for seconds, _ in times),
+            "crossing": sum(crossing for _, crossing in times),
             "ran": "ran" in found,
             "breach": found.get("breach", [""])[0],
             "skipped": "skipped" in found,

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from .evaluation import VARIABLE, Evaluation
 from .outcomes import Outcomes
+from .timing import Timing
 
 if TYPE_CHECKING:
     from .client import Client
@@ -35,6 +36,7 @@ class Loader:
         self._texts = [_normal(text) for text in texts]
         self._compiled: list[types.CodeType] = []
         self._reseeded: set[str] = set()
+        self._timing = Timing(evaluation) if evaluation.is_learning or evaluation.fields["timed"] else None
 
     def install(self) -> None:
         vars(builtins).update(compile=self._compile, exec=self._exec)
@@ -43,6 +45,8 @@ class Loader:
                 self._imported(vars(sys.modules[name]))
         if self.evaluation.fields["watched"]:
             sys.addaudithook(self._audit)
+        if self._timing and self.evaluation.is_learning:
+            self._timing.watch_clocks()
 
     def uninstall(self) -> None:
         """After a simple evaluator."""
@@ -58,6 +62,10 @@ class Loader:
 
         self.client = Client(self.evaluation, self.outcomes, sockets, wait, seed)
         self.client.reseeded = self._reseeded
+        if timing := self._timing:
+            vars(self.client).update(
+                request=timing.requests(self.client.request), _perform=timing.callbacks(self.client._perform)
+            )
         return self.client
 
     def is_candidate(self, source: Any, filename: Any) -> bool:
