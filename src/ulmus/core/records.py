@@ -53,7 +53,7 @@ class Score:
 class Evaluation:
     """A checked score, or a failure with its reason in `feedback`. `node` made it, if in a cluster.
 
-    `unverified` says why the candidate could have tampered with its score. It is empty if it could not.
+    `unverified` says why the score could be forged by the candidate, or distorted by its isolation, if so.
     """
 
     status: Status

@@ -10,7 +10,7 @@ def evidence(
     """Remarks by their titles. `confirmation` and `held_out` are those of the run's summary."""
     remarks = {}
     if unverified:
-        remarks["unverified"] = f"a candidate could have tampered with its score: {unverified}"
+        remarks["unverified"] = f"its score could be forged or wrong: {unverified}"
     if held_out and held_out["best"] is None and held_out["seed"] is not None:
         remarks["caution"] = (
             "the best failed the held-out check, which the seed passed: do not use it as it is"
