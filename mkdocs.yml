@@ -62,4 +62,5 @@ nav:
       - Results: results.md
       - From the papers to the code: papers.md
       - Limits: limits.md
+      - Changes: CHANGELOG.md
       - Contributing: contributing.md

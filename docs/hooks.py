@@ -1,4 +1,4 @@
-"""What the site takes from outside `docs`: the README as its front page, the examples, and `--help`."""
+"""What the site takes from outside `docs`: the README, the changelog, the examples and `--help`."""
 
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ ROOT = Path(__file__).parents[1]
 def on_files(files: Files, config: Any) -> Files:
     readme = (ROOT / "README.md").read_text(encoding="utf-8").replace("](docs/", "](")
     files.append(File.generated(config, "index.md", content=readme))
+    changes = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8").replace("](docs/", "](")
+    files.append(File.generated(config, "CHANGELOG.md", content=changes))
     for path in (ROOT / "examples").rglob("*.*"):
         if "__pycache__" not in path.parts:
             files.append(File.generated(config, path.relative_to(ROOT).as_posix(), abs_src_path=str(path)))

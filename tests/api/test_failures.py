@@ -92,7 +92,7 @@ def test_a_scorer_that_fails_on_a_seed_stops_the_run_before_the_model_is_asked(s
 @pytest.mark.slow
 def test_a_setup_that_breaks_later_stops_the_run_and_costs_no_child():
     def needs_a_file(program):
-        Path("data").read_text()
+        Path("data").stat()  # which is not seen as reading it
         return score(program)
 
     Path("data").touch()

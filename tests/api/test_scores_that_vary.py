@@ -162,3 +162,9 @@ def test_a_best_that_fails_the_held_out_check_comes_with_a_caution():
     )
     for text in (summary_text(result.summary(), genome=False), result.report().read_text()):
         assert "failed the held-out check" in text
+
+
+def test_a_seed_that_only_passes_once_is_not_said_to_repeat():
+    calls = itertools.count()
+    summary = evolve(lambda text: float("nan") if next(calls) else 1, budget=0).summary()
+    assert "the best failed in 5 of its repeats" in summary_text(summary, genome=False)

@@ -22,7 +22,9 @@ def evidence(
     count, spent = confirmation["measurements"], confirmation["evaluations"]
     cost = f"measuring again took {spent:,} evaluation{'s' * (spent != 1)} in all"
     if not confirmation["varies"]:
-        return remarks | {"repeats": f"the best scored the same twice; {cost}"}
+        failures = confirmation["failures"]
+        outcome = f"failed in {failures} of its repeats" if failures else "scored the same twice"
+        return remarks | {"repeats": f"the best {outcome}; {cost}"}
     if confirmation["gain"] is None:
         gain = f"no gain shown: the best is still seed {confirmation['seed_id']}"
     else:
