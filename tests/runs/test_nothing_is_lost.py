@@ -103,7 +103,8 @@ def test_after_an_outage_only_the_missing_replies_are_asked_for_and_nothing_is_s
         evolve(scorer=counting, model=failing)
     result = evolve(scorer=counting, model=recovered)
     assert not set(failing.asked) & set(recovered.asked)
-    assert len(scored) == len(set(scored))
+    repeats = result.summary()["confirmation"]["evaluations"]
+    assert len(scored) == len(set(scored)) + repeats + 1  # a resumed run checks its best
     assert result.digest == evolve("whole").digest
 
 
