@@ -63,6 +63,11 @@ class Trial:
     is_repeat: bool = False  # it measures a committed or would-be best again, and the run waits for it
     is_recheck: bool = False  # it is in the log already, and is made again to see that nothing has changed
 
+    @property
+    def is_new_seed(self) -> bool:
+        """Whether it is a seed that has yet to pass."""
+        return self.is_seed and not self.is_recheck
+
 
 class Jobs:
     """`salt` is all that an evaluation depends on besides the genome. Children have the ids in `children`."""

@@ -87,7 +87,7 @@ class ScorerEvaluator:
             evaluation = self._score(trial, clock)
         except CandidateError as error:
             kind = error.kind if isinstance(error, _ScorerRaised) else _IMPORTS * _lacks_a_package(error)
-            if kind and not trial.is_seed and kind not in self._candidates_fault:
+            if kind and not trial.is_new_seed and kind not in self._candidates_fault:
                 self._check_setup(replace(trial, key="0", genome=self._task.seeds[0]), clock)
                 self._candidates_fault.add(kind)
             return failure(error)

@@ -204,7 +204,7 @@ class WorkerEvaluator:
             return outcome
         how = f"was ended by signal {-outcome} ({signal.strsignal(-outcome)})" if outcome < 0 else ""
         reason = f"the scorer's process {how or f'exited with {outcome}'}"
-        if not trial.is_seed and outcome not in self._crashes:
+        if not trial.is_new_seed and outcome not in self._crashes:
             if isinstance(self._attempt(replace(trial, key="0", genome=self._task.seeds[0]), clock), int):
                 raise UlmusError(
                     f"The scorer has begun to fail on the first seed too: {reason}. "
