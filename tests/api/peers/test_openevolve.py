@@ -229,8 +229,9 @@ def test_a_changed_evaluator_is_refused_and_a_changed_comment_is_not(change):
 
 
 def test_a_setup_that_breaks_during_a_run_stops_it(service):
+    """The file is only measured. If it were read, the run might stop for its change before anything fails."""
     write({"n.txt": "1"}, "data")
-    openevolve("def evaluate(path): return {'a': value(path) * int(open('../data/n.txt').read())}")
+    openevolve("import os\ndef evaluate(path): return {'a': value(path) / os.path.getsize('../data/n.txt')}")
     with pytest.raises(ulmus.UlmusError, match="seed fails too"):
         run(
             model=f"openai:m@{service.url}",
