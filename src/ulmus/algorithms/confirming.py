@@ -200,10 +200,10 @@ class Confirmer:
         results = yield from self._again(occasion, [self._seed] * times)
         if failures := sum(not result.ok for result in results):
             self._note(seed_has_failed=True, failures=self.state.failures + failures)
-        return [_fitness(result) for result in results if result.ok]
+        return _scores(results)
 
     def _saw_seed(self, results: Sequence[Evaluation]) -> None:
-        scores = [_fitness(result) for result in results if result.ok]
+        scores = _scores(results)
         if len(scores) < len(results):
             self._note(seed_has_failed=True)
         if not agree([*self.state.of_seed, *scores]):
@@ -214,15 +214,16 @@ class Confirmer:
         failures = [result for result in results if not result.ok]
         if len(failures) > (len(results) // 2 + 1 if self.state.seed_has_failed else 0):
             raise _Failed(failures[0])
-        return [_fitness(result) for result in results if result.ok]
+        return _scores(results)
 
     def _remember(self, results: Sequence[Evaluation]) -> None:
         """New measurements of the best."""
-        scores = [_fitness(result) for result in results if result.ok]
+        if not results:
+            return
+        scores = _scores(results)
         recent = _since_the_last_shift((*self.state.recent, *scores)[-_RECENT:])
-        if results:
-            self._note(recent=recent, failures=self.state.failures + len(results) - len(scores))
-        if results and self._best.id == self._seed.id:
+        self._note(recent=recent, failures=self.state.failures + len(results) - len(scores))
+        if self._best.id == self._seed.id:
             self._saw_seed(results)
             self._note(of_best=recent, of_seed=recent)
 
@@ -238,6 +239,11 @@ class Confirmer:
 def _fitness(evaluation: Evaluation) -> float:
     assert evaluation.fitness is not None
     return evaluation.fitness
+
+
+def _scores(results: Sequence[Evaluation]) -> list[float]:
+    """Of those that did not fail."""
+    return [_fitness(result) for result in results if result.ok]
 
 
 def _since_the_last_shift(scores: tuple[float, ...]) -> tuple[float, ...]:

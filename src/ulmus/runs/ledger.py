@@ -114,14 +114,8 @@ class Ledger:
         if not self._confirmer or not (now := self._confirmer.state):
             return entry
         news, self._confirmed = None if now == self._confirmed else now, now
-        return Entry(
-            entry.individual,
-            entry.entered,
-            replace(entry.progress, best=now.fitness),
-            now.best,
-            entry.spend,
-            news,
-        )
+        progress = replace(entry.progress, best=now.fitness)
+        return replace(entry, progress=progress, best=now.best, confirmation=news)
 
     def _recall(self, stop: int) -> None:
         if not self._next and (latest := self._log.snapshot(stop)):

@@ -8,6 +8,7 @@ from ulmus.api.elites import archives
 from ulmus.api.elites.header import Header
 from ulmus.api.settings import validate
 from ulmus.archives.elites import Archive
+from ulmus.core.confirmation import Confirmation
 from ulmus.core.errors import CandidateError
 from ulmus.core.records import Individual, Status
 from ulmus.core.task import Artist
@@ -81,8 +82,7 @@ def marked(one: Individual, header: Header) -> Individual:
     return replace(one, unverified=header.unverified) if header.unverified and not one.unverified else one
 
 
-def confirmation_after(count: int, header: Header, log: Log) -> dict[str, Any] | None:
-    confirmed = log.confirmation(count - 1)
+def summary_of(confirmed: Confirmation | None, header: Header) -> dict[str, Any] | None:
     return confirmed.summary(minimize=header.identity.minimize) if confirmed else None
 
 

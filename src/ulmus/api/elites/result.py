@@ -34,8 +34,8 @@ class ElitesResult(Result):
             self.progress = log.progress(self._count - 1)
             self._last_seed = max(0, self._count - self.progress.evaluated - 1)
             best = reading.best_after(self._count, self._header, log)
-            self._confirmation = reading.confirmation_after(self._count, self._header, log)
             confirmed = log.confirmation(self._count - 1)
+            self._confirmation = reading.summary_of(confirmed, self._header)
             self._best_seed = confirmed.seed_fitness if confirmed else log.progress(self._last_seed).best
             self._archive = reading.archive_after(self._count, self._header, log)
         self.archive = notebook.Elites.of(

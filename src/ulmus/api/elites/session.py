@@ -69,8 +69,8 @@ class Session:
         options = source.chosen({**source.storable(stored.options if stored else {}), **settings})
         self.task = task = source.build(options)
         check_for_secrets(task, source.dumped(options), warn)
-        self._is_told = not task.score and not source.evaluator
-        is_observed = not source.domain and not self._is_told
+        is_told = not task.score and not source.evaluator
+        is_observed = not source.domain and not is_told
         settings = {**OWN_LIMITS, **settings} if is_observed else settings
         self.inputs = self._held_to_inputs() if is_observed else None
         self._held_out_code = fingerprint(task.held_out)
@@ -100,7 +100,7 @@ class Session:
         self._born = time.monotonic() - max(self.header.seconds, log.spend(len(log) - 1).seconds)
         self.first = len(task.seeds) + self.header.inherited  # the id of the first child
         script = original.log.rulings() if original else None
-        self.horizon = Horizon(self, script, driven=self._is_told)
+        self.horizon = Horizon(self, script, driven=is_told)
         self.orders = self.horizon.orders
         if len(log):
             self.orders.listen(len(log))

@@ -35,7 +35,8 @@ class ElitesScene:
             self._header, self._body = parsed(Header, header, log.folder), header
         now, count = self._header, len(log)
         progress, best = log.progress(count - 1), reading.best_after(count, now, log)
-        checked, confirmation = reading.held_out_of(best, now), reading.confirmation_after(count, now, log)
+        checked = reading.held_out_of(best, now)
+        confirmation = reading.summary_of(log.confirmation(count - 1), now)
         mark = ", unverified" if checked and checked["unverified"] else ""
         self.standing = Standing(
             task=now.name,
