@@ -7,9 +7,10 @@ import anthropic
 
 from ulmus.core.errors import Warn
 from ulmus.core.model import Request
+from ulmus.models.hosted.api import REQUEST_TIMEOUT, Answer
 from ulmus.models.hosted.faults import Fault
 from ulmus.models.hosted.keys import find_key
-from ulmus.models.hosted.model import REQUEST_TIMEOUT, Answer, HostedModel
+from ulmus.models.hosted.model import HostedModel
 from ulmus.models.hosted.prices import listed_price
 from ulmus.models.spec import ModelSpec
 
@@ -54,7 +55,7 @@ class AnthropicApi:
             "output_config": self._effort and {"effort": self._effort},
         }
 
-    def send(self, body: dict[str, Any]) -> Answer:
+    def send(self, body: dict[str, Any], timeout: float) -> Answer:
         required = {name: body[name] for name in ("model", "max_tokens", "messages")}
         try:
             # Without a timeout of its own, the SDK refuses a large max_tokens unless the reply is streamed.

@@ -12,6 +12,7 @@ from typing import Any
 class Kind(Enum):
     BUSY = auto()  # too many requests: slow down
     DOWN = auto()  # no answer, or a broken one: wait
+    USED_UP = auto()  # a subscription's allowance: pause until it is renewed
     KEY = auto()
     ACCOUNT = auto()  # out of credit, or not allowed
     MISSING = auto()  # no such model or route
@@ -48,10 +49,14 @@ class Fault(Exception):
     message: str
     retry_after: float | None = None
     timed_out: bool = False
+    may_be_billed: bool = False  # the service may have done the work, so the most that it costs is counted
+    is_usage_limit: bool = False  # a subscription's, which ends after `retry_after`, if that is known
 
     @property
     def kind(self) -> Kind:
         status, message = self.status, self.message
+        if self.is_usage_limit:
+            return Kind.USED_UP
         if status is None:
             return Kind.BUSY if self.timed_out else Kind.DOWN
         if status in (401, 498) or (status in (400, 403) and _KEY.search(message)):  # 498 is Cohere's
@@ -87,7 +92,7 @@ def fault_in(error: Exception) -> Fault | None:
         return Fault(status, said, _retry_after(getattr(response, "headers", {})))
     families = {family.__name__ for family in type(error).__mro__}
     if families & _TIMEOUTS:
-        return Fault(None, "no reply came within request_timeout", timed_out=True)
+        return Fault(None, "no reply came within request_timeout", timed_out=True, may_be_billed=True)
     if families & _CONNECTION_ERRORS:
         return Fault(None, f"no connection ({complaint(str(error.__cause__ or error))})")
     return None

@@ -5,9 +5,9 @@ import random
 import re
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from threading import Event
-from typing import Any, Literal, Protocol
+from typing import Any
 from urllib.parse import urlsplit
 
 from ulmus.core import secrets
@@ -15,6 +15,7 @@ from ulmus.core.errors import Stopped, UlmusError, Warn
 from ulmus.core.model import Reply, Request, likely_tokens
 from ulmus.core.retrying import PATIENCE
 from ulmus.models.hosted import continuation
+from ulmus.models.hosted.api import REQUEST_TIMEOUT, Answer, Api
 from ulmus.models.hosted.dialect import Dialect
 from ulmus.models.hosted.faults import Fault, Kind, fault_in
 from ulmus.models.hosted.gate import Gate
@@ -22,35 +23,11 @@ from ulmus.models.hosted.keys import Key
 from ulmus.models.hosted.prices import Price, given_price
 from ulmus.models.spec import ModelSpec
 
-REQUEST_TIMEOUT = 600.0  # seconds
 _FIRST_CONTACT = 15.0  # an address that has never answered is more likely wrong than down
 _FIRST_WAIT, _LONGEST_WAIT = 0.25, 15.0
 _LONGEST_ASKED = 600.0  # a longer Retry-After is only waited for with that much patience
 _REJECTIONS = 3  # in a row, after which it is the setup that is rejected, and not one prompt
 _SKIP = " (or give --skip-failing, if it is only some prompts that fail)"
-
-
-@dataclass(frozen=True)
-class Answer:
-    """What a service said. Counts are None if it gave none."""
-
-    text: str
-    finish: Literal["stop", "length", "refused"] = "stop"
-    prompt_tokens: int | None = None
-    tokens: int | None = None
-    read: int = 0  # prompt tokens that came from the cache
-    written: int = 0  # and that went into it
-    values: Sequence[float] = ()  # an embedding
-
-
-class Api(Protocol):
-    address: str
-    completes: bool  # whether it may continue a text, and not only chat
-
-    def body(self, request: Request) -> dict[str, Any]:
-        """With `max_tokens`. A parameter that is None is not sent."""
-
-    def send(self, body: dict[str, Any]) -> Answer: ...
 
 
 class HostedModel:
@@ -77,6 +54,7 @@ class HostedModel:
         self._dialect = Dialect(self._warn)
         self._gate = Gate(spec.concurrency or 1024)
         self._completes = api.completes
+        self._timeout = spec.request_timeout or REQUEST_TIMEOUT
         self._rejections = 0
         self._told_at = -PATIENCE
 
@@ -150,7 +128,7 @@ class HostedModel:
 
     def _send(self, body: dict[str, Any], sent_at: float) -> Answer | Fault:
         try:
-            answer = self._api.send(body)
+            answer = self._api.send(body, self._timeout)
         except UlmusError:
             raise
         except Exception as error:

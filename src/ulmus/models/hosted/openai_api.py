@@ -7,9 +7,10 @@ import openai
 
 from ulmus.core.errors import Warn
 from ulmus.core.model import Request
+from ulmus.models.hosted.api import REQUEST_TIMEOUT, Answer
 from ulmus.models.hosted.faults import Fault, complaint
 from ulmus.models.hosted.keys import find_key
-from ulmus.models.hosted.model import REQUEST_TIMEOUT, Answer, HostedModel
+from ulmus.models.hosted.model import HostedModel
 from ulmus.models.hosted.prices import listed_price
 from ulmus.models.spec import ModelSpec
 
@@ -56,7 +57,7 @@ class OpenAIApi:
         messages.append({"role": "user", "content": "".join([*request.background, request.prompt])})
         return {**shared, "messages": messages, "reasoning_effort": self._effort}
 
-    def send(self, body: dict[str, Any]) -> Answer:
+    def send(self, body: dict[str, Any], timeout: float) -> Answer:
         # Plain JSON, since compatible servers stray from the SDK's types, and checking those takes time.
         route = "/chat/completions" if "messages" in body else "/completions"
         try:
@@ -69,7 +70,7 @@ class EmbeddingApi(OpenAIApi):
     def body(self, request: Request) -> dict[str, Any]:
         return {"input": request.prompt or " ", "max_tokens": 0}  # an empty input is rejected
 
-    def send(self, body: dict[str, Any]) -> Answer:
+    def send(self, body: dict[str, Any], timeout: float) -> Answer:
         sent = {"model": self._model, "input": body["input"], "encoding_format": "float"}
         try:
             response: Any = self._client.post("/embeddings", body=sent, cast_to=object)

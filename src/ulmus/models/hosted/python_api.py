@@ -7,7 +7,8 @@ from typing import Any
 
 from ulmus.core.errors import UlmusError, Warn
 from ulmus.core.model import Request
-from ulmus.models.hosted.model import Answer, HostedModel
+from ulmus.models.hosted.api import Answer
+from ulmus.models.hosted.model import HostedModel
 from ulmus.models.spec import ModelSpec
 
 _CONCURRENCY = 16
@@ -38,7 +39,7 @@ class PythonApi:
     def body(self, request: Request) -> dict[str, Any]:
         return {"request": request, "max_tokens": request.max_tokens}
 
-    def send(self, body: dict[str, Any]) -> Answer:
+    def send(self, body: dict[str, Any], timeout: float) -> Answer:
         request: Request = body["request"]
         if hasattr(self._model, "invoke"):
             reply = self._model.invoke(request.text)

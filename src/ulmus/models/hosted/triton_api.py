@@ -18,9 +18,10 @@ from tritonclient.utils import InferenceServerException
 
 from ulmus.core.errors import UlmusError, UsageError, Warn, printable
 from ulmus.core.model import Request
+from ulmus.models.hosted.api import Answer
 from ulmus.models.hosted.faults import Fault, complaint
 from ulmus.models.hosted.keys import Key, find_key
-from ulmus.models.hosted.model import REQUEST_TIMEOUT, Answer, HostedModel
+from ulmus.models.hosted.model import HostedModel
 from ulmus.models.hosted.triton_tensors import Signature
 from ulmus.models.spec import ModelSpec
 
@@ -63,7 +64,6 @@ class TritonApi:
         self.address = f"{parts.scheme}://{self._host}"
         self._name, self._model = spec.name, spec.name.partition(":")[2]
         self._headers = {"authorization": f"Bearer {key.value}"} if key.value else {}
-        self._timeout = spec.request_timeout or REQUEST_TIMEOUT
         self._warn = warn
         self._signature: Signature | None = None
         self._was_served = False
@@ -78,12 +78,12 @@ class TritonApi:
             "stop": [end.encode(errors="replace").decode() for end in request.ends if end] or None,
         }
 
-    def send(self, body: dict[str, Any]) -> Answer:
+    def send(self, body: dict[str, Any], timeout: float) -> Answer:
         # A client has one stream. gRPC shares a connection among the clients.
         with InferenceServerClient(self._host, ssl=self._secure, channel_args=_CHANNEL) as client:
             signature = self._signature = self._signature or self._configuration(client)
             try:
-                return signature.answer(body, self._infer(client, signature, body))
+                return signature.answer(body, self._infer(client, signature, body, timeout))
             except InferenceServerException as error:
                 self._signature = None  # the server may come back with another back end
                 raise _fault(error) from None
@@ -131,12 +131,12 @@ class TritonApi:
         )
 
     def _infer(
-        self, client: InferenceServerClient, signature: Signature, body: dict[str, Any]
+        self, client: InferenceServerClient, signature: Signature, body: dict[str, Any], timeout: float
     ) -> InferResult:
         inputs, outputs = signature.inputs(body), list(map(InferRequestedOutput, signature.outputs))
         outcomes: list[InferResult | InferenceServerException] = []
         client.start_stream(
-            lambda result, error: outcomes.append(error or result), self._timeout, headers=self._headers
+            lambda result, error: outcomes.append(error or result), timeout, headers=self._headers
         )
         try:
             with contextlib.suppress(InferenceServerException):  # the stream has failed, and will say why
@@ -162,7 +162,7 @@ def _fault(error: InferenceServerException) -> Fault:
         said = [said, *re.findall(r"^[\w.]+(?:Error|Exception): .+", said, re.MULTILINE)][-1]
     said = complaint(said)
     if code == "DEADLINE_EXCEEDED":
-        return Fault(None, "no reply came within request_timeout", timed_out=True)
+        return Fault(None, "no reply came within request_timeout", timed_out=True, may_be_billed=True)
     if code in _STATUSES:
         return Fault(_STATUSES[code], said)
     if _FULL.search(said):

@@ -10,8 +10,8 @@ from tritonclient.grpc import InferInput, InferResult
 from tritonclient.utils import triton_to_np_dtype
 
 from ulmus.core.model import likely_tokens
+from ulmus.models.hosted.api import Answer
 from ulmus.models.hosted.faults import Fault
-from ulmus.models.hosted.model import Answer
 
 _ECHO_SWITCHES = ("exclude_input_in_output", "sampling_param_exclude_input_from_output")
 _ASKED_FOR = ("return_finish_reason", "return_num_input_tokens", "return_num_output_tokens")
