@@ -28,7 +28,7 @@ class Judge:
     """Questions for a language model. In a scorer, each call is logged, counted and within the run's caps.
 
     Args:
-        model: Such as "openai:gpt-5-mini". By default the setting `judge`, or else the run's first model.
+        model: Such as "openai:gpt-6-luna". By default the setting `judge`, or else the run's first model.
     """
 
     model: str | None = None
