@@ -56,7 +56,8 @@ def test_cohere_is_sent_only_parameters_that_it_documents(service):
     ask(model), ask(model, Request("x =", ends=("\n",), top_p=0.9))
     allowed = {"model", "messages", "max_tokens", "temperature", "top_p", "seed", "stop", "reasoning_effort"}
     assert all(
-        call.body.keys() <= allowed and call.path.endswith("/chat/completions") for call in service.calls
+        call.body.keys() <= {*allowed, "stream"} and call.path.endswith("/chat/completions")
+        for call in service.calls
     )
 
 
@@ -70,12 +71,7 @@ def test_anthropic_gets_cache_marks_and_its_cached_tokens_are_priced(service):
     assert (reply.text, reply.prompt_tokens, reply.cached_tokens) == ("Yes.", 1300, 1000)
     assert reply.dollars == pytest.approx((100 * 3 + 1000 * 0.3 + 200 * 3.75 + 20 * 15) / 1e6)
     body = service.calls[0].body
-    assert ["cache_control" in part for part in body["system"] + body["messages"][0]["content"]] == [
-        1,
-        1,
-        0,
-        0,
-    ]
+    assert ["cache_control" in part for part in body["system"] + body["messages"][0]["content"]] == [1, 1, 0]
     assert body["output_config"] == {"effort": "low"} and "anthropic-version" in service.calls[0].headers
 
 

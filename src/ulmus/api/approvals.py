@@ -13,6 +13,7 @@ from typing import Any
 
 from ulmus.api.settings import validate
 from ulmus.core.fields import listed
+from ulmus.models import KINDS
 from ulmus.models.hosted.keys import UnapprovedSpec, origin
 from ulmus.models.spec import ModelSpec, Service
 
@@ -29,7 +30,8 @@ class Approvals:
             one for value in values for one in ([value] if isinstance(value, ModelSpec) else listed(value))
         ]
         texts = (one for one in given.values() if isinstance(one, str))  # a domain's setting may name a model
-        entries += [text for text in texts if re.fullmatch(r"(?i)(openai|cohere|anthropic|triton):\S+", text)]
+        hosted = "|".join(kind for kind in KINDS if kind != "hf")
+        entries += [text for text in texts if re.fullmatch(rf"(?i)({hosted}):\S+", text)]
         specs = [validate(ModelSpec, one) for one in entries]
         self._variables = {(spec.name, spec.api_key_env) for spec in specs}
         self._addresses: set[str] = set()

@@ -12,19 +12,21 @@ from ulmus.models.spec import ModelSpec
 DEFAULT = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 FINETUNE = "finetune.json"  # marks the folder of a fine-tune
 
+_EMBEDDING_SERVICES = "openai", "gemini", "openrouter", "azure", "cohere", "vllm", "llamacpp"
+_SERVICES = *_EMBEDDING_SERVICES, "anthropic", "bedrock"
+
 # The module, and the extra that it needs.
 KINDS = {
     "hf": ("ulmus.models.embedded.model", "local"),
-    "openai": ("ulmus.models.hosted.openai_api", "all"),
-    "cohere": ("ulmus.models.hosted.openai_api", "all"),
-    "anthropic": ("ulmus.models.hosted.anthropic_api", "all"),
+    **dict.fromkeys(_SERVICES, ("ulmus.models.hosted.providers", "all")),
     "triton": ("ulmus.models.hosted.triton_api", "triton"),
 }
 _ENCODERS = {
     ("hf", "classifier"): ("ulmus.models.embedded.encoders", "load_classifier"),
     ("hf", "embedder"): ("ulmus.models.embedded.encoders", "load_embedder"),
-    ("openai", "embedder"): ("ulmus.models.hosted.openai_api", "load_embedder"),
-    ("cohere", "embedder"): ("ulmus.models.hosted.openai_api", "load_embedder"),
+    **{
+        (kind, "embedder"): ("ulmus.models.hosted.providers", "load_embedder") for kind in _EMBEDDING_SERVICES
+    },
 }
 
 
@@ -45,7 +47,8 @@ def load_model(spec: ModelSpec, warn: Warn = print, role: Role = "judge") -> Mod
     check_name(spec.name)
     kind = spec.name.partition(":")[0]
     if role == "embedder" and (kind, role) not in _ENCODERS:
-        raise UsageError(f"{spec.name} gives no embeddings. Name an hf:, openai: or cohere: embedder.")
+        kinds = ", ".join(f"{kind}:" for kind, its_role in _ENCODERS if its_role == role)
+        raise UsageError(f"{spec.name} gives no embeddings. Name an embedder of one of the kinds {kinds}")
     if kind not in ("hf", "triton") and (spec.api_base or "").startswith("grpc"):
         raise UsageError(f"{spec.name} is not reached over gRPC. Give it an http:// or https:// address.")
     module, extra = KINDS[kind]

@@ -18,7 +18,7 @@ def _address(url: str) -> str:
         raise ValueError("It should be an address such as http://localhost:8080/v1 or grpc://localhost:8001")
     if parts.username or parts.password or parts.query:
         raise ValueError("It is stored with the run, so it may hold no password or query. Use api_key_env")
-    return re.sub(r"(/chat)?/completions$|/v1/messages$", "", url.rstrip("/"))
+    return re.sub(r"(/chat)?/completions$|/responses$|/v1/messages$", "", url.rstrip("/"))
 
 
 def _variable(name: str) -> str:

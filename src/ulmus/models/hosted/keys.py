@@ -13,6 +13,8 @@ from ulmus.core import secret_shapes
 from ulmus.core.errors import UlmusError
 from ulmus.models.spec import ModelSpec
 
+AWS_REGION = r"[a-z]{2}(-[a-z]+)+-\d"
+
 # By a maker's domain: the variables that hold its keys, and what marks a key as issued by it.
 _MAKERS = {
     "openai.com": ("", r"^sk-(proj|svcacct|admin)-|T3BlbkFJ"),
@@ -25,10 +27,23 @@ _MAKERS = {
     "api.deepseek.com": ("DEEPSEEK_API_KEY", ""),
     "api.mistral.ai": ("MISTRAL_API_KEY", ""),
     "api.together.xyz": ("TOGETHER_API_KEY", ""),
+    "Bedrock": ("AWS_BEARER_TOKEN_BEDROCK", r"^ABSK|^bedrock-api-key-"),
+    "your Azure resource": ("AZURE_OPENAI_API_KEY", ""),  # anyone can have an address in Azure's domain
 }
+_BEDROCK = re.compile(
+    rf"https://bedrock-(runtime\.{AWS_REGION}\.amazonaws\.com|mantle\.{AWS_REGION}\.api\.aws)"
+)
 # The variables in which people keep the key of any service that speaks the protocol.
-_OF_ANY_MAKER = re.compile(r"((OPENAI|LOCAL_OPENAI|LOCAL|CUSTOM|LLM|LITELLM|VLLM|OLLAMA|TRITON)_)?API_KEY")
+_OF_ANY_MAKER = re.compile(
+    r"((OPENAI|LOCAL_OPENAI|LOCAL|CUSTOM|LLM|LITELLM|VLLM|LLAMA|OLLAMA|TRITON)_)?API_KEY"
+)
 _ADDRESS_VARIABLES = "OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL"
+# The variables whose address is for one variable's key alone.
+_ADDRESS_OF = {
+    "AZURE_OPENAI_API_KEY": "AZURE_OPENAI_ENDPOINT",
+    "AWS_BEARER_TOKEN_BEDROCK": "AWS_BEDROCK_BASE_URL",
+    "VLLM_API_KEY": "VLLM_BASE_URL",
+}
 
 
 class UnapprovedSpec(ModelSpec):
@@ -55,7 +70,7 @@ class Key:
 
     @property
     def sent(self) -> str:
-        return self.value or "none"  # the SDKs insist on one
+        return self.value or "none"  # some servers want a key, though any will do
 
 
 def find_key(spec: ModelSpec, variables: Sequence[str], address: str, *, needed: bool) -> Key:
@@ -82,7 +97,8 @@ def origin(address: str) -> str:
 def _objection(spec: ModelSpec, variable: str, key: str, address: str) -> str:
     """An address that stands beside the keys in the environment is where the user wants them to go."""
     place = origin(address)
-    is_exported = place in (origin(os.environ.get(name, "")) for name in _ADDRESS_VARIABLES)
+    names = *_ADDRESS_VARIABLES, *filter(None, [_ADDRESS_OF.get(variable)])
+    is_exported = place in (origin(os.environ.get(name, "")) for name in names)
     issuer = next((maker for maker, (_, mark) in _MAKERS.items() if mark and re.search(mark, key)), None)
     if not isinstance(spec, UnapprovedSpec):
         is_implied = spec.api_base and not (spec.api_key or spec.api_key_env or is_exported)
@@ -101,6 +117,8 @@ def _objection(spec: ModelSpec, variable: str, key: str, address: str) -> str:
 
 def _maker_at(address: str) -> str | None:
     place = origin(address).removesuffix(":443")
+    if _BEDROCK.fullmatch(place):
+        return "Bedrock"
     return next(
         (one for one in _MAKERS if re.fullmatch(rf"https://([\w-]+\.)*{re.escape(one)}", place)), None
     )

@@ -1,108 +1,182 @@
-"""OpenAI's protocol, which most servers speak, and Cohere too at an endpoint of its own."""
+"""A model at a service that speaks OpenAI's protocols: which of them to use, and with which options."""
 
-import os
-from typing import Any
+import hashlib
+import re
+from collections.abc import Callable, Set
+from dataclasses import dataclass
 
-import openai
-
-from ulmus.core.errors import Warn
 from ulmus.core.model import Request
-from ulmus.models.hosted.api import REQUEST_TIMEOUT, Answer
-from ulmus.models.hosted.faults import Fault, complaint
-from ulmus.models.hosted.keys import find_key
-from ulmus.models.hosted.model import HostedModel
-from ulmus.models.hosted.prices import listed_price
-from ulmus.models.spec import ModelSpec
+from ulmus.models.hosted import chat_completions, responses
+from ulmus.models.hosted.api import Answer
+from ulmus.models.hosted.faults import Fault
+from ulmus.models.hosted.messages import ANTHROPIC_MARK, OPENAI_MARK, Message, messages_of
+from ulmus.models.hosted.transport import Declined, Json, Transport, is_objection, reading, reported
+from ulmus.models.hosted.usage import count, dollars_in
 
-# The maker's own address, the variables that give another, and those that hold the key.
-_MAKERS = {
-    "openai": ("https://api.openai.com/v1", ("OPENAI_BASE_URL", "OPENAI_API_BASE"), ("OPENAI_API_KEY",)),
-    "cohere": ("https://api.cohere.ai/compatibility/v1", (), ("CO_API_KEY", "COHERE_API_KEY")),
+# Each option that a request can do without, and the words in which services decline it. The first wins.
+_OBJECTIONS = {
+    option: re.compile(words, re.IGNORECASE)
+    for option, words in {
+        "stream_options": r"stream_options|include_usage",
+        "stream": r"(?<![a-z])stream(ing|ed)?(?![a-z_])",
+        "summary": r"summar(y|ies)",
+        "summary_alone": r"reasoning",  # a model that does not reason names any part of that parameter
+        "cache_key": r"prompt_cache_key",
+        "cache_marks": r"prompt_cache_(options|breakpoint)|cache_control|explicit (prompt )?cach",
+        "responses": r"^(?!.*parameter).*([/.]responses|responses api|chat.completions|on this route"
+        r"|operation ?(is )?(un|not ?)supported|model (is )?not supported|resource not found)",
+        "chat": r"^(?!.*parameter).*(/responses|responses api|chatcompletion operation|not a chat model"
+        r"|not support the \S*chat/completions)",
+    }.items()
 }
-_COUNTS = ("prompt_tokens", "completion_tokens")
 
 
-def load_embedder(spec: ModelSpec, warn: Warn) -> HostedModel:
-    return load(spec, warn, EmbeddingApi)
+def _as_named(effort: str) -> Json:
+    return {"reasoning_effort": effort}
 
 
-def load(spec: ModelSpec, warn: Warn, kind: "type[OpenAIApi] | None" = None) -> HostedModel:
-    maker, _, name = spec.name.partition(":")
-    own, addresses, variables = _MAKERS[maker]
-    address = spec.api_base or next(filter(None, map(os.environ.get, addresses)), own).strip()
-    key = find_key(spec, variables, address, needed=address == own)
-    timeout = openai.Timeout(spec.request_timeout or REQUEST_TIMEOUT, connect=10)
-    client = openai.OpenAI(api_key=key.sent, base_url=address, timeout=timeout, max_retries=0)
-    api = (kind or OpenAIApi)(client, name, spec.reasoning_effort, completes=maker == "openai")
-    return HostedModel(spec, api, key, None if spec.price else listed_price(name, address, maker), warn)
+@dataclass(frozen=True)
+class Variant:
+    """How one service's form of the protocols differs from the commonest."""
+
+    effort: Callable[[str], Json] = _as_named  # the parameters of a chat that ask for this much reasoning
+    prefers_responses: bool = False
+    completes: bool = False  # it has plain completion, with no chat template behind it
+    takes_seed: bool = True
+    takes_stream_options: bool = True
+    forwards_marks: bool = False  # it passes marks for the cache on to Anthropic and Google
 
 
 class OpenAIApi:
-    def __init__(self, client: openai.OpenAI, model: str, effort: str | None, *, completes: bool) -> None:
-        self.address = str(client.base_url.copy_with(userinfo=b"", query=None)).rstrip("/")
-        self.completes = completes
-        self._client, self._model, self._effort = client, model, effort
+    """A body has the names of Chat Completions, and `send` rewrites it for the protocol in use."""
 
-    def body(self, request: Request) -> dict[str, Any]:
+    def __init__(self, transport: Transport, model: str, effort: str | None, variant: Variant) -> None:
+        self.address, self.completes = transport.address, variant.completes
+        self._transport, self._model, self._effort, self._variant = transport, model, effort, variant
+        self._declined = set() if variant.takes_stream_options else {"stream_options"}
+        # From GPT-5.6, a prefix is cached only where it is marked, or else the whole prompt is, at a premium.
+        version = re.search(r"gpt-(\d)(?:\.(\d+))?(?!\d)", model)
+        self._needs_breakpoints = version is not None and (int(version[1]), int(version[2] or 0)) >= (5, 6)
+
+    def body(self, request: Request) -> Json:
         shared = {
             "model": self._model,
             "max_tokens": request.max_tokens,
             "temperature": request.temperature,
             "top_p": request.top_p if request.top_p < 1 else None,
-            "seed": request.seed % 2**31,
+            "seed": request.seed % 2**31 if self._variant.takes_seed else None,
         }
         if not request.chat:
             return {**shared, "prompt": request.text, "stop": list(request.ends) or None}
-        messages = [{"role": "system", "content": request.preamble.strip()}] if request.preamble else []
-        messages.append({"role": "user", "content": "".join([*request.background, request.prompt])})
-        return {**shared, "messages": messages, "reasoning_effort": self._effort}
+        return {**shared, "messages": messages_of(request), "reasoning_effort": self._effort}
 
-    def send(self, body: dict[str, Any], timeout: float) -> Answer:
-        # Plain JSON, since compatible servers stray from the SDK's types, and checking those takes time.
-        route = "/chat/completions" if "messages" in body else "/completions"
+    def send(self, body: Json, timeout: float) -> Answer:
+        declined = frozenset(self._declined)
+        first = "responses" if self._variant.prefers_responses else "chat"
+        if "messages" not in body:
+            route, sent = "/completions", dict(body)
+        elif self._variant.prefers_responses != (first in declined):
+            route, sent = "/responses", self._for_responses(body, declined)
+        else:
+            route, sent = "/chat/completions", self._for_chat(body, declined)
+        if "stream" not in declined:
+            sent["stream"] = True
+            if route != "/responses" and "stream_options" not in declined:
+                sent["stream_options"] = {"include_usage": True}
+        protocol = responses if route == "/responses" else chat_completions
         try:
-            return _read(self._client.post(route, body=body, cast_to=object))
-        except (AttributeError, LookupError, TypeError, ValueError):
-            raise Fault(200, "its answer was not a completion") from None
+            with reading("a completion"):
+                answer: Answer = protocol.read(self._transport.post(route, sent, timeout, protocol.join))
+        except Fault as fault:
+            used = (self._options_in(sent, body) | ({first} if "messages" in body else set())) - declined
+            objected = [one for one, words in _OBJECTIONS.items() if one in used and words.search(str(fault))]
+            if not (objected and is_objection(fault)):
+                raise
+            self._declined.add(objected[0].removesuffix("_alone"))
+            raise Declined(fault.status, fault.message) from None
+        if answer.tokens is None and answer.finish != "refused":
+            self._declined.add("stream")  # a cap needs the counts, which such a server may give unstreamed
+        if answer.written and route == "/responses":
+            self._needs_breakpoints = True  # the name of a deployment need not tell which model it is
+        return answer
+
+    def _options_in(self, sent: Json, body: Json) -> set[str]:
+        reasoning = sent.get("reasoning", {})
+        is_used = {
+            "stream_options": "stream_options" in sent,
+            "stream": "stream" in sent,
+            "summary": "summary" in reasoning,
+            "summary_alone": reasoning.keys() == {"summary"},
+            "cache_key": "prompt_cache_key" in sent,
+            "cache_marks": any(self._mark(message) for message in body.get("messages", ())),
+        }
+        return {option for option, used in is_used.items() if used}
+
+    def _for_chat(self, body: Json, declined: Set[str]) -> Json:
+        """The limit stays `max_tokens`. A server that wants the newer name says so, but not the reverse."""
+        marks = "cache_marks" not in declined
+        messages = [
+            chat_completions.written(one, self._mark(one) if marks else {}) for one in body["messages"]
+        ]
+        sent = {**body, "messages": messages}
+        if effort := sent.pop("reasoning_effort", None):
+            sent |= self._variant.effort(effort)
+        return sent | self._cache_options(body["messages"], declined)
+
+    def _for_responses(self, body: Json, declined: Set[str]) -> Json:
+        marks = "cache_marks" not in declined
+        limit = body.get("max_tokens") or body["max_completion_tokens"]
+        sent = {
+            "model": body["model"],
+            "input": [responses.written(one, self._mark(one) if marks else {}) for one in body["messages"]],
+            "max_output_tokens": max(limit, responses.LEAST_TOKENS),
+            "store": False,
+            **{name: body[name] for name in ("temperature", "top_p") if body.get(name, 1) != 1},
+        }
+        reasoning = {"effort": effort} if (effort := body.get("reasoning_effort")) else {}
+        if effort != "none" and "summary" not in declined:
+            reasoning["summary"] = "auto"  # never read: it keeps the stream alive while the model reasons
+        return (
+            sent
+            | ({"reasoning": reasoning} if reasoning else {})
+            | self._cache_options(body["messages"], declined)
+        )
+
+    def _mark(self, message: Message) -> Json:
+        if self._needs_breakpoints:
+            return OPENAI_MARK
+        maker = self._model.lstrip("~").partition("/")[0] if self._variant.forwards_marks else ""
+        # Gemini caches up to the last mark alone, so that has to be the one that never moves.
+        is_marked = maker == "anthropic" or (maker == "google" and message.role == "system")
+        return ANTHROPIC_MARK if is_marked else {}
+
+    def _cache_options(self, messages: list[Message], declined: Set[str]) -> Json:
+        options: Json = {}
+        if self._needs_breakpoints and "cache_marks" not in declined:
+            options["prompt_cache_options"] = {"mode": "explicit"}
+        if (self._needs_breakpoints or self._variant.prefers_responses) and "cache_key" not in declined:
+            # Requests with one key go to one cache.
+            prefix = messages[0].stable.encode(errors="replace")
+            options["prompt_cache_key"] = f"ulmus-{hashlib.sha256(prefix).hexdigest()[:32]}"
+        return options
 
 
-class EmbeddingApi(OpenAIApi):
-    def body(self, request: Request) -> dict[str, Any]:
+class EmbeddingApi:
+    completes = True
+
+    def __init__(self, transport: Transport, model: str) -> None:
+        self.address, self._transport, self._model = transport.address, transport, model
+
+    def body(self, request: Request) -> Json:
         return {"input": request.prompt or " ", "max_tokens": 0}  # an empty input is rejected
 
-    def send(self, body: dict[str, Any], timeout: float) -> Answer:
+    def send(self, body: Json, timeout: float) -> Answer:
         sent = {"model": self._model, "input": body["input"], "encoding_format": "float"}
-        try:
-            response: Any = self._client.post("/embeddings", body=sent, cast_to=object)
+        response = self._transport.post("/embeddings", sent, timeout)
+        if error := response.get("error"):
+            raise reported(error)
+        with reading("an embedding"):
             values = [float(value) for value in response["data"][0]["embedding"]]
-            return Answer("", "stop", (response.get("usage") or {}).get("prompt_tokens"), 0, values=values)
-        except (AttributeError, LookupError, TypeError, ValueError):
-            raise Fault(200, "its answer was not an embedding") from None
-
-
-def _read(response: Any) -> Answer:
-    choice = (response.get("choices") or [{}])[0]
-    if error := response.get("error") or choice.get("error"):  # OpenRouter reports failures with status 200
-        code = error.get("code") if isinstance(error, dict) else None
-        raise Fault(code if isinstance(code, int) else 502, complaint(error))
-    message = choice["message"] if "message" in choice else {"content": choice["text"]}
-    text = message.get("content") or ""
-    if isinstance(text, list):
-        text = "".join(part["text"] for part in text if part.get("type") == "text")
-    usage = response.get("usage") or {}
-    details = usage.get("prompt_tokens_details") or {}
-    prompt, tokens = (None if usage.get(name) is None else max(0, int(usage[name])) for name in _COUNTS)
-    if prompt is not None and tokens is not None:  # Gemini counts its reasoning in the total alone
-        tokens = max(tokens, int(usage.get("total_tokens") or 0) - prompt)
-    counts = (
-        prompt,
-        tokens,
-        int(details.get("cached_tokens") or 0),
-        int(details.get("cache_write_tokens") or 0),
-    )
-    finish = str(choice.get("finish_reason")).lower()
-    if message.get("refusal") or finish == "content_filter":
-        return Answer(
-            f"the model refused: {message.get('refusal') or 'a filter stopped it'!s:.300}", "refused", *counts
-        )
-    return Answer(str(text), "length" if finish in ("length", "max_tokens") else "stop", *counts)
+            usage, model = response.get("usage") or {}, str(response.get("model") or "")
+            tokens = count(usage.get("prompt_tokens"))
+            return Answer("", "stop", tokens, 0, values=values, dollars=dollars_in(usage), model=model)

@@ -10,7 +10,7 @@ LARGEST = 1_000_000  # bytes of such a file
 
 _MASK = "hidden"  # valid wherever a key was, quoted or not
 _SHORTEST = 16  # characters. A placeholder such as "none" may well stand elsewhere too
-_KEY_VARIABLE = re.compile(r"(.*_)?API_KEY|HF_TOKEN|ANTHROPIC_AUTH_TOKEN")
+_KEY_VARIABLE = re.compile(r"(.*_)?API_KEY|HF_TOKEN|ANTHROPIC_AUTH_TOKEN|AWS_BEARER_TOKEN_BEDROCK")
 _MODELS_SECTION = re.compile(r"""(?<![a-z_])(llm|evo[_-]config)["']?[ \t]*:""", re.IGNORECASE)
 _NAME = r"""((?i:api[ _-]?key)["'\]]*[ \t]*[:=][ \t]*"""
 _ASSIGNED = re.compile(_NAME + r"""["']?)\w[^\s"',;}]{7,}""")

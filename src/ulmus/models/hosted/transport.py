@@ -1,0 +1,190 @@
+"""One HTTP request to a service, whose answer is plain JSON or a stream of events. Nothing is retried."""
+
+import contextlib
+import itertools
+import json
+import socket
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import httpx2
+
+from ulmus.core.errors import UlmusError
+from ulmus.models.hosted.faults import Fault, Kind, _retry_after, complaint
+
+Json = dict[str, Any]
+# Joins a protocol's events into what it would have answered unstreamed. None if the last one never came.
+Join = Callable[[Iterator[Json]], Json | None]
+
+LARGEST = 16 * 2**20  # bytes of a plain answer, or of one event
+LARGEST_STREAM = 128 * 2**20  # an event for each token takes about 300 bytes
+LONGEST_IDLE = 3600.0  # seconds for which keep-alives alone count as an answer, unless the timeout is longer
+DONE: Json = {"type": "[DONE]"}  # the last event in OpenAI's older protocols, where it is not JSON
+
+_CONNECT_TIMEOUT = 10.0
+_GATEWAY_TIMEOUTS = (408, 504, 524)  # behind which the model may well have gone on
+_UNSENT = httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.LocalProtocolError
+_MALFORMED = AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError
+# An error inside an answer has a name where it has no status. Any other name is the server's own failure.
+_STATUSES = {
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "model_not_found": 404,
+    "request_too_large": 413,
+    "insufficient_quota": 429,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "too_many_requests": 429,
+    "timeout_error": 504,
+    "overloaded_error": 529,
+    "server_is_overloaded": 503,
+    "content_filter": 400,
+    "context_length_exceeded": 400,
+    "invalid_prompt": 400,
+    "invalid_request_error": 400,
+}
+
+
+class Declined(Fault):
+    """The service declined an option or a route, which the `Api` does without when it is next asked."""
+
+    @property
+    def kind(self) -> Kind:
+        return Kind.DOWN
+
+
+def is_objection(fault: Fault) -> bool:
+    """Whether it may be to the form of the request, and not to its content or its timing."""
+    is_early = fault.status in (400, 401, 403, 404, 405, 422, 501) and not fault.may_be_billed
+    return is_early and fault.kind not in (Kind.TOO_LONG, Kind.REFUSED)
+
+
+class Transport:
+    """Any number of threads may post at once.
+
+    Proxies and certificates are the environment's. A redirect is not followed, since the key would go along.
+    """
+
+    def __init__(self, address: str, headers: Mapping[str, str]) -> None:
+        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=100)
+        try:
+            self._base = httpx2.URL(address)
+            self._client = httpx2.Client(headers={"User-Agent": "ulmus", **headers}, limits=limits)
+        except (httpx2.InvalidURL, ImportError, OSError, ValueError) as error:
+            raise UlmusError(
+                f"No connection to a model can be set up ({error}). Check its address, and the variables "
+                "HTTPS_PROXY, ALL_PROXY, NO_PROXY and SSL_CERT_FILE."
+            ) from None
+        self.address = str(self._base.copy_with(userinfo=b"", query=None)).rstrip("/")
+
+    def post(self, route: str, body: Json, timeout: float, join: Join | None = None) -> Json:
+        """The answer, in whichever form it came. Raises `Fault`, also after `timeout` seconds of silence."""
+        try:
+            with self._client.stream(
+                "POST",
+                self._base.copy_with(path=self._base.path.rstrip("/") + route),
+                content=json.dumps(body).encode(),
+                headers={"Content-Type": "application/json"},
+                timeout=httpx2.Timeout(timeout, connect=_CONNECT_TIMEOUT),
+                extensions={"trace": _keep_alive},
+            ) as response:
+                if not response.is_success:
+                    raise _failure(response)
+                with reading("JSON"):
+                    return _Reader(response, max(timeout, LONGEST_IDLE)).answer(join)
+        except _UNSENT as error:
+            raise Fault(None, f"no connection ({complaint(str(error))})") from None
+        except httpx2.TimeoutException:
+            raise _silence(f"nothing came for {timeout:g} s, which is request_timeout") from None
+        except httpx2.RequestError as error:
+            raise Fault(None, f"the connection broke ({complaint(str(error))})", may_be_billed=True) from None
+
+
+@contextlib.contextmanager
+def reading(what: str) -> Iterator[None]:
+    """An answer of another shape than the code inside expects is the service's fault."""
+    try:
+        yield
+    except _MALFORMED:
+        raise Fault(200, f"its answer was not {what}", may_be_billed=True) from None
+
+
+def reported(error: Any, *, has_begun: bool = False) -> Fault:
+    """The fault for an error that came inside an answer with status 200, perhaps after the model began."""
+    labels = [error.get("code"), error.get("type")] if isinstance(error, dict) else []
+    statuses = (int(label) if label.isdecimal() else _STATUSES.get(label, 0) for label in map(str, labels))
+    status = next((status for status in statuses if 400 <= status < 600), 502)
+    return Fault(status, complaint(error), may_be_billed=has_begun or status in _GATEWAY_TIMEOUTS)
+
+
+class _Reader:
+    """Reads one answer, within the limits on its size and on keep-alives."""
+
+    def __init__(self, response: httpx2.Response, longest_idle: float) -> None:
+        self._response, self._longest_idle = response, longest_idle
+        self._largest, self._progress_at = LARGEST, time.monotonic()
+
+    def answer(self, join: Join | None) -> Json:
+        """Proxies mislabel answers, so the first character tells which form this one has."""
+        chunks = self._chunks()
+        first = next(filter(None, map(bytes.lstrip, chunks)), b"")
+        rest = itertools.chain([first], chunks)
+        if join is None or first[:1] not in (b":", b"d", b"e", b"i", b"r"):  # a comment, or a field's name
+            plain = json.loads(b"".join(rest).decode(errors="replace"))
+            return dict(plain[0] if isinstance(plain, list) else plain)  # Gemini puts an error in a list
+        self._largest = LARGEST_STREAM
+        if (joined := join(self._events(rest))) is None:
+            raise Fault(200, "its stream ended before the reply did", may_be_billed=True)
+        return joined
+
+    def _chunks(self) -> Iterator[bytes]:
+        size = 0
+        for chunk in self._response.iter_bytes():
+            if (size := size + len(chunk)) > self._largest:
+                raise Fault(200, f"its answer was over {self._largest / 2**20:g} MB", may_be_billed=True)
+            if time.monotonic() - self._progress_at > self._longest_idle:
+                raise _silence(f"only keep-alives came for {self._longest_idle:g} s")
+            yield chunk
+
+    def _events(self, chunks: Iterator[bytes]) -> Iterator[Json]:
+        stream = httpx2.Response(
+            200,
+            headers={"Content-Type": "text/event-stream"},
+            content=itertools.chain(chunks, [b"\n\n"]),  # some servers leave out the last blank line
+            request=self._response.request,
+        )
+        for event in httpx2.EventSource(stream, LARGEST):
+            if (data := event.data.strip()) and event.event not in ("ping", "keepalive"):
+                self._progress_at = time.monotonic()
+                yield DONE if data == "[DONE]" else json.loads(data)
+
+
+def _failure(response: httpx2.Response) -> Fault:
+    status, content = response.status_code, b""
+    if 300 <= status < 400:
+        return Fault(status, f"it redirects to {response.headers.get('location', 'another address')[:200]}")
+    with contextlib.suppress(httpx2.RequestError):  # the status says enough
+        for chunk in response.iter_bytes():
+            if len(content := content + chunk) > 2**20:
+                break
+    body: Any = content.decode(errors="replace")
+    with contextlib.suppress(*_MALFORMED):
+        body = json.loads(body)
+    said = complaint(body or response.reason_phrase)
+    return Fault(status, said, _retry_after(response.headers), may_be_billed=status in _GATEWAY_TIMEOUTS)
+
+
+def _silence(what: str) -> Fault:
+    return Fault(None, what, timed_out=True, may_be_billed=True)
+
+
+def _keep_alive(step: str, info: Json) -> None:
+    """Routers drop a connection that is silent for minutes, as it may be while a model reasons."""
+    if step.endswith("connect_tcp.complete"):
+        connection = info["return_value"].get_extra_info("socket")
+        with contextlib.suppress(AttributeError, OSError):  # macOS has no TCP_KEEPIDLE
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 60)
