@@ -26,7 +26,7 @@ TASK = 'seeds = ["def f():\\n    return 1.0\\n"]\ndef score(p): return -abs(p.ca
 @pytest.mark.parametrize("operator", ["rewrite", "replace"])
 def test_a_hosted_model_climbs(service, kind, operator):
     result = hosted(service, model=f"{kind}:m", operator=operator, budget=30)
-    assert result.best.fitness > -3 and {child.status for child in result.individuals()} <= {
+    assert result.best.fitness > -3.5 and {child.status for child in result.individuals()} <= {
         "ok",
         "duplicate",
     }

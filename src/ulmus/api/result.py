@@ -10,6 +10,7 @@ from ulmus.api.export import as_frame
 from ulmus.api.run_files import write_run_file
 from ulmus.api.stored import is_poet
 from ulmus.core.errors import UlmusError, UsageError
+from ulmus.core.model import Cost
 from ulmus.core.records import Individual, Progress, Tally
 from ulmus.core.task import Artist
 from ulmus.report import notebook
@@ -94,8 +95,13 @@ class Result(ABC):
     def _artist(self) -> Artist | None: ...
 
 
-def spend_of(total: Tally, seconds: float) -> dict[str, Any]:
-    return {**{name: getattr(total, name) for name in _SPEND}, "seconds": round(seconds, 3)}
+def spend_of(total: Tally, unanswered: tuple[int, Cost], seconds: float) -> dict[str, Any]:
+    requests, most = unanswered
+    return {
+        **{name: getattr(total, name) for name in _SPEND},
+        "seconds": round(seconds, 3),
+        "unanswered": {"requests": requests, **most._asdict()},
+    }
 
 
 def open_run(folder: str | os.PathLike[str]) -> Result:

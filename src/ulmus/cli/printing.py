@@ -38,6 +38,7 @@ def summary_text(summary: Mapping[str, Any], *, genome: bool) -> str:
         "best is in": best["path"] if best else "",
         "model calls": summary["model_calls"],
         "spend": _spend(spend) if summary["model_calls"] else "",
+        "unanswered": _unanswered(spend["unanswered"]),
         "digest": summary["digest"],
     }
     lines = [f"{name:<12}{value}" for name, value in rows.items() if value != ""]
@@ -60,6 +61,7 @@ def _poet_text(summary: Mapping[str, Any], *, genome: bool) -> str:
         "repairs": ", ".join(f"{kind} in {count:,}" for kind, count in summary["repairs"].items()),
         "model calls": summary["model_calls"],
         "spend": _spend(summary["spend"]) if summary["model_calls"] else "",
+        "unanswered": _unanswered(summary["spend"]["unanswered"]),
         "digest": summary["digest"],
     }
     lines = [f"{name:<12}{value}" for name, value in rows.items() if value != ""]
@@ -92,6 +94,12 @@ def _spend(spend: Mapping[str, Any]) -> str:
     cost = "no known price" if spend["dollars"] is None else f"${spend['dollars']:,.4f}"
     cached = f" ({spend['cached_tokens']:,} cached)" if spend["cached_tokens"] else ""
     return f"{cost}, for {spend['prompt_tokens']:,} tokens in{cached} and {spend['reply_tokens']:,} out"
+
+
+def _unanswered(tries: Mapping[str, Any]) -> str:
+    count = tries["requests"]
+    most = f"${tries['dollars']:,.4f}" if tries["dollars"] else f"{tries['tokens']:,} tokens"
+    return f"{count:,} request{'s' * (count != 1)} with no known bill: at most {most} more" if count else ""
 
 
 def _yield(row: Mapping[str, Any]) -> list[str]:

@@ -62,6 +62,10 @@ def run(
     api_base: ApiBase = None,
     api_key_env: ApiKeyEnv = None,
     reasoning_effort: Annotated[str | None, takes("LEVEL", "Such as low, medium or high.")] = None,
+    max_tokens: Annotated[
+        int | None,
+        takes("N", "Room for reasoning and reply, which grows if a reply is cut off. Default: 25,000."),
+    ] = None,
     price: Annotated[str | None, takes("PROMPT,REPLY", "Dollars for a million tokens of each.")] = None,
     skip_failing: Annotated[
         bool, Option("--skip-failing", help="Record a request that keeps failing as refused, and go on.")

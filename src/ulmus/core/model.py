@@ -1,12 +1,13 @@
 """What is asked of a language model, and what it answers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from threading import Event
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 Role = Literal["judge", "classifier", "embedder"]  # in which a scorer calls a model
 
+ROOM_TO_REASON = 25_000  # tokens: what OpenAI's guide to reasoning says to keep for that and the reply
 _FRAMING = 200  # tokens that a chat template may add to a prompt
 
 
@@ -71,6 +72,23 @@ class Reply:
     cached_tokens: int = 0
     dollars: float | None = 0.0  # None if the price is not known
     values: Sequence[float] = ()  # an embedding, or the probability of each label in the text, a JSON list
+    model: str = ""  # the service's own name for what answered, such as a dated version
+    only_reasoning: bool = False  # it was cut off before its answer began
+
+    @property
+    def cost(self) -> "Cost":
+        return Cost(self.prompt_tokens + self.tokens, self.dollars or 0.0)
+
+
+class Cost(NamedTuple):
+    """In the two units of a run's caps. What has no known price counts as free."""
+
+    tokens: float = 0
+    dollars: float = 0.0
+
+    @classmethod
+    def of_all(cls, costs: Iterable["Cost"]) -> "Cost":
+        return cls(*map(sum, zip(*costs, strict=True)))
 
 
 class Model(Protocol):
@@ -88,6 +106,32 @@ class Model(Protocol):
 
     def generate(self, requests: Sequence[Request], cancel: Event) -> list[Reply]:
         """One reply for each request. Raises `Stopped` soon after `cancel` is set, or when it would retry."""
+
+
+class Account(Protocol):
+    """Counts the tries at one request. A try that is neither refunded nor abandoned ends in the reply."""
+
+    def reserve(self, most: Cost) -> None:
+        """Wait until the next try is sure to be within the caps. Raises `Spent` if it never will be."""
+
+    def record(self) -> None:
+        """Log that try, just before it is sent."""
+
+    def refund(self) -> None:
+        """The service did no work for it."""
+
+    def abandon(self) -> None:
+        """Its bill will never be known, so it counts at the most that it can cost."""
+
+
+@runtime_checkable
+class BilledModel(Protocol):
+    """A model whose service may bill each try, even one that gives no reply."""
+
+    def most(self, request: Request) -> Cost:
+        """The most that one try can cost."""
+
+    def ask(self, request: Request, cancel: Event, account: Account) -> Reply: ...
 
 
 @dataclass

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from ulmus.core.errors import CandidateError, UsageError, failed, seed_too_long
-from ulmus.core.model import Model, Request, is_instructed, writes_diffs
+from ulmus.core.model import ROOM_TO_REASON, Model, Request, is_instructed, writes_diffs
 from ulmus.core.operator import Kin, Question
 from ulmus.core.records import Individual, Status
 from ulmus.core.task import Brief
@@ -13,7 +13,6 @@ from ulmus.edits.frozen import graft
 from ulmus.models.spec import ModelSpec
 from ulmus.operators import CONTROLS, OPERATORS, instructions
 
-_HOSTED_TOKENS = 16_384  # a reasoning model spends most of them before it answers
 _LONG = 6000  # characters of a genome, past which a rewrite mostly pays for copying
 
 
@@ -31,6 +30,7 @@ class Arm:
     instructed: bool = False
     writes_diffs: bool = False
     founding: bool = False  # it makes the initial children, and no others
+    room: int = 16_384  # the fewest tokens for a hosted chat. The default is what format 1 had
 
     @property
     def embedded(self) -> bool:
@@ -42,7 +42,7 @@ class Arm:
 
     def fit(self, request: Request, seed: int) -> Request:
         if self.hosted and request.chat:  # many such models take no other temperature
-            tokens = max(request.max_tokens, _HOSTED_TOKENS)
+            tokens = max(request.max_tokens, self.room)
             request = replace(request, temperature=1.0, top_p=1.0, max_tokens=tokens)
         tokens = self.max_tokens or request.max_tokens
         return replace(
@@ -72,9 +72,8 @@ def choose_arms(
             )
         sampling = spec.temperature, spec.top_p, spec.max_tokens
         weight = share * spec.weight / total
-        return Arm(
-            operator, spec.name, weight, model.hosted, *sampling, is_instructed(model), writes_diffs(model)
-        )
+        traits = is_instructed(model), writes_diffs(model)
+        return Arm(operator, spec.name, weight, model.hosted, *sampling, *traits, room=ROOM_TO_REASON)
 
     if rewrite_share is None:
         rewrite_share = float(len(seed) <= _LONG)

@@ -1,4 +1,4 @@
-"""Asking a model and waiting for it. Each reply is within the caps, and is logged before it is used.
+"""Asking a model and waiting for it. Each reply is logged before it is used.
 
 Scorers and POET's generators ask in this way. The children of MAP-Elites go through `jobs.py`, which
 never waits.
@@ -11,32 +11,37 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 from typing import Self
 
-from ulmus.core.errors import Spent, Stopped
 from ulmus.core.model import Model, Reply
-from ulmus.runs.log import Call, Log
-from ulmus.runs.spending import Spending
+from ulmus.runs.calling import Caller
+from ulmus.runs.log import Call
 
 _AT_ONCE = 16  # requests of one caller to a hosted model
 _POLL = 0.02  # seconds
+_LINGER = 0.5  # for requests that were never sent to notice that the run is closing
 
 
 class Asker:
     """Any number of threads may share it. Once `closing` is set, a new request raises `Stopped`."""
 
-    def __init__(self, log: Log, spending: Spending | None = None) -> None:
-        self.log, self.closing = log, Event()
-        self._spending = spending or Spending(log.total())
+    def __init__(self, caller: Caller) -> None:
+        self.log, self.closing = caller.log, Event()
+        self._caller = caller
         self._asking: list[Model] = []  # one for each call in progress
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        """Replies that are paid for get saved, but after Ctrl-C. An engine has to stop before Python does."""
+        """Replies that are paid for get saved. An engine has to stop before Python does."""
         self.closing.set()
-        interrupted = isinstance(sys.exception(), KeyboardInterrupt)
-        while any(not (interrupted and model.hosted) for model in self._asking.copy()):
+        until = time.monotonic() + _LINGER
+        while any(not model.hosted or time.monotonic() < until for model in self._asking.copy()):
             time.sleep(_POLL)
+        interrupted = isinstance(sys.exception(), KeyboardInterrupt)
+        if self._asking and self._caller.waits_for_replies(interrupted=interrupted):
+            with self._caller.waiting(len(self._asking)):
+                while self._asking:
+                    time.sleep(_POLL)
 
     def ask(self, model: Model, calls: Sequence[Call]) -> list[Reply]:
         """A model that is not hosted gets them as one batch."""
@@ -51,19 +56,10 @@ class Asker:
     def _replies(self, model: Model, calls: Sequence[Call]) -> list[Reply]:
         if (logged := self.log.replies(calls)) is not None:
             return logged
-        while (paid := self._spending.reserve(calls, {model.name: model})) is None:
-            if self.closing.wait(_POLL):
-                raise Stopped
-        if not paid:
-            raise Spent
-        replies: list[Reply] = []
         self._asking.append(model)
         try:
-            if self.closing.is_set():
-                raise Stopped
-            replies = model.generate([call.request for call in calls], self.closing)
-            self.log.add_replies(calls, replies)
+            answered = self._caller.ask(model, calls, self.closing)
+            answered.save()
         finally:
             self._asking.remove(model)
-            self._spending.settle(calls, replies)
-        return replies
+        return answered.replies

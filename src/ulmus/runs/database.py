@@ -46,6 +46,8 @@ PRAGMA application_id = {_APPLICATION};
     """
 CREATE TABLE confirmations (individual INTEGER PRIMARY KEY, fitness REAL NOT NULL, body TEXT NOT NULL);
 CREATE TABLE inputs (body TEXT NOT NULL);
+CREATE TABLE unanswered (id INTEGER PRIMARY KEY, job INTEGER, operator TEXT, model TEXT, tokens, dollars);
+CREATE TABLE cut_off (job INTEGER, operator TEXT, model TEXT, asked INTEGER, room INTEGER, body TEXT);
 """,
 )
 FORMAT = len(_FORMATS)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ulmus.core.clock import GRACE, Clock
-from ulmus.core.errors import Stopped, Warn
+from ulmus.core.errors import Stopped
 from ulmus.core.model import Model, Reply, runs_here
 from ulmus.core.records import Evaluation, Status
 from ulmus.runs.jobs import STUCK, Batch, Jobs, Trial
@@ -126,8 +126,8 @@ class Dispatcher:
             with contextlib.suppress(Stopped):
                 self._take(self._reports.get())
 
-    def join(self, warn: Warn) -> None:
-        """Let work that is all but finished be saved, and replies that are paid for too, but after Ctrl-C."""
+    def join(self) -> None:
+        """Let work that is all but finished be saved, and replies that are paid for too."""
         started = time.monotonic()
         for thread in self._evaluators:
             thread.join(max(0.0, started + GRACE - time.monotonic()))
@@ -135,11 +135,14 @@ class Dispatcher:
             for thread in lane.askers:  # the embedded engine has to stop before the interpreter does
                 thread.join(max(0.0, started + _LINGER - time.monotonic()) if name else None)
         asking = [thread for lane in self._lanes.values() for thread in lane.askers if thread.is_alive()]
-        if asking and not self._interrupted and self._scribe.is_alive():
-            warn(f"Stopping once {len(asking)} replies on their way are saved. Ctrl-C gives them up.")
-            for thread in asking:
-                thread.join()
-        self._dismiss_scribe()
+        caller = self._jobs.caller
+        try:
+            if asking and self._scribe.is_alive() and caller.waits_for_replies(interrupted=self._interrupted):
+                with caller.waiting(len(asking)):
+                    for thread in asking:
+                        thread.join()
+        finally:
+            self._dismiss_scribe()
 
     def _enqueue(self, trial: Trial | None) -> None:
         """Repeats go first, since no child is committed until they are done. None ends a thread."""
@@ -180,9 +183,7 @@ class Dispatcher:
 
     def _ask(self, lane: _Lane) -> None:
         while (batch := lane.batches.get()) and not self._closing.is_set():
-            replies = self._models[batch.model].generate(batch.requests, self._closing)
-            self._jobs.check_replies(batch, replies)
-            save = partial(self._jobs.save_replies, batch, replies)
+            replies, save = self._jobs.ask(batch, self._closing)
             self._results.put(_Result(save, partial(self._answered, lane, batch, replies)))
 
     def _answered(self, lane: _Lane, batch: Batch, replies: list[Reply]) -> None:

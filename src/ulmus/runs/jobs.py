@@ -8,16 +8,18 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from threading import Event
 from typing import TypeVar
 
 from ulmus.core.errors import CandidateError, failed, seed_too_long
-from ulmus.core.model import Model, Reply, Request
+from ulmus.core.model import Model, Reply
 from ulmus.core.operator import Question
 from ulmus.core.orders import PERSON
 from ulmus.core.records import MAX_GENOME, Evaluation, Individual, Status
 from ulmus.core.seeding import digest
+from ulmus.runs.calling import Answered, Caller
 from ulmus.runs.log import Call, Log
-from ulmus.runs.spending import Spending
 
 T = TypeVar("T")
 Waits = Generator[None, None, T]  # yields whenever it needs a batch or a trial to be done
@@ -39,16 +41,14 @@ class Proposal:
     instruction: str = ""
     rewording: Question | None = None  # of the instruction, for the child to hand down
     adapter: int = 0  # that its requests are for
+    lineup: int = 0  # how often the run's models had been changed. A batch never spans a change
 
 
 @dataclass(frozen=True)
 class Batch:
     model: str
     calls: tuple[Call, ...]
-
-    @property
-    def requests(self) -> list[Request]:
-        return [call.request for call in self.calls]
+    questions: tuple[Question, ...]
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,7 @@ class Jobs:
 
     def __init__(
         self,
-        log: Log,
-        spending: Spending,
+        caller: Caller,
         models: Mapping[str, Model],
         *,
         salt: str,
@@ -85,14 +84,9 @@ class Jobs:
         self._models = models
         self.batches: deque[Batch] = deque()
         self.trials: deque[Trial] = deque()
-        self._log, self._spending, self._salt, self._noisy, self.children = (
-            log,
-            spending,
-            salt,
-            noisy,
-            children,
-        )
-        self._start = len(log)
+        self.caller, self._log, self.children = caller, caller.log, children
+        self._salt, self._noisy = salt, noisy
+        self._start = len(self._log)
         self._proposals: dict[int, Proposal] = {}
         self._versions: dict[int, deque[str]] = {}  # the first is being evaluated
         self._outcomes: dict[int, tuple[str, Evaluation]] = {}
@@ -105,10 +99,10 @@ class Jobs:
         """Start a cohort once its requests are sure to be within the caps. False if they never will be."""
         due = {id: proposal for id, proposal in proposals.items() if self._start <= id < self.children.stop}
         batches = [batch for batch in _batches(proposals) if any(call.job in due for call in batch.calls)]
-        logged = [self._log.replies(batch.calls) for batch in batches]
+        logged = [self._log.replies(batch.calls) or self._if_replaced(batch) for batch in batches]
         unasked = [batch for batch, replies in zip(batches, logged, strict=True) if replies is None]
-        calls = [call for batch in unasked for call in batch.calls]
-        while (paid := self._spending.reserve(calls, self._models)) is None:
+        models = {batch.calls: self._models[batch.model] for batch in unasked}
+        while (paid := self.caller.admit(models)) is None:
             yield
         if not paid:
             return False
@@ -119,7 +113,7 @@ class Jobs:
                 self._try(id, [proposal.child] if isinstance(proposal.child, str) else proposal.child)
         for batch, replies in zip(batches, logged, strict=True):
             if replies:
-                self._read(batch, replies)
+                self.replied(batch, replies)
         return True
 
     @property
@@ -136,19 +130,24 @@ class Jobs:
     def save_together(self, *saves: Callable[[], None]) -> None:
         self._log.together(*saves)
 
-    def check_replies(self, batch: Batch, replies: Sequence[Reply]) -> None:
-        """Raises if they show that the setup is broken. They are then not to be saved."""
-        for call, reply in zip(batch.calls, replies, strict=True):
+    def ask(self, batch: Batch, cancel: Event) -> Answered:
+        """Any thread may call this, and save the replies, before the writer calls `replied`."""
+        is_usable = partial(_is_usable, batch.questions[0])
+        answered = self.caller.ask(self._models[batch.model], batch.calls, cancel, is_usable)
+        for call, reply in zip(batch.calls, answered.replies, strict=True):
             if reply.finish == "too_long" and call.job == self.children.start and call.operator != PERSON:
-                raise seed_too_long(batch.model, reply.text)
-
-    def save_replies(self, batch: Batch, replies: Sequence[Reply]) -> None:
-        """Any thread may call this, before the writer calls `replied`."""
-        self._log.add_replies(batch.calls, replies)
+                raise seed_too_long(batch.model, reply.text)  # the setup is broken, so they are not saved
+        return answered
 
     def replied(self, batch: Batch, replies: Sequence[Reply]) -> None:
-        self._spending.settle(batch.calls, replies)
-        self._read(batch, replies)
+        for call, question, reply in zip(batch.calls, batch.questions, replies, strict=True):
+            if call.job not in self._proposals:
+                continue
+            read = _versions(question, reply)
+            if call.operator == _REWORDING:
+                self._variants[call.job] = "" if isinstance(read, CandidateError) else read[0]
+            else:
+                self._try(call.job, read)
 
     def save_evaluation(self, trial: Trial, evaluation: Evaluation) -> None:
         """Any thread may call this, before the writer calls `evaluated`."""
@@ -226,15 +225,13 @@ class Jobs:
         """Of that job's first evaluation."""
         return digest(self._salt, genome, id if self._noisy else None)
 
-    def _read(self, batch: Batch, replies: Sequence[Reply]) -> None:
-        for call, reply in zip(batch.calls, replies, strict=True):
-            proposal = self._proposals.get(call.job)
-            if proposal and proposal.rewording and call.operator == _REWORDING:
-                read = _versions(proposal.rewording, reply)
-                self._variants[call.job] = "" if isinstance(read, CandidateError) else read[0]
-            elif proposal:
-                assert isinstance(proposal.child, Question)
-                self._try(call.job, _versions(proposal.child, reply))
+    def _if_replaced(self, batch: Batch) -> list[Reply] | None:
+        """A job with some of its replies keeps a model that the run has lost, and gets no more from it."""
+        if batch.model in self._models:
+            return None
+        replies = [Reply(f"{batch.model} had been replaced", "refused")] * len(batch.calls)
+        self._log.add_replies(batch.calls, replies)
+        return replies
 
     def _try(self, id: int, versions: Sequence[str] | CandidateError) -> None:
         if isinstance(versions, CandidateError):
@@ -275,7 +272,7 @@ def attempt(log: Log, trial: Trial) -> str:
 
 def _batches(proposals: Mapping[int, Proposal]) -> list[Batch]:
     """A batch is asked for whole, even where the budget ends inside it."""
-    groups: dict[tuple[str, object], list[Call]] = {}
+    groups: dict[tuple[str, int, object], dict[Call, Question]] = {}
     for id, proposal in proposals.items():
         for purpose, question in ((proposal.operator, proposal.child), (_REWORDING, proposal.rewording)):
             if isinstance(question, Question):
@@ -283,8 +280,14 @@ def _batches(proposals: Mapping[int, Proposal]) -> list[Batch]:
                 request = question.request
                 request = replace(request, adapter=proposal.adapter) if proposal.adapter else request
                 call = Call(id, purpose, proposal.model, request)
-                groups.setdefault((call.model, proposal.alone and (id, purpose)), []).append(call)
-    return [Batch(model, tuple(calls)) for (model, _), calls in groups.items()]
+                group = call.model, proposal.lineup, proposal.alone and (id, purpose)
+                groups.setdefault(group, {})[call] = question
+    return [Batch(model, tuple(asked), tuple(asked.values())) for (model, *_), asked in groups.items()]
+
+
+def _is_usable(question: Question, reply: Reply) -> bool:
+    read = _versions(question, reply)
+    return not isinstance(read, CandidateError) or read.status != Status.UNPARSED
 
 
 def _versions(question: Question, reply: Reply) -> Sequence[str] | CandidateError:

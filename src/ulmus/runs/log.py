@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ulmus.core.confirmation import Confirmation
 from ulmus.core.errors import UlmusError
 from ulmus.core.file_use import Input
-from ulmus.core.model import Reply, Request
+from ulmus.core.model import Cost, Reply, Request
 from ulmus.core.orders import Ruling
 from ulmus.core.records import Evaluation, Individual, Progress, Spend, Tally
 from ulmus.core.seeding import digest
@@ -140,20 +140,54 @@ class Log(Database):
         found = self._select("SELECT body FROM headers ORDER BY rowid DESC LIMIT 1")
         return found[0][0] if found else None
 
-    def add_replies(self, calls: Sequence[Call], replies: Sequence[Reply]) -> None:
-        """All of a batch, or none of it."""
-        writes = []
+    def add_replies(self, calls: Sequence[Call], replies: Sequence[Reply], sent: int | None = None) -> None:
+        """All of a batch, or none of it. `sent` is the row of the unanswered try that they answer."""
+        writes = [partial(self.remove_unanswered, sent)]
         for call, reply in zip(calls, replies, strict=True):
-            request = rows.packed(call.request)
-            row = call.key, call.job, call.operator, call.model, request, as_json(reply)
-            spend = reply.prompt_tokens, reply.cached_tokens, reply.tokens, reply.dollars or 0.0
-            writes += [
-                self._statement("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?, ?)", *row),
-                self._statement(
-                    _TALLY, call.operator, call.model, 0, 0, 0, 0, 1, *spend, reply.dollars is None
-                ),
-            ]
+            row = call.key, call.job, call.operator, call.model, rows.packed(call.request), as_json(reply)
+            writes.append(partial(self._add_paid, "OR IGNORE INTO replies", row, call, reply))
         self.together(*writes)
+
+    def add_cut_off(self, call: Call, reply: Reply, room: int, sent: int | None) -> None:
+        """A reply that was lost to the token limit, and the limit that the model has from now on."""
+        row = call.job, call.operator, call.model, call.request.max_tokens, room, as_json(reply)
+        self.together(
+            partial(self.remove_unanswered, sent), partial(self._add_paid, "INTO cut_off", row, call, reply)
+        )
+
+    def _add_paid(self, into: str, row: Sequence[object], call: Call, reply: Reply) -> None:
+        self._db.execute(f"INSERT {into} VALUES (?, ?, ?, ?, ?, ?)", row)
+        spend = reply.prompt_tokens, reply.cached_tokens, reply.tokens, reply.dollars or 0.0
+        self._db.execute(_TALLY, (call.operator, call.model, 0, 0, 0, 0, 1, *spend, reply.dollars is None))
+
+    def rooms(self) -> Sequence[tuple[str, int, int]]:
+        """Each model whose replies were cut off, the limit that was asked for, and the one that it got."""
+        return self._select("SELECT model, asked, max(room) FROM cut_off GROUP BY model, asked")
+
+    def recent_lengths(self, model: str) -> list[int]:
+        """The tokens of that model's latest replies, with those that were cut off."""
+        query = "SELECT json_extract(body, '$.tokens') FROM {} WHERE model = ? ORDER BY rowid DESC LIMIT 50"
+        return [
+            row[0] for table in ("replies", "cut_off") for row in self._select(query.format(table), model)
+        ]
+
+    def add_unanswered(self, call: Call, most: Cost) -> int:
+        """A try that is about to be sent, with the most that it can cost. Gives its row."""
+        query = "INSERT INTO unanswered VALUES (NULL, ?, ?, ?, ?, ?)"
+        row, ids = (call.job, call.operator, call.model, *most), []
+        self.together(lambda: ids.append(self._db.execute(query, row).lastrowid or 0))
+        return ids[0]
+
+    def remove_unanswered(self, sent: int | None) -> None:
+        if sent is not None:
+            self.together(self._statement("DELETE FROM unanswered WHERE id = ?", sent))
+
+    def unanswered(self) -> tuple[int, Cost]:
+        """How many tries were sent and have no known bill, and the most that they can cost together."""
+        count, tokens, dollars = self._select(
+            "SELECT count(*), total(tokens), total(dollars) FROM unanswered"
+        )[0]
+        return count, Cost(round(tokens), dollars)
 
     def reply(self, key: str) -> Reply | None:
         return _first(self._read(rows.reply, "SELECT body FROM replies WHERE key = ?", key))

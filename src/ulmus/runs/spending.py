@@ -1,56 +1,94 @@
 """Caps on tokens and dollars. A request is only sent if the most that it can cost still fits."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
-from ulmus.core.model import Model, Reply
-from ulmus.core.records import Tally
-from ulmus.runs.log import Call
+from ulmus.core.errors import Spent, Stopped
+from ulmus.core.model import Cost
+from ulmus.runs.log import Log
+
+_LOOK = 0.05  # seconds between looks at whether the run is closing
 
 
 class Spending:
-    """Any thread may call any method."""
+    """Any thread may call any method.
 
-    def __init__(self, spent: Tally, *, tokens: int | None = None, dollars: float | None = None) -> None:
-        self.spent = {
-            "tokens": float(spent.prompt_tokens + spent.reply_tokens),
-            "dollars": spent.dollars or 0.0,
-        }
+    A call is first `admit`ted, which keeps a run from starting jobs that it could not pay for. Each try at
+    it then `hold`s its cost, which is what keeps the caps.
+    """
+
+    def __init__(self, log: Log, *, tokens: int | None = None, dollars: float | None = None) -> None:
+        total = log.total(priced=True)
+        self.spent = Cost(total.prompt_tokens + total.reply_tokens, total.dollars or 0.0)
+        self.unanswered = log.unanswered()[1]  # the most that tries with no known bill can have cost
+        self.set_aside = Cost()  # for the end of the run
+        self.dearest = Cost()  # the most that one call could have cost
         self.caps = {unit: cap for unit, cap in (("tokens", tokens), ("dollars", dollars)) if cap is not None}
         self.short: tuple[str, float] | None = None  # the cap that refused the last calls, and their need
-        self.set_aside = dict.fromkeys(self.spent, 0.0)  # for the end of the run
-        self.dearest = dict.fromkeys(self.spent, 0.0)  # the most that one call could have cost
-        self._owed: dict[str, dict[str, float]] = {}  # the most that each call in flight can cost
-        self._lock = threading.Lock()
+        self._admitted: dict[str, Cost] = {}  # by the key of the call
+        self._held: dict[object, Cost] = {}
+        self._change = threading.Condition()
 
-    def reserve(self, calls: Sequence[Call], models: Mapping[str, Model]) -> bool | None:
-        """None if they may yet fit, once the calls in flight have cost less than they might."""
-        if not self.caps or not calls:
+    @property
+    def counted(self) -> Cost:
+        """What the caps take as gone."""
+        return Cost.of_all([self.spent, self.unanswered])
+
+    @property
+    def holds_dollars(self) -> bool:
+        """Whether a reply that costs money is on its way."""
+        with self._change:
+            return any(cost.dollars for cost in self._held.values())
+
+    def could_pay(self, cost: Cost) -> bool:
+        """If nothing else were spent."""
+        return self._shortage([cost]) is None
+
+    def admit(self, most: Mapping[str, Cost]) -> bool | None:
+        """None if the calls may yet fit, once those in flight have cost less than they might."""
+        with self._change:
+            if shortage := self._shortage((self._admitted | dict(most)).values()):
+                if self._admitted:
+                    return None
+                self.short = shortage
+                return False
+            self._admitted |= most
             return True
-        most = {call.key: _most(call, models[call.model]) for call in calls}
-        with self._lock:
-            for unit, cap in self.caps.items():
-                need = sum(cost[unit] for cost in (self._owed | most).values())
-                if self.spent[unit] + self.set_aside[unit] + need > cap:
-                    if self._owed:
-                        return None
-                    self.short = unit, need
-                    return False
-            self._owed |= most
-            self.dearest = {
-                unit: max(cost[unit] for cost in (self.dearest, *most.values())) for unit in self.spent
-            }
-            return True
 
-    def settle(self, calls: Sequence[Call], replies: Sequence[Reply]) -> None:
-        with self._lock:
-            for call in calls:
-                self._owed.pop(call.key, None)
-            for reply in replies:
-                self.spent["tokens"] += reply.prompt_tokens + reply.tokens
-                self.spent["dollars"] += reply.dollars or 0.0
+    def hold(self, holder: object, key: str, most: Cost, cancel: threading.Event) -> None:
+        """Wait until the try fits beside the others that are held. Raises `Spent` if it never will."""
+        with self._change:
+            self._held.pop(holder, None)
+            self._admitted[key] = most  # so no new job takes the money that it waits for
+            while shortage := self._shortage([*self._held.values(), most]):
+                if not self._held:
+                    self.short = shortage
+                    raise Spent
+                if cancel.is_set():
+                    raise Stopped
+                self._change.wait(_LOOK)
+            self._held[holder] = most
+            self.dearest = Cost(*map(max, self.dearest, most))
 
+    def settle(self, holder: object, bill: Cost | None) -> None:
+        """End a hold. With no bill, all that was held counts."""
+        with self._change:
+            held = self._held.pop(holder, Cost())
+            if bill is None:
+                self.unanswered = Cost.of_all([self.unanswered, held])
+            else:
+                self.spent = Cost.of_all([self.spent, bill])
+            self._change.notify_all()
 
-def _most(call: Call, model: Model) -> dict[str, float]:
-    sizes = call.request.most_prompt_tokens, call.request.max_tokens
-    return {"tokens": sum(sizes), "dollars": model.dollars(*sizes) or 0.0}
+    def dismiss(self, key: str) -> None:
+        """No more tries will be made at the call."""
+        with self._change:
+            self._admitted.pop(key, None)
+
+    def _shortage(self, costs: Iterable[Cost]) -> tuple[str, float] | None:
+        if not self.caps:
+            return None
+        need, gone = Cost.of_all(costs)._asdict(), Cost.of_all([self.counted, self.set_aside])._asdict()
+        return next(
+            ((unit, need[unit]) for unit, cap in self.caps.items() if gone[unit] + need[unit] > cap), None
+        )

@@ -29,6 +29,7 @@ from ulmus.models.spec import ModelSpec
 from ulmus.operators import CONTROLS, OPERATORS
 from ulmus.operators.prompts import note, room_for
 from ulmus.operators.variation import Arm, Variation, choose_arms
+from ulmus.runs.calling import Caller
 from ulmus.runs.dispatcher import Dispatcher
 from ulmus.runs.folder import claim
 from ulmus.runs.jobs import Jobs, Proposal, Trial, Waits
@@ -102,10 +103,10 @@ class Fixer:
         with _log(out) as log:
             for name in self.loaded if out else ():
                 _check_weights(name, log)
-            spending = Spending(log.total())
+            caller = Caller(log, Spending(log), warn)
             # Ids start at 1, since a run's first child is refused if it does not fit the context.
             jobs = Jobs(
-                log, spending, self.loaded, salt=evaluate.__name__, noisy=False, children=range(len(bugs) + 1)
+                caller, self.loaded, salt=evaluate.__name__, noisy=False, children=range(len(bugs) + 1)
             )
             dispatcher = Dispatcher(
                 jobs, self.loaded, evaluate, workers=settings.workers or 1, timeout=settings.timeout
@@ -119,7 +120,7 @@ class Fixer:
                 yield from done
             finally:
                 dispatcher.stop(interrupted=isinstance(sys.exception(), KeyboardInterrupt | GeneratorExit))
-                dispatcher.join(warn)
+                dispatcher.join()
 
     def _steps(self, bugs: Mapping[int, Bug], jobs: Jobs, report: Callable[[Attempt], None]) -> Waits[None]:
         size = max((model.batch for model in self.loaded.values()), default=1)

@@ -44,7 +44,7 @@ def drive(
     """
     settings, source = session.settings, session.source
     load = partial(session.roster.consulted, settings=settings, tell=tell)
-    asker = Asker(session.log, session.spending)
+    asker = Asker(session.jobs.caller)
     evaluator = _evaluator(session, Consultants(asker, load, judge_sampling(settings)))
     # Another tool's evaluator often reports timings, which would change the prompts that follow.
     recorded = original.log if original and (source.evaluator or original.may_vary) else None
@@ -80,7 +80,7 @@ def drive(
             asker.closing.set()
             dispatcher.stop(interrupted=isinstance(sys.exception(), KeyboardInterrupt))
             evaluator.close()
-            dispatcher.join(warn)
+            dispatcher.join()
 
 
 def _evaluator(session: Session, consultants: Consultants) -> Evaluator:

@@ -1,6 +1,7 @@
 """Scoring the first seed and the best by the task's other scorer, and keeping money for that."""
 
 from ulmus.api.elites.header import HeldOut
+from ulmus.core.model import Cost
 from ulmus.runs.jobs import Jobs, Waits
 from ulmus.runs.log import Log
 from ulmus.runs.spending import Spending
@@ -30,6 +31,7 @@ def check(log: Log, jobs: Jobs, scorer: str) -> Waits[HeldOut]:
 
 def price(log: Log, jobs: Jobs, spending: Spending, scorer: str) -> Waits[dict[str, float]]:
     """How much of each cap to keep for the best's score. The seed's is made now, and shows that."""
-    before = dict(spending.spent)
+    before = spending.spent
     yield from jobs.held_out([log.individual(0)], scorer)
-    return {unit: _GROWTH * (spending.spent[unit] - before[unit]) + spending.dearest[unit] for unit in before}
+    sizes = zip(Cost._fields, before, spending.spent, spending.dearest, strict=True)
+    return {unit: _GROWTH * (now - then) + dearest for unit, then, now, dearest in sizes}

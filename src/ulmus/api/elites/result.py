@@ -29,7 +29,7 @@ class ElitesResult(Result):
         with Log(folder) as log:
             self._count = len(log)
             self._header = read_header(log)
-            self._total, self._tallies = log.total(), log.tallies()
+            self._total, self._tallies, self._unanswered = log.total(), log.tallies(), log.unanswered()
             self._seconds = max(log.spend(self._count - 1).seconds, self._header.seconds)
             self.progress = log.progress(self._count - 1)
             self._last_seed = max(0, self._count - self.progress.evaluated - 1)
@@ -65,7 +65,7 @@ class ElitesResult(Result):
             "past_range": past_ranges(self.archive, self._archive.partition.measures),
             "qd_score": self.progress.qd_score,
             "model_calls": self._total.calls,
-            "spend": spend_of(self._total, self._seconds),
+            "spend": spend_of(self._total, self._unanswered, self._seconds),
             "yield": [
                 {"operator": operator, "model": model, **vars(tally)}
                 for (operator, model), tally in self._tallies.items()

@@ -123,9 +123,9 @@ def _watch(
 
 def _outlook(session: Session) -> Outlook:
     spending, time = session.spending, session.settings.budget_time
-    shares = [spending.spent[unit] / cap for unit, cap in spending.caps.items() if cap]
+    shares = [spending.counted._asdict()[unit] / cap for unit, cap in spending.caps.items() if cap]
     used = max([*shares, session.age() / time if time else 0.0])
-    return Outlook(session.settings.limit, used, spending.spent["dollars"])
+    return Outlook(session.settings.limit, used, spending.spent.dollars)
 
 
 def _ending(session: Session) -> str:
@@ -137,7 +137,13 @@ def _ending(session: Session) -> str:
     why = f"--{cause.replace('_', '-')} is used up"
     if cause != "budget_time" and session.spending.short:
         unit, need = session.spending.short
-        cost = f"${need:.4f}" if unit == "dollars" else f"{need:,.0f} tokens"
-        why = f"the next request may take up to {cost}, which would pass --{cause.replace('_', '-')}"
-        why += ". A lower max_tokens, in --config, lets a run get closer to its cap"
+        why = f"the next request may take up to {_amount(need, unit)}, which would pass --budget-{unit}"
+        if unanswered := session.spending.unanswered._asdict()[unit]:
+            why += f". The cap counts {_amount(unanswered, unit)} for requests whose bill is not known"
+        elif session.log.progress(len(session.log) - 1).evaluated == 0:
+            why += ". A lower --max-tokens would need less"
     return f"Stopped: {why}. Raise the cap to carry on."
+
+
+def _amount(size: float, unit: str) -> str:
+    return f"${size:.4f}" if unit == "dollars" else f"{size:,.0f} tokens"

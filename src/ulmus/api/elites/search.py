@@ -13,7 +13,7 @@ from ulmus.api.result import Result, open_run
 from ulmus.api.settings import Placement
 from ulmus.api.tasks import scoring
 from ulmus.api.tasks.finding import told
-from ulmus.core.errors import CandidateError, UsageError
+from ulmus.core.errors import CandidateError, Spent, UsageError
 from ulmus.core.records import Evaluation, Score
 from ulmus.report.meter import warn
 from ulmus.runs.jobs import Trial, Waits
@@ -62,10 +62,13 @@ class Search:
         """New candidates, the seeds first. Empty if the run is done, or needs scores before it can go on."""
         jobs = self._session.jobs
         while jobs.batches and not jobs.trials:
-            batch = jobs.batches[0]
-            replies = self._session.roster.loaded[batch.model].generate(batch.requests, Event())
-            jobs.check_replies(batch, replies)
-            jobs.save_replies(batch, replies)
+            try:
+                replies, save = jobs.ask(jobs.batches[0], Event())
+            except Spent:
+                jobs.batches.clear()
+                self._session.end_at_cap()
+                break
+            save()
             jobs.replied(jobs.batches.popleft(), replies)
             self._advance()
         trials = list(jobs.trials)

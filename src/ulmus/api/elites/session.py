@@ -32,7 +32,7 @@ from ulmus.api.tasks.fingerprint import fingerprint
 from ulmus.api.tasks.source import TaskSource
 from ulmus.cluster.parcel import WHAT_A_NODE_HAS, Parcel
 from ulmus.core.errors import Tell, UlmusError, UsageError, Warn
-from ulmus.core.model import Role
+from ulmus.core.model import Cost, Role
 from ulmus.core.records import Evaluation, Individual, Progress, Spend, Status
 from ulmus.core.secrets import masked
 from ulmus.core.seeding import digest
@@ -40,6 +40,8 @@ from ulmus.edits.python import parse
 from ulmus.models.spec import ModelSpec
 from ulmus.operators.variation import Variation, choose_arms
 from ulmus.runs import ledger
+from ulmus.runs.calling import Caller
+from ulmus.runs.folder import with_watchers
 from ulmus.runs.jobs import Jobs, Proposal, Trial, Waits
 from ulmus.runs.log import Entry, Log
 from ulmus.runs.spending import Spending
@@ -113,16 +115,13 @@ class Session:
     def open_books(self) -> None:
         """A spending and jobs with nothing in flight."""
         now, task = self.settings, self.task
-        self.spending = Spending(
-            self.log.total(priced=True), tokens=now.budget_tokens, dollars=now.budget_dollars
-        )
+        self.spending = Spending(self.log, tokens=now.budget_tokens, dollars=now.budget_dollars)
         scorer, decisive = (
             self.header.salt or self.header.identity.scorer,
             self.source.decisive(self.header.options),
         )
         self.jobs = Jobs(
-            self.log,
-            self.spending,
+            Caller(self.log, self.spending, with_watchers(self.warn, self.log.location)),
             self.roster.loaded,
             salt=digest(scorer, task.brief.language, decisive, now.seed, default_judge(now).decisive()),
             noisy=task.noisy,
@@ -158,7 +157,7 @@ class Session:
         return time.monotonic() - self._born
 
     def spend(self) -> Spend:
-        return Spend(self.age(), round(self.spending.spent["tokens"]), self.spending.spent["dollars"])
+        return Spend(self.age(), round(self.spending.spent.tokens), self.spending.spent.dollars)
 
     def carries_on(self, tell: Tell) -> bool:
         """Whether a person's orders call for more steps. It waits for as long as the run is paused."""
@@ -248,7 +247,7 @@ class Session:
         if self.task.held_out and self.spending.caps and self.header.set_aside is None:
             price = yield from held_out.price(self.log, self.jobs, self.spending, self._checker)
             self.record(set_aside=price)
-        self.spending.set_aside |= self.header.set_aside or {}
+        self.spending.set_aside = Cost(**self.header.set_aside or {})
         yield from self._evolve(watch, tell)
 
     def overdue_steps(self, watch: Callable[[Individual, Progress], None]) -> Waits[None]:
@@ -296,8 +295,10 @@ class Session:
         )
         yield from map_elites(breeder, window, self.jobs, writer, len(self.jobs.children), goes_on)
         self.log.flush()
-        if not self.finished and (reached or self.spending.short):
-            self.end(f"budget_{self.spending.short[0]}" if self.spending.short else "target")
+        if not self.finished and self.spending.short:
+            self.end_at_cap()
+        elif not self.finished and reached:
+            self.end("target")
 
     def keep_best(self) -> None:
         if best := self.log.best():
@@ -306,6 +307,10 @@ class Session:
     def end(self, cause: str) -> None:
         """Record the setting that stopped the run short of its budget of children."""
         self.record(ended_by=cause, seconds=self.age())
+
+    def end_at_cap(self) -> None:
+        assert self.spending.short is not None
+        self.end(f"budget_{self.spending.short[0]}")
 
     def _confirmer(self) -> Confirmer | Replayed | None:
         """A built-in scorer repeats, but for a hosted judge. A `Search` is asked again only if `noisy`."""

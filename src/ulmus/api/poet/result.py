@@ -41,6 +41,7 @@ class PoetResult(Result):
             if not (header := read_header(log)):
                 raise NotStarted(folder)
             rounds, self._total, self._tallies = log.rounds(), log.total(), log.tallies()
+            self._unanswered = log.unanswered()
             champions = {pair.id: pair.champion for one in rounds for pair in one.pairs}
             self._nodes = {id: log.node(agent) for id, agent in champions.items() if agent}
         self._settings, self._state, self._history = header.settings, Lineages(), []
@@ -73,7 +74,7 @@ class PoetResult(Result):
             "transfers": len(state.transfers),
             "repairs": dict(repairs),
             "model_calls": self._total.calls,
-            "spend": spend_of(self._total, state.seconds),
+            "spend": spend_of(self._total, self._unanswered, state.seconds),
             "best": best and {name: getattr(best, name) for name in ("id", "fitness", "measures", "genome")},
             "digest": self.digest,
             "settings": reading.settings_of(settings, {model for _, model in self._tallies if model}),

@@ -18,8 +18,10 @@ from ulmus.core.model import Model, Reply, Request, is_instructed
 from ulmus.models.spec import ModelSpec
 from ulmus.report.meter import Meter
 from ulmus.runs.asking import Asker
+from ulmus.runs.calling import Caller
 from ulmus.runs.folder import with_watchers
 from ulmus.runs.log import Call, Log
+from ulmus.runs.spending import Spending
 
 # A change to the terrains, the recipe or the prompt needs a new name.
 TERRAIN_MODEL = "terrain-1"
@@ -33,7 +35,7 @@ class LoggedWriter:
     chats: bool
     tuned: bool
     model: Model
-    log: Log
+    caller: Caller
     sampling: dict[str, Any]
 
     def ask(self, requests: Sequence[tuple[int, str, Request]]) -> list[Reply]:
@@ -42,7 +44,7 @@ class LoggedWriter:
         ]
         size = max(1, len(calls)) if self.model.hosted else self.model.batch
         batches = (calls[start : start + size] for start in range(0, len(calls), size))
-        with Asker(self.log) as asker:
+        with Asker(self.caller) as asker:
             return [reply for batch in batches for reply in asker.ask(self.model, batch)]
 
 
@@ -56,13 +58,14 @@ def writer(
     """With no spec, the terrain model."""
     name = spec.name if spec else TERRAIN_MODEL
     spec = spec or ModelSpec.model_validate(f"hf:{terrain_model(meter)}")
-    roster = Roster(told(), {}, with_watchers(meter.warn, log.location), cluster)
+    roster = Roster(told(), {}, warn := with_watchers(meter.warn, log.location), cluster)
     model: Model = roster.load([spec], Settings.model_validate(dict(placement or {})), meter.tell)[0][1]
     roster.check_keys()
     here = name == TERRAIN_MODEL or Path(name.removeprefix("hf:"), models.FINETUNE).expanduser().is_file()
     tuned = here or name.startswith(_HOSTED_TUNE)
     sampling = spec.model_dump(include={"temperature", "top_p", "max_tokens"}, exclude_none=True)
-    return LoggedWriter(name, is_instructed(model) and not here, tuned, model, log, sampling)
+    caller = Caller(log, Spending(log), warn)
+    return LoggedWriter(name, is_instructed(model) and not here, tuned, model, caller, sampling)
 
 
 def untuned(spec: ModelSpec | None) -> ModelSpec:

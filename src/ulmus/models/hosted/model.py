@@ -1,6 +1,7 @@
 """One request to a service, seen through to a reply or to an error that the user has to mend."""
 
 import itertools
+import math
 import random
 import re
 import time
@@ -12,7 +13,8 @@ from urllib.parse import urlsplit
 
 from ulmus.core import secrets
 from ulmus.core.errors import Stopped, UlmusError, Warn
-from ulmus.core.model import Reply, Request, likely_tokens
+from ulmus.core.model import Account, Cost, Reply, Request, likely_tokens
+from ulmus.core.reasoning import without_reasoning
 from ulmus.core.retrying import PATIENCE
 from ulmus.models.hosted import continuation
 from ulmus.models.hosted.api import REQUEST_TIMEOUT, Answer, Api
@@ -20,18 +22,32 @@ from ulmus.models.hosted.dialect import Dialect
 from ulmus.models.hosted.faults import Fault, Kind, fault_in
 from ulmus.models.hosted.gate import Gate
 from ulmus.models.hosted.keys import Key
-from ulmus.models.hosted.prices import Price, given_price
+from ulmus.models.hosted.prices import Price, Tariff, given_price
 from ulmus.models.spec import ModelSpec
 
 _FIRST_CONTACT = 15.0  # an address that has never answered is more likely wrong than down
 _FIRST_WAIT, _LONGEST_WAIT = 0.25, 15.0
 _LONGEST_ASKED = 600.0  # a longer Retry-After is only waited for with that much patience
+_USED_UP_WAIT, _LONGEST_USED_UP_WAIT = 300.0, 1800.0  # between tries, while a subscription is at its limit
 _REJECTIONS = 3  # in a row, after which it is the setup that is rejected, and not one prompt
 _SKIP = " (or give --skip-failing, if it is only some prompts that fail)"
 
 
+class _NoAccount:
+    """For a call outside a run, which has no caps."""
+
+    def reserve(self, most: Cost) -> None: ...
+    def record(self) -> None: ...
+    def refund(self) -> None: ...
+    def abandon(self) -> None: ...
+
+
 class HostedModel:
-    """Any number of threads may ask at once."""
+    """Any number of threads may ask at once.
+
+    The `Api` may have `added_tokens`, which it puts in each prompt, and `fixed_limit`, the most tokens of a
+    reply if it cannot be held to `max_tokens`.
+    """
 
     batch, small, hosted = 1, False, True
 
@@ -48,15 +64,15 @@ class HostedModel:
         self.name, self.key, self.chats = spec.name, key, chats
         self._api, self._keys = api, [key.value] if key else []
         secrets.add(self._keys)
-        self._price = given_price(spec.price) if spec.price else listed
         self._patience, self._skips = spec.patience, spec.skip_failing
         self._warn: Callable[[str], None] = lambda news: warn(secrets.masked(f"{self.name} {news}."))
+        self._tariff = Tariff(given_price(spec.price) if spec.price else listed, self._warn)
         self._dialect = Dialect(self._warn)
         self._gate = Gate(spec.concurrency or 1024)
         self._completes = api.completes
         self._timeout = spec.request_timeout or REQUEST_TIMEOUT
         self._rejections = 0
-        self._told_at = -PATIENCE
+        self._told_at = self._paused_until = -math.inf
 
     @property
     def is_local(self) -> bool:
@@ -75,21 +91,23 @@ class HostedModel:
         return None  # only the service knows
 
     def dollars(self, prompt_tokens: int, tokens: int) -> float | None:
-        if self._price is None:
-            return None
-        return max(self._price(prompt_tokens, tokens, written=written) for written in (0, prompt_tokens))
+        return self._tariff.most(prompt_tokens + getattr(self._api, "added_tokens", 0), tokens)
+
+    def most(self, request: Request) -> Cost:
+        sent = self._as_sent(request if request.chat else continuation.opened(request))
+        return self._most(sent, self._dialect.spoken(self._api.body(sent)))
 
     def generate(self, requests: Sequence[Request], cancel: Event) -> list[Reply]:
-        return [self._reply(request, cancel) for request in requests]
+        return [self.ask(request, cancel, _NoAccount()) for request in requests]
 
-    def _reply(self, request: Request, cancel: Event) -> Reply:
+    def ask(self, request: Request, cancel: Event, account: Account) -> Reply:
         """Change the request for as long as the service's objection is one that a change can meet."""
         fitted = request if request.chat else continuation.opened(request)
         while True:
-            sent = fitted if fitted.chat or self._completes else continuation.as_chat(fitted)
+            sent = self._as_sent(fitted)
             body = self._dialect.spoken(self._api.body(sent))
             try:
-                reply = self._priced(self._persist(body, cancel), sent)
+                answer = self._persist(body, self._most(sent, body), cancel, account)
             except Fault as fault:
                 if fault.kind == Kind.TOO_LONG and (shorter := _shorter(fitted, fault.message)):
                     fitted = shorter
@@ -98,19 +116,36 @@ class HostedModel:
                 elif not (fault.kind == Kind.REJECTED and self._dialect.learn(body, fault.message)):
                     return self._given_up(fault)
                 continue
+            reply = self._priced(answer, sent)
             if request.chat or reply.finish == "refused":
                 return reply
             return continuation.finished(request, reply, chatted=sent.chat)
 
-    def _persist(self, body: dict[str, Any], cancel: Event) -> Answer:
+    def _as_sent(self, request: Request) -> Request:
+        return request if request.chat or self._completes else continuation.as_chat(request)
+
+    def _most(self, sent: Request, body: dict[str, Any]) -> Cost:
+        limit = body.get("max_tokens", body.get("max_completion_tokens", sent.max_tokens))
+        prompt, reply = sent.most_prompt_tokens, getattr(self._api, "fixed_limit", None) or limit
+        return Cost(
+            prompt + getattr(self._api, "added_tokens", 0) + reply, self.dollars(prompt, reply) or 0.0
+        )
+
+    def _persist(self, body: dict[str, Any], most: Cost, cancel: Event, account: Account) -> Answer:
         """Try again through overload and outages, for as long as there is patience."""
         since = None
         for attempt in itertools.count():
+            account.reserve(most)
             with self._gate.entered(cancel):
+                account.record()
                 sent_at = time.monotonic()
-                outcome = self._send(body, sent_at)
-            if isinstance(outcome, Answer) or outcome.kind not in (Kind.BUSY, Kind.DOWN):
+                outcome = self._send(body, sent_at, account)
+            if isinstance(outcome, Answer) or outcome.kind not in (Kind.BUSY, Kind.DOWN, Kind.USED_UP):
                 break
+            if outcome.kind == Kind.USED_UP:
+                since = None
+                self._pause(outcome, sent_at)
+                continue
             since = since or time.monotonic()
             # Chance keeps the threads from all coming back at once. It decides nothing in the run.
             backoff = min(_LONGEST_WAIT, _FIRST_WAIT * 2 ** min(attempt, 10)) * random.uniform(0.75, 1.25)
@@ -126,18 +161,46 @@ class HostedModel:
             raise outcome
         return outcome
 
-    def _send(self, body: dict[str, Any], sent_at: float) -> Answer | Fault:
+    def _send(self, body: dict[str, Any], sent_at: float, account: Account) -> Answer | Fault:
+        timeout = self._timeout
         try:
-            answer = self._api.send(body, self._timeout)
+            answer = self._api.send(body, timeout)
         except UlmusError:
+            account.refund()
             raise
         except Exception as error:
-            if fault := fault_in(error):
-                return fault
-            raise self._fatal(f"raised {type(error).__name__}: {error}", "Mend that") from None
+            if not (fault := fault_in(error)):
+                raise self._fatal(f"raised {type(error).__name__}: {error}", "Mend that") from None
+            (account.abandon if fault.may_be_billed else account.refund)()
+            if fault.timed_out and fault.may_be_billed and self.dollars(1, 1):
+                self._allow_more_silence(timeout)
+            return fault
+        if answer.tokens is None and answer.dollars is None and self.dollars(1, 1):
+            account.abandon()  # its length says nothing of reasoning that was not shown
         self._gate.answered(sent_at)
         self._rejections = 0
         return answer
+
+    def _allow_more_silence(self, timeout: float) -> None:
+        """A model that reasons in silence would be paid for each try, and never be heard."""
+        if self._timeout < (longer := min(REQUEST_TIMEOUT, 4 * timeout)):
+            self._timeout = longer
+            self._warn(
+                f"was silent for {timeout:g} s, and may bill that request. From now on it has {longer:g} s"
+            )
+
+    def _pause(self, fault: Fault, sent_at: float) -> None:
+        """A rejected try costs nothing, so one is made now and then: the user may have bought more."""
+        now, wait = time.monotonic(), fault.retry_after or _USED_UP_WAIT
+        self._gate.overloaded(sent_at, min(wait, _LONGEST_USED_UP_WAIT))
+        if now >= self._paused_until:
+            self._paused_until = now + wait
+            end = time.strftime("%a %H:%M", time.localtime(time.time() + wait))
+            self._warn(
+                f"has reached its usage limit ({secrets.masked(fault.message):.200}). The run is paused, and "
+                f"{'goes on' if fault.retry_after else 'tries again'} at {end}. You can also stop it with "
+                "Ctrl-C, and run the same command later"
+            )
 
     def _wait(self, fault: Fault, since: float, backoff: float) -> float | None:
         """Seconds until the next try, or None if the service is well and this request alone never passes."""
@@ -166,14 +229,23 @@ class HostedModel:
 
     def _priced(self, answer: Answer, sent: Request) -> Reply:
         prompt = likely_tokens(sent.text) if answer.prompt_tokens is None else answer.prompt_tokens
-        tokens = likely_tokens(answer.text) if answer.tokens is None else answer.tokens
+        shown = sent.max_tokens if answer.finish == "length" else likely_tokens(answer.text)
+        tokens = shown if answer.tokens is None else answer.tokens
         read = min(answer.read, prompt)
         written = min(answer.written, prompt - read)
-        dollars = self._price(prompt, tokens, read=read, written=written) if self._price else None
+        dollars = self._tariff.bill(prompt, tokens, read=read, written=written, stated=answer.dollars)
         text = secrets.hidden(answer.text, self._keys).encode(errors="replace").decode()
         text = secrets.masked(text) if answer.finish == "refused" else text
         return Reply(
-            text, answer.finish, prompt, tokens, cached_tokens=read, dollars=dollars, values=answer.values
+            text,
+            answer.finish,
+            prompt,
+            tokens,
+            cached_tokens=read,
+            dollars=dollars,
+            values=answer.values,
+            model=secrets.masked(answer.model)[:200].encode(errors="replace").decode(),
+            only_reasoning=sent.chat and answer.finish == "length" and not without_reasoning(text).strip(),
         )
 
     def _given_up(self, fault: Fault) -> Reply:
@@ -191,7 +263,8 @@ class HostedModel:
         source = f" ({self.key.source})" if self.key else ""
         remedy = {
             Kind.ACCOUNT: f"Check the account's credit and rights{source}",
-            Kind.MISSING: "Check the model's name and the address (--api-base), which often ends in /v1",
+            Kind.MISSING: "Check the model's name and the address (--api-base), which often ends in /v1. "
+            "If the model is retired, give another as --model",
         }.get(kind, "Check the model's settings" + _SKIP)
         raise self._fatal(f"was refused at {self._api.address} ({said})", remedy)
 

@@ -1,8 +1,12 @@
 """What a call costs: by the user's own rates, or by the list that genai-prices ships. Nothing is fetched."""
 
 import contextlib
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
+
+_CACHE_WRITE = 1.25  # of the prompt's rate, at Anthropic and at OpenAI
+_NOTABLE = 1.1  # a bill that is this many times the price is worth a warning
 
 
 class Price(Protocol):
@@ -10,12 +14,45 @@ class Price(Protocol):
         """Dollars. Of the prompt's tokens, some are `read` from a cache and some `written` to it."""
 
 
+class Tariff:
+    """One model's price, raised by any bill that shows it to be too low."""
+
+    def __init__(self, price: Price | None, warn: Callable[[str], None]) -> None:
+        self._price, self._warn = price, warn
+        self._markup = self._told = 1.0
+        self._dearest = 0.0  # of the bills, where the price says that calls are free
+
+    def most(self, prompt: int, reply: int) -> float | None:
+        """Dollars, however the cache is used. None if the price is not known."""
+        return None if self._price is None else max(self._markup * self._upper(prompt, reply), self._dearest)
+
+    def bill(self, prompt: int, reply: int, *, read: int, written: int, stated: float | None) -> float | None:
+        """Dollars for a call that was answered. The figure that the service `stated` comes first."""
+        if stated is None or not 0 <= stated < math.inf:
+            return self._price(prompt, reply, read=read, written=written) if self._price else None
+        if expected := self._upper(prompt, reply):
+            self._markup = max(self._markup, stated / expected)
+        else:
+            self._dearest = max(self._dearest, stated)
+        if self._markup > _NOTABLE * self._told:
+            self._told = self._markup
+            self._warn(
+                f"bills {self._told:.1f} times its price, which caps allow for from now on. See --price"
+            )
+        return stated
+
+    def _upper(self, prompt: int, reply: int) -> float:
+        price = self._price
+        return max(price(prompt, reply, written=written) for written in (0, prompt)) if price else 0.0
+
+
 def given_price(rates: Sequence[float]) -> Price:
     """Rates are for a million tokens: of the prompt, of the reply and, optionally, read from the cache."""
 
     def price(prompt: int, reply: int, *, read: int = 0, written: int = 0) -> float:
         cached = rates[2] if len(rates) > 2 else rates[0]
-        return ((prompt - read) * rates[0] + reply * rates[1] + read * cached) / 1e6
+        fresh = prompt - read + (_CACHE_WRITE - 1) * written
+        return (fresh * rates[0] + reply * rates[1] + read * cached) / 1e6
 
     return price
 

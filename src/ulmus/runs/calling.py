@@ -1,0 +1,146 @@
+"""Making a run's model calls: each try is held against the caps, and logged, before it is sent."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from threading import Event
+from typing import NamedTuple
+
+from ulmus.core.errors import Stopped, Warn
+from ulmus.core.model import BilledModel, Cost, Model, Reply
+from ulmus.runs.log import Call, Log
+from ulmus.runs.room import Rooms, more_room
+from ulmus.runs.spending import Spending
+
+
+class Answered(NamedTuple):
+    replies: list[Reply]
+    save: Callable[[], None]  # logs them. Until then, the log counts their try at the most that it can cost
+
+
+class Caller:
+    """Any number of threads may share it."""
+
+    def __init__(self, log: Log, spending: Spending, warn: Warn) -> None:
+        self.log, self.spending, self._warn = log, spending, warn
+        self._rooms = Rooms(log)
+        self._has_given_up = False
+
+    def admit(self, batches: Mapping[tuple[Call, ...], Model]) -> bool | None:
+        """Whether they are all within the caps. None if that is not yet known."""
+        if not self.spending.caps or not batches:
+            return True
+        return self.spending.admit(
+            {calls[0].key: self._most(model, calls) for calls, model in batches.items()}
+        )
+
+    def ask(
+        self,
+        model: Model,
+        calls: Sequence[Call],
+        cancel: Event,
+        is_usable: Callable[[Reply], bool] = lambda reply: True,
+    ) -> Answered:
+        """One call for a hosted model, or one batch for another. `is_usable` judges a cut-off reply."""
+        with contextlib.closing(_Account(self.log, self.spending, calls[0], cancel)) as account:
+            if isinstance(model, BilledModel):
+                [call] = calls
+                replies = [self._with_enough_room(model, call, cancel, account, is_usable)]
+            else:
+                account.reserve(self._most(model, calls))
+                replies = model.generate([call.request for call in calls], cancel)
+            return Answered(replies, partial(self.log.add_replies, calls, replies, account.settle(replies)))
+
+    def waits_for_replies(self, *, interrupted: bool) -> bool:
+        """Whether a closing run should. After Ctrl-C, it waits only for those that cost money."""
+        return not self._has_given_up and (not interrupted or self.spending.holds_dollars)
+
+    @contextlib.contextmanager
+    def waiting(self, count: int) -> Iterator[None]:
+        """For a closing run's last replies."""
+        self._warn(f"Stopping once the replies on their way are saved ({count}). Ctrl-C now gives them up.")
+        self._has_given_up = True
+        yield
+        self._has_given_up = False
+
+    def _most(self, model: Model, calls: Sequence[Call]) -> Cost:
+        if isinstance(model, BilledModel):
+            return Cost.of_all(_most_with(model, call, self._room(model, call)) for call in calls)
+        sizes = [(call.request.most_prompt_tokens, call.request.max_tokens) for call in calls]
+        return Cost.of_all(Cost(sum(size), model.dollars(*size) or 0.0) for size in sizes)
+
+    def _room(self, model: BilledModel, call: Call) -> int:
+        if not self.spending.caps:
+            return self._rooms.usual(call)
+        return self._rooms.affordable(
+            call, lambda room: self.spending.could_pay(_most_with(model, call, room))
+        )
+
+    def _with_enough_room(
+        self,
+        model: BilledModel,
+        call: Call,
+        cancel: Event,
+        account: "_Account",
+        is_usable: Callable[[Reply], bool],
+    ) -> Reply:
+        """A reply that only a cap cut off is never kept, so that a cap decides nothing but a run's length."""
+        while True:
+            usual = self._rooms.usual(call)
+            room = self._room(model, call)
+            reply = model.ask(replace(call.request, max_tokens=room), cancel, account)
+            if reply.finish != "length":
+                return reply
+            is_lost = reply.only_reasoning or (call.request.chat and not is_usable(reply))
+            is_squeezed = room < usual and reply.tokens > room / 2
+            more = usual if is_squeezed else more_room(reply, room) if is_lost else None
+            if more is None:
+                return reply
+            self.log.add_cut_off(call, reply, more, account.settle([reply]))
+            if self._rooms.remember(call, more):
+                cause = "had not finished reasoning" if reply.only_reasoning else "was cut off"
+                self._warn(
+                    f"{call.model} {cause} at {room:,} tokens. It is asked again, and may write {more:,} "
+                    f"from now on.{' A lower --reasoning-effort would cost less.' * reply.only_reasoning}"
+                )
+
+
+def _most_with(model: BilledModel, call: Call, room: int) -> Cost:
+    return model.most(replace(call.request, max_tokens=room))
+
+
+class _Account:
+    """The `Account` of one call, or of one batch."""
+
+    def __init__(self, log: Log, spending: Spending, call: Call, cancel: Event) -> None:
+        self._log, self._spending, self._call, self._cancel = log, spending, call, cancel
+        self._most = Cost()
+        self._sent: int | None = None  # the log's row for the try in flight
+
+    def reserve(self, most: Cost) -> None:
+        self._most = most
+        self._spending.hold(self, self._call.key, most, self._cancel)
+        if self._cancel.is_set():
+            raise Stopped
+
+    def record(self) -> None:
+        self._sent = self._log.add_unanswered(self._call, self._most)
+
+    def refund(self) -> None:
+        self._log.remove_unanswered(self._sent)
+        self._sent = None
+
+    def abandon(self) -> None:
+        self._spending.settle(self, None)
+        self._sent = None
+
+    def settle(self, replies: Sequence[Reply]) -> int | None:
+        """Gives the row of the try that they answer."""
+        self._spending.settle(self, Cost.of_all(reply.cost for reply in replies))
+        sent, self._sent = self._sent, None
+        return sent
+
+    def close(self) -> None:
+        self._spending.settle(self, Cost() if self._sent is None else None)
+        self._spending.dismiss(self._call.key)

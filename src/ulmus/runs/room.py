@@ -1,0 +1,66 @@
+"""How many tokens a hosted model may use for a reply: more after one was cut off, and fewer near a cap."""
+
+import bisect
+import threading
+import zlib
+from collections.abc import Callable
+
+from ulmus.core.model import ROOM_TO_REASON, Reply
+from ulmus.runs.log import Call, Log
+
+_GROWTH = 4  # a limit costs nothing unless it is used, and each reply that it cuts off is paid for
+_MOST = 100_000
+_FULL = 0.9  # of the limit. A shorter reply was cut off by the context, or by the model's own limit
+_LOOP_SAMPLE, _LOOP_RATIO = (
+    2000,
+    12,
+)  # text whose last so many characters compress so well is repeating itself
+_MARGIN, _LEAST, _EVIDENCE = 2, 1000, 3  # near a cap: times the longest reply, in tokens, and in replies seen
+
+
+class Rooms:
+    """The limit that each model has shown that it needs. Any thread may call any method.
+
+    What it learns of one `max_tokens` holds for larger ones too, so a user who lowers that starts afresh.
+    """
+
+    def __init__(self, log: Log) -> None:
+        self._log, self._raised = log, list(log.rooms())
+        self._lock = threading.Lock()
+
+    def usual(self, call: Call) -> int:
+        wanted = call.request.max_tokens
+        return max(
+            [wanted, *(room for name, asked, room in self._raised if name == call.model and asked <= wanted)]
+        )
+
+    def affordable(self, call: Call, fits: Callable[[int], bool]) -> int:
+        """The usual room, or the most that `fits` the caps if replies so far have needed far less."""
+        usual = self.usual(call)
+        if not call.request.chat or fits(usual):
+            return usual
+        lengths = self._log.recent_lengths(call.model)
+        if len(lengths) < _EVIDENCE or (least := max(_LEAST, _MARGIN * max(lengths))) >= usual:
+            return usual
+        return max(
+            least, least + bisect.bisect(range(least, usual), False, key=lambda room: not fits(room)) - 1
+        )
+
+    def remember(self, call: Call, room: int) -> bool:
+        """Says whether that is more than the model had."""
+        with self._lock:
+            if is_more := room > self.usual(call):
+                self._raised.append((call.model, call.request.max_tokens, room))
+            return is_more
+
+
+def more_room(reply: Reply, room: int) -> int | None:
+    """The limit for asking again after this reply was cut off, or None if more room would not help."""
+    if room >= _MOST or reply.tokens < _FULL * room or _is_looping(reply.text):
+        return None
+    return min(_MOST, max(_GROWTH * room, ROOM_TO_REASON * reply.only_reasoning))
+
+
+def _is_looping(text: str) -> bool:
+    end = text[-_LOOP_SAMPLE:].encode(errors="replace")
+    return len(end) > _LOOP_RATIO * len(zlib.compress(end))
