@@ -19,6 +19,7 @@ _SERVICES = *_EMBEDDING_SERVICES, "anthropic", "bedrock"
 KINDS = {
     "hf": ("ulmus.models.embedded.model", "local"),
     **dict.fromkeys(_SERVICES, ("ulmus.models.hosted.providers", "all")),
+    "ollama": ("ulmus.models.hosted.ollama_api", "all"),
     "triton": ("ulmus.models.hosted.triton_api", "triton"),
 }
 _ENCODERS = {

@@ -65,8 +65,12 @@ _SECONDS = {"ms": 0.001, "mil": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h"
 # An error inside a stream has no status of its own. Anthropic and OpenAI name its type instead.
 _STATUSES = {
     "authentication_error": 401,
+    "billing_error": 402,
     "permission_error": 403,
     "not_found_error": 404,
+    "model_not_found": 404,
+    "request_too_large": 413,
+    "insufficient_quota": 429,
     "rate_limit": 429,
     "too_many_requests": 429,
     "throttling": 429,
@@ -178,7 +182,7 @@ def stream_fault(error: Any) -> Fault:
             return Fault(int(str(code)), said)
     if status := next((status for name, status in _STATUSES.items() if name in said.lower()), None):
         return Fault(status, said)
-    is_final = any(words.search(said) for words in (_NO_CREDIT, _FILTERED, _MISSING))
+    is_final = any(words.search(said) for words in (_NO_CREDIT, _TOO_LONG, _FILTERED, _MISSING))
     return Fault(400 if is_final else 502, said)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import httpx2
 
 from ulmus.core.errors import UlmusError
-from ulmus.models.hosted.faults import Fault, Kind, _retry_after, complaint
+from ulmus.models.hosted.faults import Fault, Kind, _retry_after, complaint, stream_fault
 
 Json = dict[str, Any]
 # Joins a protocol's events into what it would have answered unstreamed. None if the last one never came.
@@ -26,26 +26,6 @@ _CONNECT_TIMEOUT = 10.0
 _GATEWAY_TIMEOUTS = (408, 504, 524)  # behind which the model may well have gone on
 _UNSENT = httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.LocalProtocolError
 _MALFORMED = AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError
-# An error inside an answer has a name where it has no status. Any other name is the server's own failure.
-_STATUSES = {
-    "authentication_error": 401,
-    "billing_error": 402,
-    "permission_error": 403,
-    "not_found_error": 404,
-    "model_not_found": 404,
-    "request_too_large": 413,
-    "insufficient_quota": 429,
-    "rate_limit_error": 429,
-    "rate_limit_exceeded": 429,
-    "too_many_requests": 429,
-    "timeout_error": 504,
-    "overloaded_error": 529,
-    "server_is_overloaded": 503,
-    "content_filter": 400,
-    "context_length_exceeded": 400,
-    "invalid_prompt": 400,
-    "invalid_request_error": 400,
-}
 
 
 class Declined(Fault):
@@ -80,8 +60,13 @@ class Transport:
             ) from None
         self.address = str(self._base.copy_with(userinfo=b"", query=None)).rstrip("/")
 
-    def post(self, route: str, body: Json, timeout: float, join: Join | None = None) -> Json:
-        """The answer, in whichever form it came. Raises `Fault`, also after `timeout` seconds of silence."""
+    def post(
+        self, route: str, body: Json, timeout: float, join: Join | None = None, *, lines: bool = False
+    ) -> Json:
+        """The answer, in whichever form it came. Raises `Fault`, also after `timeout` seconds of silence.
+
+        With `lines`, each event is a line of JSON.
+        """
         try:
             with self._client.stream(
                 "POST",
@@ -94,7 +79,7 @@ class Transport:
                 if not response.is_success:
                     raise _failure(response)
                 with reading("JSON"):
-                    return _Reader(response, max(timeout, LONGEST_IDLE)).answer(join)
+                    return _Reader(response, max(timeout, LONGEST_IDLE)).answer(join, lines=lines)
         except _UNSENT as error:
             raise Fault(None, f"no connection ({complaint(str(error))})") from None
         except httpx2.TimeoutException:
@@ -114,10 +99,9 @@ def reading(what: str) -> Iterator[None]:
 
 def reported(error: Any, *, has_begun: bool = False) -> Fault:
     """The fault for an error that came inside an answer with status 200, perhaps after the model began."""
-    labels = [error.get("code"), error.get("type")] if isinstance(error, dict) else []
-    statuses = (int(label) if label.isdecimal() else _STATUSES.get(label, 0) for label in map(str, labels))
-    status = next((status for status in statuses if 400 <= status < 600), 502)
-    return Fault(status, complaint(error), may_be_billed=has_begun or status in _GATEWAY_TIMEOUTS)
+    fault = stream_fault(error)
+    fault.may_be_billed = has_begun or fault.status in _GATEWAY_TIMEOUTS
+    return fault
 
 
 class _Reader:
@@ -127,16 +111,17 @@ class _Reader:
         self._response, self._longest_idle = response, longest_idle
         self._largest, self._progress_at = LARGEST, time.monotonic()
 
-    def answer(self, join: Join | None) -> Json:
+    def answer(self, join: Join | None, *, lines: bool) -> Json:
         """Proxies mislabel answers, so the first character tells which form this one has."""
         chunks = self._chunks()
         first = next(filter(None, map(bytes.lstrip, chunks)), b"")
         rest = itertools.chain([first], chunks)
-        if join is None or first[:1] not in (b":", b"d", b"e", b"i", b"r"):  # a comment, or a field's name
+        has_events = first[:1] in (b":", b"d", b"e", b"i", b"r")  # a comment, or a field's name
+        if join is None or not (lines or has_events):
             plain = json.loads(b"".join(rest).decode(errors="replace"))
             return dict(plain[0] if isinstance(plain, list) else plain)  # Gemini puts an error in a list
         self._largest = LARGEST_STREAM
-        if (joined := join(self._events(rest))) is None:
+        if (joined := join(self._lines(rest) if lines else self._events(rest))) is None:
             raise Fault(200, "its stream ended before the reply did", may_be_billed=True)
         return joined
 
@@ -148,6 +133,14 @@ class _Reader:
             if time.monotonic() - self._progress_at > self._longest_idle:
                 raise _silence(f"only keep-alives came for {self._longest_idle:g} s")
             yield chunk
+
+    def _lines(self, chunks: Iterator[bytes]) -> Iterator[Json]:
+        rest = b""
+        for chunk in itertools.chain(chunks, [b"\n"]):
+            *lines, rest = (rest + chunk).split(b"\n")
+            for line in filter(bytes.strip, lines):
+                self._progress_at = time.monotonic()
+                yield json.loads(line.decode(errors="replace"))
 
     def _events(self, chunks: Iterator[bytes]) -> Iterator[Json]:
         stream = httpx2.Response(
