@@ -1,0 +1,1 @@
+"""Coding agents' programs, called as plain models so that a subscription pays."""
