@@ -14,6 +14,9 @@ from ulmus.sandbox import MB, Limits, confined
 # A shell starts background jobs with SIGINT ignored, which the runs that tests interrupt would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# No test may start this machine's own copy of these programs, which would spend its owner's subscription.
+os.environ.update(ULMUS_CLAUDE="/nonexistent/claude", ULMUS_CODEX="/nonexistent/codex")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

@@ -21,6 +21,8 @@ KINDS = {
     **dict.fromkeys(_SERVICES, ("ulmus.models.hosted.providers", "all")),
     "ollama": ("ulmus.models.hosted.ollama_api", "all"),
     "triton": ("ulmus.models.hosted.triton_api", "triton"),
+    "claude": ("ulmus.models.programs.claude", "all"),
+    "codex": ("ulmus.models.programs.codex", "all"),
 }
 _ENCODERS = {
     ("hf", "classifier"): ("ulmus.models.embedded.encoders", "load_classifier"),
@@ -50,7 +52,7 @@ def load_model(spec: ModelSpec, warn: Warn = print, role: Role = "judge") -> Mod
     if role == "embedder" and (kind, role) not in _ENCODERS:
         kinds = ", ".join(f"{kind}:" for kind, its_role in _ENCODERS if its_role == role)
         raise UsageError(f"{spec.name} gives no embeddings. Name an embedder of one of the kinds {kinds}")
-    if kind not in ("hf", "triton") and (spec.api_base or "").startswith("grpc"):
+    if kind not in ("hf", "triton", "claude", "codex") and (spec.api_base or "").startswith("grpc"):
         raise UsageError(f"{spec.name} is not reached over gRPC. Give it an http:// or https:// address.")
     module, extra = KINDS[kind]
     module, function = _ENCODERS.get((kind, role), (module, "load"))
