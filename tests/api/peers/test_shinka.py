@@ -101,16 +101,3 @@ def test_a_cap_that_cannot_be_read_has_to_be_given(script):
     with pytest.raises(UlmusError, match="--budget-dollars"):
         run()
     assert run(budget_dollars=2).best.ok
-
-
-def test_each_model_goes_to_its_own_provider():
-    config = (
-        "evo_config: {llm_models: [gpt-5-mini, claude-sonnet-4-5, openrouter/a/b, odd], max_api_costs: 2}"
-    )
-    source, _ = find(shinka(**{"shinka.yaml": config}), {})
-    assert source.given["model"] == ["openai:gpt-5-mini", "anthropic:claude-sonnet-4-5", "openai:a/b"]
-    assert (
-        source.services["openai:a/b"].api_key_env == "OPENROUTER_API_KEY"
-        and source.given["budget_dollars"] == 2
-    )
-    assert any("odd" in warning for warning in source.warnings)

@@ -10,6 +10,7 @@ from typing import Any
 from ulmus import models
 from ulmus.api.approvals import Approvals
 from ulmus.api.cluster import cluster_of
+from ulmus.api.elites.earlier_import import as_it_began
 from ulmus.api.elites.header import Identity, read_header
 from ulmus.api.elites.origin import unshared
 from ulmus.api.elites.replay import Original
@@ -40,7 +41,7 @@ def open_session(
     if "judge" in given:
         [given["judge"]], judges = named([given["judge"]], taken=objects)
         objects |= judges
-    check_names(source, merged := {**source.given, **given})
+    check_names(source, merged := source.under(given))
     checked = validate(Settings, merged)
     collect_secrets(source, checked)
     for spec in (*checked.model, checked.judge):
@@ -48,7 +49,7 @@ def open_session(
             models.check_name(spec.name)
     for warning in source.warnings:
         warn(warning)
-    out = out or unshared(_folder_for(source, merged, checked), source.origin)
+    out = out or unshared(_folder_for(source, given, checked), source.origin)
     with (
         contextlib.closing(source),
         claim(out) as log,
@@ -63,10 +64,10 @@ def open_session(
 
 def _folder_for(source: TaskSource, given: Mapping[str, Any], checked: Settings) -> Path:
     """It is named after the task and its settings, so the same call resumes, in a later version too."""
-    options = source.chosen(given)
+    options = source.chosen(source.under(given))
     identity = Identity.of(source.build(options))
 
-    def folder_for(scorer: str) -> Path:
+    def folder_for(scorer: str, checked: Settings) -> Path:
         label = digest(
             identity.model_copy(update={"scorer": scorer}).model_dump(exclude_defaults=True),
             source.decisive(source.dumped(options, defaults=False)),
@@ -75,13 +76,14 @@ def _folder_for(source: TaskSource, given: Mapping[str, Any], checked: Settings)
         )
         return Path("runs", f"{source.name}-{label[:8]}")
 
-    if (folder := folder_for(identity.scorer)).exists() or not source.evaluator:
+    if (folder := folder_for(identity.scorer, checked)).exists() or not source.evaluator:
         return folder
     # Format 1 hashed a task folder's evaluator in another way, and the run keeps that hash as its salt.
     earlier = Path("runs").glob(f"{glob.escape(source.name)}-*")
     for other in sorted(earlier, key=os.path.getmtime, reverse=True):
         with contextlib.suppress(UlmusError), Log(other) as log:
             stored = read_header(log)
-            if stored.identity.scorer in ("", identity.scorer) and folder_for(stored.salt) == other:
+            then = folder_for(stored.salt or identity.scorer, as_it_began(stored, checked, given))
+            if stored.identity.scorer in ("", identity.scorer) and then == other:
                 return other
     return folder

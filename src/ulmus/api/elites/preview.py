@@ -57,6 +57,9 @@ def _lines(session: Session) -> Iterator[str]:
         yield f"Each score took about {calls / scores:,.0f} calls to models, at {cost}"
         for call, _ in session.log.calls(0, "judge")[:1]:
             yield _framed(f"The scorer's first prompt, for {call.model}", call.request)
+    if not session.roster.loaded and session.header.has_model and session.source.folder:
+        yield "There is no prompt or cost to show without a model and a budget."
+        return
     if not session.roster.loaded:
         yield "No model would write children" + ("." if calls else ", so the run costs nothing.")
         return

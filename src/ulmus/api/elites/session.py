@@ -14,7 +14,7 @@ from ulmus.algorithms.confirming import Confirmer
 from ulmus.algorithms.map_elites import map_elites
 from ulmus.algorithms.population import Breeding, Population
 from ulmus.api.cluster.evaluation import parcel_of
-from ulmus.api.elites import archives, held_out, measures
+from ulmus.api.elites import archives, earlier_import, held_out, measures
 from ulmus.api.elites.best import save_best
 from ulmus.api.elites.confirming import Replayed, confirm_afresh, confirmer_of
 from ulmus.api.elites.header import Header, Identity, read_header
@@ -64,7 +64,7 @@ class Session:
         self._given, self.warn, self._original = given, warn, original
         fixed = len(log) or is_poet(log.header() or "")  # until its seeds are in, a run may still change
         stored = read_header(log) if fixed else None
-        settings = {**source.given, **given}
+        settings = source.under(given)
         caps = validate(Settings, {cap: given.get(cap) for cap in CAPS})
         if any(getattr(caps, cap) is not None for cap in CAPS):
             settings["budget"] = (given if source.domain else settings).get("budget", UNLIMITED)
@@ -82,7 +82,8 @@ class Session:
             options=source.dumped(options),
             identity=Identity.of(task),
             settings=validate(Settings, settings),
-            defaults={name: digest(value) for name, value in _plain(source.given).items()},
+            defaults={name: digest(value) for name, value in _plain(source.given).items()}
+            | (earlier_import.TRANSLATION if source.folder else {}),
             config=source.config,
             keyless_scorer=task.keyless_fingerprint,
             salt=original.header.salt if original else "",
@@ -182,7 +183,13 @@ class Session:
         wants_children = not self.finished and self.settings.budget > 0
         yield from self.check_best()
         if wants_children and not self.roster.loaded:
-            self._load_models(tell, asking)
+            try:
+                self._load_models(tell, asking)
+            except UlmusError as error:
+                if asking or not self.source.folder or self._given.get("model"):
+                    raise
+                self.warn(str(error))  # a dry run scores a folder's seed, whatever its models lack
+                self.roster.loaded.clear()
         if len(self.log):
             seeds, before = list(self.log.individuals(self.first)), self.header
         else:
@@ -340,6 +347,8 @@ class Session:
         given = {*self._given, *(self.source.given.keys() & self.header.options.keys())} - {
             *self.source.files
         }
+        if self.source.folder:
+            self.header = earlier_import.keeping_models(stored, self.header, self._given, self.warn)
         self.header = stored.resumed(self.header, given, self.log.folder, childless=childless)
         if self.settings.budget < evaluated:  # nothing is ever taken away
             self._settle(budget=evaluated)
@@ -361,12 +370,10 @@ class Session:
     def _load_models(self, tell: Tell, asking: bool) -> None:
         if self.header.only_controls:
             return
+        if not self._given.get("model") and (problem := self.source.model_problem(self.settings)):
+            raise UsageError(problem)
         if not self.settings.model:
             self._settle(model=(ModelSpec.model_validate(models.DEFAULT),))
-            if self.source.evaluator:
-                self.warn(
-                    f"The task names no model that Ulmus can use, so it is {models.DEFAULT}. See --model."
-                )
         self.roster.load(self.settings.model, self.settings, tell)
         if self.settings.budget_dollars is not None:
             self.roster.check_prices(insist="budget_dollars" in self._given)

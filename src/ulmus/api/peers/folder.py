@@ -119,7 +119,9 @@ def open_folder(
         folder=folder.path,
         keys=ours.keys,
         config=theirs[0].name if theirs else None,
-        services=ours.services,
+        services=ours.models.services,
+        why_no_model=ours.why_no_model,
+        unaddressed=ours.models.unaddressed,
         warnings=ours.warnings,
     )
     return source, settings

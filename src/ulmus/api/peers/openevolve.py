@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ulmus.api.config import read_yaml
+from ulmus.api.peers.openevolve_models import translate_models
 from ulmus.api.peers.translation import Theirs, Translation
-from ulmus.api.settings import Settings, validate
-from ulmus.core.errors import UsageError
+from ulmus.api.settings import Settings
 from ulmus.core.files import read_text
 from ulmus.core.machine import cores
-from ulmus.models.spec import ModelSpec
 
 SECTIONS = {
     *("llm", "prompt", "database", "evaluator"),
@@ -80,7 +79,7 @@ def translate(folder: Path, given: tuple[Path, Mapping[Any, Any]] | None) -> Tra
         "artifacts": all(artifacts),
         "suffix": theirs.get("file_suffix", str),
     }
-    ours.finish(theirs, *_models(theirs, ours))
+    ours.finish(theirs, *translate_models(theirs, ours))
     return ours
 
 
@@ -108,54 +107,3 @@ def _description(theirs: Theirs, folder: Path) -> str:
     ):
         return read_text(file)
     return "" if message == "system_message" else message
-
-
-def _models(theirs: Theirs, ours: Translation) -> list[Theirs]:
-    """Every model speaks OpenAI's protocol. Returns the sections of the listed ones."""
-    ours.services["openai"] = _service(theirs, "llm.", "openai")
-    sections = [
-        Theirs({"name": entry} if isinstance(entry, str) else entry, theirs.where, "llm.models.")
-        for entry in theirs.get("llm.models", list[dict[Any, Any] | str], [])
-    ]
-    found = [(section, "", section.get("name", str), section.get("weight", float)) for section in sections]
-    for rank, default in (("primary", None), ("secondary", 0.2)):
-        name, weight = (
-            theirs.get(f"llm.{rank}_model", str),
-            theirs.get(f"llm.{rank}_model_weight", float, default),
-        )
-        found += [(theirs, "llm.", name, weight)] if name else []
-    models: dict[str, dict[str, Any]] = {}
-    for section, prefix, name, weight in found:
-        if not name:
-            raise section.wrong("name", "Each model needs one")
-        if (section.get(f"{prefix}provider", str) or theirs.get("llm.provider", str, "openai")) != "openai":
-            section.leave(f"{prefix}provider")
-            theirs.leave("llm.provider")
-            continue
-        model = models.setdefault(f"openai:{name}", {"name": f"openai:{name}", "weight": 0.0})
-        model["weight"] += 1.0 if weight is None else weight
-        if not prefix:
-            model |= {
-                key: section.get(key, Any)
-                for key in ("temperature", "top_p", "max_tokens", "reasoning_effort")
-            }
-            ours.services[model["name"]] = _service(section, "", model["name"])
-    if models:
-        ours.settings["model"] = list(models.values())
-        ours.settings["bandit"] = len({model["weight"] for model in models.values()}) == 1
-    return sections
-
-
-def _service(theirs: Theirs, prefix: str, name: str) -> ModelSpec:
-    key = theirs.get(f"{prefix}api_key", str, "").strip()
-    variable = re.fullmatch(r"\$\{?\s*([A-Za-z_]\w*)\s*\}?", key)
-    service = {
-        "name": name,
-        "api_base": theirs.get(f"{prefix}api_base", str),
-        "request_timeout": theirs.get(f"{prefix}timeout", float),
-        "api_key": None if variable else key or None,
-    }
-    try:
-        return validate(ModelSpec, service).model_copy(update={"api_key_env": variable and variable[1]})
-    except UsageError as error:
-        raise UsageError(f"{theirs.where}: {error}") from None

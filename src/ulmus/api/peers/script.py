@@ -25,6 +25,7 @@ class Script:
     def __init__(self, tree: ast.Module) -> None:
         self.names: dict[str, Any] = {}  # `config["a"]["b"] = ...` counts as `b = ...`
         self.attributes: set[str] = set()  # the names that are assigned as `thing.name = ...`
+        self.items: set[str] = set()  # and as `thing["name"] = ...`
         self.calls: dict[str, dict[str, Any]] = {}
         self.unknown: dict[str, list[str]] = {}  # by call: the keywords that are not constants
         self.texts = [
@@ -46,6 +47,8 @@ class Script:
             name, seen = _name(target), _name(target) in self.names
             if isinstance(target, ast.Attribute):
                 self.attributes.add(name)
+            elif isinstance(target, ast.Subscript):
+                self.items.add(name)
             try:
                 self.names[name] = self._value(None if seen and node in doubtful else value)
             except _Unknown:

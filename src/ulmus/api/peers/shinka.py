@@ -1,19 +1,17 @@
 """ShinkaEvolve's settings, which are in a YAML file, in run_evo.py, or in both."""
 
 import re
-import statistics
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ulmus.api.config import read_yaml
 from ulmus.api.peers.script import Script
+from ulmus.api.peers.shinka_models import translate_models
 from ulmus.api.peers.translation import Theirs, Translation, plain_name
-from ulmus.api.settings import validate
 from ulmus.core.errors import UsageError
 from ulmus.core.files import read_text
 from ulmus.edits.python import parse
-from ulmus.models.spec import ModelSpec
 
 SECTIONS = {"evo_config", "db_config", "job_config", "task_sys_msg"}
 
@@ -28,7 +26,6 @@ _CALLS = {
 _SAME = {
     "evo_config.num_generations": "budget",
     "evo_config.max_api_costs": "budget_dollars",
-    "evo_config.llm_kwargs.max_tokens": "max_tokens",
     "db_config.num_top_k_inspirations": "top",
     "db_config.num_archive_inspirations": "diverse",
     "db_config.num_islands": "islands",
@@ -43,15 +40,6 @@ _AS_IN_ULMUS = {
     "db_config.island_elitism": True,
     "db_config.enforce_island_separation": True,
     "job_config.eval_program_path": "evaluate.py",
-}
-# By the start of a model's name: the kind, the address and the key's variable.
-_PROVIDERS = {
-    r"openrouter/": ("openai", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
-    r"local/": ("openai", None, "LOCAL_OPENAI_API_KEY"),
-    r"(?=claude)": ("anthropic", None, None),
-    r"(?=gemini)": ("openai", "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY"),
-    r"(?=deepseek)": ("openai", "https://api.deepseek.com", "DEEPSEEK_API_KEY"),
-    r"(?=gpt|o\d)": ("openai", None, None),
 }
 
 
@@ -76,6 +64,10 @@ def translate(folder: Path, given: tuple[Path, Mapping[Any, Any]] | None) -> Tra
         if name in script.attributes and section in SECTIONS:  # set after the object was made
             merged[section][name] = script.names.get(name)
             unknown += [] if name in script.names else [name]
+    for name in ("llm_models", "llm_kwargs"):
+        if name in script.attributes | script.items:
+            merged["evo_config"][name] = script.names.get(name)
+            unknown += [] if name in script.names else [name]
     ours.has_unread_cap = "max_api_costs" in unknown
     ours.files = [file for file in (path, launcher) if file]
     theirs = Theirs(merged, " and ".join(map(str, ours.files)))
@@ -88,9 +80,10 @@ def translate(folder: Path, given: tuple[Path, Mapping[Any, Any]] | None) -> Tra
     if interval := theirs.get("db_config.migration_interval", int):  # it counts the children of all islands
         ours.settings["migration_interval"] = max(1, interval // ours.settings["islands"])
     if "llm_dynamic_selection" in merged["evo_config"]:
-        ours.settings["bandit"] = theirs.get("evo_config.llm_dynamic_selection", Any) not in (None, "fixed")
-    _sampling(theirs, ours)
-    _models(theirs, ours)
+        selection = theirs.get("evo_config.llm_dynamic_selection", Any)
+        ours.settings["bandit"] = plain_name(selection) not in ("none", "fixed")
+    _patch_types(theirs, ours)
+    translate_models(theirs, ours, unknown)
     ours.settings["description"] = _description(theirs, script)
     if not ours.settings["description"]:
         ours.warnings.append(
@@ -143,24 +136,7 @@ def _description(theirs: Theirs, script: Script) -> str:
     return next((text for text in found if isinstance(text, str) and text.strip()), "")
 
 
-def _sampling(theirs: Theirs, ours: Translation) -> None:
-    """Where it draws from a list for each call, the middle of the list is taken."""
-    for name, kind, setting in (
-        ("temperatures", float, "temperature"),
-        ("reasoning_efforts", str, "reasoning_effort"),
-    ):
-        given = theirs.get(path := f"evo_config.llm_kwargs.{name}", list[kind] | kind, [])  # type: ignore[valid-type]
-        choices = [
-            choice
-            for choice in (given if isinstance(given, list) else [given])
-            if choice not in ("auto", "disabled")
-        ]
-        if choices:
-            ours.settings[setting] = (
-                statistics.median(choices) if kind is float else choices[len(choices) // 2]
-            )
-        if len(choices) > 1:
-            ours.warnings.append(f"{path} is a list, of which only {ours.settings[setting]} is used.")
+def _patch_types(theirs: Theirs, ours: Translation) -> None:
     if kinds := theirs.get("evo_config.patch_types", list[str]):
         odds = dict(
             zip(
@@ -173,24 +149,3 @@ def _sampling(theirs: Theirs, ours: Translation) -> None:
             ours.settings["rewrite_share"] = odds.get("full", 0) / total
         if others := sorted(odds.keys() - {"diff", "full"}):
             ours.warnings.append(f"Of evo_config.patch_types, these are not honoured: {', '.join(others)}.")
-
-
-def _models(theirs: Theirs, ours: Translation) -> None:
-    models, others = [], []
-    given = theirs.get("evo_config.llm_models", list[str] | str, [])
-    for name in dict.fromkeys([given] if isinstance(given, str) else given):
-        start = next(filter(None, (re.match(pattern, name) for pattern in _PROVIDERS)), None)
-        if start is None:
-            others.append(name)
-            continue
-        kind, address, variable = _PROVIDERS[start.re.pattern]
-        rest, _, named = name[start.end() :].partition("?api_key_env=")
-        spec = validate(
-            ModelSpec, {"name": f"{kind}:{rest}", "api_base": address, "api_key_env": named or variable}
-        )
-        ours.services[spec.name] = spec
-        models.append(spec.name)
-    if models:
-        ours.settings["model"] = models
-    if others:
-        ours.warnings.append(f"Of evo_config.llm_models, Ulmus cannot reach these: {', '.join(others)}.")

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from ulmus.api.peers.model_list import ModelList
 from ulmus.api.settings import Settings, validate
 from ulmus.core.errors import UsageError
-from ulmus.models.spec import ModelSpec
 
 T = TypeVar("T")
 
@@ -48,6 +48,9 @@ class Theirs:
 
     def has(self, name: str) -> bool:
         return self._values.get(name) is not None
+
+    def is_null(self, name: str) -> bool:
+        return name in self._values and self._values[name] is None
 
     def leave(self, name: str) -> None:
         """It was read, but is not honoured after all."""
@@ -86,7 +89,8 @@ class Translation:
     settings: dict[str, Any]
     harness: dict[str, Any] = field(default_factory=dict)  # how the evaluator is called and read
     axes: dict[str, int] = field(default_factory=dict)
-    services: dict[str, ModelSpec] = field(default_factory=dict)
+    models: ModelList = field(default_factory=ModelList)
+    why_no_model: str = ""
     keys: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     program: str | None = None  # the seed's file, if the settings name it
@@ -96,11 +100,20 @@ class Translation:
     has_task_settings: bool = False  # whether those hold names that are not the tool's, for the evaluator
 
     def copy(self, theirs: Theirs, name: str, ours: str) -> None:
-        if (value := theirs.get(name, Any)) is not None:
+        self.put(theirs, name, ours, theirs.get(name, Any))
+
+    def put(self, theirs: Theirs, name: str, ours: str, value: Any) -> None:
+        """Set `ours` to a value that was made from their setting `name`."""
+        if value is not None:
             try:
                 self.settings[ours] = getattr(validate(Settings, {ours: value}), ours)
             except UsageError as error:
                 raise theirs.wrong(name, str(error).partition(". ")[2]) from None
+
+    def take_models(self, models: ModelList, unnamed: str) -> None:
+        self.models, self.why_no_model = models, models.why_none(unnamed)
+        self.settings |= models.settings()
+        self.warnings += models.warnings
 
     def finish(self, *sections: Theirs) -> None:
         self.keys += [key for theirs in sections for key in theirs.keys()]  # noqa: SIM118

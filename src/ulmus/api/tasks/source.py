@@ -15,7 +15,7 @@ from ulmus.core.file_use import FileUse
 from ulmus.core.records import Evaluation
 from ulmus.core.scripts import SCRIPT
 from ulmus.core.task import Task
-from ulmus.models.spec import ModelSpec
+from ulmus.models.spec import ModelSpec, Sampling
 from ulmus.runs.jobs import Trial
 
 
@@ -55,12 +55,32 @@ class TaskSource:
     keys: Sequence[str] = ()  # that stand in its files
     config: str | None = None  # the name of the file that was given in place of its own
     services: Mapping[str, ModelSpec] = field(default_factory=dict)  # by a model's name, or its kind
+    why_no_model: str = ""  # the error for a run that needs one and is given none
+    unaddressed: Mapping[str, str] = field(default_factory=dict)  # and for each model that needs an address
     warnings: Sequence[str] = ()
 
     def close(self) -> None:
         """End the process that a task file's workers are copies of."""
         if self.file:
             self.file.close()
+
+    def under(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Its settings under the user's, whose sampling also overrides what a folder gives one model."""
+        own = dict(self.given)
+        if self.folder and "model" in own:
+            overridden = given.keys() & Sampling.model_fields.keys()
+            own["model"] = [
+                {name: value for name, value in model.items() if name not in overridden}
+                for model in own["model"]
+            ]
+        return own | dict(given)
+
+    def model_problem(self, settings: Settings) -> str:
+        """Why a run cannot go on with the models that a folder names, if it cannot."""
+        if not settings.model:
+            return self.why_no_model
+        lost = (spec.name for spec in settings.model if spec.weight and not spec.over(settings).api_base)
+        return next(filter(None, map(self.unaddressed.get, lost)), "")
 
     def chosen(self, settings: Mapping[str, Any]) -> BaseModel:
         """Its options, from among all the settings."""
