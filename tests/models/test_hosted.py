@@ -8,9 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.services import KEY, chat, completion, error, message
+from tests.services import KEY, Stream, chat, completion, error, message, nudge
+from tests.stand_ins import hosted as hosted_run
 from tests.stand_ins import wait_for
-from ulmus import UlmusError
+from ulmus import UlmusError, open_run
 from ulmus.core.errors import Stopped
 from ulmus.core.model import Request, Slot
 from ulmus.models import load_model
@@ -284,3 +285,77 @@ def test_an_overloaded_service_is_pressed_less(service):
     with ThreadPoolExecutor(32) as pool:
         assert {reply.text for reply in pool.map(lambda _: ask(model), range(64))} == {"Yes."}
     assert len(service.calls) < 64 * 2
+
+
+@each_kind
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (error(429, "None remain.", type="insufficient_quota"), "no credit left"),
+        (error(429, "Quota exceeded for metric: requests, limit: 0\nPlease retry in 3s."), "no quota for"),
+        (error(429, "Rate limit exceeded: free-models-per-day"), "is used up"),
+        (error(402, "Use fewer max_tokens. You can only afford 3010"), "only 3010 tokens.*--max-tokens"),
+        (error(410, "Gone"), "retired"),
+    ],
+)
+def test_what_will_not_pass_stops_at_once_with_its_cause(service, kind, fault, cause):
+    service.script = [fault]
+    with pytest.raises(UlmusError, match=cause):
+        ask(load(service, kind))
+    assert len(service.calls) == 1
+
+
+def test_a_delay_in_the_body_is_obeyed(service):
+    service.script = [(429, [{"error": {"message": "Quota exceeded, limit: 10\nPlease retry in 0.4s."}}])]
+    assert ask(load(service)).text == "Yes."
+    assert service.calls[1].at - service.calls[0].at >= 0.4
+
+
+FULL = error(500, "Context size has been exceeded.", code=500)
+FULL_IN_A_STREAM = 200, Stream([{"choices": [{"delta": {"content": "def"}}]}, {"error": FULL[1]["error"]}])
+
+
+@pytest.mark.parametrize("fault", [FULL, FULL_IN_A_STREAM, error(402, "Retry after in-flight requests")])
+def test_what_requests_use_up_together_is_waited_out_with_fewer_in_flight(service, fault):
+    model, inside = load(service, patience=None if fault[0] == 402 else 0), []
+
+    def shared(call):
+        inside.append(call)
+        time.sleep(0.01)
+        is_crowded = len(inside) > 2
+        inside.remove(call)
+        return fault if is_crowded else chat("Yes.")
+
+    service.usual = shared
+    with ThreadPoolExecutor(16) as pool:
+        assert {reply.text for reply in pool.map(lambda _: ask(model), range(32))} == {"Yes."}
+    assert 32 < len(service.calls) < 32 * 3
+
+
+@pytest.mark.parametrize("fault", [FULL, FULL_IN_A_STREAM])
+def test_a_request_that_overflows_the_cache_alone_loses_its_inspirations_and_then_fails(service, fault):
+    model = load(service)
+    service.usual = lambda call: fault if "Huge" in call.text else chat("Yes.")
+    requests = [Request("Huge", chat=True), Request("Small", background=("Huge",), chat=True), *[REQUEST] * 6]
+    with ThreadPoolExecutor(4) as pool:
+        finishes = [reply.finish for reply in pool.map(lambda one: ask(model, one), requests)]
+    assert finishes == ["too_long", *["stop"] * 7]
+
+
+def test_a_reply_gets_the_room_that_the_context_leaves(service):
+    words = "The maximum context length is 8192 tokens. You requested 9000 (1000 in the messages, 8000 in "
+    service.script = [error(400, words + "the completion)")]
+    assert ask(load(service)).text == "Yes."
+    assert 7100 < service.calls[1].body["max_tokens"] <= 7192 and "Top." in service.calls[1].text
+
+
+def test_a_server_that_cuts_the_prompt_stops_the_run_and_its_reply_is_counted(service):
+    status, answer = chat("Yes.")
+    service.usual = status, answer | {"usage": {"prompt_tokens": 4096, "completion_tokens": 20}}
+    settings = {"description": "Make it large. " * 2000, "price": "1,1", "window": 1}
+    with pytest.raises(UlmusError, match=r"cut it to 4,096 tokens.*ollama:NAME"):
+        hosted_run(service, **settings)
+    counted = open_run("run").summary()["spend"]["unanswered"]
+    assert len(service.calls) == counted["requests"] == 1 and counted["dollars"] >= 4116e-6
+    service.usual = nudge
+    assert hosted_run(service, **settings).summary()["valid"] >= 10

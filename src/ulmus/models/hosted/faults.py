@@ -132,6 +132,8 @@ class Fault(Exception):
     @property
     def remedy(self) -> str | None:
         """What the user can do, where the service's words say more than the kind does."""
+        if self.kind not in (Kind.ACCOUNT, Kind.MISSING):
+            return None
         if self._is_retired:
             return "The model has been retired. Name another with --model"
         if affordable := _AFFORDABLE.search(self.message):

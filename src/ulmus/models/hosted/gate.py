@@ -3,7 +3,7 @@
 import contextlib
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ulmus.core.errors import Stopped
 
@@ -19,12 +19,13 @@ class Gate:
         self.well_at = 0.0  # when the latest of the answered requests was sent
         self._most = most
         self._limit = float(most)
-        self._inside = 0
+        self._inside = self._entries = 0
         self._shut_until = 0.0
         self._change = threading.Condition()
 
     @contextlib.contextmanager
-    def entered(self, cancel: threading.Event) -> Iterator[None]:
+    def entered(self, cancel: threading.Event) -> Iterator[Callable[[], bool]]:
+        """Gives a function that says whether no other request has been in flight since this one entered."""
         with self._change:
             while not cancel.is_set():
                 shut = self._shut_until - time.monotonic()
@@ -34,8 +35,10 @@ class Gate:
             else:
                 raise Stopped
             self._inside += 1
+            self._entries += 1
+            is_first, entry = self._inside == 1, self._entries
         try:
-            yield
+            yield lambda: is_first and self._entries == entry
         finally:
             with self._change:
                 self._inside -= 1
@@ -45,6 +48,12 @@ class Gate:
         with self._change:
             self.answered_at, self.well_at = time.monotonic(), max(self.well_at, sent_at)
             self._limit = min(self._most, self._limit + _REGAIN)
+
+    def overflowed(self, pause: float) -> None:
+        """Start again from one request. A full cache fails all that are under way, so halving is too slow."""
+        with self._change:
+            self._limit = 1.0
+            self._shut_until = max(self._shut_until, time.monotonic() + pause)
 
     def overloaded(self, sent_at: float, pause: float) -> None:
         """Nobody sends for `pause` seconds. Requests that were sent together are one piece of news."""

@@ -3,10 +3,8 @@
 import itertools
 import math
 import random
-import re
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from threading import Event
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,9 +14,10 @@ from ulmus.core.errors import Stopped, UlmusError, Warn
 from ulmus.core.model import Account, Cost, Reply, Request, likely_tokens
 from ulmus.core.reasoning import without_reasoning
 from ulmus.core.retrying import PATIENCE
-from ulmus.models.hosted import continuation
+from ulmus.models.hosted import continuation, truncation
 from ulmus.models.hosted.api import REQUEST_TIMEOUT, Answer, Api
-from ulmus.models.hosted.dialect import Dialect
+from ulmus.models.hosted.context import shortened
+from ulmus.models.hosted.dialect import Dialect, limit_in
 from ulmus.models.hosted.faults import Fault, Kind, fault_in
 from ulmus.models.hosted.gate import Gate
 from ulmus.models.hosted.keys import Key
@@ -30,6 +29,7 @@ _FIRST_WAIT, _LONGEST_WAIT = 0.25, 15.0
 _LONGEST_ASKED = 600.0  # a longer Retry-After is only waited for with that much patience
 _USED_UP_WAIT, _LONGEST_USED_UP_WAIT = 300.0, 1800.0  # between tries, while a subscription is at its limit
 _REJECTIONS = 3  # in a row, after which it is the setup that is rejected, and not one prompt
+_OVERFLOWS = 3  # of a shared cache by a request that is alone, after which it is that request's fault
 _SKIP = " (or give --skip-failing, if it is only some prompts that fail)"
 
 
@@ -68,10 +68,11 @@ class HostedModel:
         self._warn: Callable[[str], None] = lambda news: warn(secrets.masked(f"{self.name} {news}."))
         self._tariff = Tariff(given_price(spec.price) if spec.price else listed, self._warn)
         self._dialect = Dialect(self._warn)
+        self._truncation = truncation.TruncationCheck()
         self._gate = Gate(spec.concurrency or 1024)
         self._completes = api.completes
         self._timeout = spec.request_timeout or REQUEST_TIMEOUT
-        self._rejections = 0
+        self._rejections, self._has_overflowed = 0, False
         self._told_at = self._paused_until = -math.inf
 
     @property
@@ -109,42 +110,59 @@ class HostedModel:
             try:
                 answer = self._persist(body, self._most(sent, body), cancel, account)
             except Fault as fault:
-                if fault.kind == Kind.TOO_LONG and (shorter := _shorter(fitted, fault.message)):
+                if fault.kind == Kind.TOO_LONG and (
+                    shorter := shortened(fitted, limit_in(body), fault.message)
+                ):
                     fitted = shorter
                 elif self.chats and not sent.chat and (fault.kind == Kind.MISSING or "chat" in fault.message):
                     self._completes = False
                 elif not (fault.kind == Kind.REJECTED and self._dialect.learn(body, fault.message)):
                     return self._given_up(fault)
                 continue
+            self._check_whole(sent, answer)
             reply = self._priced(answer, sent)
             if request.chat or reply.finish == "refused":
                 return reply
             return continuation.finished(request, reply, chatted=sent.chat)
 
+    def _check_whole(self, sent: Request, answer: Answer) -> None:
+        """Raises if the server cut the prompt. The try stays on the account, since it was paid for."""
+        count = answer.prompt_tokens
+        if count and not answer.values and self._truncation.was_cut(sent.text, count, answer.read):
+            raise self._fatal(
+                f"did not see all of a prompt of {len(sent.text):,} characters: the server at "
+                f"{self._api.address} cut it to {count:,} tokens to fit its context",
+                truncation.REMEDY,
+            )
+
     def _as_sent(self, request: Request) -> Request:
         return request if request.chat or self._completes else continuation.as_chat(request)
 
     def _most(self, sent: Request, body: dict[str, Any]) -> Cost:
-        limit = body.get("max_tokens", body.get("max_completion_tokens", sent.max_tokens))
-        prompt, reply = sent.most_prompt_tokens, getattr(self._api, "fixed_limit", None) or limit
+        prompt, reply = sent.most_prompt_tokens, getattr(self._api, "fixed_limit", None) or limit_in(body)
         return Cost(
             prompt + getattr(self._api, "added_tokens", 0) + reply, self.dollars(prompt, reply) or 0.0
         )
 
     def _persist(self, body: dict[str, Any], most: Cost, cancel: Event, account: Account) -> Answer:
         """Try again through overload and outages, for as long as there is patience."""
-        since = None
+        since, overflows = None, 0
         for attempt in itertools.count():
             account.reserve(most)
-            with self._gate.entered(cancel):
+            with self._gate.entered(cancel) as has_been_alone:
                 account.record()
                 sent_at = time.monotonic()
                 outcome = self._send(body, sent_at, account)
+                was_alone = has_been_alone()
             if isinstance(outcome, Answer) or outcome.kind not in (Kind.BUSY, Kind.DOWN, Kind.USED_UP):
                 break
             if outcome.kind == Kind.USED_UP:
                 since = None
                 self._pause(outcome, sent_at)
+                continue
+            if outcome.is_cache_full:
+                since, overflows = None, overflows + was_alone
+                self._make_room(outcome, overflows)
                 continue
             since = since or time.monotonic()
             # Chance keeps the threads from all coming back at once. It decides nothing in the run.
@@ -200,6 +218,20 @@ class HostedModel:
                 f"has reached its usage limit ({secrets.masked(fault.message):.200}). The run is paused, and "
                 f"{'goes on' if fault.retry_after else 'tries again'} at {end}. You can also stop it with "
                 "Ctrl-C, and run the same command later"
+            )
+
+    def _make_room(self, fault: Fault, overflows: int) -> None:
+        """The server is well, so patience does not run out. The request has failed alone so many times."""
+        if overflows >= _OVERFLOWS:
+            raise Fault(
+                413, "the prompt and its reply overflow the server's context, with no other in flight"
+            )
+        self._gate.overflowed(_FIRST_WAIT * 2**overflows)
+        if not self._has_overflowed:
+            self._has_overflowed = True
+            self._warn(
+                f"has too little context for all its slots ({secrets.masked(fault.message):.200}), so fewer "
+                "requests are sent at once. A higher --ctx-size for the server would be faster"
             )
 
     def _wait(self, fault: Fault, since: float, backoff: float) -> float | None:
@@ -266,17 +298,9 @@ class HostedModel:
             Kind.MISSING: "Check the model's name and the address (--api-base), which often ends in /v1. "
             "If the model is retired, give another as --model",
         }.get(kind, "Check the model's settings" + _SKIP)
-        raise self._fatal(f"was refused at {self._api.address} ({said})", remedy)
+        raise self._fatal(f"was refused at {self._api.address} ({said})", fault.remedy or remedy)
 
     def _fatal(self, what: str, remedy: str) -> UlmusError:
         return UlmusError(
             f"{self.name} {secrets.masked(what)[:700]}. {remedy}, then run again: finished work is saved."
         )
-
-
-def _shorter(request: Request, complaint: str) -> Request | None:
-    """Some servers count the room for the reply against the context, so that may have to go too."""
-    counts_reply = re.search(r"completion|output|max[_ ]?(new[_ ])?tokens", complaint, re.IGNORECASE)
-    if counts_reply and request.max_tokens > (4096 if request.background else 512):
-        return replace(request, max_tokens=request.max_tokens // 2)
-    return replace(request, background=()) if request.background else None
