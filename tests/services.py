@@ -113,7 +113,7 @@ def _chat_events(whole):
     choice = dict(whole["choices"][0])
     if "text" in choice:
         parts, last = [{"text": piece} for piece in _pieces(choice.pop("text"))], {"text": ""}
-    elif rest := dict(choice.pop("message", {})):
+    elif rest := dict(choice.pop("message", None) or {}):
         text = rest.pop("content") if isinstance(rest.get("content"), str) else ""
         parts, last = (
             [{"delta": rest}, *({"delta": {"content": one}} for one in _pieces(text))],

@@ -3,11 +3,20 @@
 import re
 from collections.abc import Iterator, Set
 
+from ulmus.core.errors import Warn
 from ulmus.core.model import Request
 from ulmus.models.hosted.api import Answer
 from ulmus.models.hosted.faults import Fault
 from ulmus.models.hosted.messages import ANTHROPIC_MARK, messages_of
-from ulmus.models.hosted.transport import Declined, Json, Transport, is_objection, reading, reported
+from ulmus.models.hosted.transport import (
+    UNSTREAMED,
+    Declined,
+    Json,
+    Transport,
+    is_objection,
+    reading,
+    reported,
+)
 from ulmus.models.hosted.usage import count, dollars_in
 
 VERSION = "2023-06-01"
@@ -16,6 +25,7 @@ _LEAST_BUDGET = 1024  # tokens of thinking
 # For models before adaptive thinking: the share of the reply's room that each effort may think in.
 _SHARES = {"minimal": 0.0, "low": 0.125, "medium": 0.25, "high": 0.5}
 _LARGEST_SHARE = 0.75
+_WARNINGS = {"stream": UNSTREAMED, "between_tools": "always thinks, so it is asked for low effort"}
 
 
 class AnthropicApi:
@@ -23,8 +33,9 @@ class AnthropicApi:
 
     completes = False
 
-    def __init__(self, transport: Transport, model: str, effort: str | None) -> None:
+    def __init__(self, transport: Transport, model: str, effort: str | None, warn: Warn) -> None:
         self.address, self._transport, self._model, self._effort = transport.address, transport, model, effort
+        self._warn = warn
         self._declined: set[str] = set()  # "stream", and types of thinking
 
     def body(self, request: Request) -> Json:
@@ -55,6 +66,8 @@ class AnthropicApi:
             option = _objected_to(sent, fault.message)
             if not option or option in declined or not is_objection(fault):
                 raise
+            if option in _WARNINGS and option not in self._declined:
+                self._warn(_WARNINGS[option])
             self._declined.add(option)
             raise Declined(fault.status, fault.message) from None
 

@@ -100,12 +100,14 @@ def _objection(spec: ModelSpec, variable: str, key: str, address: str) -> str:
     names = *_ADDRESS_VARIABLES, *filter(None, [_ADDRESS_OF.get(variable)])
     is_exported = place in (origin(os.environ.get(name, "")) for name in names)
     issuer = next((maker for maker, (_, mark) in _MAKERS.items() if mark and re.search(mark, key)), None)
+    owner = next((maker for maker, (names, _) in _MAKERS.items() if variable in names.split()), None)
     if not isinstance(spec, UnapprovedSpec):
         is_implied = spec.api_base and not (spec.api_key or spec.api_key_env or is_exported)
-        is_astray = issuer in ("openai.com", "anthropic.com") and issuer != _maker_at(address)
+        # Another maker's key in OPENAI_API_KEY was put there to be sent to the address given.
+        is_tied = issuer is not None and issuer in ("openai.com", "anthropic.com", owner)
+        is_astray = is_tied and issuer != _maker_at(address)
         return f"its key is for {issuer}, and not for {place}" if is_implied and is_astray else ""
     chosen = f"the task's folder or the stored run would send it to {place}"
-    owner = next((maker for maker, (names, _) in _MAKERS.items() if variable in names.split()), None)
     is_other_secret = not (issuer or key.startswith("sk-")) and any(secret_shapes.keys_in(key))
     if not owner and (is_other_secret or not _OF_ANY_MAKER.fullmatch(variable)):
         return f"{chosen}, and it is not known as a model's key"

@@ -108,22 +108,26 @@ def load(spec: ModelSpec, warn: Warn, *, embeds: bool = False) -> HostedModel:
         headers = {"x-api-key": key.sent, "anthropic-version": VERSION}
     else:
         headers = {"Authorization": f"Bearer {key.sent}"}
-    is_users = not isinstance(spec, UnapprovedSpec) or spec.is_users_address
+    # A spec with the key itself in it is never marked as unapproved, though a task's folder may have made it.
+    is_users = spec.is_users_address if isinstance(spec, UnapprovedSpec) else not spec.api_key
     if kind in _HEADERS and (is_users or origin(address) == origin(usual)):  # they may hold secrets too
         headers = {name.lower(): value for name, value in (*headers.items(), *_extra_headers(kind).items())}
     transport = Transport(address, headers)
+
+    def tell(news: str) -> None:
+        warn(f"{spec.name} {news}.")
+
     api: Api
     if embeds:
         api = EmbeddingApi(transport, name)
     elif is_claude:
-        api = AnthropicApi(transport, name, spec.reasoning_effort)
+        api = AnthropicApi(transport, name, spec.reasoning_effort, tell)
     else:
-        api = OpenAIApi(transport, name, spec.reasoning_effort, _variant(kind, name, address))
-    if spec.price:
-        price = None
-    else:
-        price = listed_price(name, address, provider.seller) if provider.seller else given_price((0, 0))
-    return HostedModel(spec, api, key, price, warn)
+        api = OpenAIApi(transport, name, spec.reasoning_effort, _variant(kind, name, address), tell)
+    if spec.price or not provider.seller:
+        return HostedModel(spec, api, key, given_price(spec.price or (0, 0)), warn)
+    listed = listed_price(name.removeprefix("models/"), address, provider.seller)  # as Google lists its names
+    return HostedModel(spec, api, key, listed, warn)
 
 
 def _variant(kind: str, name: str, address: str) -> Variant:

@@ -21,6 +21,7 @@ LARGEST = 16 * 2**20  # bytes of a plain answer, or of one event
 LARGEST_STREAM = 128 * 2**20  # an event for each token takes about 300 bytes
 LONGEST_IDLE = 3600.0  # seconds for which keep-alives alone count as an answer, unless the timeout is longer
 DONE: Json = {"type": "[DONE]"}  # the last event in OpenAI's older protocols, where it is not JSON
+UNSTREAMED = "does not stream as asked, so from now on request_timeout is the time for a whole reply"
 
 _CONNECT_TIMEOUT = 10.0
 _GATEWAY_TIMEOUTS = (408, 504, 524)  # behind which the model may well have gone on
