@@ -27,6 +27,7 @@ _KEYS = {
         "xai-": _APART + r"xai-[A-Za-z0-9]{40,}",
         "nvapi-": r"nvapi-[\w-]{40,}",
         "AKIA": _APART + r"AKIA[A-Z2-7]{16}(?![\w+/])",  # AWS
+        "ABSK|bedrock-api-key-": _APART + r"(?:ABSK|bedrock-api-key-)[A-Za-z0-9+/]{100,}=*",  # Bedrock
         ".eyJ": r"eyJ(?<![\w-]eyJ)[\w-]{10,}+\.eyJ[\w-]{10,}+\.[\w-]{10,}",  # a JSON web token
         "PRIVATE KEY-----": r"(?<=PRIVATE KEY-----)(?:(?:\s|\\+[rn]){1,20}+[A-Za-z0-9+/=]{16,}+)+",
     }.items()

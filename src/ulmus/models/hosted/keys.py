@@ -28,7 +28,7 @@ _MAKERS = {
     "api.mistral.ai": ("MISTRAL_API_KEY", ""),
     "api.together.xyz": ("TOGETHER_API_KEY", ""),
     "Bedrock": ("AWS_BEARER_TOKEN_BEDROCK", r"^ABSK|^bedrock-api-key-"),
-    "your Azure resource": ("AZURE_OPENAI_API_KEY", ""),  # anyone can have an address in Azure's domain
+    "your Azure resource": ("AZURE_OPENAI_API_KEY AZURE_API_KEY", ""),  # its domain is open to anyone
 }
 _BEDROCK = re.compile(
     rf"https://bedrock-(runtime\.{AWS_REGION}\.amazonaws\.com|mantle\.{AWS_REGION}\.api\.aws)"
@@ -41,6 +41,7 @@ _ADDRESS_VARIABLES = "OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL"
 # The variables whose address is for one variable's key alone.
 _ADDRESS_OF = {
     "AZURE_OPENAI_API_KEY": "AZURE_OPENAI_ENDPOINT",
+    "AZURE_API_KEY": "AZURE_OPENAI_ENDPOINT",
     "AWS_BEARER_TOKEN_BEDROCK": "AWS_BEDROCK_BASE_URL",
     "VLLM_API_KEY": "VLLM_BASE_URL",
 }

@@ -66,7 +66,11 @@ PROVIDERS = {
         Variant(lambda effort: {"reasoning": {"effort": effort}}, forwards_marks=True),
     ),
     "azure": Provider(
-        "", ("AZURE_OPENAI_ENDPOINT",), ("AZURE_OPENAI_API_KEY",), "azure", Variant(prefers_responses=True)
+        "",
+        ("AZURE_OPENAI_ENDPOINT",),
+        ("AZURE_OPENAI_API_KEY", "AZURE_API_KEY"),
+        "azure",
+        Variant(prefers_responses=True),
     ),
     "bedrock": Provider("", ("AWS_BEDROCK_BASE_URL",), ("AWS_BEARER_TOKEN_BEDROCK",), "aws"),
     "cohere": Provider(
@@ -152,17 +156,18 @@ def _address(spec: ModelSpec, given: str, *, is_claude: bool) -> str:
             f"{spec.name} needs its resource's address. Set AZURE_OPENAI_ENDPOINT to it, "
             f"or write {spec.name}@https://RESOURCE.openai.azure.com."
         )
-    if not re.match(r"(?i)https?://[^\s/]", given):
-        variables = " or ".join(PROVIDERS[kind].address_variables)
+    if not re.fullmatch(r"(?i)https?://([^\s/@]*@)?([\w.-]+|\[[\da-f:.]+\])(:\d+)?([/?]\S*)?", given):
+        variables = "--api-base" if spec.api_base else " or ".join(PROVIDERS[kind].address_variables)
         raise UsageError(
-            f"The address of {spec.name}, in {variables}, should start with https:// or http://."
+            f"The address of {spec.name} should be one like https://HOST/PATH. Set {variables} again."
         )
     if kind == "anthropic":
         return given.removesuffix("/v1")
     if kind in ("azure", "bedrock"):  # one host has the routes of both protocols
         path = re.sub(r"/(openai|anthropic|api/projects)(/.*)?$|/v1$", "", urlsplit(given).path.rstrip("/"))
         root = urlsplit(given)._replace(path=path, query="").geturl()
-        is_bare = kind == "bedrock" and "//bedrock-mantle." in root and not _is_gpt(name)
+        # Mantle serves most models under /v1, and some, such as GPT's, under /openai/v1.
+        is_bare = "//bedrock-mantle." in root and not (_is_gpt(name) or "/openai/" in given)
         return root + ("/anthropic" if is_claude else "/v1" if is_bare else "/openai/v1")
     return given if PROVIDERS[kind].seller or urlsplit(given).path else f"{given}/v1"
 
