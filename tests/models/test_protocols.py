@@ -379,7 +379,11 @@ UNVERIFIED = "Your organization must be verified to"
 def test_an_option_or_route_that_is_declined_is_done_without(service, name, word, rejection, still_streams):
     warnings = []
     model = load(
-        service, name, warnings.append, lambda call: word in f"{call.path} {call.body}" and rejection
+        service,
+        name,
+        warnings.append,
+        lambda call: word in f"{call.path} {call.body}" and rejection,
+        patience=0,
     )
     assert ask(model).text == ask(model).text == "Yes."
     assert len(service.calls) == 3 and ("stream" in service.calls[-1].body) == still_streams

@@ -52,8 +52,9 @@ def run(
         list[str] | None,
         takes(
             "SPEC",
-            "openai:NAME, anthropic:NAME, cohere:NAME or triton:NAME, each with an optional @URL, or "
-            "hf:NAME_OR_FOLDER; repeatable. Default: SmolLM2-135M.",
+            "KIND:NAME with an optional @URL; repeatable. The kinds are openai, anthropic, gemini, "
+            "openrouter, azure, bedrock, cohere, ollama, vllm, llamacpp, triton, claude, codex and hf. "
+            "Default: SmolLM2-135M.",
         ),
     ] = None,
     judge: Annotated[

@@ -6,11 +6,10 @@ from collections.abc import Iterator, Set
 from ulmus.core.errors import Warn
 from ulmus.core.model import Request
 from ulmus.models.hosted.api import Answer
-from ulmus.models.hosted.faults import Fault
+from ulmus.models.hosted.faults import Declined, Fault
 from ulmus.models.hosted.messages import ANTHROPIC_MARK, messages_of
 from ulmus.models.hosted.transport import (
     UNSTREAMED,
-    Declined,
     Json,
     Transport,
     is_objection,

@@ -159,6 +159,10 @@ class Fault(Exception):
         return f"{self.status}: {self.message}" if self.status else self.message
 
 
+class Declined(Fault):
+    """The service declined an option or a route, which the `Api` does without when it is next asked."""
+
+
 def fault_in(error: Exception) -> Fault | None:
     """The fault behind an exception of either SDK, or of a library that wraps them. None for any other."""
     if isinstance(error, Fault):
@@ -167,7 +171,7 @@ def fault_in(error: Exception) -> Fault | None:
     status = getattr(error, "status_code", None) or getattr(response, "status_code", None)
     if isinstance(status, int):
         said = complaint(getattr(error, "body", None) or str(error))
-        return Fault(status, said, _retry_after(getattr(response, "headers", {})))
+        return Fault(status, said, retry_after_in(getattr(response, "headers", {})))
     families = {family.__name__ for family in type(error).__mro__}
     if families & _TIMEOUTS:
         return Fault(None, "no reply came within request_timeout", timed_out=True, may_be_billed=True)
@@ -226,7 +230,7 @@ def _delay_in(message: str) -> float | None:
     return sum(float(number) * _SECONDS.get(unit, 0) for number, unit in parts) or None
 
 
-def _retry_after(headers: Any) -> float | None:
+def retry_after_in(headers: Any) -> float | None:
     with contextlib.suppress(KeyError, ValueError):
         return max(0.0, float(headers["retry-after-ms"]) / 1000)
     with contextlib.suppress(KeyError, ValueError):

@@ -18,7 +18,7 @@ from ulmus.models.hosted import continuation, truncation
 from ulmus.models.hosted.api import REQUEST_TIMEOUT, Answer, Api
 from ulmus.models.hosted.context import shortened
 from ulmus.models.hosted.dialect import Dialect, limit_in
-from ulmus.models.hosted.faults import Fault, Kind, fault_in
+from ulmus.models.hosted.faults import Declined, Fault, Kind, fault_in
 from ulmus.models.hosted.gate import Gate
 from ulmus.models.hosted.keys import Key
 from ulmus.models.hosted.prices import Price, Tariff, given_price
@@ -154,6 +154,8 @@ class HostedModel:
                 sent_at = time.monotonic()
                 outcome = self._send(body, sent_at, account)
                 was_alone = has_been_alone()
+            if isinstance(outcome, Declined):
+                continue
             if isinstance(outcome, Answer) or outcome.kind not in (Kind.BUSY, Kind.DOWN, Kind.USED_UP):
                 break
             if outcome.kind == Kind.USED_UP:

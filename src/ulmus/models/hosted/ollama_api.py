@@ -9,12 +9,12 @@ from urllib.parse import urlsplit
 from ulmus.core.errors import UlmusError, UsageError, Warn
 from ulmus.core.model import Request
 from ulmus.models.hosted.api import Answer
-from ulmus.models.hosted.faults import Fault, Kind
+from ulmus.models.hosted.faults import Declined, Fault, Kind
 from ulmus.models.hosted.keys import find_key
 from ulmus.models.hosted.messages import messages_of
 from ulmus.models.hosted.model import HostedModel
 from ulmus.models.hosted.prices import given_price
-from ulmus.models.hosted.transport import Declined, Json, Transport, reading, reported
+from ulmus.models.hosted.transport import Json, Transport, reading, reported
 from ulmus.models.hosted.usage import count
 from ulmus.models.spec import ModelSpec
 

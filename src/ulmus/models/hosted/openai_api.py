@@ -10,11 +10,10 @@ from ulmus.core.model import Request
 from ulmus.models.hosted import chat_completions, responses
 from ulmus.models.hosted.api import Answer
 from ulmus.models.hosted.dialect import limit_in
-from ulmus.models.hosted.faults import Fault
+from ulmus.models.hosted.faults import Declined, Fault
 from ulmus.models.hosted.messages import ANTHROPIC_MARK, OPENAI_MARK, Message, messages_of
 from ulmus.models.hosted.transport import (
     UNSTREAMED,
-    Declined,
     Json,
     Transport,
     is_objection,

@@ -11,7 +11,7 @@ from typing import Any
 import httpx2
 
 from ulmus.core.errors import UlmusError
-from ulmus.models.hosted.faults import Fault, Kind, _retry_after, complaint, stream_fault
+from ulmus.models.hosted.faults import Fault, Kind, complaint, retry_after_in, stream_fault
 
 Json = dict[str, Any]
 # Joins a protocol's events into what it would have answered unstreamed. None if the last one never came.
@@ -27,14 +27,6 @@ _CONNECT_TIMEOUT = 10.0
 _GATEWAY_TIMEOUTS = (408, 504, 524)  # behind which the model may well have gone on
 _UNSENT = httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.LocalProtocolError
 _MALFORMED = AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError
-
-
-class Declined(Fault):
-    """The service declined an option or a route, which the `Api` does without when it is next asked."""
-
-    @property
-    def kind(self) -> Kind:
-        return Kind.DOWN
 
 
 def is_objection(fault: Fault) -> bool:
@@ -168,7 +160,7 @@ def _failure(response: httpx2.Response) -> Fault:
     with contextlib.suppress(*_MALFORMED):
         body = json.loads(body)
     said = complaint(body or response.reason_phrase)
-    return Fault(status, said, _retry_after(response.headers), may_be_billed=status in _GATEWAY_TIMEOUTS)
+    return Fault(status, said, retry_after_in(response.headers), may_be_billed=status in _GATEWAY_TIMEOUTS)
 
 
 def _silence(what: str) -> Fault:
