@@ -89,9 +89,10 @@ def test_shinkas_effort_means_another_thing_for_each_provider(model, efforts, ef
 
 
 def test_of_shinkas_lists_the_middle_temperature_and_the_most_tokens_are_used():
-    folder = evo("gpt-4.1", "claude-sonnet-4-6", temperatures=[1, 0, 0.4], max_tokens=[2000, 90_000])
-    specs = reading(folder).values()
-    assert [(spec.temperature, spec.max_tokens) for spec in specs] == [(0.4, 90_000), (0.4, 64_000)]
+    models = "gpt-4.1", "claude-sonnet-4-6", "headless/claude"
+    specs = reading(folder := evo(*models, temperatures=[1, 0, 0.4], max_tokens=[2000, 90_000])).values()
+    assert [spec.max_tokens for spec in specs] == [90_000, 64_000, 32_000]
+    assert {spec.temperature for spec in specs} == {0.4}
     assert sum("is a list" in warning for warning in find(folder, {})[0].warnings) == 2
 
 
@@ -101,6 +102,11 @@ def test_of_shinkas_lists_the_middle_temperature_and_the_most_tokens_are_used():
 def test_a_wrong_value_in_llm_kwargs_is_named(kwargs):
     with pytest.raises(ulmus.UlmusError, match=f"llm_kwargs.{next(iter(kwargs))} is wrong"):
         find(evo("gpt-5.4", **kwargs), {})
+
+
+def test_a_misspelt_selection_is_not_taken_for_the_bandit():
+    with pytest.raises(ulmus.UlmusError, match=r"llm_dynamic_selection is wrong.*fixed"):
+        find(shinka(**{"shinka.yaml": "evo_config: {llm_dynamic_selection: fixd}"}), {})
 
 
 def test_a_flag_overrides_what_the_folder_gives_one_model():
@@ -240,6 +246,7 @@ UNUSABLE = {
     "'odd'": lambda: evo("gpt-5.4", "odd"),
     "'local/m'": lambda: evo("local/m"),
     "headless/cursor": lambda: evo("headless/cursor", "gpt-5.4"),
+    "headless/codex@NAME": lambda: evo("headless/codex"),
     "default ones": shinka,
     "without running it": lambda: shinka(**{"run_evo.py": "EvolutionConfig(llm_models=flags.models)"}),
 }

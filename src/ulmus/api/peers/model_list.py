@@ -11,6 +11,7 @@ from ulmus.models.spec import ModelSpec, Sampling
 
 # OpenAI's models that reason. The tools send them no temperature, so they sample at 1.
 REASONING_OPENAI = re.compile(r"o\d|gpt-([5-9]|oss)", re.IGNORECASE)
+_PROGRAM_TOKENS = 32_000  # the tools do not hold `claude -p` to their max_tokens, which is often small
 _REMEDY = "Give the models to use with --model KIND:NAME."
 
 
@@ -33,7 +34,8 @@ class ModelList:
             return None
         reached = self.spec(name, service)
         name = reached.name
-        spec = self.spec(name, {**sampling, "weight": weight})
+        room = {"max_tokens": _PROGRAM_TOKENS} if name.startswith("claude:") else {}
+        spec = self.spec(name, {**sampling, **room, "weight": weight})
         if earlier := self.used.get(name):
             if self.services[name].api_base != reached.api_base:
                 self.refuse(name, weight, "it is listed with two addresses, and a run has one for it")

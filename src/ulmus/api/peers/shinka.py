@@ -34,6 +34,7 @@ _SAME = {
     "evo_config.max_parallel_jobs": "workers",
     "max_evaluation_jobs": "workers",
 }
+_SELECTIONS = "ucb", "ucb1", "thompson", "fixed", "none"
 _AS_IN_ULMUS = {
     "evo_config.job_type": "local",
     "db_config.parent_selection_strategy": "weighted",
@@ -81,6 +82,9 @@ def translate(folder: Path, given: tuple[Path, Mapping[Any, Any]] | None) -> Tra
         ours.settings["migration_interval"] = max(1, interval // ours.settings["islands"])
     if "llm_dynamic_selection" in merged["evo_config"]:
         selection = theirs.get("evo_config.llm_dynamic_selection", Any)
+        if isinstance(selection, str) and plain_name(selection) not in _SELECTIONS:
+            reason = f"It should be one of {', '.join(_SELECTIONS)}"
+            raise theirs.wrong("evo_config.llm_dynamic_selection", reason)
         ours.settings["bandit"] = plain_name(selection) not in ("none", "fixed")
     _patch_types(theirs, ours)
     translate_models(theirs, ours, unknown)

@@ -122,9 +122,11 @@ def _add_program(models: ModelList, name: str, weight: float) -> None:
     agent, _, model = route.partition("@")
     if agent not in _PROGRAMS:
         models.refuse(name, weight, f"of the coding agents it calls only {' and '.join(_PROGRAMS)}")
-        return
-    effort = parse_qs(query).get("effort", [None])[-1]
-    models.add(f"{agent}:{model or 'default'}", weight, {"reasoning_effort": effort}, {})
+    elif agent == "codex" and not model:  # only claude has a name for its default
+        models.refuse(name, weight, "it needs a model's name, as in headless/codex@NAME")
+    else:
+        effort = parse_qs(query).get("effort", [None])[-1]
+        models.add(f"{agent}:{model or 'default'}", weight, {"reasoning_effort": effort}, {})
 
 
 def _sampling(provider: str, name: str, effort: str | None, tokens: int | None) -> dict[str, Any]:
