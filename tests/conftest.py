@@ -43,7 +43,7 @@ def without_the_users_services(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path.parent / "state" / tmp_path.name))
     endings = "_API_KEY", "_BASE_URL", "_API_BASE", "_PROXY", "_CUSTOM_HEADERS"
     for name in list(os.environ):
-        if name.upper().endswith(endings) or name.startswith(("OPENAI_", "AZURE_OPENAI_", "AWS_", "OLLAMA_")):
+        if name.upper().endswith(endings) or name.startswith(("OPENAI_", "AZURE_", "AWS_", "OLLAMA_")):
             monkeypatch.delenv(name)
 
 

@@ -10,6 +10,7 @@ from tests.api.peers.folders import openevolve, run
 from tests.api.peers.test_shinka import shinka
 from tests.stand_ins import cli
 from ulmus.api.elites import earlier_import
+from ulmus.api.elites.preview import preview
 from ulmus.api.settings import Settings, validate
 from ulmus.api.tasks.finding import find
 
@@ -102,6 +103,18 @@ def test_of_shinkas_lists_the_middle_temperature_and_the_most_tokens_are_used():
 def test_a_wrong_value_in_llm_kwargs_is_named(kwargs):
     with pytest.raises(ulmus.UlmusError, match=f"llm_kwargs.{next(iter(kwargs))} is wrong"):
         find(evo("gpt-5.4", **kwargs), {})
+
+
+def test_a_shinka_folder_reaches_azure_by_that_tools_variables(service, monkeypatch, capsys):
+    evo("azure-gpt-5.4", reasoning_efforts="min")
+    assert "Seed 0 scores 2" in preview("task", {}, None)
+    assert "needs its resource's address" in capsys.readouterr().err
+    monkeypatch.setenv("AZURE_API_ENDPOINT", service.url.removesuffix("/v1"))
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", SECRET)
+    assert run(budget=1).progress.valid == 1
+    [call] = service.calls
+    assert (call.path, call.headers["authorization"]) == ("/openai/v1/responses", f"Bearer {SECRET}")
+    assert (call.body["model"], call.body["reasoning"]["effort"]) == ("gpt-5.4", "low")
 
 
 def test_a_misspelt_selection_is_not_taken_for_the_bandit():

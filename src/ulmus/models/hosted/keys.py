@@ -40,8 +40,8 @@ _OF_ANY_MAKER = re.compile(
 _ADDRESS_VARIABLES = "OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL"
 # The variables whose address is for one variable's key alone.
 _ADDRESS_OF = {
-    "AZURE_OPENAI_API_KEY": "AZURE_OPENAI_ENDPOINT",
-    "AZURE_API_KEY": "AZURE_OPENAI_ENDPOINT",
+    "AZURE_OPENAI_API_KEY": "AZURE_OPENAI_ENDPOINT AZURE_API_ENDPOINT",
+    "AZURE_API_KEY": "AZURE_OPENAI_ENDPOINT AZURE_API_ENDPOINT",
     "AWS_BEARER_TOKEN_BEDROCK": "AWS_BEDROCK_BASE_URL",
     "VLLM_API_KEY": "VLLM_BASE_URL",
 }
@@ -98,7 +98,7 @@ def origin(address: str) -> str:
 def _objection(spec: ModelSpec, variable: str, key: str, address: str) -> str:
     """An address that stands beside the keys in the environment is where the user wants them to go."""
     place = origin(address)
-    names = *_ADDRESS_VARIABLES, *filter(None, [_ADDRESS_OF.get(variable)])
+    names = *_ADDRESS_VARIABLES, *_ADDRESS_OF.get(variable, "").split()
     is_exported = place in (origin(os.environ.get(name, "")) for name in names)
     issuer = next((maker for maker, (_, mark) in _MAKERS.items() if mark and re.search(mark, key)), None)
     owner = next((maker for maker, (names, _) in _MAKERS.items() if variable in names.split()), None)

@@ -67,7 +67,7 @@ PROVIDERS = {
     ),
     "azure": Provider(
         "",
-        ("AZURE_OPENAI_ENDPOINT",),
+        ("AZURE_OPENAI_ENDPOINT", "AZURE_API_ENDPOINT"),
         ("AZURE_OPENAI_API_KEY", "AZURE_API_KEY"),
         "azure",
         Variant(prefers_responses=True),
@@ -174,7 +174,7 @@ def _address(spec: ModelSpec, given: str, *, is_claude: bool) -> str:
 
 def _bedrock_host(name: str) -> str:
     """Of its two, only Mantle knows Anthropic's and OpenAI's models by names with no profile or version."""
-    region = _first_set("AWS_REGION", "AWS_DEFAULT_REGION")
+    region = _first_set("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_REGION_NAME")
     if not re.fullmatch(AWS_REGION, region):
         raise UsageError(f"bedrock:{name} needs a region. Set AWS_REGION to one such as us-east-1.")
     if re.fullmatch(r"(anthropic|openai)\.[^:]*", name):
