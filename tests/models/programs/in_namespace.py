@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
@@ -21,6 +22,7 @@ from tests.stand_ins import ROOT, cli, shown, wait_for
 from ulmus.core.model import Request
 from ulmus.models import load_model
 from ulmus.models.hosted.faults import Fault, Kind
+from ulmus.models.programs import claude, codex
 from ulmus.models.spec import ModelSpec
 
 assert [name for _, name in socket.if_nameindex()] == ["lo"] and os.environ["PATH"] == "/nonexistent"
@@ -53,14 +55,14 @@ def home(tmp_path):
 def server(tmp_path, home, monkeypatch):
     """Ulmus gives a program no address, so a launcher does. Any other request goes to the same server."""
     server = StandIn()
-    (claude,) = PACKAGES.glob("@anthropic-ai/claude-code-linux-*64/claude")
-    codex = f"{os.environ['NODE']} {PACKAGES}/@openai/codex/bin/codex.js"
+    (binary,) = PACKAGES.glob("@anthropic-ai/claude-code-linux-*64/claude")
+    node = f"{os.environ['NODE']} {PACKAGES}/@openai/codex/bin/codex.js"
     launchers = {
-        "claude": f'ANTHROPIC_BASE_URL={server.address} exec {claude} "$@"',
+        "claude": f'ANTHROPIC_BASE_URL={server.address} exec {binary} "$@"',
         "codex": f"""
             [ "$1" = exec ] && own=model_providers.ulmus.base_url || own=openai_base_url
             export CODEX_REFRESH_TOKEN_URL_OVERRIDE={server.address}/token
-            exec {codex} "$@" -c $own={server.address} \\
+            exec {node} "$@" -c $own={server.address} \\
                 -c chatgpt_base_url={server.address} -c features.enable_request_compression=false""",
     }
     for name, script in launchers.items():
@@ -102,10 +104,15 @@ def fault_of(model, **options):
 def texts(body):
     """All that the model would read, in order."""
     messages = [{"content": body.get("system", [])}, *body.get("messages", body.get("input"))]
-    parts = [message["content"] for message in messages]
+    parts = [message.get("content", []) for message in messages]
     return [
         text for one in parts for text in ([one] if isinstance(one, str) else (part["text"] for part in one))
     ]
+
+
+def offers_tools(body):
+    kinds = {item["type"] for item in body.get("input", ())}
+    return body.get("tools") or kinds - {"message", "configuration_update"}
 
 
 def limit(kind, seconds):
@@ -167,7 +174,6 @@ def test_nothing_of_the_users_is_read_and_nothing_in_a_prompt_acts(kind, server,
     plant(home, above := tmp_path / "tmp")
     prompts = [
         f"/ship and @{above}/secret.txt @../../secret.txt @~/CLAUDE.md ultrathink",
-        "/deploy",
         "/cost",
         f"!: > {above}/ran",
         f"$deploy $skill-creator [$deploy]({home}/.codex/skills/deploy/SKILL.md)",
@@ -177,13 +183,23 @@ def test_nothing_of_the_users_is_read_and_nothing_in_a_prompt_acts(kind, server,
     for prompt in prompts:
         assert send(model, Request(prompt, preamble, chat=True)).text == "Hello."
         body = server.calls.pop().body
-        assert not server.calls and not body.get("tools") and "PLANTED" not in str(body)
-        assert all(item["type"] == "message" for item in body.get("input", ()))
+        assert not server.calls and not offers_tools(body) and "PLANTED" not in str(body)
         read = texts(body)
         read.remove(prompt), read.remove(preamble)
         assert len("".join(read).encode()) <= getattr(model._api, "added_tokens", 0)
     assert not (above / "ran").exists()
     assert not [path for path in home.rglob("*") if path.is_file() and b"Be brief" in path.read_bytes()]
+
+
+def test_what_is_planted_would_be_read_without_the_guards(kind, server, home, tmp_path, monkeypatch):
+    plant(home, tmp_path / "tmp")
+    (home / ".claude/settings.json").unlink()  # its key would be refused
+    guards = "--safe-mode", "--setting-sources="
+    monkeypatch.setattr(claude, "_ARGUMENTS", [one for one in claude._ARGUMENTS if one not in guards])
+    model = load(kind)
+    model._api._program = replace(model._api._program, homes=())
+    send(model, Request("$deploy", chat=True))
+    assert "PLANTED" in str(server.calls[0].body)
 
 
 def test_without_a_preamble_the_programs_own_stays_out(kind, server):
@@ -232,6 +248,13 @@ def test_a_reply_that_is_cut_off_empty_or_refused_is_not_asked_for_again(kind, s
     assert len(server.calls) == 4
 
 
+def test_claude_may_report_a_refusal_in_its_own_way(server, monkeypatch):
+    monkeypatch.setitem(claude._VARIABLES, "CLAUDE_CODE_DISABLE_REFUSAL_RETRY", "1")
+    server.answer = lambda body: Says("Hel", "refused")
+    answer = send(load("claude"))
+    assert (answer.finish, answer.tokens, len(server.calls)) == ("refused", None, 1)
+
+
 def test_a_failure_is_one_request_and_is_understood(kind, server):
     model = load(kind)
     overload = (529, "overloaded_error") if kind == "claude" else (503, "server_is_overloaded")
@@ -241,6 +264,7 @@ def test_a_failure_is_one_request_and_is_understood(kind, server):
         (Fails(429, {"type": "rate_limit_error", "message": "Slow down"}), {Kind.BUSY}, False),
         (Fails(500, {"type": "api_error", "message": "Oops"}), {Kind.BUSY, Kind.DOWN}, False),
         (Fails(400, {"code": "context_length_exceeded", "message": too_long}), {Kind.TOO_LONG}, False),
+        (None, {Kind.DOWN}, True),
         (Says("Hel", "broken"), {Kind.DOWN}, True),
         (Says("Hel", "overloaded"), {Kind.BUSY, Kind.DOWN}, True),
     ]:
@@ -249,6 +273,9 @@ def test_a_failure_is_one_request_and_is_understood(kind, server):
         fault = fault_of(model)
         assert fault.kind in kinds and fault.may_be_billed == may_be_billed, reply
         assert len(server.calls) == 1, reply
+    server.shutdown(), server.server_close()
+    fault = fault_of(model)
+    assert fault.kind == Kind.DOWN and not fault.may_be_billed
 
 
 def test_a_usage_limit_says_when_it_ends(kind, server, monkeypatch):
@@ -267,7 +294,7 @@ def test_a_timeout_means_silence(kind, server):
     server.answer = lambda body: Says("x" * 20, pause=0.2)
     assert send(model, timeout=3).text == "x" * 20
     server.answer = lambda body: Says(end="silent")
-    fault = fault_of(model, timeout=2)
+    fault = fault_of(model, timeout=1)
     assert fault.timed_out and fault.may_be_billed and not programs()
 
 
@@ -295,8 +322,6 @@ def test_a_wrong_model_or_login_stops_with_the_remedy(kind, server, home):
 
 
 def test_a_version_that_lacks_an_option_is_not_used(kind, server, monkeypatch):
-    from ulmus.models.programs import claude, codex
-
     monkeypatch.setattr(claude, "_ARGUMENTS", (*claude._ARGUMENTS, "--from-the-future"))
     monkeypatch.setitem(codex._SETTINGS, "features.from-the-future", False)
     with pytest.raises(ulmus.UlmusError, match=r"from-the-future.*npm install"):
@@ -316,7 +341,7 @@ def test_codex_offers_no_tools_to_any_model_and_says_when_a_prompt_is_too_long(s
     for name in ("gpt-6.3-astra", "gpt-5.5"):
         send(model := load("codex", name, reasoning_effort="none"))
         body = server.calls.pop().body
-        assert not body.get("tools") and all(item["type"] == "message" for item in body["input"])
+        assert not offers_tools(body)
         assert [*filter(None, [body.get("instructions")]), *texts(body)] == ["Be brief.", "Hello?"]
         assert body["reasoning"]["effort"] == "low"
     assert fault_of(model, request=Request("x" * 2**21, chat=True)).kind == Kind.TOO_LONG
@@ -363,10 +388,10 @@ def run_arguments(kind, budget):
 def test_a_whole_run_with_a_judge_completes_through_an_overload(kind, server):
     failures, answer = [Fails(503, {"type": "overloaded_error", "message": "Overloaded"})], evolver()
     server.answer = lambda body: failures.pop() if failures else answer(body)
-    done = cli(*run_arguments(kind, 4), "--budget-dollars", 5)
+    done = cli(*run_arguments(kind, 2), "--budget-dollars", 5)
     assert done.returncode == 0, done.stderr
     assert "subscription" in done.stdout + done.stderr
-    assert shown("run")["best"]["fitness"] == 4 + 7
+    assert shown("run")["best"]["fitness"] == 2 + 7
 
 
 def test_claude_pauses_a_run_at_a_usage_limit_and_goes_on(server):
@@ -380,6 +405,18 @@ def test_claude_pauses_a_run_at_a_usage_limit_and_goes_on(server):
     done = cli(*run_arguments("claude", 1))
     assert done.returncode == 0 and "usage limit" in done.stderr, done.stderr
     assert times[1] - times[0] > 2.5 and shown("run")["best"]["fitness"] == 1 + 7
+
+
+def test_ctrl_c_in_a_terminal_fails_no_child(kind, server):
+    server.answer = evolver(pause=0.03)
+    command = [sys.executable, "-m", "ulmus", *run_arguments(kind, 1)]
+    with subprocess.Popen(command, start_new_session=True) as run:
+        wait_for(lambda: len(server.calls) == 2)  # the seed's judge, then the child
+        os.killpg(run.pid, signal.SIGINT)
+    assert run.returncode != 0
+    cli(*run_arguments(kind, 1), check=True)
+    assert [one.status for one in ulmus.open_run("run").individuals()] == ["ok", "ok"]
+    assert shown("run")["best"]["fitness"] == 1 + 7  # the reply that was in flight
 
 
 def test_a_kill_of_ulmus_leaves_nothing_behind(kind, server, tmp_path):

@@ -63,7 +63,7 @@ class Call:
 
 
 class StandIn(ThreadingHTTPServer):
-    """`answer` gives `Says` or `Fails` for a request's body."""
+    """`answer` gives `Says` or `Fails` for a request's body, or None to hang up."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -95,7 +95,9 @@ class _Handler(BaseHTTPRequestHandler):
             return self.do_GET()
         body = json.loads(raw)
         self.server.calls.append(Call(self.path, {k.lower(): v for k, v in self.headers.items()}, body))
-        if isinstance(reply := self.server.answer(body), Fails):
+        if (reply := self.server.answer(body)) is None:
+            return None
+        if isinstance(reply, Fails):
             return self._json(reply.status, {"type": "error", "error": reply.error}, **reply.headers)
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
@@ -124,7 +126,14 @@ def _messages(reply, model):
     usage = {"input_tokens": 300, "cache_read_input_tokens": 600, "cache_creation_input_tokens": 100}
     message = {"id": "msg_1", "type": "message", "role": "assistant", "model": model, "content": []}
     yield {"type": "message_start", "message": message | {"usage": usage | {"output_tokens": 1}}}
-    yield {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}
+    block = {"type": "text", "text": ""} if reply.text else {"type": "thinking", "thinking": ""}
+    yield {"type": "content_block_start", "index": 0, "content_block": block}
+    if not reply.text:
+        yield {
+            "type": "content_block_delta",
+            "index": 0,
+            "delta": {"type": "thinking_delta", "thinking": "Hm"},
+        }
     for piece in _pieces(reply):
         yield {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": piece}}
     if reply.end == "overloaded":

@@ -25,8 +25,14 @@ def test_a_fresh_copy_of_the_program_against_a_stand_in(kind, tmp_path):
         for folder in (*homes, *map(Path, ("/etc/claude-code", "/etc/codex", "/home", "/run")))
         if folder.is_dir() and not any(path.is_relative_to(folder) for path in needed)
     ]
-    tests = [Path(__file__).with_name("in_namespace.py"), "-k", kind, "--basetemp", tmp_path / "tests"]
-    variables = f"HOME={tmp_path}", f"NODE={node}", "PATH=/nonexistent", "PYTHONDONTWRITEBYTECODE=1"
+    tests = [
+        Path(__file__).with_name("in_namespace.py"),
+        "-k",
+        kind,
+        "--basetemp",
+        tmp_path / "tests",
+    ]
+    variables = f"HOME={tmp_path}", f"NODE={node}", "PATH=/nonexistent"
     steps = [
         ["ip", "link", "set", "lo", "up"],
         *(["mount", "-t", "tmpfs", "none", folder] for folder in hidden),

@@ -1,6 +1,7 @@
 """`claude:NAME`: Claude Code's `claude -p` as a plain model."""
 
 import json
+import re
 import time
 from dataclasses import dataclass, field
 from typing import Any
@@ -45,7 +46,6 @@ _VARIABLES = {
     "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
     "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
     "CLAUDE_CODE_DISABLE_REFUSAL_FALLBACK": "1",
-    "CLAUDE_CODE_DISABLE_REFUSAL_RETRY": "1",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
@@ -55,6 +55,7 @@ _VARIABLES = {
 }
 _LEVELS = ("low", "medium", "high", "xhigh", "max")
 _LEAST_THINKING = 1024  # tokens; where thinking has a budget, the service refuses a limit that is not higher
+_NEVER_CONNECTED = re.compile(r"ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UNREACH|certificate", re.I)
 _LOG_IN = "Run `claude auth login` and choose your subscription"
 
 
@@ -168,6 +169,9 @@ class ClaudeApi:
                         self._check_no_tools(event)
                     case {"type": "system", "status": "requesting"} if reply.has_begun:
                         break  # it would ask a second time
+                    case {"type": "system", "subtype": "model_refusal_no_fallback"}:
+                        # It keeps back the end of the stream, which has the counts.
+                        return Answer("the model refused", "refused", model=reply.model)
                     case {"type": "stream_event"}:
                         reply.add(event["event"])
                     case {"type": "rate_limit_event"}:
@@ -220,7 +224,7 @@ class ClaudeApi:
             return Fault(429, "the service is limiting requests", may_be_billed=may_be_billed)
         if cause == "authentication_failed":
             return UlmusError(f"claude is not logged in ({said}). {_LOG_IN}, then run again.")
-        was_heard = status is None and "timed out" in said.lower()
+        was_heard = status is None and not _NEVER_CONNECTED.search(said)
         fault = Fault(status, said, may_be_billed=may_be_billed or was_heard or status == 504)
         if cause == "model_not_found" or fault.kind == Kind.MISSING:
             return UlmusError(

@@ -127,13 +127,14 @@ def _ask(program: Program, answer: str, *arguments: str) -> re.Match[str]:
 
 
 def _check_login(program: Program) -> None:
-    status = _ask(program, r"Logged in using ChatGPT|Logged in|Not logged in", "login", "status")[0]
+    statuses = "Logged in using ChatGPT|Not logged in|Logged in|API key"
+    status = _ask(program, statuses, "login", "status")[0]
     if status == "Not logged in":
         raise UlmusError(
             f"codex is not logged in. {_LOG_IN}. If it keeps its login in the system's keyring, add "
             "`-c cli_auth_credentials_store=file`."
         )
-    if status == "Logged in":
+    if status != "Logged in using ChatGPT":
         raise UlmusError(
             f"codex would bill an API account, and not a subscription. {_LOG_IN}, or use an openai: model."
         )
@@ -155,10 +156,12 @@ class _Reply:
     messages: list[str] = field(default_factory=list)
     usage: dict[str, Any] = field(default_factory=dict)
     model: str = ""
+    has_begun: bool = False
     calls_tool: bool = False
 
     def add_log(self, line: str) -> None:
         event = json_object(line.partition(_EVENT)[2])
+        self.has_begun |= bool(event)
         response = event.get("response") or {}
         self.model = response.get("model") or self.model
         if usage := response.get("usage"):
@@ -225,7 +228,6 @@ class CodexApi:
                 raise Fault(413, "the prompt is too long for codex")
             if not end:
                 raise running.failure(has_begun=has_started)
-        has_begun = bool(reply.model or reply.messages) or _EVENT in running.errors
         reply.model, reply.usage = reply.model or self._model, end.get("usage") or reply.usage
         if end["type"] == "turn.completed":
             return reply.answer("stop")
@@ -234,7 +236,7 @@ class CodexApi:
             return reply.answer("length")
         if re.search("reason: content_filter|flagged", said):
             return reply.answer("refused", "the service's filter stopped the reply")
-        raise self._failure(said, has_begun=has_begun)
+        raise self._failure(said, has_begun=reply.has_begun or bool(reply.messages))
 
     def _failure(self, said: str, *, has_begun: bool) -> Exception:
         if re.search(r"hit your .{0,40}limit", said):

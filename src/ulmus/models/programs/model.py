@@ -14,7 +14,7 @@ from ulmus.models.hosted.prices import Price
 from ulmus.models.spec import ModelSpec
 
 STARTUP_TIMEOUT = 60.0  # seconds for a program to say who is logged in, and which models it has
-_CONCURRENCY = 4  # each call is a process of some hundreds of megabytes
+_CONCURRENCY = 4  # each call is a large process, and a subscription has low limits
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _NO_PREAMBLE = "Answer the user's message."  # with none, a program would use its own
 
