@@ -16,7 +16,7 @@ slow: .venv/.dev compiled peers
 	$(BIN)/pytest -q -m slow -n 2 --dist worksteal
 
 # The real programs that the slow tests run against.
-peers: .venv/llama/bin/llama-server .venv/evogym/.ready .venv/triton/.ready
+peers: .venv/llama/bin/llama-server .venv/evogym/.ready .venv/triton/.ready .venv/programs/.ready
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -64,6 +64,12 @@ bench: .venv/.dev compiled .venv/openevolve/bin/openevolve-run .venv/evogym/.rea
 	.venv/triton/bin/python -m pip install --quiet nvidia-pytriton==0.7.0 tritonclient==2.75.0 "numpy<2"
 	@touch $@
 
+# The tests run these only in a network namespace, with made-up logins.
+.venv/programs/.ready: | $(BIN)/python
+	npm install --prefix .venv/programs --ignore-scripts --no-package-lock --no-audit --no-fund --loglevel=error \
+		@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4
+	@touch $@
+
 # As pip does for a package that is not editable. Many tests start a new interpreter.
 compiled: $(BIN)/python
 	@$(BIN)/python -m compileall -q src
@@ -79,6 +85,6 @@ $(BIN)/python:
 	@$(BIN)/python -m compileall -qq -j0 -x /tests/ .venv/lib || true
 	@touch $@
 
-# The libraries of `ulmus ui` are committed, so only this needs Node.
+# The libraries of `ulmus ui` are committed, so only this and `peers` need Node.
 vendor:
 	cd vendor && npm install --no-package-lock --no-audit --no-fund && node build.js
