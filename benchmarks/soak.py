@@ -16,8 +16,8 @@ from threading import Event
 import psutil
 
 import ulmus
+from ulmus.core.fences import blocks
 from ulmus.core.model import Reply, Request
-from ulmus.edits.fences import blocks
 from ulmus.runs.log import Log
 
 SHORT, LONG = 10_000, 1_000_000

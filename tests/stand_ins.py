@@ -11,8 +11,8 @@ from random import Random
 
 import ulmus
 from ulmus.core.errors import UlmusError
+from ulmus.core.fences import blocks
 from ulmus.core.model import Reply
-from ulmus.edits.fences import blocks
 
 ROOT = Path(__file__).parents[1]
 SEED = "def point():\n    return 1.0, 2.0\n"

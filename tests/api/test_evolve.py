@@ -7,7 +7,7 @@ import pytest
 
 import ulmus
 from tests.stand_ins import MEASURES, ROOT, SEED, Mover, evolve, score, start_python
-from ulmus.edits import fences
+from ulmus.core import fences
 
 
 def test_search_improves_on_the_seed_and_the_result_agrees_with_the_log():

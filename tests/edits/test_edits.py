@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from ulmus import CandidateError
 from ulmus.core import bundle
 from ulmus.core.model import Reply
-from ulmus.edits import frozen
+from ulmus.edits import frozen, markers
 from ulmus.edits.answers import child_in
 from ulmus.edits.likeness import likeness
 
@@ -116,12 +116,12 @@ def test_frozen_text_is_byte_identical_whatever_the_reply(one, other):
     "comment", ["# {}", "// {}", "/* {} */", "<!-- {} -->", "! {}", "-- {}", "(* {} *)", "  #{}  ", "% {}"]
 )
 def test_markers_are_found_in_any_comment_style_and_may_be_several(comment):
-    start, end = comment.format(frozen.START), comment.format(frozen.END.lower())
+    start, end = comment.format(markers.START), comment.format(markers.END.lower())
     assert frozen.open_text(f"a\n{start}\nb\n{end}\nc\n{start}\nd\n{end}") == "b\nd\n"
 
 
 def test_a_mention_of_a_marker_is_not_one():
-    text = f'"""Change only what follows {frozen.START}."""\nx = 1\n'
+    text = f'"""Change only what follows {markers.START}."""\nx = 1\n'
     assert frozen.open_text(text) == text
 
 
@@ -147,7 +147,7 @@ def test_an_edit_finds_its_file_and_leaves_the_others(reply):
     [
         (block("N = 1", "N = 5"), "matches 2 places"),
         (f"```\n{bundle.header('../evil.py')}x\n```", "none may be added"),
-        (block("M = 2", bundle.header("new.py") + "x"), "frozen"),
+        (block("M = 2", bundle.header("new.py") + "x"), "none may be added"),
         ("```\nN = 5\n```", "header"),
     ],
 )

@@ -1,5 +1,6 @@
 """However a reply repeats itself, reading it takes time in proportion to its length."""
 
+import gc
 import re
 import time
 from contextlib import suppress
@@ -15,14 +16,14 @@ from ulmus.core.model import Reply
 from ulmus.core.operator import Kin
 from ulmus.core.records import Individual, Status
 from ulmus.core.task import Brief
-from ulmus.edits import frozen
+from ulmus.edits import frozen, markers
 from ulmus.edits.answers import child_in
 from ulmus.edits.gaps import python_gaps
 from ulmus.edits.occurrences import occurrences
 from ulmus.edits.python import parse, trimmed
 from ulmus.operators import OPERATORS
 
-OPEN = f"# {frozen.START}\nx = 1\n# {frozen.END}\n"
+OPEN = f"# {markers.START}\nx = 1\n# {markers.END}\n"
 FILES = bundle.join({"a.py": "x = 1\n", "b.py": "y = 1\n"})
 
 
@@ -57,6 +58,14 @@ WORK = {
     "semicolons": lambda n: read(f"```\nuse {';' * n * 4}(\n{OPEN}```", OPEN),
     "dots above a block": lambda n: read("." * n * 4 + "\n" + block("x = 1\n"), FILES),
     "dots above a fence": lambda n: read("." * n * 4 + "\n```\nx\n```", FILES),
+    "fences": lambda n: read("```python\n'''\n ```\n```\n" * (n // 16), "x = 1\n"),
+    "nested fences": lambda n: child_in(Reply("```\n" + "a:\n```\nb\n```\n\n" * n + "```"), "a", "text"),
+    "a quoted block": lambda n: read("> ```\n" + "> x = 1\n" * n + "> ```", "x = 1\n"),
+    "backticks": lambda n: read("`` ~~ " * n * 4 + "\n" + "`" * n * 4, "x = 1\n"),
+    "quotes": lambda n: read("```python\n" + "\\'\"" * n * 4 + "\n```", "x = 1\n"),
+    "dropped markers": lambda n: read(f"```\n{numbered('y = {}' + chr(10), n)}```", OPEN * n),
+    "a misquotation": lambda n: read(block("x = 1 # a\ny\nx = 1\n"), "x = 1 # b\n" * n),
+    "reasoning": lambda n: read("<think>a</think>\n```\nb\n```\n" * n, "x = 1\n"),
     "tags": lambda n: read("in a line, <think> " * n * 4, "x = 1\n"),
     "an early fault": lambda n: trimmed("x = 1\n" * n + "y = (\n" + "1,\n" * n, cut_off=False),
     "an open try": lambda n: trimmed("x = 1\ntry:\n" + " x = 1\n" * (n // 4), cut_off=False),
@@ -74,7 +83,11 @@ def test_sixteen_times_the_text_takes_far_less_than_256_times_as_long(work):
             work(size)
         return time.thread_time() - began
 
-    assert seconds(4000) < 64 * seconds(250) + 0.02
+    gc.disable()  # a collection takes as long as other tests have left objects
+    try:
+        assert seconds(4000) < 64 * seconds(250) + 0.02
+    finally:
+        gc.enable()
 
 
 def test_indenting_cannot_blow_a_reply_up():

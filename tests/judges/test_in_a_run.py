@@ -65,6 +65,24 @@ def rated(text):
     return ulmus.Judge().rate(text, "How good is it?")
 
 
+@pytest.mark.parametrize(
+    ("said", "finish", "mark"),
+    [
+        ("```text\n7\nIt has 2 faults.\n```", "stop", 7),
+        ("7\nIt has 2 fau", "length", 7),
+        ("It has 2 faults, and so I would give", "length", None),
+    ],
+)
+def test_a_verdict_is_read_from_a_fence_but_not_from_half_a_sentence(service, said, finish, mark):
+    service.usual = chat(said, finish=finish)
+    settings = {"scorer": rated, "judge": f"openai:j@{service.url}", "budget": 0}
+    if mark:
+        assert run(**settings).best.fitness == mark
+    else:
+        with pytest.raises(ulmus.UlmusError, match="cut off"):
+            run(**settings)
+
+
 def test_a_hosted_judge_stays_within_the_cap_and_the_run_carries_on(service):
     service.usual = chat("I would give it 7/10.")
     settings = {

@@ -1,6 +1,7 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from random import Random
 from threading import Event
 
 import numpy as np
@@ -11,11 +12,16 @@ from scipy.stats import chisquare
 from tests.models import tiny
 from ulmus.core.errors import Stopped
 from ulmus.core.model import Request, Slot
+from ulmus.core.operator import Kin
+from ulmus.core.records import Individual, Status
+from ulmus.core.task import Brief
 from ulmus.domains.sodarace.programs import SEEDS
 from ulmus.models.embedded.form import Cursor
 from ulmus.models.embedded.native import products
 from ulmus.models.embedded.native.vectors import WIDE
 from ulmus.models.embedded.pieces import Piece
+from ulmus.models.embedded.row import Row
+from ulmus.operators.rewrite import rewrite
 
 SQUARE = SEEDS[0]
 PROMPTS = [SQUARE, SQUARE, SQUARE[:200], SQUARE[:200] + "x", SQUARE[:203] + "yz", SEEDS[1], "d"]
@@ -226,3 +232,24 @@ def test_generation_can_be_cancelled_and_the_engine_used_again(architecture):
     with pytest.raises(Stopped):
         engine.generate(requests, cancel)
     assert engine.generate(requests) == before
+
+
+@pytest.mark.parametrize(
+    ("language", "answer", "is_stopped"),
+    [
+        ("python", "x = 20", True),
+        ("python", 'x = """\n```\na\n```\n"""', False),
+        ("text", "Use this form:\n```json\n{}\n```\nNo more.", False),
+    ],
+)
+def test_a_chat_model_is_not_stopped_at_a_fence_inside_its_answer(language, answer, is_stopped):
+    parent = Individual(id=0, genome="x = 1", status=Status.OK, fitness=0.0)
+    question = rewrite(Kin(parent), Brief(language=language), Random(0))
+    vocabulary = tiny.engine()._vocabulary
+    tokens = vocabulary.encode(said := f"```{language}\n{answer}\n```\n\nThat is all.")
+    row = Row(question.request, [0], len(tokens), vocabulary)
+    row.force(tokens)
+    while not row.finish:
+        row.take(np.zeros(1))
+    assert row.reply().text == (said.removesuffix("\n\nThat is all.") if is_stopped else said)
+    assert question.read(row.reply()) == [answer]

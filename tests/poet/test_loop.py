@@ -14,11 +14,11 @@ from tests.stand_ins import ROOT, cli, evolve, is_alive, start_python, wait_for
 from ulmus.algorithms.novelty import novelty
 from ulmus.algorithms.poet import Poet
 from ulmus.algorithms.schedule import Schedule
+from ulmus.core import fences
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.orders import Steering
 from ulmus.core.pairing import Agent, Lineages, Outcome, Pair, Round
 from ulmus.core.records import Individual, Status
-from ulmus.edits import fences
 
 
 class Scripted:

@@ -17,10 +17,10 @@ from ulmus.api.poet.drawing import paint
 from ulmus.api.poet.settings import settle
 from ulmus.api.poet.terrain_set import write_set
 from ulmus.api.settings import Placement
+from ulmus.core import fences
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.domains.terrains.files import read_terrain
 from ulmus.domains.terrains.walking import lengths
-from ulmus.edits import fences
 from ulmus.models.spec import ModelSpec
 from ulmus.physics.voxels.world import World
 from ulmus.report.meter import Meter

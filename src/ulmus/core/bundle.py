@@ -23,6 +23,11 @@ def header(name: str) -> str:
     return f"##### FILE: {name} #####\n"
 
 
+def headers_in(text: str) -> list[str]:
+    """The names in all the header lines, wherever they stand."""
+    return _HEADER.findall(text)
+
+
 def join(files: Mapping[str, str]) -> str:
     """A genome of one file with the name "" is that file's text."""
     if "" in files:

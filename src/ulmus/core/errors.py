@@ -54,6 +54,9 @@ def failed(reason: str, status: Status) -> CandidateError:
     return error
 
 
+CUT_OFF = "the reply was cut off at the limit on tokens (max_tokens)"
+
+
 def unparsed(reason: str) -> CandidateError:
     return failed(reason, Status.UNPARSED)
 

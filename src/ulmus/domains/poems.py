@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from ulmus.core.errors import CandidateError, unparsed
+from ulmus.core.errors import CUT_OFF, CandidateError, unparsed
+from ulmus.core.fences import fenced
 from ulmus.core.model import Reply, Request, Slot
 from ulmus.core.operator import Kin, Question
 from ulmus.core.records import Individual, Measure, Score
 from ulmus.core.task import Brief, Task
 from ulmus.domains.domain import Domain
-from ulmus.edits.fences import fenced
 from ulmus.judges.classifier import Classifier
 from ulmus.judges.judge import Judge
 from ulmus.operators.instructions import ask_for_text
@@ -125,12 +125,12 @@ class Poems(Domain):
         aim = f"a {rng.choice(self.tones)} {genre}{self._about}"
         if brief.instructed:
             order = f"Write {aim} that draws on it, and is better. {kin.instruction}".strip()
-            return ask_for_text(f"Here is a poem.\n\n{fenced(poem, 'text')}\n\n{order}")
+            return ask_for_text(f"Here is a poem.\n\n{fenced(poem, 'text')}\n\n{order}", old=poem)
         count, width = _LINES.get(genre, 6), 36 if genre == "haiku" else 60
 
         def read(reply: Reply) -> list[str]:
             if reply.finish != "stop":
-                raise unparsed("the reply was cut off")
+                raise unparsed(CUT_OFF)
             return ["\n".join(dict.fromkeys(line.strip() for line in reply.text.strip().split("\n")))]
 
         request = Request(

@@ -6,7 +6,8 @@ import re
 import warnings
 from bisect import bisect_left
 
-from ulmus.core.errors import unparsed
+from ulmus.core.errors import CUT_OFF, unparsed
+from ulmus.core.model import Reply
 
 # What the parser would say of a candidate, such as a bad escape in a string, is not news to the user.
 warnings.filterwarnings("ignore", module="<genome>")
@@ -31,6 +32,21 @@ def trimmed(text: str, *, cut_off: bool) -> str:
     if not lines:
         raise unparsed("no part of the new code parses")
     return "\n".join(lines).rstrip()
+
+
+def function_in(opening: str, reply: Reply) -> str:
+    """The code that a reply makes of a function's opening. If it was cut off, it has to have returned."""
+    code = trimmed(opening + reply.text, cut_off=reply.finish == "length")
+    if reply.finish == "length" and not ends_its_function(code):
+        raise unparsed(CUT_OFF)
+    return code
+
+
+def ends_its_function(code: str) -> bool:
+    """Whether the last statement is a function that has come to its own `return`."""
+    tree = parse(code)
+    last = tree.body[-1] if tree and tree.body else None
+    return isinstance(last, ast.FunctionDef) and any(isinstance(node, ast.Return) for node in last.body)
 
 
 def _sound_lines(lines: list[str]) -> int | None:

@@ -2,15 +2,19 @@
 
 import re
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from ulmus.core import bundle
 from ulmus.core.errors import CandidateError, unparsed
 from ulmus.core.records import MAX_GENOME
-from ulmus.edits import frozen
+from ulmus.edits import frozen, markers, misquotes
+from ulmus.edits.markers import Span
 from ulmus.edits.occurrences import occurrences
+from ulmus.edits.python import parse
 
 FORMAT = "<<<<<<< SEARCH\nthe lines as they are\n=======\nthe lines as they should be\n>>>>>>> REPLACE"
 
@@ -20,7 +24,16 @@ _CLOSING = re.compile(r"^[ \t]*>{4,9} *REPLACE\b", re.MULTILINE | re.IGNORECASE)
 _LEADS_IN, _GOES_ON = re.compile(r"[\w.]"), re.compile(r"\w|\.\d")
 _MAX_BLOCKS = 200
 _DIVIDERS_TRIED = 8  # in one block
-_FROZEN = f"the edit changes frozen text: only lines between {frozen.START} and {frozen.END} may change"
+
+
+@dataclass(frozen=True)
+class _Edit:
+    body: str  # between its SEARCH and REPLACE lines
+    lead: str  # what stands between it and the edit before
+
+    @property
+    def search(self) -> str:
+        return _DIVIDER.split(self.body, maxsplit=1)[0]
 
 
 @dataclass(frozen=True)
@@ -30,28 +43,88 @@ class _Match:
     replacement: str
 
 
+@dataclass(frozen=True)
+class _Scene:
+    """Where one edit is to be placed."""
+
+    text: str
+    parent: str
+    language: str
+    within: Span
+    written: Sequence[Span]  # by the edits before it
+    repeats: tuple[int, int]  # how many edits have the same search text: in all, and from this one on
+
+    def is_written(self, start: int, end: int) -> bool:
+        return any(first < end and start < last for first, last in self.written)
+
+
 def has_blocks(reply: str) -> bool:
     return bool(_OPENING.search(reply))
 
 
-def apply(reply: str, parent: str) -> str:
+def without_blocks(reply: str) -> str:
+    lead, *blocks = _OPENING.split(reply)
+    return lead + "".join("".join(_CLOSING.split(block, maxsplit=1)[1:]) for block in blocks)
+
+
+def apply(reply: str, parent: str, language: str) -> str:
     """Raises `CandidateError` with a reason that the model can act on."""
+    edits = _edits(reply)
+    child = _applied(edits, parent, language)
+    if language == "python" and (mended := list(map(_indented, edits))) != edits and not parse(child):
+        with suppress(CandidateError):
+            child = other if parse(other := _applied(mended, parent, language)) else child
+    return child
+
+
+def _edits(reply: str) -> list[_Edit]:
     lead, *blocks = _OPENING.split(reply)
     if len(blocks) > _MAX_BLOCKS:
         raise unparsed(f"the reply has more than {_MAX_BLOCKS} blocks")
-    child = parent
+    edits = []
     for number, block in enumerate(blocks, 1):
         if not (closing := _CLOSING.search(block)):
             raise unparsed(f"block {number} was cut off before its >>>>>>> REPLACE line")
-        try:
-            match = _locate(block[1 : closing.start()], child, _file_named(lead, child))
-        except CandidateError as error:
-            raise unparsed(f"in block {number}, {error}") from None
-        child = child[: match.start] + match.replacement + child[match.end :]
+        edits.append(_Edit(block[1 : closing.start()], lead))
         lead = block[closing.end() :]
-    if frozen.frozen_text(child).split() != frozen.frozen_text(parent).split():
-        raise unparsed(_FROZEN)
-    return child
+    return edits
+
+
+def _indented(edit: _Edit) -> _Edit:
+    """Models lose the indentation of a replacement's first line."""
+    search, *rest = _DIVIDER.split(edit.body)
+    if len(rest) != 1 or not search.strip() or not rest[0][1:2].strip():
+        return edit
+    indent = _indent(_filled_lines(search)[0])
+    return replace(edit, body=f"{search}=======\n{indent}{rest[0][1:]}") if indent else edit
+
+
+def _applied(edits: Sequence[_Edit], parent: str, language: str) -> str:
+    child, searches = parent, [edit.search for edit in edits]
+    written: list[Span] = []
+    for done, edit in enumerate(edits):
+        repeats = searches.count(searches[done]), searches[done:].count(searches[done])
+        scene = _Scene(child, parent, language, _file_named(edit.lead, child), written, repeats)
+        try:
+            match = _locate(edit.body, scene)
+        except CandidateError as error:
+            raise unparsed(f"in block {done + 1}, {error}") from None
+        edited = child[: match.start] + match.replacement + child[match.end :]
+        if markers.count(match.replacement) != markers.count(child[match.start : match.end]):
+            edited = _checked(edited, child)
+        growth = len(edited) - len(child)
+        written = [(a + growth * (a >= match.end), b + growth * (b >= match.end)) for a, b in written]
+        written.append((match.start, match.end + growth))
+        child = edited
+    return _checked(child, parent)
+
+
+def _checked(child: str, parent: str) -> str:
+    """With the parent's markers, if those are all that the child has changed of the frozen text."""
+    grafted = frozen.graft(parent, child)
+    if markers.unmarked(grafted).split() != markers.unmarked(child).split():
+        raise unparsed(frozen.refusal(parent))
+    return grafted
 
 
 def _file_named(lead: str, genome: str) -> tuple[int, int]:
@@ -62,18 +135,43 @@ def _file_named(lead: str, genome: str) -> tuple[int, int]:
     return files[named.pop()] if len(named) == 1 else (0, len(genome))
 
 
-def _locate(block: str, text: str, within: tuple[int, int]) -> _Match:
+def _locate(block: str, scene: _Scene) -> _Match:
     # The text itself may hold a line like the divider, as a heading's underline.
     dividers = list(_DIVIDER.finditer(block))
-    if not dividers or (len(dividers) > 1 and not _DIVIDER.search(text)):
+    if not dividers or (len(dividers) > 1 and not _DIVIDER.search(scene.text)):
         raise unparsed("there has to be one ======= line")
-    for divider in reversed(_possible(dividers, block, text)):
+    for divider in reversed(_possible(dividers, block, scene.text)):
         search, replacement = block[: divider.start()], block[divider.end() + 1 :]
         if not search.strip():
             raise unparsed("the SEARCH text is empty: quote the lines to change, or one beside the new ones")
-        if match := _only_match(search, replacement, text, within):
+        if match := _only_match(search, replacement, scene):
             return match
-    raise unparsed(f"the SEARCH text was not found: {_opening(search)}")
+    if scene.written and any(_loose_lines(search, scene.parent)):
+        raise unparsed(
+            f"the SEARCH text was not found, since an earlier block has changed it: {_opening(search)}. "
+            "Make one block of the two"
+        )
+    if len(dividers) == 1 and (match := _misquoted(search, replacement, scene)):
+        return match
+    known = {line.strip() for line in scene.text.split("\n")}
+    if wrong := next((line for line in _filled_lines(search) if line.strip() not in known), None):
+        raise unparsed(
+            f"the SEARCH text was not found, as there is no line {_opening(wrong)}. Copy it exactly"
+        )
+    raise unparsed(
+        f"the SEARCH text was not found: {_opening(search)}. Copy its lines in order, and skip none"
+    )
+
+
+def _misquoted(search: str, replacement: str, scene: _Scene) -> _Match | None:
+    first, last = scene.within
+    if not (place := misquotes.place(search, replacement, scene.text[first:last], scene.language)):
+        return None
+    start, end = first + place.start, first + place.end
+    if scene.is_written(start, end):  # the replacement might undo the earlier edit
+        return None
+    wanted, found = zip(*place.pairs, strict=True)
+    return _whole_lines(start, end, _reindented(replacement, wanted, found), scene.text)
 
 
 def _possible(dividers: list[re.Match[str]], block: str, text: str) -> list[re.Match[str]]:
@@ -85,37 +183,50 @@ def _possible(dividers: list[re.Match[str]], block: str, text: str) -> list[re.M
     return dividers[: max(1, count)][-_DIVIDERS_TRIED:]
 
 
-def _only_match(search: str, replacement: str, text: str, within: tuple[int, int]) -> _Match | None:
+def _only_match(search: str, replacement: str, scene: _Scene) -> _Match | None:
     """The strictest way of matching that finds anything has to find one place."""
+    text, (first, last) = scene.text, scene.within
     found, spans = False, frozen.open_spans(text)
     for matcher in (_exact_lines, _loose_lines, _part_of_a_line):
-        places = [(start, end) for start, end in matcher(search, text) if within[0] <= start < within[1]]
+        places = [(start, end) for start, end in matcher(search, text) if first <= start < last]
         found |= bool(places)
         places = [(start, end) for start, end in places if frozen.touches(spans, start, end)]
-        if len(places) > 1:
-            raise unparsed(
-                f"the SEARCH text matches {len(places)} places, so it needs more lines: {_opening(search)}"
-            )
         if not places:
             continue
-        [(start, end)] = places
+        start, end = places[0] if len(places) == 1 else _next_in_turn(places, search, scene)
         if matcher is _part_of_a_line:
             return _Match(start, end, replacement.strip())
         if matcher is _loose_lines:
             replacement = _reindented(replacement, _filled_lines(search), _filled_lines(text[start:end]))
-        if end > len(text):  # the last line has no line end
-            return _Match(start, len(text), replacement.removesuffix("\n"))
-        return _Match(start, end, replacement)
+        return _whole_lines(start, end, replacement, text)
     if found:
-        raise unparsed(_FROZEN)
+        raise unparsed(frozen.refusal(scene.parent))
     return None
 
 
-def _exact_lines(search: str, text: str) -> Iterator[frozen.Span]:
+def _next_in_turn(places: Sequence[Span], search: str, scene: _Scene) -> Span:
+    """A text that stands in several places, and has a block for each, is edited from the top down."""
+    in_all, to_come = scene.repeats
+    if in_all > 1 and len(places) <= _MAX_BLOCKS:
+        unwritten = [place for place in places if not scene.is_written(*place)]
+        if len(unwritten) == to_come:
+            return unwritten[0]
+    raise unparsed(
+        f"the SEARCH text matches {len(places)} places, so it needs more lines: {_opening(search)}"
+    )
+
+
+def _whole_lines(start: int, end: int, replacement: str, text: str) -> _Match:
+    if end > len(text):  # the last line has no line end
+        return _Match(start, len(text), replacement.removesuffix("\n"))
+    return _Match(start, end, replacement)
+
+
+def _exact_lines(search: str, text: str) -> Iterator[Span]:
     return ((start, start + len(search)) for start in occurrences(f"\n{search}", f"\n{text}\n"))
 
 
-def _loose_lines(search: str, text: str) -> Iterator[frozen.Span]:
+def _loose_lines(search: str, text: str) -> Iterator[Span]:
     """Blank lines, and spaces at either end of a line, do not count."""
     lines = [line for line in re.finditer(r"[^\n]+", text) if line[0].strip()]
     bare, sought = [line[0].strip() for line in lines], [line.strip() for line in _filled_lines(search)]
@@ -125,7 +236,7 @@ def _loose_lines(search: str, text: str) -> Iterator[frozen.Span]:
         yield lines[row].start(), lines[row + len(sought) - 1].end() + 1
 
 
-def _part_of_a_line(search: str, text: str) -> Iterator[frozen.Span]:
+def _part_of_a_line(search: str, text: str) -> Iterator[Span]:
     """`x = 1` is not found in `max = 1`, `x = 10` or `x = 1.5`."""
     part, taken = search.strip(), 0
     opens_with_a_word, ends_with_a_word = (re.match(r"\w", part[at]) for at in (0, -1))
@@ -143,12 +254,17 @@ def _filled_lines(text: str) -> list[str]:
 def _reindented(replacement: str, wanted: Sequence[str], found: Sequence[str]) -> str:
     """The replacement, moved as the search text had to be moved to fit."""
     lines = replacement.strip("\n").split("\n") if replacement.strip() else []
-    moves = {_indent(old): _indent(new) for old, new in zip(reversed(wanted), reversed(found), strict=True)}
+    pairs, quoted = list(zip(wanted, found, strict=True)), Counter(wanted)
+    # Each indentation moves as most of its lines did. A line that is quoted and kept stays where it was.
+    moves = dict(move for move, _ in Counter((_indent(a), _indent(b)) for a, b in pairs).most_common()[::-1])
+    kept = {old: _indent(new) for old, new in pairs if quoted[old] == 1}
     if lines and _indent(lines[0]) == _indent(found[0]) != _indent(wanted[0]):
-        moves = {"": ""}  # only the search text was out of place
+        moves, kept = {"": ""}, {}  # only the search text was out of place
     widths, least = sorted(set(map(len, moves))), min(moves, key=len)
 
     def moved(line: str) -> str:
+        if line in kept:
+            return kept[line] + line.lstrip()
         indent = _indent(line)
         for width in reversed(widths[: bisect_right(widths, len(indent))]):
             if indent[:width] in moves:

@@ -7,13 +7,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from ulmus.core.errors import CandidateError, UsageError
-from ulmus.core.model import Request, is_instructed
+from ulmus.core.errors import CUT_OFF, CandidateError, UsageError
+from ulmus.core.fences import fenced
+from ulmus.core.model import Reply, Request, is_instructed
 from ulmus.core.reasoning import without_reasoning
-from ulmus.edits.fences import fenced
 from ulmus.judges import context
 
 _HOSTED_TOKENS = 4096  # a reasoning model spends most of them before it answers
+_VERDICT_TOKENS = 64
+_VERDICT_WORDS = 4  # in a line that gives the verdict, and does not argue
 _MARKS = tuple(f"{mark}/10" for mark in range(1, 11))  # so that none is the start of another
 _REMEDY = " (a stronger model as --judge may help)"
 _ALONE = " Say nothing else."
@@ -48,7 +50,7 @@ class Judge:
         if self.has_logprobs:
             shares = _shares(_MARKS, self._odds(text, question, _MARKS))
             return sum(mark * share for mark, share in enumerate(shares.values(), 1))
-        [said] = self.answer([_asking(text, question) + _ALONE])
+        said = self._verdict_on(text, question)
         mark = _verdict(_SCALE.sub("", said), lambda part: set(map(float, _NUMBER.findall(part))))
         if mark is None or not 1 <= mark <= 10:
             raise CandidateError(f"the judge gave no number from 1 to 10, but {said[:100]!r}{_REMEDY}")
@@ -68,7 +70,7 @@ class Judge:
         question = f"{question} Answer with one of these: {', '.join(options)}."
         if self.has_logprobs:
             return _shares(options, self._odds(text, question, options))
-        [said] = self.answer([_asking(text, question) + _ALONE])
+        said = self._verdict_on(text, question)
         names = "|".join(re.escape(option.casefold()) for option in sorted(options, key=len, reverse=True))
         chosen = _verdict(said.casefold(), lambda part: set(re.findall(rf"(?<!\w)(?:{names})(?!\w)", part)))
         if chosen is None:
@@ -80,6 +82,20 @@ class Judge:
 
         `max_tokens` is for an embedded model. A hosted one has room to reason as well.
         """
+        return [without_reasoning(reply.text).strip() for reply in self._replies(prompts, max_tokens)]
+
+    def _verdict_on(self, text: str, question: str) -> str:
+        """Of a reply that was cut off, only a short first line counts as the verdict."""
+        [reply] = self._replies([_asking(text, question) + _ALONE], _VERDICT_TOKENS)
+        said = re.sub(r"(?m)^[ \t]*```+[a-z]*[ \t\r]*$", "", without_reasoning(reply.text)).lstrip()
+        if reply.finish != "length":
+            return said.strip()
+        first, ended, _ = said.partition("\n")
+        if not ended or len(first.split()) > _VERDICT_WORDS:
+            raise CandidateError(f"the judge gave no verdict: {CUT_OFF}{_REMEDY}")
+        return first
+
+    def _replies(self, prompts: Sequence[str], max_tokens: int) -> Sequence[Reply]:
         here = context.current()
         model = here.model("judge", self.model)
         chat = is_instructed(model)
@@ -93,8 +109,7 @@ class Judge:
             )
             for prompt in ([prompts] if isinstance(prompts, str) else prompts)
         ]
-        replies = context.answered(here.ask("judge", model, requests))
-        return [without_reasoning(reply.text).strip() for reply in replies]
+        return context.answered(here.ask("judge", model, requests))
 
     def logprobs(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         """For each prompt and continuation, the mean log-probability of the continuation's tokens."""

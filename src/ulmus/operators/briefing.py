@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from operator import eq
 
 from ulmus.core import bundle
+from ulmus.core.fences import fence_for, fenced
 from ulmus.core.model import Request
 from ulmus.core.operator import Kin, Question
 from ulmus.core.records import Individual, Status
 from ulmus.core.task import Brief
-from ulmus.edits import frozen
+from ulmus.edits import frozen, markers
 from ulmus.edits.answers import child_in
-from ulmus.edits.fences import fence_for, fenced
 from ulmus.operators.prompts import room_for
 
 _INSTRUCTION = "Change it so that it scores better, or so that it is good in a different way."
@@ -51,6 +51,7 @@ def ask_for_edit(kin: Kin, brief: Brief, *, rules: str, order: str, one_block: b
         chat_preamble(brief, parent.genome, rules),
         background if any(background) else (),
         chat=True,
+        # The engine passes over this stop unless the fence surely ends the answer.
         stop=(rf"(?s){fence}\w*\n.*?\n{fence}\K",) if one_block else (),
         max_tokens=200 + room_for(parent.genome),
         temperature=0.8,
@@ -71,9 +72,11 @@ def layout(genome: str) -> str:
     rules = []
     if "" not in (files := bundle.spans(genome)):
         rules.append(f"There are {len(files)} files, each under a header line. None may be added or renamed.")
-    if frozen.has_markers(genome):
+    if frozen.has_markers(genome) and frozen.is_open_by_file(genome):
+        rules.append(f"Only these files may change: {', '.join(frozen.open_files(genome))}.")
+    elif frozen.has_markers(genome):
         rules.append(
-            f"Only the lines between {frozen.START} and {frozen.END} may change, so any new import or "
+            f"Only the lines between {markers.START} and {markers.END} may change, so any new import or "
             "definition goes there. Keep the markers."
         )
     return " ".join(rules)

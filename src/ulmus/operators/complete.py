@@ -4,13 +4,13 @@ import ast
 import re
 from random import Random
 
-from ulmus.core.errors import unparsed
+from ulmus.core.errors import CUT_OFF, unparsed
 from ulmus.core.model import Reply, Request
 from ulmus.core.operator import Kin, Question
 from ulmus.core.records import Individual
 from ulmus.core.task import Brief
 from ulmus.edits.frozen import is_open, open_spans
-from ulmus.edits.python import Source, trimmed
+from ulmus.edits.python import Source, function_in
 from ulmus.operators.prompts import note, room_for
 
 
@@ -32,7 +32,7 @@ def _function(source: Source, function: ast.FunctionDef, brief: Brief, wish: str
     header = f"def {function.name}({ast.unparse(function.args)}):"
 
     def read(reply: Reply) -> list[str]:
-        written = trimmed(header + reply.text, cut_off=reply.finish == "length")
+        written = function_in(header, reply)
         return [source.text[:start] + written + source.text[end:]]
 
     instruction = note(wish or f"A different and better version of {function.name}:", brief)
@@ -54,7 +54,7 @@ def _block(genome: str, start: int, end: int, brief: Brief, wish: str) -> Questi
 
     def read(reply: Reply) -> list[str]:
         if reply.finish == "length" or not reply.text.strip():
-            raise unparsed("the reply was cut off" if reply.text.strip() else "the reply was empty")
+            raise unparsed(CUT_OFF if reply.text.strip() else "the reply was empty")
         old = genome[start:end]
         return [genome[:start] + reply.text.rstrip() + old[len(old.rstrip()) :] + genome[end:]]
 
@@ -74,6 +74,10 @@ def _block(genome: str, start: int, end: int, brief: Brief, wish: str) -> Questi
 
 def _text(parent: Individual, brief: Brief, wish: str) -> Question:
     def read(reply: Reply) -> list[str]:
+        # A model that only continues may never end, so a user may end its texts with a lower max_tokens.
+        is_ended_by_the_user = not brief.instructed and 0 < reply.tokens < room_for(parent.genome)
+        if reply.finish == "length" and not is_ended_by_the_user:
+            raise unparsed(CUT_OFF)
         if not reply.text.strip():
             raise unparsed("the reply was empty")
         return [reply.text.strip()]

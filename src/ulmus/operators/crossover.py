@@ -4,14 +4,13 @@ import re
 from collections.abc import Sequence
 from random import Random
 
-from ulmus.core.errors import unparsed
+from ulmus.core import fences
+from ulmus.core.errors import CUT_OFF, unparsed
 from ulmus.core.model import Reply, Request
 from ulmus.core.operator import Kin, Question
-from ulmus.core.reasoning import without_reasoning
 from ulmus.core.task import Brief
-from ulmus.edits import fences
-from ulmus.edits.answers import child_in, ending_like
-from ulmus.edits.python import parse, trimmed
+from ulmus.edits.answers import child_in, ending_like, said_in
+from ulmus.edits.python import ends_its_function, parse, trimmed
 from ulmus.operators.briefing import chat_preamble, noun, sentence
 from ulmus.operators.instructions import ask_for_line
 from ulmus.operators.prompts import note, room_for
@@ -47,7 +46,7 @@ def _in_chat(genomes: Sequence[str], kin: Kin, brief: Brief) -> Question:
     )
 
     def read(reply: Reply) -> list[str]:
-        said = without_reasoning(reply.text).strip()
+        said = said_in(reply).strip()
         is_bare = brief.language == "text" and reply.finish == "stop" and not re.search("\n|```|^$", said)
         if is_bare and "\n" not in genomes[-1]:  # a sentence, as its parents are
             return [ending_like(kin.parent.genome, said)]
@@ -64,8 +63,10 @@ def _continued(genomes: Sequence[str], parent: str, about: str, brief: Brief) ->
         text, cut_off = opening + reply.text.lstrip("" if opening else "\n"), reply.finish == "length"
         if brief.language == "python":
             versions = _programs(trimmed(text, cut_off=cut_off), genomes[-1])
+            if not (versions := [one for one in versions if not cut_off or ends_its_function(one)]):
+                raise unparsed(CUT_OFF)
         elif cut_off or not text.strip():
-            raise unparsed("the reply was cut off" if cut_off else "the reply was empty")
+            raise unparsed(CUT_OFF if cut_off else "the reply was empty")
         else:
             versions = [text]
         return [ending_like(parent, version) for version in versions]

@@ -1,15 +1,17 @@
 """Diff mutation (OpenELM section 4.1): a file and a commit message in, and a unified diff out."""
 
+import re
 from random import Random
 
-from ulmus.core import bundle
-from ulmus.core.errors import unparsed
+from ulmus.core import fences
+from ulmus.core.errors import CUT_OFF, unparsed
 from ulmus.core.model import Reply, Request, Slot
 from ulmus.core.operator import Kin, Question
 from ulmus.core.reasoning import without_reasoning
 from ulmus.core.task import Brief
-from ulmus.edits import fences, unified
-from ulmus.edits.commits import MESSAGES, diff_prompt
+from ulmus.edits import frozen, unified
+from ulmus.edits.answers import closed_blocks
+from ulmus.edits.commits import MESSAGES, diff_prompt, hunks_of
 from ulmus.operators.briefing import layout
 from ulmus.operators.prompts import room_for
 from ulmus.operators.span import filling, open_gaps
@@ -24,16 +26,16 @@ _CHAT = (
 
 def diff(kin: Kin, brief: Brief, rng: Random) -> Question:
     genome = kin.parent.genome
-    name, (start, end) = rng.choice(list(bundle.spans(genome).items()))
+    name, (start, end) = rng.choice(list(frozen.open_files(genome).items()))
     text, aim = genome[start:end], brief.aim or ("none" if brief.instructed else "lines")
     prompt = diff_prompt(name or brief.filename, text, kin.instruction or rng.choice(MESSAGES))
     chat = brief.instructed and aim != "lines"
     header, form = ("", ()) if aim == "none" else _aimed(genome, start, text, brief, rng)
 
     def read(reply: Reply) -> list[str]:
-        if reply.finish == "length":
-            raise unparsed("the reply was cut off")
-        said = _diff_in(reply.text) if chat else header + "\n" + reply.text.removeprefix("\n")
+        if reply.finish == "length" and not chat:
+            raise unparsed(CUT_OFF)
+        said = _diff_in(reply) if chat else header + "\n" + reply.text.removeprefix("\n")
         return [genome[:start] + unified.apply(said.lstrip(), text) + genome[end:]]
 
     if aim == "lines":
@@ -51,11 +53,24 @@ def diff(kin: Kin, brief: Brief, rng: Random) -> Question:
     return Question(request, read)
 
 
-def _diff_in(reply: str) -> str:
-    said = without_reasoning(reply)
-    return next(
-        (block.text for block in reversed(fences.blocks(said)) if unified.has_hunks(block.text)), said
-    )
+def _diff_in(reply: Reply) -> str:
+    """Hunks in several blocks make one diff. A block whose lines a later one also changes is a draft."""
+    said, cut_off = without_reasoning(reply.text), reply.finish == "length"
+    blocks = fences.blocks(said, "diff")
+    if not cut_off and (not blocks or unified.has_hunks(blocks[0].lead)):  # any fence is the file's own
+        return said
+    diffs = [
+        block.text for block in closed_blocks(said, "diff", cut_off=cut_off) if unified.has_hunks(block.text)
+    ]
+    if cut_off and len(diffs) != 1:
+        raise unparsed(CUT_OFF)
+    removed = [set(re.findall(r"(?m)^-(?!-- ).*\w.*", diff)) for diff in diffs]
+    final = [
+        diff
+        for n, diff in enumerate(diffs)
+        if all(removed[n].isdisjoint(later) for later in removed[n + 1 :])
+    ]
+    return "".join(hunks_of(diff) if n else diff for n, diff in enumerate(final)) or said
 
 
 def _aimed(

@@ -3,7 +3,7 @@
 import re
 from random import Random
 
-from ulmus.core.errors import UsageError, unparsed
+from ulmus.core.errors import CUT_OFF, UsageError, unparsed
 from ulmus.core.model import Reply, Request, Slot
 from ulmus.core.operator import Kin, Question
 from ulmus.core.records import Individual
@@ -22,7 +22,7 @@ def guided(kin: Kin, brief: Brief, rng: Random) -> Question:
 
     def read(reply: Reply) -> list[str]:
         if reply.finish != "stop":
-            raise unparsed("the reply was cut off")
+            raise unparsed(CUT_OFF)
         return [template.before + reply.text + template.after]
 
     request = Request(

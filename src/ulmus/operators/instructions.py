@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from random import Random
 
 from ulmus.core.errors import UlmusError, unparsed
+from ulmus.core.fences import fenced
 from ulmus.core.model import Reply, Request, Slot
 from ulmus.core.operator import Question
 from ulmus.core.orders import MAX_INSTRUCTION
-from ulmus.core.reasoning import without_reasoning
 from ulmus.core.records import Individual
 from ulmus.core.secrets import masked
 from ulmus.core.task import Brief, Instruction
-from ulmus.edits.fences import blocks, fenced
+from ulmus.edits.answers import text_in
 from ulmus.operators.prompts import room_for
 
 _FIRST = "Change it so that it scores better."
@@ -48,22 +48,15 @@ def reword(instruction: str, brief: Brief) -> Question:
             f"A model gets this instruction when it edits a solution:\n\n{fenced(instruction, 'text')}\n\n"
             "Write a different instruction, in one or two sentences, that may lead to better edits.",
             brief.description,
+            old=instruction,
         )
     else:
         question = ask_by_example("Instruction", "Another instruction", _REWORDINGS, instruction)
     return Question(question.request, lambda reply: [question.read(reply)[0][:MAX_INSTRUCTION]])
 
 
-def ask_for_text(prompt: str, about: str = "") -> Question:
-    """Of a chat model. The answer is the last fenced block, or else the whole reply."""
-
-    def read(reply: Reply) -> list[str]:
-        said = without_reasoning(reply.text)
-        text = ([said, *(block.text for block in blocks(said) if block.text.strip())])[-1].strip()
-        if reply.finish == "length" or not text:
-            raise unparsed("the reply was cut off" if text else "the reply was empty")
-        return [text]
-
+def ask_for_text(prompt: str, about: str = "", *, old: str = "") -> Question:
+    """Of a chat model. `old` is the text in the prompt of which the answer is a new version."""
     request = Request(
         f"{prompt} Reply with it alone, in a fenced block.",
         f"{about}\n\n" if about else "",
@@ -72,7 +65,7 @@ def ask_for_text(prompt: str, about: str = "") -> Question:
         temperature=0.9,
         top_p=0.95,
     )
-    return Question(request, read)
+    return Question(request, lambda reply: [text_in(reply, old)])
 
 
 def ask_by_example(before: str, after: str, pairs: Sequence[tuple[str, str]], text: str) -> Question:

@@ -24,7 +24,7 @@ from ulmus.core.records import MAX_GENOME, Evaluation, Individual, Status
 from ulmus.core.seeding import digest, stream
 from ulmus.core.task import Brief
 from ulmus.edits.commits import FIX
-from ulmus.edits.python import trimmed
+from ulmus.edits.python import function_in
 from ulmus.models.spec import ModelSpec
 from ulmus.operators import CONTROLS, OPERATORS
 from ulmus.operators.prompts import note, room_for
@@ -59,9 +59,7 @@ def _write_again(kin: Kin, brief: Brief, rng: Random) -> Question:
         temperature=0.8,
         top_p=0.95,
     )
-    return Question(
-        request, lambda reply: [trimmed("def" + reply.text, cut_off=reply.finish == "length") + "\n"]
-    )
+    return Question(request, lambda reply: [function_in("def", reply) + "\n"])
 
 
 _BRIEF = Brief(aim="none", operators={"complete": _write_again})

@@ -40,9 +40,14 @@ def read_seed(given: str | Path | Mapping[str, str], language: str) -> str:
             f"{where} seems to hold a key, which would be logged and sent to the model. Remove it."
         )
     try:
-        frozen.open_spans(genome)
+        spans = frozen.open_spans(genome)
     except CandidateError as error:
         raise UsageError(f"{where} has markers that do not pair up: {error}.") from None
+    if not spans:
+        raise UsageError(
+            f"{where} has nothing that may change, since an empty pair of markers stays empty. "
+            "Put some code or a comment between the markers where the model should write."
+        )
     return genome
 
 

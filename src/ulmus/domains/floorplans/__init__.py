@@ -10,12 +10,12 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from ulmus.core.errors import CandidateError, UsageError, unparsed
+from ulmus.core.errors import CUT_OFF, CandidateError, UsageError, unparsed
+from ulmus.core.fences import blocks, fenced
 from ulmus.core.fields import lowered
 from ulmus.core.files import read_list, read_text
 from ulmus.core.model import Reply, Request, Slot
 from ulmus.core.operator import Kin, Question
-from ulmus.core.reasoning import without_reasoning
 from ulmus.core.records import Measure, Score
 from ulmus.core.seeding import digest
 from ulmus.core.task import Brief, Task
@@ -23,8 +23,7 @@ from ulmus.domains.domain import Domain, File
 from ulmus.domains.floorplans import designs, geometry
 from ulmus.domains.floorplans.artist import PlanArtist
 from ulmus.domains.floorplans.plan import Plan, Room, read_plan
-from ulmus.edits.answers import CUT_OFF
-from ulmus.edits.fences import fenced
+from ulmus.edits.answers import said_in
 
 _MOST = 5  # bedrooms, and bathrooms
 _COUNTS = Measure.among([str(count) for count in range(_MOST + 1)])
@@ -119,7 +118,7 @@ class Floorplans(Domain):
 
         def read(reply: Reply) -> list[str]:
             try:
-                plan = read_plan(without_reasoning(reply.text))
+                plan = read_plan(_document_in(reply))
             except CandidateError as error:
                 raise unparsed(CUT_OFF if reply.finish == "length" else str(error)) from None
             return [self._encoded(replace(plan, description=description))]
@@ -176,6 +175,8 @@ class Floorplans(Domain):
             form += [f", {name}: ", _CORNERS]
 
         def read(reply: Reply) -> list[str]:
+            if reply.finish == "length":  # the last room may lack corners, and others may be missing
+                raise unparsed(CUT_OFF)
             try:
                 plan = read_plan(opening + reply.text)
             except CandidateError as error:
@@ -231,3 +232,11 @@ def _cut(parent: Plan, rng: Random) -> tuple[Plan, list[str]]:
     elif change > 0:
         kinds.append(rng.choice(designs.KINDS[2:]))
     return replace(parent, rooms=parent.rooms[:kept]), kinds
+
+
+def _document_in(reply: Reply) -> str:
+    """The last block that has a plan, or else the whole reply. JSON itself shows whether it is whole."""
+    said = said_in(reply)
+    return next(
+        (block.text for block in reversed(blocks(said, "json")) if '"layout"' in block.text.lower()), said
+    )

@@ -15,7 +15,7 @@ from ulmus.core.task import Brief, Task
 from ulmus.domains.domain import Domain, File
 from ulmus.domains.images import picture as pictures
 from ulmus.domains.images import programs
-from ulmus.edits.python import Source, trimmed
+from ulmus.edits.python import Source, function_in, trimmed
 from ulmus.operators.prompts import room_for
 from ulmus.sandbox import Program
 
@@ -92,7 +92,10 @@ class Images(Domain):
         start = next((source.start(f) for f in source.functions() if f.name == "draw"), len(source.text))
 
         def read(reply: Reply) -> list[str]:
-            function = trimmed(opening + reply.text, cut_off=reply.finish == "length")
+            if brief.instructed:
+                function = function_in(opening, reply)
+            else:  # a small model draws until it is stopped, and its whole lines make a picture
+                function = trimmed(opening + reply.text, cut_off=reply.finish == "length")
             closing = "" if "\n    return" in function else "\n    return pic"
             return [f"{source.text[:start]}{function}{closing}\n"]
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from ulmus.core import fences
 from ulmus.core.errors import CandidateError, UsageError
 from ulmus.core.scripts import SCRIPT, load_script
 from ulmus.domains.images import picture, programs
 from ulmus.domains.prompts.examples import Example
-from ulmus.edits import fences
 from ulmus.judges import context
 
 Metric = Callable[[str, Example], float]
@@ -39,7 +39,7 @@ def from_file(name: str) -> Metric:
 
 def draws_the_disc(said: str, example: Example) -> float:
     """The program is run. It scores 1 for the disc, and 0 for a failure or for no better than black."""
-    code = next((block.text for block in reversed(fences.blocks(said))), said)
+    code = next((block.text for block in reversed(fences.blocks(said, "python"))), said)
     if "def draw(" not in code:
         code = "def draw():\n    pic = np.zeros((32, 32, 3))\n    " + code.lstrip()
     target = picture.disc(32)

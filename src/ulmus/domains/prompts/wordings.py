@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from ulmus.core.fences import fenced
 from ulmus.core.operator import Question
-from ulmus.edits.fences import fenced
 from ulmus.operators.instructions import ask_by_example, ask_for_line, ask_for_text
 
 # What a chat model is asked for, and the label and the examples that one which only continues is shown.
@@ -56,7 +56,9 @@ _MENDED = (
 def reworded(style: str, text: str, wish: str, *, chat: bool) -> Question:
     order, label, examples = _STYLES[style]
     if chat:
-        return ask_for_text(f"Here is an instruction.\n\n{fenced(text, 'text')}\n\n{order}. {wish}".strip())
+        return ask_for_text(
+            f"Here is an instruction.\n\n{fenced(text, 'text')}\n\n{order}. {wish}".strip(), old=text
+        )
     return ask_by_example("Instruction", label, list(zip(_PLAIN, examples, strict=True)), text)
 
 
@@ -79,7 +81,8 @@ def reflected(text: str, mistakes: Sequence[str], wish: str, *, chat: bool) -> Q
             f"A model was given this instruction.\n\n{fenced(text, 'text')}\n\nIt did worst on these "
             f"examples, each shown with the right output.\n\n{fenced(failed, 'text')}\n\nWork out what the "
             "task is and why the model failed. Write a better instruction, which will also serve for other "
-            f"examples. {wish}".strip()
+            f"examples. {wish}".strip(),
+            old=text,
         )
     line = " ".join(text.split())
     prompt = f"Instruction: {line}\nIt failed on these:\n{failed}"

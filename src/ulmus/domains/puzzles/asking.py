@@ -5,14 +5,14 @@ import re
 from random import Random
 
 from ulmus.core.errors import unparsed
+from ulmus.core.fences import fenced
 from ulmus.core.model import Reply, Request, Slot
 from ulmus.core.operator import Question
 from ulmus.core.records import Individual
 from ulmus.domains.puzzles import own
 from ulmus.domains.puzzles.puzzle import Puzzle, split_pair
 from ulmus.edits.answers import child_in
-from ulmus.edits.fences import fenced
-from ulmus.edits.python import Source, trimmed
+from ulmus.edits.python import Source, function_in
 from ulmus.operators.prompts import room_for, to_mend
 
 _CHANGED = "# The puzzle, changed\n"
@@ -51,9 +51,7 @@ def solution(puzzle: Puzzle, *, chat: bool, old: str = "", wish: str = "") -> Qu
         stop=(r"\n\S",),
         ends=("\ndef ", "\nassert ", "\n#", "\nprint"),
     )
-    return Question(
-        request, lambda reply: [trimmed(puzzle.header + reply.text, cut_off=reply.finish == "length") + "\n"]
-    )
+    return Question(request, lambda reply: [function_in(puzzle.header, reply) + "\n"])
 
 
 def changed_pair(parent: Individual, wish: str) -> Question:
@@ -61,7 +59,7 @@ def changed_pair(parent: Individual, wish: str) -> Question:
     opening = "def sat("
 
     def read(reply: Reply) -> list[str]:
-        return [trimmed(opening + reply.text, cut_off=reply.finish == "length") + "\n"]
+        return [function_in(opening, reply) + "\n"]
 
     request = Request(
         f"# A puzzle\n{parent.genome.strip()}\n\n\n{_CHANGED}{f'# {wish}{chr(10)}' * bool(wish)}{opening}",

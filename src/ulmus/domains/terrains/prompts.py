@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from itertools import islice
 from random import Random
 
-from ulmus.core.errors import UsageError, failed, unparsed
+from ulmus.core.errors import CUT_OFF, UsageError, failed, unparsed
+from ulmus.core.fences import blocks
 from ulmus.core.model import Reply, Request, Slot
 from ulmus.core.reasoning import without_reasoning
 from ulmus.core.records import Status
 from ulmus.domains.terrains.sketches import Plan, Sketch, sketches
-from ulmus.domains.terrains.stretches import MEANINGS, PATTERN, read, written
+from ulmus.domains.terrains.stretches import MEANINGS, PATTERN, columns_in, read, stretches_in, written
 from ulmus.domains.terrains.terrain import HEIGHT, START, Terrain
 
 MAX_CAPTION = 300  # characters
@@ -80,15 +81,24 @@ def to_mutate(caption: str, rng: Random, *, chat: bool) -> Request:
 
 
 def terrain_in(reply: Reply, width: int) -> tuple[Terrain, dict[str, int]]:
-    return read(_said(reply), width)
+    """Of a reply that was cut off, only a closed block or stretches enough for the whole width."""
+    said = _said(reply)
+    if reply.finish == "length" and START + columns_in(stretches_in(said)) < width:
+        said = "".join(block.text for block in blocks(said, cut_off=True) if block.closed)
+        if not said.strip():
+            raise unparsed(CUT_OFF)
+    return read(said, width)
 
 
 def caption_in(reply: Reply) -> str:
     """What follows the last "After:", or else the first line that introduces nothing."""
-    rest = re.split(r"(?im)^\W*after\W*?:", _said(reply))[-1]
+    said = re.sub(r"(?m)^[ \t]*(?:```+|~~~+)[\w-]*[ \t\r]*$", "", _said(reply))
+    rest = re.split(r"(?im)^\W*after\W*?:", said)[-1]
+    if reply.finish == "length":
+        rest = rest.rpartition("\n")[0]
     lines = [re.sub(r"[\"*`]", "", line).strip(" .") for line in rest.splitlines()]
     if not (caption := next((line for line in lines if line.strip() and not line.endswith(":")), "")):
-        raise unparsed("the reply has no caption")
+        raise unparsed(CUT_OFF if reply.finish == "length" else "the reply has no caption")
     return " ".join(caption.split())[:MAX_CAPTION]
 
 

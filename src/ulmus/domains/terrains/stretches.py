@@ -55,10 +55,7 @@ def columns_in(stretches: Iterable[Stretch]) -> int:
 def read(text: str, width: int) -> tuple[Terrain, dict[str, int]]:
     """A legal terrain from stretches or rows in any text, and the count of each kind of repair."""
     repairs: Counter[str] = Counter()
-    # A sentence can speak of "a drop 6 voxels deep".
-    lines = [line for line in text.splitlines() if len(_STRETCH.findall(line)) > len(_words_beside(line))]
-    found = _STRETCH.findall("\n".join(lines) or text)[:_MOST]
-    stretches = [(word.lower(), int(number)) for word, number in found]
+    stretches = stretches_in(text)
     try:
         cells = read_rows(text, repairs)
     except CandidateError:
@@ -66,6 +63,14 @@ def read(text: str, width: int) -> tuple[Terrain, dict[str, int]]:
             raise
         cells = _drawn(stretches, width, repairs)
     return mended(cells, width, repairs), dict(+repairs)
+
+
+def stretches_in(text: str) -> list[Stretch]:
+    # A sentence can speak of "a drop 6 voxels deep".
+    lines = [line for line in text.splitlines() if len(_STRETCH.findall(line)) > len(_words_beside(line))]
+    return [
+        (word.lower(), int(number)) for word, number in _STRETCH.findall("\n".join(lines) or text)[:_MOST]
+    ]
 
 
 def _words_beside(line: str) -> list[str]:

@@ -11,7 +11,9 @@ from typing import Literal
 import numpy as np
 import regex
 
+from ulmus.core import fences
 from ulmus.core.model import Reply, Request
+from ulmus.core.reasoning import without_reasoning
 from ulmus.models.embedded.drafts import Lookup
 from ulmus.models.embedded.form import Cursor
 from ulmus.models.embedded.sampling import Logits, log_probability, sample, sample_allowed
@@ -129,8 +131,17 @@ class Row:
             piece = self._vocabulary.piece(token)
             text = self._so_far = self._so_far + piece if piece else self._text()
             if ends := [match.start() for stop in self._stops if (match := stop.search(text))]:
-                self._stopped_text = text[: min(ends)]
+                if self._may_stop(text[: min(ends)]):
+                    self._stopped_text = text[: min(ends)]
+                else:  # the reply runs to its own end
+                    self._stops = []
         return self._stopped_text is not None
+
+    def _may_stop(self, text: str) -> bool:
+        """In a chat, a fence may be one inside the answer, or end a block of reasoning."""
+        if not (self._request.chat and text.endswith("```")):
+            return True
+        return fences.may_stop(without_reasoning(text), self._request.prompt)
 
     def _text(self) -> str:
         written = self.tokens[self.prompt_length :]

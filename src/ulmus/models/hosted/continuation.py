@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from ulmus.core import fences
 from ulmus.core.model import Reply, Request
 from ulmus.core.reasoning import without_reasoning
 
@@ -10,6 +11,7 @@ _AS_CHAT = (
     "The user sends the start of a file, which may end inside a line. Reply with the text that comes next, "
     "exactly as it would follow, with its spaces and line breaks, and with nothing else.\n"
 )
+_PYTHON_ENDING = re.compile(r"^(?:def|class) .*\s*\Z", re.MULTILINE)
 
 
 def opened(request: Request) -> Request:
@@ -26,7 +28,7 @@ def as_chat(request: Request) -> Request:
 
 def finished(request: Request, reply: Reply, *, chatted: bool) -> Reply:
     """The reply as the embedded engine would have given it."""
-    text = _unwrapped(without_reasoning(reply.text), opened(request).prompt) if chatted else reply.text
+    text = _unwrapped(reply, opened(request).prompt) if chatted else reply.text
     if request.form:
         line, ended, _ = text.partition("\n")
         whole = line.strip() and (ended or reply.finish == "stop")
@@ -41,9 +43,15 @@ def _opening(request: Request) -> str:
     return request.form[0] if isinstance(request.form[0], str) else ""
 
 
-def _unwrapped(text: str, prompt: str) -> str:
+def _unwrapped(reply: Reply, prompt: str) -> str:
     """Chat models add a fence, and start the unfinished line again."""
-    if fenced := re.fullmatch(r"\s*```\w*\n(.*?)\n?```\s*", text, re.DOTALL):
-        text = fenced[1]
+    text = without_reasoning(reply.text if "\r" in prompt else reply.text.replace("\r\n", "\n"))
+    if len(blocks := fences.blocks(text, cut_off=reply.finish == "length")) == 1:
+        [block] = blocks
+        is_alone = not (block.lead + text[block.span[1] :]).strip()
+        # Words around a block are the model's own only if the file is a program, as its last lines show.
+        is_explained = block.language in fences.PYTHON and _PYTHON_ENDING.search(prompt[-500:])
+        if (is_alone or is_explained) and (block.closed or reply.finish == "length"):
+            text = block.text.removesuffix("\n" * block.closed)
     line = prompt.rpartition("\n")[2].strip()
     return text.lstrip().removeprefix(line) if line and text.lstrip().startswith(line) else text
