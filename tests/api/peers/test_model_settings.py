@@ -254,6 +254,7 @@ UNUSABLE = {
     "copilot_cli": lambda: openevolve(config="llm: {models: [a, {name: b, provider: copilot_cli}]}"),
     "manual_mode": lambda: openevolve(config="llm: {manual_mode: true, primary_model: a}"),
     "names no model": openevolve,
+    "no --config": lambda: (openevolve() / "config.yaml").unlink(),
     "two addresses": lambda: openevolve(config=f"llm: {{models: [a, {{name: a, api_base: '{LOCAL}'}}]}}"),
     "may not give it an address": lambda: evo(f"headless/claude@opus@{LOCAL}"),
     "'odd'": lambda: evo("gpt-5.4", "odd"),

@@ -106,7 +106,10 @@ def translate_models(theirs: Theirs, ours: Translation) -> list[Theirs]:
     for entry in entries:  # for `--model openai:NAME`, and for a stored run that has it by that name
         if (name := f"openai:{entry.name}") not in models.services and entry.own.address:
             _keep_service(models, name, entry.own.address, entry.own.key, entry.own.timeout)
-    ours.take_models(models, f"{theirs.where} names no model, and its tool has no default")
+    if ours.files[0].exists():
+        ours.take_models(models, f"{theirs.where} names no model, and its tool has no default")
+    else:
+        ours.take_models(models, "The folder has no config.yaml to name a model, and no --config is given")
     if "model" in ours.settings:
         ours.settings["bandit"] = len({spec.weight for spec in models.used.values()}) == 1
     return sections
