@@ -73,6 +73,8 @@ def test_a_draft_of_a_diff_gives_way_to_the_last():
 @pytest.mark.parametrize(
     ("prompt", "said", "meant"),
     [
+        ("x = ", "```python\n1 + 2```", "1 + 2"),
+        ("Version 2:\n", "```\nA\n```\nB\n```\nC\n```", "A\n```\nB\n```\nC"),
         ("int f() {\n", "```c++\nreturn 1;\n```", "return 1;"),
         ("Version 2:\n", "````\r\nUse:\r\n```\r\nx\r\n```\r\n````", "Use:\n```\nx\n```"),
         ("def f():", "Sure:\n~~~python\ndef f():\n    return 1\n~~~\nDone.", "\n    return 1"),

@@ -53,5 +53,9 @@ def _unwrapped(reply: Reply, prompt: str) -> str:
         is_explained = block.language in fences.PYTHON and _PYTHON_ENDING.search(prompt[-500:])
         if (is_alone or is_explained) and (block.closed or reply.finish == "length"):
             text = block.text.removesuffix("\n" * block.closed)
+        elif is_alone and block.text.rstrip().endswith(
+            "```"
+        ):  # whatever is inside, the last fence is the end
+            text = block.text.rstrip().rstrip("`").removesuffix("\n")
     line = prompt.rpartition("\n")[2].strip()
     return text.lstrip().removeprefix(line) if line and text.lstrip().startswith(line) else text
