@@ -101,7 +101,7 @@ def hosted(service, out="run", scorer=near_five, **settings):
 def outcome(result):
     """The summary, without the time and the place."""
     summary = result.summary()
-    del summary["spend"]["seconds"], summary["best"]["path"]
+    del summary["spend"]["seconds"], summary["spend"]["unanswered"], summary["best"]["path"]
     return summary
 
 

@@ -58,8 +58,9 @@ def test_a_wide_window_keeps_hundreds_of_requests_in_flight(service):
     all_there = threading.Barrier(200, timeout=60)
     service.script = [chat("No.")] * 400 + [lambda call: (all_there.wait(), chat("No."))[1]] * 200
     # Requests arrive in any order. If an early job were held, the last jobs would wait for it and never ask.
-    hosted(service, window=256, budget=400)
-    assert hosted(service, window=256, budget=600).summary()["model_calls"] == len(service.calls) == 600
+    hosted(service, window=256, budget=400, skip_failing=True)
+    result = hosted(service, window=256, budget=600, skip_failing=True)
+    assert result.summary()["model_calls"] == len(service.calls) == 600
 
 
 def test_what_changes_least_comes_first_in_the_prompt(service):

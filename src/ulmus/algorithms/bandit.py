@@ -15,20 +15,29 @@ class Bandit:
     """Odds are an arm's weight, times a power of a draw from the Beta posterior of its reward."""
 
     def __init__(self, arms: Sequence[Arm], *, learns: bool) -> None:
-        self._arms = arms
-        self._learns = learns and len(arms) > 1
-        self.evidence = [[0.0, 0.0] for _ in arms]  # wins and losses
+        """`arms` are all that it will choose among. Those of one operator and model share their evidence."""
+        self._names = [(arm.operator, arm.model) for arm in arms]
+        self._learns = learns
+        self._evidence = {name: [0.0, 0.0] for name in self._names}  # wins and losses
 
-    def choose(self, rng: Random) -> Arm:
-        odds = [arm.weight for arm in self._arms]
-        if self._learns and rng.random() > _EXPLORE:
-            draws = (rng.betavariate(1 + wins, 1 + losses) for wins, losses in self.evidence)
+    def choose(self, arms: Sequence[Arm], rng: Random) -> Arm:
+        odds = [arm.weight for arm in arms]
+        if self._learns and len(arms) > 1 and rng.random() > _EXPLORE:
+            evidence = (self._evidence[arm.operator, arm.model] for arm in arms)
+            draws = (rng.betavariate(1 + wins, 1 + losses) for wins, losses in evidence)
             odds = [weight * (draw + 1e-9) ** _GREED for weight, draw in zip(odds, draws, strict=True)]
-        return rng.choices(self._arms, odds)[0]
+        return rng.choices(arms, odds)[0]
 
     def learn(self, child: Individual, reward: float) -> None:
         """The reward is from 0 to 1."""
-        for arm, evidence in zip(self._arms, self.evidence, strict=True):
-            pulled = (arm.operator, arm.model) == (child.operator, child.model)
+        for name, evidence in self._evidence.items():
+            pulled = name == (child.operator, child.model)
             evidence[0] = _MEMORY * evidence[0] + pulled * reward
             evidence[1] = _MEMORY * evidence[1] + pulled * (1 - reward)
+
+    def snapshot(self) -> list[list[float]]:
+        return [self._evidence[name] for name in self._names]
+
+    def restore(self, snapshot: list[list[float]]) -> None:
+        """Arms that joined the run since then come last, and are not in it."""
+        self._evidence |= zip(self._names, snapshot, strict=False)

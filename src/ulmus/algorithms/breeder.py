@@ -6,7 +6,7 @@ from functools import partial
 from random import Random
 
 from ulmus.algorithms import mating
-from ulmus.algorithms.bandit import Bandit
+from ulmus.algorithms.lineups import Lineups
 from ulmus.algorithms.population import Population
 from ulmus.core.operator import Kin
 from ulmus.core.orders import FAVOURED_SHARE, PERSON, Ruling, Stances, Steering
@@ -27,22 +27,21 @@ class Breeder:
     population: Population  # empty: the ledger fills it
     seeds: Sequence[Individual]
     variation: Variation
-    arms: Sequence[Arm]
+    lineups: Lineups
     steering: Steering
     seed: int
     initial: int  # how many children come from the seeds, before parents come from the map
     similarity: float | None = None  # from which a model's child is a near-duplicate
-    founders: Bandit | None = None  # the arms that make the initial children, if the task has its own
     learn_every: int | None = None  # children, after each so many of which a model has a new adapter
 
     def propose(self, job: int, cohort: Cohort) -> Proposal:
         population, variation, id = self.population, self.variation, len(self.seeds) + job
+        lineup, arms = self.lineups.of(id)
         if id in self.steering.births:
-            return self._ordered(self.steering.births[id][0], job, cohort)
+            return self._ordered(self.steering.births[id][0], arms, job, cohort)
         rng = stream(self.seed, max(cohort.start, job - job % _BROOD), "parent")
         island = rng.randrange(len(population.islands)) if population.islands else 0
-        bandit = self.founders if self.founders and job < self.initial else population.bandit
-        arm = bandit.choose(stream(self.seed, job, "operator"))
+        arm = self._arm(job, arms)
         parent, *mates = self._parents(job, island, arm, self.steering.stances(id), rng)
         instruction, rewording = variation.instruct(arm, parent, stream(self.seed, job, "instruction"))
         kin = replace(population.kin(parent, island, rng), mates=mates, instruction=instruction)
@@ -52,18 +51,24 @@ class Breeder:
             twin = partial(self._twin, [parent, *population.island(island).ranked[:_RIVALS]])
         parents = tuple(one.id for one in (parent, *mates))
         adapter = self._adapter(arm, cohort)
-        return Proposal(
-            child, arm.operator, parents, arm.model, island, arm.hosted, twin, instruction, rewording, adapter
-        )
+        proposal = Proposal(child, arm.operator, parents, arm.model, island, arm.hosted, twin, instruction)
+        return replace(proposal, rewording=rewording, adapter=adapter, lineup=lineup)
 
-    def _ordered(self, ruling: Ruling, job: int, cohort: Cohort) -> Proposal:
+    def _arm(self, job: int, arms: Sequence[Arm]) -> Arm:
+        """A task may have arms of its own for the initial children."""
+        rng = stream(self.seed, job, "operator")
+        if job < self.initial and (founding := [arm for arm in arms if arm.founding]):
+            return rng.choices(founding, [arm.weight for arm in founding])[0]
+        return self.population.bandit.choose([arm for arm in arms if not arm.founding], rng)
+
+    def _ordered(self, ruling: Ruling, arms: Sequence[Arm], job: int, cohort: Cohort) -> Proposal:
         """The model sees no other elites, so that it attends to the person."""
         order, (parent, *mates) = ruling.order, ruling.parents
         if order.kind == "edit":
             return Proposal(
                 self.variation.edited(order.genome, parent), PERSON, order.parents, None, parent.island
             )
-        arm = arm_for(order, self.arms, self.variation.brief)
+        arm = arm_for(order, arms, self.variation.brief)
         kin = Kin(parent, mates=mates, instruction=order.instruction)
         child = self.variation.vary(arm, kin, stream(self.seed, job, "variation"))
         proposal = Proposal(child, PERSON, order.parents, arm.model, parent.island, alone=True)

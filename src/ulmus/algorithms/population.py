@@ -103,7 +103,7 @@ class Population:
         return {
             "archives": [archive.snapshot() for archive in (self.archive, *self.islands)],
             "fronts": [front.snapshot() for front in self._fronts],
-            "evidence": self.bandit.evidence,
+            "evidence": self.bandit.snapshot(),
             "born": self._born,
             "children": list(self._children.items()),
             "failures": [failure.id for failure in self._failures.values()],
@@ -116,7 +116,7 @@ class Population:
             archive.restore(state, individual)
         for front, state in zip(self._fronts, snapshot["fronts"], strict=True):
             front.restore(state, individual)
-        self.bandit.evidence = snapshot["evidence"]
+        self.bandit.restore(snapshot["evidence"])
         self._born = snapshot["born"]
         self._children = Counter(dict(snapshot["children"]))
         self._failures = {failure.parents[0]: failure for failure in map(individual, snapshot["failures"])}

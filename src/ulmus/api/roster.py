@@ -68,6 +68,7 @@ class Roster:
         self.judge: ModelSpec | None = None  # once a scorer has called it
         self._source, self._objects, self._warn = source, objects, warn
         self._consulted: dict[tuple[str, Role], Model] = {}
+        self._efforts: dict[str, str | None] = {}  # of the loaded ones, which a request does not carry
         self._lock = threading.Lock()
 
     def load(
@@ -77,6 +78,7 @@ class Roster:
         whole = [spec.over(settings, *self._of_the_folder(spec)) for spec in specs if spec.weight]
         for spec in (spec for spec in whole if spec.name not in self.loaded):
             self.loaded[spec.name] = self._load(spec, "judge", settings, tell)
+            self._efforts[spec.name] = spec.reasoning_effort
         return [(spec, self.loaded[spec.name]) for spec in whole]
 
     def remember_approvals(self, settings: Settings) -> None:
@@ -112,7 +114,9 @@ class Roster:
         role = role if models.is_encoder(spec.name, role) else "judge"
         with self._lock:
             if (spec.name, role) not in self._consulted:
+                is_alike = self._efforts.get(spec.name) == spec.over(settings).reasoning_effort
                 shared = self.loaded.get(spec.name) if role == "judge" else None
+                shared = shared if is_alike or not isinstance(shared, HostedModel) else None
                 model = shared or self._load(spec.over(settings), role, settings, tell)
                 self.check_keys([model])
                 if settings.budget_dollars is not None:

@@ -26,7 +26,7 @@ Waits = Generator[None, None, T]  # yields whenever it needs a batch or a trial 
 
 STUCK = Evaluation(status=Status.TIMEOUT, feedback="the scorer was still running at the deadline")
 
-_REWORDING = "adapt"  # what such calls are counted under
+REWORDING = "adapt"  # what such calls are counted under
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ class Jobs:
             if call.job not in self._proposals:
                 continue
             read = _versions(question, reply)
-            if call.operator == _REWORDING:
+            if call.operator == REWORDING:
                 self._variants[call.job] = "" if isinstance(read, CandidateError) else read[0]
             else:
                 self._try(call.job, read)
@@ -274,7 +274,7 @@ def _batches(proposals: Mapping[int, Proposal]) -> list[Batch]:
     """A batch is asked for whole, even where the budget ends inside it."""
     groups: dict[tuple[str, int, object], dict[Call, Question]] = {}
     for id, proposal in proposals.items():
-        for purpose, question in ((proposal.operator, proposal.child), (_REWORDING, proposal.rewording)):
+        for purpose, question in ((proposal.operator, proposal.child), (REWORDING, proposal.rewording)):
             if isinstance(question, Question):
                 assert proposal.model is not None
                 request = question.request

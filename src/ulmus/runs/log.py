@@ -209,6 +209,12 @@ class Log(Database):
             operator,
         )
 
+    def answered_from(self, start: int) -> list[tuple[int, str]]:
+        """The job and the purpose of each reply for an id from `start` on."""
+        return list(
+            self._select("SELECT DISTINCT job, operator FROM replies WHERE job >= ? ORDER BY job", start)
+        )
+
     def unasked(self) -> int:
         """The first id from which no job has a reply."""
         return int(self._select("SELECT coalesce(max(job) + 1, 0) FROM replies")[0][0])

@@ -43,9 +43,9 @@ def drive(
     They may pass the cap on time by `overtime` seconds.
     """
     settings, source = session.settings, session.source
-    load = partial(session.roster.consulted, settings=settings, tell=tell)
+    load = partial(session.roster.consulted, settings=session.header.scoring_settings, tell=tell)
     asker = Asker(session.jobs.caller)
-    evaluator = _evaluator(session, Consultants(asker, load, judge_sampling(settings)))
+    evaluator = _evaluator(session, Consultants(asker, load, judge_sampling(session.header.scoring_settings)))
     # Another tool's evaluator often reports timings, which would change the prompts that follow.
     recorded = original.log if original and (source.evaluator or original.may_vary) else None
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from ulmus.algorithms.lineups import FormerArms, Lineups
+from ulmus.api.roster import default_judge
 from ulmus.api.settings import CHANGEABLE, GRANTS, OF_MODELS, PER_SITTING, Settings
 from ulmus.api.stored import is_poet, parsed
 from ulmus.api.tasks.fingerprint import fingerprint
@@ -14,12 +16,14 @@ from ulmus.core.errors import UsageError
 from ulmus.core.records import Measure
 from ulmus.core.seeding import digest
 from ulmus.core.task import Task
-from ulmus.models.spec import decisive
+from ulmus.models.spec import ModelSpec, Sampling, Service, decisive
 from ulmus.operators import CONTROLS
 from ulmus.operators.variation import Arm
 from ulmus.runs.database import NotStarted
 from ulmus.runs.log import Log
 from ulmus.runs.window import Window
+
+_REACHING = (*Service.model_fields, "api_key")
 
 
 class Identity(BaseModel):
@@ -57,6 +61,12 @@ class HeldOut(BaseModel):
     unverified: str = ""  # why the best's is
 
 
+class ModelChoice(Sampling):
+    """The settings that say which models write, and how. A resumed run may change them."""
+
+    model: tuple[ModelSpec, ...]
+
+
 class Header(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -74,6 +84,9 @@ class Header(BaseModel):
     inherited: int = 0  # how many of the seeds came from an earlier run
     arms: tuple[Arm, ...] = ()  # these two are settled before the first child
     window: Window | None = None
+    former: tuple[FormerArms, ...] = ()  # if the models have changed since
+    judged_with: ModelChoice | None = None  # the scorer's, if it had asked a model before they changed
+    judge_salt: dict[str, Any] | None = None  # the default judge before they changed
     chosen: tuple[str, ...] = ()  # the settings that Ulmus settled then, to suit the models
     ended_by: str | None = None  # the cap or target that ended the last sitting
     seconds: float = 0.0  # the run's age then
@@ -110,6 +123,27 @@ class Header(BaseModel):
             return any(arm.model for arm in self.arms)
         return not self.only_controls
 
+    @property
+    def lineups(self) -> Lineups:
+        return Lineups(self.arms, self.former)
+
+    @property
+    def salt_of_judge(self) -> dict[str, Any]:
+        """It is in the keys of evaluations, and so in their random seeds, even if no judge is asked."""
+        return self.judge_salt or default_judge(self.settings).decisive()
+
+    @property
+    def scoring_settings(self) -> Settings:
+        """The settings for a scorer's models: as when the run began, but reached as they are today."""
+        if not self.judged_with:
+            return self.settings
+        today = {spec.name: spec for spec in self.settings.model}
+        specs = tuple(
+            spec.model_copy(update={name: getattr(today.get(spec.name, spec), name) for name in _REACHING})
+            for spec in self.judged_with.model
+        )
+        return self.settings.model_copy(update={**dict(self.judged_with), "model": specs})
+
     def resumed(self, wanted: "Header", given: Collection[str], folder: Path, *, childless: bool) -> "Header":
         """This header with the changeable settings that were given. Any other difference is refused.
 
@@ -120,13 +154,15 @@ class Header(BaseModel):
             *(name for name, value in wanted.defaults.items() if self.defaults.get(name) != value),
         }
         free = {*CHANGEABLE, *(OF_MODELS if childless else ())}
-        if self.settings.judge and self.settings.judge.name in [spec.name for spec in self.settings.model]:
-            free.discard("model")  # it has scored the seeds
+        if self.has_model and not self.settings.learn_every:  # what a model has learnt is its own
+            names = [[spec.name for spec in one.settings.model] for one in (self, wanted)]
+            is_replaced = "model" in given and names[0] != names[1]  # its operators may not suit another
+            free |= {*ModelChoice.model_fields, *(("operator", "rewrite_share") if is_replaced else ())}
         self._refuse_changes(wanted, given - free, folder)
         changes = {name: getattr(wanted.settings, name) for name in (given & free) | set(PER_SITTING)}
         if "model" in given and not childless:
-            pairs = zip(wanted.settings.model, self.settings.model, strict=True)
-            changes["model"] = tuple(new.over(old) for new, old in pairs)
+            known = {spec.name: spec for spec in self.settings.model}
+            changes["model"] = tuple(_updated(known.get(new.name), new) for new in wanted.settings.model)
         if "judge" in given and wanted.settings.judge:
             changes["judge"] = wanted.settings.judge.over(self.settings.judge)
         if "api_base" in given and "model" not in given and len(self.settings.model) == 1:
@@ -184,6 +220,13 @@ def read_header(log: Log) -> Header:
     if is_poet(body):
         raise UsageError(f"{log.folder} holds a run of `ulmus poet`. Give another folder.")
     return parsed(Header, body, log.folder)
+
+
+def _updated(stored: ModelSpec | None, given: ModelSpec) -> ModelSpec:
+    """What is left out keeps its stored value."""
+    if stored and "weight" not in given.model_fields_set:
+        given = given.model_copy(update={"weight": stored.weight})
+    return given.over(stored)
 
 
 def _shown(value: object) -> str:

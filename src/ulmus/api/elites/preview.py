@@ -94,7 +94,7 @@ def _costs(session: Session, breeder: Breeder) -> Iterator[str]:
     children = _SAMPLE if settings.limit is None else settings.limit
     likely = most = children * (scoring or 0.0) / _scores(session)
     priced = scoring is not None
-    founded = min(children, breeder.initial) if breeder.founders else 0
+    founded = min(children, breeder.initial) if any(arm.founding for arm in arms) else 0
     for arm in arms:
         question = breeder.variation.vary(arm, kin, Random(0))
         if not isinstance(question, Question) or not arm.model:

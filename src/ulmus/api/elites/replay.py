@@ -13,6 +13,7 @@ from ulmus.api.settings import CHANGEABLE
 from ulmus.api.tasks.source import TaskSource
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.model import Reply, Request, Role
+from ulmus.models.spec import Sampling
 from ulmus.runs.database import NotStarted
 from ulmus.runs.log import Log, request_key
 
@@ -76,7 +77,11 @@ def replaying(folder: Path, source: TaskSource, given: Mapping[str, Any]) -> Ite
         recorded = functools.cache(
             lambda name: RecordedModel(name, log)
         )  # the judge may be one of the models
-        stored["model"] = [{**spec.decisive(), "name": recorded(spec.name)} for spec in header.settings.model]
+        scoring = header.scoring_settings  # the arms hold all else that decides what a model is asked
+        stored |= {name: getattr(scoring, name) for name in Sampling.model_fields}
+        specs = {spec.name: spec.decisive("weight") for spec in scoring.model}
+        specs |= {arm.model: {} for arm in header.lineups.arms if arm.model and arm.model not in specs}
+        stored["model"] = [{**spec, "name": recorded(name)} for name, spec in specs.items()]
         if judge := header.settings.judge:
             stored["judge"] = {**judge.decisive(), "name": recorded(judge.name)}
         changes = {name: value for name, value in given.items() if value is not None}

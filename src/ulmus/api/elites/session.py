@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from ulmus import models
 from ulmus.algorithms.bandit import Bandit
@@ -14,9 +14,10 @@ from ulmus.algorithms.confirming import Confirmer
 from ulmus.algorithms.map_elites import map_elites
 from ulmus.algorithms.population import Breeding, Population
 from ulmus.api.cluster.evaluation import parcel_of
-from ulmus.api.elites import archives, earlier_import, held_out, measures
+from ulmus.api.elites import archives, changing_models, earlier_import, held_out, measures
 from ulmus.api.elites.best import save_best
 from ulmus.api.elites.confirming import Replayed, confirm_afresh, confirmer_of
+from ulmus.api.elites.futility import Futility
 from ulmus.api.elites.header import Header, Identity, read_header
 from ulmus.api.elites.inheritance import inherited
 from ulmus.api.elites.inputs import Inputs
@@ -25,14 +26,14 @@ from ulmus.api.elites.recheck import changed_task, recheck
 from ulmus.api.elites.replay import Original
 from ulmus.api.elites.steering import Horizon
 from ulmus.api.elites.task_secrets import check_for_secrets
-from ulmus.api.roster import Roster, default_judge
+from ulmus.api.roster import Roster
 from ulmus.api.settings import CAPS, OWN_LIMITS, UNLIMITED, Settings, validate
 from ulmus.api.stored import is_poet
 from ulmus.api.tasks.fingerprint import fingerprint
 from ulmus.api.tasks.source import TaskSource
 from ulmus.cluster.parcel import WHAT_A_NODE_HAS, Parcel
 from ulmus.core.errors import Tell, UlmusError, UsageError, Warn
-from ulmus.core.model import Cost, Role
+from ulmus.core.model import Cost
 from ulmus.core.records import Evaluation, Individual, Progress, Spend, Status
 from ulmus.core.secrets import masked
 from ulmus.core.seeding import digest
@@ -87,6 +88,8 @@ class Session:
             config=source.config,
             keyless_scorer=task.keyless_fingerprint,
             salt=original.header.salt if original else "",
+            judge_salt=original.header.salt_of_judge if original else None,
+            former=original.header.former if original else (),
             unverified=original.header.unverified if original else "",
             origin=stored_origin(source.origin, log.folder),
             suffix=task.suffix,
@@ -124,7 +127,7 @@ class Session:
         self.jobs = Jobs(
             Caller(self.log, self.spending, with_watchers(self.warn, self.log.location)),
             self.roster.loaded,
-            salt=digest(scorer, task.brief.language, decisive, now.seed, default_judge(now).decisive()),
+            salt=digest(scorer, task.brief.language, decisive, now.seed, self.header.salt_of_judge),
             noisy=task.noisy,
             children=range(self.first, self.horizon.stop()),
         )
@@ -195,7 +198,7 @@ class Session:
         else:
             tell("Scoring the seeds")
             seeds, before = self._map((yield from self._score_seeds())), None
-        if wants_children and self.header.window is None:
+        if wants_children and not self.header.arms:
             self._plan(seeds, tell)
         if before is None:
             archive = archives.maker(self.header, self.log, seeds)()
@@ -228,8 +231,7 @@ class Session:
     def breeder(self) -> Breeder:
         header, settings = self.header, self.settings
         breeding = Breeding(**{field.name: getattr(settings, field.name) for field in fields(Breeding)})
-        bandit = Bandit([arm for arm in header.arms if not arm.founding], learns=settings.bandit)
-        founding = [arm for arm in header.arms if arm.founding]
+        bandit = Bandit([arm for arm in header.lineups.arms if not arm.founding], learns=settings.bandit)
         population = Population(archives.maker(header, self.log), breeding, bandit)
         seeds = list(self.log.individuals(self.first))
         initial = 0 if header.inherited else settings.initial
@@ -237,12 +239,11 @@ class Session:
             population,
             seeds,
             self._variation(),
-            header.arms,
+            header.lineups,
             self.orders.steering,
             settings.seed,
             initial,
             settings.similarity,
-            Bandit(founding, learns=False) if founding else None,
             settings.learn_every,
         )
 
@@ -277,11 +278,14 @@ class Session:
     def _evolve(self, watch: Callable[[Individual, Progress], None], tell: Tell) -> Waits[None]:
         breeder, settings, window = self.breeder(), self.settings, self.header.window
         assert window is not None
-        saved, held, reached = None, self.horizon.held, False
+        saved, held, reached, gave_up = None, self.horizon.held, False, False
+        futility = Futility(self.log, self.roster.loaded)
         sign = -1 if self.header.identity.minimize else 1
 
         def goes_on(id: int) -> bool:
-            nonlocal reached
+            nonlocal reached, gave_up
+            if gave_up := bool(futility.verdict) and not settings.skip_failing:
+                return False
             best, target = writer.progress.best, settings.target
             reached = not held and best is not None and target is not None and sign * best >= sign * target
             if not held and not reached:
@@ -293,6 +297,7 @@ class Session:
             if entry.best is not None and entry.best != saved:
                 self.log.flush()
                 save_best(self.log.folder, self.log.individual(saved := entry.best), self.task.suffix)
+            futility.add(entry.individual)
             watch(entry.individual, entry.progress)
 
         operators = ", ".join(dict.fromkeys(arm.operator for arm in self.header.arms))
@@ -302,6 +307,14 @@ class Session:
         )
         yield from map_elites(breeder, window, self.jobs, writer, len(self.jobs.children), goes_on)
         self.log.flush()
+        if gave_up:
+            raise UlmusError(
+                f"Stopped, since nothing is usable. {futility.verdict}. Finished work is saved. The run can "
+                "go on with other models or sampling, or as it is with --skip-failing. Any other change "
+                "needs another --out."
+            )
+        if not self.log.progress(len(self.log) - 1).valid and futility.diagnosis():
+            self.warn(f"{futility.diagnosis()}.")
         if not self.finished and self.spending.short:
             self.end_at_cap()
         elif not self.finished and reached:
@@ -340,16 +353,19 @@ class Session:
 
     def _resume(self, stored: Header) -> None:
         evaluated = self.log.progress(len(self.log) - 1).evaluated
-        calls = (
-            tally.calls for (purpose, _), tally in self.log.tallies().items() if purpose not in get_args(Role)
-        )
-        childless = not evaluated and not any(calls)
+        childless = not evaluated and not changing_models.has_asked_for_children(self.log)
         given = {*self._given, *(self.source.given.keys() & self.header.options.keys())} - {
             *self.source.files
         }
         if self.source.folder:
             self.header = earlier_import.keeping_models(stored, self.header, self._given, self.warn)
         self.header = stored.resumed(self.header, given, self.log.folder, childless=childless)
+        if changing_models.models_differ(stored.settings, self.settings):
+            self.header = changing_models.with_models_changed(stored, self.header, given, self.log)
+            if not childless:
+                self.header = changing_models.with_arms_retired(
+                    stored, self.header, given, self.log, self.warn
+                )
         if self.settings.budget < evaluated:  # nothing is ever taken away
             self._settle(budget=evaluated)
         elif self.header.raised_from is not None and evaluated < self.settings.budget:
@@ -434,7 +450,8 @@ class Session:
             arms, window = self._original.header.arms, self._original.header.window
         else:
             arms = choose_arms(settings.operator, used, task.brief, task.seeds[0], settings.rewrite_share)
-            window = Window.up_to(settings.window, batch=max((model.batch for _, model in used), default=1))
+            batch = max((model.batch for _, model in used), default=1)
+            window = self.header.window or Window.up_to(settings.window, batch)
         if settings.learn_every and not any(arm.embedded for arm in arms):
             raise UsageError("Only a model that runs here can learn. Give an hf: model, or no --learn-every.")
         self._variation().rehearse(arms, seeds[: len(task.seeds)], self.roster.loaded)

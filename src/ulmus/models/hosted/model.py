@@ -80,6 +80,12 @@ class HostedModel:
         return urlsplit(self._api.address).hostname in ("localhost", "127.0.0.1", "::1")
 
     @property
+    def may_bill(self) -> bool:
+        """Whether it has a price, or else takes a key on another machine."""
+        price = self.dollars(1, 1)
+        return bool(self._keys) and not self.is_local if price is None else price > 0
+
+    @property
     def route(self) -> str:
         """Where requests go, and with which key."""
         if self.key is None:
@@ -192,7 +198,7 @@ class HostedModel:
             if not (fault := fault_in(error)):
                 raise self._fatal(f"raised {type(error).__name__}: {error}", "Mend that") from None
             (account.abandon if fault.may_be_billed else account.refund)()
-            if fault.timed_out and fault.may_be_billed and self.dollars(1, 1):
+            if fault.timed_out and fault.may_be_billed and self.may_bill:
                 self._allow_more_silence(timeout)
             return fault
         if answer.tokens is None and answer.dollars is None and self.dollars(1, 1):
