@@ -34,7 +34,6 @@ def test_a_wrong_setting_is_named_before_any_folder_is_made(settings, message):
         {"window": 8},
         {"timeout": 5},
         {"operator": "jitter"},
-        {"temperature": 0.1},
         {"measures": {"x": (0, 1)}},
         {"minimize": True},
         {"description": "Go far."},

@@ -237,8 +237,8 @@ def test_money_is_kept_for_the_held_out_score(service):
     assert summary["best"]["id"] > 0 and 120 * len(service.calls) <= 5000
 
 
-def test_a_model_that_has_judged_the_seeds_cannot_be_swapped(service):
+def test_a_model_that_has_judged_the_seeds_stays_the_judge(service):
     service.usual = chat("7")
     run(scorer=rated, model=f"openai:m@{service.url}", budget=0)
-    with pytest.raises(ulmus.UlmusError, match="model = openai:m, not openai:other"):
-        run(scorer=rated, model=f"openai:other@{service.url}")
+    run(scorer=rated, model=f"openai:other@{service.url}")
+    assert len(service.calls) > 2 and {call.body["model"] for call in service.calls} == {"m"}

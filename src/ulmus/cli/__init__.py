@@ -13,7 +13,7 @@ from ulmus.core.secrets import masked
 
 
 def main() -> None:
-    gc.set_threshold(20_000)  # the SDKs make many objects as they load, and few are garbage
+    gc.set_threshold(20_000)  # libraries make many objects as they load, and few are garbage
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -69,7 +69,7 @@ def run(
     ] = None,
     price: Annotated[str | None, takes("PROMPT,REPLY", "Dollars for a million tokens of each.")] = None,
     skip_failing: Annotated[
-        bool, Option("--skip-failing", help="Record a request that keeps failing as refused, and go on.")
+        bool, Option("--skip-failing", help="Go on past requests that keep failing, and useless replies.")
     ] = False,
     operator: Annotated[
         list[str] | None,
