@@ -293,6 +293,20 @@ def test_a_model_of_no_weight_stops_nothing():
     assert list(reading(openevolve(config=config))) == ["openai:a"]
 
 
+def test_a_resumed_run_follows_a_new_flag_and_an_edit_of_the_folders_model(service):
+    config = f"llm: {{api_base: '{service.url}', models: [{{name: m%s}}]}}"
+    openevolve(config=config % ", max_tokens: 900, temperature: 0.2")
+    run(budget=1)
+    run(budget=2, max_tokens=2000)
+    openevolve(config=config % "")
+    run(budget=3)
+    sent = [(call.body["max_tokens"], call.body["temperature"]) for call in service.calls]
+    assert sent == [(900, 0.2), (2000, 0.2), (2000, 0.7)]
+    openevolve(config=config % ", provider: copilot_cli")
+    with pytest.raises(ulmus.UlmusError, match=r"copilot_cli.*--model"):
+        run(budget=4)
+
+
 @pytest.mark.parametrize("out", ["run", None])
 def test_a_run_that_began_under_another_translation_keeps_its_models(out, service, monkeypatch, capsys):
     def earlier(theirs, ours, unread):

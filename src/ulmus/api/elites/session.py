@@ -17,6 +17,7 @@ from ulmus.api.cluster.evaluation import parcel_of
 from ulmus.api.elites import archives, changing_models, earlier_import, held_out, measures
 from ulmus.api.elites.best import save_best
 from ulmus.api.elites.confirming import Replayed, confirm_afresh, confirmer_of
+from ulmus.api.elites.folder_models import following_the_folder
 from ulmus.api.elites.futility import Futility
 from ulmus.api.elites.header import Header, Identity, read_header
 from ulmus.api.elites.inheritance import inherited
@@ -357,9 +358,12 @@ class Session:
         given = {*self._given, *(self.source.given.keys() & self.header.options.keys())} - {
             *self.source.files
         }
+        wanted = self.header
         if self.source.folder:
-            self.header = earlier_import.keeping_models(stored, self.header, self._given, self.warn)
-        self.header = stored.resumed(self.header, given, self.log.folder, childless=childless)
+            wanted = earlier_import.keeping_models(stored, wanted, self._given, self.warn)
+        self.header = stored.resumed(wanted, given, self.log.folder, childless=childless)
+        if self.source.folder:
+            self.header = following_the_folder(stored, wanted, self.header, self.source, self._given)
         if changing_models.models_differ(stored.settings, self.settings):
             self.header = changing_models.with_models_changed(stored, self.header, given, self.log)
             if not childless:
