@@ -61,7 +61,8 @@ def test_a_reply_is_joined_without_its_reasoning_and_is_free(service):
         "m:latest",
         "Task.\nTop.Parent.",
     )
-    assert call.body["options"] == {"temperature": 0.5, "seed": 7, "num_predict": 16_384, "num_ctx": 24_576}
+    sampling = {"temperature": 0.5, "seed": 7, "repeat_penalty": 1}
+    assert call.body["options"] == {**sampling, "num_predict": 16_384, "num_ctx": 24_576}
     assert call.body["truncate"] is call.body["shift"] is False and "authorization" not in call.headers
 
 

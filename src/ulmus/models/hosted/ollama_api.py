@@ -88,6 +88,7 @@ class OllamaApi:
         size = len(text.encode(errors="replace"))
         context = self._context_for(size // 2 + body["max_tokens"])  # few texts have more tokens than that
         options = {name: body[name] for name in ("temperature", "top_p", "seed", "stop") if name in body}
+        options["repeat_penalty"] = 1.0  # its default penalises the copying that an edit consists of
         sent = {
             "model": self._model,
             **({"messages": body["messages"]} if is_chat else {"prompt": text, "raw": True}),

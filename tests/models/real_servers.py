@@ -1,8 +1,10 @@
-"""The default model behind a real llama-server, which `make slow` installs."""
+"""The default model behind a real llama-server or Ollama, which `make slow` installs."""
 
 import contextlib
 import json
+import os
 import shutil
+import signal
 import subprocess
 import urllib.request
 
@@ -13,10 +15,11 @@ from tests.stand_ins import ROOT, free_port, wait_for
 from ulmus.models import DEFAULT
 
 
-def write_gguf(name, path):
+def write_gguf(path, context):
+    name = DEFAULT.removeprefix("hf:")
     network, words = AutoModelForCausalLM.from_pretrained(name), AutoTokenizer.from_pretrained(name)
     config, file = network.config, gguf.GGUFWriter(path, "llama")
-    file.add_context_length(config.max_position_embeddings)
+    file.add_context_length(context)
     file.add_embedding_length(config.hidden_size)
     file.add_block_count(config.num_hidden_layers)
     file.add_feed_forward_length(config.intermediate_size)
@@ -57,22 +60,43 @@ def write_gguf(name, path):
 
 
 @contextlib.contextmanager
-def serving(folder, *flags):
-    """Gives the server's address."""
-    write_gguf(DEFAULT.removeprefix("hf:"), folder / "model.gguf")
+def llama_server(gguf_path, folder, *flags):
+    """Gives the server's address. What it prints goes to the file `log` in the folder."""
     port = free_port()
     program = shutil.which("llama-server") or ROOT / ".venv/llama/bin/llama-server"
-    command = [program, "--model", folder / "model.gguf", "--host", "127.0.0.1", "--port", str(port), *flags]
+    command = [program, "--model", gguf_path, "--host", "127.0.0.1", "--port", str(port), "--threads", "1"]
+    with _running([*command, *flags], folder, f"http://127.0.0.1:{port}/health"):
+        yield f"http://127.0.0.1:{port}/v1"
 
+
+@contextlib.contextmanager
+def ollama(gguf_path, folder, context):
+    """Gives the host and port of a server that has the model as `smol`, with this context by default."""
+    host, program = f"127.0.0.1:{free_port()}", ROOT / ".venv/ollama/bin/ollama"
+    own = {"HOME": str(folder), "OLLAMA_HOST": host, "OLLAMA_NO_CLOUD": "1"}
+    (folder / "Modelfile").write_text(f"FROM {gguf_path}\nPARAMETER num_thread 1\n")
+    with _running(
+        [program, "serve"], folder, f"http://{host}", own | {"OLLAMA_CONTEXT_LENGTH": str(context)}
+    ):
+        subprocess.run([program, "create", "smol"], cwd=folder, env=own, check=True, capture_output=True)
+        yield host
+
+
+@contextlib.contextmanager
+def _running(command, folder, health, environment=None):
     def ready():
         assert server.poll() is None, (folder / "log").read_text()
-        with contextlib.suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
+        with contextlib.suppress(OSError), urllib.request.urlopen(health):
             return True
         return False
 
-    with (folder / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
+    with (
+        (folder / "log").open("w") as log,
+        subprocess.Popen(command, stdout=log, stderr=log, env=environment, process_group=0) as server,
+    ):
         try:
             wait_for(ready)
-            yield f"http://127.0.0.1:{port}/v1"
+            yield
         finally:
-            server.kill()
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGKILL)  # Ollama runs the model in a child
