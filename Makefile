@@ -16,7 +16,7 @@ slow: .venv/.dev compiled peers
 	$(BIN)/pytest -q -m slow -n 2 --dist worksteal
 
 # The real programs that the slow tests run against.
-peers: .venv/llama/bin/llama-server .venv/evogym/.ready .venv/triton/.ready .venv/programs/.ready
+peers: .venv/llama/bin/llama-server .venv/ollama/bin/ollama .venv/evogym/.ready .venv/triton/.ready .venv/programs/.ready
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -51,6 +51,9 @@ bench: .venv/.dev compiled .venv/openevolve/bin/openevolve-run .venv/evogym/.rea
 
 .venv/llama/bin/llama-server: | $(BIN)/python
 	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/llama --channel conda-forge 'llama.cpp=*=cpu*'
+
+.venv/ollama/bin/ollama: | $(BIN)/python
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/ollama --channel conda-forge 'ollama=*=cpu*'
 
 # Evolution Gym needs Python 3.10 or older.
 .venv/evogym/.ready: | $(BIN)/python

@@ -37,6 +37,7 @@ nav:
       - Optimise a prompt: prompts.md
       - Come from OpenEvolve or ShinkaEvolve: openevolve-and-shinka.md
       - Choose a model: models.md
+      - When a service fails: service-faults.md
       - Use a subscription: subscriptions.md
       - Score with a model: judges.md
       - Resume, cap and export: runs.md
