@@ -130,6 +130,17 @@ def test_the_last_requests_get_less_room_so_that_most_of_a_cap_is_used(service):
     assert limit(service.calls[0]) == 25_000 and 4000 <= limit(service.calls[-1]) < 7000
 
 
+def test_a_cap_below_one_full_request_still_buys_children(service):
+    service.usual = biller = Biller()
+    assert hosted(service, **PAID, budget_dollars=0.2).progress.valid >= 7 and biller.dollars <= 0.2
+
+
+def test_a_dry_run_says_when_a_cap_would_buy_nothing(service):
+    Path("task.py").write_text(TASK)
+    flags = "--model", f"openai:m@{service.url}", "--price", PRICE, "--budget-dollars", 0.05, "--dry-run"
+    assert "would make no child" in cli("run", "task.py", *flags, check=True).stdout
+
+
 def test_a_reply_that_only_a_cap_cut_off_makes_no_child(service):
     service.usual = Biller()
     whole = list(hosted(service, "whole", **PAID | {"budget": 30}).individuals())

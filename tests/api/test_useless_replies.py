@@ -42,8 +42,8 @@ def test_a_lower_limit_that_is_given_later_is_tried(service):
 def test_more_room_is_given_only_within_the_cap(service):
     service.usual = biller = Biller(lambda call: 90_000)
     summary = hosted(service, **PAID, budget_dollars=1, window=1).summary()
-    assert summary["ended_by"] == "budget_dollars" and not summary["evaluated"] and biller.dollars < 0.26
-    assert hosted(service, budget=1, budget_dollars=2).progress.valid == 1 and len(service.calls) == 2
+    assert summary["ended_by"] == "budget_dollars" and not summary["evaluated"] and biller.dollars <= 1
+    assert hosted(service, budget=1, budget_dollars=3).progress.valid == 1 and len(service.calls) == 3
 
 
 @pytest.mark.parametrize(

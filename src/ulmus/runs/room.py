@@ -11,11 +11,9 @@ from ulmus.runs.log import Call, Log
 _GROWTH = 4  # a limit costs nothing unless it is used, and each reply that it cuts off is paid for
 _MOST = 100_000
 _FULL = 0.9  # of the limit. A shorter reply was cut off by the context, or by the model's own limit
-_LOOP_SAMPLE, _LOOP_RATIO = (
-    2000,
-    12,
-)  # text whose last so many characters compress so well is repeating itself
-_MARGIN, _LEAST, _EVIDENCE = 2, 1000, 3  # near a cap: times the longest reply, in tokens, and in replies seen
+_LOOP_SAMPLE, _LOOP_RATIO = 2000, 12  # a text repeats itself if so many last characters compress so well
+_MARGIN = 2  # near a cap, the room is at least this many times the longest recent reply
+_LEAST, _LEAST_AT_FIRST, _FIRST = 1000, 8000, 3  # and at least so many tokens: more for the first few replies
 
 
 class Rooms:
@@ -35,12 +33,13 @@ class Rooms:
         )
 
     def affordable(self, call: Call, fits: Callable[[int], bool]) -> int:
-        """The usual room, or the most that `fits` the caps if replies so far have needed far less."""
+        """The usual room, or the most that `fits` the caps if that is likely to be enough."""
         usual = self.usual(call)
         if not call.request.chat or fits(usual):
             return usual
         lengths = self._log.recent_lengths(call.model)
-        if len(lengths) < _EVIDENCE or (least := max(_LEAST, _MARGIN * max(lengths))) >= usual:
+        least = max(_LEAST_AT_FIRST if len(lengths) < _FIRST else _LEAST, _MARGIN * max(lengths, default=0))
+        if least >= usual:
             return usual
         return max(
             least, least + bisect.bisect(range(least, usual), False, key=lambda room: not fits(room)) - 1

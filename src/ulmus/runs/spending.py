@@ -40,6 +40,17 @@ class Spending:
         with self._change:
             return any(cost.dollars for cost in self._held.values())
 
+    @property
+    def refusal(self) -> str:
+        """Why a cap is `short`, as part of a sentence."""
+        assert self.short is not None
+        unit, need = self.short
+        amount = "${:.4f}" if unit == "dollars" else "{:,.0f} tokens"
+        why = f"the next request may take up to {amount.format(need)}, which would pass --budget-{unit}"
+        if unanswered := self.unanswered._asdict()[unit]:
+            why += f". The cap counts {amount.format(unanswered)} for requests whose bill is not known"
+        return why
+
     def could_pay(self, cost: Cost) -> bool:
         """If nothing else were spent."""
         return self._shortage([cost]) is None

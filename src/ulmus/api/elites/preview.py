@@ -19,6 +19,7 @@ from ulmus.edits.frozen import open_text
 from ulmus.models.hosted.model import HostedModel
 from ulmus.operators.variation import Arm
 from ulmus.report.meter import warn
+from ulmus.runs.log import Call
 
 _PROSE = 300  # tokens that a chat model says besides its edit
 _EDITED = {"replace": 0.5}  # replies' share of the open text; other operators write all of it
@@ -72,6 +73,10 @@ def _lines(session: Session) -> Iterator[str]:
         first = breeder.propose(job, window.cohort(job))
         if isinstance(first.child, Question):
             yield _framed(f"The first prompt, of {first.operator} for {first.model}", first.child.request)
+            call = Call(job, first.operator, first.model or "", first.child.request)
+            session.jobs.caller.admit(
+                {(call,): session.roster.loaded[call.model]}
+            )  # which may find a cap short
             break
     yield from _costs(session, breeder)
 
@@ -116,7 +121,9 @@ def _costs(session: Session, breeder: Breeder) -> Iterator[str]:
         yield f"Likely cost of {children:,} children: ${likely:,.2f}"
     if priced and most:
         yield f"Reasoning and growing programs add to that. If every reply ran to max_tokens: ${most:,.2f}"
-    if settings.budget_dollars is not None:
+    if session.spending.short:
+        yield f"The run would make no child: {session.spending.refusal}. Raise that, or lower --max-tokens."
+    elif settings.budget_dollars is not None:
         bought = settings.budget_dollars * children / likely if priced and likely else math.inf
         after = f", after about {bought:,.0f} children" * (bought < settings.budget)
         yield f"The run would stop before ${settings.budget_dollars:,.2f}{after}."

@@ -136,14 +136,7 @@ def _ending(session: Session) -> str:
         return "Stopped: the target is reached."
     why = f"--{cause.replace('_', '-')} is used up"
     if cause != "budget_time" and session.spending.short:
-        unit, need = session.spending.short
-        why = f"the next request may take up to {_amount(need, unit)}, which would pass --budget-{unit}"
-        if unanswered := session.spending.unanswered._asdict()[unit]:
-            why += f". The cap counts {_amount(unanswered, unit)} for requests whose bill is not known"
-        elif session.log.progress(len(session.log) - 1).evaluated == 0:
+        why = session.spending.refusal
+        if not session.log.total().calls and not any(session.spending.unanswered):
             why += ". A lower --max-tokens would need less"
     return f"Stopped: {why}. Raise the cap to carry on."
-
-
-def _amount(size: float, unit: str) -> str:
-    return f"${size:.4f}" if unit == "dollars" else f"{size:,.0f} tokens"
