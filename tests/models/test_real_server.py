@@ -17,6 +17,8 @@ from ulmus.models.spec import ModelSpec
 pytestmark = pytest.mark.slow
 
 
+# With one slot and no cache, a reply depends on its request alone.
+ONE_SLOT = "--parallel", "1", "--no-cache-prompt", "--api-key", KEY
 SEED = "def f():\n    return 1.0\n"
 LONG = "f() returns a large number. " * 135  # with the rest of a prompt, a tenth over 1,024 tokens
 
@@ -30,10 +32,14 @@ def gguf(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def url(gguf, tmp_path_factory):
-    # With one slot and no cache, a reply depends on its request alone.
-    flags = "--parallel", "1", "--no-cache-prompt", "--ctx-size", "1024", "--api-key", KEY
-    terse = "--logit-bias", "2+7"  # for the token that ends a reply
-    with llama_server(gguf, tmp_path_factory.mktemp("llama"), *flags, *terse) as url:
+    with llama_server(gguf, tmp_path_factory.mktemp("llama"), *ONE_SLOT, "--ctx-size", "1024") as url:
+        yield url
+
+
+@pytest.fixture
+def terse_url(gguf, tmp_path):
+    """Its context ends a reply soon. `max_tokens` would not, since a cut-off reply gets more room."""
+    with llama_server(gguf, tmp_path, *ONE_SLOT, "--ctx-size", "256") as url:
         yield url
 
 
@@ -83,8 +89,8 @@ def test_the_bug_benchmark_runs_against_it(url, monkeypatch):
     assert report["all"]["valid"]["count"] >= 1
 
 
-def test_a_folders_run_that_is_killed_on_the_way_ends_as_a_whole_one(url):
-    llm = f"llm: {{api_base: '{url}', api_key: {KEY}, primary_model: smol}}"
+def test_a_folders_run_that_is_killed_on_the_way_ends_as_a_whole_one(terse_url):
+    llm = f"llm: {{api_base: '{terse_url}', api_key: {KEY}, primary_model: smol}}"
     openevolve(
         config=f"{llm}\nmax_iterations: 24\nprompt: {{system_message: Make f() return a large number.}}"
     )
