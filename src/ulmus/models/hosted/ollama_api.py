@@ -87,7 +87,7 @@ class OllamaApi:
         text = "".join(one["content"] for one in body["messages"]) if is_chat else body["prompt"]
         size = len(text.encode(errors="replace"))
         context = self._context_for(size // 2 + body["max_tokens"])  # few texts have more tokens than that
-        options = {name: body[name] for name in ("temperature", "top_p", "seed", "stop") if name in body}
+        options: Json = {one: body[one] for one in ("temperature", "top_p", "seed", "stop") if one in body}
         options["repeat_penalty"] = 1.0  # its default penalises the copying that an edit consists of
         sent = {
             "model": self._model,
