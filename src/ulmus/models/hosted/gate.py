@@ -20,7 +20,7 @@ class Gate:
         self._most = most
         self._limit = float(most)
         self._inside = self._entries = 0
-        self._shut_until = 0.0
+        self._shut_until = self._halved_at = 0.0
         self._change = threading.Condition()
 
     @contextlib.contextmanager
@@ -58,6 +58,7 @@ class Gate:
     def overloaded(self, sent_at: float, pause: float) -> None:
         """Nobody sends for `pause` seconds. Requests that were sent together are one piece of news."""
         with self._change:
-            if sent_at > self._shut_until:
+            if sent_at > self._halved_at:
+                self._halved_at = time.monotonic()
                 self._limit = max(1.0, min(self._limit, self._inside + 1) / 2)
             self._shut_until = max(self._shut_until, time.monotonic() + pause)
