@@ -59,6 +59,10 @@ WORK = {
     "dots above a block": lambda n: read("." * n * 4 + "\n" + block("x = 1\n"), FILES),
     "dots above a fence": lambda n: read("." * n * 4 + "\n```\nx\n```", FILES),
     "fences": lambda n: read("```python\n'''\n ```\n```\n" * (n // 16), "x = 1\n"),
+    "blocks with no strings": lambda n: read(("```\n" + "x = 1\n" * 200 + "```\n\n") * (n // 40), "x = 1\n"),
+    "notes of omission": lambda n: read(
+        "```\n" + "# ..... unchanged\ndef f(a, b\n" * n + "```", "def g(): 1\n"
+    ),
     "nested fences": lambda n: child_in(Reply("```\n" + "a:\n```\nb\n```\n\n" * n + "```"), "a", "text"),
     "a quoted block": lambda n: read("> ```\n" + "> x = 1\n" * n + "> ```", "x = 1\n"),
     "backticks": lambda n: read("`` ~~ " * n * 4 + "\n" + "`" * n * 4, "x = 1\n"),

@@ -25,6 +25,9 @@ PYTHON_ASIDE = re.compile(
     re.DOTALL,
 )
 
+_ASIDE_OR_FENCE = re.compile(
+    rf"{PYTHON_ASIDE.pattern}|```|~~~", re.DOTALL
+)  # so that a scan ends at the fence
 _LINE = re.compile(r"^(.*?)(`{3,}|~{3,})(.*)\n?", re.MULTILINE)
 _MARGIN = re.compile(r"[ \t]*+(?:>[ \t]*+|(?:[-+*]|\d{1,9}[.)])[ \t]++){0,4}")
 _LABEL = re.compile(r"[\w+#-]*")
@@ -38,6 +41,7 @@ class Block:
     closed: bool  # False too if it cannot be told which fence closes it
     language: str = ""
     span: tuple[int, int] = (0, 0)  # in the reply, with its fences
+    info: str = ""  # all that follows its opening fence, which may name a file
 
 
 @dataclass(frozen=True)
@@ -110,9 +114,13 @@ def blocks(text: str, language: str = "text", *, cut_off: bool = False) -> list[
             closing = _partner(rivals, is_prose=kind in PROSE or bool(first), cut_off=cut_off)
         content = _content(text, opening, closing) if closing else None
         lead = text[after : opening.start + len(opening.above) * opening.glued]
-        if closing is None or content is None:
+        if closing and content is not None:
+            after = closing.end
+        elif not cut_off and (glued := _glued_end(text, opening, kind)):
+            content, after = text[opening.end : glued] + "\n", glued + len(opening.run)
+        else:
             return [*found, Block(text[opening.end :], lead, False, label, (opening.start, len(text)))]
-        found.append(Block(content, lead, True, label, (opening.start, after := closing.end)))
+        found.append(Block(content, lead, True, label, (opening.start, after), opening.info))
     return found
 
 
@@ -183,7 +191,7 @@ def _is_python_alone(text: str) -> bool:
 
 
 def _first_outside_strings(text: str, opening: _Fence, rivals: Sequence[_Fence]) -> _Fence | None:
-    asides, start, end = PYTHON_ASIDE.finditer(text, opening.end), 0, 0
+    asides, start, end = _ASIDE_OR_FENCE.finditer(text, opening.end), 0, 0
     for fence in (fence for fence in rivals if not fence.glued):
         while end <= fence.start:
             start, end = aside.span() if (aside := next(asides, None)) else (len(text), len(text))
@@ -220,6 +228,15 @@ def _partner(rivals: Sequence[_Fence], *, is_prose: bool, cut_off: bool) -> _Fen
                 case _:
                     return None
     return None
+
+
+def _glued_end(text: str, opening: _Fence, language: str) -> int | None:
+    """Where the one fence that follows stands, if it ends the block's last line."""
+    at = text.find(opening.run, opening.end)
+    rest = text[at + len(opening.run) :]
+    if at < 0 or opening.margin or text[at - 1] in " \t\n:" or opening.run in rest:
+        return None
+    return None if (rest if language in PROSE else rest.partition("\n")[0]).strip() else at
 
 
 def _content(text: str, opening: _Fence, closing: _Fence) -> str | None:

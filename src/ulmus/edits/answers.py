@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ulmus.core import bundle, fences, reasoning
 from ulmus.core.errors import CUT_OFF, unparsed
 from ulmus.core.fences import Block
 from ulmus.core.model import Reply
-from ulmus.edits import frozen, markers, search_replace
+from ulmus.edits import choice, frozen, omissions, search_replace
 from ulmus.edits.python import parse
 
-# Blocks that say how to run the child, or what it gives.
-_ASIDES = {"bash", "sh", "shell", "console", "text", "output", "json", "diff"}
 _INTRODUCES_AN_EXAMPLE = re.compile(r"\b(form|format|template|example|like (this|so))\W*\Z", re.IGNORECASE)
 _UNCLOSED = (
     "the reply has a fenced block that is not closed, or whose end is unclear: give the answer in one block, "
@@ -37,7 +36,8 @@ def child_in(reply: Reply, parent: str, language: str) -> str:
             raise unparsed(CUT_OFF)
         return search_replace.apply(text, parent, language)
     blocks = _answers(text, parent, language, cut_off)
-    new = _files(blocks, old)
+    new = {} if "" in old else choice.new_files(blocks, old, language)
+    new = new or {"": choice.new_version(blocks, parent, language)}
     if cut_off and not _is_complete(new, blocks, parent):
         raise unparsed(CUT_OFF)
     # End as the parent does, so that a mere copy is seen to be a duplicate.
@@ -45,7 +45,7 @@ def child_in(reply: Reply, parent: str, language: str) -> str:
     changed = {name for name, content in new.items() if content != old.get(name)}
     if changed and changed <= old.keys() - frozen.open_files(parent):
         raise unparsed(frozen.refusal(parent))
-    return bundle.join(new)
+    return omissions.whole(bundle.join(new), parent, language)
 
 
 def text_in(reply: Reply, old: str = "") -> str:
@@ -54,8 +54,7 @@ def text_in(reply: Reply, old: str = "") -> str:
     blocks = closed_blocks(said, "text", cut_off=cut_off)
     _refuse_a_part(said, blocks, old)
     if blocks:
-        blocks = _without_quotations(_without_asides(blocks, "text"), old)
-        text = _likeliest([_unwrapped(block, old, "text").text for block in blocks])
+        text = choice.new_version([_unwrapped(block, old, "text") for block in blocks], old, "text")
     else:
         text = said
     if cut_off and not (blocks and _is_whole(text, old, old)):
@@ -69,7 +68,7 @@ def closed_blocks(said: str, language: str, *, cut_off: bool) -> list[Block]:
     """Those that hold something. Raises `CandidateError` if the answer may be in one that is not closed."""
     blocks = fences.blocks(said, language, cut_off=cut_off)
     if blocks and not (last := blocks[-1]).closed and (cut_off or last.text.strip()):
-        is_aside = len(blocks) > 1 and last.language in _asides(language) and "```" not in last.text
+        is_aside = len(blocks) > 1 and choice.is_aside(last, language) and "```" not in last.text
         if not is_aside:
             raise unparsed(CUT_OFF if cut_off else _UNCLOSED)
     return [block for block in blocks if block.closed and block.text.strip()]
@@ -106,29 +105,18 @@ def _answers(text: str, parent: str, language: str, cut_off: bool) -> list[Block
         )
         raise unparsed(CUT_OFF if cut_off else missing)
     if "" in names:
-        blocks = _without_asides([_unwrapped(block, parent, language) for block in blocks], language)
+        blocks = [_unwrapped(block, parent, language) for block in blocks]
     if all(block.language in fences.DIFF - {language} for block in blocks):
         raise unparsed("the reply is a diff, and has to be SEARCH/REPLACE blocks or a whole new version")
+    if (
+        "" in names
+        and language == "python"
+        and all(block.language in choice.SHELL and not parse(block.text) for block in blocks)
+    ):
+        raise unparsed("the reply has only commands, and no new version")
     if language in fences.PROSE:
         _refuse_a_part(text, blocks, parent)
-    return _without_quotations(blocks, parent)
-
-
-def _asides(language: str) -> set[str]:
-    return _ASIDES - (fences.PROSE if language in fences.PROSE else {language})
-
-
-def _without_asides(blocks: list[Block], language: str) -> list[Block]:
-    return [block for block in blocks if block.language not in _asides(language)] or blocks
-
-
-def _without_quotations(blocks: list[Block], parent: str) -> list[Block]:
-    """A copy of the parent is a quotation, if there is anything else of its size."""
-    copy = parent.strip()
-    others = [block for block in blocks if block.text.strip() != copy]
-    if blocks[-1] in others or any(2 * len(block.text) > len(copy) for block in others):
-        return others
-    return [*others, blocks[-1]]
+    return blocks
 
 
 def _unwrapped(block: Block, parent: str, language: str) -> Block:
@@ -138,9 +126,9 @@ def _unwrapped(block: Block, parent: str, language: str) -> Block:
         return block
     is_alone = not (inner[0].lead + block.text[inner[0].span[1] :]).strip()
     is_the_program = block.language and language not in fences.PROSE and inner[0].language == language
-    return (
-        inner[0] if is_the_program or (is_alone and inner[0].language in {language, *fences.PROSE}) else block
-    )
+    if is_the_program or (is_alone and inner[0].language in {language, *fences.PROSE}):
+        return replace(inner[0], lead=block.lead, span=block.span)
+    return block
 
 
 def _refuse_a_part(said: str, blocks: Sequence[Block], old: str) -> None:
@@ -157,31 +145,15 @@ def _refuse_a_part(said: str, blocks: Sequence[Block], old: str) -> None:
     is_small = (
         len(blocks) == 1 and len(outside.strip()) > 2 * len(last.text) and last.language not in fences.PROSE
     )
-    is_example = 2 * len(last.text) < len(old) or _INTRODUCES_AN_EXAMPLE.search(last.lead[-200:])
+    lead = choice.last_line(last.lead)
+    is_announced = not lead or choice.NEW.search(lead)
+    is_example = (2 * len(last.text) < len(old) and not is_announced) or _INTRODUCES_AN_EXAMPLE.search(lead)
     if kept_outside > kept_inside or (is_small and is_example):
         raise unparsed(_PART_OUTSIDE)
 
 
 def _telling_lines(text: str) -> set[str]:
     return {line.strip() for line in text.split("\n") if re.search(r"\w", line) and "```" not in line}
-
-
-def _files(blocks: Sequence[Block], old: dict[str, str]) -> dict[str, str]:
-    files: dict[str, str] = {}
-    if "" not in old:
-        for block in blocks:
-            words = bundle.names_in(block.lead.strip().rpartition("\n")[2])
-            name = next((word for word in words if word in old), "")
-            files |= {found or name: text for found, text in bundle.split(block.text.lstrip("\n")).items()}
-        files.pop("", None)
-    return files or {"": _likeliest([block.text for block in blocks])}
-
-
-def _likeliest(texts: Sequence[str]) -> str:
-    """A draft comes before the answer, and an example of its use is much shorter."""
-    texts = [text for text in texts if markers.count(text)] or texts
-    longest = max(map(len, texts))
-    return next(text for text in reversed(texts) if 2 * len(text) > longest)
 
 
 def _is_complete(new: dict[str, str], blocks: Sequence[Block], parent: str) -> bool:

@@ -57,7 +57,12 @@ def open_text(genome: str) -> str:
 
 
 def frozen_text(genome: str) -> str:
-    return _filled(genome, open_spans(genome), [""] * len(open_spans(genome)))
+    return with_open_text(genome, [""] * len(open_spans(genome)))
+
+
+def with_open_text(genome: str, texts: Sequence[str]) -> str:
+    """With these texts in its open spans."""
+    return _filled(genome, open_spans(genome), texts)
 
 
 def refusal(parent: str) -> str:
