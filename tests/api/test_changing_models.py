@@ -35,7 +35,7 @@ def test_a_run_goes_on_when_a_retired_model_is_replaced(service, others, capsys)
         return nudge(call)
 
     service.usual = retiring
-    with pytest.raises(ulmus.UlmusError, match="give another as --model"):
+    with pytest.raises(ulmus.UlmusError, match="Give another as --model"):
         hosted(service, model=[*others, "openai:old"], budget=60, bandit=False)
     before = list(ulmus.open_run("run").individuals())
     result = hosted(service, model=[*others, "openai:new"], budget=None)
@@ -105,7 +105,7 @@ def test_operators_that_ulmus_chose_are_chosen_anew(service, babbler):
 def test_a_new_model_does_not_take_the_price_of_the_old(service):
     hosted(service, model=["openai:m", "openai:old"], price="0,0", budget=4, budget_dollars=1)
     with pytest.raises(ulmus.UlmusError, match="price of openai:new is not known"):
-        hosted(service, model=["openai:m", "openai:new"], budget_dollars=1)
+        hosted(service, model=["openai:m", "openai:new"])
     models = ["openai:m", {"name": "openai:new", "price": "1,1"}]
     assert hosted(service, model=models, budget_dollars=1).summary()["spend"]["dollars"] > 0
 
@@ -117,6 +117,44 @@ def test_a_new_model_takes_the_runs_address_only_if_it_is_of_the_same_kind(servi
         monkeypatch.setenv("ANTHROPIC_BASE_URL", other.url)
         hosted(service, model="anthropic:n", api_base=None, budget=6)
     assert (len(service.calls), len(other.calls)) == (4, 2)
+
+
+def test_a_model_that_comes_back_has_its_address_and_price(service, monkeypatch):
+    hosted(service, price="1000,0", budget=2)
+    with Service() as other, Service() as maker:
+        monkeypatch.setenv("OPENAI_BASE_URL", maker.url)
+        hosted(other, model="vllm:n", price="0,0", budget=4)
+        spend = hosted(service, api_base=None, budget=6).summary()["spend"]
+        hosted(service, model="openai:sibling", api_base=None, budget=7)
+    assert [len(one.calls) for one in (service, other, maker)] == [5, 2, 0]
+    assert spend["dollars"] == pytest.approx(0.4)
+
+
+@pytest.mark.parametrize("judge", [None, "openai:j"])
+def test_a_judge_does_not_take_the_address_or_the_price_of_a_new_model(service, monkeypatch, judge):
+    def score(source):
+        return near_five(source).fitness + len(ulmus.Judge().answer([f"Judge this: {source}"])[0])
+
+    monkeypatch.setenv("OPENAI_BASE_URL", service.url)
+    service.usual = lambda call: chat("Good.") if "Judge this" in call.text else nudge(call)
+    hosted(service, scorer=score, judge=judge, api_base=None, price="1000,0", budget=2)
+    with Service() as other:
+        result = hosted(other, scorer=score, model="vllm:n", price="0,0", budget=6)
+    assert len(other.calls) == 4
+    assert result.summary()["spend"]["dollars"] == pytest.approx(0.1 * len(service.calls))
+
+
+def test_an_error_names_a_folder_that_other_settings_would_not_find(service):
+    service.script, service.usual = [nudge], GONE
+    with pytest.raises(ulmus.UlmusError, match="give out='runs/"):
+        hosted(service, None)
+
+
+def test_a_mistyped_effort_is_refused_and_a_services_own_is_sent(service):
+    with pytest.raises(ulmus.UlmusError, match="Did you mean 'high'"):
+        hosted(service, reasoning_effort="hgih")
+    hosted(service, reasoning_effort="default", budget=1)
+    assert service.calls[0].body["reasoning_effort"] == "default"
 
 
 def test_a_change_of_operator_alone_is_still_refused(service):

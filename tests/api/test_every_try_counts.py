@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 
 import ulmus
-from tests.billing import PRICE, Biller, limit
+from tests.billing import PRICE, Biller, limit, program
 from tests.services import Stream, chat, error, events, message
 from tests.stand_ins import cli, hosted, wait_for
-from ulmus.models.hosted import model as hosted_model
+from ulmus.models.hosted import sender
 from ulmus.runs.log import Log
 
 PAID = {"price": PRICE, "budget": 500, "operator": "rewrite"}
@@ -30,7 +30,7 @@ LOSSES = {
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(hosted_model, "_FIRST_WAIT", 0.005)
+    monkeypatch.setattr(sender, "_FIRST_WAIT", 0.005)
 
 
 def losing_every_third(biller, lose):
@@ -123,6 +123,35 @@ def test_a_service_that_bills_more_than_its_price_is_believed(service, capsys):
     assert "bills 3.0 times its price" in capsys.readouterr().err
 
 
+def test_what_replies_have_cost_is_allowed_for_in_every_sitting(service):
+    """This service does not count reasoning against the limit."""
+    usage = {"prompt_tokens": 100, "completion_tokens": 9000}
+    service.usual = lambda call: (200, chat(program(call))[1] | {"usage": usage})
+    for _ in range(2):
+        spend = hosted(service, **PAID, max_tokens=1000, budget_dollars=0.96).summary()["spend"]
+        assert 0.87 < spend["dollars"] <= 0.96
+
+
+def test_tries_that_may_be_billed_are_few_even_with_no_cap(service, monkeypatch):
+    monkeypatch.setattr(sender, "_FIRST_WAIT", 0.0005)
+    service.usual = error(524, "a timeout occurred")
+    with pytest.raises(ulmus.UlmusError, match="lost 4 tries"):
+        hosted(service, **PAID, window=1)
+    assert len(service.calls) == 4
+
+
+def test_a_servers_error_after_a_long_wait_may_be_billed(service, monkeypatch):
+    monkeypatch.setattr(sender, "_WORKED", 0.05)
+    service.script, service.usual = [lambda call: time.sleep(0.1) or error(502)], Biller()
+    assert hosted(service, **PAID | {"budget": 1}).summary()["spend"]["unanswered"]["requests"] == 1
+
+
+def test_a_reply_whose_stream_breaks_after_its_end_is_not_bought_again(service):
+    service.usual = lambda call: (200, Stream([*events(chat(program(call))[1])[:-1], None]))
+    summary = hosted(service, **PAID | {"budget": 2}).summary()
+    assert (summary["valid"], len(service.calls), summary["spend"]["unanswered"]["requests"]) == (2, 2, 0)
+
+
 def test_the_last_requests_get_less_room_so_that_most_of_a_cap_is_used(service):
     service.usual = biller = Biller()
     summary = hosted(service, **PAID, budget_dollars=0.5).summary()
@@ -155,7 +184,7 @@ def run_with_requests_in_flight(service, biller, *flags):
     """Gives the process, and the event that lets the service answer."""
     Path("task.py").write_text(TASK)
     answering = threading.Event()
-    service.usual = lambda call: (biller(call), answering.wait(60))[0]
+    service.script, service.usual = [biller], lambda call: (biller(call), answering.wait(60))[0]
     command = [
         "run",
         "task.py",
@@ -171,7 +200,7 @@ def run_with_requests_in_flight(service, biller, *flags):
         [sys.executable, "-m", "ulmus", *command], stderr=subprocess.PIPE, text=True
     ) as run:
         try:
-            wait_for(lambda: len(service.calls) == 4)
+            wait_for(lambda: len(service.calls) == 5)
             yield run, answering
         finally:
             run.kill()
@@ -180,12 +209,12 @@ def run_with_requests_in_flight(service, biller, *flags):
 
 @pytest.mark.slow
 def test_requests_in_flight_at_a_kill_count(service):
-    with run_with_requests_in_flight(service, biller := Biller(limit), "--budget-dollars", "1.6"):
+    with run_with_requests_in_flight(service, biller := Biller(limit), "--budget-dollars", "1.85"):
         pass
     assert "4 requests with no known bill: at most $1.0" in cli("show", "run").stdout
     assert "Unanswered, at most" in ulmus.open_run("run").report().read_text()
     done = cli("run", "task.py", "--out", "run", check=True)
-    assert len(service.calls) == 6 and biller.dollars <= 1.6 and "whose bill is not known" in done.stderr
+    assert len(service.calls) == 7 and biller.dollars <= 1.85 and "whose bill is not known" in done.stderr
 
 
 @pytest.mark.slow
@@ -198,7 +227,7 @@ def test_ctrl_c_waits_for_replies_that_cost_money_until_it_is_pressed_again(serv
         assert run.wait(20) == 130
     summary = ulmus.open_run("run").summary()
     counts = summary["model_calls"], summary["spend"]["unanswered"]["requests"]
-    assert counts == ((4, 0) if is_patient else (0, 4))
+    assert counts == ((5, 0) if is_patient else (1, 4))
 
 
 def test_the_log_has_the_services_own_name_for_the_model(service):

@@ -4,6 +4,8 @@ import itertools
 from random import Random
 
 import pytest
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
 
 import ulmus
 from tests.billing import PRICE, Biller, limit, program
@@ -39,11 +41,18 @@ def test_a_lower_limit_that_is_given_later_is_tried(service):
     assert [limit(call) for call in service.calls] == [25_000, 100_000, 1000]
 
 
-def test_more_room_is_given_only_within_the_cap(service):
-    service.usual = biller = Biller(lambda call: 90_000)
-    summary = hosted(service, **PAID, budget_dollars=1, window=1).summary()
-    assert summary["ended_by"] == "budget_dollars" and not summary["evaluated"] and biller.dollars <= 1
-    assert hosted(service, budget=1, budget_dollars=3).progress.valid == 1 and len(service.calls) == 3
+def test_more_room_is_given_only_within_the_cap_and_the_remedy_works(service):
+    service.usual = biller = Biller(lambda call: 1000 if call.body.get("reasoning_effort") else 90_000)
+    with pytest.raises(ulmus.UlmusError, match=r"every reply was cut off.*--reasoning-effort"):
+        hosted(service, **PAID, budget_dollars=0.6)
+    assert len(service.calls) == 1
+    assert hosted(service, budget=None, reasoning_effort="low").progress.valid > 10 and biller.dollars <= 0.6
+
+
+@pytest.mark.parametrize("cap", [1, 2])
+def test_a_small_cap_buys_children_from_a_model_that_reasons_at_length(service, cap):
+    service.usual = biller = Biller(lambda call: 30_000)
+    assert hosted(service, **PAID, budget_dollars=cap).progress.valid >= 2 * cap - 1 and biller.dollars <= cap
 
 
 @pytest.mark.parametrize(
@@ -60,6 +69,13 @@ def test_a_cut_off_reply_is_not_asked_for_again_if_that_gains_nothing(service, c
     assert child.status == status and len(service.calls) == 1
 
 
+@pytest.mark.parametrize(("price", "calls"), [("0,0", 1), (PRICE, 2)])
+def test_a_limit_on_a_free_model_that_does_not_reason_is_kept(service, price, calls):
+    service.usual = Biller(lambda call: 2000, f"```python\n{CODE}")
+    hosted(service, price=price, budget=1, max_tokens=1000)
+    assert len(service.calls) == calls
+
+
 def test_a_models_own_limit_is_not_pressed_again_and_again(service):
     biller = Biller(lambda call: 40_000 if len(biller.bills) < 3 else 100)
     too_much = error(400, "max_tokens is too large: this model supports at most 32000 completion tokens")
@@ -68,8 +84,21 @@ def test_a_models_own_limit_is_not_pressed_again_and_again(service):
     assert [limit(call) for call in service.calls] == [25_000, 100_000, *[32_000] * 4]
 
 
-def test_a_judge_gets_room_to_reason(service):
-    service.usual = Biller(lambda call: 20_000)
+def test_an_object_with_a_limit_of_its_own_is_not_asked_again():
+    replies = iter([AIMessage("", response_metadata={"finish_reason": "length"})] * 2)
+    model = GenericFakeChatModel(messages=replies)
+    assert ulmus.evolve(len, ["a"], language="text", model=model, budget=1).summary()["model_calls"] == 1
+
+
+def test_a_few_replies_that_are_all_reasoning_do_not_stop_a_productive_run(service):
+    numbers = itertools.count()
+    service.usual = lambda call: chat("", "length") if next(numbers) % 6 else chat(program(call))
+    assert hosted(service, **PAID, budget=20, window=1).progress.valid == 4
+
+
+@pytest.mark.parametrize("cut", ["", "It deserves"])
+def test_a_judge_gets_room_to_reason(service, cut):
+    service.usual = Biller(lambda call: 20_000, cut)
     result = hosted(service, scorer=lambda text: len(ulmus.Judge().answer([text])[0]), budget=0)
     assert result.best.fitness > 20
 

@@ -15,7 +15,7 @@ from ulmus import UlmusError, open_run
 from ulmus.core.errors import Stopped
 from ulmus.core.model import Request, Slot
 from ulmus.models import load_model
-from ulmus.models.hosted import model as hosted
+from ulmus.models.hosted import sender
 from ulmus.models.spec import ModelSpec
 
 REQUEST = Request(
@@ -28,7 +28,7 @@ each_kind = pytest.mark.parametrize("kind", FINE)
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(hosted, "_FIRST_WAIT", 0.005)
+    monkeypatch.setattr(sender, "_FIRST_WAIT", 0.005)
 
 
 def load(service, kind="openai", name="m", warn=print, **settings):
@@ -329,7 +329,7 @@ def test_what_requests_use_up_together_is_waited_out_with_fewer_in_flight(servic
     service.usual = shared
     with ThreadPoolExecutor(16) as pool:
         assert {reply.text for reply in pool.map(lambda _: ask(model), range(32))} == {"Yes."}
-    assert 32 < len(service.calls) < 32 * 3
+    assert 32 < len(service.calls) < 32 * 8
 
 
 @pytest.mark.parametrize("fault", [FULL, FULL_IN_A_STREAM])

@@ -9,7 +9,7 @@ from tests.services import Stream
 from ulmus import UlmusError
 from ulmus.core.model import Request
 from ulmus.models import load_model
-from ulmus.models.hosted import model as hosted
+from ulmus.models.hosted import sender
 from ulmus.models.spec import ModelSpec
 
 REQUEST = Request("Parent.", "Task.", ("Top.",), chat=True, max_tokens=16_384, temperature=0.5, seed=7)
@@ -33,7 +33,7 @@ def last(reason="stop"):
 
 @pytest.fixture(autouse=True)
 def ollama(service, monkeypatch):
-    monkeypatch.setattr(hosted, "_FIRST_WAIT", 0.005)
+    monkeypatch.setattr(sender, "_FIRST_WAIT", 0.005)
     monkeypatch.setenv("OLLAMA_HOST", f"0.0.0.0:{service.server_port}")
     service.usual = lines(piece("Yes."), last())
 

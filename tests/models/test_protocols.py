@@ -13,8 +13,7 @@ from tests.services import Stream, chat, completion, error, events, in_kind, mes
 from ulmus import UlmusError
 from ulmus.core.model import Request
 from ulmus.models import load_model
-from ulmus.models.hosted import anthropic_api, chat_completions, responses
-from ulmus.models.hosted import model as hosted
+from ulmus.models.hosted import anthropic_api, chat_completions, responses, sender
 from ulmus.models.hosted.faults import Fault
 from ulmus.models.hosted.usage import dollars_in
 from ulmus.models.spec import ModelSpec
@@ -28,7 +27,7 @@ TEXT = "def f():\n    return 'é😀'\n"
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(hosted, "_FIRST_WAIT", 0.005)
+    monkeypatch.setattr(sender, "_FIRST_WAIT", 0.005)
 
 
 def load(service, name, warn=print, objection=lambda call: None, **settings):
@@ -440,7 +439,7 @@ def test_a_server_whose_streams_lack_what_a_cap_needs_is_asked_for_plain_answers
 
 def test_a_server_that_has_streamed_well_goes_on_streaming_after_poor_streams(service):
     model, steps = load(service, "openai:m"), events(chat("Yes.")[1])
-    service.script = [chat("Yes."), *[(200, Stream(steps[:2]))] * 4, (200, Stream(steps[:-2]))]
+    service.script = [chat("Yes."), *[(200, Stream(steps[:2]))] * 3, (200, Stream(steps[:-2]))]
     assert [ask(model).text for _ in range(3)] == ["Yes."] * 3 and service.calls[-1].body["stream"]
 
 

@@ -12,7 +12,7 @@ from ulmus.core.errors import UsageError
 from ulmus.core.model import Request
 from ulmus.core.task import Brief
 from ulmus.models import load_model
-from ulmus.models.hosted import model as hosted
+from ulmus.models.hosted import sender
 from ulmus.models.spec import ModelSpec
 from ulmus.operators.variation import choose_arms
 
@@ -21,7 +21,7 @@ BACK_ENDS = ["vllm", "ensemble", "old_ensemble", "llm_api"]
 
 @pytest.fixture(autouse=True)
 def with_short_pauses(monkeypatch):
-    monkeypatch.setattr(hosted, "_FIRST_WAIT", 0.005)
+    monkeypatch.setattr(sender, "_FIRST_WAIT", 0.005)
 
 
 @pytest.fixture

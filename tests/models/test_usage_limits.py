@@ -7,7 +7,7 @@ import pytest
 
 from ulmus.core.errors import Stopped
 from ulmus.core.model import Request
-from ulmus.models.hosted import model as hosted
+from ulmus.models.hosted import sender
 from ulmus.models.hosted.faults import Fault
 from ulmus.models.hosted.python_api import wrap
 from ulmus.models.spec import ModelSpec
@@ -24,7 +24,7 @@ def limited_until(end, told, warn):
 
 @pytest.mark.parametrize("told", [True, False])
 def test_the_request_is_answered_once_the_limit_is_renewed(told, monkeypatch):
-    monkeypatch.setattr(hosted, "_USED_UP_WAIT", 0.2)
+    monkeypatch.setattr(sender, "_USED_UP_WAIT", 0.2)
     model = limited_until(time.monotonic() + 0.5, told, (warnings := []).append)
     assert model.generate([Request("?", chat=True)], threading.Event())[0].text == "Yes."
     assert "The run is paused" in warnings[0] and ("goes on at" if told else "tries again at") in warnings[0]

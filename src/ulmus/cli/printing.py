@@ -22,6 +22,7 @@ def summary_text(summary: Mapping[str, Any], *, genome: bool) -> str:
         "task": summary["task"],
         "operator": ", ".join(settings["operator"]),
         "model": ", ".join(settings["model"]),
+        "earlier": ", ".join(summary["former_models"]),
         "evaluated": f"{summary['evaluated']}{of_budget(summary['budget'])}{stopped}",
         "valid": summary["valid"],
         "niches": summary["niches"],

@@ -33,7 +33,7 @@ class Lost(UlmusError):
 
 
 class Spent(Stopped):
-    """A scorer's call to a model would pass a cap."""
+    """A try at a model call would pass a cap."""
 
 
 class CandidateError(Exception):

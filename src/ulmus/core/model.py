@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Protocol, runtime_checkable
 Role = Literal["judge", "classifier", "embedder"]  # in which a scorer calls a model
 
 ROOM_TO_REASON = 25_000  # tokens: what OpenAI's guide to reasoning says to keep for that and the reply
-_FRAMING = 200  # tokens that a chat template may add to a prompt
+FRAMING = 200  # tokens that a chat template may add to a prompt
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Request:
     @property
     def most_prompt_tokens(self) -> int:
         """An upper bound for any tokenizer, since no token is shorter than a byte."""
-        return len(self.text.encode(errors="replace")) + _FRAMING
+        return len(self.text.encode(errors="replace")) + FRAMING
 
 
 def likely_tokens(text: str) -> int:
@@ -90,6 +90,11 @@ class Cost(NamedTuple):
     def of_all(cls, costs: Iterable["Cost"]) -> "Cost":
         return cls(*map(sum, zip(*costs, strict=True)))
 
+    @classmethod
+    def highest(cls, *costs: "Cost") -> "Cost":
+        """In each unit."""
+        return cls(*map(max, zip(*costs, strict=True)))
+
 
 class Model(Protocol):
     name: str
@@ -112,7 +117,7 @@ class Account(Protocol):
     """Counts the tries at one request. A try that is neither refunded nor abandoned ends in the reply."""
 
     def reserve(self, most: Cost) -> None:
-        """Wait until the next try is sure to be within the caps. Raises `Spent` if it never will be."""
+        """Wait until the next try is sure to be within the caps. Raises if it never will be."""
 
     def record(self) -> None:
         """Log that try, just before it is sent."""
@@ -127,6 +132,10 @@ class Account(Protocol):
 @runtime_checkable
 class BilledModel(Protocol):
     """A model whose service may bill each try, even one that gives no reply."""
+
+    @property
+    def may_bill(self) -> bool:
+        """False if it is known, or likely, to cost no money."""
 
     def most(self, request: Request) -> Cost:
         """The most that one try can cost."""

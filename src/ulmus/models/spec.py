@@ -1,10 +1,13 @@
 """What a user says of one model: which it is, how it samples, and how it is reached."""
 
+import difflib
 import re
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from ulmus.core.errors import unknown
 
 
 def _address(url: str) -> str:
@@ -25,6 +28,15 @@ def _variable(name: str) -> str:
     if not re.fullmatch(r"[A-Z_][A-Z0-9_]{0,63}|[a-z_]{1,32}", name := name.strip(" ${}")):
         raise ValueError("It should be the name of a variable, such as MY_API_KEY, and not the key itself")
     return name
+
+
+EFFORTS = "none", "minimal", "low", "medium", "high", "xhigh", "max"
+
+
+def check_effort(effort: str | None) -> None:
+    """A service may have levels of its own, so only a near miss of a usual one is refused."""
+    if effort and effort not in EFFORTS and difflib.get_close_matches(effort, EFFORTS, cutoff=0.75):
+        raise unknown("reasoning effort", effort, EFFORTS)
 
 
 Rate = Annotated[float, Field(ge=0, le=10**9)]

@@ -26,7 +26,7 @@ class Display:
     def __enter__(self) -> Self:
         self._meter.follow(self._reading)
         if self._progress.evaluated:
-            self.tell(f"Resuming after {self._progress.evaluated} children")
+            self.tell(f"Resuming after child {self._progress.evaluated:,}")
         return self
 
     def __exit__(self, *exception: object) -> None:

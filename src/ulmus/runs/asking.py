@@ -4,6 +4,7 @@ Scorers and POET's generators ask in this way. The children of MAP-Elites go thr
 never waits.
 """
 
+import contextlib
 import sys
 import time
 from collections.abc import Sequence
@@ -17,7 +18,6 @@ from ulmus.runs.log import Call
 
 _AT_ONCE = 16  # requests of one caller to a hosted model
 _POLL = 0.02  # seconds
-_LINGER = 0.5  # for requests that were never sent to notice that the run is closing
 
 
 class Asker:
@@ -34,14 +34,10 @@ class Asker:
     def __exit__(self, *exception: object) -> None:
         """Replies that are paid for get saved. An engine has to stop before Python does."""
         self.closing.set()
-        until = time.monotonic() + _LINGER
-        while any(not model.hosted or time.monotonic() < until for model in self._asking.copy()):
-            time.sleep(_POLL)
-        interrupted = isinstance(sys.exception(), KeyboardInterrupt)
-        if self._asking and self._caller.waits_for_replies(interrupted=interrupted):
-            with self._caller.waiting(len(self._asking)):
-                while self._asking:
-                    time.sleep(_POLL)
+        waits = self._caller.waits_for_replies(interrupted=isinstance(sys.exception(), KeyboardInterrupt))
+        with self._caller.waiting() if waits else contextlib.nullcontext():
+            while any(waits or not model.hosted for model in self._asking.copy()):
+                time.sleep(_POLL)
 
     def ask(self, model: Model, calls: Sequence[Call]) -> list[Reply]:
         """A model that is not hosted gets them as one batch."""

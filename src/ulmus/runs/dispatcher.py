@@ -128,19 +128,17 @@ class Dispatcher:
 
     def join(self) -> None:
         """Let work that is all but finished be saved, and replies that are paid for too."""
-        started = time.monotonic()
-        for thread in self._evaluators:
-            thread.join(max(0.0, started + GRACE - time.monotonic()))
-        for name, lane in self._lanes.items():
-            for thread in lane.askers:  # the embedded engine has to stop before the interpreter does
-                thread.join(max(0.0, started + _LINGER - time.monotonic()) if name else None)
-        asking = [thread for lane in self._lanes.values() for thread in lane.askers if thread.is_alive()]
-        caller = self._jobs.caller
+        started, caller = time.monotonic(), self._jobs.caller
+        waits = self._scribe.is_alive() and caller.waits_for_replies(interrupted=self._interrupted)
         try:
-            if asking and self._scribe.is_alive() and caller.waits_for_replies(interrupted=self._interrupted):
-                with caller.waiting(len(asking)):
-                    for thread in asking:
-                        thread.join()
+            with caller.waiting() if waits else contextlib.nullcontext():
+                for name, lane in self._lanes.items():
+                    for thread in lane.askers:  # the embedded engine has to stop before the interpreter does
+                        thread.join(
+                            None if waits or not name else max(0.0, started + _LINGER - time.monotonic())
+                        )
+            for thread in self._evaluators:
+                thread.join(max(0.0, started + GRACE - time.monotonic()))
         finally:
             self._dismiss_scribe()
 

@@ -164,11 +164,22 @@ class Log(Database):
         """Each model whose replies were cut off, the limit that was asked for, and the one that it got."""
         return self._select("SELECT model, asked, max(room) FROM cut_off GROUP BY model, asked")
 
-    def recent_lengths(self, model: str) -> list[int]:
-        """The tokens of that model's latest replies, with those that were cut off."""
-        query = "SELECT json_extract(body, '$.tokens') FROM {} WHERE model = ? ORDER BY rowid DESC LIMIT 50"
+    def forget_room(self, model: str) -> None:
+        """Its cut-off replies say nothing of what it needs under other settings."""
+        self.together(self._statement("UPDATE cut_off SET room = 0 WHERE model = ?", model))
+
+    def recent_replies(self, model: str) -> list[tuple[str, Reply]]:
+        """That model's latest, with those that were cut off: each with its purpose, and without its text."""
+        query = (
+            "SELECT operator, json_replace(body, '$.text', '', '$.values', json('[]')) FROM {} "
+            "model = ? ORDER BY rowid DESC LIMIT 50"
+        )
         return [
-            row[0] for table in ("replies", "cut_off") for row in self._select(query.format(table), model)
+            found
+            for table in ("replies WHERE", "cut_off WHERE room AND")
+            for found in self._read(
+                lambda purpose, body: (purpose, rows.reply(body)), query.format(table), model
+            )
         ]
 
     def add_unanswered(self, call: Call, most: Cost) -> int:

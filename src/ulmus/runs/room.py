@@ -37,7 +37,7 @@ class Rooms:
         usual = self.usual(call)
         if not call.request.chat or fits(usual):
             return usual
-        lengths = self._log.recent_lengths(call.model)
+        lengths = [reply.tokens for _, reply in self._log.recent_replies(call.model)]
         least = max(_LEAST_AT_FIRST if len(lengths) < _FIRST else _LEAST, _MARGIN * max(lengths, default=0))
         if least >= usual:
             return usual

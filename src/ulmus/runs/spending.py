@@ -3,11 +3,18 @@
 import threading
 from collections.abc import Iterable, Mapping
 
-from ulmus.core.errors import Spent, Stopped
+from ulmus.core.errors import Stopped
 from ulmus.core.model import Cost
 from ulmus.runs.log import Log
 
 _LOOK = 0.05  # seconds between looks at whether the run is closing
+
+
+class Shortage(Exception):
+    """A try does not fit the cap in this unit, and never will."""
+
+    def __init__(self, unit: str, need: float) -> None:
+        self.unit, self.need = unit, need
 
 
 class Spending:
@@ -33,6 +40,10 @@ class Spending:
     def counted(self) -> Cost:
         """What the caps take as gone."""
         return Cost.of_all([self.spent, self.unanswered])
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._admitted)
 
     @property
     def holds_dollars(self) -> bool:
@@ -67,19 +78,18 @@ class Spending:
             return True
 
     def hold(self, holder: object, key: str, most: Cost, cancel: threading.Event) -> None:
-        """Wait until the try fits beside the others that are held. Raises `Spent` if it never will."""
+        """Wait until the try fits beside the others that are held. Raises `Shortage` if it never will."""
         with self._change:
             self._held.pop(holder, None)
             self._admitted[key] = most  # so no new job takes the money that it waits for
             while shortage := self._shortage([*self._held.values(), most]):
                 if not self._held:
-                    self.short = shortage
-                    raise Spent
+                    raise Shortage(*shortage)
                 if cancel.is_set():
                     raise Stopped
                 self._change.wait(_LOOK)
             self._held[holder] = most
-            self.dearest = Cost(*map(max, self.dearest, most))
+            self.dearest = Cost.highest(self.dearest, most)
 
     def settle(self, holder: object, bill: Cost | None) -> None:
         """End a hold. With no bill, all that was held counts."""

@@ -46,6 +46,7 @@ def standing(watcher: Watcher) -> Json:
             **vars(now),
             "epoch": watcher.epoch,
             "cost": log.total(),
+            "unanswered": log.unanswered()[1].dollars,
             "small": "words" if isinstance(artist := scene.artist(log), Lettered) else artist and "picture",
             "orders": orders + [_order(name, order) | {"waiting": True} for name, order in waiting.items()],
             "ordered": len(watcher.rulings) + len(waiting),

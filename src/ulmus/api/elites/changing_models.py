@@ -4,12 +4,13 @@ from collections.abc import Collection
 from typing import get_args
 
 from ulmus.algorithms.lineups import FormerArms
-from ulmus.api.elites.header import Header, ModelChoice
+from ulmus.api.elites.header import Header
+from ulmus.api.elites.model_history import PER_SERVICE, FormerService, ModelChoice
 from ulmus.api.roster import default_judge
 from ulmus.api.settings import Settings
 from ulmus.core.errors import UsageError, Warn
 from ulmus.core.model import Role
-from ulmus.models.spec import ModelSpec, Sampling, Service, decisive
+from ulmus.models.spec import Sampling, decisive
 from ulmus.runs.jobs import REWORDING
 from ulmus.runs.log import Log
 
@@ -20,6 +21,11 @@ def has_asked_for_children(log: Log) -> bool:
     return any(tally.calls for (purpose, _), tally in log.tallies().items() if purpose not in _ROLES)
 
 
+def answered_jobs(log: Log) -> tuple[int, ...]:
+    """The ids of the children that are not yet committed, and whose replies are in the log."""
+    return tuple(job for job, purpose in log.answered_from(len(log)) if purpose not in (*_ROLES, REWORDING))
+
+
 def models_differ(one: Settings, other: Settings) -> bool:
     return any(
         decisive(getattr(one, name)) != decisive(getattr(other, name)) for name in ModelChoice.model_fields
@@ -27,39 +33,18 @@ def models_differ(one: Settings, other: Settings) -> bool:
 
 
 def with_models_changed(stored: Header, resumed: Header, given: Collection[str], log: Log) -> Header:
-    """The resumed header, under which a genome scores as it did before."""
-    before = stored.settings
-    specs = tuple(spec.over(Service(**dict(before))) for spec in before.model)
-    choice = ModelChoice(**dict(Sampling(**dict(before))), model=specs)
+    """The resumed header, under which a genome scores as before, and no model takes another's service."""
+    before, now = stored.settings, resumed.settings
     has_judged = any(purpose in _ROLES for purpose, _ in log.tallies())
-    facts = {
-        "settings": _without_stale_services(before, resumed.settings, given),
-        "judge_salt": stored.salt_of_judge,
-        "judged_with": stored.judged_with or (choice if has_judged else None),
-    }
+    facts: dict[str, object] = {"judge_salt": stored.salt_of_judge}
+    if has_judged and not stored.judged_with:
+        facts["judged_with"] = ModelChoice(**dict(before))
+    if (names := [spec.name for spec in before.model]) and names != [spec.name for spec in now.model]:
+        former = FormerService(names=tuple(names), **dict(before))
+        stale = [name for name in PER_SERVICE if name not in given and dict(now)[name] == dict(before)[name]]
+        facts["former_services"] = (*stored.former_services, former)
+        facts["settings"] = now.model_copy(update=dict.fromkeys(stale))
     return resumed.model_copy(update=facts)
-
-
-def _without_stale_services(before: Settings, now: Settings, given: Collection[str]) -> Settings:
-    """The run's stored price is not a new model's, and its address and key are not another service's."""
-    for setting, identity in (("price", _name), ("api_base", _kind), ("api_key_env", _kind)):
-        known, value = set(map(identity, before.model)), getattr(now, setting)
-        if setting in given or value is None or known.issuperset(map(identity, now.model)):
-            continue
-        own = Service.model_construct(**{setting: value})
-        specs = tuple(spec.over(own) if identity(spec) in known else spec for spec in now.model)
-        now = now.model_copy(
-            update={setting: None, "model": specs, "judge": now.judge and now.judge.over(own)}
-        )
-    return now
-
-
-def _name(spec: ModelSpec) -> str:
-    return spec.name
-
-
-def _kind(spec: ModelSpec) -> str:
-    return spec.name.partition(":")[0]
 
 
 def with_arms_retired(
@@ -72,9 +57,11 @@ def with_arms_retired(
             f"The run in {log.folder} has all its {made:,} children, by {_described(stored.settings)}. "
             f"Raise --budget to go on with {_described(now)}, or give another --out for a new run."
         )
-    later = (job for job, purpose in log.answered_from(len(log)) if purpose not in (*_ROLES, REWORDING))
-    former = FormerArms(stored.arms, len(log), tuple(later))
+    former = FormerArms(stored.arms, len(log), answered_jobs(log))
     is_chosen = "operator" in stored.chosen and "operator" not in given
+    before, after = _writers(stored.settings), _writers(now)
+    for name in (name for name, spec in after.items() if before.get(name) != spec):
+        log.forget_room(name)
     header = resumed.model_copy(
         update={
             "arms": (),
@@ -83,13 +70,22 @@ def with_arms_retired(
         }
     )
     judge = default_judge(header.scoring_settings).name
-    warn(
-        f"After its {made:,} children by {_described(stored.settings)}, the run in {log.folder} goes on with "
-        f"{_described(now)}.{f' The scorer asks {judge} as before.' * bool(header.judged_with)}"
+    pairs = (after, before), (before, after)
+    new, old = (" and ".join(s for name, s in one.items() if other.get(name) != s) for one, other in pairs)
+    change = (
+        f"with {new} in place of {old}" if new and old else f"with {new} too" if new else f"without {old}"
     )
+    if new or old:
+        scorer = f" The scorer asks {judge} as before." * bool(header.judged_with)
+        warn(f"From individual {len(log):,}, the run in {log.folder} goes on {change}.{scorer}")
     return header
 
 
-def _described(settings: Settings) -> str:
+def _writers(settings: Settings) -> dict[str, str]:
+    """Each model's name, and how it writes, in words."""
     sampling = Sampling(**dict(settings))
-    return " and ".join(str(spec.over(sampling)) for spec in settings.model)
+    return {spec.name: str(spec.over(sampling)) for spec in settings.model}
+
+
+def _described(settings: Settings) -> str:
+    return " and ".join(_writers(settings).values())

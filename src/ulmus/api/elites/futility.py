@@ -3,13 +3,12 @@
 from collections import Counter, deque
 from collections.abc import Mapping
 
-from ulmus.core.model import Model
+from ulmus.core.model import BilledModel, Model
 from ulmus.core.records import Individual, Status
-from ulmus.models.hosted.model import HostedModel
 from ulmus.runs.log import Log
 
 # Failures in a row that end a run. A strong model fails two times in five, so these do not come by chance.
-_ALL_REASONING = 3  # replies that had no answer even with the most room. They are the dearest
+_ALL_REASONING = 3, 10  # the dearest: paid for, and all reasoning. Before and after a run has a valid child
 _NO_CHILD = 20
 _NONE_VALID = 60  # only if they cost money, since a small model on one's own server may fail so often
 _QUOTED = 200  # characters
@@ -30,6 +29,7 @@ class Futility:
         self._log, self._models = log, models
         self._failures: deque[tuple[Individual, str]] = deque(maxlen=_NONE_VALID)  # each with its reply
         self._all_reasoning = self._no_child = self._paid = 0
+        self._has_valid = log.progress(len(log) - 1).valid > 0
         self.verdict = ""  # the diagnosis, once there have been enough failures to stop
 
     def add(self, child: Individual) -> None:
@@ -37,6 +37,7 @@ class Futility:
         if not model or not model.hosted:
             return
         if child.ok:
+            self._has_valid = True
             self._all_reasoning = self._no_child = self._paid = 0
             self._failures.clear()
             return
@@ -44,25 +45,26 @@ class Futility:
         self._failures.append((child, reply.text.strip()[:_QUOTED] if reply else ""))
         self._all_reasoning = self._all_reasoning + 1 if reply and reply.only_reasoning else 0
         self._no_child = 0 if child.genome else self._no_child + 1
-        self._paid += bool(reply and isinstance(model, HostedModel) and model.may_bill)
-        if self._all_reasoning >= _ALL_REASONING or self._no_child >= _NO_CHILD or self._paid >= _NONE_VALID:
+        self._paid += bool(reply and isinstance(model, BilledModel) and model.may_bill)
+        is_dear = min(self._all_reasoning, self._paid) >= _ALL_REASONING[self._has_valid]
+        if is_dear or self._no_child >= _NO_CHILD or self._paid >= _NONE_VALID:
             self.verdict = self.diagnosis()
 
     def diagnosis(self) -> str:
         """What went wrong with the latest children, and what to do. Empty if the last one was valid."""
         if not self._failures:
             return ""
-        if self._all_reasoning >= min(_ALL_REASONING, len(self._failures)):
+        if self._all_reasoning >= min(_ALL_REASONING[0], len(self._failures)):
             return (
-                f"{self._failures[-1][0].model} was cut off while it was still reasoning, and more room "
-                "did not help. Give a lower --reasoning-effort, or another --model"
+                f"{self._failures[-1][0].model} was cut off while it was still reasoning, with all the room "
+                "that it can have. Give a lower --reasoning-effort, or another --model"
             )
         [(status, count)] = Counter(child.status for child, _ in self._failures).most_common(1)
         child, reply = next(one for one in reversed(self._failures) if one[0].status == status)
         said = f" {child.model} replied {reply!r}." if status == Status.UNPARSED else ""
         feedback = " ".join(child.feedback.split())[-_QUOTED:].rstrip(".")
         return (
-            f"None of the model's last {len(self._failures)} children was valid, and {count} had the status "
-            f"{status}, such as individual {child.id}: {feedback}.{said} "
+            f"Of the model's last children, {count} of {len(self._failures)} had the status {status} and "
+            f"none was valid. Individual {child.id}: {feedback}.{said} "
             + _REMEDIES.get(status, _USUAL_REMEDY)
         )

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from ulmus.algorithms.lineups import FormerArms, Lineups
+from ulmus.api.elites.model_history import FormerService, ModelChoice, for_scoring, for_writing
 from ulmus.api.roster import default_judge
 from ulmus.api.settings import CHANGEABLE, GRANTS, OF_MODELS, PER_SITTING, Settings
 from ulmus.api.stored import is_poet, parsed
@@ -16,14 +17,12 @@ from ulmus.core.errors import UsageError
 from ulmus.core.records import Measure
 from ulmus.core.seeding import digest
 from ulmus.core.task import Task
-from ulmus.models.spec import ModelSpec, Sampling, Service, decisive
+from ulmus.models.spec import ModelSpec, decisive
 from ulmus.operators import CONTROLS
 from ulmus.operators.variation import Arm
 from ulmus.runs.database import NotStarted
 from ulmus.runs.log import Log
 from ulmus.runs.window import Window
-
-_REACHING = (*Service.model_fields, "api_key")
 
 
 class Identity(BaseModel):
@@ -61,12 +60,6 @@ class HeldOut(BaseModel):
     unverified: str = ""  # why the best's is
 
 
-class ModelChoice(Sampling):
-    """The settings that say which models write, and how. A resumed run may change them."""
-
-    model: tuple[ModelSpec, ...]
-
-
 class Header(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -85,6 +78,7 @@ class Header(BaseModel):
     arms: tuple[Arm, ...] = ()  # these two are settled before the first child
     window: Window | None = None
     former: tuple[FormerArms, ...] = ()  # if the models have changed since
+    former_services: tuple[FormerService, ...] = ()
     judged_with: ModelChoice | None = None  # the scorer's, if it had asked a model before they changed
     judge_salt: dict[str, Any] | None = None  # the default judge before they changed
     chosen: tuple[str, ...] = ()  # the settings that Ulmus settled then, to suit the models
@@ -133,16 +127,13 @@ class Header(BaseModel):
         return self.judge_salt or default_judge(self.settings).decisive()
 
     @property
+    def writers(self) -> tuple[ModelSpec, ...]:
+        """The models that make children."""
+        return for_writing(self.settings, self.former_services)
+
+    @property
     def scoring_settings(self) -> Settings:
-        """The settings for a scorer's models: as when the run began, but reached as they are today."""
-        if not self.judged_with:
-            return self.settings
-        today = {spec.name: spec for spec in self.settings.model}
-        specs = tuple(
-            spec.model_copy(update={name: getattr(today.get(spec.name, spec), name) for name in _REACHING})
-            for spec in self.judged_with.model
-        )
-        return self.settings.model_copy(update={**dict(self.judged_with), "model": specs})
+        return for_scoring(self.settings, self.former_services, self.judged_with)
 
     def resumed(self, wanted: "Header", given: Collection[str], folder: Path, *, childless: bool) -> "Header":
         """This header with the changeable settings that were given. Any other difference is refused.

@@ -22,6 +22,7 @@ from ulmus.api.tasks.finding import check_names
 from ulmus.api.tasks.source import TaskSource
 from ulmus.core.errors import UlmusError, Warn
 from ulmus.core.seeding import digest
+from ulmus.models.spec import check_effort
 from ulmus.runs.folder import claim, with_watchers
 from ulmus.runs.log import Log
 
@@ -44,11 +45,14 @@ def open_session(
     check_names(source, merged := source.under(given))
     checked = validate(Settings, merged)
     collect_secrets(source, checked)
+    check_effort(checked.reasoning_effort)
     for spec in (*checked.model, checked.judge):
+        check_effort(spec.reasoning_effort if spec else None)
         if spec and spec.name not in objects:
             models.check_name(spec.name)
     for warning in source.warnings:
         warn(warning)
+    is_named_by_settings = out is None
     out = out or unshared(_folder_for(source, given, checked), source.origin)
     with (
         contextlib.closing(source),
@@ -59,7 +63,12 @@ def open_session(
         roster = Roster(source, objects, warn_all, cluster, Approvals(given if source.folder else merged))
         session = Session(source, given, log, roster, warn, original)
         roster.remember_approvals(session.settings)
-        yield session
+        try:
+            yield session
+        except UlmusError as error:
+            if is_named_by_settings and len(log):
+                error.add_note(f"To go on with this run under other settings, give out={str(log.folder)!r}.")
+            raise
 
 
 def _folder_for(source: TaskSource, given: Mapping[str, Any], checked: Settings) -> Path:

@@ -74,9 +74,8 @@ def _lines(session: Session) -> Iterator[str]:
         if isinstance(first.child, Question):
             yield _framed(f"The first prompt, of {first.operator} for {first.model}", first.child.request)
             call = Call(job, first.operator, first.model or "", first.child.request)
-            session.jobs.caller.admit(
-                {(call,): session.roster.loaded[call.model]}
-            )  # which may find a cap short
+            model = session.roster.loaded[call.model]
+            session.jobs.caller.admit({(call,): model})  # which may find a cap short
             break
     yield from _costs(session, breeder)
 
@@ -120,13 +119,14 @@ def _costs(session: Session, breeder: Breeder) -> Iterator[str]:
     if priced:
         yield f"Likely cost of {children:,} children: ${likely:,.2f}"
     if priced and most:
-        yield f"Reasoning and growing programs add to that. If every reply ran to max_tokens: ${most:,.2f}"
+        yield f"Reasoning and growing programs add to that. At max_tokens for each reply: ${most:,.2f}"
+        yield "A reply that needs more is asked for again, so only a cap is a ceiling."
     if session.spending.short:
         yield f"The run would make no child: {session.spending.refusal}. Raise that, or lower --max-tokens."
     elif settings.budget_dollars is not None:
         bought = settings.budget_dollars * children / likely if priced and likely else math.inf
-        after = f", after about {bought:,.0f} children" * (bought < settings.budget)
-        yield f"The run would stop before ${settings.budget_dollars:,.2f}{after}."
+        after = f", which it would reach after about {bought:,.0f} children" * (bought < settings.budget)
+        yield f"The run cannot spend more than ${settings.budget_dollars:,.2f}{after}."
 
 
 def _likely_reply(arm: Arm, request: Request, genome: str) -> int:

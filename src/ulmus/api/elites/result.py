@@ -70,6 +70,7 @@ class ElitesResult(Result):
                 {"operator": operator, "model": model, **vars(tally)}
                 for (operator, model), tally in self._tallies.items()
             ],
+            "former_models": self._former_models(),
             "ended_by": self._header.ended_by,
             "best": best
             and {
@@ -112,6 +113,11 @@ class ElitesResult(Result):
         export(
             rows, Path(to) if to else None, format, measures, reading.domain_of(self._header), self._artist
         )
+
+    def _former_models(self) -> list[str]:
+        present = {spec.name for spec in self._header.settings.model}
+        makers = (model for (_, model), tally in self._tallies.items() if tally.children)
+        return list(dict.fromkeys(model for model in makers if model and model not in present))
 
     def _evidence(self) -> dict[str, str]:
         return evidence(self._confirmation, self.best.unverified if self.best else "", self._held_out)

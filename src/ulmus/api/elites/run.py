@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ulmus.api.elites import changing_models
 from ulmus.api.elites.driving import drive
 from ulmus.api.elites.opening import open_session
 from ulmus.api.elites.origin import origin_of
@@ -19,7 +20,7 @@ from ulmus.api.elites.replay import Original, replaying
 from ulmus.api.elites.session import Session
 from ulmus.api.result import Result, as_replay_of, check_apart, open_run
 from ulmus.api.tasks.finding import Scorer, find
-from ulmus.core.errors import Tell
+from ulmus.core.errors import Tell, UlmusError
 from ulmus.core.records import Individual, Progress
 from ulmus.domains.domain import Domain
 from ulmus.report.meter import warn
@@ -134,9 +135,14 @@ def _ending(session: Session) -> str:
         return ""
     if cause == "target":
         return "Stopped: the target is reached."
-    why = f"--{cause.replace('_', '-')} is used up"
-    if cause != "budget_time" and session.spending.short:
-        why = session.spending.refusal
-        if not session.log.total().calls and not any(session.spending.unanswered):
-            why += ". A lower --max-tokens would need less"
-    return f"Stopped: {why}. Raise the cap to carry on."
+    if cause == "budget_time" or not session.spending.short:
+        return f"Stopped: --{cause.replace('_', '-')} is used up. Raise the cap to carry on."
+    log, why = session.log, f"Stopped: {session.spending.refusal}."
+    if waiting := len(changing_models.answered_jobs(log)):
+        why += f" Paid replies that are saved, and wait for the run to go on: {waiting:,}."
+    if log.progress(len(log) - 1).evaluated:
+        return f"{why} Raise the cap to carry on."
+    why += " Raise the cap, or give a lower --reasoning-effort or --max-tokens."
+    if changing_models.has_asked_for_children(log) and not waiting:
+        raise UlmusError(f"No child was made, since every reply was cut off. {why}")
+    return why

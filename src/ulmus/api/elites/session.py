@@ -311,8 +311,8 @@ class Session:
         if gave_up:
             raise UlmusError(
                 f"Stopped, since nothing is usable. {futility.verdict}. Finished work is saved. The run can "
-                "go on with other models or sampling, or as it is with --skip-failing. Any other change "
-                "needs another --out."
+                "go on with other models or sampling, and --skip-failing turns this check off. Any other "
+                "change needs another --out."
             )
         if not self.log.progress(len(self.log) - 1).valid and futility.diagnosis():
             self.warn(f"{futility.diagnosis()}.")
@@ -394,9 +394,12 @@ class Session:
             raise UsageError(problem)
         if not self.settings.model:
             self._settle(model=(ModelSpec.model_validate(models.DEFAULT),))
-        self.roster.load(self.settings.model, self.settings, tell)
-        if self.settings.budget_dollars is not None:
-            self.roster.check_prices(insist="budget_dollars" in self._given)
+        self.roster.load(self.header.writers, self.settings, tell)
+        if (cap := self.settings.budget_dollars) is not None:
+            is_the_folders = "budget_dollars" not in self._given and cap == self.source.given.get(
+                "budget_dollars"
+            )
+            self.roster.check_prices(insist=not is_the_folders)
         if self.settings.learn_every and not self._original:
             self.roster.teach(self.settings, self.log, self.first)
         if asking:
@@ -449,7 +452,7 @@ class Session:
     def _plan(self, seeds: Sequence[Individual], tell: Tell) -> None:
         """Settle which operators and models make children, and in what batches."""
         settings, task = self.settings, self.task
-        used = self.roster.load(settings.model if self.roster.loaded else (), settings, tell)
+        used = self.roster.load(self.header.writers if self.roster.loaded else (), settings, tell)
         if self._original:
             arms, window = self._original.header.arms, self._original.header.window
         else:

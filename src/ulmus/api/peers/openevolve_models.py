@@ -91,6 +91,10 @@ def translate_models(theirs: Theirs, ours: Translation) -> list[Theirs]:
         if theirs.is_null("llm.temperature"):
             del ours.settings["temperature"]
     is_exported = is_skydiscover and any(map(os.environ.get, _EXPORTED))
+    if is_exported and shared.address:
+        models.warnings.append(
+            "As in SkyDiscover, OPENAI_API_BASE or OPENAI_BASE_URL overrides llm.api_base."
+        )
     _keep_service(models, "openai", None if is_exported else shared.address, shared.key, shared.timeout)
     for entry in entries:
         try:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Set
 
 from ulmus.core.errors import Warn
 from ulmus.core.model import Request
-from ulmus.models.hosted.api import Answer
+from ulmus.models.hosted.api import Answer, Api
 from ulmus.models.hosted.faults import Declined, Fault
 from ulmus.models.hosted.messages import ANTHROPIC_MARK, messages_of
 from ulmus.models.hosted.transport import (
@@ -27,7 +27,7 @@ _LARGEST_SHARE = 0.75
 _WARNINGS = {"stream": UNSTREAMED, "between_tools": "always thinks, so it is asked for low effort"}
 
 
-class AnthropicApi:
+class AnthropicApi(Api):
     """A body has `reasoning_effort`, and `send` rewrites that as the thinking which the model takes."""
 
     completes = False

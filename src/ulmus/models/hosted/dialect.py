@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from ulmus.models.spec import EFFORTS
+
 # Each parameter that a request can do without, and what services call it. The first that is named gives way.
 _OPTIONAL = {
     name: re.compile(rf"(?<![a-z])({words})(?![a-z])", re.IGNORECASE)
@@ -16,7 +18,6 @@ _OPTIONAL = {
         "reasoning_effort": "(reasoning)?effort|reasoning|think(ing)?|output_config|chat_template_kwargs",
     }.items()
 }
-_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _UNKNOWN_NAME = re.compile(r"extra (inputs|fields)|(unknown|unsupported) (param|field|name)", re.IGNORECASE)
 _MUST_THINK = re.compile(r"mandatory|cannot be disabled|only works in thinking", re.IGNORECASE)
 _RANGE = re.compile(
@@ -90,17 +91,17 @@ class Dialect:
         """To the nearest level that the message lists, or else to the nearest that is untried."""
         if effort in self._efforts:  # another request was rejected first
             return True
-        if effort not in _EFFORTS or _UNKNOWN_NAME.search(message):
+        if effort not in EFFORTS or _UNKNOWN_NAME.search(message):
             return False
         # Python's None turns up in messages, and is no level.
         words = {word.lower() for word in re.findall(r"\b(?:[a-z]+|[A-Z]+)\b(?! tokens)", message)}
-        untried = [level for level in _EFFORTS if level != effort and level not in self._efforts]
+        untried = [level for level in EFFORTS if level != effort and level not in self._efforts]
         listed = [level for level in untried if level in words]
         is_of_value = effort in words or (effort == "none" and _MUST_THINK.search(message))
         if not (levels := listed or ([level for level in untried if level != "none"] if is_of_value else [])):
             return False
         # Of two that are as near, the cheaper. Thinking is turned off only if no other level is left.
-        place = _EFFORTS.index
+        place = EFFORTS.index
         nearest = min(levels, key=lambda level: (level == "none", abs(place(level) - place(effort))))
         self._efforts[effort] = nearest
         self._warn(f"rejects the reasoning_effort {effort}, so it is asked for {nearest}")

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
+ANOTHER_MODEL = "Give another as --model (for a judge, in a new --out that starts --from this run)"
+
 
 class Kind(Enum):
     BUSY = auto()  # too many requests: slow down
@@ -135,7 +137,7 @@ class Fault(Exception):
         if self.kind not in (Kind.ACCOUNT, Kind.MISSING):
             return None
         if self._is_retired:
-            return "The model has been retired. Name another with --model"
+            return f"The model has been retired. {ANOTHER_MODEL}"
         if affordable := _AFFORDABLE.search(self.message):
             return (
                 f"The credit that is left pays for a reply of only {affordable[1]} tokens, and the service "

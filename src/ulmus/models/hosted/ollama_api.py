@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from urllib.parse import urlsplit
 
 from ulmus.core.errors import UlmusError, UsageError, Warn
-from ulmus.core.model import Request
-from ulmus.models.hosted.api import Answer
+from ulmus.core.model import FRAMING, Request
+from ulmus.models.hosted.api import Answer, Api
 from ulmus.models.hosted.faults import Declined, Fault, Kind
 from ulmus.models.hosted.keys import find_key
 from ulmus.models.hosted.messages import messages_of
@@ -22,7 +22,6 @@ _PORT = 11434
 _CONCURRENCY = 2  # by default it serves one request at a time, and those that wait hear nothing
 _CONTEXT_STEP = 8192  # tokens. Each change of the context loads the model again
 _SMALLEST_CONTEXT = 4096
-_FRAMING = 200  # tokens that a chat template may add
 _NO_MEMORY = re.compile(
     r"requires more system memory|out of memory|(unable|failed) to allocate", re.IGNORECASE
 )
@@ -57,7 +56,7 @@ def _host() -> str:
     return f"{parts.scheme}://{place}{parts.path}"
 
 
-class OllamaApi:
+class OllamaApi(Api):
     """The context grows to hold the largest request so far. Ollama keeps it within the model's own."""
 
     completes = True
@@ -116,7 +115,7 @@ class OllamaApi:
 
     def _context_for(self, tokens: int) -> int:
         with self._lock:
-            self._context = max(self._context, -(-(tokens + _FRAMING) // _CONTEXT_STEP) * _CONTEXT_STEP)
+            self._context = max(self._context, -(-(tokens + FRAMING) // _CONTEXT_STEP) * _CONTEXT_STEP)
             return min(self._context, self._largest)
 
     def _shrink(self, context: int, fault: Fault) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ulmus.core.errors import Warn
 from ulmus.core.model import Request
 from ulmus.models.hosted import chat_completions, responses
-from ulmus.models.hosted.api import Answer
+from ulmus.models.hosted.api import Answer, Api
 from ulmus.models.hosted.dialect import limit_in
 from ulmus.models.hosted.faults import Declined, Fault
 from ulmus.models.hosted.messages import ANTHROPIC_MARK, OPENAI_MARK, Message, messages_of
@@ -59,7 +59,7 @@ class Variant:
     forwards_marks: bool = False  # it passes marks for the cache on to Anthropic and Google
 
 
-class OpenAIApi:
+class OpenAIApi(Api):
     """A body has the names of Chat Completions, and `send` rewrites it for the protocol in use."""
 
     def __init__(
@@ -195,7 +195,7 @@ class OpenAIApi:
         return options
 
 
-class EmbeddingApi:
+class EmbeddingApi(Api):
     completes = True
 
     def __init__(self, transport: Transport, model: str) -> None:

@@ -20,11 +20,10 @@ class Tariff:
     def __init__(self, price: Price | None, warn: Callable[[str], None]) -> None:
         self._price, self._warn = price, warn
         self._markup = self._told = 1.0
-        self._dearest = 0.0  # of the bills, where the price says that calls are free
 
     def most(self, prompt: int, reply: int) -> float | None:
         """Dollars, however the cache is used. None if the price is not known."""
-        return None if self._price is None else max(self._markup * self._upper(prompt, reply), self._dearest)
+        return None if self._price is None else self._markup * self._upper(prompt, reply)
 
     def bill(self, prompt: int, reply: int, *, read: int, written: int, stated: float | None) -> float | None:
         """Dollars for a call that was answered. The figure that the service `stated` comes first."""
@@ -32,8 +31,6 @@ class Tariff:
             return self._price(prompt, reply, read=read, written=written) if self._price else None
         if expected := self._upper(prompt, reply):
             self._markup = max(self._markup, stated / expected)
-        else:
-            self._dearest = max(self._dearest, stated)
         if self._markup > _NOTABLE * self._told:
             self._told = self._markup
             self._warn(

@@ -6,8 +6,8 @@ import inspect
 from typing import Any
 
 from ulmus.core.errors import UlmusError, Warn
-from ulmus.core.model import Request
-from ulmus.models.hosted.api import Answer
+from ulmus.core.model import ROOM_TO_REASON, Request
+from ulmus.models.hosted.api import Answer, Api
 from ulmus.models.hosted.model import HostedModel
 from ulmus.models.spec import ModelSpec
 
@@ -23,15 +23,17 @@ def name_of(model: Any) -> str:
 
 def wrap(model: Any, spec: ModelSpec, warn: Warn) -> HostedModel:
     spec = spec.model_copy(update={"concurrency": spec.concurrency or _CONCURRENCY})
-    return HostedModel(spec, PythonApi(model), None, None, warn)
+    return HostedModel(spec, PythonApi(model, spec.max_tokens), None, None, warn)
 
 
-class PythonApi:
+class PythonApi(Api):
     address = "its Python object"
     completes = False
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, max_tokens: int | None) -> None:
         self._model = model
+        if hasattr(model, "invoke"):  # it keeps its own limit
+            self.fixed_limit = max_tokens or ROOM_TO_REASON
         self._takes: set[str] = set()
         with contextlib.suppress(TypeError, ValueError):  # it is not a function, or has no signature
             self._takes = {"seed", "temperature", "max_tokens"} & inspect.signature(model).parameters.keys()

@@ -119,8 +119,13 @@ class _Reader:
         return joined
 
     def _chunks(self) -> Iterator[bytes]:
+        """They end early if the connection breaks, since all that matters may have come by then."""
+        with contextlib.suppress(httpx2.RemoteProtocolError, httpx2.ReadError):
+            yield from self._within_limits(self._response.iter_bytes())
+
+    def _within_limits(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         size = 0
-        for chunk in self._response.iter_bytes():
+        for chunk in chunks:
             if (size := size + len(chunk)) > self._largest:
                 raise Fault(200, f"its answer was over {self._largest / 2**20:g} MB", may_be_billed=True)
             if time.monotonic() - self._progress_at > self._longest_idle:

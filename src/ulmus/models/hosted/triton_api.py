@@ -18,7 +18,7 @@ from tritonclient.utils import InferenceServerException
 
 from ulmus.core.errors import UlmusError, UsageError, Warn, printable
 from ulmus.core.model import Request
-from ulmus.models.hosted.api import Answer
+from ulmus.models.hosted.api import Answer, Api
 from ulmus.models.hosted.faults import Fault, complaint
 from ulmus.models.hosted.keys import Key, find_key
 from ulmus.models.hosted.model import HostedModel
@@ -49,7 +49,7 @@ def load(spec: ModelSpec, warn: Warn) -> HostedModel:
     return HostedModel(spec, TritonApi(spec, key, warn), key, None, warn, chats=False)
 
 
-class TritonApi:
+class TritonApi(Api):
     completes = True
 
     def __init__(self, spec: ModelSpec, key: Key, warn: Warn) -> None:

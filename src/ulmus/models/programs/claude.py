@@ -8,7 +8,7 @@ from typing import Any
 
 from ulmus.core.errors import UlmusError, Warn
 from ulmus.core.model import Request
-from ulmus.models.hosted.api import Answer
+from ulmus.models.hosted.api import Answer, Api
 from ulmus.models.hosted.faults import Fault, Kind
 from ulmus.models.hosted.prices import listed_price
 from ulmus.models.programs.model import (
@@ -137,7 +137,7 @@ class _Reply:
         )
 
 
-class ClaudeApi:
+class ClaudeApi(Api):
     completes = False
     added_tokens = 1000  # it adds its name, the date and the account's e-mail address: under 1,000 bytes
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from ulmus.core.errors import UlmusError, Warn, unknown
 from ulmus.core.model import Request
-from ulmus.models.hosted.api import Answer
+from ulmus.models.hosted.api import Answer, Api
 from ulmus.models.hosted.faults import Fault, Kind, complaint
 from ulmus.models.hosted.prices import listed_price
 from ulmus.models.programs.model import (
@@ -184,7 +184,7 @@ class _Reply:
         )
 
 
-class CodexApi:
+class CodexApi(Api):
     completes = False
     fixed_limit = 128_000  # it sends no limit, so this is the models' own
 

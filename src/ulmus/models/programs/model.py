@@ -11,11 +11,10 @@ from ulmus.models.hosted.api import Api
 from ulmus.models.hosted.faults import Fault
 from ulmus.models.hosted.model import HostedModel
 from ulmus.models.hosted.prices import Price
-from ulmus.models.spec import ModelSpec
+from ulmus.models.spec import EFFORTS, ModelSpec
 
 STARTUP_TIMEOUT = 60.0  # seconds for a program to say who is logged in, and which models it has
 _CONCURRENCY = 4  # each call is a large process, and a subscription has low limits
-_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _NO_PREAMBLE = "Answer the user's message."  # with none, a program would use its own
 
 
@@ -46,10 +45,10 @@ def nearest_effort(effort: str | None, levels: Sequence[str]) -> str | None:
     """The one among a model's `levels` that is nearest to the setting `reasoning_effort`."""
     if effort is None:
         return None
-    if effort not in _EFFORTS:
-        raise unknown("reasoning effort", effort, _EFFORTS)
-    known = (level for level in _EFFORTS if level in levels)
-    return min(known, key=lambda level: abs(_EFFORTS.index(level) - _EFFORTS.index(effort)), default=None)
+    if effort not in EFFORTS:
+        raise unknown("reasoning effort", effort, EFFORTS)
+    known = (level for level in EFFORTS if level in levels)
+    return min(known, key=lambda level: abs(EFFORTS.index(level) - EFFORTS.index(effort)), default=None)
 
 
 def body_of(request: Request) -> dict[str, Any]:

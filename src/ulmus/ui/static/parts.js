@@ -69,6 +69,7 @@ export function totals(run) {
     ["Time", duration(run.spend.seconds)],
     ["Model calls", number(cost.calls)],
     cost.dollars > 0 && ["Spent", dollars(cost.dollars)],
+    run.unanswered > 0 && ["Unanswered, at most", dollars(run.unanswered)],
   ].filter(Boolean);
 }
 
