@@ -182,6 +182,8 @@ CASES = {
         py(f"/* ... square() as before ... */\n\n{C_FAST}", "c"),
         py(f"// ... (previous code unchanged)\n{C_FAST}", "c"),
     ],
+    (C_OLD, "text", C_NEW): [f"{py(C_NEW, 'c')}\nA driver:\n{py(C_MAIN * 2, 'c')}"],
+    (C_OLD, "text", None): [py(f"{C_FAST}// ... rest unchanged\n", "c")],
     (R_OLD, "rust", R_NEW): [
         f"{py(R_NEW, 'rust')}\nIn Cargo.toml:\n{py(TOML, 'toml')}",
         f"{py(R_NEW, 'rs')}\nA test:\n{py(R_TEST, 'rust')}",
@@ -240,6 +242,14 @@ CASES = {
         py(bundle.join({"main.py": "# (unchanged)\n", "src/lib.py": LIB2})),
         py(bundle.join({"main.py": "", "src/lib.py": LIB2})),
     ],
+    (
+        bundle.join({"main.py": MAIN, "hint.md": T_OLD}),
+        "python",
+        bundle.join({"main.py": MAIN2, "hint.md": "# Keep names unchanged\n"}),
+    ): [
+        f"## 1. Updated main.py\n{py(MAIN2)}\n## 2. Updated hint.md\n"
+        + py("# Keep names unchanged\n", "text")
+    ],
     (F_OLD, "python", None): [f"main.py\n{py(MAIN2)}\nsrc/lib.py\n{eliding('# ... rest unchanged')}"],
 }
 
@@ -262,5 +272,5 @@ def read(reply, parent, language):
 def test_a_rewrite_gives_the_child_that_was_meant(parent, language, meant, reply):
     assert read(reply, parent, language) == meant
     assert read(reply.replace("\n", "\r\n"), parent, language) == meant
-    if language == "text":
+    if language == "text" and meant:
         assert text_in(Reply(reply), parent) == meant.strip()

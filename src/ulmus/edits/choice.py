@@ -3,14 +3,13 @@
 import functools
 import re
 from collections.abc import Callable, Sequence
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from ulmus.core import bundle, fences
 from ulmus.core.errors import CandidateError, unparsed
 from ulmus.core.fences import Block
 from ulmus.edits import frozen, markers, omissions
-from ulmus.edits.omissions import definitions
+from ulmus.edits.omissions import definitions, is_prose, language_of
 
 SHELL = frozenset({"bash", "sh", "shell", "console"})
 _OUTPUT = frozenset({"text", "txt", "plaintext", "output", "json", "pycon", "diff"})
@@ -52,7 +51,7 @@ def new_version(blocks: Sequence[Block], parent: str, language: str) -> str:
     if len(blocks) == 1:
         return blocks[0].text
     old = frozen.open_text(parent)
-    names, words = frozenset[str]() if language in fences.PROSE else definitions(old), _words(old)
+    names, words = frozenset[str]() if is_prose(parent, language) else definitions(old), _words(old)
     longest = sorted(blocks, key=lambda block: len(block.text))[-_MOST_BLOCKS:]
     versions = [
         _Version(block, _squeezed(block.text), names & definitions(block.text), _share(words, block.text))
@@ -134,7 +133,7 @@ def new_files(blocks: Sequence[Block], old: dict[str, str], language: str) -> di
         elif found := _as_a_file(block, old, language):
             named.setdefault(found[0], []).append(found[1])
     return {
-        name: new_version(versions, old.get(name, ""), _language_of(name, language))
+        name: new_version(versions, old.get(name, ""), language_of(name, language))
         for name, versions in (named | headed).items()
     }
 
@@ -145,13 +144,13 @@ def _as_a_file(block: Block, old: dict[str, str], language: str) -> tuple[str, B
     if comment and (names := _files_in(comment[1], old)):
         text = block.text if old[names[0]].startswith(comment[0]) else block.text[comment.end() :]
         return names[0], Block(text, block.lead, True, block.language, block.span)
-    lines = [line for line in block.lead[-2000:].split("\n") if line.strip()]
-    headings = [line for line in lines if len(set(bundle.names_in(line.lower())) - {"file"}) == 1]
-    titled = _files_in(block.info, old) or _files_in(headings[-1] if headings else "", old)
-    if titled and not (is_aside(block, language) and _language_of(titled[0], language) == language):
-        is_next = bool(_files_in(block.info, old)) or headings[-1] == lines[-1]
-        if is_next or _likeness(block.text, old[titled[0]]):
-            return titled[0], block
+    if names := _files_in(block.info, old):
+        return names[0], block
+    heading = next(filter(_is_heading, reversed(block.lead[-2000:].split("\n"))), "")
+    if len(names := _files_in(heading, old)) == 1 and not is_aside(block, language_of(names[0], language)):
+        is_next = heading.strip() == last_line(block.lead).strip()
+        if is_next or _likeness(block.text, old[names[0]]):
+            return names[0], block
     # A sentence may name a file only to say how it is run, or what it prints.
     has = definitions(block.text)
     names = _files_in(last_line(block.lead), old) or [
@@ -163,6 +162,12 @@ def _as_a_file(block: Block, old: dict[str, str], language: str) -> tuple[str, B
     return None
 
 
+def _is_heading(line: str) -> bool:
+    return (
+        bool(re.match(r"#+ |\*\*.*\*\*\W*$", line)) or len(set(bundle.names_in(line.lower())) - {"file"}) == 1
+    )
+
+
 def _files_in(line: str, old: dict[str, str]) -> list[str]:
     """Those that it names, by a path or by an end of one that no other file has."""
     matches = (
@@ -170,13 +175,6 @@ def _files_in(line: str, old: dict[str, str]) -> list[str]:
         for word in bundle.names_in(line[:300])
     )
     return [names[0] for names in matches if len(names) == 1]
-
-
-def _language_of(name: str, language: str) -> str:
-    ending = PurePosixPath(name).suffix[1:]
-    if ending in fences.PROSE:
-        return "text"
-    return ending if ending in SHELL | _OUTPUT or (language == "python" and ending != "py") else language
 
 
 def _likeness(text: str, old: str) -> float:

@@ -6,6 +6,7 @@ import functools
 import re
 from collections.abc import Iterable
 from itertools import chain, pairwise
+from pathlib import PurePosixPath
 
 from ulmus.core import bundle, fences
 from ulmus.core.errors import CandidateError, unparsed
@@ -37,38 +38,65 @@ def definitions(text: str) -> frozenset[str]:
     return frozenset(match[match.lastindex or 0] for match in found if match)
 
 
+def language_of(name: str, language: str) -> str:
+    """Of one file of a genome in that language. Any but its main one go by their endings."""
+    ending = PurePosixPath(name).suffix[1:]
+    if ending in fences.PROSE:
+        return "text"
+    return language if not name or ending == "py" else ending
+
+
+def is_prose(text: str, language: str) -> bool:
+    """A task file calls every language but Python "text", so the ends of the lines have a say."""
+    if language not in fences.PROSE:
+        return False
+    ends = [line.rstrip()[-1] for line in text.split("\n") if line.strip()]
+    return not definitions(text) or 2 * sum(end in ";{}" for end in ends) < len(ends)
+
+
 def whole(child: str, parent: str, language: str) -> str:
     """The child in its parent's frozen text. Raises `CandidateError` if it leaves something out.
 
     A file or a pair of markers that only says "unchanged" stays as it was.
     """
-    child = frozen.graft(parent, child)
-    is_prose, texts = language in fences.PROSE, []
-    for (first, last), (start, end) in zip(frozen.open_spans(parent), frozen.open_spans(child), strict=True):
-        old, new = parent[first:last], child[start:end]
-        if new != old and _only_says_unchanged(new, is_prose):
-            new = old
-        elif note := _note_of_omission(new, old, is_prose):
-            raise _not_whole(f"leaves something out at {note!r}")
-        texts.append(new)
+    child, files = frozen.graft(parent, child), bundle.split(parent)
+    prose = [
+        span
+        for name, span in bundle.spans(parent).items()
+        if is_prose(files[name], language_of(name, language))
+    ]
+    texts = [
+        _filling(child[start:end], parent[first:last], in_prose=frozen.touches(prose, first, last))
+        for (first, last), (start, end) in zip(
+            frozen.open_spans(parent), frozen.open_spans(child), strict=True
+        )
+    ]
     child = frozen.with_open_text(child, texts)
-    for (name, old), new in zip(bundle.split(parent).items(), bundle.split(child).values(), strict=True):
-        if language == "python" and (name or ".py").endswith(".py") and (lost := _lost(new, old)):
+    for name, new in bundle.split(child).items():
+        if language_of(name, language) == "python" and (lost := _lost(new, files[name])):
             raise _not_whole(f"no longer defines {min(lost)}, which is still used")
     return child
+
+
+def _filling(new: str, old: str, *, in_prose: bool) -> str:
+    if new == old or _only_says_unchanged(new, in_prose):
+        return old
+    if note := _note_of_omission(new, old, in_prose):
+        raise _not_whole(f"leaves something out at {note!r}")
+    return new
 
 
 def _not_whole(how: str) -> CandidateError:
     return unparsed(f"the new version {how}: write all of it, including the parts that stay the same")
 
 
-def _is_note(line: str, is_prose: bool) -> bool:
-    return bool(_ASIDE.fullmatch(line) if is_prose else _COMMENT.match(line) or _DOTS.match(line))
+def _is_note(line: str, in_prose: bool) -> bool:
+    return bool(_ASIDE.fullmatch(line) if in_prose else _COMMENT.match(line) or _DOTS.match(line))
 
 
-def _only_says_unchanged(text: str, is_prose: bool) -> bool:
+def _only_says_unchanged(text: str, in_prose: bool) -> bool:
     lines = [line.strip() for line in text.split("\n") if line.strip()]
-    if len(text) > _LONGEST_NOTE or not all(_is_note(line, is_prose) for line in lines):
+    if len(text) > _LONGEST_NOTE or not all(_is_note(line, in_prose) for line in lines):
         return False
     return not lines or bool(_SAYS_SAME.search(text)) or any(map(_is_dots, lines))
 
@@ -77,20 +105,20 @@ def _is_dots(line: str) -> bool:
     return bool(_DOTS.search(line)) and not re.search(r"\w", line)
 
 
-def _note_of_omission(new: str, old: str, is_prose: bool) -> str | None:
+def _note_of_omission(new: str, old: str, in_prose: bool) -> str | None:
     """A new comment that stands where the old text should."""
     had = {line.strip() for line in old.split("\n")}
     names_a_loss, ends_a_body = None, None
     gone = definitions(old) - definitions(new)
     for line, below in pairwise([*filter(str.strip, new.split("\n")), ""]):
         note = line.strip()
-        if note in had or len(note) > _LONGEST_NOTE or not _is_note(note, is_prose):
+        if note in had or len(note) > _LONGEST_NOTE or not _is_note(note, in_prose):
             continue
         signs = _SAYS_SAME.search(note), _SAYS_REST.search(note), _OPENS_WITH_DOTS.match(note)
-        if all(signs[:2]) if is_prose else signs[2] and any(signs[:2]):
+        if all(signs[:2]) if in_prose else signs[2] and any(signs[:2]):
             return note
         # "Unchanged" alone may only describe the code below it, so it takes a loss to tell.
-        if not is_prose and (signs[0] or _is_dots(note)):
+        if not in_prose and (signs[0] or _is_dots(note)):
             names_a_loss = names_a_loss or (note if gone.intersection(re.findall(r"\w+", note)) else None)
             is_last = below.strip() in ("", "pass", "...") or _depth(below) < _depth(line)
             ends_a_body = ends_a_body or (note if is_last or _is_dots(note) else None)
@@ -104,7 +132,7 @@ def _depth(line: str) -> int:
 
 
 def _code_size(text: str) -> int:
-    return sum(len(line) for line in map(str.strip, text.split("\n")) if not _is_note(line, is_prose=False))
+    return sum(len(line) for line in map(str.strip, text.split("\n")) if not _is_note(line, in_prose=False))
 
 
 def _lost(new: str, old: str) -> set[str]:
