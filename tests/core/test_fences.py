@@ -66,6 +66,8 @@ PROMPT = f"Here is a program.\n\n```python\n{SHOWN}```\n\nChange it."
         ("Here.\n```python\ndef f():\n    return 2\n```", PROMPT, True),
         ('```python\ndef f():\n    return """Answer so:\n```', PROMPT, False),
         (f"You have:\n```python\n{SHOWN}```", PROMPT, False),
+        ("```python\ndef f():\n    return 2\n```", PROMPT.replace("1", "1 + " * 20 + "1"), True),
+        ("```python\ndef f():\n    ...\n```", PROMPT.replace("1", "1 + " * 20 + "1"), False),
         ("I will add:\n```python\nx = 2\n```", PROMPT, False),
         ("```text\nClassify it. Use this form:\n```", "```text\nClassify.\n```", False),
         ("Write this:\n```python\ndef f():\n    return 2\n```", "```text\nWrite.\n```", False),

@@ -31,6 +31,7 @@ _ASIDE_OR_FENCE = re.compile(
 _LINE = re.compile(r"^(.*?)(`{3,}|~{3,})(.*)\n?", re.MULTILINE)
 _MARGIN = re.compile(r"[ \t]*+(?:>[ \t]*+|(?:[-+*]|\d{1,9}[.)])[ \t]++){0,4}")
 _LABEL = re.compile(r"[\w+#-]*")
+_DEFINED = re.compile(r"^(?:def|class) (\w+)", re.MULTILINE)
 _MAX_FENCES = 2000  # in one reply
 
 
@@ -128,14 +129,16 @@ def may_stop(reply: str, prompt: str) -> bool:
     """Whether a chat model that has just written a fence has surely finished its answer.
 
     Only of Python can that be told before the reply ends. A block that is a piece of the program in the
-    prompt, or much shorter than it, may be a step on the way.
+    prompt, or is much shorter and lacks some of its functions, may be a step on the way.
     """
     shown = next((block.text for block in blocks(prompt) if block.language == "python"), None)
     if shown is None or not (found := blocks(reply, cut_off=True)):
         return False
     last = found[-1]
     is_python = last.language in PYTHON and _is_python_alone(last.text)
-    return last.closed and is_python and 2 * len(last.text) >= len(shown) and last.text.strip() not in shown
+    had, has = (set(_DEFINED.findall(text)) for text in (shown, last.text))
+    is_whole = 2 * len(last.text) >= len(shown) or (bool(had) and had <= has and "..." not in last.text)
+    return last.closed and is_python and is_whole and last.text.strip() not in shown
 
 
 def _fences(text: str) -> Iterator[_Fence]:
