@@ -274,3 +274,55 @@ def test_a_rewrite_gives_the_child_that_was_meant(parent, language, meant, reply
     assert read(reply.replace("\n", "\r\n"), parent, language) == meant
     if language == "text" and meant:
         assert text_in(Reply(reply), parent) == meant.strip()
+
+
+def _read(reply, parent):
+    return child_in(Reply(py(reply)), parent, "python")
+
+
+def test_a_new_import_reaches_a_block_inside_a_function():
+    parent = marked("def f():\n", "    return 2\n", "", "    #")
+    child = _read("import math\n\n" + parent.replace("return 2", "return math.e"), parent)
+    assert child == parent.replace("return 2", "import math\n    return math.e")
+
+
+@pytest.mark.parametrize(
+    ("head", "body", "tail"),
+    [("class A:\n", "    def f(self):\n        return 2\n", ""), ("X = [\n", "    2,\n", "]\n")],
+    ids=["a class", "a list"],
+)
+def test_a_new_import_that_a_block_cannot_take_is_named(head, body, tail):
+    parent = marked(head, body, tail, "    #")
+    with pytest.raises(CandidateError, match=r"frozen text.*adds math"):
+        _read("import math\n\n" + parent.replace("2", "math.e"), parent)
+
+
+def test_a_child_that_relies_on_an_addition_to_a_frozen_file_is_told_so():
+    files = {"main.py": marked("", "def f():\n    return 1\n", ""), "util.py": "X = 1\n"}
+    main = marked("", "from util import g\n\ndef f():\n    return g()\n", "")
+    new = {"main.py": main, "util.py": "X = 1\n\ndef g():\n    return 2\n"}
+    with pytest.raises(CandidateError, match=r"frozen text.*adds g"):
+        _read(bundle.join(new), bundle.join(files))
+    unused = new | {"main.py": files["main.py"].replace("1", "3")}
+    assert bundle.split(_read(bundle.join(unused), bundle.join(files)))["util.py"] == "X = 1\n"
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "I'm sorry, but I can't help with that.",
+        "I apologize, I do not have enough examples.",
+        "Unfortunately the examples are missing.",
+        "Sure! Sort the ticket by team.",
+        'Looking at the examples, each has a team. The instruction was most likely: **"Name the team."**',
+        "Each output is a team.\n\nSo the original instruction was: name the team.",
+    ],
+)
+def test_talk_with_no_fence_is_not_an_instruction(said):
+    with pytest.raises(CandidateError, match="no fenced block"):
+        text_in(Reply(said), "Name the team.")
+
+
+@pytest.mark.parametrize("said", ["Name the right team.", "I would be grateful if you named the team."])
+def test_an_instruction_with_no_fence_is_taken(said):
+    assert text_in(Reply(said), "Name the team.") == said

@@ -12,6 +12,14 @@ from ulmus.edits import choice, frozen, omissions, search_replace
 from ulmus.edits.python import parse
 
 _INTRODUCES_AN_EXAMPLE = re.compile(r"\b(form|format|template|example|like (this|so))\W*\Z", re.IGNORECASE)
+# How a reply begins, or what it holds, when it talks to the asker and is not the text that was asked for.
+_IS_TALK = re.compile(
+    r"\A\W*(i\W?(m|am) (\w+ )?(sorry|afraid|unable|not able)|i (can\W?(no)?t|won\W?t|will not|must decline"
+    r"|apologi[sz]e|would rather|don\W?t|do not|need more)|sorry|(my )?apologies|unfortunately|sure|certainly"
+    r"|of course|here\W?(s|is|are)|looking at|as an ai)\b"
+    r"|\b(the|an?|this|that|your) (\w+ )?instruction (was|is|would|could|should|seems)\b",
+    re.IGNORECASE,
+)
 _UNCLOSED = (
     "the reply has a fenced block that is not closed, or whose end is unclear: give the answer in one block, "
     "and if it holds fences of its own, open and close the block with more backticks than they have"
@@ -49,12 +57,14 @@ def child_in(reply: Reply, parent: str, language: str) -> str:
 
 
 def text_in(reply: Reply, old: str = "") -> str:
-    """The likeliest fenced block, or else the whole reply. `old` is what the text is a new version of."""
+    """The likeliest fenced block, or else a bare text. `old` is what the text is a new version of."""
     said, cut_off = said_in(reply), reply.finish == "length"
     blocks = closed_blocks(said, "text", cut_off=cut_off)
     _refuse_a_part(said, blocks, old)
     if blocks:
         text = choice.new_version([_unwrapped(block, old, "text") for block in blocks], old, "text")
+    elif _IS_TALK.search(said) and not _IS_TALK.search(old) and not cut_off:
+        raise unparsed("the reply has no fenced block, and talks about the text instead of giving it alone")
     else:
         text = said
     if cut_off and not (blocks and _is_whole(text, old, old)):

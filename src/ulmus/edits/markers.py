@@ -1,5 +1,6 @@
 """The comments that mark a file's blocks of open text, and finding the blocks where a model dropped one."""
 
+import ast
 import functools
 import re
 from bisect import bisect_left
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 from ulmus.core.errors import CandidateError, unparsed
 from ulmus.edits.occurrences import occurrences
+from ulmus.edits.python import parse
 
 START, END = "EVOLVE-BLOCK-START", "EVOLVE-BLOCK-END"
 
@@ -79,10 +81,24 @@ def fillings(parent: str, child: str) -> list[str]:
         texts = [child[start:end] for start, end in new]
     else:
         raise unparsed(f"it has {len(new)} pairs of {START} and {END} markers, and needs {len(old)}")
-    if not parent[: old[0][0] - 1].rpartition("\n")[2].startswith((" ", "\t")):
-        had = set(_imports(parent[: old[0][0]]))
-        texts[0] = "".join(f"{line}\n" for line in _imports(child[: new[0][0]]) if line not in had) + texts[0]
+    head = parent[: old[0][0]]
+    had = set(_imports(head))
+    imports = [line for line in _imports(child[: new[0][0]]) if line not in had]
+    if not head[:-1].rpartition("\n")[2].startswith((" ", "\t")):
+        texts[0] = "".join(f"{line}\n" for line in imports) + texts[0]
+    elif imports:
+        texts[0] = _with_local_imports(texts[0], imports, head, parent[old[0][1] :])
     return texts
+
+
+def _with_local_imports(text: str, imports: Sequence[str], head: str, tail: str) -> str:
+    """An indented block takes them only where Python lets its code see them, as in a function's body."""
+    indent = next((line[: -len(line.lstrip())] for line in text.split("\n") if line.strip()), "")
+    added = "".join(f"{indent}{line}\n" for line in imports if "*" not in line)
+    tree, row = parse(head + added + text + tail), head.count("\n") + 1
+    classes = (node for node in ast.walk(tree) if isinstance(node, ast.ClassDef)) if tree else ()
+    is_in_a_class = any(statement.lineno == row for node in classes for statement in node.body)
+    return added + text if tree and not is_in_a_class else text
 
 
 def _recovered(parent: str, child: str) -> list[Span]:

@@ -59,7 +59,7 @@ def whole(child: str, parent: str, language: str) -> str:
 
     A file or a pair of markers that only says "unchanged" stays as it was.
     """
-    child, files = frozen.graft(parent, child), bundle.split(parent)
+    written, child, files = bundle.split(child), frozen.graft(parent, child), bundle.split(parent)
     prose = [
         span
         for name, span in bundle.spans(parent).items()
@@ -75,7 +75,27 @@ def whole(child: str, parent: str, language: str) -> str:
     for name, new in bundle.split(child).items():
         if language_of(name, language) == "python" and (lost := _lost(new, files[name])):
             raise _not_whole(f"no longer defines {min(lost)}, which is still used")
+        if language_of(name, language) == "python" and written.get(name, new) != new:
+            _refuse_lost_additions(written[name], new, child, parent)
     return child
+
+
+def _refuse_lost_additions(written: str, kept: str, child: str, parent: str) -> None:
+    """What a file gains in its frozen text is left out, so the open text must not rely on it."""
+    if not (tree := parse(kept)):
+        return
+    lost = _globals(written) - _bound(ast.walk(tree))
+    if used := lost and lost & _used(child):
+        raise unparsed(f"{frozen.refusal(parent)}. It adds {min(used)} there, and relies on it")
+
+
+def _used(genome: str) -> set[str]:
+    """The names that its Python files read, or import from elsewhere."""
+    nodes = [
+        node for text in bundle.split(genome).values() if (tree := parse(text)) for node in ast.walk(tree)
+    ]
+    imported = (alias.name for node in nodes if isinstance(node, ast.ImportFrom) for alias in node.names)
+    return {*imported, *(node.id for node in nodes if isinstance(node, ast.Name))}
 
 
 def _filling(new: str, old: str, *, in_prose: bool) -> str:
