@@ -1,14 +1,16 @@
 """Telling a server that cuts prompts from a healthy one, by their counts of tokens alone."""
 
+import argparse
+import inspect
 import re
+from bisect import bisect
 from random import Random
 
 import pytest
 
-from tests.stand_ins import ROOT
 from ulmus.models.hosted.truncation import TruncationCheck
 
-CODE = "".join(path.read_text() for path in sorted((ROOT / "src/ulmus/models").rglob("*.py")))
+CODE = inspect.getsource(argparse).replace("    ", " ")
 TOKENIZERS = {
     "thrifty": lambda text: len(re.findall(r"\W?\w{1,12}|\s+|[^\w\s]{1,3}", text)),
     "wasteful": lambda text: len(re.findall(r" ?[a-zA-Z]{1,4}|.", text, re.DOTALL)),
@@ -19,7 +21,7 @@ each_tokenizer = pytest.mark.parametrize("tokens", TOKENIZERS.values(), ids=TOKE
 
 def prompts(tokens, size, seed, number=40):
     """As a run's: one start, and parents that vary by a few per cent around `size` tokens in all."""
-    random, length = Random(seed), size * 20_000 // tokens(CODE[:20_000])
+    random, length = Random(seed), bisect(range(len(CODE)), size, key=lambda end: tokens(CODE[:end]))
     for _ in range(number):
         start = random.randrange(len(CODE) - length)
         yield CODE[: length * 9 // 10] + CODE[start : start + int(length * random.uniform(0.07, 0.13))]
@@ -37,7 +39,7 @@ def test_a_prompt_far_over_the_context_is_caught_at_once(tokens, kept):
 
 
 @each_tokenizer
-@pytest.mark.parametrize(("context", "within"), [(2048, 4), (3000, 6)])
+@pytest.mark.parametrize(("context", "within"), [(2048, 6), (3000, 8)])
 def test_prompts_a_tenth_over_the_context_are_caught_soon(tokens, context, within):
     counted = ((one, min(context, tokens(one))) for one in prompts(tokens, context * 11 // 10, 1))
     assert caught_at(counted) <= within

@@ -2,6 +2,7 @@
 
 import re
 import threading
+from itertools import takewhile
 
 REMEDY = (
     "Give the server a longer context. For Ollama, name the model as ollama:NAME, which sets the context, "
@@ -15,6 +16,7 @@ _SMALLEST_CONTEXT = 1023
 _SPREAD = 20  # pieces between prompts that cannot well have the same number of tokens
 _WITNESSES, _WITNESSES_IF_USUAL = 4, 2  # prompts of different lengths with one count
 _KEPT = 32
+_CHARACTERS = 4  # for a token, in usual text
 
 
 class TruncationCheck:
@@ -26,7 +28,7 @@ class TruncationCheck:
     """
 
     def __init__(self) -> None:
-        self._longest: dict[int, int] = {}  # the counts of the longest prompts, by their pieces
+        self._longest: dict[int, tuple[str, int]] = {}  # prompts with their counts, by their lengths
         self._counts_in_full = True  # some servers leave out what came from their cache
         self._lock = threading.Lock()
 
@@ -34,24 +36,24 @@ class TruncationCheck:
         """`count` is the server's figure for the prompt's tokens, and `cached` for those in its cache."""
         if len(prompt) < _SMALLEST_CONTEXT:
             return False
-        pieces, is_usual = len(_PIECE.findall(prompt)), _is_usual_cut(count)
+        is_usual = _is_usual_cut(count)
+        is_low = is_usual or _CHARACTERS * (count + cached) < len(prompt)  # counting pieces takes time
+        is_too_low = is_low and count + cached < _pieces(prompt)
         with self._lock:
-            if count + cached < pieces:
-                if is_usual and self._counts_in_full:
-                    return True
-                self._counts_in_full = False
-            self._longest = dict(sorted({**self._longest, pieces: count}.items(), reverse=True)[:_KEPT])
-            level = []
-            for length, its_count in self._longest.items():
-                if its_count != count:
-                    break
-                level.append(length)
-        return (
-            _SMALLEST_CONTEXT <= count <= len(prompt)
-            and pieces in level
-            and len(level) >= (_WITNESSES_IF_USUAL if is_usual else _WITNESSES)
-            and level[0] - level[-1] >= _SPREAD
-        )
+            if is_too_low and is_usual and self._counts_in_full:
+                return True
+            self._counts_in_full &= not is_too_low
+            longest = sorted({**self._longest, len(prompt): (prompt, count)}.items(), reverse=True)[:_KEPT]
+            self._longest = dict(longest)
+        level = [text for _, (text, _) in takewhile(lambda one: one[1][1] == count, longest)]
+        witnesses = _WITNESSES_IF_USUAL if is_usual else _WITNESSES
+        if not _SMALLEST_CONTEXT <= count <= len(prompt) or prompt not in level or len(level) < witnesses:
+            return False
+        return all(size(level[0]) - size(level[-1]) >= _SPREAD for size in (len, _pieces))
+
+
+def _pieces(text: str) -> int:
+    return len(_PIECE.findall(text))
 
 
 def _is_usual_cut(count: int) -> bool:
