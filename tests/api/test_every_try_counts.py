@@ -15,6 +15,7 @@ import ulmus
 from tests.billing import PRICE, Biller, limit, program
 from tests.services import Stream, chat, error, events, message
 from tests.stand_ins import cli, hosted, wait_for
+from tests.ui.test_server import client, get
 from ulmus.models.hosted import sender
 from ulmus.runs.log import Log
 
@@ -53,6 +54,7 @@ def test_lost_tries_count_against_a_cap_in_dollars(service, loss):
     assert summary["ended_by"] == "budget_dollars" and summary["valid"]
     assert spend["dollars"] < biller.dollars <= spend["dollars"] + spend["unanswered"]["dollars"] <= 1.5
     assert spend["unanswered"]["requests"] == len(service.calls) - summary["model_calls"]
+    assert get(client(), "status")["unanswered"] == spend["unanswered"]["dollars"]
 
 
 def test_lost_tries_count_against_a_cap_in_tokens_over_all_sittings(service):
