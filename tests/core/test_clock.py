@@ -14,12 +14,15 @@ def test_time_spent_suspended_is_not_counted():
         "from ulmus.core.clock import Clock\nimport os, signal\nclock = Clock(100).start()\n"
         "print(flush=True)\nos.kill(os.getpid(), signal.SIGSTOP)\nprint(clock.left())"
     )
-    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as process:
+    # In a session of its own: a process group that is orphaned with a stopped member is sent SIGHUP.
+    command = [sys.executable, "-c", script]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as process:
         process.stdout.readline()
         time.sleep(1.5)
         while process.poll() is None:
             process.send_signal(signal.SIGCONT)
             time.sleep(0.05)
+        assert process.returncode == 0
         assert float(process.stdout.read()) > 99.3
 
 
