@@ -183,7 +183,7 @@ def test_a_reply_that_only_a_cap_cut_off_makes_no_child(service):
 
 @contextlib.contextmanager
 def run_with_requests_in_flight(service, biller, *flags):
-    """Gives the process, and the event that lets the service answer."""
+    """Gives the process, and the event that lets the service answer. Under a cap, the first goes alone."""
     Path("task.py").write_text(TASK)
     answering = threading.Event()
     service.script, service.usual = [biller], lambda call: (biller(call), answering.wait(60))[0]
@@ -222,7 +222,7 @@ def test_requests_in_flight_at_a_kill_count(service):
 @pytest.mark.slow
 @pytest.mark.parametrize("is_patient", [True, False])
 def test_ctrl_c_waits_for_replies_that_cost_money_until_it_is_pressed_again(service, is_patient):
-    with run_with_requests_in_flight(service, Biller()) as (run, answering):
+    with run_with_requests_in_flight(service, Biller(), "--budget-dollars", "10") as (run, answering):
         run.send_signal(signal.SIGINT)
         assert any("Stopping once" in line for line in run.stderr)
         answering.set() if is_patient else run.send_signal(signal.SIGINT)

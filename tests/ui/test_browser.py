@@ -230,7 +230,7 @@ def test_markup_stays_text_and_a_run_of_failures_says_so(served):
         name = MARKUP
 
         def generate(self, requests, cancel):
-            return [Reply(f"{MARKUP}\n```\n{request.seed} {MARKUP}\n```") for request in requests]
+            return [Reply(f"Unlike {MARKUP}:\n```\n{request.seed} {MARKUP}\n```") for request in requests]
 
     def score(text):
         if text != MARKUP:
