@@ -139,9 +139,8 @@ class Caller:
             is_lost = reply.only_reasoning or (call.request.chat and matters and not is_usable(reply))
             is_squeezed = room < usual and reply.tokens > room / 2
             more = usual if is_squeezed else more_room(reply, room) if is_lost else None
-            if more is None or _most_with(model, call, more) == _most_with(
-                model, call, room
-            ):  # its own limit
+            # If more room could cost no more, it is the model's own limit that cut the reply off.
+            if more is None or _most_with(model, call, more) == _most_with(model, call, room):
                 return reply
             self.log.add_cut_off(call, reply, more, account.settle([reply]))
             if self._rooms.remember(call, more):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ulmus.core.confirmation import Confirmation
 from ulmus.core.errors import UlmusError
 from ulmus.core.file_use import Input
-from ulmus.core.model import Cost, Reply, Request
+from ulmus.core.model import Cost, Reply, Request, Role
 from ulmus.core.orders import Ruling
 from ulmus.core.records import Evaluation, Individual, Progress, Spend, Tally
 from ulmus.core.seeding import digest
@@ -247,6 +247,10 @@ class Log(Database):
         """By operator and model."""
         found = self._select(f"SELECT operator, model, {', '.join(COUNTS)} FROM tallies ORDER BY 1, 2")
         return {(operator, model or None): _tally(*counts) for operator, model, *counts in found}
+
+    def has_judged(self) -> bool:
+        """Whether a scorer has called a model."""
+        return any(purpose in get_args(Role) for purpose, _ in self.tallies())
 
     def total(self, *, priced: bool = False) -> Tally:
         """With `priced`, calls of no known price count as free."""

@@ -35,9 +35,8 @@ def models_differ(one: Settings, other: Settings) -> bool:
 def with_models_changed(stored: Header, resumed: Header, given: Collection[str], log: Log) -> Header:
     """The resumed header, under which a genome scores as before, and no model takes another's service."""
     before, now = stored.settings, resumed.settings
-    has_judged = any(purpose in _ROLES for purpose, _ in log.tallies())
     facts: dict[str, object] = {"judge_salt": stored.salt_of_judge}
-    if has_judged and not stored.judged_with:
+    if log.has_judged() and not stored.judged_with:
         facts["judged_with"] = ModelChoice(**dict(before))
     if (names := [spec.name for spec in before.model]) and names != [spec.name for spec in now.model]:
         former = FormerService(names=tuple(names), **dict(before))

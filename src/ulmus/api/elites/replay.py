@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
-from typing import Any, get_args
+from typing import Any
 
 from ulmus.api.elites.header import Header, read_header
 from ulmus.api.settings import CHANGEABLE
 from ulmus.api.tasks.source import TaskSource
 from ulmus.core.errors import UlmusError, UsageError
-from ulmus.core.model import Reply, Request, Role
+from ulmus.core.model import Reply, Request
 from ulmus.models.spec import Sampling
 from ulmus.runs.database import NotStarted
 from ulmus.runs.log import Log, request_key
@@ -57,8 +57,7 @@ class Original:
     def may_vary(self) -> bool:
         """Whether its scores varied, or its scorer called a model."""
         confirmed = self.log.confirmation()
-        consulted = any(operator in get_args(Role) for operator, _ in self.log.tallies())
-        return self.header.identity.noisy or consulted or bool(confirmed and confirmed.has_varied)
+        return self.header.identity.noisy or self.log.has_judged() or bool(confirmed and confirmed.has_varied)
 
 
 @contextlib.contextmanager

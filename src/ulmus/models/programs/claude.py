@@ -3,11 +3,12 @@
 import json
 import re
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ulmus.core.errors import UlmusError, Warn
 from ulmus.core.model import Request
+from ulmus.models.hosted import anthropic_api
 from ulmus.models.hosted.api import Answer, Api
 from ulmus.models.hosted.faults import Fault, Kind
 from ulmus.models.hosted.prices import listed_price
@@ -121,20 +122,11 @@ class _Reply:
             self.parts.append(delta["text"])
 
     def answer(self, dollars: float | None) -> Answer:
-        read, written = (self.usage.get(f"cache_{use}_input_tokens", 0) for use in ("read", "creation"))
-        counts = self.usage.get("input_tokens", 0) + read + written, self.usage.get("output_tokens")
-        is_cut = self.stop_reason in ("max_tokens", "model_context_window_exceeded")
-        refusals = {"refusal": "the model refused", "tool_use": "the model called a tool, and has none"}
-        refusal = refusals.get(self.stop_reason or "")
-        return Answer(
-            refusal or "".join(self.parts),
-            "refused" if refusal else "length" if is_cut else "stop",
-            *counts,
-            read,
-            written,
-            dollars=dollars,
-            model=self.model,
-        )
+        content, usage = [{"type": "text", "text": "".join(self.parts)}], {"input_tokens": 0, **self.usage}
+        answer = anthropic_api.read({"content": content, "usage": usage, "stop_reason": self.stop_reason})
+        if self.stop_reason == "tool_use":
+            answer = replace(answer, text="the model called a tool, and has none", finish="refused")
+        return replace(answer, dollars=dollars, model=self.model)
 
 
 class ClaudeApi(Api):
