@@ -17,11 +17,11 @@ import numpy as np
 
 from benchmarks.engine import requests
 from benchmarks.evolved import evolved
-from ulmus.api.training.finetune import finetune
 from ulmus.core.model import Slot
 from ulmus.models import DEFAULT, load_model
 from ulmus.models.spec import ModelSpec
 from ulmus.training.examples import Example
+from ulmus.training.finetune import finetune
 from ulmus.training.lessons import Lessons
 
 _ROUNDS = 25

@@ -27,7 +27,7 @@ from ulmus.models.embedded.loading import load_checkpoint
 from ulmus.models.embedded.pieces import Piece
 from ulmus.models.spec import ModelSpec
 from ulmus.operators.variation import Arm, Variation
-from ulmus.runs.jobs import MAX_GENOME
+from ulmus.run.jobs import MAX_GENOME
 
 # By operator: a label, how many parents, among how many first children of a run they are drawn, and a target.
 # Rewrites get fewer and shorter parents only to keep generate() to a few minutes.

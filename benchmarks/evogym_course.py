@@ -11,9 +11,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from ulmus.llm_poet import ppo
 from ulmus.physics.voxels.course import EPISODE, Course
 from ulmus.physics.voxels.world import Body, World
-from ulmus.training import ppo
 
 HOME = Path(__file__).parents[1] / ".venv" / "evogym"
 

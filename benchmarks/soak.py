@@ -18,7 +18,7 @@ import psutil
 import ulmus
 from ulmus.core.fences import blocks
 from ulmus.core.model import Reply, Request
-from ulmus.runs.log import Log
+from ulmus.run.log import Log
 
 SHORT, LONG = 10_000, 1_000_000
 STRETCH, ROUNDS = 5000, 5

@@ -11,14 +11,14 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from benchmarks.evogym_course import RealCourse, stable_baselines
-from ulmus.core.pairing import Arrays
-from ulmus.domains.terrains.stretches import read
-from ulmus.domains.terrains.terrain import Terrain
-from ulmus.domains.terrains.walking import ROBOT, Driven, Walking, lengths
+from ulmus.llm_poet.pairs import Arrays
+from ulmus.llm_poet.policy import Policy
+from ulmus.llm_poet.terrains.stretches import read
+from ulmus.llm_poet.terrains.terrain import Terrain
+from ulmus.llm_poet.terrains.walking import ROBOT, Driven, Walking, lengths
 from ulmus.physics.voxels.course import EPISODE, Course, Episodes
 from ulmus.physics.voxels.sleep import recording
 from ulmus.physics.voxels.world import World
-from ulmus.training.policy import Policy
 
 _ROUNDS = 5
 _BODY = World.of(ROBOT).robot()

@@ -11,16 +11,16 @@ from scipy import stats
 from study import table
 
 from ulmus import Individual
-from ulmus.api.poet.writers import writer
 from ulmus.core.records import Status
-from ulmus.domains.terrains import prompts
-from ulmus.domains.terrains.artist import TerrainArtist
-from ulmus.domains.terrains.sketches import Plan
-from ulmus.domains.terrains.terrain import WIDTH, Terrain
+from ulmus.llm_poet.figures import draw_all
+from ulmus.llm_poet.terrains import prompts
+from ulmus.llm_poet.terrains.artist import TerrainArtist
+from ulmus.llm_poet.terrains.sketches import Plan
+from ulmus.llm_poet.terrains.terrain import WIDTH, Terrain
+from ulmus.llm_poet.writers import writer
 from ulmus.models.spec import ModelSpec
 from ulmus.report.meter import Meter
-from ulmus.report.poet_figures import draw_all
-from ulmus.runs.folder import claim
+from ulmus.run.folder import claim
 
 # No caption of the training set has any of these words.
 _UNSEEN = (

@@ -11,10 +11,10 @@ from statistics import fmean
 
 from study import table
 
-from ulmus.algorithms.confirming import Confirmer
 from ulmus.core.confirmation import Confirmation
 from ulmus.core.records import Evaluation, Individual, Status
-from ulmus.runs.jobs import Waits
+from ulmus.elites.confirmer import Confirmer
+from ulmus.run.jobs import Waits
 
 Noise = Callable[[Random], float]  # a factor, with a mean of 1
 NOISES: dict[str, Noise] = {

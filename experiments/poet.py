@@ -7,11 +7,11 @@ from pathlib import Path
 from study import interval, table
 
 import ulmus
-from ulmus.api.poet.controls import compare
-from ulmus.api.poet.settings import GENERATORS
-from ulmus.api.settings import Placement
+from ulmus.llm_poet.figures import draw_gains
+from ulmus.llm_poet.ppo_alone.compare import compare
+from ulmus.llm_poet.settings import GENERATORS
 from ulmus.report.meter import Meter
-from ulmus.report.poet_figures import draw_gains
+from ulmus.run.settings import Placement
 
 
 def main() -> None:

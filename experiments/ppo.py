@@ -16,11 +16,11 @@ sys.path.append(str(Path(__file__).parents[1]))
 import ulmus
 from benchmarks.evogym_course import RealCourse, episode, stable_baselines
 from ulmus import VoxelEnv
-from ulmus.core.pairing import Arrays
-from ulmus.domains.terrains.terrain import Terrain
-from ulmus.domains.terrains.walking import ROBOT, Walking, lengths
+from ulmus.llm_poet.pairs import Arrays
+from ulmus.llm_poet.policy import Policy
+from ulmus.llm_poet.terrains.terrain import Terrain
+from ulmus.llm_poet.terrains.walking import ROBOT, Walking, lengths
 from ulmus.physics.voxels.world import World
-from ulmus.training.policy import Policy
 
 _WALKING = Walking(None, updates=4)
 _GROUND = "H" * 100

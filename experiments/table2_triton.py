@@ -25,8 +25,8 @@ from study import table
 from transformers import StoppingCriteriaList
 
 from ulmus import Individual, UlmusError
-from ulmus.api.bench.attempts import _write_again
-from ulmus.api.bench.cases import PARITY
+from ulmus.bench.attempts import _write_again
+from ulmus.bench.cases import PARITY
 from ulmus.core.model import Request
 from ulmus.core.operator import Kin
 from ulmus.core.records import Status

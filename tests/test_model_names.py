@@ -68,7 +68,7 @@ def test_every_model_that_is_named_is_current_and_priced():
     texts = {path.relative_to(ROOT).as_posix(): path.read_text() for path in paths if path.suffix in TEXTS}
     assert not [f"{path}: {fault}" for path, text in texts.items() for fault in faults(text)]
     naming = {path for path, text in texts.items() if any(makers_models(text))}
-    assert naming >= {"README.md", "examples/getting_started.ipynb", "src/ulmus/api/tasks/starter.py.txt"}
+    assert naming >= {"README.md", "examples/getting_started.ipynb", "src/ulmus/tasks/starter.py.txt"}
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import ulmus
-from tests.api.peers import folders
+from tests.importers import folders
 from tests.serving import TOKEN, serving
 from tests.stand_ins import evolve, free_port, score
 from ulmus.sandbox import remote_cell

@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING
 from ulmus import domains as domains
 
 if TYPE_CHECKING:
-    from ulmus.api.elites.run import evolve
-    from ulmus.api.elites.search import Candidate, Search
-    from ulmus.api.poet.run import poet
-    from ulmus.api.result import Result, open_run
     from ulmus.core.errors import CandidateError, UlmusError
     from ulmus.core.records import Individual, Progress, Score
-    from ulmus.domains.terrains.gym import VoxelEnv
+    from ulmus.elites.run import evolve
+    from ulmus.elites.search import Candidate, Search
     from ulmus.judges.classifier import Classifier
     from ulmus.judges.embedder import Embedder
     from ulmus.judges.judge import Judge
+    from ulmus.llm_poet.run import poet
+    from ulmus.llm_poet.terrains.gym import VoxelEnv
+    from ulmus.results import open_run
+    from ulmus.run.result import Result
     from ulmus.sandbox.program import Program, Timing
 
 __all__ = [
@@ -40,7 +41,7 @@ __all__ = [
 
 # Each name is imported when it is first used, so that `import ulmus` is instant.
 _HOMES = {
-    "Candidate": "api.elites.search",
+    "Candidate": "elites.search",
     "CandidateError": "core.errors",
     "Classifier": "judges.classifier",
     "Embedder": "judges.embedder",
@@ -48,15 +49,15 @@ _HOMES = {
     "Judge": "judges.judge",
     "Program": "sandbox.program",
     "Progress": "core.records",
-    "Result": "api.result",
+    "Result": "run.result",
     "Score": "core.records",
-    "Search": "api.elites.search",
+    "Search": "elites.search",
     "Timing": "sandbox.program",
     "UlmusError": "core.errors",
-    "VoxelEnv": "domains.terrains.gym",
-    "evolve": "api.elites.run",
-    "open_run": "api.result",
-    "poet": "api.poet.run",
+    "VoxelEnv": "llm_poet.terrains.gym",
+    "evolve": "elites.run",
+    "open_run": "results",
+    "poet": "llm_poet.run",
 }
 
 if not TYPE_CHECKING:

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.api.peers.folders import write
+from tests.importers.folders import write
 from tests.stand_ins import free_port, quickly, start_python, wait_for
 from ulmus import UlmusError, domains
-from ulmus.api.settings import Placement, validate
-from ulmus.api.tasks.finding import find
 from ulmus.cluster import parcel
 from ulmus.cluster.mirror import File
 from ulmus.cluster.parcel import Parcel
+from ulmus.elites.finding import find
+from ulmus.run.settings import Placement, validate
 
 
 def everything(folder):

@@ -13,7 +13,7 @@ import pytest
 
 import ulmus
 from benchmarks.ray_cluster import ADDRESS, rig
-from tests.api.peers import folders
+from tests.importers import folders
 from tests.stand_ins import ROOT, evaluated, is_alive, wait_for
 
 pytestmark = pytest.mark.slow
@@ -189,7 +189,7 @@ def test_a_task_folder_and_a_learner_are_confined_and_trained_on_the_nodes(clust
     folders.openevolve(evaluator, "held_out: final.py", **files)
     folders.write({"private": "", "data/bonus": "100"}, ".")
     script = """
-    from tests.poet.jumps import poet
+    from tests.llm_poet.jumps import poet
 
     settings = {"operator": "jitter", "budget": 6, "allow_read": "data", "progress": False}
     runs = [ulmus.evolve("task", out=f"folder-{at}", cluster=at, **settings) for at in (None, CLUSTER)]

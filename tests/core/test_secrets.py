@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ulmus.api.secret_files import secrets_in
 from ulmus.core import secrets
 from ulmus.core.records import Individual, Status
 from ulmus.core.secrets import MASK, holds_a_key, masked, masked_evaluation
+from ulmus.tasks.secret_files import secrets_in
 
 KEY = "Made1Up2For3This4Test5AbCdEf"
 BODY = "a1B2c3D4e5F6" * 4

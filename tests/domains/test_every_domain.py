@@ -12,12 +12,12 @@ import ulmus
 from tests.report.test_page import MARKUP, Page
 from tests.services import chat
 from tests.stand_ins import cli
-from ulmus.api.elites.preview import preview
 from ulmus.domains import DOMAINS, Floorplans, Images, Poems, Sentiment
 from ulmus.domains.floorplans.designs import SEEDS as PLANS
 from ulmus.domains.floorplans.plan import read_plan
 from ulmus.domains.images.programs import program
 from ulmus.domains.puzzles.own import CHANGE
+from ulmus.elites.preview import preview
 
 pytestmark = pytest.mark.usefixtures("encoders")
 

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 import ulmus
 from tests.edits.test_edits import block, child
 from ulmus import CandidateError
-from ulmus.api.tasks.seeds import read_seed
 from ulmus.core import bundle
 from ulmus.core.fences import fenced
 from ulmus.core.model import Reply, Slot
@@ -18,6 +17,7 @@ from ulmus.core.task import Brief
 from ulmus.edits import frozen, markers
 from ulmus.operators.briefing import layout
 from ulmus.operators.variation import Arm, Variation
+from ulmus.tasks.seeds import read_seed
 
 START, END = f"# {markers.START}\n", f"# {markers.END}\n"
 MAIN = f"LIMIT = 100\n{START}def f():\n    return 1\n{END}def g():\n    return LIMIT\n"

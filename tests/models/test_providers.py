@@ -12,13 +12,13 @@ from typer.testing import CliRunner
 import ulmus
 from tests.services import KEY, completion, in_kind, nudge
 from tests.stand_ins import ROOT
-from ulmus.api.approvals import Approvals
 from ulmus.cli.commands import app
 from ulmus.core import secrets
 from ulmus.core.model import Request
 from ulmus.models import load_model
 from ulmus.models.hosted.providers import PROVIDERS
 from ulmus.models.spec import ModelSpec
+from ulmus.run.approvals import Approvals
 from ulmus.sandbox.workshop.model_keys import known_keys
 
 TASK = 'seeds = ["def f():\\n    return 1.0\\n"]\ndef score(p): return -abs(p.call("f") - 5)\n'

@@ -6,7 +6,7 @@ from threading import Event
 import pytest
 
 import ulmus
-from tests.api.peers.folders import openevolve
+from tests.importers.folders import openevolve
 from tests.models.real_servers import llama_server, ollama, write_gguf
 from tests.services import KEY
 from tests.stand_ins import cli, evaluated, shown, wait_for

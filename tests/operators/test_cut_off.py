@@ -6,7 +6,7 @@ from tests.operators.test_operators import ask
 from ulmus import CandidateError
 from ulmus.core.model import Reply, Request
 from ulmus.core.task import Brief
-from ulmus.domains.terrains.prompts import caption_in, terrain_in
+from ulmus.llm_poet.terrains.prompts import caption_in, terrain_in
 from ulmus.models.hosted import continuation
 from ulmus.operators.instructions import reword
 

@@ -11,13 +11,13 @@ from hypothesis.extra.numpy import arrays
 import ulmus
 from benchmarks.evogym_course import HOME, RealCourse, episode, stable_baselines
 from ulmus.core.errors import UsageError
-from ulmus.domains.terrains.files import read_robot, read_world
-from ulmus.domains.terrains.stretches import read
-from ulmus.domains.terrains.walking import ROBOT, Walking, lengths
+from ulmus.llm_poet.policy import Policy
+from ulmus.llm_poet.terrains.files import read_robot, read_world
+from ulmus.llm_poet.terrains.stretches import read
+from ulmus.llm_poet.terrains.walking import ROBOT, Walking, lengths
 from ulmus.physics.voxels.course import Course, Episodes
 from ulmus.physics.voxels.sleep import recording
 from ulmus.physics.voxels.world import World
-from ulmus.training.policy import Policy
 
 BODY = World.of(ROBOT).robot()
 MIXED = read("soft3 up2 bridge4 flat1 hole1 roof6 float3 down2 flat9", 40)[0]

@@ -9,23 +9,24 @@ import typer.main
 
 import ulmus
 from ulmus import domains
-from ulmus.algorithms.mating import Mating
-from ulmus.api.elites.measures import BUILT_IN
-from ulmus.api.export import WRITERS
-from ulmus.api.peers.folder import Options
-from ulmus.api.poet.result import OWN_FORMATS
-from ulmus.api.poet.settings import GENERATORS, PRESETS, SETTINGS
-from ulmus.api.settings import SANDBOXES, Settings
-from ulmus.api.tasks.finding import Definition
 from ulmus.archives import ARCHIVES
 from ulmus.cli.commands import app
 from ulmus.core.records import Status
 from ulmus.core.task import Aim, Selection
+from ulmus.elites.mating import Mating
+from ulmus.elites.measures import BUILT_IN
+from ulmus.elites.settings import Settings
+from ulmus.importers.folder import Options
+from ulmus.llm_poet.result import OWN_FORMATS
+from ulmus.llm_poet.settings import GENERATORS, PRESETS, SETTINGS
 from ulmus.models import KINDS
 from ulmus.models.spec import ModelSpec
 from ulmus.operators import OPERATORS
+from ulmus.run.export import WRITERS
 from ulmus.sandbox.remote_cell import TOKEN as SERVE_TOKEN
 from ulmus.serve.app import Offer, make_app
+from ulmus.tasks.own import Definition
+from ulmus.tasks.settings import SANDBOXES
 from ulmus.ui.server import TOKEN as UI_TOKEN
 
 PINNED = Path(__file__).with_name("interface.txt")

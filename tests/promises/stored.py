@@ -15,10 +15,10 @@ from unittest import mock
 import ulmus
 from tests.stand_ins import with_readers
 from ulmus import models
-from ulmus.core.orders import Order
-from ulmus.runs import ledger
-from ulmus.runs.database import FORMAT
-from ulmus.runs.inbox import Inbox
+from ulmus.core.commands import Command
+from ulmus.run import ledger
+from ulmus.run.database import FORMAT
+from ulmus.run.inbox import Inbox
 
 HERE = Path(__file__).parent
 PROGRAM = "# EVOLVE-BLOCK-START\ndef point():\n    return 1.0, 2.0\n# EVOLVE-BLOCK-END\n"
@@ -102,11 +102,11 @@ def told(out, more=0):
 
 def steer(child, progress):
     if progress.evaluated == 3:
-        for order in (
-            Order(kind="favour", parents=(0,)),
-            Order(kind="mutate", parents=(0,), instruction="Up"),
+        for command in (
+            Command(kind="favour", parents=(0,)),
+            Command(kind="mutate", parents=(0,), instruction="Up"),
         ):
-            Inbox(Path("steered")).post(order)
+            Inbox(Path("steered")).post(command)
 
 
 def cut_short(child, progress):
@@ -167,7 +167,7 @@ def fill():
 
     from tests.models import tiny
     from tests.training.repositories import built, counting
-    from ulmus.api.training.finetune import finetune
+    from ulmus.training.finetune import finetune
 
     for name, text in FILES.items():
         Path(name).parent.mkdir(exist_ok=True)

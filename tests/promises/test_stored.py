@@ -10,11 +10,11 @@ import pytest
 
 import ulmus
 from tests.promises.stored import HERE, RUNS, reading, unnamed
-from ulmus.api.training.finetune import is_finished
 from ulmus.core.model import Request
 from ulmus.models import load_model
 from ulmus.models.spec import ModelSpec
-from ulmus.runs.database import FORMAT
+from ulmus.run.database import FORMAT
+from ulmus.training.finetune import is_finished
 from ulmus.training.pairs import read_pairs
 
 pytestmark = pytest.mark.usefixtures("encoders")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import ulmus
-from tests.poet.jumps import poet
+from tests.llm_poet.jumps import poet
 from tests.report.test_page import MARKUP, Page
 from tests.stand_ins import ROOT, quickly
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow.parquet
 
-from ulmus.api.training.dataset import Plan, build
+from ulmus.training.dataset import Plan, build
 
 MIT = "Permission is hereby granted, free of charge, to any\nperson obtaining a copy of this software"
 _AUTHOR = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from tests.stand_ins import cli, evolve
 from tests.training.repositories import MIT, applied, built, commit, counting, git, repository
-from ulmus.api.training.dataset import Plan, build
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.edits import unified
 from ulmus.edits.commits import hunks_between, patch
 from ulmus.training import history, languages, licences
+from ulmus.training.dataset import Plan, build
 from ulmus.training.diffs import Skip
 from ulmus.training.history import Filters
 

@@ -11,7 +11,6 @@ import torch
 from tests.models import tiny
 from tests.stand_ins import ROOT, cli, evolve, free_port, wait_for
 from tests.training.repositories import built, counting
-from ulmus.api.training.finetune import finetune
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.model import Request
 from ulmus.edits.commits import departures
@@ -21,6 +20,7 @@ from ulmus.models.spec import ModelSpec
 from ulmus.training import trainer, tuning
 from ulmus.training.corpus import Corpus
 from ulmus.training.examples import Collator, encode, loss
+from ulmus.training.finetune import finetune
 from ulmus.training.pairs import TextPair, read_pairs
 from ulmus.training.recipe import Recipe
 

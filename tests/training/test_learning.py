@@ -14,7 +14,7 @@ from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.model import Request, Slot
 from ulmus.models import load_model
 from ulmus.models.spec import ModelSpec
-from ulmus.runs.log import Log
+from ulmus.run.log import Log
 from ulmus.training.lessons import Lessons
 from ulmus.training.lora import with_adapter
 

@@ -15,7 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 import ulmus
 from tests.stand_ins import Mover, cli, evaluated, quickly, wait_for
 from ulmus.core.model import Reply
-from ulmus.runs.folder import is_live
+from ulmus.run.folder import is_live
 
 pytestmark = pytest.mark.slow
 

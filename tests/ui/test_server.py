@@ -10,15 +10,15 @@ import pytest
 from starlette.testclient import TestClient
 
 import ulmus
-from tests.poet.jumps import poet
-from tests.runs.test_flat_cost import SETTINGS, count_database_steps, score
+from tests.llm_poet.jumps import poet
+from tests.run.test_flat_cost import SETTINGS, count_database_steps, score
 from tests.stand_ins import Mover, hosted, quickly
+from ulmus.core.commands import Command
 from ulmus.core.errors import UlmusError
-from ulmus.core.orders import Order
-from ulmus.runs.folder import reserved
-from ulmus.runs.inbox import Inbox
+from ulmus.run.folder import reserved
+from ulmus.run.inbox import Inbox
 from ulmus.ui.app import make_app
-from ulmus.ui.launcher import Command
+from ulmus.ui.launcher import CommandLine
 from ulmus.ui.server import serve
 from ulmus.ui.shelf import Shelf
 
@@ -170,9 +170,9 @@ def test_a_run_that_is_not_live_takes_no_order_without_its_task():
 def test_a_task_steers_only_its_own_runs_and_a_waiting_order_can_be_withdrawn():
     ulmus.evolve("floorplans", operator="random", budget=0, out="run", progress=False)
     for task, suits in (("floorplans", True), ("poet", False)):
-        browser = client(command=Command([task], task))
+        browser = client(command=CommandLine([task], task))
         assert get(browser, "status")["steerable"] == suits
-    name = Inbox(Path("run")).post(Order(kind="pause"))
+    name = Inbox(Path("run")).post(Command(kind="pause"))
     with reserved(Path("run")):
         assert browser.delete(f"/api/orders/{name}?run=run").status_code == 400
     browser.delete(f"/api/orders/{name}?run=run")
@@ -182,8 +182,8 @@ def test_a_task_steers_only_its_own_runs_and_a_waiting_order_can_be_withdrawn():
 def test_the_list_is_sifted_ordered_and_paged():
     everyone, browser = list((result := quickly(budget=300)).individuals()), client()
 
-    def listed(**sieve):
-        return [row["id"] for row in get(browser, "individuals", **sieve)["rows"]]
+    def listed(**wanted):
+        return [row["id"] for row in get(browser, "individuals", **wanted)["rows"]]
 
     assert listed(skip=230) == list(range(70, 20, -1)) and not get(browser, "individuals", skip=260)["more"]
     assert listed(status="error") == [one.id for one in everyone[::-1] if one.status == "error"][:50]

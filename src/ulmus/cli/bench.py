@@ -24,7 +24,7 @@ from ulmus.core.errors import printable
 from ulmus.report.meter import Meter
 
 if TYPE_CHECKING:
-    from ulmus.api.bench.scores import Benchmark
+    from ulmus.bench.scores import Benchmark
 
 bench = typer.Typer(help="The papers' benchmarks.", no_args_is_help=True)
 
@@ -90,7 +90,7 @@ def bugs(
 ) -> None:
     """GitHub Bugs: one wrong variable or operator in a function, which has to be restored exactly."""
     with _bench(locals()) as running:
-        from ulmus.api.bench.cases import read_bugs, save_bugs
+        from ulmus.bench.cases import read_bugs, save_bugs
 
         found, long = read_bugs(data, samples or _MADE, max_length, seed)
         if long:
@@ -107,8 +107,9 @@ def bugs(
 def _bench(flags: Mapping[str, Any]) -> Iterator["Benchmark"]:
     kept = "Run the same command to carry on." if flags["out"] else "With --out, the replies would be kept."
     with Meter() as meter, interruptible(f"Interrupted. {kept}"):
-        from ulmus.api.bench.scores import Benchmark
-        from ulmus.api.settings import Settings, validate
+        from ulmus.bench.scores import Benchmark
+        from ulmus.elites.settings import Settings
+        from ulmus.run.settings import validate
 
         given = {name: flags[name] for name in Settings.model_fields if flags.get(name) is not None}
         yield Benchmark(

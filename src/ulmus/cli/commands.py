@@ -57,7 +57,7 @@ def init(
     ),
 ) -> None:
     """Write a working task to edit."""
-    from ulmus.api.tasks.starter import write_starter
+    from ulmus.tasks.starter import write_starter
 
     print(written := write_starter(path))
     print(
@@ -68,7 +68,7 @@ def init(
 @app.command()
 def show(folder: Folder, as_json: AsJson = False) -> None:
     """Summarise a run, finished or live."""
-    from ulmus.api.result import open_run
+    from ulmus.results import open_run
 
     summary = open_run(folder).summary()
     print(json.dumps(summary, indent=2) if as_json else summary_text(summary, genome=True))
@@ -91,7 +91,7 @@ def export(
     ] = None,
 ) -> None:
     """Print a run's individuals, one row each, in order of id."""
-    from ulmus.api.result import open_run
+    from ulmus.results import open_run
 
     open_run(folder).export(to, format or "", elites=elites)
 
@@ -104,9 +104,9 @@ def report(
     ] = None,
 ) -> None:
     """Write DIR/report.html, a page that works offline."""
-    from ulmus.api.files import replacing
-    from ulmus.api.result import open_run
     from ulmus.report.drawing import styled
+    from ulmus.results import open_run
+    from ulmus.run.output_files import replacing
 
     if picture and picture.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise UsageError(f"The picture {picture} should end in .png, .svg or .pdf.")
@@ -132,7 +132,7 @@ app.add_typer(bench, name="bench")
 @app.command()
 def doctor() -> None:
     """Say what this machine can confine and accelerate."""
-    from ulmus.api.doctor import findings
+    from ulmus.cli.doctor import findings
 
     for topic, finding in findings():
         print(f"{topic:<9}{finding}")

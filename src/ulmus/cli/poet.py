@@ -54,7 +54,7 @@ def poet(
     """Evolve terrains together with soft robots that learn to cross them. The same command resumes."""
     given = dict(locals())
     with interruptible(_CARRY_ON):
-        from ulmus.api.poet.run import poet
+        from ulmus.llm_poet.run import poet
 
         result = poet(**given)
     print(summary_text(result.summary(), genome=False))
@@ -75,8 +75,8 @@ def terrain(
 ) -> None:
     """Draw a terrain from a caption, as rows of H (hard), S (soft) and - (empty)."""
     with Meter() as meter, interruptible(_CARRY_ON):
-        from ulmus.api.poet.drawing import paint
-        from ulmus.api.poet.settings import settle, tidied
+        from ulmus.llm_poet.one_terrain import paint
+        from ulmus.llm_poet.settings import settle, tidied
 
         spec = settle(
             tidied({"model": model, "api_base": api_base, "api_key_env": api_key_env}), None, Path()
@@ -99,7 +99,7 @@ def terrains(
 ) -> None:
     """Write captioned terrains to tune a model on."""
     with Meter() as meter, interruptible(f"Interrupted. {to} is not written."):
-        from ulmus.api.poet.terrain_set import captioned, write_set
+        from ulmus.llm_poet.terrains.dataset import captioned, write_set
 
         yours = list(captioned(own, meter.warn)) * repeat if own else []
         rows = write_set(to, format, count, seed, yours)
@@ -119,8 +119,8 @@ def controls(
 ) -> None:
     """LLM-POET's measure: POET's best score on each terrain minus the best of PPO alone. It resumes."""
     with Meter() as meter, interruptible(_CARRY_ON):
-        from ulmus.api.poet.controls import compare
-        from ulmus.api.settings import Placement, validate
+        from ulmus.llm_poet.ppo_alone.compare import compare
+        from ulmus.run.settings import Placement, validate
 
         placement = validate(Placement, {"workers": workers, "cluster": cluster})
         gains = compare(folder, match, terrains, controls, placement, meter)

@@ -70,7 +70,7 @@ def _poet_text(summary: Mapping[str, Any], *, genome: bool) -> str:
 
 
 def tell_of_replay(replay: Path | None, digest: str) -> None:
-    from ulmus.api.result import open_run
+    from ulmus.results import open_run
 
     if replay and open_run(replay).digest == digest:
         print(f"The archive equals that of {replay}.", file=sys.stderr)

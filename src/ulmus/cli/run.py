@@ -113,9 +113,9 @@ def run(
     """Start a run, or resume or extend the one in --out."""
     flags = {name: value for name, value in locals().items() if name not in _NOT_SETTINGS}
     settings = {name: value for name, value in flags.items() if value is not False and value != []}
-    from ulmus.api.elites.origin import origin_of, unshared
-    from ulmus.api.elites.preview import preview
-    from ulmus.api.elites.run import evolve
+    from ulmus.elites.origin import origin_of, unshared
+    from ulmus.elites.preview import preview
+    from ulmus.elites.run import evolve
 
     name = Path(task).resolve().name if Path(task).is_dir() else Path(task).stem
     out = out or unshared(Path("runs", name.lower() + ("-replay" if replay else "")), origin_of(task))

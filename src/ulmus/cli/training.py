@@ -54,8 +54,8 @@ def diffs(
     as_json: AsJson = False,
 ) -> None:
     """Write a row for each changed file, and count what the filters leave out."""
-    from ulmus.api.training.dataset import Plan, build
     from ulmus.training import languages
+    from ulmus.training.dataset import Plan, build
     from ulmus.training.diffs import TEST, TRAIN, Skip
     from ulmus.training.history import Filters
 
@@ -72,7 +72,7 @@ def diffs(
     split = "repository" if split == "repo" else split
     plan = Plan(filters, metadata, stars, any_licence, bugs, split, hold_out, seed, workers)
     with Meter() as meter, interruptible(f"Interrupted. {to} is not written."):
-        census = build(sources, to, plan, meter.tell, meter.warn)
+        census = build(sources, to, plan, meter.announce, meter.warn)
     kinds = {kind: {side: census.rows[kind, side] for side in (TRAIN, TEST)} for kind, _ in census.rows}
     if as_json:
         skipped = {reason.name.lower(): census.skipped[reason] for reason in Skip}
@@ -115,7 +115,7 @@ def finetune(
 ) -> None:
     """Tune a model on diffs or on prompts and completions. The same command resumes."""
     settings = {name: value for name, value in locals().items() if name not in ("data", "out")}
-    from ulmus.api.training.finetune import finetune
+    from ulmus.training.finetune import finetune
 
     def watch(step: Any, total: int) -> None:
         if step.held_out_loss is None:
@@ -127,7 +127,7 @@ def finetune(
         Meter(shown=os.environ.get("RANK", "0") == "0") as meter,
         interruptible("Interrupted. Run the same command to carry on from the last checkpoint."),
     ):
-        record = finetune(data, out, settings, meter.tell, watch)
+        record = finetune(data, out, settings, meter.announce, watch)
     if record:
         rows, losses = record.rows, list(record.held_out_loss.values())
         long = rows["read"] - rows["train"] - rows["test"]

@@ -39,7 +39,7 @@ class Clock:
             self._left = self._seconds if seconds is None else seconds
             self._computed, self._looked = _processor_time(), time.monotonic()
             self._sample = self._looked, self._computed()
-            self._tell()
+            self._announce()
         _looker.add(self)
         return self
 
@@ -47,13 +47,13 @@ class Clock:
         """Until the next start."""
         with self._lock:
             self._left = math.inf
-            self._tell()
+            self._announce()
 
     def left(self) -> float:
         """Infinite while it is stopped or paused."""
         with self._lock:
             self._advance()
-            return self._tell()
+            return self._announce()
 
     def is_overdue(self) -> bool:
         return self.left() < -GRACE
@@ -62,7 +62,7 @@ class Clock:
         """Time that was taken elsewhere, while it was paused."""
         with self._lock:
             self._left -= seconds
-            self._tell()
+            self._announce()
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -76,7 +76,7 @@ class Clock:
         with self._lock:
             self._advance()
             self._pauses += more
-            self._tell()
+            self._announce()
 
     def _advance(self) -> None:
         if self._left == math.inf:
@@ -90,7 +90,7 @@ class Clock:
         if not self._pauses:
             self._left -= passed
 
-    def _tell(self) -> float:
+    def _announce(self) -> float:
         left = math.inf if self._pauses else self._left
         if self.on_change:
             self.on_change(left)

@@ -8,7 +8,7 @@ from ulmus.core.records import Status
 from ulmus.core.secrets import masked
 
 Warn = Callable[[str], None]
-Tell = Callable[[str], None]  # says what is being done
+Announce = Callable[[str], None]  # says what is being done
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 

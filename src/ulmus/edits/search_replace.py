@@ -104,9 +104,9 @@ def _applied(edits: Sequence[_Edit], parent: str, language: str) -> str:
     written: list[Span] = []
     for done, edit in enumerate(edits):
         repeats = searches.count(searches[done]), searches[done:].count(searches[done])
-        scene = _Scene(child, parent, language, _file_named(edit.lead, child), written, repeats)
+        run_view = _Scene(child, parent, language, _file_named(edit.lead, child), written, repeats)
         try:
-            match = _locate(edit.body, scene)
+            match = _locate(edit.body, run_view)
         except CandidateError as error:
             raise unparsed(f"in block {done + 1}, {error}") from None
         edited = child[: match.start] + match.replacement + child[match.end :]
@@ -135,25 +135,25 @@ def _file_named(lead: str, genome: str) -> tuple[int, int]:
     return files[named.pop()] if len(named) == 1 else (0, len(genome))
 
 
-def _locate(block: str, scene: _Scene) -> _Match:
+def _locate(block: str, run_view: _Scene) -> _Match:
     # The text itself may hold a line like the divider, as a heading's underline.
     dividers = list(_DIVIDER.finditer(block))
-    if not dividers or (len(dividers) > 1 and not _DIVIDER.search(scene.text)):
+    if not dividers or (len(dividers) > 1 and not _DIVIDER.search(run_view.text)):
         raise unparsed("there has to be one ======= line")
-    for divider in reversed(_possible(dividers, block, scene.text)):
+    for divider in reversed(_possible(dividers, block, run_view.text)):
         search, replacement = block[: divider.start()], block[divider.end() + 1 :]
         if not search.strip():
             raise unparsed("the SEARCH text is empty: quote the lines to change, or one beside the new ones")
-        if match := _only_match(search, replacement, scene):
+        if match := _only_match(search, replacement, run_view):
             return match
-    if scene.written and any(_loose_lines(search, scene.parent)):
+    if run_view.written and any(_loose_lines(search, run_view.parent)):
         raise unparsed(
             f"the SEARCH text was not found, since an earlier block has changed it: {_opening(search)}. "
             "Make one block of the two"
         )
-    if len(dividers) == 1 and (match := _misquoted(search, replacement, scene)):
+    if len(dividers) == 1 and (match := _misquoted(search, replacement, run_view)):
         return match
-    known = {line.strip() for line in scene.text.split("\n")}
+    known = {line.strip() for line in run_view.text.split("\n")}
     if wrong := next((line for line in _filled_lines(search) if line.strip() not in known), None):
         raise unparsed(
             f"the SEARCH text was not found, as there is no line {_opening(wrong)}. Copy it exactly"
@@ -163,15 +163,15 @@ def _locate(block: str, scene: _Scene) -> _Match:
     )
 
 
-def _misquoted(search: str, replacement: str, scene: _Scene) -> _Match | None:
-    first, last = scene.within
-    if not (place := misquotes.place(search, replacement, scene.text[first:last], scene.language)):
+def _misquoted(search: str, replacement: str, run_view: _Scene) -> _Match | None:
+    first, last = run_view.within
+    if not (place := misquotes.place(search, replacement, run_view.text[first:last], run_view.language)):
         return None
     start, end = first + place.start, first + place.end
-    if scene.is_written(start, end):  # the replacement might undo the earlier edit
+    if run_view.is_written(start, end):  # the replacement might undo the earlier edit
         return None
     wanted, found = zip(*place.pairs, strict=True)
-    return _whole_lines(start, end, _reindented(replacement, wanted, found), scene.text)
+    return _whole_lines(start, end, _reindented(replacement, wanted, found), run_view.text)
 
 
 def _possible(dividers: list[re.Match[str]], block: str, text: str) -> list[re.Match[str]]:
@@ -183,9 +183,9 @@ def _possible(dividers: list[re.Match[str]], block: str, text: str) -> list[re.M
     return dividers[: max(1, count)][-_DIVIDERS_TRIED:]
 
 
-def _only_match(search: str, replacement: str, scene: _Scene) -> _Match | None:
+def _only_match(search: str, replacement: str, run_view: _Scene) -> _Match | None:
     """The strictest way of matching that finds anything has to find one place."""
-    text, (first, last) = scene.text, scene.within
+    text, (first, last) = run_view.text, run_view.within
     found, spans = False, frozen.open_spans(text)
     for matcher in (_exact_lines, _loose_lines, _part_of_a_line):
         places = [(start, end) for start, end in matcher(search, text) if first <= start < last]
@@ -193,22 +193,22 @@ def _only_match(search: str, replacement: str, scene: _Scene) -> _Match | None:
         places = [(start, end) for start, end in places if frozen.touches(spans, start, end)]
         if not places:
             continue
-        start, end = places[0] if len(places) == 1 else _next_in_turn(places, search, scene)
+        start, end = places[0] if len(places) == 1 else _next_in_turn(places, search, run_view)
         if matcher is _part_of_a_line:
             return _Match(start, end, replacement.strip())
         if matcher is _loose_lines:
             replacement = _reindented(replacement, _filled_lines(search), _filled_lines(text[start:end]))
         return _whole_lines(start, end, replacement, text)
     if found:
-        raise unparsed(frozen.refusal(scene.parent))
+        raise unparsed(frozen.refusal(run_view.parent))
     return None
 
 
-def _next_in_turn(places: Sequence[Span], search: str, scene: _Scene) -> Span:
+def _next_in_turn(places: Sequence[Span], search: str, run_view: _Scene) -> Span:
     """A text that stands in several places, and has a block for each, is edited from the top down."""
-    in_all, to_come = scene.repeats
+    in_all, to_come = run_view.repeats
     if in_all > 1 and len(places) <= _MAX_BLOCKS:
-        unwritten = [place for place in places if not scene.is_written(*place)]
+        unwritten = [place for place in places if not run_view.is_written(*place)]
         if len(unwritten) == to_come:
             return unwritten[0]
     raise unparsed(

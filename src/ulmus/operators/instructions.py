@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from random import Random
 
+from ulmus.core.commands import MAX_INSTRUCTION
 from ulmus.core.errors import UlmusError, unparsed
 from ulmus.core.fences import fenced
 from ulmus.core.model import Reply, Request, Slot
 from ulmus.core.operator import Question
-from ulmus.core.orders import MAX_INSTRUCTION
 from ulmus.core.records import Individual
 from ulmus.core.secrets import masked
 from ulmus.core.task import Brief, Instruction

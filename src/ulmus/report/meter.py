@@ -55,7 +55,7 @@ class Meter:
     def warn(self, message: str) -> None:
         self.keep(f"Warning: {message}")
 
-    def tell(self, activity: str, *, now: bool = False) -> None:
+    def announce(self, activity: str, *, now: bool = False) -> None:
         """What is being done. Plain output has it only `now`, or after a silence."""
         self._activity = activity = masked(activity)
         self._marks.clear()

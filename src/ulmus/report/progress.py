@@ -26,7 +26,7 @@ class Display:
     def __enter__(self) -> Self:
         self._meter.follow(self._reading)
         if self._progress.evaluated:
-            self.tell(f"Resuming after child {self._progress.evaluated:,}")
+            self.announce(f"Resuming after child {self._progress.evaluated:,}")
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -35,8 +35,8 @@ class Display:
         for status, count in self._failures.most_common():
             self._meter.keep(f"  {count} {status}, such as: {self._examples[status]!a:.160}")
 
-    def tell(self, activity: str) -> None:
-        self._meter.tell(activity, now=True)
+    def announce(self, activity: str) -> None:
+        self._meter.announce(activity, now=True)
 
     def update(self, progress: Progress, child: Individual) -> None:
         if not child.ok:

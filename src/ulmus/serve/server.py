@@ -8,9 +8,9 @@ from functools import partial
 
 import uvicorn
 
-from ulmus.api.listening import address_of, end_as_on_ctrl_c, listen, new_token, token_in
 from ulmus.core.errors import UlmusError, Warn, unknown
 from ulmus.core.fields import lowered
+from ulmus.core.listening import address_of, end_as_on_ctrl_c, listen, new_token, token_in
 from ulmus.sandbox import Limits, Sandbox, confined
 from ulmus.sandbox.interpreter import Interpreter, find_interpreter
 from ulmus.sandbox.opening import CELLS

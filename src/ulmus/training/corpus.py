@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ulmus.core.errors import Tell, UsageError
+from ulmus.core.errors import Announce, UsageError
 from ulmus.models.embedded.pieces import Indices
 from ulmus.training.examples import Example, encode, stressed
 from ulmus.training.pairs import TextPair
@@ -26,7 +26,7 @@ _STRESSED = 2**30  # a bit that no token uses
 class Corpus:
     """The rows that fit the context."""
 
-    def __init__(self, pairs: Iterable[TextPair], tokenizer: Any, context: int, tell: Tell) -> None:
+    def __init__(self, pairs: Iterable[TextPair], tokenizer: Any, context: int, announce: Announce) -> None:
         self.read = 0
         lengths, starts, held_out = array("q"), array("q"), array("b")
         fingerprint, pairs = hashlib.sha256(), iter(pairs)
@@ -43,7 +43,7 @@ class Corpus:
                         lengths.append(len(example.tokens))
                         starts.append(example.start)
                         held_out.append(pair.held_out)
-                tell(f"Reading the data: {len(lengths):,} of {self.read:,} rows fit so far")
+                announce(f"Reading the data: {len(lengths):,} of {self.read:,} rows fit so far")
             if all(held_out):
                 raise UsageError(
                     f"None of the {self.read:,} rows is in the training split and fits a context of "

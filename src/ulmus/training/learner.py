@@ -14,7 +14,7 @@ from ulmus.core.model import Model, Reply, Request
 from ulmus.models.embedded.adapters import Adapter
 from ulmus.models.embedded.hardware import TURN
 from ulmus.models.embedded.model import EmbeddedModel
-from ulmus.runs.log import Log
+from ulmus.run.log import Log
 from ulmus.training.examples import Example
 from ulmus.training.lessons import Lessons
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import safetensors
 import torch
 
-from ulmus.core.errors import Tell, UlmusError, UsageError
+from ulmus.core.errors import Announce, UlmusError, UsageError
 from ulmus.models.embedded.hardware import detect
 from ulmus.models.embedded.loading import DIFF_MARK, context_of, load_checkpoint
 from ulmus.training.corpus import Corpus
@@ -18,7 +18,7 @@ from ulmus.training.trainer import Step, train
 
 
 class Tuning:
-    def __init__(self, recipe: Recipe, pairs: Iterable[TextPair], tell: Tell) -> None:
+    def __init__(self, recipe: Recipe, pairs: Iterable[TextPair], announce: Announce) -> None:
         self._recipe, self._hardware = recipe, detect()
         name = recipe.model.removeprefix("hf:")
         self._network, self._tokenizer = load_checkpoint(name, "cpu", lambda config: "auto")
@@ -29,7 +29,7 @@ class Tuning:
         is_narrow = self._hardware.device != "mps" and not recipe.full
         for weight in self._network.requires_grad_(True).parameters():  # `to` would round the rotary rates
             weight.data = weight.data.to(self._hardware.dtype if is_narrow else torch.float32)
-        self.corpus = Corpus(pairs, self._tokenizer, min(recipe.context, context_of(self._network)), tell)
+        self.corpus = Corpus(pairs, self._tokenizer, min(recipe.context, context_of(self._network)), announce)
 
     def run(self, folder: Path, watch: Callable[[Step], None]) -> dict[int, float]:
         """Gives the held-out losses by step."""

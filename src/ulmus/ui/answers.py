@@ -5,18 +5,18 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from ulmus.api.watch.scene import Scene
-from ulmus.api.watch.sieve import Sieve
-from ulmus.api.watch.watcher import Watcher
+from ulmus.core.commands import Command, Steering
 from ulmus.core.errors import UsageError
 from ulmus.core.model import Slot
-from ulmus.core.orders import Order, Steering
 from ulmus.core.records import Individual, Status
 from ulmus.core.task import Artist
 from ulmus.edits.frozen import has_markers
+from ulmus.llm_poet.log import PoetLog
 from ulmus.report.drawing import Lettered, excerpt
 from ulmus.report.layout import SHADES, Layout
-from ulmus.runs.poet_log import PoetLog
+from ulmus.run.view import RunView
+from ulmus.ui.individual_filter import IndividualFilter
+from ulmus.ui.watcher import Watcher
 
 Json = dict[str, Any]
 
@@ -31,36 +31,47 @@ _DATA = 20_000  # characters
 _REASONS = 20  # for each status
 
 
-def standing(watcher: Watcher) -> Json:
-    with watcher.opened() as (scene, log):
-        waiting, now = watcher.inbox.waiting(), scene.standing
-        children, stances = scene.children(watcher.rulings), Steering(watcher.rulings).stances(math.inf)
-        orders = []
-        for ruling in watcher.rulings[-PAGE:]:
-            waiting.pop(ruling.name, None)
-            id = children.get(ruling.name)
-            made = [] if id is None else [line(one) for one in scene.individuals(log, id, id + 1)]
-            taken = {"at": ruling.at, "refusal": ruling.refusal, "id": id, "child": next(iter(made), None)}
-            orders.append(_order(ruling.name, ruling.order) | taken)
+def overview(watcher: Watcher) -> Json:
+    with watcher.opened() as (run_view, log):
+        waiting, now = watcher.inbox.waiting(), run_view.overview
+        children, preferences = (
+            run_view.children(watcher.logged_commands),
+            Steering(watcher.logged_commands).preferences(math.inf),
+        )
+        commands = []
+        for logged_command in watcher.logged_commands[-PAGE:]:
+            waiting.pop(logged_command.name, None)
+            id = children.get(logged_command.name)
+            made = [] if id is None else [line(one) for one in run_view.individuals(log, id, id + 1)]
+            taken = {
+                "at": logged_command.at,
+                "refusal": logged_command.refusal,
+                "id": id,
+                "child": next(iter(made), None),
+            }
+            commands.append(_command(logged_command.name, logged_command.command) | taken)
         return {
             **vars(now),
             "epoch": watcher.epoch,
             "cost": log.total(),
             "unanswered": log.unanswered()[1].dollars,
-            "small": "words" if isinstance(artist := scene.artist(log), Lettered) else artist and "picture",
-            "orders": orders + [_order(name, order) | {"waiting": True} for name, order in waiting.items()],
-            "ordered": len(watcher.rulings) + len(waiting),
-            "favoured": [one.id for one in stances.favoured],
-            "banned": sorted(stances.banned),
+            "small": "words"
+            if isinstance(artist := run_view.artist(log), Lettered)
+            else artist and "picture",
+            "orders": commands
+            + [_command(name, command) | {"waiting": True} for name, command in waiting.items()],
+            "ordered": len(watcher.logged_commands) + len(waiting),
+            "favoured": [one.id for one in preferences.favoured],
+            "banned": sorted(preferences.banned),
         }
 
 
-def _order(name: str, order: Order) -> Json:
+def _command(name: str, command: Command) -> Json:
     return {
         "name": name,
-        "breeds": order.breeds,
-        "paces": order.paces,
-        **order.model_dump(exclude={"genome"}),
+        "breeds": command.breeds,
+        "paces": command.paces,
+        **command.model_dump(exclude={"genome"}),
     }
 
 
@@ -71,13 +82,13 @@ def line(one: Individual) -> Json:
     return known | {"note": ((one.instruction or caption) if one.ok else one.feedback)[:_LINE]}
 
 
-def listed(watcher: Watcher, sieve: Sieve, skip: int, *, elites: bool) -> Json:
+def listed(watcher: Watcher, wanted: IndividualFilter, skip: int, *, elites: bool) -> Json:
     """One page. It starts from the newest, or the best."""
-    with watcher.opened() as (scene, log):
-        now, placed = scene.standing, {one.id: one for one in scene.elites(log)}
-        operators = sorted({operator for (operator, _), one in scene.tallies(log).items() if one.children})
+    with watcher.opened() as (run_view, log):
+        now, placed = run_view.overview, {one.id: one for one in run_view.elites(log)}
+        operators = sorted({operator for (operator, _), one in run_view.tallies(log).items() if one.children})
     source = (placed[id] for id in sorted(placed, reverse=True)) if elites else watcher.newest_first()
-    page = sieve.first(skip + PAGE + 1, source, minimize=now.minimize)[skip:]
+    page = wanted.first(skip + PAGE + 1, source, minimize=now.minimize)[skip:]
     rows = [
         line(one) | {"elite": one.id in placed, "measures": list(one.measures.items())[:_COLUMNS]}
         for one in page[:PAGE]
@@ -109,38 +120,38 @@ def map_of(layout: Layout, artist: Artist | None) -> Json:
     }
 
 
-def found(scene: Scene, log: PoetLog, id: int) -> Individual:
-    for one in scene.individuals(log, id, id + 1):
+def found(run_view: RunView[PoetLog], log: PoetLog, id: int) -> Individual:
+    for one in run_view.individuals(log, id, id + 1):
         return one
     raise UsageError(f"The run has no individual {id}.")
 
 
-def individual(scene: Scene, log: PoetLog, id: int) -> Json:
-    one = found(scene, log, id)
-    parents = [found(scene, log, parent) for parent in one.parents]
+def individual(run_view: RunView[PoetLog], log: PoetLog, id: int) -> Json:
+    one = found(run_view, log, id)
+    parents = [found(run_view, log, parent) for parent in one.parents]
     return {
         **{name: value for name, value in vars(one).items() if name not in ("embedding", "cases")},
         "data": None if one.data is None else json.dumps(one.data, ensure_ascii=False)[:_DATA],
         "note": line(one)["note"],
-        "words": excerpt(scene.artist(log), one),
+        "words": excerpt(run_view.artist(log), one),
         "parents": [line(parent) | {"genome": parent.genome} for parent in parents],
-        "elite": any(elite.id == id for elite in scene.elites(log)),
-        "pictured": scene.portrait(log, id) is not None,
+        "elite": any(elite.id == id for elite in run_view.elites(log)),
+        "pictured": run_view.portrait(log, id) is not None,
         "frozen": has_markers(one.genome),
     }
 
 
-def ancestors(scene: Scene, log: PoetLog, id: int) -> list[Json]:
+def ancestors(run_view: RunView[PoetLog], log: PoetLog, id: int) -> list[Json]:
     """By first parents, from the individual itself."""
-    chain = [found(scene, log, id)]
+    chain = [found(run_view, log, id)]
     while chain[-1].parents and len(chain) < PAGE:
-        chain.append(found(scene, log, chain[-1].parents[0]))
-    return [line(one) | {"words": excerpt(scene.artist(log), one)} for one in chain]
+        chain.append(found(run_view, log, chain[-1].parents[0]))
+    return [line(one) | {"words": excerpt(run_view.artist(log), one)} for one in chain]
 
 
-def calls(scene: Scene, log: PoetLog, id: int) -> list[Json]:
+def calls(run_view: RunView[PoetLog], log: PoetLog, id: int) -> list[Json]:
     """Those that made it."""
-    one = found(scene, log, id)
+    one = found(run_view, log, id)
     return [
         {
             "model": call.model,
@@ -157,12 +168,12 @@ def calls(scene: Scene, log: PoetLog, id: int) -> list[Json]:
     ]
 
 
-def progress(scene: Scene, log: PoetLog) -> Json:
+def progress(run_view: RunView[PoetLog], log: PoetLog) -> Json:
     return {
-        "history": [vars(totals) | vars(spend) for totals, spend in scene.history(log)],
+        "history": [vars(totals) | vars(spend) for totals, spend in run_view.history(log)],
         "yield": [
             {"operator": operator, "model": model, **vars(tally)}
-            for (operator, model), tally in scene.tallies(log).items()
+            for (operator, model), tally in run_view.tallies(log).items()
         ],
     }
 
@@ -184,20 +195,20 @@ def failures(watcher: Watcher) -> Json:
     return {"groups": groups, "whole": is_whole}
 
 
-def family(scene: Scene, log: PoetLog) -> Json:
-    from ulmus.api.watch.pairs import PairsScene
-    from ulmus.report.poet_figures import by_descent
+def family(run_view: RunView[PoetLog], log: PoetLog) -> Json:
+    from ulmus.llm_poet.figures import by_descent
+    from ulmus.llm_poet.view import PoetView
 
-    if not isinstance(scene, PairsScene):
+    if not isinstance(run_view, PoetView):
         raise UsageError("Only a run of POET has a family tree.")
-    state, arrivals = scene.state, dict[int, list[Mapping[str, float]]]()
+    state, arrivals = run_view.state, dict[int, list[Mapping[str, float]]]()
     for move in state.transfers:
         arrivals.setdefault(move.target, []).append(
             {"at": move.iteration, "source": move.source, "score": move.score}
         )
     return {
         "pairs": [
-            line(found(scene, log, id))
+            line(found(run_view, log, id))
             | {"generation": generation, "born": state.pairs[id].born, "retired": state.pairs[id].retired}
             | {"arrivals": arrivals.get(id, [])}
             for id, generation in by_descent(state)

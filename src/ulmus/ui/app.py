@@ -8,13 +8,13 @@ from fastapi.exceptions import RequestValidationError
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.staticfiles import StaticFiles
 
-from ulmus.api.watch.sieve import Sieve
+from ulmus.core.commands import Command
 from ulmus.core.errors import UlmusError, UsageError
-from ulmus.core.orders import Order
 from ulmus.report.layout import Shape, View
-from ulmus.runs.inbox import MAX_ORDER
+from ulmus.run.inbox import MAX_COMMAND
 from ulmus.ui import answers, easel
 from ulmus.ui.guard import Guard
+from ulmus.ui.individual_filter import IndividualFilter
 from ulmus.ui.served import ServedRun
 from ulmus.ui.shelf import Shelf
 
@@ -49,7 +49,7 @@ def make_app(shelf: Shelf, token: str) -> Guard:
     app.mount("/", StaticFiles(packages=[("ulmus.ui", "static")], html=True))
     app.add_exception_handler(UlmusError, _explain)
     app.add_exception_handler(RequestValidationError, _explain)
-    return Guard(RequestBodyLimitMiddleware(app, MAX_ORDER), token)
+    return Guard(RequestBodyLimitMiddleware(app, MAX_COMMAND), token)
 
 
 def _json(value: Any, status: int = 200) -> Response:
@@ -97,20 +97,20 @@ def map_of(
     if not all(number.isdecimal() and len(number) < 9 for number, _, _ in bins):
         raise UsageError("A slice is the number of a bin, a colon, and a measure.")
     view = View(shape, x, y, {name: int(number) for number, _, name in bins})
-    with run.watcher.opened() as (scene, log):
-        return _json(answers.map_of(scene.layout(log, view, at), scene.artist(log)))
+    with run.watcher.opened() as (run_view, log):
+        return _json(answers.map_of(run_view.layout(log, view, at), run_view.artist(log)))
 
 
 @api.get("/progress")
 def progress(run: Run) -> Response:
-    with run.watcher.opened() as (scene, log):
-        return _json(answers.progress(scene, log))
+    with run.watcher.opened() as (run_view, log):
+        return _json(answers.progress(run_view, log))
 
 
 @api.get("/settings")
 def settings(run: Run) -> Response:
-    with run.watcher.opened() as (scene, log):
-        return _json(scene.settings(log))
+    with run.watcher.opened() as (run_view, log):
+        return _json(run_view.settings(log))
 
 
 @api.get("/failures")
@@ -120,36 +120,36 @@ def failures(run: Run) -> Response:
 
 @api.get("/family")
 def family(run: Run) -> Response:
-    with run.watcher.opened() as (scene, log):
-        return _json(answers.family(scene, log))
+    with run.watcher.opened() as (run_view, log):
+        return _json(answers.family(run_view, log))
 
 
 @api.get("/individuals")
 def individuals(
     run: Run,
-    sieve: Annotated[Sieve, Depends()],
+    wanted: Annotated[IndividualFilter, Depends()],
     elites: bool = False,
     skip: Annotated[int, Query(ge=0, le=answers.MOST_SKIPPED)] = 0,
 ) -> Response:
-    return _json(answers.listed(run.watcher, sieve, skip, elites=elites))
+    return _json(answers.listed(run.watcher, wanted, skip, elites=elites))
 
 
 @api.get("/individuals/{id}")
 def individual(run: Run, id: Id) -> Response:
-    with run.watcher.opened() as (scene, log):
-        return _json(answers.individual(scene, log, id))
+    with run.watcher.opened() as (run_view, log):
+        return _json(answers.individual(run_view, log, id))
 
 
 @api.get("/individuals/{id}/ancestors")
 def ancestors(run: Run, id: Id) -> Response:
-    with run.watcher.opened() as (scene, log):
-        return _json(answers.ancestors(scene, log, id))
+    with run.watcher.opened() as (run_view, log):
+        return _json(answers.ancestors(run_view, log, id))
 
 
 @api.get("/individuals/{id}/calls")
 def calls(run: Run, id: Id) -> Response:
-    with run.watcher.opened() as (scene, log):
-        return _json(answers.calls(scene, log, id))
+    with run.watcher.opened() as (run_view, log):
+        return _json(answers.calls(run_view, log, id))
 
 
 @api.get("/individuals/{id}/small.png")
@@ -172,8 +172,8 @@ def _picture(content: bytes | None, kind: str) -> Response:
 
 
 @api.post("/orders")
-def orders(run: Run, order: Order) -> Response:
-    return _json({"name": run.send(order)})
+def commands(run: Run, command: Command) -> Response:
+    return _json({"name": run.send(command)})
 
 
 @api.delete("/orders/{name}")

@@ -6,14 +6,14 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ulmus.api.watch.watcher import Watcher
-from ulmus.core.orders import Order
+from ulmus.core.commands import Command
+from ulmus.ui.watcher import Watcher
 
 _PATIENCE = 20  # seconds, for it to stop
 
 
 @dataclass(frozen=True)
-class Command:
+class CommandLine:
     """What follows `ulmus`. It comes from the user's flags, and never from the run's folder."""
 
     words: Sequence[str]
@@ -25,8 +25,8 @@ class Command:
 
 
 class Launcher:
-    def __init__(self, watcher: Watcher, command: Command) -> None:
-        self._watcher, self.command = watcher, command
+    def __init__(self, watcher: Watcher, command_line: CommandLine) -> None:
+        self._watcher, self.command_line = watcher, command_line
         self._process: subprocess.Popen[str] | None = None
         self.error = ""  # why the last one failed
 
@@ -34,16 +34,16 @@ class Launcher:
     def running(self) -> bool:
         return self._process is not None and self._process.poll() is None
 
-    def start(self, order: Order) -> str:
+    def start(self, command: Command) -> str:
         """Unless it is told to go on, the run starts paused, and so makes only what is ordered."""
         inbox = self._watcher.inbox
-        names = [inbox.post(Order(kind="pause"))] if order.kind not in ("resume", "extend") else []
-        names.append(inbox.post(order))
+        names = [inbox.post(Command(kind="pause"))] if command.kind not in ("resume", "extend") else []
+        names.append(inbox.post(command))
         # With -P, no module is taken from the working folder, which may be the run's.
-        command = [sys.executable, "-P", "-m", "ulmus.ui.tethered", *self.command.words]
+        command_line = [sys.executable, "-P", "-m", "ulmus.ui.tethered", *self.command_line.words]
         self.error = ""
         self._process = subprocess.Popen(
-            [*command, f"--out={self._watcher.folder}"],
+            [*command_line, f"--out={self._watcher.folder}"],
             stdin=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,

@@ -4,20 +4,20 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from ulmus.api.watch.watcher import Watcher
+from ulmus.core.commands import Command
 from ulmus.core.errors import UlmusError, UsageError
-from ulmus.core.orders import Order
-from ulmus.runs.database import NotStarted
-from ulmus.runs.folder import latest_warning
-from ulmus.runs.inbox import Pause
+from ulmus.run.database import NotStarted
+from ulmus.run.folder import latest_warning
+from ulmus.run.inbox import Pause
 from ulmus.ui import answers
-from ulmus.ui.launcher import Command, Launcher
+from ulmus.ui.launcher import CommandLine, Launcher
+from ulmus.ui.watcher import Watcher
 
 
 class ServedRun:
-    def __init__(self, folder: Path, command: Command | None) -> None:
+    def __init__(self, folder: Path, command_line: CommandLine | None) -> None:
         self.watcher = Watcher(folder)
-        self.launcher = Launcher(self.watcher, command) if command else None
+        self.launcher = Launcher(self.watcher, command_line) if command_line else None
         self._lock = threading.Lock()
 
     def status(self) -> answers.Json:
@@ -32,7 +32,7 @@ class ServedRun:
             "error": launcher.error if launcher and not live else "",
         }
         try:
-            run = answers.standing(self.watcher)
+            run = answers.overview(self.watcher)
         except NotStarted:
             return known | {"state": "starting" if live else "empty"}
         except UlmusError as error:
@@ -43,27 +43,27 @@ class ServedRun:
             state = "finished"
         else:
             state = "stopped" if run["ended_by"] else "interrupted" if run["count"] else "empty"
-        is_waking = is_coming and not live and any(order.get("waiting") for order in run["orders"])
-        steerable = live or bool(launcher and launcher.command.suits(run["task"]))
+        is_waking = is_coming and not live and any(command.get("waiting") for command in run["orders"])
+        steerable = live or bool(launcher and launcher.command_line.suits(run["task"]))
         return run | known | {"state": "starting" if is_waking else state, "steerable": steerable}
 
-    def send(self, order: Order) -> str:
+    def send(self, command: Command) -> str:
         """Gives its name."""
-        self.watcher.check(order)
+        self.watcher.check(command)
         with self._lock:
             if self.watcher.live or (self.launcher and self.launcher.running):
-                return self.watcher.inbox.post(order)
+                return self.watcher.inbox.post(command)
             if not self.launcher:
                 raise UsageError(
                     "The run is not live, and its task is not loaded. Start it again with its own command, "
                     "or give `ulmus ui` its task with --task."
                 )
-            return self.launcher.start(order)
+            return self.launcher.start(command)
 
 
-def _pace(pause: Pause, orders: Sequence[answers.Json]) -> str:
+def _pace(pause: Pause, commands: Sequence[answers.Json]) -> str:
     """Of a live run, once it has taken the orders that are waiting."""
-    kinds = [order["kind"] for order in orders if order.get("waiting") and order["paces"]]
+    kinds = [command["kind"] for command in commands if command.get("waiting") and command["paces"]]
     if kinds:
         return (pause or "pausing") if kinds[-1] == "pause" else "running"
     return pause or "running"

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import uvicorn
 
-from ulmus.api.listening import address_of, end_as_on_ctrl_c, listen, new_token, token_in
 from ulmus.core.errors import UsageError, unknown
 from ulmus.core.fields import lowered
+from ulmus.core.listening import address_of, end_as_on_ctrl_c, listen, new_token, token_in
 from ulmus.domains import DOMAINS
 from ulmus.ui.app import make_app
-from ulmus.ui.launcher import Command
+from ulmus.ui.launcher import CommandLine
 from ulmus.ui.shelf import Shelf
 
 _PORTS = range(8642, 8662)  # tried in turn, if none is given
@@ -45,7 +45,7 @@ def serve(
         uvicorn.Server(config).run([listener])
 
 
-def _command(task: str | None, flags: str) -> Command | None:
+def _command(task: str | None, flags: str) -> CommandLine | None:
     if task is None:
         if flags:
             raise UsageError("--flags are for the run that --task starts. Give --task too.")
@@ -54,6 +54,8 @@ def _command(task: str | None, flags: str) -> Command | None:
     if not built_in and not os.path.exists(task):
         raise unknown("task", task, [*DOMAINS, "poet"], "Or give the run's task file or folder.")
     try:
-        return Command([*(["poet"] if built_in == "poet" else ["run", task]), *shlex.split(flags)], built_in)
+        return CommandLine(
+            [*(["poet"] if built_in == "poet" else ["run", task]), *shlex.split(flags)], built_in
+        )
     except ValueError as error:
         raise UsageError(f"--flags cannot be read: {error}.") from None

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ulmus.core.errors import UsageError, unknown
-from ulmus.runs.database import FILENAME, has_log
-from ulmus.ui.launcher import Command
+from ulmus.run.database import FILENAME, has_log
+from ulmus.ui.launcher import CommandLine
 from ulmus.ui.served import ServedRun
 
 _MAX_RUNS = 200
@@ -16,8 +16,8 @@ _MAX_RUNS = 200
 class Shelf:
     """Each folder is a run, or holds runs. An empty one may become either."""
 
-    def __init__(self, folders: Sequence[Path], command: Command | None = None) -> None:
-        self._folders, self._command = folders, command
+    def __init__(self, folders: Sequence[Path], command_line: CommandLine | None = None) -> None:
+        self._folders, self._command = folders, command_line
         self._runs: dict[str, ServedRun] = {}
         self._names: dict[Path, str] = {}  # by the folder's real path
         self._lock = threading.Lock()

@@ -9,7 +9,7 @@ from random import Random
 from ulmus.core.errors import UsageError
 from ulmus.core.tables import Columns, read_rows
 from ulmus.domains.images import programs
-from ulmus.runs.log import Log
+from ulmus.run.log import Log
 
 Example = dict[str, str]
 

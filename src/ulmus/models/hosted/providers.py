@@ -118,16 +118,16 @@ def load(spec: ModelSpec, warn: Warn, *, embeds: bool = False) -> HostedModel:
         headers = {name.lower(): value for name, value in (*headers.items(), *_extra_headers(kind).items())}
     transport = Transport(address, headers)
 
-    def tell(news: str) -> None:
+    def announce(news: str) -> None:
         warn(f"{spec.name} {news}.")
 
     api: Api
     if embeds:
         api = EmbeddingApi(transport, name)
     elif is_claude:
-        api = AnthropicApi(transport, name, spec.reasoning_effort, tell)
+        api = AnthropicApi(transport, name, spec.reasoning_effort, announce)
     else:
-        api = OpenAIApi(transport, name, spec.reasoning_effort, _variant(kind, name, address), tell)
+        api = OpenAIApi(transport, name, spec.reasoning_effort, _variant(kind, name, address), announce)
     if spec.price or not provider.seller:
         return HostedModel(spec, api, key, given_price(spec.price or (0, 0)), warn)
     listed = listed_price(name.removeprefix("models/"), address, provider.seller)  # as Google lists its names

@@ -73,10 +73,10 @@ class Program:
             command, bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, cwd="/", start_new_session=True
         ) as watchdog:
             try:
-                _tell(watchdog, json.dumps(job))
+                _announce(watchdog, json.dumps(job))
                 yield Running(self, watchdog)
             finally:
-                _tell(watchdog, "")
+                _announce(watchdog, "")
 
 
 class Running:
@@ -155,7 +155,7 @@ def _search_path() -> str:
     return os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
 
 
-def _tell(watchdog: subprocess.Popen[bytes], line: str) -> None:
+def _announce(watchdog: subprocess.Popen[bytes], line: str) -> None:
     assert watchdog.stdin
     left = memoryview(f"{line}\n".encode())
     with contextlib.suppress(BrokenPipeError):  # it has ended, and its status says how

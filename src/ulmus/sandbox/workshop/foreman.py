@@ -32,8 +32,8 @@ _NURSERY_LIFE = 128  # orders; each adds a rule to its Landlock ruleset
 
 class Foreman:
     def __init__(self, plan: dict[str, Any], bench: Bench, result: int, output: int) -> None:
-        order = kernel.syscall(seccomp.number("memfd_create"), b"ulmus-order", 1)  # conda's `os` lacks it
-        self.bench, self.files = bench, Files(order, result, output)
+        command = kernel.syscall(seccomp.number("memfd_create"), b"ulmus-order", 1)  # conda's `os` lacks it
+        self.bench, self.files = bench, Files(command, result, output)
         self.limits = Limits(*plan["limits"])
         shared = [_SHARED_MEMORY] if _mount_if_possible(bench.shared_memory, _SHARED_MEMORY) else []
         writable = [*bench.writable, *shared, *plan["write"]]
@@ -62,21 +62,21 @@ class Foreman:
                 self.bench.restore()
                 # It is forked before the order is read, so that only a worker ever holds that.
                 self.nursery = self.nursery or Nursery(script, self.files, self.confinement)
-                if not (order := sys.stdin.buffer.readline()):
+                if not (command := sys.stdin.buffer.readline()):
                     return
-                self.carry_out(self.nursery, order)
+                self.carry_out(self.nursery, command)
         finally:
             self.end_all()
 
-    def carry_out(self, nursery: Nursery, order: bytes) -> None:
+    def carry_out(self, nursery: Nursery, command: bytes) -> None:
         for file in self.files if nursery.listeners else ():  # one that has failed has printed why
             os.ftruncate(file, 0)
-        os.pwrite(self.files.order, order, 0)
+        os.pwrite(self.files.command, command, 0)
         self.mediator.begin(nursery.id)
-        fields = json.loads(order)
+        fields = json.loads(command)
         nursery.start_worker(ALONE if not fields.get("host") else STAYING if fields["stay"] else WITH_HOST)
         state, detail, alone = self.watch(nursery, time.monotonic() + fields["timeout"])
-        if not alone or nursery.orders == _NURSERY_LIFE:
+        if not alone or nursery.commands == _NURSERY_LIFE:
             self.end_all()
         self.bench.note_uses()
         sizes = [os.fstat(file).st_size for file in (self.files.result, self.files.output)]

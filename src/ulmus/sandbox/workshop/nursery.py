@@ -49,7 +49,7 @@ class Script(NamedTuple):
 class Files(NamedTuple):
     """Descriptors of shared memory."""
 
-    order: int
+    command: int
     result: int
     output: int
 
@@ -67,7 +67,7 @@ class Nursery:
 
     def __init__(self, script: Script, files: Files, confinement: Confinement) -> None:
         self.line, theirs = socket.socketpair()
-        self.orders = 0
+        self.commands = 0
         foreman, self.id = os.getpid(), os.fork()
         if not self.id:
             try:
@@ -86,7 +86,7 @@ class Nursery:
         self.listeners = socket.recv_fds(self.line, 1, 1)[1]  # none if it has failed
 
     def start_worker(self, how: bytes) -> None:
-        self.orders += 1
+        self.commands += 1
         try:
             self.line.send(how)
         except ConnectionError:
@@ -115,8 +115,8 @@ def _bind_to(parent: int) -> None:
 
 def _serve(script: Script, files: Files, confinement: Confinement, foreman: socket.socket) -> None:
     ruleset = landlock.ruleset(confinement.rules, network=confinement.network)
-    kept = files.order, files.result, foreman.fileno(), ruleset
-    order, result, line, rules = (fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, _OWN_FOLDER + 1) for low in kept)
+    kept = files.command, files.result, foreman.fileno(), ruleset
+    command, result, line, rules = (fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, _OWN_FOLDER + 1) for low in kept)
     os.setsid()
     kernel.adopt_orphans()
     os.chdir(confinement.folder)
@@ -128,7 +128,7 @@ def _serve(script: Script, files: Files, confinement: Confinement, foreman: sock
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(result, _RESULT, inheritable=False)
     restrict = landlock.restriction(rules, readable=_OWN_FOLDER)
-    _close_all_but(sorted((order, line, rules)))
+    _close_all_but(sorted((command, line, rules)))
 
     myself = os.getpid()
 
@@ -154,13 +154,13 @@ def _serve(script: Script, files: Files, confinement: Confinement, foreman: sock
         if not post or how != STAYING:
             post, far = _socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
             if not (worker := fork(post.fileno())):
-                _work(script, order, far)
+                _work(script, command, far)
             far.close()
         host, ours = 0, []
         if how != ALONE:
             pairs = [_socket.socketpair(socket.AF_UNIX, kind) for kind in _KINDS]
             ours, theirs = ([pair[side].detach() for pair in pairs] for side in (0, 1))
-            if not (host := fork(order, _RESULT, post.fileno(), *ours)):
+            if not (host := fork(command, _RESULT, post.fileno(), *ours)):
                 script.host(theirs)
             _close(theirs)
         with contextlib.suppress(ConnectionError):
@@ -203,7 +203,7 @@ def _close_all_but(kept: list[int]) -> None:
         os.closerange(low + 1, high)
 
 
-def _work(script: Script, order: int, post: _socket.socket) -> NoReturn:
+def _work(script: Script, command: int, post: _socket.socket) -> NoReturn:
     def wait() -> int:
         return os.waitstatus_to_exitcode(_STATUS.unpack(post.recv(_STATUS.size))[0])
 
@@ -212,7 +212,7 @@ def _work(script: Script, order: int, post: _socket.socket) -> NoReturn:
         how, sockets = message[:2]
         if len(how) > 1:  # how the last host ended
             continue
-        text = os.pread(order, os.lseek(order, 0, os.SEEK_END), 0)
+        text = os.pread(command, os.lseek(command, 0, os.SEEK_END), 0)
         result, can_stay = script.job(json.loads(text.decode()), Host(sockets, wait) if sockets else None)
         if os.getpid() != myself:  # a fork of the candidate's
             os._exit(1)

@@ -1,1 +1,0 @@
-"""What users call, and what joins the parts below into a run."""

@@ -1,1 +1,0 @@
-"""Data sets and fine-tunes, as files and folders."""

@@ -1,1 +1,0 @@
-"""Following a run from another process, at a cost that does not grow with its length."""

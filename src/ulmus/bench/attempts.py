@@ -1,0 +1,170 @@
+"""Asking an operator to fix each bug, with a run's machinery: its batches, its retries and its log."""
+
+import contextlib
+import sys
+import tempfile
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from random import Random
+
+import numpy as np
+
+from ulmus import models
+from ulmus.core.clock import Clock
+from ulmus.core.errors import Announce, UsageError, Warn, unknown
+from ulmus.core.model import Model, Reply, Request, is_instructed, writes_diffs
+from ulmus.core.operator import Kin, Question
+from ulmus.core.reasoning import without_reasoning
+from ulmus.core.records import MAX_GENOME, Evaluation, Individual, Status
+from ulmus.core.seeding import digest, stream
+from ulmus.core.task import Brief
+from ulmus.edits.commits import FIX
+from ulmus.edits.python import function_in
+from ulmus.elites.settings import Settings
+from ulmus.models.spec import ModelSpec
+from ulmus.operators import CONTROLS, OPERATORS
+from ulmus.operators.prompts import note, room_for
+from ulmus.operators.variation import Arm, Variation, choose_arms
+from ulmus.run.calling import Caller
+from ulmus.run.dispatcher import Dispatcher
+from ulmus.run.folder import claim
+from ulmus.run.jobs import Jobs, Proposal, Trial, Waits
+from ulmus.run.log import Log
+from ulmus.run.model_pool import ModelPool
+from ulmus.run.spending import Spending
+from ulmus.run.written_files import content_hash
+from ulmus.training.bugs import Bug
+
+_IN_FLIGHT = 64
+_REHEARSED = 20
+
+
+@dataclass(frozen=True)
+class Attempt:
+    bug: Bug
+    child: Individual
+    reply: str
+
+
+def _write_again(kin: Kin, brief: Brief, rng: Random) -> Question:
+    """The paper's prompt for a plain model: the code, a comment and `def`. A run's gives more away."""
+    code = kin.parent.genome
+    request = Request(
+        f"{code.rstrip()}\n\n{note(kin.instruction, brief)}def",
+        stop=(r"\n[^\s)]",),
+        ends=("\ndef ", "\nclass ", "\nif ", "\n#"),
+        max_tokens=room_for(code),
+        temperature=0.8,
+        top_p=0.95,
+    )
+    return Question(request, lambda reply: [function_in("def", reply) + "\n"])
+
+
+_BRIEF = Brief(aim="none", operators={"complete": _write_again})
+
+
+@dataclass(frozen=True)
+class Fixer:
+    """An operator with its model."""
+
+    arm: Arm
+    loaded: Mapping[str, Model]
+    seed: int
+
+    @classmethod
+    def of(cls, settings: Settings, announce: Announce, warn: Warn) -> "Fixer":
+        if wrong := next((name for name in settings.operator if name not in OPERATORS), None):
+            raise unknown("operator", wrong, OPERATORS.keys() - {"guided", "random"})
+        if set(settings.operator) & CONTROLS.keys():
+            return cls(Arm(settings.operator[0]), {}, settings.seed)
+        pool = ModelPool(warn)
+        used = pool.load(settings.model or [ModelSpec.model_validate(models.DEFAULT)], settings, announce)
+        pool.check_keys()
+        model = used[0][1]
+        usual = "diff" if writes_diffs(model) else "rewrite" if is_instructed(model) else "complete"
+        [arm] = choose_arms(settings.operator or [usual], used, _BRIEF, "", None)
+        return cls(arm, pool.loaded, settings.seed)
+
+    def attempts(
+        self,
+        bugs: Sequence[Bug],
+        evaluate: Callable[[Trial, Clock], Evaluation],
+        settings: Settings,
+        out: Path | None,
+        warn: Warn,
+    ) -> Generator[Attempt, None, None]:
+        """One for each, in order. Replies that the folder holds are not asked for again."""
+        shortest = sorted(bugs, key=lambda bug: len(bug.before))[:_REHEARSED]
+        Variation(_BRIEF, MAX_GENOME).rehearse([self.arm], list(map(_parent, shortest)), self.loaded, fit=1)
+        with _log(out) as log:
+            for name in self.loaded if out else ():
+                _check_weights(name, log)
+            caller = Caller(log, Spending(log), warn)
+            # Ids start at 1, since a run's first child is refused if it does not fit the context.
+            jobs = Jobs(
+                caller, self.loaded, salt=evaluate.__name__, noisy=False, children=range(len(bugs) + 1)
+            )
+            dispatcher = Dispatcher(
+                jobs, self.loaded, evaluate, workers=settings.workers or 1, timeout=settings.timeout
+            )
+            done: list[Attempt] = []
+            try:
+                for _ in self._steps(dict(enumerate(bugs, 1)), jobs, done.append):
+                    yield from done
+                    done.clear()
+                    dispatcher.work()
+                yield from done
+            finally:
+                dispatcher.stop(interrupted=isinstance(sys.exception(), KeyboardInterrupt | GeneratorExit))
+                dispatcher.join()
+
+    def _steps(self, bugs: Mapping[int, Bug], jobs: Jobs, report: Callable[[Attempt], None]) -> Waits[None]:
+        size = max((model.batch for model in self.loaded.values()), default=1)
+        replies: dict[int, str] = {}
+        started = 1
+        for id, bug in bugs.items():
+            while started <= len(bugs) and started + size <= id + _IN_FLIGHT:
+                cohort = range(started, started := min(started + size, len(bugs) + 1))
+                yield from jobs.start({job: self._propose(job, bugs[job], replies) for job in cohort})
+            child = yield from jobs.result(id)
+            report(Attempt(bug, child, replies.pop(id, "")))
+
+    def _propose(self, job: int, bug: Bug, replies: dict[int, str]) -> Proposal:
+        arm = self.arm
+        is_order = bug.message == FIX and arm.operator in ("rewrite", "replace")
+        kin = Kin(
+            _parent(bug), instruction="Fix its bugs, and change nothing else." if is_order else bug.message
+        )
+        variation = Variation(replace(_BRIEF, filename=bug.path), MAX_GENOME)
+        child = variation.vary(arm, kin, stream(self.seed, job, "variation"))
+        if isinstance(question := child, Question):
+
+            def read(reply: Reply) -> Sequence[str]:
+                replies[job] = without_reasoning(reply.text) if question.request.chat else reply.text
+                return question.read(reply)
+
+            child = Question(question.request, read)
+        return Proposal(child, arm.operator, (0,), arm.model, alone=arm.hosted)
+
+
+def _parent(bug: Bug) -> Individual:
+    return Individual(id=0, genome=bug.before, status=Status.OK, fitness=0.0)
+
+
+def _check_weights(model: str, log: Log) -> None:
+    """Replies are kept by a model's name, and a folder may have been tuned again under the same one."""
+    if not model.startswith("hf:") or not (folder := Path(model.removeprefix("hf:")).expanduser()).is_dir():
+        return
+    files = sorted(path for path in folder.iterdir() if path.suffix in (".safetensors", ".bin"))
+    now = np.array(list(bytes.fromhex(digest(list(map(content_hash, files))))), np.float64)
+    if not np.array_equal(log.fitted(f"weights of {model}", lambda: now), now):
+        raise UsageError(f"{log.folder} holds the replies of other weights of {model}. Give another --out.")
+
+
+@contextlib.contextmanager
+def _log(out: Path | None) -> Iterator[Log]:
+    with tempfile.TemporaryDirectory(prefix="ulmus-") as scratch, claim(out or Path(scratch)) as log:
+        if log.header():
+            raise UsageError(f"{out} holds a run. Give the benchmark a folder of its own.")
+        yield log

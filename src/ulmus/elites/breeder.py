@@ -1,0 +1,114 @@
+"""What each job of MAP-Elites is to do: which parents it takes, and how it varies them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from random import Random
+
+from ulmus.core.commands import FAVOURED_SHARE, PERSON, LoggedCommand, Preferences, Steering
+from ulmus.core.operator import Kin
+from ulmus.core.records import Individual
+from ulmus.core.seeding import stream
+from ulmus.edits.likeness import likeness
+from ulmus.elites import mating
+from ulmus.elites.lineups import Lineups
+from ulmus.elites.population import Population
+from ulmus.operators.obeying import arm_for
+from ulmus.operators.variation import Arm, Variation
+from ulmus.run.jobs import Proposal
+from ulmus.run.window import Cohort
+
+_BROOD = 4  # jobs of a cohort that share a parent, which the model then reads only once
+_RIVALS = 32  # how many of an island's best a child is compared with, besides its parent
+
+
+@dataclass(frozen=True)
+class Breeder:
+    population: Population  # empty: the ledger fills it
+    seeds: Sequence[Individual]
+    variation: Variation
+    lineups: Lineups
+    steering: Steering
+    seed: int
+    initial: int  # how many children come from the seeds, before parents come from the map
+    similarity: float | None = None  # from which a model's child is a near-duplicate
+    learn_every: int | None = None  # children, after each so many of which a model has a new adapter
+
+    def propose(self, job: int, cohort: Cohort) -> Proposal:
+        population, variation, id = self.population, self.variation, len(self.seeds) + job
+        lineup, arms = self.lineups.of(id)
+        if id in self.steering.births:
+            return self._commanded(self.steering.births[id][0], arms, job, cohort)
+        rng = stream(self.seed, max(cohort.start, job - job % _BROOD), "parent")
+        island = rng.randrange(len(population.islands)) if population.islands else 0
+        arm = self._arm(job, arms)
+        parent, *mates = self._parents(job, island, arm, self.steering.preferences(id), rng)
+        instruction, rewording = variation.instruct(arm, parent, stream(self.seed, job, "instruction"))
+        kin = replace(population.kin(parent, island, rng), mates=mates, instruction=instruction)
+        child = variation.vary(arm, kin, stream(self.seed, job, "variation"))
+        twin = None
+        if self.similarity and arm.model:  # a control makes small changes on purpose
+            twin = partial(self._twin, [parent, *population.island(island).ranked[:_RIVALS]])
+        parents = tuple(one.id for one in (parent, *mates))
+        adapter = self._adapter(arm, cohort)
+        proposal = Proposal(child, arm.operator, parents, arm.model, island, arm.hosted, twin, instruction)
+        return replace(proposal, rewording=rewording, adapter=adapter, lineup=lineup)
+
+    def _arm(self, job: int, arms: Sequence[Arm]) -> Arm:
+        """A task may have arms of its own for the initial children."""
+        rng = stream(self.seed, job, "operator")
+        if job < self.initial and (founding := [arm for arm in arms if arm.founding]):
+            return rng.choices(founding, [arm.weight for arm in founding])[0]
+        return self.population.bandit.choose([arm for arm in arms if not arm.founding], rng)
+
+    def _commanded(
+        self, logged_command: LoggedCommand, arms: Sequence[Arm], job: int, cohort: Cohort
+    ) -> Proposal:
+        """The model sees no other elites, so that it attends to the person."""
+        command, (parent, *mates) = logged_command.command, logged_command.parents
+        if command.kind == "edit":
+            return Proposal(
+                self.variation.edited(command.genome, parent), PERSON, command.parents, None, parent.island
+            )
+        arm = arm_for(command, arms, self.variation.brief)
+        kin = Kin(parent, mates=mates, instruction=command.instruction)
+        child = self.variation.vary(arm, kin, stream(self.seed, job, "variation"))
+        proposal = Proposal(child, PERSON, command.parents, arm.model, parent.island, alone=True)
+        return replace(proposal, instruction=command.instruction, adapter=self._adapter(arm, cohort))
+
+    def _adapter(self, arm: Arm, cohort: Cohort) -> int:
+        return cohort.sees // self.learn_every if self.learn_every and arm.embedded else 0
+
+    def _parents(
+        self, job: int, island: int, arm: Arm, preferences: Preferences, rng: Random
+    ) -> list[Individual]:
+        archive, breeding = self.population.island(island), self.population.breeding
+        among = [seed for seed in self.seeds if seed.ok] if job < self.initial else archive.ranked
+        if preferences.banned:  # a run cannot go on with no parent at all
+            among = (
+                _without(preferences.banned, mating.pool(among, rng))
+                or _without(preferences.banned, archive.ranked)
+                or among
+            )
+        if preferences.favoured and rng.random() < FAVOURED_SHARE:
+            parent = rng.choice(preferences.favoured)
+        elif arm.crosses and breeding.mating == "fitness":
+            parent = archive.proportional(mating.pool(among, rng), rng)
+        else:
+            parent = rng.choice(among) if job < self.initial else self.population.parent(island, rng)
+        if parent.id in preferences.banned:
+            parent = rng.choice(among)
+        if not arm.crosses:
+            return [parent]
+        return [parent, *mating.mates(parent, among, breeding.parents - 1, breeding.mating, archive, rng)]
+
+    def _twin(self, rivals: Sequence[Individual], genome: str) -> str | None:
+        assert self.similarity is not None
+        for rival in rivals:
+            if likeness(genome, rival.genome, self.variation.brief.language) >= self.similarity:
+                return f"nearly the same as individual {rival.id}"
+        return None
+
+
+def _without(ids: frozenset[int], individuals: Sequence[Individual]) -> list[Individual]:
+    return [one for one in individuals if one.id not in ids]

@@ -1,0 +1,90 @@
+"""Resuming a run with other models, or with other limits and sampling for the same ones."""
+
+from collections.abc import Collection
+from typing import get_args
+
+from ulmus.core.errors import UsageError, Warn
+from ulmus.core.model import Role
+from ulmus.elites.header import Header
+from ulmus.elites.lineups import FormerArms
+from ulmus.elites.model_history import PER_SERVICE, FormerService, ModelChoice
+from ulmus.elites.settings import Settings
+from ulmus.models.spec import Sampling, decisive
+from ulmus.run.jobs import REWORDING
+from ulmus.run.log import Log
+from ulmus.run.model_pool import default_judge
+
+_ROLES = get_args(Role)
+
+
+def has_asked_for_children(log: Log) -> bool:
+    return any(tally.calls for (purpose, _), tally in log.tallies().items() if purpose not in _ROLES)
+
+
+def answered_jobs(log: Log) -> tuple[int, ...]:
+    """The ids of the children that are not yet committed, and whose replies are in the log."""
+    return tuple(job for job, purpose in log.answered_from(len(log)) if purpose not in (*_ROLES, REWORDING))
+
+
+def models_differ(one: Settings, other: Settings) -> bool:
+    return any(
+        decisive(getattr(one, name)) != decisive(getattr(other, name)) for name in ModelChoice.model_fields
+    )
+
+
+def with_models_changed(stored: Header, resumed: Header, given: Collection[str], log: Log) -> Header:
+    """The resumed header, under which a genome scores as before, and no model takes another's service."""
+    before, now = stored.settings, resumed.settings
+    facts: dict[str, object] = {"judge_salt": stored.salt_of_judge}
+    if log.has_judged() and not stored.judged_with:
+        facts["judged_with"] = ModelChoice(**dict(before))
+    if (names := [spec.name for spec in before.model]) and names != [spec.name for spec in now.model]:
+        former = FormerService(names=tuple(names), **dict(before))
+        stale = [name for name in PER_SERVICE if name not in given and dict(now)[name] == dict(before)[name]]
+        facts["former_services"] = (*stored.former_services, former)
+        facts["settings"] = now.model_copy(update=dict.fromkeys(stale))
+    return resumed.model_copy(update=facts)
+
+
+def with_arms_retired(
+    stored: Header, resumed: Header, given: Collection[str], log: Log, warn: Warn
+) -> Header:
+    """The resumed header, whose arms are to be chosen anew. What is done or paid for keeps the old ones."""
+    made, now = log.progress(len(log) - 1).evaluated, resumed.settings
+    if made >= now.budget:
+        raise UsageError(
+            f"The run in {log.folder} has all its {made:,} children, by {_described(stored.settings)}. "
+            f"Raise --budget to go on with {_described(now)}, or give another --out for a new run."
+        )
+    former = FormerArms(stored.arms, len(log), answered_jobs(log))
+    is_chosen = "operator" in stored.chosen and "operator" not in given
+    before, after = _writers(stored.settings), _writers(now)
+    for name in (name for name, spec in after.items() if before.get(name) != spec):
+        log.forget_room(name)
+    header = resumed.model_copy(
+        update={
+            "arms": (),
+            "former": (*stored.former, former) if stored.arms else stored.former,
+            "settings": now.model_copy(update={"operator": ()}) if is_chosen else now,
+        }
+    )
+    judge = default_judge(header.scoring_settings).name
+    pairs = (after, before), (before, after)
+    new, old = (" and ".join(s for name, s in one.items() if other.get(name) != s) for one, other in pairs)
+    change = (
+        f"with {new} in place of {old}" if new and old else f"with {new} too" if new else f"without {old}"
+    )
+    if new or old:
+        scorer = f" The scorer asks {judge} as before." * bool(header.judged_with)
+        warn(f"From individual {len(log):,}, the run in {log.folder} goes on {change}.{scorer}")
+    return header
+
+
+def _writers(settings: Settings) -> dict[str, str]:
+    """Each model's name, and how it writes, in words."""
+    sampling = Sampling(**dict(settings))
+    return {spec.name: str(spec.over(sampling)) for spec in settings.model}
+
+
+def _described(settings: Settings) -> str:
+    return " and ".join(_writers(settings).values())

@@ -1,0 +1,22 @@
+"""Letting a run's embedded models learn from the children that enter its map."""
+
+from ulmus.core.errors import missing_extra
+from ulmus.core.model import Model
+from ulmus.elites.settings import Settings
+from ulmus.run.log import Log
+
+
+def teach(models: dict[str, Model], settings: Settings, log: Log, first: int) -> None:
+    """Replace each embedded model by one that learns from the log, whose first child has the id `first`."""
+    assert settings.learn_every is not None
+    for number, name in enumerate(models, 1):
+        if name.startswith("hf:"):
+            try:
+                from ulmus.training.learner import Curriculum, LearningModel
+            except ModuleNotFoundError as error:
+                raise missing_extra(f"{error.name} is not installed: --learn-every", "train") from None
+            curriculum = Curriculum(
+                first, settings.learn_every, settings.learn_steps, settings.learning_rate, settings.seed
+            )
+            folder = log.location / ("adapters" if number == 1 else f"adapters-{number}")
+            models[name] = LearningModel(models[name], curriculum, log, folder)

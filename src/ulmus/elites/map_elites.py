@@ -1,0 +1,29 @@
+"""MAP-Elites (Mouret and Clune 2015; OpenELM section 3), with many children in flight at once.
+
+Select an elite, vary it, evaluate the child, and keep it if it is the best in its niche. Children are made a
+cohort at a time, and enter the map in order, a fixed distance behind. So the result follows from the seed.
+"""
+
+from collections.abc import Callable
+
+from ulmus.elites.breeder import Breeder
+from ulmus.run.jobs import Jobs, Waits
+from ulmus.run.ledger import Ledger
+from ulmus.run.window import Window
+
+
+def map_elites(
+    breeder: Breeder, window: Window, jobs: Jobs, ledger: Ledger, budget: int, goes_on: Callable[[int], bool]
+) -> Waits[None]:
+    """`goes_on` is asked before a cohort, with its first id. Jobs that have started are finished."""
+    first = len(breeder.seeds)  # the id of job 0
+    cohort = window.cohort(ledger.logged - first)
+    while cohort.start < budget:
+        yield from ledger.commit_until(first + cohort.sees)  # earlier children compete for their niches
+        if not goes_on(first + cohort.start):
+            break
+        children = {first + job: breeder.propose(job, cohort) for job in cohort.jobs}  # select, and vary
+        if not (yield from jobs.start(children)):  # ask the model, and evaluate
+            break
+        cohort = window.cohort(cohort.stop)
+    yield from ledger.commit_until(first + min(budget, cohort.start))

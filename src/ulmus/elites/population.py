@@ -1,0 +1,148 @@
+"""What the search knows: the map, its islands, how each parent has fared, and the bandit's evidence.
+
+All of it follows from the individuals in order of id, so a resumed run chooses as an unbroken one does.
+"""
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+from ulmus.archives.elites import Archive
+from ulmus.archives.front import Front
+from ulmus.core.operator import Kin
+from ulmus.core.records import Individual, Status
+from ulmus.core.task import Selection
+from ulmus.elites.bandit import Bandit
+from ulmus.elites.mating import Mating, pool
+
+_CONTESTANTS = 6
+_PRESSURE = 3  # half of the contestants come from the best eighth
+_RECENT = 4  # children for which a failure is news to any parent
+_FORGET_EVERY = 1024
+
+
+@dataclass(frozen=True)
+class Breeding:
+    selection: Selection = "uniform"
+    parents: int = 1  # of a crossover
+    mating: Mating = "uniform"
+    top: int = 0
+    diverse: int = 0
+    islands: int = 1
+    migration_interval: int = 25  # children for each island
+    migration_rate: float = 0.1
+
+
+class Population:
+    """`archive` holds the elites of all islands. Every seed starts on every island."""
+
+    def __init__(self, new_archive: Callable[[], Archive], breeding: Breeding, bandit: Bandit) -> None:
+        self.archive = new_archive()
+        self.islands = [new_archive() for _ in range(breeding.islands)] if breeding.islands > 1 else []
+        self.bandit = bandit
+        self.breeding = breeding
+        homes = breeding.islands if breeding.selection == "pareto" else 0
+        self._fronts = [Front(minimize=self.archive.minimize) for _ in range(homes)]
+        self._born = 0
+        self._children: Counter[int] = Counter()
+        self._failures: dict[int, Individual] = {}  # by parent
+        self._news: tuple[int, Individual] | None = None  # the latest failure, and when it was born
+
+    def island(self, number: int) -> Archive:
+        return self.islands[number] if self.islands else self.archive
+
+    def parent(self, island: int, rng: Random) -> Individual:
+        """With `weighted`, the odds rise with rank and fall with the number of children so far."""
+        if self._fronts:
+            return self._fronts[island].sample(rng)
+        elites = self.island(island)
+        if self.breeding.selection == "uniform":
+            return elites.sample(rng)
+        ranked = elites.ranked
+        if self.breeding.selection == "proportional":
+            return elites.proportional(pool(ranked, rng), rng)
+        contestants = [ranked[int(len(ranked) * rng.random() ** _PRESSURE)] for _ in range(_CONTESTANTS)]
+        return rng.choices(contestants, [1 / (1 + self._children[elite.id]) for elite in contestants])[0]
+
+    def kin(self, parent: Individual, island: int, rng: Random) -> Kin:
+        ranked, breeding = self.island(island).ranked, self.breeding
+        top = [elite for elite in ranked[: breeding.top + 1] if elite.id != parent.id][: breeding.top]
+        rest = range(breeding.top, len(ranked))
+        drawn = [ranked[rank] for rank in rng.sample(rest, min(len(rest), breeding.diverse + 2))]
+        shown = {elite.id for elite in (parent, *top)}
+        diverse = [elite for elite in drawn if elite.id not in shown][: breeding.diverse]
+        news = self._news[1] if self._news and self._born - self._news[0] < _RECENT else None
+        top.sort(key=lambda elite: elite.id)  # a newcomer then changes only the end of a cached prefix
+        return Kin(parent, top, diverse, self._failures.get(parent.id, news))
+
+    def add(self, individual: Individual) -> bool:
+        entered = self.archive.add(individual)
+        if not individual.parents:
+            for island in self.islands:
+                island.add(individual)
+            for front in self._fronts:
+                front.add(individual)
+            return entered
+        if self._fronts:
+            self._fronts[individual.island].add(individual)
+        home = self.island(individual.island)
+        settled = home.add(individual) if self.islands else entered
+        self.bandit.learn(individual, 1 - 0.75 * home.rank(individual) / len(home.ranked) if settled else 0)
+        self._note(individual)
+        if self.islands and self._born % (self.breeding.migration_interval * len(self.islands)) == 0:
+            self._migrate()
+        if self._born % _FORGET_EVERY == 0:
+            self._forget()
+        return entered
+
+    def snapshot(self) -> Any:
+        return {
+            "archives": [archive.snapshot() for archive in (self.archive, *self.islands)],
+            "fronts": [front.snapshot() for front in self._fronts],
+            "evidence": self.bandit.snapshot(),
+            "born": self._born,
+            "children": list(self._children.items()),
+            "failures": [failure.id for failure in self._failures.values()],
+            "news": self._news and [self._news[0], self._news[1].id],
+        }
+
+    def restore(self, snapshot: Any, individual: Callable[[int], Individual]) -> None:
+        individual = functools.cache(individual)
+        for archive, state in zip((self.archive, *self.islands), snapshot["archives"], strict=True):
+            archive.restore(state, individual)
+        for front, state in zip(self._fronts, snapshot["fronts"], strict=True):
+            front.restore(state, individual)
+        self.bandit.restore(snapshot["evidence"])
+        self._born = snapshot["born"]
+        self._children = Counter(dict(snapshot["children"]))
+        self._failures = {failure.parents[0]: failure for failure in map(individual, snapshot["failures"])}
+        self._news = (news := snapshot["news"]) and (news[0], individual(news[1]))
+
+    def _note(self, child: Individual) -> None:
+        self._born += 1
+        self._children.update(child.parents)
+        if child.model and child.ok:
+            self._failures.pop(child.parents[0], None)
+        elif child.model and child.status not in (Status.TOO_LONG, Status.REFUSED):
+            self._failures[child.parents[0]] = child
+            self._news = self._born, child
+
+    def _migrate(self) -> None:
+        """The best of each island are copied to the next, round a ring."""
+        rate = self.breeding.migration_rate
+        leaving = [island.ranked[: math.ceil(rate * len(island.ranked))] for island in self.islands]
+        for number, island in enumerate(self.islands):
+            for migrant in leaving[number - 1]:
+                island.add(migrant)
+                if self._fronts:
+                    self._fronts[number].add(migrant)
+
+    def _forget(self) -> None:
+        """What is known of parents that have lost their niche, so that memory stays flat."""
+        living = {elite.id for island in self.islands or [self.archive] for elite in island.members()}
+        self._children = Counter({id: count for id, count in self._children.items() if id in living})
+        self._failures = {id: failure for id, failure in self._failures.items() if id in living}

@@ -1,0 +1,134 @@
+"""A dry run: the seeds' scores, the first prompt and the likely cost. Only a scorer may ask a model."""
+
+import math
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from ulmus.core.errors import UlmusError
+from ulmus.core.model import Request, likely_tokens
+from ulmus.core.operator import Kin, Question
+from ulmus.edits.frozen import open_text
+from ulmus.elites.breeder import Breeder
+from ulmus.elites.driving import drive
+from ulmus.elites.finding import find
+from ulmus.elites.opening import open_session
+from ulmus.elites.session import Session
+from ulmus.models.hosted.model import HostedModel
+from ulmus.operators.variation import Arm
+from ulmus.report.meter import warn
+from ulmus.run.log import Call
+
+_PROSE = 300  # tokens that a chat model says besides its edit
+_EDITED = {"replace": 0.5}  # replies' share of the open text; other operators write all of it
+_SAMPLE = 1000  # children to price, if there is no budget
+_LOOK_AHEAD = 100  # jobs, for one that asks a model
+
+
+def preview(task: str, settings: Mapping[str, Any], config: Path | None) -> str:
+    source, settings = find(task, settings, config)
+    with (
+        tempfile.TemporaryDirectory(prefix="ulmus-") as out,
+        open_session(source, Path(out), settings, warn) as session,
+    ):
+        drive(session, session.prepare(lambda activity: None, asking=False))
+        try:
+            session.pool.check_keys()
+        except UlmusError as error:
+            warn(str(error))
+        return "\n".join(_lines(session))
+
+
+def _lines(session: Session) -> Iterator[str]:
+    seeds = list(session.log.individuals(session.first))
+    for seed in seeds:
+        measures = "".join(f", {name} {value:.4g}" for name, value in seed.measures.items())
+        yield f"Seed {seed.id} " + (
+            f"scores {seed.fitness:.6g}{measures}" if seed.ok else f"fails ({seed.status})"
+        )
+    if unverified := seeds[0].unverified:
+        yield f"Scores would be unverified: {unverified}"
+    if (confirmed := session.log.confirmation()) and confirmed.varies:
+        yield "Its score varies, so each would-be best would be measured several times."
+    scores = _scores(session)
+    if calls := (spent := session.log.total()).calls:
+        cost = "no known price (see --price)" if spent.dollars is None else f"${spent.dollars / scores:.4f}"
+        yield f"Each score took about {calls / scores:,.0f} calls to models, at {cost}"
+        for call, _ in session.log.calls(0, "judge")[:1]:
+            yield _framed(f"The scorer's first prompt, for {call.model}", call.request)
+    if not session.pool.loaded and session.header.has_model and session.source.folder:
+        yield "There is no prompt or cost to show without a model and a budget."
+        return
+    if not session.pool.loaded:
+        yield "No model would write children" + ("." if calls else ", so the run costs nothing.")
+        return
+    yield from (f"Using {m.route}" for m in session.pool.loaded.values() if isinstance(m, HostedModel))
+    breeder, window = session.breeder(), session.header.window
+    assert window is not None
+    for seed in seeds:
+        breeder.population.add(seed)
+    for job in range(_LOOK_AHEAD):
+        first = breeder.propose(job, window.cohort(job))
+        if isinstance(first.child, Question):
+            yield _framed(f"The first prompt, of {first.operator} for {first.model}", first.child.request)
+            call = Call(job, first.operator, first.model or "", first.child.request)
+            model = session.pool.loaded[call.model]
+            session.jobs.caller.admit({(call,): model})  # which may find a cap short
+            break
+    yield from _costs(session, breeder)
+
+
+def _scores(session: Session) -> int:
+    """How many evaluations the seeds took."""
+    confirmed = session.log.confirmation()
+    return session.first + (confirmed.evaluations if confirmed else 0)
+
+
+def _framed(title: str, request: Request) -> str:
+    return f"\n--- {title} ---\n{request.text}\n--- End of the prompt ---\n"
+
+
+def _costs(session: Session, breeder: Breeder) -> Iterator[str]:
+    """Prompts are taken at their full size, with as many inspirations as the settings allow."""
+    settings, arms, seed = session.settings, session.header.arms, breeder.seeds[0]
+    kin = Kin(seed, [seed] * settings.top, [seed] * settings.diverse)
+    scoring = session.log.total().dollars  # of the seeds
+    children = _SAMPLE if settings.limit is None else settings.limit
+    likely = most = children * (scoring or 0.0) / _scores(session)
+    priced = scoring is not None
+    founded = min(children, breeder.initial) if any(arm.founding for arm in arms) else 0
+    for arm in arms:
+        question = breeder.variation.vary(arm, kin, Random(0))
+        if not isinstance(question, Question) or not arm.model:
+            continue
+        request, model = question.request, session.pool.loaded[arm.model]
+        alike = sum(other.weight for other in arms if other.founding == arm.founding)
+        calls = (founded if arm.founding else children - founded) * arm.weight / alike
+        prompt, reply = likely_tokens(request.text), _likely_reply(arm, request, seed.genome)
+        each = model.dollars(prompt, reply)
+        priced &= each is not None
+        likely += calls * (each or 0.0)
+        most += calls * (model.dollars(prompt, request.max_tokens) or 0.0)
+        cost = "no known price (see --price)" if each is None else f"${each:.4f}"
+        yield (
+            f"{arm.operator} with {arm.model}{', at first' * arm.founding}: about {calls:,.0f} calls, "
+            f"each of about {prompt:,} tokens in and {reply:,} out, at {cost}"
+        )
+    if priced:
+        yield f"Likely cost of {children:,} children: ${likely:,.2f}"
+    if priced and most:
+        yield f"Reasoning and growing programs add to that. At max_tokens for each reply: ${most:,.2f}"
+        yield "A reply that needs more is asked for again, so only a cap is a ceiling."
+    if session.spending.short:
+        yield f"The run would make no child: {session.spending.refusal}. Raise that, or lower --max-tokens."
+    elif settings.budget_dollars is not None:
+        bought = settings.budget_dollars * children / likely if priced and likely else math.inf
+        after = f", which it would reach after about {bought:,.0f} children" * (bought < settings.budget)
+        yield f"The run cannot spend more than ${settings.budget_dollars:,.2f}{after}."
+
+
+def _likely_reply(arm: Arm, request: Request, genome: str) -> int:
+    written = likely_tokens(open_text(genome) if arm.operator == "replace" else genome)
+    return min(request.max_tokens, round(written * _EDITED.get(arm.operator, 1)) + _PROSE * request.chat)

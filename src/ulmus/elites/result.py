@@ -1,0 +1,126 @@
+"""A run of MAP-Elites as it stands in its folder."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ulmus.archives.partitions import past_ranges
+from ulmus.core.records import Individual, Progress
+from ulmus.core.task import Artist
+from ulmus.elites import reading
+from ulmus.elites.best import best_path
+from ulmus.elites.header import read_header
+from ulmus.report import notebook
+from ulmus.report.evidence import evidence
+from ulmus.run.export import export
+from ulmus.run.log import Log
+from ulmus.run.result import Result, spend_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_CURVE_POINTS = 500
+
+
+class ElitesResult(Result):
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        with Log(folder) as log:
+            self._count = len(log)
+            self._header = read_header(log)
+            self._total, self._tallies, self._unanswered = log.total(), log.tallies(), log.unanswered()
+            self._seconds = max(log.spend(self._count - 1).seconds, self._header.seconds)
+            self.progress = log.progress(self._count - 1)
+            self._last_seed = max(0, self._count - self.progress.evaluated - 1)
+            best = reading.best_after(self._count, self._header, log)
+            confirmed = log.confirmation(self._count - 1)
+            self._confirmation = reading.summary_of(confirmed, self._header)
+            self._best_seed = confirmed.seed_fitness if confirmed else log.progress(self._last_seed).best
+            self._archive = reading.archive_after(self._count, self._header, log)
+        self.archive = notebook.Elites.of(
+            (reading.marked(one, self._header) for one in self._archive), self._artist
+        )
+        self.best = best and notebook.Individual.of(best, self._artist)
+        self._held_out = reading.held_out_of(best, self._header)
+        self.digest = self._archive.digest()
+
+    def individuals(self) -> Iterator[Individual]:
+        with Log(self.folder) as log:
+            for one in log.individuals(self._count):
+                yield notebook.Individual.of(reading.marked(one, self._header), self._artist)
+
+    def history(self) -> Iterator[Progress]:
+        with Log(self.folder) as log:
+            yield from map(log.progress, range(self._last_seed, self._count))
+
+    def summary(self) -> dict[str, Any]:
+        best, settings = self.best, self._header.settings
+        return {
+            "task": self._header.name,
+            "budget": settings.limit,
+            "evaluated": self.progress.evaluated,
+            "valid": self.progress.valid,
+            "niches": self.progress.niches,
+            "past_range": past_ranges(self.archive, self._archive.partition.measures),
+            "qd_score": self.progress.qd_score,
+            "model_calls": self._total.calls,
+            "spend": spend_of(self._total, self._unanswered, self._seconds),
+            "yield": [
+                {"operator": operator, "model": model, **vars(tally)}
+                for (operator, model), tally in self._tallies.items()
+            ],
+            "former_models": self._former_models(),
+            "ended_by": self._header.ended_by,
+            "best": best
+            and {
+                "id": best.id,
+                "fitness": best.fitness,
+                "measures": best.measures,
+                "genome": best.genome,
+                "unverified": best.unverified,
+                "path": str(best_path(self.folder, best, self._header.suffix)),
+            },
+            "best_seed_fitness": self._best_seed,
+            "confirmation": self._confirmation,
+            "held_out": self._held_out,
+            "digest": self.digest,
+            "settings": reading.settings_of(self._header),
+        }
+
+    def plot(self) -> "Figure":
+        from ulmus.report.map import draw_map
+
+        return draw_map(self._archive, self._artist(), self.best)
+
+    def _page(self) -> str:
+        from ulmus.report.page import render
+
+        with Log(self.folder) as log:
+            ids = {*range(0, self._count, 1 + self._count // _CURVE_POINTS), self._count - 1}
+            history = [log.progress(id) for id in sorted(ids)]
+            lineage = [self.best] if self.best else []
+            while lineage and lineage[-1].parents and lineage[-1].parents[0] < lineage[-1].id:
+                lineage.append(log.individual(lineage[-1].parents[0]))
+        goal = reading.goal_of(self._header)
+        return render(
+            self.summary(), self._archive, history, self.individuals(), lineage[::-1], self._artist(), goal
+        )
+
+    def export(self, to: str | os.PathLike[str] | None, format: str = "", *, elites: bool = False) -> None:
+        rows = sorted(self.archive, key=lambda elite: elite.id) if elites else self.individuals()
+        measures = list(self._archive.partition.measures)
+        export(
+            rows, Path(to) if to else None, format, measures, reading.domain_of(self._header), self._artist
+        )
+
+    def _former_models(self) -> list[str]:
+        present = {spec.name for spec in self._header.settings.model}
+        makers = (model for (_, model), tally in self._tallies.items() if tally.children)
+        return list(dict.fromkeys(model for model in makers if model and model not in present))
+
+    def _evidence(self) -> dict[str, str]:
+        return evidence(self._confirmation, self.best.unverified if self.best else "", self._held_out)
+
+    def _artist(self) -> Artist | None:
+        return reading.artist_of(self._header, self.best)

@@ -1,0 +1,119 @@
+"""Following a run of MAP-Elites."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from ulmus.archives.elites import Archive
+from ulmus.core.commands import Command, LoggedCommand
+from ulmus.core.records import Individual, Progress, Spend, Tally
+from ulmus.core.task import Artist
+from ulmus.domains import DOMAINS
+from ulmus.elites import reading
+from ulmus.elites.header import Header
+from ulmus.operators.obeying import check_model
+from ulmus.report.drawing import Lettered
+from ulmus.report.evidence import evidence
+from ulmus.report.layout import Layout, View, of_archive
+from ulmus.run.header import parsed
+from ulmus.run.ledger import SNAPSHOT_EVERY
+from ulmus.run.log import Log
+from ulmus.run.view import CURVE_POINTS, Overview
+
+
+class ElitesView:
+    overview: Overview
+    _header: Header
+
+    def __init__(self) -> None:
+        self._body = ""
+        self._latest: tuple[int, Archive] | None = None  # and after how many individuals
+        self._artist: Artist | None = None
+
+    def catch_up(self, log: Log, header: str) -> None:
+        if header != self._body:
+            self._header, self._body = parsed(Header, header, log.folder), header
+        now, count = self._header, len(log)
+        progress, best = log.progress(count - 1), reading.best_after(count, now, log)
+        checked = reading.held_out_of(best, now)
+        confirmation = reading.summary_of(log.confirmation(count - 1), now)
+        mark = ", unverified" if checked and checked["unverified"] else ""
+        self.overview = Overview(
+            task=now.name,
+            built_in=now.domain in DOMAINS,
+            unit="children",
+            step=progress.evaluated,
+            budget=now.settings.limit,
+            finished=count > 0 and progress.evaluated >= now.settings.budget,
+            count=count,
+            progress=progress,
+            spend=log.spend(count - 1),
+            best=best.id if best else None,
+            ended_by=now.ended_by,
+            minimize=now.identity.minimize,
+            measures=now.settings.measures or {},
+            embedded=bool(now.embedding),
+            suffix=now.suffix,
+            has_goal=now.goal is not None,
+            can_instruct=now.has_model,
+            can_cross=now.has_model,
+            totals={"Held out: the seed": checked["seed"], f"Held out: the best{mark}": checked["best"]}
+            if checked
+            else {},
+            evidence=evidence(confirmation, best.unverified if best else "", checked),
+        )
+
+    def settings(self, log: Log) -> dict[str, Any]:
+        return reading.settings_of(self._header)
+
+    def layout(self, log: Log, view: View, step: int | None) -> Layout:
+        latest, now = self._archive(log), self.overview
+        if step is None or step >= now.step:
+            return of_archive(latest, view)
+        return of_archive(reading.archive_after(now.count - now.step + step, self._header, log), view, latest)
+
+    def history(self, log: Log) -> list[tuple[Progress, Spend]]:
+        last, steps = self.overview.count - 1, self.overview.step
+        ids = [*range(last - steps, last, 1 + steps // CURVE_POINTS), last]
+        return [(log.progress(id), log.spend(id)) for id in ids]
+
+    def tallies(self, log: Log) -> Mapping[tuple[str, str | None], Tally]:
+        return log.tallies()
+
+    def individuals(self, log: Log, start: int, stop: int) -> Iterable[Individual]:
+        return log.individuals(min(stop, self.overview.count), start=start)
+
+    def elites(self, log: Log) -> Iterable[Individual]:
+        return self._archive(log)
+
+    def artist(self, log: Log) -> Artist | None:
+        if self._artist is None and (domain := reading.domain_of(self._header)):
+            self._artist = domain.artist()
+        return self._artist or (Lettered() if self._header.identity.language == "text" else None)
+
+    def portrait(self, log: Log, id: int | None) -> Callable[[], str] | None:
+        one = reading.goal_of(self._header) if id is None else log.find(id)
+        artist = self.artist(log)
+        return partial(artist.svg, one) if one and one.ok and artist and self._artist else None
+
+    def check(self, log: Log, command: Command) -> None:
+        check_model(command, has_model=self._header.has_model)
+        command.named(log.find)
+
+    def children(self, logged_commands: Sequence[LoggedCommand]) -> dict[str, int]:
+        return {
+            logged_command.name: logged_command.at
+            for logged_command in logged_commands
+            if logged_command.is_birth
+        }
+
+    def _archive(self, log: Log) -> Archive:
+        count = self.overview.count
+        if self._latest and self._latest[0] and count - self._latest[0] < SNAPSHOT_EVERY:
+            start, archive = self._latest
+            for entrant in log.individuals(count, start=start, entrants=True):
+                archive.add(entrant)
+        else:
+            archive = reading.archive_after(count, self._header, log)
+        self._latest = count, archive
+        return archive

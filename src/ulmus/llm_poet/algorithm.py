@@ -1,0 +1,107 @@
+"""Enhanced POET (Wang et al. 2020), and the simpler schedule of LLM-POET (Aki et al. 2024)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import permutations
+
+from ulmus.core.commands import Steering
+from ulmus.core.errors import UlmusError
+from ulmus.core.records import Individual
+from ulmus.core.seeding import stream
+from ulmus.llm_poet.pairs import (
+    Agent,
+    Generator,
+    Lineages,
+    Outcome,
+    Pair,
+    Practice,
+    Round,
+    Trainer,
+    Transfer,
+    trained,
+)
+from ulmus.llm_poet.reproduction import Reproduction
+from ulmus.llm_poet.schedule import Schedule
+
+_LONGEST_ROUND = 16  # iterations, which bounds the work that is under way
+
+
+class Poet:
+    def __init__(
+        self, schedule: Schedule, generator: Generator, trainer: Trainer, state: Lineages, steering: Steering
+    ) -> None:
+        self._schedule, self._trainer, self._state, self._steering = schedule, trainer, state, steering
+        self._reproduction = Reproduction(schedule, generator, trainer, state)
+
+    def round(self, seeds: Sequence[Individual], last: int) -> Round:
+        """From where the state stands, which this keeps up to date, to the next event or iteration `last`."""
+        schedule, state = self._schedule, self._state
+        before, born, moved = dict(state.pairs), len(state.environments), len(state.transfers)
+        if not state.pairs:
+            self._reproduction.found(seeds)
+        for logged_command in self._steering.births.get(state.iteration, ()):
+            self._reproduction.obey(logged_command)
+        preferences = self._steering.preferences(state.iteration)
+        self._optimise(self._next_stop(last))  # each agent trains in its own environment
+        if state.iteration % schedule.transfer_every == 0:
+            self._transfer()  # an agent takes another's place, where it does better
+        if state.iteration % schedule.reproduce_every == 0:
+            self._reproduction.reproduce(preferences)  # the pairs that do well have children
+        changed = [pair for pair in state.pairs.values() if pair != before.get(pair.id)]
+        return Round(state.iteration, changed, state.environments[born:], state.transfers[moved:])
+
+    def _next_stop(self, last: int) -> int:
+        now, schedule = self._state.iteration, self._schedule
+        events = (now + every - now % every for every in (schedule.transfer_every, schedule.reproduce_every))
+        orders = (at for at in self._steering.moments if at > now)  # which a replay knows beforehand
+        return min(*events, *orders, now + _LONGEST_ROUND, last)
+
+    def _optimise(self, stop: int) -> None:
+        state, pairs = self._state, self._state.living
+        iterations = range(state.iteration, stop)
+        outcomes = self._trainer.train(
+            [self._practice(pair.agent, pair, iterations, "train") for pair in pairs]
+        )
+        for pair, outcome in zip(pairs, outcomes, strict=True):
+            state.pairs[pair.id] = pair.after(outcome)
+            if state.pairs[pair.id].best > -math.inf:
+                continue
+            if not state.environments[pair.id].parents:
+                raise UlmusError(f"No agent has a finite score in environment {pair.id}. Check the learner.")
+            state.reject(state.pairs.pop(pair.id).id, "its first agent has no finite score")
+        state.iteration = stop
+
+    def _transfer(self) -> None:
+        """An outsider has to beat the incumbent as it is, and again after an iteration of training."""
+        state, enhanced = self._state, self._schedule.enhanced
+        moves = list(permutations(state.living, 2))
+        scores = self._trainer.score(
+            [(trained(source.agent), self._state.genome(target)) for source, target in moves]
+        )
+        bars = {pair.id: max(pair.recent) if enhanced else pair.recent[-1] for pair in state.living}
+        passed = [
+            (*move, score) for move, score in zip(moves, scores, strict=True) if score > bars[move[1].id]
+        ]
+        if enhanced:
+            now = range(state.iteration, state.iteration + 1)
+            outcomes = self._trainer.train(
+                [
+                    self._practice(source.agent, target, now, f"from {source.id}")
+                    for source, target, _ in passed
+                ]
+            )
+        else:
+            outcomes = [Outcome((score,), *[trained(source.agent)] * 2) for source, _, score in passed]
+        ranked = sorted(zip(passed, outcomes, strict=True), key=lambda entry: -entry[1].scores[0])
+        for (source, target, _), outcome in ranked:
+            if (score := outcome.scores[0]) > bars[target.id]:
+                state.transfers.append(
+                    Transfer(state.iteration, source.id, target.id, score, bars[target.id])
+                )
+                state.pairs[target.id] = replace(target, recent=()).after(outcome, trained=enhanced)
+                bars[target.id] = math.inf
+
+    def _practice(self, agent: Agent | None, pair: Pair, iterations: range, purpose: str) -> Practice:
+        rngs = (stream(self._schedule.seed, pair.id, f"{purpose} {iteration}") for iteration in iterations)
+        return Practice(agent, self._state.genome(pair), tuple(rng.getrandbits(32) for rng in rngs))

@@ -1,0 +1,78 @@
+"""A user's own generator and learner, as POET calls them."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from random import Random
+from typing import Any
+
+from ulmus.core.errors import CandidateError, UsageError, failed
+from ulmus.core.records import MAX_GENOME, Individual, Status
+from ulmus.core.secrets import masked
+from ulmus.llm_poet.pairs import Arrays, Birth
+from ulmus.llm_poet.terrains.stretches import read
+
+Mutation = Callable[[str, Random], str]
+
+
+def as_terrain(individual: Individual, width: int) -> Individual:
+    """Whatever text it has, as legal rows."""
+    terrain, repairs = read(individual.genome, width)
+    return replace(individual, genome=terrain.text, measures=terrain.measures(), data={"repairs": repairs})
+
+
+@dataclass(frozen=True)
+class OwnGenerator:
+    mutate: Mutation
+    width: int | None  # if its children are terrains
+
+    def children(self, births: Sequence[Birth]) -> list[Individual]:
+        return list(map(self._child, births))
+
+    def _child(self, birth: Birth) -> Individual:
+        child = Individual(
+            id=birth.id, genome="", status=Status.OK, parents=(birth.parent.id,), operator="python"
+        )
+        try:
+            if not isinstance(genome := self.mutate(birth.parent.genome, birth.rng), str):
+                raise UsageError(
+                    f"The generator gave a {type(genome).__name__}. It should return a text, such as JSON."
+                )
+            if len(genome) > MAX_GENOME:
+                raise failed(f"it has more than {MAX_GENOME:,} characters", Status.LIMIT)
+            child = replace(child, genome=genome)
+            return as_terrain(child, self.width) if self.width else child
+        except CandidateError as error:
+            return replace(child, status=error.status, feedback=masked(str(error)))
+
+
+@dataclass(frozen=True)
+class OwnLearner:
+    learner: Any
+
+    def __post_init__(self) -> None:
+        if isinstance(self.learner, type):
+            raise UsageError(f"The learner is a class. Give one of its kind: {self.learner.__name__}().")
+        if not all(callable(getattr(self.learner, name, None)) for name in ("train", "score")):
+            raise UsageError(
+                "A learner has the methods train(agent, environment, seed) and score(agent, environment)."
+            )
+
+    def train(self, agent: Arrays | None, environment: str, seed: int) -> Arrays:
+        trained: Arrays = self.learner.train(agent, environment, seed)
+        return trained
+
+    def scores(self, agents: Sequence[Arrays], environment: str) -> list[float]:
+        return [self._score(agent, environment) for agent in agents]
+
+    def _score(self, agent: Arrays, environment: str) -> float:
+        try:
+            score = self.learner.score(agent, environment)
+        except CandidateError:
+            return math.nan
+        try:
+            return float(score)
+        except (TypeError, ValueError):
+            raise UsageError(
+                f"The learner's score() gave {score!r:.80}. It should return a number."
+            ) from None

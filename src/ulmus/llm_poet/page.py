@@ -1,0 +1,39 @@
+"""The report of a POET run: one page, with no script and nothing to fetch."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ulmus.core.task import Artist
+from ulmus.llm_poet.figures import by_descent, caption_of, draw_gains, draw_tree
+from ulmus.llm_poet.pairs import Lineages
+from ulmus.llm_poet.ppo_alone.gains import Gains
+from ulmus.report.failures import Failures
+from ulmus.report.markup import png, svg, templates
+
+_TRANSFERS = 1000  # the latest, if there are more
+
+
+def render(
+    summary: Mapping[str, Any],
+    state: Lineages,
+    artist: Artist | None,
+    films: Mapping[int, tuple[str, float]],
+    gains: Sequence[Gains],
+) -> str:
+    """`films` has, by environment, its best agent's episode as an SVG, and that episode's score."""
+    environment = templates()
+    environment.filters |= {"svg": svg, "caption": caption_of}
+    differences = {f"with the {one.match}'s steps": one.differences for one in gains}
+    return environment.get_template("poet.html.jinja").render(
+        summary=summary,
+        tree=png(draw_tree(state, artist)) if state.pairs else None,
+        family=[
+            (state.environments[id], state.pairs[id], generation) for id, generation in by_descent(state)
+        ],
+        artist=artist,
+        films=films,
+        transfers=state.transfers[-_TRANSFERS:],
+        failures=Failures(state.environments).by_status(),
+        gains=gains,
+        histogram=png(draw_gains(differences)) if gains else None,
+    )

@@ -1,0 +1,67 @@
+"""What the readers of a POET run share. Nothing here executes anything from its folder."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import Any
+
+from ulmus.core.records import Individual, Progress
+from ulmus.core.task import Artist
+from ulmus.llm_poet.agents import unpacked
+from ulmus.llm_poet.pairs import Lineages
+from ulmus.llm_poet.settings import OWN, PoetSettings
+
+_LIFE = "born", "retired", "trained", "lineage", "novel"
+
+
+def scored(state: Lineages, id: int) -> Individual:
+    """An environment, with its agent's best score and its pair's life if it was admitted."""
+    one, pair = state.environments[id], state.pairs.get(id)
+    if not pair:
+        return one
+    return replace(
+        one, fitness=pair.best, data=(one.data or {}) | {name: getattr(pair, name) for name in _LIFE}
+    )
+
+
+def admitted(state: Lineages) -> list[Individual]:
+    """The best first."""
+    return sorted((scored(state, id) for id in sorted(state.pairs)), key=lambda one: -(one.fitness or 0.0))
+
+
+def best_of(ranked: Iterable[Individual]) -> Individual | None:
+    """A child once there is one, since a seed is meant to be easy."""
+    return min(ranked, key=lambda one: not one.parents, default=None)
+
+
+def progress_of(state: Lineages) -> Progress:
+    """A score below zero adds nothing to the QD score."""
+    children = [one for one in state.environments if one.parents]
+    total, best = sum((max(0.0, pair.best) for pair in state.pairs.values()), 0.0), best_of(admitted(state))
+    return Progress(
+        len(children),
+        sum(one.ok for one in children),
+        len(state.pairs),
+        total,
+        best.fitness if best else None,
+    )
+
+
+def settings_of(settings: PoetSettings, called: Collection[str]) -> dict[str, Any]:
+    """Those that the run uses, as JSON. `called` are the models that it has asked."""
+    return {
+        **settings.model_dump(mode="json", exclude=settings.idle() | {"robot"}),
+        "model": sorted(called) or ([settings.model.name] if settings.model else []),
+    }
+
+
+def artist_of(settings: PoetSettings) -> Artist | None:
+    from ulmus.llm_poet.terrains.artist import TerrainArtist
+
+    return None if settings.learner == OWN else TerrainArtist()
+
+
+def film(settings: PoetSettings, agent: bytes, terrain: str) -> tuple[str, float]:
+    """An episode as an SVG, and its score."""
+    from ulmus.llm_poet.terrains.walking import Walking
+
+    return Walking(settings.robot, settings.updates).film(unpacked(agent), terrain)

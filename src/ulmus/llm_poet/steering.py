@@ -1,0 +1,104 @@
+"""What a person's orders mean in a POET run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ulmus.core.commands import PERSON, Command, LoggedCommand
+from ulmus.core.errors import Announce, CandidateError, UsageError
+from ulmus.core.records import Individual, Status
+from ulmus.llm_poet.log import PoetLog
+from ulmus.llm_poet.own import as_terrain
+from ulmus.llm_poet.pairs import Birth, Generator, Lineages
+from ulmus.llm_poet.settings import OWN, PoetHeader, PoetSettings
+from ulmus.llm_poet.terrains.prompts import checked
+from ulmus.llm_poet.terrains.terrain import START, Terrain
+from ulmus.run.command_queue import CommandQueue
+from ulmus.run.settings import validate
+
+
+def parents_of(command: Command, settings: PoetSettings, state: Lineages) -> tuple[Individual, ...]:
+    """Raises `UsageError` if the run cannot obey."""
+    if command.kind == "cross" and settings.learner == OWN:
+        raise UsageError("Only terrains can be crossed. Edit one of the two by hand.")
+    if command.instruction and (command.kind != "mutate" or settings.generator != "llm"):
+        raise UsageError("Words reach only the generator llm, as a child's caption. Leave them out.")
+    if command.instruction:
+        checked(command.instruction, "A caption")
+    if strangers := [id for id in command.parents if id not in state.pairs]:
+        raise UsageError(f"The run has admitted no environment {strangers[0]}, so that cannot be a parent.")
+    return tuple(state.environments[id] for id in command.parents)
+
+
+class Horizon:
+    """How far the run is to go, which orders change."""
+
+    def __init__(
+        self, log: PoetLog, header: PoetHeader, state: Lineages, script: Sequence[LoggedCommand] | None
+    ) -> None:
+        self._log, self.header, self._state = log, header, state
+        self.commands = CommandQueue(log, self, script)
+
+    def parents(self, command: Command) -> tuple[Individual, ...]:
+        return parents_of(command, self.header.settings, self._state)
+
+    def place(self, command: Command, now: int) -> int:
+        """An ordered child is born at the start of the next round."""
+        settings, given = self.header.settings, self.header.raised_from
+        wanted = max(settings.iterations, now + command.breeds) + command.more
+        if wanted != settings.iterations:
+            raised = validate(PoetSettings, dict(settings) | {"iterations": wanted})
+            given = settings.iterations if given is None else given
+            self.header = self.header.model_copy(update={"settings": raised, "raised_from": given})
+            self._log.add_header(self.header.model_dump_json())
+        return now
+
+    def last(self) -> int:
+        """The iteration to stop at. While the run is paused, ordered births get one."""
+        now, end = self._state.iteration, self.header.settings.iterations
+        return min(end, now + (now in self.commands.steering.births)) if self.commands.paused else end
+
+    def wait(self, announce: Announce) -> float:
+        now = self._state.iteration
+        return self.commands.wait(now, lambda: now < self.last(), announce)
+
+
+@dataclass(frozen=True)
+class Obedient:
+    """A generator that also makes a person's children, which are born one at a time."""
+
+    generator: Generator
+    width: int | None  # if its children are terrains
+
+    def children(self, births: Sequence[Birth]) -> list[Individual]:
+        if not (logged_command := births[0].logged_command):
+            return self.generator.children(births)
+        command = logged_command.command
+        child = (
+            self.generator.children(births)[0]
+            if command.kind == "mutate"
+            else self._drawn(births[0], logged_command)
+        )
+        return [replace(child, operator=PERSON, parents=command.parents, instruction=command.instruction)]
+
+    def _drawn(self, birth: Birth, logged_command: LoggedCommand) -> Individual:
+        """It keeps its parent's caption and network, which the generator needs for its children."""
+        genome = (
+            _spliced(birth, logged_command.parents[1])
+            if logged_command.command.kind == "cross"
+            else logged_command.command.genome
+        )
+        child = Individual(id=birth.id, genome=genome, status=Status.OK)
+        try:
+            child = as_terrain(child, self.width) if self.width else child
+        except CandidateError as error:
+            return replace(child, status=Status.UNPARSED, feedback=str(error))
+        return replace(child, data=child.data and (birth.parent.data or {}) | child.data)
+
+
+def _spliced(birth: Birth, mate: Individual) -> str:
+    """The start of one and the end of the other, joined near the middle."""
+    left, right = Terrain(birth.parent.genome).cells, Terrain(mate.genome).cells
+    cut = START + round((len(left) - START) * birth.rng.uniform(1 / 3, 2 / 3))
+    return Terrain.of(np.concatenate([left[:cut], right[cut:]])).text

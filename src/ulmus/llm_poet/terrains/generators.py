@@ -1,0 +1,145 @@
+"""Ways to make a child of a terrain. What a generator needs of a parent is in the individual's data."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from random import Random
+from typing import Any, Protocol
+
+from ulmus.core.commands import PERSON
+from ulmus.core.errors import CandidateError
+from ulmus.core.model import Reply, Request
+from ulmus.core.records import Individual, Status
+from ulmus.llm_poet.pairs import Birth
+from ulmus.llm_poet.terrains import prompts
+from ulmus.llm_poet.terrains.cppn import Cppn
+from ulmus.llm_poet.terrains.sketches import Plan
+from ulmus.llm_poet.terrains.stretches import draw
+from ulmus.llm_poet.terrains.terrain import Terrain
+
+_FIRST_CAPTION = "an easy terrain with flat ground"
+_TRIES = 20  # for a mutation that shows
+
+
+def level_ground(width: int) -> Individual:
+    terrain = draw([("flat", 1)], width)
+    data = {"caption": _FIRST_CAPTION}
+    return Individual(id=0, genome=terrain.text, status=Status.OK, measures=terrain.measures(), data=data)
+
+
+def child(
+    birth: Birth, operator: str, made: Terrain | CandidateError, model: str | None = None, **data: Any
+) -> Individual:
+    known: dict[str, Any] = {
+        "id": birth.id,
+        "parents": (birth.parent.id,),
+        "operator": operator,
+        "model": model,
+    }
+    if isinstance(made, CandidateError):
+        return Individual(genome="", status=made.status, feedback=str(made), data=data, **known)
+    return Individual(genome=made.text, status=Status.OK, measures=made.measures(), data=data, **known)
+
+
+@dataclass(frozen=True)
+class CppnGenerator:
+    width: int
+
+    def children(self, births: Sequence[Birth]) -> list[Individual]:
+        return list(map(self._child, births))
+
+    def _child(self, birth: Birth) -> Individual:
+        network = Cppn.model_validate(birth.parent.data.get("cppn", {}))
+        for _ in range(_TRIES):
+            network = network.mutated(birth.rng)
+            if (terrain := network.draw(self.width)).text != birth.parent.genome:
+                break
+        return child(birth, "cppn", terrain, cppn=network.model_dump(mode="json"))
+
+
+@dataclass(frozen=True)
+class CodeGenerator:
+    """The terrain model's control: the code that made its data, with the same two mutations."""
+
+    width: int
+
+    def children(self, births: Sequence[Birth]) -> list[Individual]:
+        return list(map(self._child, births))
+
+    def _child(self, birth: Birth) -> Individual:
+        rng, caption, saved = birth.rng, birth.parent.data["caption"], birth.parent.data.get("plan")
+        plan = Plan(saved["difficulty"], tuple(saved["features"])) if saved else Plan()
+        if is_new := _recaptions(birth):
+            plan = plan.mutated(rng)
+            caption = plan.caption(rng)
+        fields = asdict(plan) | {"features": list(plan.features)}
+        return child(birth, _OPERATORS[is_new], plan.draw(self.width, rng), caption=caption, plan=fields)
+
+
+class Writer(Protocol):
+    """A model, whose replies are logged."""
+
+    name: str
+    chats: bool  # whether it is to be asked in a chat
+    tuned: bool  # on terrains
+
+    def ask(self, requests: Sequence[tuple[int, str, Request]]) -> list[Reply]:
+        """Each request comes after its job and its operator."""
+
+
+@dataclass(frozen=True)
+class LlmGenerator:
+    width: int
+    painter: Writer
+    editor: Writer  # of captions
+
+    def children(self, births: Sequence[Birth]) -> list[Individual]:
+        """A person's instruction is the child's caption."""
+        edited = [birth for birth in births if not birth.instruction and _recaptions(birth)]
+        operators = {
+            birth.id: PERSON if birth.logged_command else _OPERATORS[birth in edited] for birth in births
+        }
+        captions: dict[int, str | CandidateError] = {
+            birth.id: " ".join(birth.instruction.split()) or birth.parent.data["caption"] for birth in births
+        }
+
+        def ask(
+            writer: Writer, some: list[Birth], request: Callable[[str, Random], Request]
+        ) -> dict[int, Reply]:
+            asked = [(one.id, operators[one.id], request(str(captions[one.id]), one.rng)) for one in some]
+            return dict(zip((one.id for one in some), writer.ask(asked), strict=True))
+
+        for id, reply in ask(self.editor, edited, self._to_mutate).items():
+            try:
+                captions[id] = prompts.caption_in(reply)
+            except CandidateError as error:
+                captions[id] = error
+        replies = ask(
+            self.painter, [one for one in births if isinstance(captions[one.id], str)], self._to_draw
+        )
+        return [self._child(one, operators[one.id], captions[one.id], replies.get(one.id)) for one in births]
+
+    def _to_mutate(self, caption: str, rng: Random) -> Request:
+        return prompts.to_mutate(caption, rng, chat=self.editor.chats)
+
+    def _to_draw(self, caption: str, rng: Random) -> Request:
+        return prompts.to_draw(caption, self.width, rng, tuned=self.painter.tuned, chat=self.painter.chats)
+
+    def _child(
+        self, birth: Birth, operator: str, caption: str | CandidateError, reply: Reply | None
+    ) -> Individual:
+        if isinstance(caption, CandidateError):
+            return child(birth, operator, caption, self.editor.name)
+        assert reply is not None
+        try:
+            terrain, repairs = prompts.terrain_in(reply, self.width)
+        except CandidateError as error:
+            return child(birth, operator, error, self.painter.name, caption=caption)
+        return child(birth, operator, terrain, self.painter.name, caption=caption, repairs=repairs)
+
+
+_OPERATORS = "resample", "recaption"
+
+
+def _recaptions(birth: Birth) -> bool:
+    """At even odds, as in the paper; but always for level ground, which would come out the same."""
+    return birth.rng.random() < 0.5 or not birth.parent.parents

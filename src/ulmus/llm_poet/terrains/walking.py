@@ -1,0 +1,84 @@
+"""The learner of LLM-POET: one soft robot, whose controller PPO trains to cross a terrain."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from ulmus.llm_poet import ppo
+from ulmus.llm_poet.pairs import Arrays
+from ulmus.llm_poet.policy import Policy, Singles
+from ulmus.llm_poet.terrains.artist import animation
+from ulmus.llm_poet.terrains.terrain import Terrain
+from ulmus.physics.voxels.course import EPISODE, Course, Episodes, Steps
+from ulmus.physics.voxels.stepping import LEAST_ACTION, MOST_ACTION
+from ulmus.physics.voxels.world import World
+
+# That of Evolution Gym's POET (Oka et al. 2023), the top row first.
+ROBOT = ((2, 0, 0, 0, 0), (1, 0, 0, 1, 1), (4, 3, 3, 3, 4), (4, 3, 1, 3, 4), (4, 0, 0, 0, 4))
+
+_FRAME = 4  # steps
+_MIDDLE, _REACH = (MOST_ACTION + LEAST_ACTION) / 2, (MOST_ACTION - LEAST_ACTION) / 2
+
+
+def lengths(actions: Singles) -> Singles:
+    """A policy's actions, from -1 to 1, as the simulator takes them."""
+    return _MIDDLE + _REACH * actions
+
+
+class Driven(Episodes):
+    def step(self, actions: Singles) -> Steps:  # type: ignore[override]
+        return super().step(lengths(actions))
+
+
+def trials(policies: Sequence[Policy], episodes: Driven) -> Iterator[Steps]:
+    """One episode of each policy with no noise, step by step."""
+    seen = episodes.reset(np.ones(len(policies), bool))
+    for _ in range(EPISODE):
+        steps = episodes.step(np.array([one.act(row) for one, row in zip(policies, seen, strict=True)]))
+        yield steps
+        if steps.ended.all():
+            return
+        seen = steps.observations
+
+
+@dataclass(frozen=True)
+class Walking:
+    robot: str | None  # as Evolution Gym's JSON; or the usual one
+    updates: int  # in an iteration
+
+    @property
+    def steps(self) -> int:
+        """In an iteration."""
+        return self.updates * ppo.ENVIRONMENTS * ppo.STEPS
+
+    def course(self, environment: str) -> Course:
+        return _course(self.robot, environment)
+
+    def train(self, agent: Arrays | None, environment: str, seed: int) -> Arrays:
+        course, rng = self.course(environment), np.random.default_rng(seed)
+        policy = Policy(agent) if agent else Policy.new(course.senses, course.actuators, rng)
+        ppo.train(policy, Driven(course, ppo.ENVIRONMENTS), self.updates, EPISODE, rng)
+        return policy.arrays()
+
+    def scores(self, agents: Sequence[Arrays], environment: str) -> list[float]:
+        episodes = Driven(self.course(environment), len(agents))
+        rewards = (steps.rewards for steps in trials(list(map(Policy, agents)), episodes))
+        return list(sum(rewards, np.zeros(len(agents))))
+
+    def film(self, agent: Arrays, environment: str) -> tuple[str, float]:
+        """Its episode as an animation, and its score, which other hardware may make differ from the run's."""
+        episodes = Driven(course := self.course(environment), 1)
+        frames, score = [episodes.positions()], 0.0
+        for number, steps in enumerate(trials([Policy(agent)], episodes), 1):
+            score += float(steps.rewards[0])
+            if number % _FRAME == 0 and not steps.ended[0]:
+                frames.append(episodes.positions())
+        return animation(course.mesh, frames), score
+
+
+@lru_cache(64)
+def _course(robot: str | None, environment: str) -> Course:
+    body = World.from_json(robot, "The robot") if robot else World.of(ROBOT)
+    return Course(Terrain(environment).world(), body.robot())

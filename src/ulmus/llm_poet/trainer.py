@@ -1,0 +1,78 @@
+"""A learner's work, spread over workers and logged as each piece ends, so that none is done twice."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+
+from ulmus.core.seeding import digest
+from ulmus.llm_poet.agents import key_of, packed, unpacked
+from ulmus.llm_poet.local_workers import Job, Workers
+from ulmus.llm_poet.log import PoetLog
+from ulmus.llm_poet.pairs import Agent, Learner, Outcome, Practice
+
+_TOGETHER = 16  # agents that are scored in one call
+
+
+class LoggedTrainer:
+    """The workers hold the learner."""
+
+    def __init__(self, log: PoetLog, workers: Workers) -> None:
+        self._log, self._workers = log, workers
+
+    def train(self, practices: Sequence[Practice], tick: Callable[[], None] = lambda: None) -> list[Outcome]:
+        keys = [digest("practice", asdict(practice)) for practice in practices]
+
+        def jobs() -> Iterator[Job]:
+            for key, practice in zip(keys, practices, strict=True):
+                if self._log.result(key) is None:
+                    yield key, _practise, (practice, practice.agent and self._log.agent(practice.agent))
+                else:
+                    tick()
+
+        for key, (outcome, agents), node in self._workers.results(jobs()):
+            self._log.add_results({key: asdict(outcome)}, agents, node)
+            tick()
+        results = map(self._log.result, keys)
+        return [Outcome(tuple(one["scores"]), Agent(**one["last"]), Agent(**one["best"])) for one in results]
+
+    def score(self, trials: Sequence[tuple[Agent, str]]) -> list[float]:
+        keys = [digest("score", agent.key, environment) for agent, environment in trials]
+        waiting: dict[str, dict[str, Agent]] = {}  # by environment, and by key
+        for key, (agent, environment) in zip(keys, trials, strict=True):
+            if self._log.result(key) is None:
+                waiting.setdefault(environment, {})[key] = agent
+
+        def jobs() -> Iterator[Job]:
+            for environment, agents in waiting.items():
+                for start in range(0, len(agents), _TOGETHER):
+                    batch = list(agents)[start : start + _TOGETHER]
+                    yield batch, _scores, ([self._log.agent(agents[key]) for key in batch], environment)
+
+        for batch, scores, _ in self._workers.results(jobs()):
+            self._log.add_results(dict(zip(batch, scores, strict=True)), {})
+        return list(map(self._log.result, keys))
+
+
+def _scores(learner: Learner, agents: Sequence[bytes], environment: str) -> list[float]:
+    scores = learner.scores(list(map(unpacked, agents)), environment)
+    return [float(score) if math.isfinite(score) else -math.inf for score in scores]
+
+
+def _practise(learner: Learner, practice: Practice, body: bytes | None) -> tuple[Outcome, dict[str, bytes]]:
+    """An agent goes through bytes at every iteration, so it makes no difference where a practice ends."""
+    age = practice.agent.age if practice.agent else 0
+    scores: list[float] = []
+    best = None
+    for start in range(0, len(practice.seeds), _TOGETHER):
+        bodies = []
+        for seed in practice.seeds[start : start + _TOGETHER]:
+            body = packed(learner.train(unpacked(body) if body else None, practice.environment, seed))
+            bodies.append(body)
+        scores += _scores(learner, bodies, practice.environment)
+        if (first := scores.index(max(scores))) >= start:
+            best = bodies[first - start]
+    assert best and body
+    outcome = Outcome(
+        tuple(scores), Agent(key_of(body), age + len(scores)), Agent(key_of(best), age + first + 1)
+    )
+    return outcome, {outcome.last.key: body, outcome.best.key: best}

@@ -1,0 +1,131 @@
+"""Following a run of POET."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ulmus.core.commands import PERSON, Command, LoggedCommand
+from ulmus.core.records import Individual, Measure, Progress, Spend, Tally
+from ulmus.core.task import Artist
+from ulmus.llm_poet import reading
+from ulmus.llm_poet.log import PoetLog
+from ulmus.llm_poet.pairs import Lineages, Round
+from ulmus.llm_poet.settings import OWN, PoetHeader, PoetSettings
+from ulmus.llm_poet.steering import parents_of
+from ulmus.report.layout import Layout, View, lay_out
+from ulmus.run.header import parsed
+from ulmus.run.view import CURVE_POINTS, Overview
+
+_BINS = 8
+
+
+class PoetView:
+    """Its map holds the admitted environments, by their measures, their birth and their agent's score."""
+
+    overview: Overview
+    _settings: PoetSettings
+
+    def __init__(self) -> None:
+        self.state = Lineages()
+        self._rounds: list[Round] = []
+        self._history: list[tuple[Progress, Spend]] = []
+        self._body = ""
+
+    def catch_up(self, log: PoetLog, header: str) -> None:
+        state, news = self.state, log.rounds(self.state.iteration)
+        if header == self._body and not news:
+            return
+        self._settings = settings = parsed(PoetHeader, header, log.folder).settings
+        self._body = header
+        for one in news:
+            state.add(one)
+            self._rounds.append(one)
+            if one is news[-1] or one.iteration % (1 + settings.iterations // CURVE_POINTS) == 0:
+                self._history.append(
+                    (reading.progress_of(state), Spend(one.seconds, one.tokens, one.dollars))
+                )
+        progress, spend = self._history[-1] if self._history else (Progress(), Spend())
+        best = reading.best_of(elites := _placed(state))
+        self.overview = Overview(
+            task="poet",
+            built_in=True,
+            unit="iterations",
+            step=state.iteration,
+            budget=settings.iterations,
+            finished=state.iteration >= settings.iterations,
+            count=len(state.environments),
+            progress=progress,
+            spend=spend,
+            best=best.id if best else None,
+            measures={name: _around(elites, name) for name in (elites[0].measures if elites else ())},
+            suffix=".txt" if settings.learner == OWN else ".rows",
+            can_instruct=settings.generator == "llm",
+            can_cross=settings.learner != OWN,
+            totals={"ANNECS": state.annecs(settings.criterion[1]), "Transfers": len(state.transfers)},
+        )
+
+    def settings(self, log: PoetLog) -> dict[str, Any]:
+        return reading.settings_of(self._settings, {model for _, model in log.tallies() if model})
+
+    def layout(self, log: PoetLog, view: View, step: int | None) -> Layout:
+        state = (
+            self.state if step is None else Lineages([one for one in self._rounds if one.iteration <= step])
+        )
+        elites = _placed(state)
+        title = f"The seeds and the admitted children: {len(elites):,} in all"
+        return lay_out(elites, self.overview.measures, view, "points", title, _placed(self.state))
+
+    def history(self, log: PoetLog) -> list[tuple[Progress, Spend]]:
+        return self._history[:: -1 - len(self._history) // CURVE_POINTS][::-1]
+
+    def tallies(self, log: PoetLog) -> Mapping[tuple[str, str | None], Tally]:
+        """The log has only the calls. A record is a best score that no earlier child has."""
+        tallies, record = log.tallies(), -math.inf
+        for child in (one for one in self.individuals(log, 0, self.overview.count) if one.parents):
+            old = tallies.get(key := (child.operator, child.model), Tally())
+            is_record = child.fitness is not None and child.fitness > record
+            record = child.fitness if child.fitness is not None and is_record else record
+            counts = old.children + 1, old.valid + child.ok, old.elites + child.ok, old.records + is_record
+            tallies[key] = Tally(*counts, *list(vars(old).values())[len(counts) :])
+        return tallies
+
+    def individuals(self, log: PoetLog, start: int, stop: int) -> Iterable[Individual]:
+        return (reading.scored(self.state, id) for id in range(start, min(stop, self.overview.count)))
+
+    def elites(self, log: PoetLog) -> Iterable[Individual]:
+        return reading.admitted(self.state)
+
+    def artist(self, log: PoetLog) -> Artist | None:
+        return reading.artist_of(self._settings)
+
+    def portrait(self, log: PoetLog, id: int | None) -> Callable[[], str] | None:
+        if id is None or not (artist := self.artist(log)) or id >= self.overview.count:
+            return None
+        one, pair, settings = self.state.environments[id], self.state.pairs.get(id), self._settings
+        if not pair or not pair.champion:
+            return partial(artist.svg, one) if one.measures else None
+        agent = log.agent(pair.champion)
+        return lambda: reading.film(settings, agent, one.genome)[0]
+
+    def check(self, log: PoetLog, command: Command) -> None:
+        parents_of(command, self._settings, self.state)
+
+    def children(self, logged_commands: Sequence[LoggedCommand]) -> dict[str, int]:
+        births = sorted((one for one in logged_commands if one.is_birth), key=lambda one: one.at)
+        ids = (one.id for one in self.state.environments if one.operator == PERSON)
+        return dict(zip((logged_command.name for logged_command in births), ids, strict=False))
+
+
+def _placed(state: Lineages) -> list[Individual]:
+    return [
+        replace(one, measures={"score": one.fitness or 0.0, "born": one.data["born"], **one.measures})
+        for one in reading.admitted(state)
+    ]
+
+
+def _around(elites: Sequence[Individual], name: str) -> Measure:
+    values = [one.measures[name] for one in elites]
+    margin = (max(values) - min(values)) / _BINS or 1.0
+    return Measure(min(values) - margin, max(values) + margin, _BINS)

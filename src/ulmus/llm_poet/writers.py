@@ -1,0 +1,98 @@
+"""The models that draw terrains and mutate captions. The default one is tuned on first use, and kept."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ulmus import models
+from ulmus.cluster.connection import Cluster
+from ulmus.core.errors import UlmusError
+from ulmus.core.model import Model, Reply, Request, is_instructed
+from ulmus.llm_poet.terrains.dataset import write_set
+from ulmus.models.spec import ModelSpec
+from ulmus.report.meter import Meter
+from ulmus.run.asking import Asker
+from ulmus.run.calling import Caller
+from ulmus.run.folder import with_watchers
+from ulmus.run.log import Call, Log
+from ulmus.run.model_pool import ModelPool
+from ulmus.run.settings import Placement, RunSettings
+from ulmus.run.spending import Spending
+from ulmus.training.finetune import finetune, is_finished
+
+# A change to the terrains, the recipe or the prompt needs a new name.
+TERRAIN_MODEL = "terrain-1"
+_RECIPE = {"steps": 440, "batch": 4, "context": 128}
+_HOSTED_TUNE = "openai:ft:"  # and then its base model, its owner and its id
+
+
+@dataclass
+class LoggedWriter:
+    name: str
+    chats: bool
+    tuned: bool
+    model: Model
+    caller: Caller
+    sampling: dict[str, Any]
+
+    def ask(self, requests: Sequence[tuple[int, str, Request]]) -> list[Reply]:
+        calls = [
+            Call(job, operator, self.name, replace(one, **self.sampling)) for job, operator, one in requests
+        ]
+        size = max(1, len(calls)) if self.model.hosted else self.model.batch
+        batches = (calls[start : start + size] for start in range(0, len(calls), size))
+        with Asker(self.caller) as asker:
+            return [reply for batch in batches for reply in asker.ask(self.model, batch)]
+
+
+def writer(
+    spec: ModelSpec | None,
+    log: Log,
+    meter: Meter,
+    cluster: Cluster | None = None,
+    placement: Placement | None = None,
+) -> LoggedWriter:
+    """With no spec, the terrain model."""
+    name = spec.name if spec else TERRAIN_MODEL
+    spec = spec or ModelSpec.model_validate(f"hf:{terrain_model(meter)}")
+    pool = ModelPool(warn := with_watchers(meter.warn, log.location), cluster)
+    model: Model = pool.load([spec], RunSettings.model_validate(dict(placement or {})), meter.announce)[0][1]
+    pool.check_keys()
+    here = name == TERRAIN_MODEL or Path(name.removeprefix("hf:"), models.FINETUNE).expanduser().is_file()
+    tuned = here or name.startswith(_HOSTED_TUNE)
+    sampling = spec.model_dump(include={"temperature", "top_p", "max_tokens"}, exclude_none=True)
+    caller = Caller(log, Spending(log), warn)
+    return LoggedWriter(name, is_instructed(model) and not here, tuned, model, caller, sampling)
+
+
+def untuned(spec: ModelSpec | None) -> ModelSpec:
+    """To mutate captions, in place of a model that now only draws."""
+    if spec and spec.name.startswith(_HOSTED_TUNE):
+        return spec.model_copy(update={"name": f"openai:{spec.name.split(':')[2]}"})
+    return ModelSpec.model_validate(models.DEFAULT)
+
+
+def terrain_model(meter: Meter) -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ulmus")
+    if not is_finished(folder := cache / TERRAIN_MODEL):
+        meter.keep(
+            f"Making the terrain model in {folder}. That is done once, and carries on if it is stopped."
+        )
+        try:
+            cache.mkdir(parents=True, exist_ok=True)
+            (data := cache / f"{TERRAIN_MODEL}.jsonl").unlink(missing_ok=True)  # of a try that was stopped
+        except OSError as error:
+            raise UlmusError(
+                f"Cannot make {cache}: {error.strerror}. Set XDG_CACHE_HOME to another folder."
+            ) from None
+        write_set(data, tests=4)  # nothing here shows the held-out loss
+        finetune(
+            data,
+            folder,
+            _RECIPE,
+            meter.announce,
+            lambda step, total: meter.count("tuning, step", step.number, total),
+        )
+    return folder

@@ -1,0 +1,61 @@
+"""Asking a model and waiting for it. Each reply is logged before it is used.
+
+Scorers and POET's generators ask in this way. The children of MAP-Elites go through `jobs.py`, which
+never waits.
+"""
+
+import contextlib
+import sys
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+from typing import Self
+
+from ulmus.core.model import Model, Reply
+from ulmus.run.calling import Caller
+from ulmus.run.log import Call
+
+_AT_ONCE = 16  # requests of one caller to a hosted model
+_POLL = 0.02  # seconds
+
+
+class Asker:
+    """Any number of threads may share it. Once `closing` is set, a new request raises `Stopped`."""
+
+    def __init__(self, caller: Caller) -> None:
+        self.log, self.closing = caller.log, Event()
+        self._caller = caller
+        self._asking: list[Model] = []  # one for each call in progress
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """Replies that are paid for get saved. An engine has to stop before Python does."""
+        self.closing.set()
+        waits = self._caller.waits_for_replies(interrupted=isinstance(sys.exception(), KeyboardInterrupt))
+        with self._caller.waiting() if waits else contextlib.nullcontext():
+            while any(waits or not model.hosted for model in self._asking.copy()):
+                time.sleep(_POLL)
+
+    def ask(self, model: Model, calls: Sequence[Call]) -> list[Reply]:
+        """A model that is not hosted gets them as one batch."""
+        if not model.hosted or len(calls) < 2:
+            return self._replies(model, calls)
+        pool = ThreadPoolExecutor(_AT_ONCE)
+        try:
+            return [reply for [reply] in pool.map(lambda call: self._replies(model, [call]), calls)]
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _replies(self, model: Model, calls: Sequence[Call]) -> list[Reply]:
+        if (logged := self.log.replies(calls)) is not None:
+            return logged
+        self._asking.append(model)
+        try:
+            answered = self._caller.ask(model, calls, self.closing)
+            answered.save()
+        finally:
+            self._asking.remove(model)
+        return answered.replies

@@ -1,0 +1,168 @@
+"""Individuals as rows, as pictures or in a domain's own format, streamed so that memory stays flat."""
+
+import contextlib
+import csv
+import io
+import itertools
+import json
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
+
+from ulmus.core.errors import UsageError, missing_extra, unknown
+from ulmus.core.records import Individual
+from ulmus.core.task import Artist
+from ulmus.run.output_files import replacing
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_COLUMNS = (
+    "id",
+    "parents",
+    "operator",
+    "model",
+    "adapter",
+    "island",
+    "status",
+    "fitness",
+    "measures",
+    "feedback",
+    "genome",
+    "data",
+    "instruction",
+    "variant",
+    "cases",
+    "embedding",
+    "node",
+    "unverified",
+    "measurements",
+)
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+class OwnFormats(Protocol):
+    """A domain, which may write formats of its own."""
+
+    @property
+    def formats(self) -> Sequence[str]: ...
+
+    def export(self, format: str, individuals: Iterable[Individual]) -> Iterable[str]: ...
+
+
+def _row(individual: Individual) -> dict[str, Any]:
+    return {column: getattr(individual, column) for column in _COLUMNS}
+
+
+def write_jsonl(individuals: Iterable[Individual], measures: Sequence[str], file: BinaryIO) -> None:
+    for individual in individuals:
+        file.write(json.dumps(_row(individual)).encode() + b"\n")
+
+
+def write_csv(individuals: Iterable[Individual], measures: Sequence[str], file: BinaryIO) -> None:
+    """Each measure of the map also has a column of its own."""
+    text = io.TextIOWrapper(file, encoding="utf-8", errors="replace", newline="")
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow([*_COLUMNS, *(f"measures.{name}" for name in measures)])
+    for individual in individuals:
+        row = _row(individual)
+        row |= {
+            column: json.dumps(row[column])
+            for column in ("parents", "measures", "data", "cases", "embedding", "measurements")
+        }
+        writer.writerow([*map(_inert, row.values()), *map(individual.measures.get, measures)])
+    text.detach()
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet takes a leading apostrophe to mean text, and so runs no formula."""
+    if isinstance(cell, str) and (cell.lstrip().startswith(_FORMULA_STARTS) or cell.startswith(("\t", "\r"))):
+        return f"'{cell}"
+    return cell
+
+
+def write_parquet(individuals: Iterable[Individual], measures: Sequence[str], file: BinaryIO) -> None:
+    try:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+    except ModuleNotFoundError:
+        raise missing_extra("Parquet", "parquet") from None
+    kinds = {
+        **dict.fromkeys(("id", "adapter", "island"), pa.int64()),
+        "parents": pa.list_(pa.int64()),
+        "fitness": pa.float64(),
+        "measures": pa.map_(pa.string(), pa.float64()),
+        **dict.fromkeys(("cases", "embedding", "measurements"), pa.list_(pa.float64())),
+    }
+    schema = pa.schema([(column, kinds.get(column, pa.string())) for column in _COLUMNS])
+    rows = (_row(individual) | {"data": json.dumps(individual.data)} for individual in individuals)
+    with pq.ParquetWriter(file, schema) as writer:
+        while page := list(itertools.islice(rows, 5000)):
+            writer.write_table(pa.Table.from_pylist(page, schema))
+
+
+def as_frame(individuals: Iterable[Individual]) -> "DataFrame":
+    try:
+        from pandas import DataFrame
+    except ModuleNotFoundError:
+        raise missing_extra("A data frame", "notebook") from None
+    rows = [
+        _row(one)
+        | {"status": str(one.status)}
+        | {f"measures.{name}": value for name, value in one.measures.items()}
+        for one in individuals
+    ]
+    return DataFrame(rows or {column: [] for column in _COLUMNS}).drop(columns="measures").set_index("id")
+
+
+WRITERS: dict[str, Callable[[Iterable[Individual], Sequence[str], BinaryIO], None]] = {
+    "jsonl": write_jsonl,
+    "csv": write_csv,
+    "parquet": write_parquet,
+}
+
+
+def export(
+    rows: Iterable[Individual],
+    to: Path | None,
+    format: str,
+    measures: Sequence[str],
+    domain: OwnFormats | None,
+    artist: Callable[[], Artist | None],
+    others: Sequence[str] = (),
+) -> None:
+    """The caller writes the `others` itself, so they are only named in an error."""
+    known = [*WRITERS, *["svg"] * bool(domain or artist()), *(domain.formats if domain else ())]
+    ending = to.suffix[1:].lower() if to else ""
+    if not format and ending not in ("", *WRITERS, "svg"):
+        endings = ", ".join(f".{one}" for one in WRITERS)
+        raise UsageError(f"No format has the ending .{ending}. End the name in {endings}, or give --format.")
+    format = format.lower() or ending or "jsonl"
+    if format == "svg" and format not in known:
+        raise UsageError("Only the built-in tasks have pictures. Export rows, and draw from their `data`.")
+    if format not in known:
+        raise unknown("format", format, [*known, *others])
+    if format == "parquet" and not to and sys.stdout.isatty():
+        raise UsageError("Parquet is not text. Give --to FILE.")
+    if format == "svg":
+        _pictures(rows, to, artist())
+        return
+    with replacing(to) if to else contextlib.nullcontext(sys.stdout.buffer) as file:
+        if domain and format in domain.formats:
+            file.writelines(text.encode() for text in domain.export(format, rows))
+        else:
+            WRITERS[format](rows, measures, file)
+        file.flush()
+
+
+def _pictures(rows: Iterable[Individual], folder: Path | None, artist: Artist | None) -> None:
+    if artist is None:
+        raise UsageError("This run has nothing to draw: its scores lack the `data` of its domain.")
+    if folder is None or folder.suffix.lower() == ".svg" or folder.is_file():
+        raise UsageError("Each individual gets a picture of its own. Give --format svg --to FOLDER.")
+    with contextlib.suppress(OSError):  # writing says what is wrong
+        folder.mkdir(parents=True, exist_ok=True)
+    for individual in (individual for individual in rows if individual.ok):
+        with replacing(folder / f"{individual.id:d}.svg") as file:
+            file.write(artist.svg(individual).encode())

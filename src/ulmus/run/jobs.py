@@ -1,0 +1,301 @@
+"""Jobs in flight, each on its way from a proposal through a reply and an evaluation to an individual.
+
+Nothing here waits or works. What the log does not already hold is put in `batches` and `trials`, for
+`dispatcher.py` or for the user (ask and tell) to do. So a resumed run takes the same path as a new one.
+"""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from threading import Event
+from typing import TypeVar
+
+from ulmus.core.commands import PERSON
+from ulmus.core.errors import CandidateError, failed, seed_too_long
+from ulmus.core.model import Model, Reply
+from ulmus.core.operator import Question
+from ulmus.core.records import MAX_GENOME, Evaluation, Individual, Status
+from ulmus.core.seeding import digest
+from ulmus.run.calling import Answered, Caller
+from ulmus.run.log import Call, Log
+
+T = TypeVar("T")
+Waits = Generator[None, None, T]  # yields whenever it needs a batch or a trial to be done
+
+STUCK = Evaluation(status=Status.TIMEOUT, feedback="the scorer was still running at the deadline")
+
+REWORDING = "adapt"  # what such calls are counted under
+
+
+@dataclass(frozen=True)
+class Proposal:
+    child: Question | str | CandidateError
+    operator: str = "seed"
+    parents: tuple[int, ...] = ()
+    model: str | None = None
+    island: int = 0
+    alone: bool = False  # its request is not batched with those of its cohort
+    twin: Callable[[str], str | None] | None = None  # says why a genome is too like another to evaluate
+    instruction: str = ""
+    rewording: Question | None = None  # of the instruction, for the child to hand down
+    adapter: int = 0  # that its requests are for
+    lineup: int = 0  # how often the run's models had been changed. A batch never spans a change
+
+
+@dataclass(frozen=True)
+class Batch:
+    model: str
+    calls: tuple[Call, ...]
+    questions: tuple[Question, ...]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One genome to evaluate. Its key, and the random seed made from it, are the same for its twins."""
+
+    key: str
+    genome: str
+    is_seed: bool
+    job: int = field(default=0, compare=False)  # the first that needed it
+    held_out: bool = False
+    is_repeat: bool = False  # it measures a committed or would-be best again, and the run waits for it
+    is_recheck: bool = False  # it is in the log already, and is made again to see that nothing has changed
+
+    @property
+    def is_new_seed(self) -> bool:
+        """Whether it is a seed that has yet to pass."""
+        return self.is_seed and not self.is_recheck
+
+
+class Jobs:
+    """`salt` is all that an evaluation depends on besides the genome. Children have the ids in `children`."""
+
+    def __init__(
+        self,
+        caller: Caller,
+        models: Mapping[str, Model],
+        *,
+        salt: str,
+        noisy: bool,
+        children: range,
+    ) -> None:
+        self._models = models
+        self.batches: deque[Batch] = deque()
+        self.trials: deque[Trial] = deque()
+        self.caller, self._log, self.children = caller, caller.log, children
+        self._salt, self._noisy = salt, noisy
+        self._start = len(self._log)
+        self._proposals: dict[int, Proposal] = {}
+        self._versions: dict[int, deque[str]] = {}  # the first is being evaluated
+        self._outcomes: dict[int, tuple[str, Evaluation]] = {}
+        self._waiting: dict[str, list[int]] = {}
+        self._variants: dict[int, str] = {}
+        self._repeats: set[str] = set()  # the keys of the latest
+        self._rechecked: dict[Trial, Evaluation] = {}
+
+    def start(self, proposals: Mapping[int, Proposal]) -> Waits[bool]:
+        """Start a cohort once its requests are sure to be within the caps. False if they never will be."""
+        due = {id: proposal for id, proposal in proposals.items() if self._start <= id < self.children.stop}
+        batches = [batch for batch in _batches(proposals) if any(call.job in due for call in batch.calls)]
+        logged = [self._log.replies(batch.calls) or self._if_replaced(batch) for batch in batches]
+        unasked = [batch for batch, replies in zip(batches, logged, strict=True) if replies is None]
+        models = {batch.calls: self._models[batch.model] for batch in unasked}
+        while (paid := self.caller.admit(models)) is None:
+            yield
+        if not paid:
+            return False
+        self._proposals |= due
+        self.batches += unasked
+        for id, proposal in due.items():
+            if not isinstance(proposal.child, Question):
+                self._try(id, [proposal.child] if isinstance(proposal.child, str) else proposal.child)
+        for batch, replies in zip(batches, logged, strict=True):
+            if replies:
+                self.replied(batch, replies)
+        return True
+
+    @property
+    def has_more(self) -> bool:
+        """Whether children are on their way, and others have yet to start."""
+        return self.children.start <= next(reversed(self._proposals), -1) < self.children.stop - 1
+
+    def keep_only_repeats(self) -> bool:
+        """Drop all other work that has not been handed out. Says whether any repeat is still awaited."""
+        self.batches.clear()
+        self.trials = deque(trial for trial in self.trials if trial.is_repeat)
+        return not self._repeats.isdisjoint(self._waiting)
+
+    def save_together(self, *saves: Callable[[], None]) -> None:
+        self._log.together(*saves)
+
+    def ask(self, batch: Batch, cancel: Event) -> Answered:
+        """Any thread may call this, and save the replies, before the writer calls `replied`."""
+        is_usable = partial(_is_usable, batch.questions[0])
+        answered = self.caller.ask(self._models[batch.model], batch.calls, cancel, is_usable)
+        for call, reply in zip(batch.calls, answered.replies, strict=True):
+            if reply.finish == "too_long" and call.job == self.children.start and call.operator != PERSON:
+                raise seed_too_long(batch.model, reply.text)  # the setup is broken, so they are not saved
+        return answered
+
+    def replied(self, batch: Batch, replies: Sequence[Reply]) -> None:
+        for call, question, reply in zip(batch.calls, batch.questions, replies, strict=True):
+            if call.job not in self._proposals:
+                continue
+            read = _versions(question, reply)
+            if call.operator == REWORDING:
+                self._variants[call.job] = "" if isinstance(read, CandidateError) else read[0]
+            else:
+                self._try(call.job, read)
+
+    def save_evaluation(self, trial: Trial, evaluation: Evaluation) -> None:
+        """Any thread may call this, before the writer calls `evaluated`."""
+        mendable = trial.is_seed and not evaluation.ok  # the setup's failure, so it is tried again
+        if not trial.is_recheck:
+            self._log.add_evaluation(attempt(self._log, trial) if mendable else trial.key, evaluation)
+
+    def evaluated(self, trial: Trial, evaluation: Evaluation) -> None:
+        if trial.is_recheck:
+            self._rechecked[trial] = evaluation
+            return
+        for id in self._waiting.pop(trial.key):
+            self._settle(id, evaluation)
+
+    def result(self, id: int) -> Waits[Individual]:
+        """The job's individual. Ask in order, and log each before the next: that makes twins duplicates."""
+        while id not in self._outcomes or id in self._versions:
+            yield
+        while self._proposals[id].rewording and id not in self._variants:
+            yield
+        genome, evaluation = self._outcomes.pop(id)
+        proposal = self._proposals.pop(id)
+        if genome and not self._noisy and (original := self._log.original(genome)) is not None:
+            evaluation = Evaluation(status=Status.DUPLICATE, feedback=f"the same as individual {original}")
+        return Individual(
+            id=id,
+            genome=genome,
+            parents=proposal.parents,
+            operator=proposal.operator,
+            model=proposal.model,
+            island=proposal.island,
+            instruction=proposal.instruction,
+            adapter=proposal.adapter,
+            variant=self._variants.pop(id, ""),
+            **vars(evaluation),
+        )
+
+    def held_out(self, individuals: Sequence[Individual], scorer: str) -> Waits[list[Evaluation]]:
+        """Their scores by the task's other scorer, which steers nothing, and has that fingerprint."""
+        return self._evaluations(
+            [
+                Trial(digest(self._salt, one.genome, scorer), one.genome, False, one.id, held_out=True)
+                for one in individuals
+            ]
+        )
+
+    def measure_again(self, occasion: str, individuals: Sequence[Individual]) -> Waits[list[Evaluation]]:
+        """Each gets a random seed of its own, which follows from the occasion and its place in the list."""
+        trials = [
+            Trial(digest(self._salt, one.genome, occasion, at), one.genome, False, one.id, is_repeat=True)
+            for at, one in enumerate(individuals)
+        ]
+        self._repeats = {trial.key for trial in trials}
+        return self._evaluations(trials)
+
+    def recheck(self, one: Individual) -> Waits[Evaluation]:
+        """By today's scorer, with the random seed that it first had. That is not logged."""
+        trial = Trial(self.key(one.genome, one.id), one.genome, not one.parents, one.id, is_recheck=True)
+        self.trials.append(trial)
+        while trial not in self._rechecked:
+            yield
+        return self._rechecked.pop(trial)
+
+    def _evaluations(self, trials: Sequence[Trial]) -> Waits[list[Evaluation]]:
+        keys = [trial.key for trial in trials]
+        for trial in trials:
+            if trial.key not in self._waiting and not self._log.evaluation(trial.key):
+                self._waiting[trial.key] = []
+                self.trials.append(trial)
+        while any(key in self._waiting for key in keys):
+            yield
+        return list(filter(None, map(self._log.evaluation, keys)))  # each is saved before its wait ends
+
+    def key(self, genome: str, id: int) -> str:
+        """Of that job's first evaluation."""
+        return digest(self._salt, genome, id if self._noisy else None)
+
+    def _if_replaced(self, batch: Batch) -> list[Reply] | None:
+        """A job with some of its replies keeps a model that the run has lost, and gets no more from it."""
+        if batch.model in self._models:
+            return None
+        replies = [Reply(f"{batch.model} had been replaced", "refused")] * len(batch.calls)
+        self._log.add_replies(batch.calls, replies)
+        return replies
+
+    def _try(self, id: int, versions: Sequence[str] | CandidateError) -> None:
+        if isinstance(versions, CandidateError):
+            self._outcomes[id] = "", Evaluation(status=versions.status, feedback=str(versions))
+            return
+        self._versions[id] = deque(versions)
+        self._evaluate_next(id)
+
+    def _evaluate_next(self, id: int) -> None:
+        genome, proposal = self._versions[id][0], self._proposals[id]
+        key = self.key(genome, id)
+        if proposal.twin and (reason := proposal.twin(genome)):
+            self._settle(id, Evaluation(status=Status.DUPLICATE, feedback=reason))
+        elif key in self._waiting:
+            self._waiting[key].append(id)
+        elif evaluation := self._log.evaluation(key):
+            self._settle(id, evaluation)
+        else:
+            self._waiting[key] = [id]
+            self.trials.append(Trial(key, genome, not proposal.parents, id))
+
+    def _settle(self, id: int, evaluation: Evaluation) -> None:
+        """Keep the first version that is valid, or else the first version."""
+        genome = self._versions[id].popleft()
+        if evaluation.ok or id not in self._outcomes:
+            self._outcomes[id] = genome, evaluation
+        if evaluation.status in (Status.OK, Status.TIMEOUT) or not self._versions[id]:
+            del self._versions[id]
+        else:
+            self._evaluate_next(id)
+
+
+def attempt(log: Log, trial: Trial) -> str:
+    """Names this try at the trial. Only a seed that has failed gets another."""
+    names = (f"{trial.key} try {number}" for number in itertools.count())
+    return next(name for name in names if not log.evaluation(name)) if trial.is_seed else trial.key
+
+
+def _batches(proposals: Mapping[int, Proposal]) -> list[Batch]:
+    """A batch is asked for whole, even where the budget ends inside it."""
+    groups: dict[tuple[str, int, object], dict[Call, Question]] = {}
+    for id, proposal in proposals.items():
+        for purpose, question in ((proposal.operator, proposal.child), (REWORDING, proposal.rewording)):
+            if isinstance(question, Question):
+                assert proposal.model is not None
+                request = question.request
+                request = replace(request, adapter=proposal.adapter) if proposal.adapter else request
+                call = Call(id, purpose, proposal.model, request)
+                group = call.model, proposal.lineup, proposal.alone and (id, purpose)
+                groups.setdefault(group, {})[call] = question
+    return [Batch(model, tuple(asked), tuple(asked.values())) for (model, *_), asked in groups.items()]
+
+
+def _is_usable(question: Question, reply: Reply) -> bool:
+    read = _versions(question, reply)
+    return not isinstance(read, CandidateError) or read.status != Status.UNPARSED
+
+
+def _versions(question: Question, reply: Reply) -> Sequence[str] | CandidateError:
+    if reply.finish in ("too_long", "refused"):
+        return failed(reply.text, Status(reply.finish))
+    if len(reply.text) > MAX_GENOME:
+        return failed(f"the reply has more than {MAX_GENOME:,} characters", Status.LIMIT)
+    try:
+        return question.read(reply)
+    except CandidateError as error:
+        return error

@@ -1,0 +1,126 @@
+"""Committing individuals in order: to the population, to the log, and to whoever is watching."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+from ulmus.core.confirmation import Confirmation
+from ulmus.core.records import Individual, Progress, Spend
+from ulmus.run.jobs import Jobs, Waits
+from ulmus.run.log import Entry, Log
+
+SNAPSHOT_EVERY = 1024  # individuals; a resume replays at most this many
+
+
+class ArchiveView(Protocol):
+    qd_score: float
+
+    @property
+    def best(self) -> Individual | None: ...
+
+    def add(self, individual: Individual) -> bool: ...
+
+    def __len__(self) -> int: ...
+
+
+class SearchState(Protocol):
+    """All that an algorithm learns from the individuals so far, which it is given in order."""
+
+    @property
+    def archive(self) -> ArchiveView: ...
+
+    def add(self, individual: Individual) -> bool:
+        """Says whether it entered the archive."""
+
+    def snapshot(self) -> Any:
+        """The state as JSON, with ids in place of individuals."""
+
+    def restore(self, snapshot: Any, individual: Callable[[int], Individual]) -> None: ...
+
+
+class Confirms(Protocol):
+    """Decides which individual is the best, by measuring again."""
+
+    @property
+    def state(self) -> Confirmation | None: ...
+
+    def consider(self, child: Individual) -> Waits[Individual]:
+        """The child as it is to be committed."""
+
+
+def _entry(
+    individual: Individual, entered: bool, archive: ArchiveView, evaluated: int, valid: int, spend: Spend
+) -> Entry:
+    best = archive.best
+    progress = Progress(evaluated, valid, len(archive), archive.qd_score, best.fitness if best else None)
+    return Entry(individual, entered, progress, best.id if best else None, spend)
+
+
+def begin(
+    log: Log,
+    header: str,
+    seeds: Sequence[Individual],
+    archive: ArchiveView,
+    spend: Spend,
+    confirmation: Confirmation | None,
+) -> None:
+    """Log the seeds, as they enter an empty archive, with the header that they were scored under."""
+    *others, last = (_entry(seed, archive.add(seed), archive, 0, 0, spend) for seed in seeds)
+    log.add_header(header, [*others, replace(last, confirmation=confirmation)])
+
+
+class Ledger:
+    """The one writer of the population. What `spend` gives is logged, and decides nothing.
+
+    With no `confirmer`, the best is the archive's. `watch` gets each entry.
+    """
+
+    def __init__(
+        self,
+        log: Log,
+        jobs: Jobs,
+        population: SearchState,
+        confirmer: Confirms | None,
+        watch: Callable[[Entry], None],
+        spend: Callable[[], Spend],
+    ) -> None:
+        self._log, self._jobs, self._population, self._confirmer = log, jobs, population, confirmer
+        self._watch, self._spend = watch, spend
+        self.logged = len(log)  # how many individuals the log held at the start
+        self.progress = Progress()  # of the population, which may still be behind the log
+        self._next = 0
+        self._confirmed = log.confirmation()
+
+    def commit_until(self, stop: int) -> Waits[None]:
+        """Bring the population to where it stands before individual `stop`."""
+        if self._next < (logged := min(stop, self.logged)):
+            self._recall(logged)
+        archive = self._population.archive
+        for id in range(self._next, stop):
+            child = yield from self._jobs.result(id)
+            if self._confirmer:
+                child = yield from self._confirmer.consider(child)
+            self._next = id + 1
+            entered = self._population.add(child)
+            counts = self.progress.evaluated + 1, self.progress.valid + child.ok
+            entry = self._with_confirmed_best(_entry(child, entered, archive, *counts, self._spend()))
+            self._log.add_individual(entry)
+            self.progress = entry.progress
+            if self._next % SNAPSHOT_EVERY == 0:
+                self._log.add_snapshot(self._next, self._population.snapshot())
+            self._watch(entry)
+
+    def _with_confirmed_best(self, entry: Entry) -> Entry:
+        if not self._confirmer or not (now := self._confirmer.state):
+            return entry
+        news, self._confirmed = None if now == self._confirmed else now, now
+        progress = replace(entry.progress, best=now.fitness)
+        return replace(entry, progress=progress, best=now.best, confirmation=news)
+
+    def _recall(self, stop: int) -> None:
+        if not self._next and (latest := self._log.snapshot(stop)):
+            self._next, snapshot = latest
+            self._population.restore(snapshot, self._log.individual)
+        for individual in self._log.individuals(stop, start=self._next):
+            self._population.add(individual)
+        self._next, self.progress = stop, self._log.progress(stop - 1)

@@ -1,0 +1,74 @@
+"""What a watcher may ask of either kind of run."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+from ulmus.core.commands import Command, LoggedCommand
+from ulmus.core.records import Individual, Measure, Progress, Spend, Tally
+from ulmus.core.task import Artist
+from ulmus.report.layout import Layout, View
+from ulmus.run.log import Log
+
+CURVE_POINTS = 300
+
+L = TypeVar("L", bound=Log, contravariant=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overview:
+    """Its steps are children, or POET's iterations."""
+
+    task: str
+    built_in: bool
+    unit: str  # the word for its steps
+    step: int
+    budget: int | None  # none if only a cap ends the run
+    finished: bool
+    count: int  # of individuals
+    progress: Progress
+    spend: Spend
+    best: int | None
+    ended_by: str | None = None
+    minimize: bool = False
+    measures: Mapping[str, Measure]
+    embedded: bool = False
+    suffix: str  # of a genome's file
+    has_goal: bool = False
+    can_instruct: bool
+    can_cross: bool
+    totals: Mapping[str, float | None] = field(default_factory=dict)  # others that it has, by their titles
+    evidence: Mapping[str, str] = field(default_factory=dict)  # for the best, by titles too
+
+
+class RunView(Protocol[L]):
+    """Each method works on the run as `catch_up` last found it."""
+
+    overview: Overview
+
+    def catch_up(self, log: L, header: str) -> None: ...
+
+    def settings(self, log: L) -> dict[str, Any]: ...
+
+    def layout(self, log: L, view: View, step: int | None) -> Layout:
+        """After that step, or else the latest."""
+
+    def history(self, log: L) -> list[tuple[Progress, Spend]]:
+        """At up to about `CURVE_POINTS` moments."""
+
+    def tallies(self, log: L) -> Mapping[tuple[str, str | None], Tally]: ...
+
+    def individuals(self, log: L, start: int, stop: int) -> Iterable[Individual]: ...
+
+    def elites(self, log: L) -> Iterable[Individual]: ...
+
+    def artist(self, log: L) -> Artist | None: ...
+
+    def portrait(self, log: L, id: int | None) -> Callable[[], str] | None:
+        """It makes the SVG of an individual, or with None of the task's goal. That may be slow."""
+
+    def check(self, log: L, command: Command) -> None:
+        """Raises `UsageError` if the run would refuse it."""
+
+    def children(self, logged_commands: Sequence[LoggedCommand]) -> dict[str, int]:
+        """By a ruling's name, the id of its child where that is known, made yet or not."""

@@ -1,0 +1,61 @@
+"""A built-in domain as the source of a task."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ulmus.core.fields import listed
+from ulmus.core.files import read_text
+from ulmus.core.seeding import digest
+from ulmus.core.task import Task
+from ulmus.domains.domain import Domain
+from ulmus.tasks.fingerprint import fingerprint
+from ulmus.tasks.seeds import read_seed
+from ulmus.tasks.source import TaskSource
+
+
+def domain_source(kind: type[Domain], instance: Domain | None = None) -> TaskSource:
+    given = {name: getattr(instance, name) for name in instance.model_fields_set} if instance else {}
+    return TaskSource(
+        kind.name,
+        kind.name,
+        kind,
+        _build,
+        {**kind.defaults, **given},
+        kind.operators,
+        kind.files,
+        kind.scripts,
+    )
+
+
+def beside(config: Path, values: Mapping[str, Any], source: TaskSource) -> dict[str, Any]:
+    """A file of settings names other files from its own folder. A seed may be the name of one."""
+
+    def seed(given: Any) -> Any:
+        is_file = isinstance(given, str) and os.path.isfile(config.parent / given)
+        return read_text(config.parent / given) if is_file else given
+
+    found = dict(values)
+    for name, value in values.items():
+        if isinstance(value, str) and (name in source.files or source.is_script(name, value)):
+            found[name] = str(config.parent / Path(value).expanduser())
+        elif name == "seeds" and isinstance(value, str | list):
+            found[name] = list(map(seed, listed(value)))
+    return found
+
+
+def _build(domain: Domain) -> Task:
+    task = domain.task()
+    brief = replace(
+        task.brief,
+        instruction=domain.instruction,
+        operators={name: getattr(domain, name) for name in domain.operators},
+    )
+    return replace(
+        task,
+        seeds=tuple(dict.fromkeys(read_seed(seed, brief.language) for seed in domain.seeds or task.seeds)),
+        brief=brief,
+        fingerprint=digest(task.fingerprint, fingerprint((type(domain), *domain.hooks()))),
+    )

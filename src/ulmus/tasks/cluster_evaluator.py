@@ -1,0 +1,109 @@
+"""Evaluations on a cluster. Each worker has an evaluator of its own, and so its own sandbox."""
+
+import os
+import queue
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from ulmus.cluster.connection import Cluster
+from ulmus.cluster.parcel import Parcel
+from ulmus.cluster.post import Post
+from ulmus.cluster.worker import Silent, Stuck
+from ulmus.core.clock import Clock
+from ulmus.core.errors import Stopped, Warn
+from ulmus.core.file_use import FileUse
+from ulmus.core.records import Evaluation
+from ulmus.core.task import Brief, Task
+from ulmus.judges import context
+from ulmus.run.cluster_jobs import job_pool, packed
+from ulmus.run.jobs import STUCK, Trial
+from ulmus.tasks.consulting import Consultants, LoggedAccess
+from ulmus.tasks.remote_access import Answering, RemoteAccess
+from ulmus.tasks.scoring import ScorerEvaluator
+from ulmus.tasks.settings import EvaluationSettings
+from ulmus.tasks.source import Evaluator, TaskSource
+
+_SILENCE = 120.0  # seconds past the time limit. A worker that is merely busy says so
+
+
+def parcel_of(cluster: Cluster, source: TaskSource, task: Task, settings: EvaluationSettings) -> Parcel:
+    bare = replace(task, brief=Brief(task.brief.language, minimize=task.brief.minimize))
+    maker = partial(_Station, source.evaluator, bare, _for_a_node(settings))
+    return packed(maker, cluster, filter(None, [source.folder]), source.keys)
+
+
+class ClusterEvaluator:
+    def __init__(
+        self, cluster: Cluster, parcel: Parcel, settings: EvaluationSettings, consultants: Consultants
+    ) -> None:
+        self._consultants, self._silence = consultants, settings.timeout + _SILENCE
+        self._pool = job_pool(parcel, cluster, settings, consultants.asker.closing)
+        self.room = self._pool.room
+        self._used: queue.SimpleQueue[FileUse] = queue.SimpleQueue()
+        self._read: set[str] = set()
+
+    def __call__(self, trial: Trial, clock: Clock) -> Evaluation:
+        """The clock is never started, since time in a queue is not the candidate's."""
+        for _ in range(2):  # a job that silences two workers is itself the cause
+            answer = Answering(partial(LoggedAccess, self._consultants))
+            try:
+                done = self._pool.do(
+                    _Station.evaluate, trial, rank=trial.job, answer=answer, seconds=self._silence
+                )
+            except Stuck as stuck:
+                return replace(STUCK, node=str(stuck))
+            except Silent:
+                continue
+            evaluation: Evaluation = done[0][0]
+            if used := done[0][1]:
+                self._used.put(used)
+            return replace(evaluation, node=done[1])
+        return STUCK
+
+    def files_used(self) -> FileUse:
+        """Each file once. The nodes read a copy, which a later edit does not reach."""
+        used = FileUse()
+        while not self._used.empty():
+            used |= self._used.get()
+        used = replace(used, read=used.read - self._read)
+        self._read |= used.read
+        return used
+
+    def close(self) -> None:
+        self._pool.end(Stopped())
+
+
+def _for_a_node(settings: EvaluationSettings) -> EvaluationSettings:
+    """Without the models, which may hold keys, and with paths that do not start from the working folder."""
+
+    def whole(path: str) -> str:
+        return path if path.startswith("~") else os.path.abspath(path)
+
+    paths = {name: tuple(map(whole, getattr(settings, name))) for name in ("allow_read", "allow_write")}
+    python = whole(python) if (python := settings.python) and os.path.exists(python) else python
+    return settings.model_copy(update={"model": (), "judge": None, "python": python, **paths})
+
+
+@dataclass
+class _Station:
+    """What a worker holds."""
+
+    make: Callable[[Task, EvaluationSettings, Warn], Evaluator] | None
+    task: Task
+    settings: EvaluationSettings
+    post: Post
+
+    def __post_init__(self) -> None:
+        make = self.make or partial(ScorerEvaluator, access=partial(RemoteAccess, self.post.ask))
+        self._evaluator = make(self.task, self.settings, self.post.warn)
+
+    def evaluate(self, trial: Trial) -> tuple[Evaluation, FileUse]:
+        self.post.clock = Clock(self.settings.timeout)
+        with context.running():
+            evaluation = self._evaluator(trial, self.post.clock)
+        # A model may be shown the feedback, so it has to be the same on every node.
+        feedback = evaluation.feedback.replace(mirror := self.post.mirror, "")
+        used = vars(self._evaluator.files_used()).values()
+        at_home = (frozenset(path.removeprefix(mirror) for path in paths) for paths in used)
+        return replace(evaluation, feedback=feedback), FileUse(*at_home)

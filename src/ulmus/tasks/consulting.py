@@ -1,0 +1,105 @@
+"""A scorer's calls to models, within a run: logged before they are used, counted, and held to the caps."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Protocol
+
+from ulmus.core.clock import Clock
+from ulmus.core.model import Model, Reply, Request, Role
+from ulmus.core.secrets import masked
+from ulmus.core.seeding import digest
+from ulmus.judges.context import Array
+from ulmus.models.spec import Sampling
+from ulmus.run.asking import Asker
+from ulmus.run.jobs import Trial, attempt
+from ulmus.run.log import Call
+from ulmus.sandbox import Program
+from ulmus.tasks import generators
+from ulmus.tasks.observing import unobserved
+
+
+@dataclass(frozen=True)
+class Consultants:
+    """The models that the scorers of one sitting share."""
+
+    asker: Asker
+    load: Callable[[Role, str | None], Model]
+    sampling: Sampling  # of judges
+
+
+class ModelAccess(Protocol):
+    """The part of a context that stays with the run, wherever the scorer is."""
+
+    def model(self, role: Role, name: str | None) -> Model: ...
+
+    def ask(self, role: Role, model: Model, requests: Sequence[Request]) -> list[Reply]: ...
+
+    def fitted(self, name: str, fit: Callable[[], Array]) -> Array: ...
+
+
+@dataclass(frozen=True)
+class TimedContext:
+    """One evaluation's. Its clock stands still while the scorer waits for any of this."""
+
+    access: ModelAccess
+    clock: Clock
+    confine: Callable[[str, str], contextlib.AbstractContextManager[Program]]
+
+    def model(self, role: Role, name: str | None) -> Model:
+        with self._waiting():
+            return self.access.model(role, name)
+
+    def ask(self, role: Role, model: Model, requests: Sequence[Request]) -> list[Reply]:
+        with self._waiting():
+            return self.access.ask(role, model, [*map(_without_secrets, requests)])
+
+    def fitted(self, name: str, fit: Callable[[], Array]) -> Array:
+        with self._waiting():
+            return self.access.fitted(name, fit)
+
+    @contextlib.contextmanager
+    def program(self, source: str, prelude: str = "") -> Iterator[Program]:
+        with self.clock.paused(), contextlib.ExitStack() as stack:
+            with self._waiting():
+                program = stack.enter_context(self.confine(source, prelude))
+            yield program
+
+    @contextlib.contextmanager
+    def _waiting(self) -> Iterator[None]:
+        with self.clock.paused(), unobserved(), generators.waiting():
+            yield
+
+
+def _without_secrets(request: Request) -> Request:
+    """Only known secrets are masked: what merely looks like one may be the data that is being scored."""
+    safe = partial(masked, by_shape=False)
+    rest = request.continuation and safe(request.continuation)
+    return replace(request, prompt=safe(request.prompt), preamble=safe(request.preamble), continuation=rest)
+
+
+class LoggedAccess:
+    """One evaluation's. Its requests are numbered, so that one made again finds the replies that it had."""
+
+    def __init__(self, consultants: Consultants, trial: Trial) -> None:
+        self._consultants, self._trial = consultants, trial
+        self._numbers = itertools.count()
+        self._attempt = attempt(consultants.asker.log, trial)
+
+    def model(self, role: Role, name: str | None) -> Model:
+        return self._consultants.load(role, name)
+
+    def fitted(self, name: str, fit: Callable[[], Array]) -> Array:
+        return self._consultants.asker.log.fitted(name, fit)
+
+    def ask(self, role: Role, model: Model, requests: Sequence[Request]) -> list[Reply]:
+        calls = [Call(self._trial.job, role, model.name, self._fit(request, role)) for request in requests]
+        return self._consultants.asker.ask(model, calls)
+
+    def _fit(self, request: Request, role: Role) -> Request:
+        sampling = self._consultants.sampling if role == "judge" and request.continuation is None else None
+        given = {name: getattr(sampling, name, None) for name in ("temperature", "top_p", "max_tokens")}
+        request = replace(request, seed=int(digest(self._attempt, next(self._numbers))[:15], 16))
+        return replace(request, **{name: value for name, value in given.items() if value is not None})

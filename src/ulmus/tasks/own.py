@@ -1,0 +1,114 @@
+"""A task of the user's own: a scoring function, or a task file."""
+
+import ast
+import difflib
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat
+
+from ulmus.core.errors import UsageError
+from ulmus.core.fields import listed, lowered
+from ulmus.core.seeding import digest
+from ulmus.core.task import Brief, Instruction, Task
+from ulmus.run.settings import tidy
+from ulmus.tasks.fingerprint import described, without_keys
+from ulmus.tasks.seeds import read_seed
+from ulmus.tasks.source import TaskSource
+from ulmus.tasks.task_file import TaskFile
+from ulmus.tasks.workers import fork_server
+
+Scorer = Callable[[Any], Any]
+
+_FUNCTIONS = ("instruction", "held_out")
+
+
+class Definition(BaseModel):
+    """What a user says of a task, besides its scorer."""
+
+    seeds: Annotated[tuple[str | Path | dict[str, str], ...], BeforeValidator(listed)] = Field(
+        max_length=10_000
+    )
+    description: str = ""
+    language: Annotated[Literal["python", "text"], BeforeValidator(lowered)] = "python"
+    minimize: bool = False
+    noisy: bool = False
+    stages: tuple[tuple[Scorer, FiniteFloat], ...] = ()  # cheap scorers, each with the score to reach
+    instruction: Annotated[Instruction, BeforeValidator(listed)] = ()
+    held_out: Scorer | None = None
+
+
+def told() -> TaskSource:
+    """A task whose scores are told from outside."""
+    return own_source("search", None, {})
+
+
+def own_source(name: str, score: Scorer | None, given: Mapping[str, Any]) -> TaskSource:
+    if inspect.iscoroutinefunction(score):
+        raise UsageError("The scorer is `async`. Make it a plain function; it may call asyncio.run() inside.")
+    scorer = digest(code := described(score))
+
+    def build(definition: Definition) -> Task:
+        language, stages = definition.language, definition.stages
+        seeds = tuple(dict.fromkeys(read_seed(seed, language) for seed in definition.seeds))
+        if not seeds:
+            raise UsageError("Give at least one seed.")
+        suffix = ".py" if language == "python" else ".txt"
+        brief = Brief(language, definition.description, definition.minimize, filename=f"program{suffix}")
+        staged = described(stages)
+        return Task(
+            seeds,
+            score,
+            digest(scorer, digest(staged)) if stages else scorer,
+            replace(brief, instruction=definition.instruction),
+            noisy=definition.noisy,
+            stages=stages,
+            suffix=suffix,
+            held_out=definition.held_out,
+            is_own=True,
+            keyless_fingerprint=without_keys([code, staged]),
+        )
+
+    return TaskSource(name, None, Definition, build, given)
+
+
+def file_source(path: Path, settings: Collection[str]) -> TaskSource:
+    """`settings` are the names of the run's settings, which a task file cannot set."""
+    file = TaskFile(path)
+    names = vars(file.module)
+    if not callable(score := names.get("score")):
+        raise UsageError(f"{path} defines no scorer. Add `def score(program): ...`.")
+    known = {*Definition.model_fields, "measures"}
+    data = {
+        name: value
+        for name, value in names.items()
+        if isinstance(value, int | float | str | list | tuple | dict)
+        or (inspect.isfunction(value) and difflib.get_close_matches(tidy(name), _FUNCTIONS, cutoff=0.85))
+    }
+    given = {
+        tidy(name): value
+        for name, value in names.items()
+        if tidy(name) in known and (not callable(value) or tidy(name) in _FUNCTIONS)
+    }
+    if "seeds" not in given:
+        raise UsageError(f'{path} defines no `seeds`. Add `seeds = ["def ..."]`.')
+    if isinstance(seeds := listed(given["seeds"]), list | tuple):
+        given["seeds"] = [path.resolve().parent / one if isinstance(one, Path) else one for one in seeds]
+
+    # A constant that the file itself never reads, and that is named like a setting, was meant as one.
+    nodes = ast.walk(ast.parse(file.recipe.source))
+    read = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    for name in sorted(name for name in data.keys() - read if tidy(name) not in known):
+        if tidy(name) in settings:
+            raise UsageError(
+                f"{path} sets {name}, which a task file cannot. Move it to --config, or rename it."
+            )
+        if near := difflib.get_close_matches(tidy(name), known - given.keys(), n=1, cutoff=0.75):
+            raise UsageError(
+                f"{path} sets {name}, which nothing reads. Did you mean {near[0]!r}? If not, rename it."
+            )
+    file.prepare_workers(fork_server)
+    return replace(own_source(path.stem, score, given), file=file, loaded=file.used)

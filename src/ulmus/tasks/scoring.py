@@ -1,0 +1,223 @@
+"""Calling the user's scorer on a candidate, and checking what it says."""
+
+import contextlib
+import errno
+import json
+import numbers
+import threading
+import traceback
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ulmus.core import bundle, secrets
+from ulmus.core.clock import Clock
+from ulmus.core.errors import CandidateError, Stopped, UlmusError, Warn, failed
+from ulmus.core.file_use import FileUse
+from ulmus.core.machine import cores
+from ulmus.core.records import Evaluation, Score, Status
+from ulmus.core.task import Task
+from ulmus.judges import context
+from ulmus.run.jobs import STUCK, Trial
+from ulmus.sandbox import Program, limits_for, open_sandbox
+from ulmus.tasks.consulting import ModelAccess, TimedContext
+from ulmus.tasks.observing import FileWatch
+from ulmus.tasks.settings import MAX_DIMENSIONS, EvaluationSettings
+
+_MAX_FEEDBACK = 4000  # characters; the rest is dropped
+_MAX_DATA = 1_000_000  # characters of JSON
+_MAX_CASES = 10_000
+_MAX_NUMBER = 1e300  # sums over an archive have to stay finite
+_IMPORTS = "imports"  # as a kind of failure
+
+
+class NotFinite(CandidateError):
+    """A well-formed score, of a candidate that failed."""
+
+
+class _ScorerRaised(CandidateError):
+    """The scorer failed by itself, which may be the candidate's doing or the setup's."""
+
+    def __init__(self, kind: str, detail: str) -> None:
+        super().__init__(f"the scorer raised {kind}: {detail}")
+        self.kind = kind  # the exception's type and place
+
+
+class ScorerEvaluator:
+    """The scorer runs in this process, and a program in the sandbox."""
+
+    def __init__(
+        self, task: Task, settings: EvaluationSettings, warn: Warn, access: Callable[[Trial], ModelAccess]
+    ) -> None:
+        self._task, self._access, self._timeout = task, access, settings.timeout
+        self._candidates_fault: set[str] = set()
+        self._open = partial(
+            open_sandbox,
+            limits_for(settings.memory),
+            settings.sandbox,
+            allow_unconfined=settings.allow_unconfined,
+            warn=warn,
+            patience=settings.patience,
+            python=settings.python,
+        )
+        is_wanted = task.brief.language == "python" or settings.sandbox != "kernel"
+        self._sandbox = self._open() if is_wanted else None
+        self._opening, self._closed = threading.Lock(), False
+        self._watch = FileWatch() if task.is_own else None
+
+    def room(self) -> int:
+        return max(cores(), self._sandbox.workers if self._sandbox else 0)
+
+    def files_used(self) -> FileUse:
+        """By the evaluations that have ended since the last call. Nothing, for a built-in domain."""
+        return self._watch.take() if self._watch else FileUse()
+
+    def close(self) -> None:
+        if self._watch:
+            self._watch.close()
+        with self._opening:
+            self._closed = True
+            if self._sandbox:
+                self._sandbox.close()
+
+    def __call__(self, trial: Trial, clock: Clock) -> Evaluation:
+        try:
+            evaluation = self._score(trial, clock)
+        except CandidateError as error:
+            kind = error.kind if isinstance(error, _ScorerRaised) else _IMPORTS * _lacks_a_package(error)
+            if kind and not trial.is_new_seed and kind not in self._candidates_fault:
+                self._check_setup(replace(trial, key="0", genome=self._task.seeds[0]), clock)
+                self._candidates_fault.add(kind)
+            return failure(error)
+        self._candidates_fault.add(_IMPORTS)
+        return evaluation
+
+    def _check_setup(self, seed: Trial, clock: Clock) -> None:
+        """A scorer that has lost its data or its key would otherwise fail every child that is left."""
+        try:
+            self._score(seed, clock)
+        except _ScorerRaised as error:
+            raise UlmusError(
+                f"The scorer has begun to fail on the first seed too: {error}. "
+                "Mend its setup, then run the same command to carry on."
+            ) from None
+        except CandidateError as error:  # otherwise, a seed that is random was unlucky
+            if _lacks_a_package(error):
+                raise UlmusError(
+                    f"The first seed cannot run where the candidates now do: {error}. "
+                    "Install that there, then run the same command to carry on."
+                ) from None
+
+    def _score(self, trial: Trial, clock: Clock) -> Evaluation:
+        task, genome = self._task, trial.genome
+        score = task.held_out if trial.held_out else task.score
+        assert callable(score)
+        seed, text = int(trial.key[:8], 16), genome if "" in bundle.spans(genome) else bundle.split(genome)
+        with (
+            context.entered(TimedContext(self._access(trial), clock.start(), partial(self._another, seed))),
+            self._sandbox.load(genome, timeout=clock, prelude=task.prelude, seed=seed)
+            if self._sandbox and task.brief.language == "python"
+            else contextlib.nullcontext(text) as candidate,
+            self._around_scorers(candidate, clock),
+        ):
+            sign = -1 if task.brief.minimize else 1
+            for number, (stage, bar) in enumerate(() if trial.held_out else task.stages, 1):
+                passing = _timed(stage, candidate, clock)
+                if sign * (passing.fitness or 0.0) < sign * bar:
+                    reason = f"it scored {passing.fitness:.6g} at stage {number}, and has to reach {bar:g}"
+                    raise CandidateError(f"{reason}. {passing.feedback}" if passing.feedback else reason)
+            return _timed(score, candidate, clock)
+
+    def _around_scorers(self, candidate: object, clock: Clock) -> contextlib.AbstractContextManager[None]:
+        return self._watch.watching() if self._watch else contextlib.nullcontext()
+
+    def _another(self, seed: int, source: str, prelude: str) -> contextlib.AbstractContextManager[Program]:
+        with self._opening:  # most tasks of texts never need a sandbox
+            if self._closed and not self._sandbox:
+                raise Stopped
+            self._sandbox = self._sandbox or self._open()
+        return self._sandbox.load(source, timeout=self._timeout, prelude=prelude, seed=seed)
+
+
+def _lacks_a_package(error: CandidateError) -> bool:
+    return error.status == Status.ERROR and str(error).startswith(("ModuleNotFoundError", "ImportError"))
+
+
+def _timed(score: Callable[[object], object], candidate: object, clock: Clock) -> Evaluation:
+    try:
+        verdict = score(candidate)
+    except (CandidateError, UlmusError):
+        raise
+    except (Exception, SystemExit) as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise UlmusError(
+                "The scorer found the disk full. Free some space, then run the same command."
+            ) from None
+        if clock.left() < 0:  # its subprocess may have been killed for that
+            raise failed(STUCK.feedback, STUCK.status) from None
+        frames = traceback.extract_tb(error.__traceback__)[1:]
+        own = [frame for frame in frames if frame.filename == frames[0].filename]
+        where = f" in {own[-1].name}(), line {own[-1].lineno}" if own else ""
+        kind = f"{type(error).__name__}{where}"
+        raise _ScorerRaised(kind, str(error) or (own and own[-1].line) or "no message") from None
+    if clock.left() < 0:
+        raise failed(STUCK.feedback, STUCK.status)
+    return check(verdict)
+
+
+def failure(error: CandidateError) -> Evaluation:
+    return Evaluation(status=error.status, feedback=_text(error))
+
+
+def check(verdict: object) -> Evaluation:
+    """Raises `CandidateError` unless this is a finite number, or a `Score` of finite numbers."""
+    if isinstance(verdict, tuple | dict):
+        raise CandidateError(
+            f"the scorer gave {verdict!r:.60}, and should give a number or ulmus.Score(fitness, measures)"
+        )
+    score = verdict if isinstance(verdict, Score) else None
+    fitness = _number("fitness", score.fitness if score else verdict)
+    if score is None:
+        return Evaluation(status=Status.OK, fitness=fitness)
+    if not hasattr(score.measures, "items"):
+        raise CandidateError("the scorer's measures should be a dictionary of names and numbers")
+    measures = {str(name): _number(f"measure {name!r}", value) for name, value in score.measures.items()}
+    try:
+        data = json.dumps(score.data, default=lambda array: array.tolist(), allow_nan=False)
+        kept = secrets.masked_json(json.loads(data)) if len(data) <= _MAX_DATA else None
+    except (AttributeError, TypeError, ValueError, RecursionError):
+        raise CandidateError("the score's data should be JSON or arrays, with finite numbers") from None
+    if len(data) > _MAX_DATA:
+        raise failed("the score's data is over 1 MB as JSON", Status.LIMIT)
+    return Evaluation(
+        status=Status.OK,
+        fitness=fitness,
+        measures=secrets.masked_json(measures),
+        feedback=_text(score.feedback or ""),
+        data=kept,
+        embedding=_numbers("embedding", score.embedding, MAX_DIMENSIONS),
+        cases=_numbers("cases", score.cases, _MAX_CASES),
+    )
+
+
+def _numbers(what: str, values: object, most: int) -> tuple[float, ...]:
+    values = values.tolist() if hasattr(values, "tolist") else values
+    if not isinstance(values, list | tuple) or len(values) > most:
+        raise CandidateError(f"the score's {what} should be a list of up to {most:,} numbers")
+    return tuple(_number(f"entry in its {what}", value) for value in values)
+
+
+def _number(what: str, value: object) -> float:
+    if isinstance(value, np.ndarray | np.generic) and value.size == 1:
+        value = value.item()
+    if not isinstance(value, numbers.Real):
+        raise CandidateError(f"the scorer gave {value!r:.60} as the {what}, which should be a number")
+    if not -_MAX_NUMBER < value < _MAX_NUMBER:  # type: ignore[operator]
+        raise NotFinite(f"the {what} is not finite")
+    return float(value)
+
+
+def _text(value: object) -> str:
+    return secrets.masked(str(value)[: 2 * _MAX_FEEDBACK])[:_MAX_FEEDBACK].encode(errors="replace").decode()

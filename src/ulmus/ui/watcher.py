@@ -1,0 +1,94 @@
+"""One run's folder, followed through whatever becomes of it."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from ulmus.core.commands import Command, LoggedCommand
+from ulmus.core.errors import UlmusError
+from ulmus.core.records import Individual
+from ulmus.core.seeding import digest
+from ulmus.elites.view import ElitesView
+from ulmus.llm_poet.log import PoetLog
+from ulmus.report.failures import Failures
+from ulmus.run.database import NotStarted, has_log
+from ulmus.run.folder import is_live
+from ulmus.run.header import is_poet
+from ulmus.run.inbox import Inbox
+from ulmus.run.view import RunView
+
+_PAGE = 250
+_STRIDE = 4000  # individuals that are searched for failures at one go
+
+
+class Watcher:
+    """Any thread may call any method. No connection stays open, so a run can start, end or be replaced."""
+
+    epoch: str  # changes if another run takes the folder
+    logged_commands: list[LoggedCommand]
+    _run_view: RunView[PoetLog] | None
+    _failures: Failures
+    _searched: int
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.inbox = folder, Inbox(folder)
+        self._lock = threading.RLock()
+        self._forget("")
+
+    @property
+    def live(self) -> bool:
+        with self._lock:
+            return is_live(self.folder)
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[tuple[RunView[PoetLog], PoetLog]]:
+        if not has_log(self.folder):
+            raise NotStarted(self.folder)
+        with self._lock, PoetLog(self.folder) as log:
+            if not (header := log.header()):
+                raise NotStarted(self.folder)
+            # No two runs take the same time to score their first seeds.
+            began = log.first_round() if is_poet(header) else log.spend(0).seconds
+            if (epoch := digest(is_poet(header), began)[:12]) != self.epoch or not self._run_view:
+                self._forget(epoch)
+                self._run_view = _view_for(header)
+            try:
+                self._run_view.catch_up(log, header)
+                self.logged_commands += log.logged_commands(len(self.logged_commands))
+            except (LookupError, TypeError, ValueError):
+                raise UlmusError(f"The log in {self.folder} is damaged: a record cannot be read.") from None
+            yield self._run_view, log
+
+    def failures(self) -> tuple[Failures, bool]:
+        """And whether that is all of them. If not, ask again."""
+        with self.opened() as (run_view, log):
+            stop = min(self._searched + _STRIDE, run_view.overview.count)
+            self._failures.add(run_view.individuals(log, self._searched, stop))
+            self._searched = stop
+            return self._failures, stop == run_view.overview.count
+
+    def newest_first(self) -> Iterator[Individual]:
+        """Other threads get a turn between its pages."""
+        with self.opened() as (run_view, _):
+            count = run_view.overview.count
+        for stop in range(count, 0, -_PAGE):
+            with self.opened() as (run_view, log):
+                page = list(run_view.individuals(log, max(0, stop - _PAGE), stop))
+            yield from reversed(page)
+
+    def check(self, command: Command) -> None:
+        with self.opened() as (run_view, log):
+            run_view.check(log, command)
+
+    def _forget(self, epoch: str) -> None:
+        self.epoch, self.logged_commands, self._run_view = epoch, [], None
+        self._failures, self._searched = Failures(), 0
+
+
+def _view_for(header: str) -> RunView[PoetLog]:
+    if not is_poet(header):
+        return ElitesView()
+    from ulmus.llm_poet.view import PoetView
+
+    return PoetView()
