@@ -13,7 +13,7 @@ from pathlib import Path
 
 import ulmus
 from benchmarks.trivial_task import trivial_task
-from ulmus.sandbox.workshop import family
+from ulmus.sandbox import process_tree
 
 CHILDREN, IN_FLIGHT = 2000, 256
 SEEDS = {"7 lines": 0, "107 lines": 20}  # the second is about as long as the seeds in its examples
@@ -52,7 +52,10 @@ def megabytes(peer: Path | None) -> float:
     ):
         try:
             assert server.stdout.readline() == "full\n"
-            return sum(family.own_memory(p.id) for p in family.descendants() if p.id != server.pid) / 2**20
+            return (
+                sum(process_tree.own_memory(p.id) for p in process_tree.descendants() if p.id != server.pid)
+                / 2**20
+            )
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(tool.pid, signal.SIGKILL)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import ulmus
 from benchmarks.trivial_task import trivial_task
-from ulmus.sandbox.workshop import family
+from ulmus.sandbox import process_tree
 
 LENGTHS = (10_000, 100_000)
 STRETCH, WARM_UP, ROUNDS = 1500, 300, 5
@@ -26,7 +26,9 @@ def extend(task: Path, out: Path, budget: int) -> None:
         if progress.evaluated in (budget - STRETCH + WARM_UP, budget):
             marks.append(time.perf_counter())
         if progress.evaluated == budget:
-            memory = sum(map(family.own_memory, [os.getpid(), *(p.id for p in family.descendants())]))
+            memory = sum(
+                map(process_tree.own_memory, [os.getpid(), *(p.id for p in process_tree.descendants())])
+            )
             print((marks[1] - marks[0]) / (STRETCH - WARM_UP), memory / 2**20)
 
     ulmus.evolve(task, out=out, budget=budget, callbacks=mark, progress=False)

@@ -12,7 +12,7 @@ import ulmus
 from tests.importers import folders
 from tests.serving import TOKEN, serving
 from tests.stand_ins import evolve, free_port, score
-from ulmus.sandbox import remote_cell
+from ulmus.sandbox import remote_runner
 
 CALL = "/programs/p?step=0&seconds=1&memory=64"
 
@@ -70,7 +70,7 @@ def test_a_wrong_address_token_version_or_limit_is_one_message(server, service, 
     assert "secret" not in refusal(sandbox="http://me:secret@127.0.0.1:1")
     assert "larger --memory" in refusal(memory=4000)
     with monkeypatch.context() as patch:
-        patch.setattr(remote_cell, "build", lambda: "0.0.1")
+        patch.setattr(remote_runner, "build", lambda: "0.0.1")
         assert "Install the same" in refusal()
     monkeypatch.setenv("ULMUS_SERVE_TOKEN", "wrong")
     assert "refused the token" in refusal()

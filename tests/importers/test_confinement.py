@@ -23,7 +23,7 @@ landlock.version = lambda: 2
 
 @pytest.fixture(params=["this kernel", "Landlock 2"])
 def any_kernel(request, monkeypatch):
-    """Older kernels leave signals and sockets to the foreman."""
+    """Older kernels leave signals and sockets to the supervisor."""
     if request.param == "Landlock 2":
         monkeypatch.setattr(launch, "_BOOT", launch._BOOT.replace("from ulmus", OLD_KERNEL + "from ulmus"))
 

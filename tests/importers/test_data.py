@@ -20,10 +20,10 @@ from ulmus.importers.isolation import Isolation
 from ulmus.importers.seed_check import FolderTrial
 from ulmus.run.folder import claim
 from ulmus.sandbox import launch
-from ulmus.sandbox.workshop import copy, inotify
+from ulmus.sandbox.evaluator import copy, inotify
 
 NO_INOTIFY = """
-from ulmus.sandbox.workshop import inotify
+from ulmus.sandbox.evaluator import inotify
 def refuse(*_): raise OSError(28, "no more watches")
 inotify.Inotify.watch = refuse
 """

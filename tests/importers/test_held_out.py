@@ -33,7 +33,7 @@ def scores(out="run"):
 def test_it_scores_the_seed_and_the_best_from_files_that_the_search_cannot_see(
     second, data, settings, monkeypatch
 ):
-    monkeypatch.setattr("ulmus.sandbox.workshop.copy._COPIED_FILES", 0)
+    monkeypatch.setattr("ulmus.sandbox.evaluator.copy._COPIED_FILES", 0)
     spying = f"ORIGINALS = {[str(Path('task', data).absolute())]}\n{SPYING}"
     openevolve(spying, **{second: SECOND.format(name=data), data: "100", "cases/train": "1"})
     made = children("return 3", "return 2", held_out=second, **settings)

@@ -503,8 +503,10 @@ def test_time_spent_suspended_is_no_timeout():
 def test_what_runs_in_the_evaluators_python_evaluates_no_annotation_that_is_too_new_for_it():
     """Python 3.9 fails on `int | None`, unless annotations are left as text."""
     source = Path(ulmus.__file__).parent
-    names = "kernel landlock limits scratch seccomp workshop/bare workshop/foreman workshop/nursery"
+    names = (
+        "kernel landlock limits scratch seccomp evaluator/one_shot evaluator/supervisor evaluator/fork_server"
+    )
     paths = [source / f"sandbox/{name}.py" for name in names.split()]
-    for path in [*paths, *(source / "api/peers/inside").rglob("*.py")]:
+    for path in [*paths, *(source / "importers/inside").rglob("*.py")]:
         text = path.read_text()
         assert "| None" not in text or "from __future__ import annotations" in text, path

@@ -19,7 +19,7 @@ from ulmus.models import load_model
 from ulmus.models.hosted.providers import PROVIDERS
 from ulmus.models.spec import ModelSpec
 from ulmus.run.approvals import Approvals
-from ulmus.sandbox.workshop.model_keys import known_keys
+from ulmus.sandbox.evaluator.model_keys import known_keys
 
 TASK = 'seeds = ["def f():\\n    return 1.0\\n"]\ndef score(p): return -abs(p.call("f") - 5)\n'
 AZURE = "https://mine.openai.azure.com"

@@ -23,7 +23,7 @@ from ulmus.models import KINDS
 from ulmus.models.spec import ModelSpec
 from ulmus.operators import OPERATORS
 from ulmus.run.export import WRITERS
-from ulmus.sandbox.remote_cell import TOKEN as SERVE_TOKEN
+from ulmus.sandbox.remote_runner import TOKEN as SERVE_TOKEN
 from ulmus.serve.app import Offer, make_app
 from ulmus.tasks.own import Definition
 from ulmus.tasks.settings import SANDBOXES

@@ -42,10 +42,10 @@ POOLS = {
 
 @pytest.fixture(scope="module")
 def old_kernel():
-    """Before Landlock 6 the warden checks signals, and before Landlock 9 there are no sockets."""
+    """Before Landlock 6 the watchdog checks signals, and before Landlock 9 there are no sockets."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(launch, "_BOOT", launch._BOOT.replace("from ulmus", OLD_KERNEL + "from ulmus"))
-        sandbox = confined(limits_for(256))  # its one warden is used again and again
+        sandbox = confined(limits_for(256))  # its one watchdog is used again and again
     with sandbox:
         yield sandbox
 
@@ -174,8 +174,8 @@ def test_no_process_is_left_when_the_server_is_killed():
         pytest.raises(UlmusError),
         sandbox.load(DAEMONS, timeout=60) as program,
     ):
-        warden, daemons = program.call("start")
-        os.kill(warden, signal.SIGKILL)
+        watchdog, daemons = program.call("start")
+        os.kill(watchdog, signal.SIGKILL)
         program.call("sleep", 0)
     wait_for(lambda: not any(map(is_alive, daemons)))
 

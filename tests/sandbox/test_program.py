@@ -1,4 +1,4 @@
-"""What every kind of cell owes a scorer, and guarantee 4."""
+"""What every kind of runner owes a scorer, and guarantee 4."""
 
 import os
 import signal
@@ -13,7 +13,7 @@ from tests.sandbox.conftest import BACK_ENDS
 from ulmus import CandidateError, UlmusError
 from ulmus.core.errors import Stopped
 from ulmus.sandbox import Limits, Sandbox, confined, plain
-from ulmus.sandbox.guarded_cell import GuardedCell
+from ulmus.sandbox.guarded_runner import GuardedRunner
 
 
 @pytest.fixture(params=[*BACK_ENDS, "guard"])
@@ -21,7 +21,7 @@ def either(request, opened):
     if request.param != "guard":
         yield opened(request.param)
         return
-    with Sandbox(GuardedCell, Limits()) as sandbox:
+    with Sandbox(GuardedRunner, Limits()) as sandbox:
         yield sandbox
 
 
@@ -95,7 +95,7 @@ def test_a_lost_server_is_an_error_of_the_setup():
 def test_the_weak_guard_stops_accidents(tmp_path):
     (tmp_path / "kept").touch()
     source = "import os, shutil, subprocess\nremove, wipe, run = os.remove, shutil.rmtree, subprocess.run"
-    with Sandbox(GuardedCell, Limits()) as sandbox, sandbox.load(source, timeout=30) as program:
+    with Sandbox(GuardedRunner, Limits()) as sandbox, sandbox.load(source, timeout=30) as program:
         for name, argument in (("remove", str(tmp_path / "kept")), ("wipe", str(tmp_path)), ("run", "true")):
             with pytest.raises(CandidateError, match="guard"):
                 program.call(name, argument)

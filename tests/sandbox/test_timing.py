@@ -115,13 +115,13 @@ def test_a_program_that_failed_to_load_while_timed_is_not_called_half_loaded(san
 def test_time_in_which_the_server_too_stood_still_is_no_timeout():
     source = "import os, time\nwarden = os.getppid\ndef f(): time.sleep(0.5)"
     with confined(Limits()) as sandbox, sandbox.load(source, timeout=Overview(3)) as program:
-        warden = program.call("warden")
+        watchdog = program.call("watchdog")
 
         def pause():
             time.sleep(0.2)
-            os.kill(warden, signal.SIGSTOP)
+            os.kill(watchdog, signal.SIGSTOP)
             time.sleep(3.2)
-            os.kill(warden, signal.SIGCONT)
+            os.kill(watchdog, signal.SIGCONT)
 
         pausing = threading.Thread(target=pause)
         pausing.start()

@@ -157,7 +157,7 @@ def test_steering_a_live_run_which_then_dies(served, service):
     )
     Path("run").mkdir()
     with served("run") as page:
-        state, orders = page.locator(".state"), page.locator(".recent li")
+        state, commands = page.locator(".state"), page.locator(".recent li")
         expect(state).to_have_text("empty")
         with command(*run) as process:
             press(page, "Pause")
@@ -166,17 +166,17 @@ def test_steering_a_live_run_which_then_dies(served, service):
             page.get_by_text("The best so far").click()
             page.get_by_label("Instruction").fill("Nearer to seven.")
             press(page, "Mutate")
-            expect(orders.last).to_contain_text(f"Individual {count + 1}:")
+            expect(commands.last).to_contain_text(f"Individual {count + 1}:")
             assert "Nearer to seven." in service.calls[-1].text
 
             press(page, "Edit by hand")
             page.get_by_label("Genome").fill("def f():\n    return 7.25\n")
             press(page, "Submit as a child")
             press(page, "Cross with…")
-            orders.get_by_role("link", name=f"Individual {count + 2}").click()
+            commands.get_by_role("link", name=f"Individual {count + 2}").click()
             expect(page.locator(".origin")).to_contain_text("the best")
             page.locator(".steer .primary").click()
-            expect(orders.last).to_contain_text(f"Individual {count + 3}:")
+            expect(commands.last).to_contain_text(f"Individual {count + 3}:")
             press(page, "Ban")
             expect(page.locator(".origin")).to_contain_text("banned")
             assert evaluated("run") == count + 3
@@ -198,7 +198,7 @@ def test_a_finished_run_is_steered_from_the_keyboard_once_its_task_is_given(serv
     with served("run", "--task", "floorplans", "--flags", "--seed 5") as page:
         press(page, "Extend by")
         expect(page.get_by_role("alert")).to_contain_text("has seed = 0, not 5")
-        tab(page, "Orders")
+        tab(page, "Commands")
         press(page, "Withdraw")
         expect(page.get_by_text("Nobody has steered")).to_be_visible()
     with served("run", "--task", "floorplans") as page:

@@ -19,8 +19,8 @@ from ulmus.run.folder import reserved
 from ulmus.run.inbox import Inbox
 from ulmus.ui.app import make_app
 from ulmus.ui.launcher import CommandLine
+from ulmus.ui.registry import RunRegistry
 from ulmus.ui.server import serve
-from ulmus.ui.shelf import Shelf
 
 TOKEN = "a-long-enough-token"
 PAUSE = {"kind": "pause"}
@@ -28,7 +28,7 @@ PAUSE = {"kind": "pause"}
 
 def client(folder="run", command=None, *, has_token=True):
     Path(folder).mkdir(exist_ok=True)
-    app = make_app(Shelf([Path(folder)], command), TOKEN)
+    app = make_app(RunRegistry([Path(folder)], command), TOKEN)
     browser = TestClient(app, base_url="http://localhost:8642", follow_redirects=False)
     if has_token:
         enter(browser)
@@ -160,23 +160,23 @@ def test_a_view_reads_no_more_of_a_long_run(monkeypatch):
     assert costs[1] < 1.5 * costs[0]
 
 
-def test_a_run_that_is_not_live_takes_no_order_without_its_task():
+def test_a_run_that_is_not_live_takes_no_command_without_its_task():
     quickly(budget=4)
-    response = client().post("/api/orders?run=run", json={"kind": "mutate", "parents": [0]})
+    response = client().post("/api/commands?run=run", json={"kind": "mutate", "parents": [0]})
     assert response.status_code == 400 and "--task" in response.json()["error"]
     assert not Path("run/inbox").exists()
 
 
-def test_a_task_steers_only_its_own_runs_and_a_waiting_order_can_be_withdrawn():
+def test_a_task_steers_only_its_own_runs_and_a_waiting_command_can_be_withdrawn():
     ulmus.evolve("floorplans", operator="random", budget=0, out="run", progress=False)
     for task, suits in (("floorplans", True), ("poet", False)):
         browser = client(command=CommandLine([task], task))
         assert get(browser, "status")["steerable"] == suits
     name = Inbox(Path("run")).post(Command(kind="pause"))
     with reserved(Path("run")):
-        assert browser.delete(f"/api/orders/{name}?run=run").status_code == 400
-    browser.delete(f"/api/orders/{name}?run=run")
-    assert not get(browser, "status")["orders"]
+        assert browser.delete(f"/api/commands/{name}?run=run").status_code == 400
+    browser.delete(f"/api/commands/{name}?run=run")
+    assert not get(browser, "status")["commands"]
 
 
 def test_the_list_is_sifted_ordered_and_paged():
@@ -240,10 +240,10 @@ def test_another_site_can_neither_read_nor_steer(headers):
     browser = client()
     with reserved(Path("run")):
         assert browser.get("/api/status?run=run", headers=headers).status_code == 403
-        assert browser.post("/api/orders?run=run", json=PAUSE, headers=headers).status_code == 403
+        assert browser.post("/api/commands?run=run", json=PAUSE, headers=headers).status_code == 403
         assert not Inbox(Path("run")).waiting()
         own = {"origin": "http://localhost:8642", "sec-fetch-site": "same-origin"}
-        assert browser.post("/api/orders?run=run", json=PAUSE, headers=own).status_code == 200
+        assert browser.post("/api/commands?run=run", json=PAUSE, headers=own).status_code == 200
 
 
 def test_a_link_from_another_site_opens_the_page_which_cannot_be_framed():
@@ -261,7 +261,7 @@ def test_the_token_is_needed_once_under_any_name(host):
     for path in ("/", "/main.js", "/?token=wrong", "/?token=%C3%A9", f"/api/status?run=run&token={TOKEN}"):
         assert browser.get(path).status_code == 403
     with reserved(Path("run")):
-        assert browser.post("/api/orders?run=run", json=PAUSE).status_code == 403
+        assert browser.post("/api/commands?run=run", json=PAUSE).status_code == 403
         assert not Inbox(Path("run")).waiting()
     page = enter(browser)
     assert TOKEN not in str(page.url) and "httponly" in page.history[-1].headers["set-cookie"].lower()
@@ -272,7 +272,7 @@ def test_the_token_is_needed_once_under_any_name(host):
 
 
 def test_the_cookie_is_for_a_path_that_only_the_token_reveals():
-    browser, other = client(), TestClient(make_app(Shelf([Path("run")], None), TOKEN + "2"))
+    browser, other = client(), TestClient(make_app(RunRegistry([Path("run")], None), TOKEN + "2"))
     [cookie] = browser.cookies.jar
     assert f"{cookie.path}/" == browser.base_url.path == client().base_url.path and len(cookie.path) > 32
     assert other.get(f"/?token={TOKEN}2").url.path != browser.base_url.path
@@ -282,12 +282,12 @@ def test_the_cookie_is_for_a_path_that_only_the_token_reveals():
 
 
 @pytest.mark.slow
-def test_orders_have_limits_of_size_and_number():
+def test_commands_have_limits_of_size_and_number():
     quickly(budget=0)
     browser, edit = client(), {"kind": "edit", "parents": [0]}
 
     def post(**request):
-        return browser.post("/api/orders?run=run", **request)
+        return browser.post("/api/commands?run=run", **request)
 
     with reserved(Path("run")):
         assert "1000000 characters" in post(json=edit | {"genome": "x" * 1_000_001}).json()["error"]

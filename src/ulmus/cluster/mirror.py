@@ -1,4 +1,4 @@
-"""The files of a parcel on one node. Its workers share them, and they go when the last of those has."""
+"""The files of a bundle on one node. Its workers share them, and they go when the last of those has."""
 
 import os
 import stat
@@ -12,7 +12,7 @@ from pathlib import Path
 from ulmus.core.errors import UlmusError
 
 # Each worker holds a shared lock on the folder, which the kernel takes back however the worker ends.
-_JANITOR = """\
+_CLEANER = """\
 import fcntl, os, shutil, sys
 if not os.fork():
     fcntl.flock(os.open(sys.argv[1], os.O_RDONLY), fcntl.LOCK_EX)
@@ -58,7 +58,7 @@ def unpacked(name: str, files: Sequence[File]) -> str:
         with open(home / "lock", "a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (home / "ready").exists():
-                _start_janitor(home)
+                _start_cleaner(home)
                 for file in files:
                     file.put(mirror)
                 (home / "ready").touch()
@@ -68,7 +68,7 @@ def unpacked(name: str, files: Sequence[File]) -> str:
 
 
 def _is_held(home: Path) -> bool:
-    """False if a janitor was just removing it."""
+    """False if a cleaner was just removing it."""
     import fcntl
 
     home.mkdir(0o700, exist_ok=True)
@@ -83,7 +83,7 @@ def _is_held(home: Path) -> bool:
     return False
 
 
-def _start_janitor(home: Path) -> None:
+def _start_cleaner(home: Path) -> None:
     quiet = subprocess.DEVNULL
-    command = [sys.executable, "-I", "-S", "-c", _JANITOR, str(home)]
+    command = [sys.executable, "-I", "-S", "-c", _CLEANER, str(home)]
     subprocess.run(command, stdin=quiet, stdout=quiet, stderr=quiet, cwd="/", start_new_session=True)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ulmus.cluster.connection import Cluster, Node
-from ulmus.cluster.parcel import Parcel
+from ulmus.cluster.task_bundle import TaskBundle
 from ulmus.cluster.worker import Answer, Worker, outcome
 from ulmus.core.errors import Lost, Stopped, UlmusError
 from ulmus.core.retrying import retried
@@ -46,14 +46,14 @@ class WorkerPool:
     def __init__(
         self,
         cluster: Cluster,
-        parcel: Parcel,
+        bundle: TaskBundle,
         need: Need,
         purpose: str,
         closing: threading.Event | None = None,
     ) -> None:
         self._closing = closing or threading.Event()
         self._cluster, self._need, self._purpose = cluster, need, purpose
-        self._parcel = cluster.ray.put(parcel)
+        self._bundle = cluster.ray.put(bundle)
         self._lock = threading.RLock()
         self._ended: Future[None] = Future()
         self._hired: dict[Worker, str | None] = {}  # each with the node that it has to itself
@@ -115,7 +115,7 @@ class WorkerPool:
                 return
             self._ended.set_exception(cause)
             hired, self._hired, self._idle, self._waiting = self._hired, {}, [], []
-            self._parcel = None  # which frees it in Ray's store
+            self._bundle = None  # which frees it in Ray's store
         for worker in hired:
             worker.kill()
 
@@ -200,6 +200,6 @@ class WorkerPool:
         with contextlib.ExitStack() as failure:
             failure.callback(self._dismiss, worker)
             worker.greet()
-            worker.begin(self._parcel)
+            worker.begin(self._bundle)
             failure.pop_all()
         return worker

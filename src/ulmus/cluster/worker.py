@@ -47,14 +47,14 @@ def _actor() -> Any:
                 return *place, None
             return *place, build()
 
-        def begin(self, parcel: Any) -> bytes:
-            from ulmus.cluster.post import Post
+        def begin(self, bundle: Any) -> bytes:
+            from ulmus.cluster.actor import WorkerActor
 
-            self.post = Post()
-            return self.post.begin(parcel)
+            self.actor = WorkerActor()
+            return self.actor.begin(bundle)
 
         def turn(self, message: bytes) -> bytes:
-            return self.post.turn(message)
+            return self.actor.turn(message)
 
     return ray.remote(UlmusWorker)
 
@@ -90,9 +90,9 @@ class Worker:
                 f"has {build()}. Install the same where Ray runs on each node, then run the same command."
             )
 
-    def begin(self, parcel: object) -> None:
-        """`parcel` is in Ray's store."""
-        self._converse(self._actor.begin.remote(parcel))
+    def begin(self, bundle: object) -> None:
+        """`bundle` is in Ray's store."""
+        self._converse(self._actor.begin.remote(bundle))
 
     def do(
         self,

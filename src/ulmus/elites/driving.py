@@ -23,10 +23,10 @@ from ulmus.run.idling import Idling
 from ulmus.run.jobs import Trial, Waits
 from ulmus.run.model_pool import judge_sampling
 from ulmus.run.settings import MAX_WORKERS
-from ulmus.sandbox.cell import was_killed
+from ulmus.sandbox.runner import was_killed
 from ulmus.tasks.choosing import scorer_evaluator
 from ulmus.tasks.cluster_evaluator import ClusterEvaluator
-from ulmus.tasks.consulting import Consultants, LoggedAccess
+from ulmus.tasks.model_access import LoggedAccess, ScorerModels
 from ulmus.tasks.source import Evaluator
 
 
@@ -45,7 +45,9 @@ def drive(
     settings, source = session.settings, session.source
     load = partial(session.pool.consulted, settings=session.header.scoring_settings, announce=announce)
     asker = Asker(session.jobs.caller)
-    evaluator = _evaluator(session, Consultants(asker, load, judge_sampling(session.header.scoring_settings)))
+    evaluator = _evaluator(
+        session, ScorerModels(asker, load, judge_sampling(session.header.scoring_settings))
+    )
     # Another tool's evaluator often reports timings, which would change the prompts that follow.
     recorded = original.log if original and (source.evaluator or original.may_vary) else None
 
@@ -83,15 +85,15 @@ def drive(
             dispatcher.join()
 
 
-def _evaluator(session: Session, consultants: Consultants) -> Evaluator:
+def _evaluator(session: Session, scorer_models: ScorerModels) -> Evaluator:
     source, task, settings = session.source, session.task, session.settings
     if session.cluster:
         if settings.job_gpus and settings.judge:  # or the jobs that wait for it could hold every GPU
-            consultants.load("judge", None)
-        return ClusterEvaluator(session.cluster, session.parcel, settings, consultants)
+            scorer_models.load("judge", None)
+        return ClusterEvaluator(session.cluster, session.bundle, settings, scorer_models)
     if source.evaluator:
         return source.evaluator(task, settings, warn)
-    access = partial(LoggedAccess, consultants)
+    access = partial(LoggedAccess, scorer_models)
     return scorer_evaluator(source.file, task, settings, warn, access, session.log.folder)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ulmus import models
-from ulmus.cluster.parcel import WHAT_A_NODE_HAS, Parcel
+from ulmus.cluster.task_bundle import WHAT_A_NODE_HAS, TaskBundle
 from ulmus.core.errors import Announce, UlmusError, UsageError, Warn
 from ulmus.core.model import Cost
 from ulmus.core.records import Evaluation, Individual, Progress, Spend, Status
@@ -45,7 +45,7 @@ from ulmus.run.model_pool import ModelPool
 from ulmus.run.settings import Caps, validate
 from ulmus.run.spending import Spending
 from ulmus.run.window import Window
-from ulmus.tasks.cluster_evaluator import parcel_of
+from ulmus.tasks.cluster_evaluator import bundle_task
 from ulmus.tasks.fingerprint import fingerprint
 from ulmus.tasks.inputs import Inputs
 from ulmus.tasks.settings import OWN_LIMITS
@@ -141,10 +141,10 @@ class Session:
         return self.header.settings
 
     @cached_property
-    def parcel(self) -> Parcel:
+    def bundle(self) -> TaskBundle:
         """The task for a cluster's nodes. Its files are read once, so a later edit does not reach them."""
         assert self.cluster is not None
-        return parcel_of(self.cluster, self.source, self.task, self.settings)
+        return bundle_task(self.cluster, self.source, self.task, self.settings)
 
     @property
     def finished(self) -> bool:

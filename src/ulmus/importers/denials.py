@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ulmus.sandbox.workshop.bench import Bench
-from ulmus.sandbox.workshop.cells import Outcome, Plan
-from ulmus.sandbox.workshop.copy import TaskCopy
+from ulmus.sandbox.evaluator.copy import TaskCopy
+from ulmus.sandbox.evaluator.sandboxes import Outcome, Plan
+from ulmus.sandbox.evaluator.workspace import Workspace
 
 _PATH = r"/[^\s'\"`:,()]+"
 _DENIED = re.compile(
@@ -25,11 +25,11 @@ _OURS = os.path.join(Path(__file__).parents[1], "")  # PyTorch, for one, reads t
 _MOST = 5
 
 
-def remedies(outcome: Outcome, bench: Bench, plan: Plan, failure: str) -> list[str]:
+def remedies(outcome: Outcome, workspace: Workspace, plan: Plan, failure: str) -> list[str]:
     """`failure` is why the seed failed, or empty: an evaluator may swallow a denial, and score poorly."""
     report = outcome.result if isinstance(outcome.result, dict) else {}
     said = f"{failure}\n{report}\n{outcome.output}".replace("\\n", "\n") if failure else ""
-    found = [*_paths(report, said, bench, plan.copy), *_variables(report, plan)]
+    found = [*_paths(report, said, workspace, plan.copy), *_variables(report, plan)]
     wanted_network = outcome.wanted_network or _JAVA_OFFLINE.search(f"{said}{report}{outcome.output}")
     if wanted_network and not plan.grants.network:
         found.append("It tried to use the network: grant that with --allow-network.")
@@ -47,7 +47,7 @@ def remedies(outcome: Outcome, bench: Bench, plan: Plan, failure: str) -> list[s
     return list(dict.fromkeys(found))[:_MOST]
 
 
-def _paths(report: dict[str, Any], said: str, bench: Bench, copy: TaskCopy) -> Iterator[str]:
+def _paths(report: dict[str, Any], said: str, workspace: Workspace, copy: TaskCopy) -> Iterator[str]:
     seen = report.get("denied")
     denied = (
         [(str(item[0]), bool(item[1])) for item in seen if isinstance(item, list) and len(item) == 2]
@@ -56,13 +56,15 @@ def _paths(report: dict[str, Any], said: str, bench: Bench, copy: TaskCopy) -> I
     )
     known = {path for path, _ in denied}
     quoted = {first or second for first, second in _DENIED.findall(said)} - known
-    quoted |= {path for path in _UNSEEN.findall(said) if os.path.exists(path.removeprefix(bench.root))}
+    quoted |= {path for path in _UNSEEN.findall(said) if os.path.exists(path.removeprefix(workspace.root))}
     for path, writing in [
         *denied,
-        *((path, not os.path.exists(path.removeprefix(bench.root))) for path in sorted(quoted)),
+        *((path, not os.path.exists(path.removeprefix(workspace.root))) for path in sorted(quoted)),
     ]:
-        original = path.removeprefix(bench.root)
-        if original.startswith((bench.top, _OURS)) or (original.startswith(_SYSTEM) and original not in said):
+        original = path.removeprefix(workspace.root)
+        if original.startswith((workspace.top, _OURS)) or (
+            original.startswith(_SYSTEM) and original not in said
+        ):
             continue
         real = os.path.realpath(original)
         if writing:

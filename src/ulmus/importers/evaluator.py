@@ -24,13 +24,13 @@ from ulmus.importers.seed_check import FolderTrial
 from ulmus.importers.verdicts import score_in
 from ulmus.run.jobs import Trial
 from ulmus.sandbox import MB, Limits
-from ulmus.sandbox.cell import blame_a_full_disk
-from ulmus.sandbox.opening import open_workshops
-from ulmus.sandbox.workshop.access import Grants, access
-from ulmus.sandbox.workshop.bench import Bench
-from ulmus.sandbox.workshop.cells import Plan
-from ulmus.sandbox.workshop.copy import TaskCopy
-from ulmus.sandbox.workshop.used_files import UsedFiles
+from ulmus.sandbox.evaluator.access import Grants, access
+from ulmus.sandbox.evaluator.copy import TaskCopy
+from ulmus.sandbox.evaluator.sandboxes import Plan
+from ulmus.sandbox.evaluator.used_files import UsedFiles
+from ulmus.sandbox.evaluator.workspace import Workspace
+from ulmus.sandbox.opening import open_evaluator_sandboxes
+from ulmus.sandbox.runner import blame_a_full_disk
 from ulmus.tasks import scoring
 from ulmus.tasks.settings import EvaluationSettings
 
@@ -86,7 +86,7 @@ class FolderEvaluator:
             _LIMITS._replace(memory=settings.memory * MB),
         )
         secrets.add_variables(settings.pass_env)  # on a cluster, this node's own
-        self._workshops = open_workshops(
+        self._sandboxes = open_evaluator_sandboxes(
             self._plan, settings.sandbox, allow_unconfined=settings.allow_unconfined, warn=warn
         )
         self._used = UsedFiles(self._plan.copy, allowed, ignored=folder.not_data)
@@ -174,7 +174,7 @@ class FolderEvaluator:
         return cores()
 
     def close(self) -> None:
-        self._workshops.close()
+        self._sandboxes.close()
         self._used.close()
 
     def files_used(self) -> FileUse:
@@ -213,20 +213,20 @@ class FolderEvaluator:
     ) -> Attempt:
         """`trace` finds the flags that the evaluator wants. A `twin` draws the evaluator's random numbers."""
         seed %= 2**32
-        order = {
+        request = {
             "files": files,
             "seed": seed,
             "its_seed": seed if twin else int(digest("candidate", seed)[:8], 16),
             "trace": trace,
-            **isolation.for_order(mode, trace=trace),
+            **isolation.for_request(mode, trace=trace),
         }
-        with self._workshops.cell() as workshop, self._used.during(workshop.bench):
-            outcome, bench = workshop.carry_out(order, self._timeout), workshop.bench
+        with self._sandboxes.borrow() as sandbox, self._used.during(sandbox.workspace):
+            outcome, workspace = sandbox.run_request(request, self._timeout), sandbox.workspace
         notes = Notes()
         try:
             if isinstance(outcome.result, CandidateError):
                 raise outcome.result
-            report = secrets.masked_json(json.loads(self._neutral(json.dumps(outcome.result), bench)))
+            report = secrets.masked_json(json.loads(self._neutral(json.dumps(outcome.result), workspace)))
             notes = Notes.of(report, outcome.result)
             evaluation = scoring.check(score_in(report, self._folder.harness))
         except CandidateError as error:
@@ -239,11 +239,11 @@ class FolderEvaluator:
         failure = (
             evaluation.feedback if not evaluation.ok else notes.not_loaded[1] if notes.not_loaded else ""
         )
-        advice = " ".join(remedies(outcome, bench, self._plan, failure))
-        return Attempt(evaluation, notes, advice, secrets.masked(self._neutral(outcome.output, bench)))
+        advice = " ".join(remedies(outcome, workspace, self._plan, failure))
+        return Attempt(evaluation, notes, advice, secrets.masked(self._neutral(outcome.output, workspace)))
 
-    def _neutral(self, text: str, bench: Bench) -> str:
+    def _neutral(self, text: str, workspace: Workspace) -> str:
         """Without what would make the same candidate's feedback differ from run to run."""
-        for path in (bench.task + os.sep, bench.root, bench.top + os.sep):
+        for path in (workspace.task + os.sep, workspace.root, workspace.top + os.sep):
             text = text.replace(path, "")
         return _CHANCE.sub("", text)

@@ -13,7 +13,7 @@ from typing import Any
 from ulmus.core.paths import outermost
 from ulmus.core.records import Evaluation
 from ulmus.importers.notes import Notes
-from ulmus.sandbox.workshop.access import Access
+from ulmus.sandbox.evaluator.access import Access
 
 # What these measure is the evaluator's own process, in which an isolated candidate would cost nothing.
 _OWN_PROCESS = re.compile(
@@ -55,7 +55,7 @@ class Isolation:
     def as_data(self) -> dict[str, Any]:
         return asdict(self)
 
-    def for_order(self, mode: str = "", *, trace: bool = False) -> dict[str, Any]:
+    def for_request(self, mode: str = "", *, trace: bool = False) -> dict[str, Any]:
         """A `mode` is given only while the seed is checked. The harness's `Evaluation` describes them."""
         watched = bool(mode) or (self.watched and not self.unverified)
         mode = mode or ("shared" if self.unverified else "isolated")

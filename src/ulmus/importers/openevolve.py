@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from ulmus.core.files import read_text
 from ulmus.core.machine import cores
 from ulmus.importers.openevolve_models import translate_models
-from ulmus.importers.translation import Theirs, Translation
+from ulmus.importers.translation import ForeignSettings, Translation
 from ulmus.run.config import read_yaml
 
 SECTIONS = {
@@ -49,7 +49,7 @@ def translate(
 ) -> Translation:
     ours = Translation(run_settings, dict(_DEFAULTS))
     path, values = given or _own_config(folder, ours)
-    theirs, ours.files = Theirs(values, str(path)), [path]
+    theirs, ours.files = ForeignSettings(values, str(path)), [path]
     for name, setting in _SAME.items():
         ours.copy(theirs, name, setting)
     if parallel := ours.settings.get("workers"):  # which is also how many requests it has in flight
@@ -95,7 +95,7 @@ def _own_config(folder: Path, ours: Translation) -> tuple[Path, Mapping[Any, Any
     return folder / "config.yaml", {}
 
 
-def _description(theirs: Theirs, folder: Path) -> str:
+def _description(theirs: ForeignSettings, folder: Path) -> str:
     """It is given outright, or as the name of a template."""
     messages = [theirs.get(f"{section}.system_message", str) for section in ("prompt", "llm")]
     if all(messages):

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from ulmus.importers import variables
 from ulmus.importers.model_list import REASONING_OPENAI, ModelList
-from ulmus.importers.translation import Theirs, Translation, plain_name
+from ulmus.importers.translation import ForeignSettings, Translation, plain_name
 from ulmus.models.hosted.keys import origin
 from ulmus.models.spec import Sampling
 
@@ -77,11 +77,11 @@ class _Route:
     key: dict[str, str]
 
 
-def translate_models(theirs: Theirs, ours: Translation) -> list[Theirs]:
+def translate_models(theirs: ForeignSettings, ours: Translation) -> list[ForeignSettings]:
     """Returns the sections of the listed models."""
     shared, models = _service(theirs, "llm."), ModelList(theirs.where)
     sections = [
-        Theirs({"name": entry} if isinstance(entry, str) else entry, theirs.where, "llm.models.")
+        ForeignSettings({"name": entry} if isinstance(entry, str) else entry, theirs.where, "llm.models.")
         for entry in theirs.get("llm.models", list[dict[Any, Any] | str], [])
     ]
     entries = [*map(_entry, sections), *_ranked(theirs)]
@@ -119,7 +119,7 @@ def translate_models(theirs: Theirs, ours: Translation) -> list[Theirs]:
     return sections
 
 
-def _service(theirs: Theirs, prefix: str) -> _Service:
+def _service(theirs: ForeignSettings, prefix: str) -> _Service:
     written = theirs.get(f"{prefix}api_key", str, "").strip()
     variable = re.fullmatch(r"\$\{?\s*([A-Za-z_]\w*)\s*\}?", written)
     return _Service(
@@ -131,14 +131,14 @@ def _service(theirs: Theirs, prefix: str) -> _Service:
     )
 
 
-def _entry(section: Theirs) -> _Entry:
+def _entry(section: ForeignSettings) -> _Entry:
     if not (name := section.get("name", str, "").strip()):
         raise section.wrong("name", "Each model needs one")
     sampling = {setting: section.get(setting, Any) for setting in Sampling.model_fields}
     return _Entry(name, section.get("weight", float, 1.0), sampling, _service(section, ""))
 
 
-def _ranked(theirs: Theirs) -> list[_Entry]:
+def _ranked(theirs: ForeignSettings) -> list[_Entry]:
     """OpenEvolve reads a primary weight of 0 as 1, and leaves out a secondary model of that weight."""
     weights = {
         "primary": theirs.get("llm.primary_model_weight", float) or 1.0,
@@ -148,7 +148,7 @@ def _ranked(theirs: Theirs) -> list[_Entry]:
     return [_Entry(names[rank], weight) for rank, weight in weights.items() if names[rank] and weight > 0]
 
 
-def _is_skydiscover(theirs: Theirs, shared: _Service, entries: list[_Entry]) -> bool:
+def _is_skydiscover(theirs: ForeignSettings, shared: _Service, entries: list[_Entry]) -> bool:
     """If no setting tells, another maker's model with no address does: OpenEvolve would ask OpenAI for it."""
     if any(map(theirs.has, _OF_OPENEVOLVE)) or any(entry.own.provider for entry in entries):
         return False

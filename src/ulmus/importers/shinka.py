@@ -12,7 +12,7 @@ from ulmus.core.files import read_text
 from ulmus.edits.python import parse
 from ulmus.importers.script import Script
 from ulmus.importers.shinka_models import translate_models
-from ulmus.importers.translation import Theirs, Translation, plain_name
+from ulmus.importers.translation import ForeignSettings, Translation, plain_name
 from ulmus.run.config import read_yaml
 
 SECTIONS = {"evo_config", "db_config", "job_config", "task_sys_msg"}
@@ -75,7 +75,7 @@ def translate(
             unknown += [] if name in script.names else [name]
     ours.has_unread_cap = "max_api_costs" in unknown
     ours.files = [file for file in (path, launcher) if file]
-    theirs = Theirs(merged, " and ".join(map(str, ours.files)))
+    theirs = ForeignSettings(merged, " and ".join(map(str, ours.files)))
 
     for name, setting in _SAME.items():
         ours.copy(theirs, name, setting)
@@ -138,13 +138,13 @@ def _own_config(folder: Path, script: Script, ours: Translation) -> tuple[Path |
     return None, {}
 
 
-def _description(theirs: Theirs, script: Script) -> str:
+def _description(theirs: ForeignSettings, script: Script) -> str:
     written = [value for name, value in script.names.items() if name.lower().endswith("sys_msg")]
     found = [theirs.get("evo_config.task_sys_msg", str), theirs.get("task_sys_msg", str), *reversed(written)]
     return next((text for text in found if isinstance(text, str) and text.strip()), "")
 
 
-def _patch_types(theirs: Theirs, ours: Translation) -> None:
+def _patch_types(theirs: ForeignSettings, ours: Translation) -> None:
     if kinds := theirs.get("evo_config.patch_types", list[str]):
         odds = dict(
             zip(

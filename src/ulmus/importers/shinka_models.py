@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import parse_qs
 
 from ulmus.importers.model_list import REASONING_OPENAI, ModelList
-from ulmus.importers.translation import Theirs, Translation
+from ulmus.importers.translation import ForeignSettings, Translation
 
 _KWARGS = "evo_config.llm_kwargs"
 _DEFAULT_MODELS = "ShinkaEvolve's default ones include gpt-5-mini, which OpenAI has shut down"
@@ -43,7 +43,7 @@ _PROVIDERS = {  # the first that matches
 _PROGRAMS = "claude", "codex"
 
 
-def translate_models(theirs: Theirs, ours: Translation, unread: list[str]) -> None:
+def translate_models(theirs: ForeignSettings, ours: Translation, unread: list[str]) -> None:
     """`unread` are the settings that its script works out as it runs."""
     models = ModelList(theirs.where)
     tokens, effort = _kwargs(theirs, ours)
@@ -74,7 +74,7 @@ def translate_models(theirs: Theirs, ours: Translation, unread: list[str]) -> No
         ours.take_models(models, f"No llm_models are named in the folder's settings. {_DEFAULT_MODELS}")
 
 
-def _kwargs(theirs: Theirs, ours: Translation) -> tuple[int | None, str | None]:
+def _kwargs(theirs: ForeignSettings, ours: Translation) -> tuple[int | None, str | None]:
     """It draws from each list for each call. Here the middle of the list is taken, or the most tokens."""
 
     def choices(name: str, kind: Any, default: list[Any]) -> list[Any]:
@@ -107,7 +107,7 @@ def _kwargs(theirs: Theirs, ours: Translation) -> tuple[int | None, str | None]:
     return tokens, effort
 
 
-def _weights(theirs: Theirs, count: int) -> list[float]:
+def _weights(theirs: ForeignSettings, count: int) -> list[float]:
     name = "evo_config.llm_dynamic_selection_kwargs.prior_probs"
     is_fixed = str(theirs.get("evo_config.llm_dynamic_selection", Any)).strip().lower() == "fixed"
     weights: list[float] = theirs.get(name, list[float], [1.0] * count) if is_fixed else [1.0] * count

@@ -26,7 +26,7 @@ _OF_THE_SEARCH = re.compile(
 )
 
 
-class Theirs:
+class ForeignSettings:
     """Nested settings by dotted name, in which letter case, and dashes for underscores, do not matter."""
 
     def __init__(self, values: Mapping[Any, Any], where: str, under: str = "") -> None:
@@ -100,10 +100,10 @@ class Translation:
     files: list[Path] = field(default_factory=list)  # that the settings came from
     has_task_settings: bool = False  # whether those hold names that are not the tool's, for the evaluator
 
-    def copy(self, theirs: Theirs, name: str, ours: str) -> None:
+    def copy(self, theirs: ForeignSettings, name: str, ours: str) -> None:
         self.put(theirs, name, ours, theirs.get(name, Any))
 
-    def put(self, theirs: Theirs, name: str, ours: str, value: Any) -> None:
+    def put(self, theirs: ForeignSettings, name: str, ours: str, value: Any) -> None:
         """Set `ours` to a value that was made from their setting `name`."""
         if value is not None:
             try:
@@ -116,7 +116,7 @@ class Translation:
         self.settings |= models.settings()
         self.warnings += models.warnings
 
-    def finish(self, *sections: Theirs) -> None:
+    def finish(self, *sections: ForeignSettings) -> None:
         self.keys += [key for theirs in sections for key in theirs.keys()]  # noqa: SIM118
         if unread := list(dict.fromkeys(name for theirs in sections for name in theirs.unread())):
             self.has_task_settings = not all(map(_OF_THE_SEARCH.match, unread))

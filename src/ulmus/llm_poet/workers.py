@@ -8,8 +8,8 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
+from ulmus.cluster.actor import WorkerActor
 from ulmus.cluster.connection import Cluster
-from ulmus.cluster.post import Post
 from ulmus.core.errors import Stopped
 from ulmus.core.retrying import retried
 from ulmus.llm_poet.local_workers import Done, Job, LocalWorkers, Workers, as_they_finish
@@ -49,6 +49,6 @@ class ClusterWorkers:
         self._threads.shutdown(cancel_futures=True)
 
 
-def _hold(held: object, post: Post) -> object:
+def _hold(held: object, actor: WorkerActor) -> object:
     ThreadpoolController().limit(limits=1)  # as on one machine, so that products round alike
     return held

@@ -8,13 +8,13 @@ from threading import Event
 
 from ulmus.cluster.connection import Cluster
 from ulmus.cluster.mirror import File
-from ulmus.cluster.parcel import LARGEST, Parcel, too_much
 from ulmus.cluster.pool import Need, WorkerPool
+from ulmus.cluster.task_bundle import LARGEST, TaskBundle, too_much
 from ulmus.core.errors import UsageError, Warn
 from ulmus.core.retrying import PATIENCE
 from ulmus.run.settings import Placement
-from ulmus.sandbox.workshop import model_keys
-from ulmus.sandbox.workshop.contents import contents_of
+from ulmus.sandbox.evaluator import model_keys
+from ulmus.sandbox.evaluator.contents import contents_of
 
 _WORTH_TELLING = 50 * 2**20  # bytes
 
@@ -25,7 +25,9 @@ def cluster_of(placement: Placement, warn: Warn, patience: float | None = None) 
     return Cluster(placement.cluster, PATIENCE if patience is None else patience, warn)
 
 
-def packed(maker: object, cluster: Cluster, folders: Iterable[Path] = (), keys: Sequence[str] = ()) -> Parcel:
+def packed(
+    maker: object, cluster: Cluster, folders: Iterable[Path] = (), keys: Sequence[str] = ()
+) -> TaskBundle:
     """The user's own work. What travels of a folder is what a task folder's evaluator would see.
 
     No file is altered but for the keys in settings and launchers. Any other that holds a model's key stays.
@@ -49,21 +51,21 @@ def packed(maker: object, cluster: Cluster, folders: Iterable[Path] = (), keys: 
                 yield replace(file, content=content)
 
     cluster.connect()
-    parcel = Parcel.of(maker, read, folders)
-    if parcel.warning:
-        cluster.warn(parcel.warning)
+    bundle = TaskBundle.of(maker, read, folders)
+    if bundle.warning:
+        cluster.warn(bundle.warning)
     if withheld:
         names = ", ".join(map(os.path.relpath, list(withheld)[:10]))
         cluster.warn(f"These files hold a model's key, so the nodes do not get them: {names}.")
-    if parcel.size > _WORTH_TELLING:
-        places = ", ".join(map(str, parcel.folders))
-        cluster.warn(f"Each node gets a copy of {places}, which is {parcel.size >> 20:,} MB.")
-    return parcel
+    if bundle.size > _WORTH_TELLING:
+        places = ", ".join(map(str, bundle.folders))
+        cluster.warn(f"Each node gets a copy of {places}, which is {bundle.size >> 20:,} MB.")
+    return bundle
 
 
 def job_pool(
-    parcel: Parcel, cluster: Cluster, placement: Placement, closing: Event | None = None
+    bundle: TaskBundle, cluster: Cluster, placement: Placement, closing: Event | None = None
 ) -> WorkerPool:
     return WorkerPool(
-        cluster, parcel, Need(placement.job_cpus or 1, placement.job_gpus or 0), "a job", closing
+        cluster, bundle, Need(placement.job_cpus or 1, placement.job_gpus or 0), "a job", closing
     )

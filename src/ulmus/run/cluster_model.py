@@ -8,15 +8,15 @@ from threading import Event
 from typing import Any
 
 from ulmus import models
+from ulmus.cluster.actor import WorkerActor
 from ulmus.cluster.connection import Cluster
 from ulmus.cluster.mirror import File
-from ulmus.cluster.parcel import LARGEST, Parcel
 from ulmus.cluster.pool import Need, WorkerPool
-from ulmus.cluster.post import Post
+from ulmus.cluster.task_bundle import LARGEST, TaskBundle
 from ulmus.core.model import Model, Reply, Request, Traits
 from ulmus.core.retrying import retried
 from ulmus.models.spec import ModelSpec
-from ulmus.sandbox.workshop.contents import source_files
+from ulmus.sandbox.evaluator.contents import source_files
 
 
 class ClusterModel(Traits):
@@ -29,8 +29,8 @@ class ClusterModel(Traits):
         folder = Path(spec.name.removeprefix("hf:")).expanduser().resolve()
         travels = folder.is_dir() and sum(path.stat().st_size for path in _files(folder)) <= LARGEST
         maker = partial(_load, folder if folder.is_dir() else spec.name.removeprefix("hf:"))
-        parcel = Parcel.of(maker, _read, [folder] * travels)
-        self._cluster, self._pool = cluster, WorkerPool(cluster, parcel, Need(gpus=gpus), spec.name)
+        bundle = TaskBundle.of(maker, _read, [folder] * travels)
+        self._cluster, self._pool = cluster, WorkerPool(cluster, bundle, Need(gpus=gpus), spec.name)
         traits, self._hardware = self._do(_introduce)[0]
         super().__init__(**vars(traits) | {"name": spec.name})
 
@@ -63,9 +63,9 @@ def _read(folder: Path) -> Iterator[File]:
     return (File(path, path.stat().st_mode, path.read_bytes()) for path in _files(folder))
 
 
-def _load(name: Path | str, post: Post) -> Model:
+def _load(name: Path | str, actor: WorkerActor) -> Model:
     os.environ.pop("OMP_NUM_THREADS", None)  # which Ray sets to 1 for a worker that asks for no CPU
-    return models.load_model(ModelSpec.model_validate(f"hf:{name}"), post.warn)
+    return models.load_model(ModelSpec.model_validate(f"hf:{name}"), actor.warn)
 
 
 def _hardware() -> str:

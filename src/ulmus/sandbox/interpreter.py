@@ -34,7 +34,7 @@ def find_interpreter(given: str | None) -> Interpreter:
     """From an interpreter or an environment's folder. Raises `UsageError` if candidates cannot run in it."""
     if not given:
         return own_interpreter()
-    from ulmus.sandbox.workshop.access import describe_interpreter  # it imports this module
+    from ulmus.sandbox.evaluator.access import describe_interpreter  # it imports this module
 
     executable, _, _, libraries = describe_interpreter(given)
     asked = subprocess.run([executable, "-I", "-S", "-c", _DESCRIBE], capture_output=True, check=True)

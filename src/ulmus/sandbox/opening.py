@@ -10,22 +10,27 @@ from typing import TypeVar
 from ulmus.core.clock import Clock
 from ulmus.core.errors import CandidateError, UlmusError, UsageError, Warn
 from ulmus.core.retrying import PATIENCE
-from ulmus.sandbox.cell import CARRY_ON, Cell
-from ulmus.sandbox.confined_cell import ConfinedCell
-from ulmus.sandbox.guarded_cell import GuardedCell
-from ulmus.sandbox.gvisor.cell import GvisorCell
+from ulmus.sandbox.confined_runner import ConfinedRunner
+from ulmus.sandbox.evaluator.sandboxes import (
+    ConfinedEvaluatorSandbox,
+    EvaluatorSandbox,
+    Plan,
+    UnconfinedEvaluatorSandbox,
+)
+from ulmus.sandbox.guarded_runner import GuardedRunner
 from ulmus.sandbox.gvisor.container import runsc
-from ulmus.sandbox.gvisor.workshop import GvisorWorkshop
+from ulmus.sandbox.gvisor.evaluator import GvisorEvaluatorSandbox
+from ulmus.sandbox.gvisor.runner import GvisorRunner
 from ulmus.sandbox.interpreter import Interpreter, find_interpreter
 from ulmus.sandbox.limits import Limits
 from ulmus.sandbox.pool import Pool
 from ulmus.sandbox.program import Program
-from ulmus.sandbox.remote_cell import RemoteCell, Server
-from ulmus.sandbox.workshop.cells import BareWorkshop, ConfinedWorkshop, Plan, Workshop
+from ulmus.sandbox.remote_runner import RemoteRunner, Server
+from ulmus.sandbox.runner import CARRY_ON, Runner
 
 T = TypeVar("T")
 
-CELLS: dict[str, Callable[..., Cell]] = {"kernel": ConfinedCell, "gvisor": GvisorCell}
+BACKENDS: dict[str, Callable[..., Runner]] = {"kernel": ConfinedRunner, "gvisor": GvisorRunner}
 
 _SELF_TEST = """\
 import os
@@ -46,10 +51,10 @@ def escapes(private):
 """
 
 
-class Sandbox(Pool[Cell]):
+class Sandbox(Pool[Runner]):
     """Runs candidates that are called for their plain data."""
 
-    def __init__(self, kind: Callable[[Limits], Cell], limits: Limits, workers: int = 0) -> None:
+    def __init__(self, kind: Callable[[Limits], Runner], limits: Limits, workers: int = 0) -> None:
         super().__init__(partial(kind, limits))
         self.workers = workers  # of the other machine that they run on, if any
 
@@ -61,18 +66,18 @@ class Sandbox(Pool[Cell]):
         clock = timeout if isinstance(timeout, Clock) else Clock(timeout).start()
         with contextlib.ExitStack() as stack:
             with clock.paused():
-                program = Program(source, stack.enter_context(self.cell()), clock, prelude, seed)
+                program = Program(source, stack.enter_context(self.borrow()), clock, prelude, seed)
             try:
                 yield program
             finally:
-                clock.stop()  # clearing the cell is not the candidate's time either
+                clock.stop()  # clearing the runner is not the candidate's time either
                 program._finish()
 
 
 def confined(limits: Limits, kind: str = "kernel", python: Interpreter | None = None) -> Sandbox:
     """A sandbox that has just been seen to confine. Raises `OSError` with the reason if there can be none."""
     _check_kernel(kind)
-    sandbox = Sandbox(partial(CELLS[kind], python=python), limits)
+    sandbox = Sandbox(partial(BACKENDS[kind], python=python), limits)
     try:
         with sandbox.load(_SELF_TEST, timeout=60) as program:
             if escape := program.call("escapes", "/proc/self/status"):
@@ -94,25 +99,27 @@ def open_sandbox(
     patience: float | None = None,
     python: str | None = None,
 ) -> Sandbox:
-    """`kind` is one of `CELLS`, or the address of `ulmus serve`. `python` is the setting of that name."""
-    if kind not in CELLS:
+    """`kind` is one of `BACKENDS`, or the address of `ulmus serve`. `python` is the setting of that name."""
+    if kind not in BACKENDS:
         if python:
             raise UsageError(
                 "--python names a Python on this machine, and the candidates run on the server. "
                 "Leave it out here, and start the server with `ulmus serve --python`."
             )
         server = Server(kind, PATIENCE if patience is None else patience, warn)
-        return Sandbox(partial(RemoteCell, server), limits, server.greet(limits))
+        return Sandbox(partial(RemoteRunner, server), limits, server.greet(limits))
     interpreter = find_interpreter(python)
     strong = partial(confined, limits, kind, interpreter)
     if kind == "gvisor":
         return _under_gvisor(strong)
-    weak = partial(Sandbox, partial(GuardedCell, python=interpreter), limits)
+    weak = partial(Sandbox, partial(GuardedRunner, python=interpreter), limits)
     return _either(strong, weak, allow_unconfined, warn)
 
 
-def open_workshops(plan: Plan, kind: str = "kernel", *, allow_unconfined: bool, warn: Warn) -> Pool[Workshop]:
-    if kind not in CELLS:
+def open_evaluator_sandboxes(
+    plan: Plan, kind: str = "kernel", *, allow_unconfined: bool, warn: Warn
+) -> Pool[EvaluatorSandbox]:
+    if kind not in BACKENDS:
         raise UsageError(
             "`ulmus serve` runs programs, and not a task folder's evaluator. Use --cluster for that, "
             "or run Ulmus itself on that machine or in its container."
@@ -121,13 +128,13 @@ def open_workshops(plan: Plan, kind: str = "kernel", *, allow_unconfined: bool, 
         if plan.grants.gpu:
             raise UsageError("The sandbox gvisor has no GPU. Leave out --sandbox or --allow-gpu.")
         _under_gvisor(partial(confined, Limits(), kind)).close()
-        return Pool(partial(GvisorWorkshop, plan))
+        return Pool(partial(GvisorEvaluatorSandbox, plan))
 
-    def strong() -> Pool[Workshop]:
+    def strong() -> Pool[EvaluatorSandbox]:
         _check_kernel()
-        return Pool(partial(ConfinedWorkshop, plan), ConfinedWorkshop(plan))
+        return Pool(partial(ConfinedEvaluatorSandbox, plan), ConfinedEvaluatorSandbox(plan))
 
-    return _either(strong, lambda: Pool(partial(BareWorkshop, plan)), allow_unconfined, warn)
+    return _either(strong, lambda: Pool(partial(UnconfinedEvaluatorSandbox, plan)), allow_unconfined, warn)
 
 
 def _check_kernel(kind: str = "kernel") -> None:

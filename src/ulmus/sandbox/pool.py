@@ -1,4 +1,4 @@
-"""Cells kept warm, one for each evaluation in progress."""
+"""Runners kept warm, one for each evaluation in progress."""
 
 import contextlib
 import threading
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Generic, Self, TypeVar
 
 from ulmus.core.errors import Stopped, UlmusError
-from ulmus.sandbox.cell import Reusable
+from ulmus.sandbox.runner import Reusable
 
 C = TypeVar("C", bound=Reusable)
 
@@ -25,8 +25,8 @@ class Pool(Generic[C]):
         """End every candidate now. Evaluations in progress raise `Stopped`."""
         with self._lock:
             self._closed = True
-            for cell in (*self._busy, *self._idle):
-                cell.interrupt()
+            for runner in (*self._busy, *self._idle):
+                runner.interrupt()
             while self._idle:
                 self._idle.pop().close()
 
@@ -37,37 +37,37 @@ class Pool(Generic[C]):
         self.close()
 
     @contextlib.contextmanager
-    def cell(self) -> Iterator[C]:
+    def borrow(self) -> Iterator[C]:
         with self._lock:
-            cell = self._idle.pop() if self._idle else None
+            runner = self._idle.pop() if self._idle else None
         try:
-            cell = cell or self._new()
+            runner = runner or self._new()
         except OSError as error:
             raise UlmusError(f"The sandbox could not start: {error}. Try fewer --workers.") from None
         with self._lock:
-            self._busy.add(cell)
+            self._busy.add(runner)
         try:
             if self._closed:
                 raise Stopped
-            yield cell
+            yield runner
         except Exception as error:
             if self._closed:  # the candidate is not to blame for being killed
                 raise Stopped from error
             raise
         finally:
-            self._release(cell)
+            self._release(runner)
 
-    def _release(self, cell: C) -> None:
+    def _release(self, runner: C) -> None:
         try:
-            cell.clear()
+            runner.clear()
             sound = True
         except UlmusError:
             sound = False
         with self._lock:
-            self._busy.remove(cell)
+            self._busy.remove(runner)
             if sound and not self._closed:
-                self._idle.append(cell)
+                self._idle.append(runner)
                 return
-            suspects, self._idle = self._idle, []  # what ended one cell has often ended them all
-        for one in (cell, *suspects):
+            suspects, self._idle = self._idle, []  # what ended one runner has often ended them all
+        for one in (runner, *suspects):
             one.close()

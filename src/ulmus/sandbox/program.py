@@ -10,7 +10,7 @@ from ulmus.core.clock import Clock
 from ulmus.core.errors import CandidateError, UlmusError, failed
 from ulmus.core.records import Status
 from ulmus.sandbox import plain
-from ulmus.sandbox.cell import Cell, blame_a_full_disk, timed_out
+from ulmus.sandbox.runner import Runner, blame_a_full_disk, timed_out
 
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")  # differs from run to run
 _MOST_OUTPUT = 2**20  # characters kept from the processes that `time` has ended
@@ -42,9 +42,9 @@ class Program:
     files: dict[str, str]
     seconds: float
 
-    def __init__(self, source: str, cell: Cell, clock: Clock, prelude: str, seed: int) -> None:
+    def __init__(self, source: str, runner: Runner, clock: Clock, prelude: str, seed: int) -> None:
         self.source, self.files, self.seconds = source, bundle.split(source), 0.0
-        self._cell, self._clock = cell, clock
+        self._runner, self._clock = runner, clock
         self._setup = [prelude, self.files, seed]
         self._is_loaded, self._earlier_output = False, ""
         self._fatal: Exception | None = None
@@ -54,7 +54,7 @@ class Program:
         """What the candidate has printed so far."""
         try:
             with self._clock.paused():
-                return self._earlier_output + self._cell.output()
+                return self._earlier_output + self._runner.output()
         except UlmusError as error:
             self._fatal = self._fatal or error
             raise
@@ -83,7 +83,7 @@ class Program:
         with self._remembering_what_is_fatal():
             self._earlier_output, self._is_loaded = self.output[:_MOST_OUTPUT], False
             with self._clock.paused():
-                self._cell.clear()
+                self._runner.clear()
             self._exchange(request)  # none of the candidate's code runs yet
             self._is_loaded = True
             return Timing(self._exchange(plain.dumps(["start"])), self.seconds)
@@ -112,7 +112,7 @@ class Program:
     def _exchange(self, request: bytes) -> Any:
         if self._clock.left() <= 0:
             raise timed_out()
-        answer = self._cell.exchange(request, self._clock)
+        answer = self._runner.exchange(request, self._clock)
         self.seconds = answer.seconds
         try:
             message = plain.loads(answer.message)

@@ -1,4 +1,4 @@
-"""Before Linux 6.12, Landlock cannot keep signals among a candidate's processes, so the warden does."""
+"""Before Linux 6.12, Landlock cannot keep signals among a candidate's processes, so the watchdog does."""
 
 import contextlib
 import os
@@ -7,7 +7,7 @@ import socket
 import time
 
 from ulmus.sandbox import seccomp
-from ulmus.sandbox.workshop.mediation import Mediator
+from ulmus.sandbox.evaluator.syscall_filter import SyscallChecker
 
 _NEXT_SIGNAL = 2  # milliseconds to wait for another: a pool ends its workers one after another
 
@@ -16,13 +16,13 @@ class SignalChecks:
     """A candidate's `kill` waits until `serve` is called, unless it is aimed at the first process."""
 
     def __init__(self) -> None:
-        self._mediator = Mediator([])
+        self._checker = SyscallChecker([])
         self._ours, self._theirs = socket.socketpair()
         self._ours.setblocking(False)
         self._listeners: list[int] = []
 
     def install(self, calls: bytes) -> None:
-        """In the candidate's process: install its filter, and hand the listener to the warden."""
+        """In the candidate's process: install its filter, and hand the listener to the watchdog."""
         socket.send_fds(self._theirs, [b"."], [seccomp.install(calls, listen=True)])
 
     def serve(self, seconds: float) -> None:
@@ -32,7 +32,7 @@ class SignalChecks:
             waiting = select.poll()
             waiting.register(listener, select.POLLIN)
             while time.monotonic() < until and (listener, select.POLLIN) in waiting.poll(patience):
-                self._mediator.serve(listener)
+                self._checker.serve(listener)
                 patience = _NEXT_SIGNAL
 
     def forget(self) -> None:

@@ -4,9 +4,8 @@ import contextlib
 import os
 import time
 
-from ulmus.sandbox import scratch
+from ulmus.sandbox import process_tree, scratch
 from ulmus.sandbox.limits import MB, Limits
-from ulmus.sandbox.workshop import family
 
 
 def group_members(group: int) -> list[int]:
@@ -35,7 +34,7 @@ class Usage:
     def __init__(self, folder: str, mailbox: int, output: int, limits: Limits) -> None:
         self.folder, self.output, self.limits = folder, output, limits
         self.shared = [os.fstat(file).st_ino for file in (mailbox, output)]
-        self.interpreter = process.memory if (process := family.describe(os.getpid())) else 0
+        self.interpreter = process.memory if (process := process_tree.describe(os.getpid())) else 0
         self.too_many = f"it started more than {limits.threads} processes and threads"
         self.hidden: set[int] = set()  # the files of unknown size at the last look
 
@@ -50,14 +49,14 @@ class Usage:
     def excess(self, members: list[int]) -> str:
         if len(members) > self.limits.threads:
             return self.too_many
-        processes = list(filter(None, map(family.describe, members)))
+        processes = list(filter(None, map(process_tree.describe, members)))
         memory = sum(process.memory for process in processes) - self.interpreter
         if memory > self.limits.memory:
             memory = self.memory_counted_once(members) - self.interpreter
-        return family.excess(processes, self.output, self.limits, memory) or self.files_excess(members)
+        return process_tree.excess(processes, self.output, self.limits, memory) or self.files_excess(members)
 
     def memory_counted_once(self, members: list[int]) -> int:
-        return sum(map(family.own_memory, members))
+        return sum(map(process_tree.own_memory, members))
 
     def files_excess(self, members: list[int]) -> str:
         """A file that is deleted, closed and still mapped has a size that cannot be seen."""

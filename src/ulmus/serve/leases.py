@@ -1,4 +1,4 @@
-"""The candidates that clients have loaded. Each keeps a cell until it is ended or its client is gone."""
+"""The candidates that clients have loaded. Each keeps a runner until it is ended or its client is gone."""
 
 import contextlib
 import time
@@ -12,11 +12,11 @@ from starlette.exceptions import HTTPException
 from ulmus.core.clock import Clock
 from ulmus.core.errors import UlmusError
 from ulmus.sandbox import Limits, Sandbox, limits_for
-from ulmus.sandbox.cell import Answer, Cell
-from ulmus.sandbox.remote_cell import LONGEST_QUEUE
+from ulmus.sandbox.remote_runner import LONGEST_QUEUE
+from ulmus.sandbox.runner import Answer, Runner
 
 _SILENCE = 120.0  # seconds, past a candidate's own time. A scorer may be waiting for a judge
-_SIZES = 4  # limits of memory for which idle cells are kept
+_SIZES = 4  # limits of memory for which idle runners are kept
 
 
 @dataclass
@@ -25,7 +25,7 @@ class _Lease:
     expires: float
     step: int = 0
     busy: bool = False
-    cell: Cell | None = None
+    runner: Runner | None = None
     held: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
 
@@ -59,12 +59,12 @@ class Leases:
                 if step != lease.step:
                     raise HTTPException(410, "a call was made twice, or left out")
                 lease.step += 1
-                cell = lease.cell = lease.cell or await self._cell_for(lease)
+                runner = lease.runner = lease.runner or await self._runner_for(lease)
                 outcome: Answer | Exception
                 async with anyio.create_task_group() as group:
                     group.start_soon(self._end_after, hung_up, lease)
                     try:
-                        outcome = await run_sync(_exchange, cell, message, seconds, limiter=self._threads)
+                        outcome = await run_sync(_exchange, runner, message, seconds, limiter=self._threads)
                     except Exception as error:  # which the group would wrap
                         outcome = error
                     group.cancel_scope.cancel()
@@ -74,7 +74,7 @@ class Leases:
 
     async def output(self, name: str) -> str:
         with self._using(name) as lease:
-            return await run_sync(lease.cell.output, limiter=self._threads) if lease.cell else ""
+            return await run_sync(lease.runner.output, limiter=self._threads) if lease.runner else ""
 
     async def end(self, name: str) -> None:
         if (lease := self._leases.get(name)) and lease.busy:
@@ -121,10 +121,10 @@ class Leases:
         finally:
             lease.busy = False
 
-    async def _cell_for(self, lease: _Lease) -> Cell:
+    async def _runner_for(self, lease: _Lease) -> Runner:
         if lease.memory not in self._sandboxes:
             self._sandboxes[lease.memory] = self._new_sandbox(limits_for(lease.memory))
-        wanted = self._sandboxes[lease.memory].cell()
+        wanted = self._sandboxes[lease.memory].borrow()
         return await run_sync(lambda: lease.held.enter_context(wanted), limiter=self._threads)
 
     async def _end_after(self, hung_up: Callable[[], Awaitable[object]], lease: _Lease) -> None:
@@ -134,9 +134,9 @@ class Leases:
     @staticmethod
     def _abandon(lease: _Lease) -> None:
         lease.expires = 0
-        if lease.cell:
-            lease.cell.interrupt()
+        if lease.runner:
+            lease.runner.interrupt()
 
 
-def _exchange(cell: Cell, message: bytes, seconds: float) -> Answer:
-    return cell.exchange(message, Clock(seconds).start())
+def _exchange(runner: Runner, message: bytes, seconds: float) -> Answer:
+    return runner.exchange(message, Clock(seconds).start())

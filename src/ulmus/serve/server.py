@@ -13,8 +13,8 @@ from ulmus.core.fields import lowered
 from ulmus.core.listening import address_of, end_as_on_ctrl_c, listen, new_token, token_in
 from ulmus.sandbox import Limits, Sandbox, confined
 from ulmus.sandbox.interpreter import Interpreter, find_interpreter
-from ulmus.sandbox.opening import CELLS
-from ulmus.sandbox.remote_cell import TOKEN
+from ulmus.sandbox.opening import BACKENDS
+from ulmus.sandbox.remote_runner import TOKEN
 from ulmus.serve.app import Offer, make_app
 from ulmus.serve.leases import Leases
 
@@ -42,7 +42,7 @@ def serve(
     given, interpreter = token_in(TOKEN), find_interpreter(python)
     offer = replace(offer, sandbox=(kind := _confining(offer.sandbox, interpreter, warn)))
     token = given or new_token()
-    sandbox = partial(Sandbox, partial(CELLS[kind], python=interpreter))
+    sandbox = partial(Sandbox, partial(BACKENDS[kind], python=interpreter))
     leases = Leases(sandbox, offer.workers, max(_LEAST_HELD, _HELD * offer.workers))
     with listen(host, [_PORT if port is None else port]) as listener, contextlib.closing(leases):
         config = uvicorn.Config(
@@ -62,8 +62,8 @@ def serve(
 
 def _confining(name: str, python: Interpreter, warn: Warn) -> str:
     """The sandbox of that name, or else the strongest that works here."""
-    if name and lowered(name) not in CELLS:
-        raise unknown("sandbox", name, CELLS)
+    if name and lowered(name) not in BACKENDS:
+        raise unknown("sandbox", name, BACKENDS)
     faults: list[str] = []
     for kind in [lowered(name)] if name else ["gvisor", "kernel"]:
         try:

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+from ulmus.cluster.actor import WorkerActor
 from ulmus.cluster.connection import Cluster
-from ulmus.cluster.parcel import Parcel
-from ulmus.cluster.post import Post
+from ulmus.cluster.task_bundle import TaskBundle
 from ulmus.cluster.worker import Silent, Stuck
 from ulmus.core.clock import Clock
 from ulmus.core.errors import Stopped, Warn
@@ -18,7 +18,7 @@ from ulmus.core.task import Brief, Task
 from ulmus.judges import context
 from ulmus.run.cluster_jobs import job_pool, packed
 from ulmus.run.jobs import STUCK, Trial
-from ulmus.tasks.consulting import Consultants, LoggedAccess
+from ulmus.tasks.model_access import LoggedAccess, ScorerModels
 from ulmus.tasks.remote_access import Answering, RemoteAccess
 from ulmus.tasks.scoring import ScorerEvaluator
 from ulmus.tasks.settings import EvaluationSettings
@@ -27,18 +27,18 @@ from ulmus.tasks.source import Evaluator, TaskSource
 _SILENCE = 120.0  # seconds past the time limit. A worker that is merely busy says so
 
 
-def parcel_of(cluster: Cluster, source: TaskSource, task: Task, settings: EvaluationSettings) -> Parcel:
+def bundle_task(cluster: Cluster, source: TaskSource, task: Task, settings: EvaluationSettings) -> TaskBundle:
     bare = replace(task, brief=Brief(task.brief.language, minimize=task.brief.minimize))
-    maker = partial(_Station, source.evaluator, bare, _for_a_node(settings))
+    maker = partial(_NodeEvaluator, source.evaluator, bare, _for_a_node(settings))
     return packed(maker, cluster, filter(None, [source.folder]), source.keys)
 
 
 class ClusterEvaluator:
     def __init__(
-        self, cluster: Cluster, parcel: Parcel, settings: EvaluationSettings, consultants: Consultants
+        self, cluster: Cluster, bundle: TaskBundle, settings: EvaluationSettings, scorer_models: ScorerModels
     ) -> None:
-        self._consultants, self._silence = consultants, settings.timeout + _SILENCE
-        self._pool = job_pool(parcel, cluster, settings, consultants.asker.closing)
+        self._scorer_models, self._silence = scorer_models, settings.timeout + _SILENCE
+        self._pool = job_pool(bundle, cluster, settings, scorer_models.asker.closing)
         self.room = self._pool.room
         self._used: queue.SimpleQueue[FileUse] = queue.SimpleQueue()
         self._read: set[str] = set()
@@ -46,10 +46,10 @@ class ClusterEvaluator:
     def __call__(self, trial: Trial, clock: Clock) -> Evaluation:
         """The clock is never started, since time in a queue is not the candidate's."""
         for _ in range(2):  # a job that silences two workers is itself the cause
-            answer = Answering(partial(LoggedAccess, self._consultants))
+            answer = Answering(partial(LoggedAccess, self._scorer_models))
             try:
                 done = self._pool.do(
-                    _Station.evaluate, trial, rank=trial.job, answer=answer, seconds=self._silence
+                    _NodeEvaluator.evaluate, trial, rank=trial.job, answer=answer, seconds=self._silence
                 )
             except Stuck as stuck:
                 return replace(STUCK, node=str(stuck))
@@ -86,24 +86,24 @@ def _for_a_node(settings: EvaluationSettings) -> EvaluationSettings:
 
 
 @dataclass
-class _Station:
+class _NodeEvaluator:
     """What a worker holds."""
 
     make: Callable[[Task, EvaluationSettings, Warn], Evaluator] | None
     task: Task
     settings: EvaluationSettings
-    post: Post
+    actor: WorkerActor
 
     def __post_init__(self) -> None:
-        make = self.make or partial(ScorerEvaluator, access=partial(RemoteAccess, self.post.ask))
-        self._evaluator = make(self.task, self.settings, self.post.warn)
+        make = self.make or partial(ScorerEvaluator, access=partial(RemoteAccess, self.actor.ask))
+        self._evaluator = make(self.task, self.settings, self.actor.warn)
 
     def evaluate(self, trial: Trial) -> tuple[Evaluation, FileUse]:
-        self.post.clock = Clock(self.settings.timeout)
+        self.actor.clock = Clock(self.settings.timeout)
         with context.running():
-            evaluation = self._evaluator(trial, self.post.clock)
+            evaluation = self._evaluator(trial, self.actor.clock)
         # A model may be shown the feedback, so it has to be the same on every node.
-        feedback = evaluation.feedback.replace(mirror := self.post.mirror, "")
+        feedback = evaluation.feedback.replace(mirror := self.actor.mirror, "")
         used = vars(self._evaluator.files_used()).values()
         at_home = (frozenset(path.removeprefix(mirror) for path in paths) for paths in used)
         return replace(evaluation, feedback=feedback), FileUse(*at_home)

@@ -20,7 +20,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NoReturn
 
 from ulmus.core.errors import UlmusError
-from ulmus.sandbox.workshop import family
+from ulmus.sandbox import process_tree
 
 Work = Callable[..., None]  # what a worker does with the file descriptors that it was given
 
@@ -140,9 +140,9 @@ def serve(descriptor: int, work: Work, group: int | None = None) -> None:
             _fork(lambda: _supervise(work, group, *descriptors), closing=[requests])
             for one in descriptors:
                 os.close(one)
-            family.childless()  # reaps the supervisors that have ended
+            process_tree.childless()  # reaps the supervisors that have ended
     until = time.monotonic() + 3 * _TO_EXIT
-    while not family.childless() and time.monotonic() < until:
+    while not process_tree.childless() and time.monotonic() < until:
         time.sleep(0.002)
 
 
@@ -179,8 +179,8 @@ def _supervise(work: Work, group: int, descriptor: int, *descriptors: int) -> No
 def _end_descendants() -> None:
     """Those in sessions of their own go last: the sandbox's servers are, and are removing their files."""
     until, strangers = time.monotonic() + _TO_EXIT, set[int]()
-    while not family.childless():
-        for process in family.descendants(strangers):
+    while not process_tree.childless():
+        for process in process_tree.descendants(strangers):
             with contextlib.suppress(ProcessLookupError):
                 if os.getsid(process.id) == os.getsid(0) or time.monotonic() > until:
                     try:

@@ -99,7 +99,7 @@ def file_source(path: Path, settings: Collection[str]) -> TaskSource:
         given["seeds"] = [path.resolve().parent / one if isinstance(one, Path) else one for one in seeds]
 
     # A constant that the file itself never reads, and that is named like a setting, was meant as one.
-    nodes = ast.walk(ast.parse(file.recipe.source))
+    nodes = ast.walk(ast.parse(file.load_record.source))
     read = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
     for name in sorted(name for name in data.keys() - read if tidy(name) not in known):
         if tidy(name) in settings:

@@ -8,7 +8,7 @@ from ulmus.core.model import Model, Reply, Request, Role, Traits
 from ulmus.judges.context import Array
 from ulmus.judges.embedder import ShowsTokens
 from ulmus.run.jobs import Trial
-from ulmus.tasks.consulting import ModelAccess
+from ulmus.tasks.model_access import ModelAccess
 
 
 class _Unfitted(Exception):

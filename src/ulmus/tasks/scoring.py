@@ -22,7 +22,7 @@ from ulmus.core.task import Task
 from ulmus.judges import context
 from ulmus.run.jobs import STUCK, Trial
 from ulmus.sandbox import Program, limits_for, open_sandbox
-from ulmus.tasks.consulting import ModelAccess, TimedContext
+from ulmus.tasks.model_access import ModelAccess, TimedContext
 from ulmus.tasks.observing import FileWatch
 from ulmus.tasks.settings import MAX_DIMENSIONS, EvaluationSettings
 

@@ -11,7 +11,7 @@ from ulmus.core.files import read_text
 from ulmus.core.records import MAX_GENOME
 from ulmus.edits import frozen
 from ulmus.edits.python import parse
-from ulmus.sandbox.workshop.contents import source_files
+from ulmus.sandbox.evaluator.contents import source_files
 
 _MAX_FILES = 200
 

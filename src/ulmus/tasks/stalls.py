@@ -17,7 +17,7 @@ from typing import Any
 from ulmus.core import clock as clocks
 from ulmus.core.clock import Clock
 from ulmus.run.jobs import Trial
-from ulmus.sandbox.workshop import family
+from ulmus.sandbox import process_tree
 from ulmus.tasks import watchdog
 from ulmus.tasks.watchdog import CLOSING, LEFT, RECORD, SLOT, SLOTS
 
@@ -57,7 +57,7 @@ def _end_subprocesses(started: list[Any]) -> None:
             started.remove(process)
             with contextlib.suppress(OSError):
                 if os.getsid(process.pid) == os.getsid(0):
-                    for id in (process.pid, *(one.id for one in family.descendants(of=process.pid))):
+                    for id in (process.pid, *(one.id for one in process_tree.descendants(of=process.pid))):
                         os.kill(id, signal.SIGKILL)
 
 

@@ -16,7 +16,7 @@ from ulmus.core.errors import UlmusError
 from ulmus.core.file_use import FileUse
 from ulmus.core.scripts import load_script
 from ulmus.run.settings import tidy
-from ulmus.tasks import generators
+from ulmus.tasks import random_state
 from ulmus.tasks.fingerprint import fingerprint
 from ulmus.tasks.observing import FileWatch, State, state_of
 
@@ -34,7 +34,7 @@ class NotTheSame(UlmusError):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class LoadRecord:
     """How the run's process ran the file, and what came of it."""
 
     path: Path
@@ -44,15 +44,15 @@ class Recipe:
     search_path: list[str]
     arguments: list[str]
     data: Mapping[str, State]
-    draws: generators.States
+    draws: random_state.States
     fingerprint: str = ""
 
-    def follow(self) -> list[Callable[[Any], Any]]:
+    def repeat(self) -> list[Callable[[Any], Any]]:
         """In a worker: run the file again, and give its scorers."""
         sys.path[:], sys.argv[:] = self.search_path, self.arguments
         if changed := [path for path, state in self.data.items() if state_of(path) != state]:
             raise NotTheSame(f"{changed[0]} has changed since the task file read it")
-        generators.repeat_draws(self.draws)
+        random_state.repeat_draws(self.draws)
         try:
             load_script(self.path, MODULE, self.source)
         except UlmusError as error:
@@ -75,19 +75,26 @@ class TaskFile:
     def __init__(self, path: Path) -> None:
         source, location, held = path.read_bytes(), path.resolve(), _descriptors()
         _forget_the_last_task()
-        before = Recipe(
-            location, source, os.getcwd(), dict(os.environ), [*sys.path], [*sys.argv], {}, generators.states()
+        before = LoadRecord(
+            location,
+            source,
+            os.getcwd(),
+            dict(os.environ),
+            [*sys.path],
+            [*sys.argv],
+            {},
+            random_state.states(),
         )
         self.module, self.used = _run(path, source)
         self.scorers = scorers_in()
         self.sources = {str(location): source}
         self.keep_sources(self.used)
         data = self.used.read - self.used.written - self.sources.keys()
-        self.recipe = replace(
+        self.load_record = replace(
             before,
             environment={**before.environment, **os.environ},
             data={file: state_of(file) for file in data},
-            draws=generators.start_of_draws(before.draws),
+            draws=random_state.start_of_draws(before.draws),
         )
         self.copy: ForkServer | None = None
         # Copies would share an open file's position, a connection, or a GPU's context.
@@ -97,7 +104,7 @@ class TaskFile:
         """Call it before anything else is started or opened, and before any scorer has run."""
         self.copy = fork() if self._can_be_copied else None
         if not self.copy:
-            self.recipe = replace(self.recipe, fingerprint=fingerprint(self.scorers))
+            self.load_record = replace(self.load_record, fingerprint=fingerprint(self.scorers))
 
     def keep_sources(self, used: FileUse) -> None:
         for file in used.read - used.written:

@@ -11,8 +11,8 @@ from ulmus.core.records import Evaluation
 from ulmus.core.task import Task
 from ulmus.run.jobs import STUCK, Trial
 from ulmus.sandbox import Program
-from ulmus.tasks import generators
-from ulmus.tasks.consulting import ModelAccess
+from ulmus.tasks import random_state
+from ulmus.tasks.model_access import ModelAccess
 from ulmus.tasks.scoring import ScorerEvaluator
 from ulmus.tasks.settings import EvaluationSettings
 from ulmus.tasks.stalls import StallGuard
@@ -31,7 +31,7 @@ class ThreadEvaluator(ScorerEvaluator):
     ) -> None:
         super().__init__(task, settings, warn, access)
         self._guard = StallGuard(folder, settings.timeout) if sys.platform == "linux" else None
-        self._turns = generators.Turns() if settings.workers != 1 else None
+        self._turns = random_state.Turns() if settings.workers != 1 else None
 
     def close(self) -> None:
         for part in (self._guard, self._turns):
@@ -49,7 +49,7 @@ class ThreadEvaluator(ScorerEvaluator):
     def _around_scorers(self, candidate: object, clock: Clock) -> Iterator[None]:
         if self._turns and isinstance(candidate, Program):
             vars(candidate).update(
-                call=generators.waiting()(candidate.call), time=generators.waiting()(candidate.time)
+                call=random_state.waiting()(candidate.call), time=random_state.waiting()(candidate.time)
             )
         with (
             self._turns.scoring(clock) if self._turns else contextlib.nullcontext(),

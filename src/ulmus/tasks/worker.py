@@ -29,11 +29,11 @@ from ulmus.core.records import Evaluation
 from ulmus.core.task import Task
 from ulmus.judges import context
 from ulmus.run.jobs import Trial
-from ulmus.tasks import generators
+from ulmus.tasks import random_state
 from ulmus.tasks.remote_access import RemoteAccess
 from ulmus.tasks.scoring import ScorerEvaluator
 from ulmus.tasks.settings import EvaluationSettings
-from ulmus.tasks.task_file import Recipe, keep_to_sources, scorers_in
+from ulmus.tasks.task_file import LoadRecord, keep_to_sources, scorers_in
 
 LEFT = struct.Struct("d")  # the seconds that the evaluation has left, in memory shared with the run
 STREAMS = ("stdout", "stderr")
@@ -45,7 +45,7 @@ _GPUS = ("/dev/nvidia", "/dev/kfd", "/dev/dxg")  # NVIDIA's, AMD's, and either u
 class Assignment:
     """What a new worker is told. Scorers go by their place in `scorers_in`."""
 
-    recipe: Recipe | None  # None if it was forked with the task file already run
+    load_record: LoadRecord | None  # None if it was forked with the task file already run
     sources: dict[str, bytes]  # of the user's modules, as the run first saw them
     task: Task  # without its functions
     stages: list[tuple[int, float]]
@@ -115,10 +115,10 @@ class _Worker:
 
     def _evaluator(self, assignment: Assignment) -> ScorerEvaluator:
         keep_to_sources(assignment.sources)
-        scorers = assignment.recipe.follow() if assignment.recipe else scorers_in()
+        scorers = assignment.load_record.repeat() if assignment.load_record else scorers_in()
         if not assignment.is_first:  # or every worker would draw the same numbers
-            generators.reseed(random.SystemRandom())
-        self._generators = generators.ModuleGenerators(assignment.sources)
+            random_state.reseed(random.SystemRandom())
+        self._generators = random_state.ModuleGenerators(assignment.sources)
         self._generators.reseed(assignment.drawn_from)
         task = replace(
             assignment.task,

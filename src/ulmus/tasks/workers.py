@@ -24,8 +24,8 @@ from ulmus.core.task import Brief, Task
 from ulmus.run.jobs import STUCK, Trial
 from ulmus.run.settings import MAX_WORKERS
 from ulmus.sandbox import MB
-from ulmus.tasks.consulting import ModelAccess
 from ulmus.tasks.fork_server import ForkServer
+from ulmus.tasks.model_access import ModelAccess
 from ulmus.tasks.observing import FileWatch
 from ulmus.tasks.remote_access import Answering
 from ulmus.tasks.settings import EvaluationSettings
@@ -154,7 +154,7 @@ class WorkerEvaluator:
         self._has_workers = True
         brief = Brief(task.brief.language, minimize=task.brief.minimize)
         self._assignment = Assignment(
-            None if file.copy else file.recipe,
+            None if file.copy else file.load_record,
             {},
             replace(task, score=None, stages=(), held_out=None, brief=brief),
             [(file.scorers.index(stage), bar) for stage, bar in task.stages],
@@ -165,7 +165,9 @@ class WorkerEvaluator:
             masks_prints=isinstance(sys.stdout, secrets.MaskedStream),
             is_first=True,
         )
-        self._server = file.copy or ForkServer.spawned(work, file.recipe.folder, file.recipe.environment)
+        self._server = file.copy or ForkServer.spawned(
+            work, file.load_record.folder, file.load_record.environment
+        )
         try:
             if worker := self._hire():  # a broken setup shows before anything is paid for
                 self._release(worker)

@@ -20,7 +20,7 @@ from ulmus.ui.watcher import Watcher
 
 Json = dict[str, Any]
 
-PAGE = 50  # of individuals, ancestors or orders
+PAGE = 50  # of individuals, ancestors or commands
 MOST_SKIPPED = 10_000  # individuals of a list
 _COLUMNS = 4  # measures in a list
 _PLACES = 20_000  # the best, if a map has more
@@ -58,9 +58,9 @@ def overview(watcher: Watcher) -> Json:
             "small": "words"
             if isinstance(artist := run_view.artist(log), Lettered)
             else artist and "picture",
-            "orders": commands
+            "commands": commands
             + [_command(name, command) | {"waiting": True} for name, command in waiting.items()],
-            "ordered": len(watcher.logged_commands) + len(waiting),
+            "command_count": len(watcher.logged_commands) + len(waiting),
             "favoured": [one.id for one in preferences.favoured],
             "banned": sorted(preferences.banned),
         }

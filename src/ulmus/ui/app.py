@@ -15,8 +15,8 @@ from ulmus.run.inbox import MAX_COMMAND
 from ulmus.ui import answers, easel
 from ulmus.ui.guard import Guard
 from ulmus.ui.individual_filter import IndividualFilter
+from ulmus.ui.registry import RunRegistry
 from ulmus.ui.served import ServedRun
-from ulmus.ui.shelf import Shelf
 
 _MOST = 10**12
 _OVERVIEW = "task", "state", "count", "step", "budget", "unit", "progress", "spend", "evidence"
@@ -26,13 +26,13 @@ _PICTURE = {
 }
 
 
-def _shelf(request: Request) -> Shelf:
-    shelf: Shelf = request.app.state.shelf
-    return shelf
+def _registry(request: Request) -> RunRegistry:
+    registry: RunRegistry = request.app.state.registry
+    return registry
 
 
 def _served(request: Request, run: str) -> ServedRun:
-    return _shelf(request)[run]
+    return _registry(request)[run]
 
 
 Run = Annotated[ServedRun, Depends(_served)]
@@ -42,9 +42,9 @@ Count = Annotated[int | None, Query(ge=0, le=_MOST)]
 api = APIRouter(prefix="/api")
 
 
-def make_app(shelf: Shelf, token: str) -> Guard:
+def make_app(registry: RunRegistry, token: str) -> Guard:
     app = FastAPI(openapi_url=None)
-    app.state.shelf = shelf
+    app.state.registry = registry
     app.include_router(api)
     app.mount("/", StaticFiles(packages=[("ulmus.ui", "static")], html=True))
     app.add_exception_handler(UlmusError, _explain)
@@ -68,12 +68,12 @@ def _explain(request: Request, error: Exception) -> Response:
 
 @api.get("/runs")
 def names(request: Request) -> Response:
-    return _json(list(_shelf(request).runs()))
+    return _json(list(_registry(request).runs()))
 
 
 @api.get("/overview")
 def overview(request: Request) -> Response:
-    statuses = {name: run.status() for name, run in _shelf(request).runs().items()}
+    statuses = {name: run.status() for name, run in _registry(request).runs().items()}
     return _json(
         [{"name": name} | {key: one.get(key) for key in _OVERVIEW} for name, one in statuses.items()]
     )
@@ -171,14 +171,14 @@ def _picture(content: bytes | None, kind: str) -> Response:
     return Response(content, 200, _PICTURE, kind) if content else _json({"error": "It has no picture."}, 404)
 
 
-@api.post("/orders")
+@api.post("/commands")
 def commands(run: Run, command: Command) -> Response:
     return _json({"name": run.send(command)})
 
 
-@api.delete("/orders/{name}")
+@api.delete("/commands/{name}")
 def withdraw(run: Run, name: str) -> Response:
     if run.watcher.live:
-        raise UsageError("The run is live, and may have taken that order.")
+        raise UsageError("The run is live, and may have taken that command.")
     run.watcher.inbox.remove(name)
     return _json({})

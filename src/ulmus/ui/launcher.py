@@ -1,4 +1,4 @@
-"""Starting a run that is not live, in a process of its own, so that it takes a person's orders."""
+"""Starting a run that is not live, in a process of its own, so that it takes a person's commands."""
 
 import subprocess
 import sys
@@ -35,12 +35,12 @@ class Launcher:
         return self._process is not None and self._process.poll() is None
 
     def start(self, command: Command) -> str:
-        """Unless it is told to go on, the run starts paused, and so makes only what is ordered."""
+        """Unless it is told to go on, the run starts paused, and so makes only what it is told to."""
         inbox = self._watcher.inbox
         names = [inbox.post(Command(kind="pause"))] if command.kind not in ("resume", "extend") else []
         names.append(inbox.post(command))
         # With -P, no module is taken from the working folder, which may be the run's.
-        command_line = [sys.executable, "-P", "-m", "ulmus.ui.tethered", *self.command_line.words]
+        command_line = [sys.executable, "-P", "-m", "ulmus.ui.stop_with_parent", *self.command_line.words]
         self.error = ""
         self._process = subprocess.Popen(
             [*command_line, f"--out={self._watcher.folder}"],

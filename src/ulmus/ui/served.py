@@ -1,4 +1,4 @@
-"""One run as the page knows it: its state, and the way by which orders reach it."""
+"""One run as the page knows it: its state, and the way by which commands reach it."""
 
 import threading
 from collections.abc import Sequence
@@ -38,12 +38,12 @@ class ServedRun:
         except UlmusError as error:
             return known | {"state": "unreadable", "error": str(error)}
         if live:
-            state: str = _pace(self.watcher.inbox.pause, run["orders"]) if run["count"] else "starting"
+            state: str = _pace(self.watcher.inbox.pause, run["commands"]) if run["count"] else "starting"
         elif run["finished"]:
             state = "finished"
         else:
             state = "stopped" if run["ended_by"] else "interrupted" if run["count"] else "empty"
-        is_waking = is_coming and not live and any(command.get("waiting") for command in run["orders"])
+        is_waking = is_coming and not live and any(command.get("waiting") for command in run["commands"])
         steerable = live or bool(launcher and launcher.command_line.suits(run["task"]))
         return run | known | {"state": "starting" if is_waking else state, "steerable": steerable}
 
@@ -62,7 +62,7 @@ class ServedRun:
 
 
 def _pace(pause: Pause, commands: Sequence[answers.Json]) -> str:
-    """Of a live run, once it has taken the orders that are waiting."""
+    """Of a live run, once it has taken the commands that are waiting."""
     kinds = [command["kind"] for command in commands if command.get("waiting") and command["paces"]]
     if kinds:
         return (pause or "pausing") if kinds[-1] == "pause" else "running"

@@ -14,7 +14,7 @@ from ulmus.core.listening import address_of, end_as_on_ctrl_c, listen, new_token
 from ulmus.domains import DOMAINS
 from ulmus.ui.app import make_app
 from ulmus.ui.launcher import CommandLine
-from ulmus.ui.shelf import Shelf
+from ulmus.ui.registry import RunRegistry
 
 _PORTS = range(8642, 8662)  # tried in turn, if none is given
 TOKEN = "ULMUS_UI_TOKEN"
@@ -29,11 +29,11 @@ def serve(
     ready: Callable[[str], None],
 ) -> None:
     """Until Ctrl-C. `ready` gets the address, which carries the token."""
-    shelf = Shelf(folders, _command(task, flags))
-    with listen(host, _PORTS if port is None else [port]) as listener, contextlib.closing(shelf):
+    registry = RunRegistry(folders, _command(task, flags))
+    with listen(host, _PORTS if port is None else [port]) as listener, contextlib.closing(registry):
         token = token_in(TOKEN) or new_token()
         config = uvicorn.Config(
-            make_app(shelf, token),
+            make_app(registry, token),
             log_level="warning",
             lifespan="off",
             ws="none",

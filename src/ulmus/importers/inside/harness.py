@@ -21,14 +21,14 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from ulmus.sandbox.workshop.imports import import_without_listing
+from ulmus.sandbox.evaluator.imports import import_without_listing
 
 if TYPE_CHECKING:
-    from .startup.ulmus_isolation import generators, outcomes, reuse
+    from .startup.ulmus_isolation import outcomes, random_state, reuse
     from .startup.ulmus_isolation.evaluation import VARIABLE, Evaluation
     from .startup.ulmus_isolation.loading import Loader
 else:
-    from ulmus_isolation import generators, outcomes, reuse
+    from ulmus_isolation import outcomes, random_state, reuse
     from ulmus_isolation.evaluation import VARIABLE, Evaluation
     from ulmus_isolation.loading import Loader
 
@@ -45,21 +45,21 @@ Report = dict[str, Any]
 Job = Callable[[dict[str, Any], Any], tuple[str, bool]]
 
 
-def prepare(settings: dict[str, Any], bench: Any, can_isolate: bool) -> tuple[Job, Any]:
+def prepare(settings: dict[str, Any], workspace: Any, can_isolate: bool) -> tuple[Job, Any]:
     """Runs before the confinement, so it runs nothing of the task's. Gives the worker's and the host's parts.
 
     Every host is forked from this process, which therefore never reads the evaluator: a fork of it does.
     """
-    path = os.path.join(bench.task, settings["evaluator"])
+    path = os.path.join(workspace.task, settings["evaluator"])
     compiled, wanted = (
-        _compile_apart(settings, bench, path) if can_isolate else _compile(settings, bench, path)
+        _compile_apart(settings, workspace, path) if can_isolate else _compile(settings, workspace, path)
     )
     is_simple = _SIMPLE in wanted and settings["tool"] == "openevolve"
     sys.path.remove("")
-    homes = dict.fromkeys([os.path.dirname(path), bench.task])
+    homes = dict.fromkeys([os.path.dirname(path), workspace.task])
     for name in [*wanted, *_imports(settings["seed"])]:
         stems = [
-            os.path.join(bench.master, os.path.relpath(home, bench.task), name.split(".")[0])
+            os.path.join(workspace.master, os.path.relpath(home, workspace.task), name.split(".")[0])
             for home in homes
         ]
         is_sibling = any(os.path.exists(stem) or os.path.exists(stem + ".py") for stem in stems)
@@ -71,53 +71,57 @@ def prepare(settings: dict[str, Any], bench: Any, can_isolate: bool) -> tuple[Jo
     if "numpy" in sys.modules:
         importlib.import_module("numpy.random")
     import_without_listing()
-    tempfile.tempdir = bench.temporary
+    tempfile.tempdir = workspace.temporary
     encode = json.JSONEncoder(default=_plain, skipkeys=True).encode
     fields = {
         **settings["places"],
-        "task": bench.task,
-        "top": bench.top,
+        "task": workspace.task,
+        "top": workspace.top,
         "evaluator": path,
-        "package": _package(bench.master, settings["evaluator"]),
-        "scratch": os.path.join(bench.temporary, "home"),
-        "notes": os.path.join(bench.temporary, ".notes"),
+        "package": _package(workspace.master, settings["evaluator"]),
+        "scratch": os.path.join(workspace.temporary, "home"),
+        "notes": os.path.join(workspace.temporary, ".notes"),
     }
     # A seed may look for files above its own, as it can from ShinkaEvolve's folder of results.
     home = (
-        os.path.join(bench.task, ".results", "gen_0") if "__file__" in settings["seed"] else bench.temporary
+        os.path.join(workspace.task, ".results", "gen_0")
+        if "__file__" in settings["seed"]
+        else workspace.temporary
     )
 
     baselines: list[reuse.Baseline] = []
 
-    def job(order: dict[str, Any], partner: Any) -> tuple[str, bool]:
-        may_stay = bool(partner and order["stay"] and is_simple and not settings.get("starts_beside_itself"))
+    def job(request: dict[str, Any], partner: Any) -> tuple[str, bool]:
+        may_stay = bool(
+            partner and request["stay"] and is_simple and not settings.get("starts_beside_itself")
+        )
         if may_stay and not baselines:
             baselines.append(reuse.Baseline(partner.sockets))
-        program = _write(order["files"], home, settings)
+        program = _write(request["files"], home, settings)
         if settings.get("starts_beside_itself"):
             os.chdir(os.path.dirname(path))
-        known = {**fields, **order["isolation"], "program": program, "began": os.stat(program).st_ctime_ns}
+        known = {**fields, **request["isolation"], "program": program, "began": os.stat(program).st_ctime_ns}
         evaluation = Evaluation({**known, "simple": may_stay} if partner else {**known, "mode": "shared"})
         evaluation.main_process = os.getpid()
         os.environ[VARIABLE] = json.dumps(evaluation.fields)
-        generators.seed(order["seed"])
-        loader = Loader(evaluation, list(order["files"].values()))
+        random_state.seed(request["seed"])
+        loader = Loader(evaluation, list(request["files"].values()))
         if partner:
             os.mkdir(evaluation.scratch)
-            loader.connect(partner.sockets, partner.wait, order["its_seed"])
+            loader.connect(partner.sockets, partner.wait, request["its_seed"])
         elif not can_isolate:
             evaluation.note("breach", "this sandbox cannot keep a candidate from the evaluator's files")
         code, arguments = marshal.loads(compiled())
         loader.install()
         sys.path[:0] = homes
-        denials = _watch(bench) if order["trace"] else dict
+        denials = _watch(workspace) if request["trace"] else dict
         try:
             tool = _shinka if settings["tool"] == "shinka" else _openevolve
             report = tool(code, evaluation, {**settings, "arguments": arguments})
             answer = encode({**report, **denials(), "notes": evaluation.summary()})
         except BaseException as error:
             answer = encode(
-                {**_raised(error, program, bench.task), **denials(), "notes": evaluation.summary()}
+                {**_raised(error, program, workspace.task), **denials(), "notes": evaluation.summary()}
             )
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
@@ -125,7 +129,9 @@ def prepare(settings: dict[str, Any], bench: Any, can_isolate: bool) -> tuple[Jo
         if may_stay:
             loader.uninstall()
             del os.environ[VARIABLE]
-        return answer, may_stay and not evaluation.is_breached and baselines[0].restore(bench.temporary, path)
+        return answer, may_stay and not evaluation.is_breached and baselines[0].restore(
+            workspace.temporary, path
+        )
 
     if not can_isolate:  # the modules below need Linux
         return job, None
@@ -135,9 +141,9 @@ def prepare(settings: dict[str, Any], bench: Any, can_isolate: bool) -> tuple[Jo
     return job, host.main
 
 
-def _compile(settings: dict[str, Any], bench: Any, path: str) -> tuple[Callable[[], bytes], list[str]]:
+def _compile(settings: dict[str, Any], workspace: Any, path: str) -> tuple[Callable[[], bytes], list[str]]:
     """What gives the evaluator's code and arguments, marshalled, and the modules that it imports."""
-    with open(os.path.join(bench.master, settings["evaluator"]), "rb") as file:
+    with open(os.path.join(workspace.master, settings["evaluator"]), "rb") as file:
         source = file.read()
     wanted = list(_imports(source))
     code: Any = source  # if it does not compile, running it says why
@@ -151,12 +157,14 @@ def _compile(settings: dict[str, Any], bench: Any, path: str) -> tuple[Callable[
     return lambda: dumped, wanted
 
 
-def _compile_apart(settings: dict[str, Any], bench: Any, path: str) -> tuple[Callable[[], bytes], list[str]]:
+def _compile_apart(
+    settings: dict[str, Any], workspace: Any, path: str
+) -> tuple[Callable[[], bytes], list[str]]:
     """The same by way of a file, which a worker can read and a host cannot."""
-    kept, (reading, writing) = os.path.join(bench.root, ".evaluator"), os.pipe()
+    kept, (reading, writing) = os.path.join(workspace.root, ".evaluator"), os.pipe()
     if not (helper := os.fork()):
         try:
-            compiled, wanted = _compile(settings, bench, path)
+            compiled, wanted = _compile(settings, workspace, path)
             with open(kept, "wb") as file:
                 file.write(compiled())
             os.write(writing, " ".join(wanted).encode())
@@ -319,7 +327,7 @@ def _raised(error: BaseException, program: str, task: str) -> Report:
     return {"status": status, "raised": f"{type(error).__name__}: {error}{where}"}
 
 
-def _watch(bench: Any) -> Callable[[], Report]:
+def _watch(workspace: Any) -> Callable[[], Report]:
     """Note the files and variables that are looked for. Gives those that were not to be had."""
     opened: dict[tuple[str, bool], None] = {}
     unset: dict[str, None] = {}
@@ -334,7 +342,11 @@ def _watch(bench: Any) -> Callable[[], Report]:
     def note_if_missing(path: Any) -> None:
         """Code that looks for a file before it opens it fails in words of its own, or does without."""
         is_missing = isinstance(path, (str, os.PathLike)) and not os.access(path, os.F_OK)
-        if is_missing and len(opened) < 100_000 and (whole := os.path.abspath(path)).startswith(bench.root):
+        if (
+            is_missing
+            and len(opened) < 100_000
+            and (whole := os.path.abspath(path)).startswith(workspace.root)
+        ):
             opened[whole, False] = None
 
     def noting_stat(path: Any, **options: Any) -> os.stat_result:
@@ -352,7 +364,7 @@ def _watch(bench: Any) -> Callable[[], Report]:
             frame: Any = sys._getframe(1)
             while frame.f_globals.get("__name__") in ("os", "collections.abc", "_collections_abc"):
                 frame = frame.f_back
-            if frame.f_code.co_filename.startswith(bench.top) or "KEY" in name:  # libraries try many
+            if frame.f_code.co_filename.startswith(workspace.top) or "KEY" in name:  # libraries try many
                 unset[name] = None
             raise
 
@@ -360,13 +372,13 @@ def _watch(bench: Any) -> Callable[[], Report]:
         if path.startswith(os.path.dirname(__file__)):  # for a warning or a traceback
             return False
         if writing and not os.path.exists(path):
-            return not path.startswith((*bench.writable, "/dev/shm"))
+            return not path.startswith((*workspace.writable, "/dev/shm"))
         try:
             os.close(os.open(path, (os.O_WRONLY if writing else os.O_RDONLY) | getattr(os, "O_NONBLOCK", 0)))
         except PermissionError:
             return True
         except OSError:  # the copy may lack what the original has
-            return path.startswith(bench.root) and not path.endswith(".pyc") and not os.path.exists(path)
+            return path.startswith(workspace.root) and not path.endswith(".pyc") and not os.path.exists(path)
         return False
 
     sys.addaudithook(note_file)

@@ -4,7 +4,7 @@ import { Code } from "./code.js";
 import { Answered, axisOf, Id, Ids, Notice, Operator, Outcome, submitting, Table, Tabs, Thumbnail } from "./parts.js";
 import { go, link, whole } from "./route.js";
 import { address, picture, useAnswer } from "./server.js";
-import { Editable, RecentOrders, Steer } from "./steering.js";
+import { Editable, RecentCommands, Steer } from "./steering.js";
 import { html, measured, number } from "./text.js";
 import { useEffect, useRef } from "./vendor/preact.js";
 
@@ -18,7 +18,7 @@ export function Panel({ run, route, id, answer }) {
     if (id != null && isBelow && !document.querySelector(".frame:focus-visible")) panel.current.scrollIntoView({ behavior: "smooth" });
   }, [answer.data?.id]);
   return html`<aside class="card" ref=${panel} aria-label="The individual" onKeyDown=${(event) => event.key === "Escape" && document.querySelector(".frame")?.focus()}>
-    <${RecentOrders} run=${run} />
+    <${RecentCommands} run=${run} />
     ${id == null ? html`<${Welcome} run=${run} />` : html`<${Answered} answer=${answer}>${(one) => html`<${Individual} run=${run} route=${route} one=${one} />`}<//>`}
   </aside>`;
 }

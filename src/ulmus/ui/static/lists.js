@@ -12,9 +12,9 @@ const DEEPEST = 10; // generations that are indented
 export function Individuals({ run, route }) {
   const [only, operator, text, order] = ["only", "by", "text", "order"].map((name) => route.get(name));
   const skip = whole(route.get("skip")) ?? 0, isPlain = !skip && (only === "elites" || !(only || operator || text || order));
-  const sieve = { ...(only === "elites" ? { elites: true } : { status: only }), operator, text, best_first: order === "best", skip };
+  const filter = { ...(only === "elites" ? { elites: true } : { status: only }), operator, text, best_first: order === "best", skip };
   // A list that may have to read the whole log does not follow a live run.
-  const answer = useAnswer(address("individuals", { run: run.name, ...sieve }), isPlain ? run.version : null);
+  const answer = useAnswer(address("individuals", { run: run.name, ...filter }), isPlain ? run.version : null);
   const sift = (name) => (value) => go({ [name]: value || null, skip: null });
   const search = submitting(({ text }) => sift("text")(text.value.trim()));
   function list({ rows, more, operators, statuses }) {

@@ -8,16 +8,16 @@ import { Overview } from "./overview.js";
 import { Answered, Choice, Id, Notice, Tabs, totals } from "./parts.js";
 import { freshLink, go, link, useRoute, whole } from "./route.js";
 import { address, useAnswer, useRun, useTick } from "./server.js";
-import { Orders, RunControls } from "./steering.js";
+import { Commands, RunControls } from "./steering.js";
 import { html, number, ofBudget } from "./text.js";
 import { render, useEffect, useErrorBoundary } from "./vendor/preact.js";
 
-const VIEWS = { map: MapView, family: Family, progress: Progress, individuals: Individuals, failures: Failures, orders: Orders, compare: Compare, settings: Settings };
-const SHELF = [5000, 20000]; // milliseconds between two looks for new runs, attended and not
+const VIEWS = { map: MapView, family: Family, progress: Progress, individuals: Individuals, failures: Failures, commands: Commands, compare: Compare, settings: Settings };
+const RUNS_POLL = [5000, 20000]; // milliseconds between two looks for new runs, attended and not
 const CAPS = { budget_time: "--budget-time", budget_tokens: "--budget-tokens", budget_dollars: "--budget-dollars" };
 
 function App() {
-  const route = useRoute(), [tick] = useTick(...SHELF), runs = useAnswer("api/runs", tick);
+  const route = useRoute(), [tick] = useTick(...RUNS_POLL), runs = useAnswer("api/runs", tick);
   const name = route.get("run") ?? (runs.data?.length === 1 ? runs.data[0] : null);
   useEffect(() => {
     document.title = name ? `${name} · Ulmus` : "Ulmus";
@@ -78,7 +78,7 @@ function Body({ run, names, route }) {
     ["progress", "Progress"],
     ["individuals", "Individuals"],
     ["failures", counted("Failures", failed)],
-    ["orders", counted("Orders", run.ordered)],
+    ["commands", counted("Commands", run.command_count)],
     ["compare", "Compare"],
     ["settings", "Settings"],
   ];

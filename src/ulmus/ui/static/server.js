@@ -21,15 +21,15 @@ async function ask(url, options) {
   throw new Error(isJson ? (await response.json()).error : await response.text());
 }
 
-export async function send(run, order) {
-  const options = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(order) };
-  const { name } = await ask(address("orders", { run: run.name }), options);
+export async function send(run, command) {
+  const options = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(command) };
+  const { name } = await ask(address("commands", { run: run.name }), options);
   run.refresh();
   return name;
 }
 
 export async function withdraw(run, name) {
-  await ask(address(`orders/${name}`, { run: run.name }), { method: "DELETE" });
+  await ask(address(`commands/${name}`, { run: run.name }), { method: "DELETE" });
   run.refresh();
 }
 
@@ -88,7 +88,7 @@ export function useRun(name) {
   const answer = useAnswer(url, tick);
   const data = answer.url === url ? answer.data : undefined;
   const isBusy = data?.live || data?.state === "starting";
-  const isAwaited = data?.orders?.some((order) => order.waiting || (order.breeds && !order.child && !order.refusal));
+  const isAwaited = data?.commands?.some((command) => command.waiting || (command.breeds && !command.child && !command.refusal));
   useEffect(() => setPace(isBusy ? [LIVE, isAwaited ? LIVE : UNATTENDED] : [IDLE]), [isBusy, isAwaited]);
   if (!data) return { error: answer.error };
   const poet = data.unit === "iterations", base = `${data.epoch} ${data.count > 0} ${!answer.error}`;

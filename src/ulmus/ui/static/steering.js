@@ -1,4 +1,4 @@
-// Giving orders, and following what becomes of them.
+// Giving commands, and following what becomes of them.
 
 import { Code } from "./code.js";
 import { Id, Ids, Notice, Outcome, submitting, Table } from "./parts.js";
@@ -8,16 +8,16 @@ import { html, number } from "./text.js";
 import { useState } from "./vendor/preact.js";
 
 const RECENT = 3;
-const mine = new Set(); // the names of the orders that this page gave
+const mine = new Set(); // the names of the commands that this page gave
 const drafts = new Map(); // of edits, which outlive a look at another individual
 
-/** `give` says whether the order was sent. */
-function useOrders(run) {
+/** `give` says whether the command was sent. */
+function useCommands(run) {
   const [{ busy, error }, setState] = useState({});
-  async function give(order) {
+  async function give(command) {
     if (busy) return false;
     setState({ busy: true });
-    const failure = await send(run, order).then((name) => void mine.add(name), (error) => error.message);
+    const failure = await send(run, command).then((name) => void mine.add(name), (error) => error.message);
     setState({ error: failure });
     return !failure;
   }
@@ -25,7 +25,7 @@ function useOrders(run) {
 }
 
 export function RunControls({ run }) {
-  const [give, problem] = useOrders(run);
+  const [give, problem] = useCommands(run);
   if (!run.steerable || run.state === "stopped") return null;
   const goes = run.state === "running";
   return html`<div class="steer-run">
@@ -44,12 +44,12 @@ const Unsteerable = ({ run }) => html`<p class="quiet hint">
 </p>`;
 
 export function Steer({ run, one, mate }) {
-  const [give, problem] = useOrders(run);
+  const [give, problem] = useCommands(run);
   if (!run.steerable) return html`<${Unsteerable} run=${run} />`;
   const crossing = mate != null && mate !== one.id, takesWords = run.can_instruct && !(crossing && run.poet);
   async function breed({ words }) {
-    const order = crossing ? { kind: "cross", parents: [mate, one.id] } : { kind: "mutate", parents: [one.id] };
-    if ((await give({ ...order, instruction: words?.value.trim() ?? "" })) && crossing) go({ mate: null });
+    const command = crossing ? { kind: "cross", parents: [mate, one.id] } : { kind: "mutate", parents: [one.id] };
+    if ((await give({ ...command, instruction: words?.value.trim() ?? "" })) && crossing) go({ mate: null });
   }
   const stance = (kind, holds, words) =>
     html`<button type="button" onClick=${() => give({ kind: holds ? "release" : kind, parents: [one.id] })}>${words[Number(holds)]}</button>`;
@@ -72,7 +72,7 @@ export function Steer({ run, one, mate }) {
 }
 
 export function Editable({ run, one }) {
-  const key = `${run.name} ${run.epoch} ${one.id}`, [give, problem] = useOrders(run);
+  const key = `${run.name} ${run.epoch} ${one.id}`, [give, problem] = useCommands(run);
   const [editing, setEditing] = useState(drafts.has(key));
   const leave = () => {
     drafts.delete(key);
@@ -92,42 +92,42 @@ export function Editable({ run, one }) {
     ${problem}`;
 }
 
-function What({ run, order }) {
-  const verb = order.kind[0].toUpperCase() + order.kind.slice(1);
-  return html`${verb} <${Ids} ids=${order.parents} />${order.more > 0 && `by ${number(order.more)} ${run.unit}`}${order.instruction && html`: <q>${order.instruction}</q>`}`;
+function What({ run, command }) {
+  const verb = command.kind[0].toUpperCase() + command.kind.slice(1);
+  return html`${verb} <${Ids} ids=${command.parents} />${command.more > 0 && `by ${number(command.more)} ${run.unit}`}${command.instruction && html`: <q>${command.instruction}</q>`}`;
 }
 
-function Fate({ run, order }) {
-  const { child, id } = order, goes = run.live || run.state === "starting";
-  if (order.refusal) return html`<span class="tag bad">refused</span> ${order.refusal}`;
+function Fate({ run, command }) {
+  const { child, id } = command, goes = run.live || run.state === "starting";
+  if (command.refusal) return html`<span class="tag bad">refused</span> ${command.refusal}`;
   if (child) return html`<${Id} id=${id}>Individual ${id}<//>: <${Outcome} one=${child} />`;
-  if (!order.waiting && order.paces) return "Done";
-  if (!order.waiting && !order.breeds) {
-    const latest = run.orders.findLast((one) => !one.breeds && !one.waiting && !one.refusal && one.parents[0] === order.parents[0]);
-    return latest === order ? `Holds from ${run.poet ? "iteration" : "individual"} ${order.at}` : "Replaced by a later order";
+  if (!command.waiting && command.paces) return "Done";
+  if (!command.waiting && !command.breeds) {
+    const latest = run.commands.findLast((one) => !one.breeds && !one.waiting && !one.refusal && one.parents[0] === command.parents[0]);
+    return latest === command ? `Holds from ${run.poet ? "iteration" : "individual"} ${command.at}` : "Replaced by a later command";
   }
-  if (!goes) return html`Waits for the run to start again ${order.waiting && html`<button onClick=${() => withdraw(run, order.name).catch(run.refresh)}>Withdraw</button>`}`;
-  if (order.waiting) return html`<span class="pending">Sent</span>`;
+  if (!goes) return html`Waits for the run to start again ${command.waiting && html`<button onClick=${() => withdraw(run, command.name).catch(run.refresh)}>Withdraw</button>`}`;
+  if (command.waiting) return html`<span class="pending">Sent</span>`;
   const ahead = id > run.count ? `, after ${number(id - run.count)} more` : "";
   return html`<span class="pending">${id == null ? "Being made" : `Will be individual ${id}${ahead}`}</span>`;
 }
 
-export function RecentOrders({ run }) {
-  const orders = run.orders.filter((order) => mine.has(order.name) && order.parents.length).slice(-RECENT);
-  return html`<ul class="recent" aria-label="Your orders" aria-live="polite">
-    ${orders.map((order) => html`<li key=${order.name}><span><${What} run=${run} order=${order} /></span><span><${Fate} run=${run} order=${order} /></span></li>`)}
+export function RecentCommands({ run }) {
+  const commands = run.commands.filter((command) => mine.has(command.name) && command.parents.length).slice(-RECENT);
+  return html`<ul class="recent" aria-label="Your commands" aria-live="polite">
+    ${commands.map((command) => html`<li key=${command.name}><span><${What} run=${run} command=${command} /></span><span><${Fate} run=${run} command=${command} /></span></li>`)}
   </ul>`;
 }
 
-export function Orders({ run }) {
-  const row = (order) => [html`<${What} run=${run} order=${order} />`, html`<${Fate} run=${run} order=${order} />`];
+export function Commands({ run }) {
+  const row = (command) => [html`<${What} run=${run} command=${command} />`, html`<${Fate} run=${run} command=${command} />`];
   const stances = [["Favoured", run.favoured], ["Banned", run.banned]].filter(([, ids]) => ids.length);
   return html`<section class="card">
     ${stances.map(([title, ids]) => html`<p><b>${title}:</b> <${Ids} ids=${ids} /></p>`)}
-    ${run.orders.length
-      ? html`<${Table} head=${["Order, the latest first", "Outcome"]} rows=${run.orders.toReversed().map(row)} />`
+    ${run.commands.length
+      ? html`<${Table} head=${["Command, the latest first", "Outcome"]} rows=${run.commands.toReversed().map(row)} />`
       : html`<p>Nobody has steered this run. Pick an elite on <a href=${link({ view: "map" })}>the map</a> to mutate, cross, edit, favour or ban it.</p>`}
-    ${run.ordered > run.orders.length && html`<p class="quiet">The log holds ${number(run.ordered - run.orders.length)} earlier ones.</p>`}
+    ${run.command_count > run.commands.length && html`<p class="quiet">The log holds ${number(run.command_count - run.commands.length)} earlier ones.</p>`}
     ${!run.steerable && html`<${Unsteerable} run=${run} />`}
   </section>`;
 }

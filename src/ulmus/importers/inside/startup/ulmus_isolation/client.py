@@ -15,7 +15,7 @@ import types
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from . import generators, proxies
+from . import proxies, random_state
 from .evaluation import VARIABLE, Evaluation
 from .host import ABANDON
 from .link import FORK, Link, adopt, sockets
@@ -156,7 +156,7 @@ class Client(Link):
                 self._streams[name] = stream
                 context[name] = self._stream(name, stream)
         if self.reseeded and self.evaluation.could_permit("random"):
-            context["generators"] = {name: generators.state(name) for name in self.reseeded}
+            context["generators"] = {name: random_state.state(name) for name in self.reseeded}
             self.reseeded.clear()
         return context or None
 

@@ -14,7 +14,7 @@ import types
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from . import confinement, generators, proxies
+from . import confinement, proxies, random_state
 from .evaluation import Evaluation
 from .link import FORK, Link, adopt
 
@@ -55,17 +55,17 @@ class Host(Link):
         context = context or {}
         for number, names in context.get("assigned", {}).items():
             self._namespaces[number].update(names)
-        generators.restore(context.get("generators", {}))
+        random_state.restore(context.get("generators", {}))
         for name in ("stdin", "stdout", "stderr"):
             if name in context:
                 setattr(sys, name, _Stream(context[name]) if context[name] else getattr(sys, f"__{name}__"))
         if not self.evaluation.is_learning:
             return self._act(action, arguments, keywords)
-        before = generators.fingerprint()
+        before = random_state.fingerprint()
         try:
             return self._act(action, arguments, keywords)
         finally:
-            if generators.fingerprint() != before:
+            if random_state.fingerprint() != before:
                 self.evaluation.permits("random")
 
     def _act(self, action: str, arguments: Any, keywords: dict[str, Any]) -> Any:
@@ -194,7 +194,7 @@ def main(descriptors: list[int]) -> NoReturn:
             confinement.enter_scratch(evaluation)
             confinement.confine(evaluation)
             if seed is not None:
-                generators.seed(seed)
+                random_state.seed(seed)
             host = proxies.host_link = Host(evaluation, control, channel)
             host.run(channel)
         os._exit(0)

@@ -1,6 +1,6 @@
-"""The process that forks a worker for each order, and a host for its candidate, and does little else.
+"""The process that forks a worker for each request, and a host for its candidate, and does little else.
 
-After a fork, both sides pay for each page that they touch. So the watching is left to the foreman, which
+After a fork, both sides pay for each page that they touch. So the watching is left to the supervisor, which
 does not fork, and the system call filter is installed here, once, for the workers to inherit.
 """
 
@@ -19,14 +19,13 @@ import struct
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
-from ulmus.sandbox import kernel, landlock, seccomp
-from ulmus.sandbox.workshop import family
+from ulmus.sandbox import kernel, landlock, process_tree, seccomp
 
 ALONE, WITH_HOST, STAYING = (
     b"a",
     b"h",
     b"s",
-)  # how an order is carried out. A staying worker may take the next
+)  # how a request is carried out. A staying worker may take the next
 
 _ENDING = struct.Struct("i?")  # the worker's wait status, and whether it has left no process behind
 _STATUS = struct.Struct("i")
@@ -35,7 +34,7 @@ _RESULT, _OWN_FOLDER = 3, 4  # descriptors in a worker
 
 
 class Host(NamedTuple):
-    """A worker's side of a process that is confined apart from it, and has never seen the order."""
+    """A worker's side of a process that is confined apart from it, and has never seen the request."""
 
     sockets: list[int]  # one for packets, and a stream
     wait: Callable[[], int]  # for its exit code
@@ -49,7 +48,7 @@ class Script(NamedTuple):
 class Files(NamedTuple):
     """Descriptors of shared memory."""
 
-    command: int
+    request: int
     result: int
     output: int
 
@@ -62,20 +61,20 @@ class Confinement(NamedTuple):
     largest_file: int
 
 
-class Nursery:
-    """The foreman's side of it. `line` becomes readable when a worker has ended."""
+class ForkServer:
+    """The supervisor's side of it. `line` becomes readable when a worker has ended."""
 
     def __init__(self, script: Script, files: Files, confinement: Confinement) -> None:
         self.line, theirs = socket.socketpair()
-        self.commands = 0
-        foreman, self.id = os.getpid(), os.fork()
+        self.requests = 0
+        supervisor, self.id = os.getpid(), os.fork()
         if not self.id:
             try:
                 os.fchmod(files.output, 0o200)  # so that no process can read what another has printed
                 output = os.open(f"/proc/self/fd/{files.output}", os.O_WRONLY | os.O_APPEND)
                 for stream in (1, 2):
                     os.dup2(output, stream)
-                _bind_to(foreman)
+                _bind_to(supervisor)
                 self.line.close()
                 _serve(script, files, confinement, theirs)
             except BaseException as error:
@@ -86,14 +85,14 @@ class Nursery:
         self.listeners = socket.recv_fds(self.line, 1, 1)[1]  # none if it has failed
 
     def start_worker(self, how: bytes) -> None:
-        self.commands += 1
+        self.requests += 1
         try:
             self.line.send(how)
         except ConnectionError:
             return  # `ending` tells of it
 
     def ending(self) -> tuple[int, bool]:
-        """The worker's exit code, and whether the nursery may be used again."""
+        """The worker's exit code, and whether the fork server may be used again."""
         try:
             status, alone = _ENDING.unpack(self.line.recv(_ENDING.size))
         except (struct.error, ConnectionError):
@@ -113,22 +112,22 @@ def _bind_to(parent: int) -> None:
         os._exit(1)
 
 
-def _serve(script: Script, files: Files, confinement: Confinement, foreman: socket.socket) -> None:
+def _serve(script: Script, files: Files, confinement: Confinement, supervisor: socket.socket) -> None:
     ruleset = landlock.ruleset(confinement.rules, network=confinement.network)
-    kept = files.command, files.result, foreman.fileno(), ruleset
-    command, result, line, rules = (fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, _OWN_FOLDER + 1) for low in kept)
+    kept = files.request, files.result, supervisor.fileno(), ruleset
+    request, result, line, rules = (fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, _OWN_FOLDER + 1) for low in kept)
     os.setsid()
     kernel.adopt_orphans()
     os.chdir(confinement.folder)
     resource.setrlimit(resource.RLIMIT_FSIZE, (confinement.largest_file, confinement.largest_file))
     listener = seccomp.install(confinement.filter, listen=True)
-    socket.send_fds(foreman, [b"."], [listener])
+    socket.send_fds(supervisor, [b"."], [listener])
     os.close(listener)
-    os.close(foreman.detach())
+    os.close(supervisor.detach())
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(result, _RESULT, inheritable=False)
     restrict = landlock.restriction(rules, readable=_OWN_FOLDER)
-    _close_all_but(sorted((command, line, rules)))
+    _close_all_but(sorted((request, line, rules)))
 
     myself = os.getpid()
 
@@ -141,49 +140,49 @@ def _serve(script: Script, files: Files, confinement: Confinement, foreman: sock
                 os.close(descriptor)
         return child
 
-    # Without the first, a host could signal a worker that waits for the next order.
+    # Without the first, a host could signal a worker that waits for the next request.
     children = f"/proc/self/task/{myself}/children"
     may_stay = landlock.version() >= landlock.SIGNALS and os.path.exists(children)
-    worker, post = 0, None
+    worker, channel = 0, None
     gc.freeze()  # a collection in a fork would copy every page
     while how := os.read(line, 1):
         how = WITH_HOST if how == STAYING and not may_stay else how
-        if post and how != STAYING:
-            post.close()
+        if channel and how != STAYING:
+            channel.close()
             os.waitpid(worker, 0)
-        if not post or how != STAYING:
-            post, far = _socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-            if not (worker := fork(post.fileno())):
-                _work(script, command, far)
+        if not channel or how != STAYING:
+            channel, far = _socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+            if not (worker := fork(channel.fileno())):
+                _work(script, request, far)
             far.close()
         host, ours = 0, []
         if how != ALONE:
             pairs = [_socket.socketpair(socket.AF_UNIX, kind) for kind in _KINDS]
             ours, theirs = ([pair[side].detach() for pair in pairs] for side in (0, 1))
-            if not (host := fork(command, _RESULT, post.fileno(), *ours)):
+            if not (host := fork(request, _RESULT, channel.fileno(), *ours)):
                 script.host(theirs)
             _close(theirs)
         with contextlib.suppress(ConnectionError):
-            socket.send_fds(post, [how], ours)  # type: ignore[arg-type]
+            socket.send_fds(channel, [how], ours)  # type: ignore[arg-type]
         _close(ours)
-        status = _wait(worker, host, post, how == STAYING)
+        status = _wait(worker, host, channel, how == STAYING)
         if status is None:
             with open(children, "rb", buffering=0) as listing:
                 alone = listing.read(64).split() == [b"%d" % worker]
         else:
-            post.close()
-            post, alone = None, family.childless()
+            channel.close()
+            channel, alone = None, process_tree.childless()
         os.write(line, _ENDING.pack(status or 0, alone))
 
 
-def _wait(worker: int, host: int, post: _socket.socket, may_stay: bool) -> int | None:
+def _wait(worker: int, host: int, channel: _socket.socket, may_stay: bool) -> int | None:
     """The worker's wait status, or None if it stays. The host has ended by then."""
     while (ended := os.wait())[0] != worker:
         if ended[0] == host:
             host = 0
             with contextlib.suppress(ConnectionError):
-                post.send(_STATUS.pack(ended[1]))
-                if may_stay and post.recv(1):
+                channel.send(_STATUS.pack(ended[1]))
+                if may_stay and channel.recv(1):
                     return None
     if host:
         os.kill(host, signal.SIGKILL)
@@ -203,21 +202,21 @@ def _close_all_but(kept: list[int]) -> None:
         os.closerange(low + 1, high)
 
 
-def _work(script: Script, command: int, post: _socket.socket) -> NoReturn:
+def _work(script: Script, request: int, channel: _socket.socket) -> NoReturn:
     def wait() -> int:
-        return os.waitstatus_to_exitcode(_STATUS.unpack(post.recv(_STATUS.size))[0])
+        return os.waitstatus_to_exitcode(_STATUS.unpack(channel.recv(_STATUS.size))[0])
 
     myself = os.getpid()
-    while (message := socket.recv_fds(post, _STATUS.size, 2))[0]:  # type: ignore[arg-type]
+    while (message := socket.recv_fds(channel, _STATUS.size, 2))[0]:  # type: ignore[arg-type]
         how, sockets = message[:2]
         if len(how) > 1:  # how the last host ended
             continue
-        text = os.pread(command, os.lseek(command, 0, os.SEEK_END), 0)
+        text = os.pread(request, os.lseek(request, 0, os.SEEK_END), 0)
         result, can_stay = script.job(json.loads(text.decode()), Host(sockets, wait) if sockets else None)
         if os.getpid() != myself:  # a fork of the candidate's
             os._exit(1)
         os.pwrite(_RESULT, result.encode(), 0)
         if how != STAYING or not can_stay:
             break
-        post.send(b".")
+        channel.send(b".")
     os._exit(0)

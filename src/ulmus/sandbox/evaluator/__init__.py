@@ -1,5 +1,5 @@
 """The second profile: a whole evaluator, with its subprocesses and compilers, on a copy of its folder.
 
-`foreman.py`, and all that it imports, runs in the evaluator's own interpreter: Python 3.9 or later, with
+`supervisor.py`, and all that it imports, runs in the evaluator's own interpreter: Python 3.9 or later, with
 nothing installed.
 """

@@ -13,7 +13,7 @@ from ulmus.ui.served import ServedRun
 _MAX_RUNS = 200
 
 
-class Shelf:
+class RunRegistry:
     """Each folder is a run, or holds runs. An empty one may become either."""
 
     def __init__(self, folders: Sequence[Path], command_line: CommandLine | None = None) -> None:
@@ -43,7 +43,7 @@ class Shelf:
         return self._runs[name]
 
     def close(self) -> None:
-        """Ends the runs that were started for a person's orders."""
+        """Ends the runs that were started for a person's commands."""
         for run in list(self._runs.values()):
             if run.launcher:
                 run.launcher.stop()

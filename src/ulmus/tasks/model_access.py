@@ -17,12 +17,12 @@ from ulmus.run.asking import Asker
 from ulmus.run.jobs import Trial, attempt
 from ulmus.run.log import Call
 from ulmus.sandbox import Program
-from ulmus.tasks import generators
+from ulmus.tasks import random_state
 from ulmus.tasks.observing import unobserved
 
 
 @dataclass(frozen=True)
-class Consultants:
+class ScorerModels:
     """The models that the scorers of one sitting share."""
 
     asker: Asker
@@ -69,7 +69,7 @@ class TimedContext:
 
     @contextlib.contextmanager
     def _waiting(self) -> Iterator[None]:
-        with self.clock.paused(), unobserved(), generators.waiting():
+        with self.clock.paused(), unobserved(), random_state.waiting():
             yield
 
 
@@ -83,23 +83,23 @@ def _without_secrets(request: Request) -> Request:
 class LoggedAccess:
     """One evaluation's. Its requests are numbered, so that one made again finds the replies that it had."""
 
-    def __init__(self, consultants: Consultants, trial: Trial) -> None:
-        self._consultants, self._trial = consultants, trial
+    def __init__(self, scorer_models: ScorerModels, trial: Trial) -> None:
+        self._scorer_models, self._trial = scorer_models, trial
         self._numbers = itertools.count()
-        self._attempt = attempt(consultants.asker.log, trial)
+        self._attempt = attempt(scorer_models.asker.log, trial)
 
     def model(self, role: Role, name: str | None) -> Model:
-        return self._consultants.load(role, name)
+        return self._scorer_models.load(role, name)
 
     def fitted(self, name: str, fit: Callable[[], Array]) -> Array:
-        return self._consultants.asker.log.fitted(name, fit)
+        return self._scorer_models.asker.log.fitted(name, fit)
 
     def ask(self, role: Role, model: Model, requests: Sequence[Request]) -> list[Reply]:
         calls = [Call(self._trial.job, role, model.name, self._fit(request, role)) for request in requests]
-        return self._consultants.asker.ask(model, calls)
+        return self._scorer_models.asker.ask(model, calls)
 
     def _fit(self, request: Request, role: Role) -> Request:
-        sampling = self._consultants.sampling if role == "judge" and request.continuation is None else None
+        sampling = self._scorer_models.sampling if role == "judge" and request.continuation is None else None
         given = {name: getattr(sampling, name, None) for name in ("temperature", "top_p", "max_tokens")}
         request = replace(request, seed=int(digest(self._attempt, next(self._numbers))[:15], 16))
         return replace(request, **{name: value for name, value in given.items() if value is not None})

@@ -1,4 +1,4 @@
-"""The driver's side of a warden that lives in a container of its own."""
+"""The driver's side of a watchdog that lives in a container of its own."""
 
 import contextlib
 import os
@@ -7,23 +7,26 @@ from pathlib import Path
 
 from ulmus.core.clock import Clock
 from ulmus.core.paths import outermost
-from ulmus.sandbox.cell import Answer, charge, check_state, server_stopped, too_large
 from ulmus.sandbox.gvisor.container import Mount, bound, contain, in_memory
 from ulmus.sandbox.interpreter import Interpreter, own_interpreter
 from ulmus.sandbox.launch import clean_environment, flags_for
 from ulmus.sandbox.limits import MB, SYSTEM_FILES, Limits
+from ulmus.sandbox.runner import Answer, charge, check_state, server_stopped, too_large
 
-_ROOT, _HOME = "/cell", "/scratch"  # a candidate's root, and its folder in there
-_ORDER_SIZE = 64
+_ROOT, _HOME = "/jail", "/scratch"  # a candidate's root, and its folder in there
+_REQUEST_SIZE = 64
 
 
-class GvisorCell:
+class GvisorRunner:
     def __init__(self, limits: Limits, python: Interpreter | None = None) -> None:
         self._limits = limits
         python = python or own_interpreter()
         python = python._replace(executable=os.path.realpath(python.executable))
-        self._warden = contain(
-            [python.executable, *flags_for(python, "gvisor.warden", _ROOT, _HOME, _ORDER_SIZE, list(limits))],
+        self._watchdog = contain(
+            [
+                python.executable,
+                *flags_for(python, "gvisor.watchdog", _ROOT, _HOME, _REQUEST_SIZE, list(limits)),
+            ],
             clean_environment(),
             _mounts(python, limits),
             capabilities=("CAP_SYS_CHROOT", "CAP_MKNOD"),
@@ -53,43 +56,45 @@ class GvisorCell:
         self._receive()
 
     def interrupt(self) -> None:
-        assert self._warden.stdin is not None
+        assert self._watchdog.stdin is not None
         with contextlib.suppress(OSError):
-            self._warden.stdin.close()
+            self._watchdog.stdin.close()
 
     def close(self) -> None:
         self.interrupt()
-        with self._warden:  # closes the pipes, and waits
+        with self._watchdog:  # closes the pipes, and waits
             pass
 
     def _send(self, action: str, seconds: float = 0.0, message: bytes = b"") -> None:
-        assert self._warden.stdin
-        with contextlib.suppress(OSError, ValueError):  # a warden that is gone shows when its answer is read
-            self._warden.stdin.write(
-                f"{action} {seconds} {len(message)}".encode().ljust(_ORDER_SIZE) + message
+        assert self._watchdog.stdin
+        with contextlib.suppress(
+            OSError, ValueError
+        ):  # a watchdog that is gone shows when its answer is read
+            self._watchdog.stdin.write(
+                f"{action} {seconds} {len(message)}".encode().ljust(_REQUEST_SIZE) + message
             )
-            self._warden.stdin.flush()
+            self._watchdog.stdin.flush()
 
     def _receive(self) -> tuple[list[str], bytes]:
-        assert self._warden.stdout and self._warden.stderr
-        line, size = self._warden.stdout.readline(), self._warden.stdout.readline()
-        if size and len(body := self._warden.stdout.read(int(size))) == int(size):
+        assert self._watchdog.stdout and self._watchdog.stderr
+        line, size = self._watchdog.stdout.readline(), self._watchdog.stdout.readline()
+        if size and len(body := self._watchdog.stdout.read(int(size))) == int(size):
             return line.decode().removesuffix("\n").split(" ", 2), body
-        raise server_stopped(self._warden.stderr.read())
+        raise server_stopped(self._watchdog.stderr.read())
 
 
 def _mounts(python: Interpreter, limits: Limits) -> list[Mount]:
-    """The warden also has its own code, and the tools that remove a hostile tree."""
+    """The watchdog also has its own code, and the tools that remove a hostile tree."""
     own = python.standard_library, os.path.join(os.path.dirname(python.executable), "..", "lib")
     readable = [python.executable, *python.libraries, *own, *map(os.path.realpath, own), *SYSTEM_FILES]
     readable = list(map(os.path.abspath, readable))
-    wardens = [*readable, str(Path(__file__).parents[1]), "/bin", "/usr/bin"]
-    wardens += filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
+    watchdogs = [*readable, str(Path(__file__).parents[1]), "/bin", "/usr/bin"]
+    watchdogs += filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
     return [
-        *(bound(path, path) for path in outermost(wardens)),
+        *(bound(path, path) for path in outermost(watchdogs)),
         *(bound(path, f"{_ROOT}{path}") for path in outermost(readable)),
         in_memory(f"{_ROOT}/dev", MB),
         in_memory(f"{_ROOT}/proc", 4 * MB),
         in_memory(f"{_ROOT}/sys", MB),
-        in_memory(_ROOT + _HOME, 2 * limits.scratch + MB),  # the warden's own check comes first
+        in_memory(_ROOT + _HOME, 2 * limits.scratch + MB),  # the watchdog's own check comes first
     ]

@@ -29,7 +29,7 @@ WHAT_A_NODE_HAS = (
 
 
 @dataclass(frozen=True)
-class Parcel:
+class TaskBundle:
     body: bytes
     folders: Sequence[Path]
     files: Sequence[File]
@@ -39,7 +39,7 @@ class Parcel:
     warning: str
 
     @classmethod
-    def of(cls, thing: object, read: Reader, folders: Iterable[Path] = ()) -> "Parcel":
+    def of(cls, thing: object, read: Reader, folders: Iterable[Path] = ()) -> "TaskBundle":
         """The folders of the user's code that it names travel too, or the working folder around them."""
         body, homes, imports = pickled(thing)
         sent, working, note = outermost([*homes, *folders]), Path.cwd(), ""

@@ -1,7 +1,7 @@
-"""The warden inside gVisor, which has no Landlock and shares no memory with the driver.
+"""The watchdog inside gVisor, which has no Landlock and shares no memory with the driver.
 
 A fork is shut into a root of its own instead, and the mailbox's contents go through the pipes.
-An order is `ACTION SECONDS SIZE`, padded, and then that many bytes. An answer is the warden's line, a line
+A request is `ACTION SECONDS SIZE`, padded, and then that many bytes. An answer is the watchdog's line, a line
 with a size, and that many bytes.
 """
 
@@ -13,11 +13,10 @@ import stat
 from collections.abc import Callable
 from pathlib import Path
 
-from ulmus.sandbox import kernel, seccomp
+from ulmus.sandbox import kernel, process_tree, seccomp
 from ulmus.sandbox.limits import Limits
 from ulmus.sandbox.usage import Usage
-from ulmus.sandbox.warden import Warden
-from ulmus.sandbox.workshop import family
+from ulmus.sandbox.watchdog import Watchdog
 
 _DEVICES = {"null": 3, "urandom": 9}  # with their minor numbers
 _HARDWARE = (
@@ -34,7 +33,7 @@ class _InnerUsage(Usage):
             return 1024 * next(int(line.split()[1]) for line in lines if line.startswith("AnonPages:"))
 
 
-class InnerWarden(Warden):
+class InnerWatchdog(Watchdog):
     MAPPED_FILES = 0  # gVisor does not hold a process to RLIMIT_DATA
     USAGE = _InnerUsage
 
@@ -42,7 +41,7 @@ class InnerWarden(Warden):
         self.root = root
         super().__init__(os.memfd_create("mailbox"), os.memfd_create("output"), root + home, home, limits)
 
-    def walls(self) -> tuple[Callable[[], None], bytes]:
+    def confinement(self) -> tuple[Callable[[], None], bytes]:
         for name, minor in _DEVICES.items():
             os.mknod(f"{self.root}/dev/{name}", stat.S_IFCHR | 0o600, os.makedev(1, minor))
         for path in filter(os.path.exists, _HARDWARE):
@@ -52,7 +51,7 @@ class InnerWarden(Warden):
             for place in (Path(self.root, top), *Path(self.root, top).rglob("*")):
                 if not place.is_char_device():
                     place.chmod(0o500)
-        # The warden, by its id, by its group or as one of all, is the only other process in the container.
+        # The watchdog, by its id, by its group or as one of all, is the only other process in the container.
         others = tuple(target & 0xFFFFFFFF for target in (os.getpid(), -os.getpgrp(), -1))
         signals = seccomp.by_argument(0, others, seccomp.DENY, seccomp.ALLOW)
         return self.shut_in, seccomp.build(signals, unix_sockets=True)
@@ -66,19 +65,19 @@ class InnerWarden(Warden):
         pass  # gVisor's cores are not the machine's
 
     def kill_processes(self) -> None:
-        while not family.childless():
+        while not process_tree.childless():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(-1, signal.SIGKILL)  # all in the container but this one
             signal.sigtimedwait([signal.SIGCHLD], 0.001)
 
-    def relay(self, order_size: int) -> None:
+    def relay(self, request_size: int) -> None:
         self.answer(b"ready 0 \n")
-        while order := os.read(0, order_size).split():
-            if order[0] == b"run":
-                self.deliver(int(order[2]))
-                line = self.run(float(order[1]))
+        while request := os.read(0, request_size).split():
+            if request[0] == b"run":
+                self.deliver(int(request[2]))
+                line = self.run(float(request[1]))
                 self.answer(line, self.mailbox if self.candidate else None, self.limits.result + 1)
-            elif order[0] == b"output":
+            elif request[0] == b"output":
                 self.answer(b"printed 0 \n", self.output, self.limits.output)
             else:
                 self.end()
@@ -102,6 +101,6 @@ class InnerWarden(Warden):
             sent += os.sendfile(1, file, sent, size - sent)
 
 
-def main(root: str, home: str, order_size: int, limits: list[int]) -> None:
+def main(root: str, home: str, request_size: int, limits: list[int]) -> None:
     with contextlib.suppress(BrokenPipeError):  # all else in the container ends with this process
-        InnerWarden(root, home, Limits(*limits)).relay(order_size)
+        InnerWatchdog(root, home, Limits(*limits)).relay(request_size)

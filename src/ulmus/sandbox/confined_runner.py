@@ -1,4 +1,4 @@
-"""The driver's side of a warden: the cell that the kernel confines."""
+"""The driver's side of a watchdog: the runner that the kernel confines."""
 
 import contextlib
 import os
@@ -6,21 +6,21 @@ import signal
 import subprocess
 
 from ulmus.core.clock import Clock
-from ulmus.sandbox.cell import Answer, charge, check_state, server_stopped, too_large
 from ulmus.sandbox.interpreter import Interpreter, own_interpreter
 from ulmus.sandbox.launch import launch
 from ulmus.sandbox.limits import Limits
+from ulmus.sandbox.runner import Answer, charge, check_state, server_stopped, too_large
 
 
-class ConfinedCell:
+class ConfinedRunner:
     def __init__(self, limits: Limits, python: Interpreter | None = None) -> None:
         self._limits = limits
         self._mailbox = os.memfd_create("ulmus-mailbox")
         self._output = os.memfd_create("ulmus-output")
         shared = (self._mailbox, self._output)
-        self._warden = launch(
+        self._watchdog = launch(
             python or own_interpreter(),
-            "warden",
+            "watchdog",
             *shared,
             list(limits),
             pass_fds=shared,
@@ -28,7 +28,7 @@ class ConfinedCell:
             bufsize=0,
         )
         try:
-            self._order(b"")
+            self._request(b"")
         except BaseException:
             self.close()
             raise
@@ -37,7 +37,7 @@ class ConfinedCell:
         os.ftruncate(self._mailbox, 0)
         os.pwrite(self._mailbox, message, 0)
         left = clock.left()
-        state, took, detail = self._order(f"run {left}".encode())
+        state, took, detail = self._request(f"run {left}".encode())
         charge(clock, left, float(took))
         check_state(state, detail)
         size = os.fstat(self._mailbox).st_size
@@ -49,31 +49,31 @@ class ConfinedCell:
         return os.pread(self._output, self._limits.output, 0).decode(errors="replace")
 
     def clear(self) -> None:
-        self._order(b"end")
+        self._request(b"end")
         os.ftruncate(self._output, 0)
         os.lseek(self._output, 0, os.SEEK_SET)
 
     def interrupt(self) -> None:
-        assert self._warden.stdin is not None
-        self._warden.stdin.close()
+        assert self._watchdog.stdin is not None
+        self._watchdog.stdin.close()
 
     def close(self) -> None:
-        with self._warden:  # closes the pipes, and waits
+        with self._watchdog:  # closes the pipes, and waits
             os.close(self._mailbox)
             os.close(self._output)
 
-    def _order(self, order: bytes) -> list[str]:
-        assert self._warden.stdin and self._warden.stdout and self._warden.stderr
-        with contextlib.suppress(OSError, ValueError):  # a warden that is gone shows below
-            self._warden.stdin.write(order)
-        if line := os.read(self._warden.stdout.fileno(), 4096):
+    def _request(self, request: bytes) -> list[str]:
+        assert self._watchdog.stdin and self._watchdog.stdout and self._watchdog.stderr
+        with contextlib.suppress(OSError, ValueError):  # a watchdog that is gone shows below
+            self._watchdog.stdin.write(request)
+        if line := os.read(self._watchdog.stdout.fileno(), 4096):
             return line.decode().removesuffix("\n").split(" ", 2)
         self._end_orphans()
-        raise server_stopped(self._warden.stderr.read())
+        raise server_stopped(self._watchdog.stderr.read())
 
     def _end_orphans(self) -> None:
-        """A warden that was killed leaves its candidate's children. They are still in its session."""
+        """A watchdog that was killed leaves its candidate's children. They are still in its session."""
         for process in map(int, filter(str.isdigit, os.listdir("/proc"))):
             with contextlib.suppress(OSError):
-                if os.getsid(process) == self._warden.pid != (group := os.getpgid(process)):
+                if os.getsid(process) == self._watchdog.pid != (group := os.getpgid(process)):
                     os.killpg(group, signal.SIGKILL)

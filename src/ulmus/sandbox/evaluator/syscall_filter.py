@@ -1,4 +1,4 @@
-"""The evaluator's system calls: most are allowed, and those that Landlock cannot judge go to the foreman."""
+"""Filters the evaluator's system calls. The supervisor decides those that Landlock cannot judge."""
 
 from __future__ import annotations
 
@@ -12,9 +12,8 @@ import socket
 import struct
 from collections.abc import Sequence
 
-from ulmus.sandbox import landlock, seccomp, syscalls
+from ulmus.sandbox import landlock, process_tree, seccomp, syscalls
 from ulmus.sandbox.seccomp import ALLOW, ASK, DENY, FAIL, answer, by_argument
-from ulmus.sandbox.workshop import family
 
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
 _ADD_DESCRIPTOR, _DESCRIPTOR = 0x40182103, struct.Struct("QIIII")
@@ -67,17 +66,17 @@ def _opening(*, asked: bool) -> seccomp.Rule:
     return [*(unless_writing if asked else ()), *seccomp.no_emptying(2)]
 
 
-class Mediator:
+class SyscallChecker:
     def __init__(self, folders: Sequence[str]) -> None:
-        self.wanted_network, self._nursery = False, 0
+        self.wanted_network, self._fork_server = False, 0
         self._folders = tuple(folder + os.sep for folder in folders)
         self._names = {
             seccomp.number(name): name for name in (*_SIGNALS, *_MODES, *_GROUPS, "socket", "openat")
         }
 
-    def begin(self, nursery: int) -> None:
-        """That process descends from the foreman too, but may not be signalled."""
-        self.wanted_network, self._nursery = False, nursery
+    def begin(self, fork_server: int) -> None:
+        """That process descends from the supervisor too, but may not be signalled."""
+        self.wanted_network, self._fork_server = False, fork_server
 
     def serve(self, listener: int) -> None:
         """Answer one call."""
@@ -100,22 +99,24 @@ class Mediator:
         first = ctypes.c_int(arguments[0]).value
         if name == "socket":
             # Libraries try IPv6 just to see if it is there, and Java tries both.
-            self.wanted_network |= first == socket.AF_INET and not family.runs_java(caller)
+            self.wanted_network |= first == socket.AF_INET and not process_tree.runs_java(caller)
             raise PermissionError
         if name in _MODES:
             self._change_mode(name, caller, first, arguments)
             return 0
         if name in _SIGNALS:
             first = first or -os.getpgid(caller)
-            targets = [p.id for p in family.descendants() if p.group == -first] if first < 0 else [first]
-            if not targets or not family.describe(targets[0]):
+            targets = (
+                [p.id for p in process_tree.descendants() if p.group == -first] if first < 0 else [first]
+            )
+            if not targets or not process_tree.describe(targets[0]):
                 raise OSError(errno.EPERM if first == -1 else errno.ESRCH, "")
-            if self._nursery in targets or (first > 0 and not family.is_ours(first)):
+            if self._fork_server in targets or (first > 0 and not process_tree.is_ours(first)):
                 raise PermissionError
         return _CONTINUE
 
     def _change_mode(self, name: str, caller: int, descriptor: int, arguments: list[int]) -> None:
-        """The foreman does it, to the very file that it has checked: the caller could swap its path."""
+        """The supervisor does it, to the very file that it has checked: the caller could swap its path."""
         process = f"/proc/{caller}"
         if name == "fchmod":
             path, mode = f"{process}/fd/{descriptor}", arguments[1]

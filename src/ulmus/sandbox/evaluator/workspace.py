@@ -10,13 +10,13 @@ import stat
 from collections.abc import Iterable
 
 from ulmus.sandbox import scratch
+from ulmus.sandbox.evaluator.changes import TOP, ComparedChanges, WatchedChanges
 from ulmus.sandbox.limits import Limits
-from ulmus.sandbox.workshop.changes import TOP, ComparedChanges, WatchedChanges
 
 _DAY = 86_400 * 10**9
 
 
-class Bench:
+class Workspace:
     """Under `top`, the task's copy lies at the original's own path, so that `../data` can be granted.
 
     The file `layout` says what each name in the copy is: a folder (a list of the names in it), a link (its

@@ -1,4 +1,4 @@
-"""A cell is where candidates run, one after another. Each back end of the sandbox provides one."""
+"""A runner is where candidates run, one after another. Each back end of the sandbox provides one."""
 
 import errno
 import os
@@ -27,16 +27,16 @@ class Reusable(Protocol):
         """End the candidate and remove all trace of it."""
 
     def interrupt(self) -> None:
-        """End the candidate and the cell. Any thread may call this."""
+        """End the candidate and the runner. Any thread may call this."""
 
     def close(self) -> None: ...
 
 
-class Cell(Reusable, Protocol):
+class Runner(Reusable, Protocol):
     def exchange(self, message: bytes, clock: Clock) -> Answer:
         """Give one request to the candidate, starting its process if need be.
 
-        Raises `CandidateError` if that process was lost, and `Lost` if the cell itself was.
+        Raises `CandidateError` if that process was lost, and `Lost` if the runner itself was.
         """
 
     def output(self) -> str:
@@ -49,7 +49,7 @@ def server_stopped(errors: bytes) -> Lost:
 
 
 def check_state(state: str, detail: str) -> None:
-    """Raises what a warden has reported, unless the candidate answered."""
+    """Raises what a watchdog has reported, unless the candidate answered."""
     if state == "crash":
         raise crashed(int(detail))
     if state == "timeout":

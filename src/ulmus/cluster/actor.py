@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from typing import Any, Literal
 
-from ulmus.cluster.parcel import Parcel
+from ulmus.cluster.task_bundle import TaskBundle
 from ulmus.core.clock import Clock
 from ulmus.core.errors import CandidateError, UlmusError
 
@@ -20,7 +20,7 @@ Kind = Literal["work", "question", "value", "error", "busy", "stuck"]
 _LOOK, _PULSE = 0.25, 30.0  # seconds
 
 
-class Post:
+class WorkerActor:
     def __init__(self) -> None:
         self.mirror = ""
         self.clock = Clock(math.inf)  # work that puts its own here is given up when that is overdue
@@ -41,11 +41,11 @@ class Post:
             raise answer
         return answer
 
-    def begin(self, parcel: Parcel) -> bytes:
-        """The parcel holds a function, which gets this post and makes the object."""
+    def begin(self, bundle: TaskBundle) -> bytes:
+        """The bundle holds a function, which gets this actor and makes the object."""
 
         def make() -> None:
-            maker, self.mirror = parcel.open()
+            maker, self.mirror = bundle.open()
             self._held = maker(self)
 
         self._outbox.put(_outcome(make))

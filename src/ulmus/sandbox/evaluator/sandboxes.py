@@ -1,4 +1,4 @@
-"""The driver's side of a workshop: where orders are carried out, one after another."""
+"""The driver's side of a sandbox: where requests are carried out, one after another."""
 
 import contextlib
 import json
@@ -14,19 +14,19 @@ from typing import IO, Any
 from ulmus.core.errors import CandidateError, UlmusError, failed
 from ulmus.core.records import Status
 from ulmus.sandbox import scratch
-from ulmus.sandbox.cell import crashed, server_stopped, timed_out, too_large
+from ulmus.sandbox.evaluator.access import Access, Grants
+from ulmus.sandbox.evaluator.copy import TaskCopy
+from ulmus.sandbox.evaluator.workspace import Workspace
 from ulmus.sandbox.launch import command_in, start
 from ulmus.sandbox.limits import Limits
-from ulmus.sandbox.workshop.access import Access, Grants
-from ulmus.sandbox.workshop.bench import Bench
-from ulmus.sandbox.workshop.copy import TaskCopy
+from ulmus.sandbox.runner import crashed, server_stopped, timed_out, too_large
 
 _TAIL = 4000  # bytes of what a job printed
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`script` defines a trusted `prepare(settings, bench)`, which returns the job: order in, JSON out."""
+    """How to set up a sandbox. `script` defines a trusted `prepare`, whose job turns a request into JSON."""
 
     script: Path
     settings: Mapping[str, Any]
@@ -44,26 +44,26 @@ class Outcome:
     wanted_network: bool = False
 
 
-class Workshop:
-    """What the two kinds share: a bench, and a process that was started with the plan."""
+class EvaluatorSandbox:
+    """What the two kinds share: a workspace, and a process that was started with the plan."""
 
     confines = True
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._process: subprocess.Popen[bytes] | None = None
-        self.bench = Bench(os.path.realpath(tempfile.mkdtemp(prefix="ulmus-")), str(plan.copy.place))
+        self.workspace = Workspace(os.path.realpath(tempfile.mkdtemp(prefix="ulmus-")), str(plan.copy.place))
         try:
-            plan.copy.lay_out(self.bench, confined=self.confines)
+            plan.copy.lay_out(self.workspace, confined=self.confines)
         except BaseException:
-            scratch.remove(self.bench.top)
+            scratch.remove(self.workspace.top)
             raise
 
-    def carry_out(self, order: Mapping[str, Any], timeout: float) -> Outcome:
+    def run_request(self, request: Mapping[str, Any], timeout: float) -> Outcome:
         raise NotImplementedError
 
     def clear(self) -> None:
-        pass  # each order starts by restoring the bench
+        pass  # each request starts by restoring the workspace
 
     def interrupt(self) -> None:
         if (process := self._process) and process.stdin:
@@ -73,16 +73,16 @@ class Workshop:
         if self._process:
             with self._process:  # closes the pipes, and waits
                 self._process = None
-        self.bench.close()
+        self.workspace.close()
         with contextlib.suppress(FileNotFoundError):
-            scratch.remove(self.bench.top)
+            scratch.remove(self.workspace.top)
 
     def _launch(self, module: str, *arguments: object, **options: Any) -> None:
         plan, given = self._plan, self._plan.access.environment
         libraries = os.pathsep.join([*plan.libraries, *filter(None, [given.get("PYTHONPATH")])])
-        places = dict.fromkeys(("HOME", "TMPDIR", "TEMP"), self.bench.temporary)
+        places = dict.fromkeys(("HOME", "TMPDIR", "TEMP"), self.workspace.temporary)
         environment = {**places, **given, "PYTHONPATH": libraries}
-        command = command_in(plan.access.python, f"workshop.{module}", self.bench.top, *arguments)
+        command = command_in(plan.access.python, f"evaluator.{module}", self.workspace.top, *arguments)
         self._process = self._start(command, environment, bufsize=0, **options)
         self._send(
             {
@@ -99,7 +99,7 @@ class Workshop:
         )
 
     def _start(self, command: Sequence[str], environment: Mapping[str, str], **options: Any) -> Any:
-        return start(list(command), env=environment, cwd=self.bench.top, **options)
+        return start(list(command), env=environment, cwd=self.workspace.top, **options)
 
     def _send(self, message: Mapping[str, Any]) -> None:
         assert self._process and self._process.stdin
@@ -119,14 +119,14 @@ class Workshop:
             return failed("its answer could not be read", Status.CRASH)
 
 
-class ConfinedWorkshop(Workshop):
+class ConfinedEvaluatorSandbox(EvaluatorSandbox):
     """Raises `OSError` unless it has just been seen to confine."""
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
         self._files = [os.memfd_create(f"ulmus-{name}") for name in ("result", "output")]
         try:
-            self._launch("foreman", *self._files, pass_fds=self._files, stderr=subprocess.PIPE)
+            self._launch("supervisor", *self._files, pass_fds=self._files, stderr=subprocess.PIPE)
             test = self._receive()
             if isinstance(test.result, CandidateError):
                 raise OSError(f"the self-test failed: {test.output.strip() or test.result}")
@@ -136,8 +136,8 @@ class ConfinedWorkshop(Workshop):
             self.close()
             raise
 
-    def carry_out(self, order: Mapping[str, Any], timeout: float) -> Outcome:
-        self._send({**order, "timeout": timeout})
+    def run_request(self, request: Mapping[str, Any], timeout: float) -> Outcome:
+        self._send({**request, "timeout": timeout})
         return self._receive()
 
     def close(self) -> None:
@@ -158,20 +158,20 @@ class ConfinedWorkshop(Workshop):
         return Outcome(value, tail.decode(errors="replace"), wanted_network)
 
 
-class BareWorkshop(Workshop):
-    """A fresh interpreter for each order. At the deadline, its process group is killed."""
+class UnconfinedEvaluatorSandbox(EvaluatorSandbox):
+    """A fresh interpreter for each request. At the deadline, its process group is killed."""
 
     confines = False
 
-    def carry_out(self, order: Mapping[str, Any], timeout: float) -> Outcome:
-        self.bench.restore()
+    def run_request(self, request: Mapping[str, Any], timeout: float) -> Outcome:
+        self.workspace.restore()
         answer = self._answer
         with answer.open("w+b") as result, tempfile.TemporaryFile() as output:
             try:
-                self._launch("bare", str(answer), stdout=output, stderr=output)
+                self._launch("one_shot", str(answer), stdout=output, stderr=output)
             except OSError as error:
                 raise UlmusError(f"The evaluator could not start: {error}. Try fewer --workers.") from None
-            self._send(order)
+            self._send(request)
             process = self._process
             assert process is not None
             with process:
@@ -182,13 +182,13 @@ class BareWorkshop(Workshop):
                 except CandidateError as error:
                     value = error
                 self._kill(process)
-            self.bench.note_uses()
+            self.workspace.note_uses()
             output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL))
             return Outcome(value, output.read(_TAIL).decode(errors="replace"))
 
     @property
     def _answer(self) -> Path:
-        return Path(self.bench.top, "result")
+        return Path(self.workspace.top, "result")
 
     def _wait(self, process: "subprocess.Popen[bytes]", timeout: float, output: IO[bytes]) -> int:
         try:

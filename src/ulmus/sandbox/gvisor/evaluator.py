@@ -1,4 +1,4 @@
-"""A task folder's evaluator under gVisor. It starts processes, so each order gets a container of its own."""
+"""Runs a task folder's evaluator under gVisor, in a new container for each request."""
 
 import contextlib
 import os
@@ -12,11 +12,10 @@ from typing import IO, Any
 from ulmus.core.errors import failed
 from ulmus.core.paths import outermost
 from ulmus.core.records import Status
-from ulmus.sandbox import scratch
-from ulmus.sandbox.cell import server_stopped, timed_out
+from ulmus.sandbox import process_tree, scratch
+from ulmus.sandbox.evaluator.sandboxes import Outcome, UnconfinedEvaluatorSandbox
 from ulmus.sandbox.gvisor.container import Mount, bound, contain
-from ulmus.sandbox.workshop import family
-from ulmus.sandbox.workshop.cells import BareWorkshop, Outcome
+from ulmus.sandbox.runner import server_stopped, timed_out
 
 _TICK, _DISK_TICK = 0.05, 1.0  # seconds
 _ORPHANED = 10.0  # seconds past its deadline, at which a container ends even if the driver has
@@ -24,23 +23,23 @@ _ITS_OWN = "/proc/", "/sys/", "/dev/"
 _LINKS = "/bin", "/sbin", "/lib", "/lib64"  # into /usr, on most systems
 
 
-class GvisorWorkshop(BareWorkshop):
+class GvisorEvaluatorSandbox(UnconfinedEvaluatorSandbox):
     confines = True
     _seconds = 0.0
 
-    def carry_out(self, order: Mapping[str, Any], timeout: float) -> Outcome:
-        for folder in (self.bench.temporary, self.bench.shared_memory):  # it can set their modes
+    def run_request(self, request: Mapping[str, Any], timeout: float) -> Outcome:
+        for folder in (self.workspace.temporary, self.workspace.shared_memory):  # it can set their modes
             os.chmod(folder, 0o700)
         self._seconds = timeout + _ORPHANED
         self._made.unlink(missing_ok=True)
-        outcome = super().carry_out(order, timeout)
+        outcome = super().run_request(request, timeout)
         if not self._made.exists() and getattr(outcome.result, "status", None) != Status.TIMEOUT:
             raise server_stopped(outcome.output.encode())
         return outcome
 
     @property
     def _made(self) -> Path:
-        return Path(self.bench.top, "container")
+        return Path(self.workspace.top, "container")
 
     def interrupt(self) -> None:
         if process := self._process:
@@ -59,10 +58,17 @@ class GvisorWorkshop(BareWorkshop):
         )
 
     def _mounts(self) -> list[Mount]:
-        plan, bench = self._plan, self.bench
+        plan, workspace = self._plan, self.workspace
         ours = [plan.script.parent, Path(__file__).parents[1], *plan.libraries, *plan.copy.linked]
-        read = [*_LINKS, *plan.access.read, *plan.access.granted, *map(str, ours), bench.root, bench.master]
-        write = [*plan.access.write, bench.task, bench.temporary, str(self._answer)]
+        read = [
+            *_LINKS,
+            *plan.access.read,
+            *plan.access.granted,
+            *map(str, ours),
+            workspace.root,
+            workspace.master,
+        ]
+        write = [*plan.access.write, workspace.task, workspace.temporary, str(self._answer)]
         places = dict.fromkeys(map(str, outermost(read)), False) | dict.fromkeys(write, True)
         return [
             *(
@@ -70,7 +76,7 @@ class GvisorWorkshop(BareWorkshop):
                 for path in sorted(places)
                 if not path.startswith(_ITS_OWN)
             ),
-            bound(bench.shared_memory, "/dev/shm", writable=True),
+            bound(workspace.shared_memory, "/dev/shm", writable=True),
         ]
 
     def _wait(self, process: "subprocess.Popen[bytes]", timeout: float, output: IO[bytes]) -> int:
@@ -83,12 +89,12 @@ class GvisorWorkshop(BareWorkshop):
                 if now > deadline + _ORPHANED and code == 128 + signal.SIGKILL:
                     break
                 return 128 - code if code > 128 else code  # as runsc reports a signal
-            processes = family.descendants(strangers, process.pid)
-            excess = family.excess(processes, output.fileno(), limits, _memory(processes))
+            processes = process_tree.descendants(strangers, process.pid)
+            excess = process_tree.excess(processes, output.fileno(), limits, _memory(processes))
             if not excess and now - measured > _DISK_TICK:
                 answer = self._answer.stat()
                 unlinked = scratch.unlinked((one.id for one in processes), answer.st_dev)
-                excess = self.bench.excess(limits, [answer.st_size, *unlinked.values()])
+                excess = self.workspace.excess(limits, [answer.st_size, *unlinked.values()])
                 measured = time.monotonic()
             if excess:
                 raise failed(excess, Status.LIMIT)
@@ -96,12 +102,12 @@ class GvisorWorkshop(BareWorkshop):
 
     def _kill(self, process: "subprocess.Popen[bytes]") -> None:
         """All but the shell, which then removes the bundle."""
-        for one in family.descendants(of=process.pid) if process.returncode is None else ():
+        for one in process_tree.descendants(of=process.pid) if process.returncode is None else ():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(one.id, signal.SIGKILL)
 
 
-def _memory(processes: Sequence[family.Process]) -> int | None:
+def _memory(processes: Sequence[process_tree.Process]) -> int | None:
     """gVisor keeps all its processes' memory in one file, of which they map only a part."""
     for process in processes:
         with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""The cell for machines that cannot confine: a fresh, guarded interpreter for each candidate."""
+"""The runner for machines that cannot confine: a fresh, guarded interpreter for each candidate."""
 
 import contextlib
 import os
@@ -10,13 +10,13 @@ import time
 from ulmus.core.clock import Clock
 from ulmus.core.errors import failed
 from ulmus.core.records import Status
-from ulmus.sandbox.cell import Answer, crashed, timed_out, too_large
 from ulmus.sandbox.interpreter import Interpreter, own_interpreter
 from ulmus.sandbox.launch import launch
 from ulmus.sandbox.limits import MB, Limits
+from ulmus.sandbox.runner import Answer, crashed, timed_out, too_large
 
 
-class GuardedCell:
+class GuardedRunner:
     def __init__(self, limits: Limits, python: Interpreter | None = None) -> None:
         self._limits, self._python = limits, python or own_interpreter()
         self._process: subprocess.Popen[bytes] | None = None

@@ -1,10 +1,10 @@
 """The warm server: it forks one confined process for each candidate, and owns that process's clock.
 
-Requests and answers lie in a shared memory file that the warden never reads, so no candidate inherits
+Requests and answers lie in a shared memory file that the watchdog never reads, so no candidate inherits
 another's data. A candidate, with all the processes that it starts, is one process group, which none of them
 can leave. It runs only during a call: the group is woken with SIGCONT, and is stopped again when the kernel
-reports that the first process has stopped. The warden then answers with one line, `STATE SECONDS DETAIL`.
-If the driver dies, the warden ends the candidate and removes its files.
+reports that the first process has stopped. The watchdog then answers with one line, `STATE SECONDS DETAIL`.
+If the driver dies, the watchdog ends the candidate and removes its files.
 
 This module, and all that it imports, runs in the candidate's own interpreter: Python 3.10 or later.
 """
@@ -21,10 +21,9 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
-from ulmus.sandbox import kernel, landlock, plain, pool_support, scratch, seccomp, usage
+from ulmus.sandbox import kernel, landlock, plain, pool_support, process_tree, scratch, seccomp, usage
 from ulmus.sandbox.guest import Guest
 from ulmus.sandbox.limits import HARDWARE_FILES, MB, SYSTEM_FILES, Limits
-from ulmus.sandbox.workshop import family
 
 if TYPE_CHECKING:
     from ulmus.sandbox.signal_checks import SignalChecks
@@ -44,7 +43,7 @@ _OPEN_FILES = 1024  # in each process; a pool needs a few for each worker
 _STACKS = 32 * MB  # for each core. JAX starts several threads for each, and hardly touches their stacks
 
 
-class Warden:
+class Watchdog:
     MAPPED_FILES = 32 * 1024 * MB  # address space besides the memory: CUDA's libraries alone take several GB
     USAGE = usage.Usage
 
@@ -57,7 +56,7 @@ class Warden:
         self.cores = os.sched_getaffinity(0)
         self.null = os.open(os.devnull, os.O_RDONLY)
         self.signal_checks: SignalChecks | None = None
-        self.hide_files, self.filter = self.walls()
+        self.hide_files, self.filter = self.confinement()
         self.guest = _warm_guest(home)
         self.usage = self.USAGE(folder, mailbox, output, limits)
         self.resources = self.resource_limits()
@@ -67,7 +66,7 @@ class Warden:
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
         gc.freeze()  # a collection in a fork would copy every page
 
-    def walls(self) -> tuple[Callable[[], None], bytes]:
+    def confinement(self) -> tuple[Callable[[], None], bytes]:
         """What a fork calls, to be left with no files but the libraries and its folder. And its filter."""
         environment = os.path.join(os.path.dirname(os.path.dirname(sys.executable)), "pyvenv.cfg")
         libraries = [*sys.path, os.path.join(sys.base_prefix, "lib"), *SYSTEM_FILES]
@@ -108,12 +107,12 @@ class Warden:
 
     def serve(self) -> None:
         os.write(1, b"ready 0 \n")
-        while order := os.read(0, 64).split():
-            if order[0] == b"end":
+        while request := os.read(0, 64).split():
+            if request[0] == b"end":
                 self.end()
                 os.write(1, b"ended 0 \n")
             else:
-                os.write(1, self.run(float(order[1])))
+                os.write(1, self.run(float(request[1])))
 
     def run(self, allowed: float) -> bytes:
         before, is_load = self.ran, not self.candidate  # a call follows, and its check covers both
@@ -130,10 +129,10 @@ class Warden:
             return
         # A short candidate costs a fifth less if it is born, run and buried on one core.
         self.keep_to({kernel.current_core()}, 0)
-        warden = os.getpid()
+        watchdog = os.getpid()
         self.candidate = kernel.fork()
         if not self.candidate:
-            self.become_candidate(warden)
+            self.become_candidate(watchdog)
 
     def watch(self, deadline: float) -> tuple[str, str]:
         """Let the candidate run until it answers, or until its running time reaches the deadline."""
@@ -216,8 +215,8 @@ class Warden:
             os.waitpid(-1, 0)
         except ProcessLookupError:
             pass  # it has crashed, or is so new that it has no group yet
-        if not family.childless():
-            family.end_all()
+        if not process_tree.childless():
+            process_tree.end_all()
 
     def end(self) -> None:
         self.kill()
@@ -226,10 +225,10 @@ class Warden:
         self.keep_to(self.cores, 0)
         scratch.empty(self.folder)
 
-    def become_candidate(self, warden: int) -> NoReturn:
+    def become_candidate(self, watchdog: int) -> NoReturn:
         try:
             kernel.die_with_parent()
-            if os.getppid() != warden:
+            if os.getppid() != watchdog:
                 os._exit(1)
             os.setpgid(0, 0)
             self.hide_files()
@@ -276,11 +275,11 @@ def _warm_guest(home: str) -> Guest:
 def main(mailbox: int, output: int, limits: list[int]) -> None:
     folder = os.path.realpath(tempfile.mkdtemp(prefix="ulmus-"))
     try:
-        warden = Warden(mailbox, output, folder, folder, Limits(*limits))
+        watchdog = Watchdog(mailbox, output, folder, folder, Limits(*limits))
         try:
             with contextlib.suppress(BrokenPipeError):
-                warden.serve()
+                watchdog.serve()
         finally:
-            warden.end()
+            watchdog.end()
     finally:
         os.rmdir(folder)

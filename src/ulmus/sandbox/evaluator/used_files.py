@@ -14,12 +14,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from ulmus.core.errors import UlmusError
 from ulmus.core.file_use import FileUse
 from ulmus.core.paths import outermost
-from ulmus.sandbox.workshop import inotify
-from ulmus.sandbox.workshop.access import Access
-from ulmus.sandbox.workshop.bench import Bench
-from ulmus.sandbox.workshop.changes import ANYTHING, LISTED, READ
-from ulmus.sandbox.workshop.contents import is_another_kind_of_folder, is_by_product
-from ulmus.sandbox.workshop.copy import TaskCopy
+from ulmus.sandbox.evaluator import inotify
+from ulmus.sandbox.evaluator.access import Access
+from ulmus.sandbox.evaluator.changes import ANYTHING, LISTED, READ
+from ulmus.sandbox.evaluator.contents import is_another_kind_of_folder, is_by_product
+from ulmus.sandbox.evaluator.copy import TaskCopy
+from ulmus.sandbox.evaluator.workspace import Workspace
 
 _SYSTEM = ("/proc", "/sys", "/dev")
 _LIBRARIES = ("site-packages", "dist-packages", "node_modules")
@@ -49,8 +49,8 @@ class UsedFiles:
             self._start()
 
     @contextlib.contextmanager
-    def during(self, bench: Bench) -> Iterator[None]:
-        """One evaluation on that bench."""
+    def during(self, workspace: Workspace) -> Iterator[None]:
+        """One evaluation on that workspace."""
         with self._lock:
             self._take_events()
             self._evaluations += 1
@@ -60,7 +60,7 @@ class UsedFiles:
             with self._lock:
                 self._take_events()
                 self._evaluations -= 1
-                self._take_uses(bench.take_uses())
+                self._take_uses(workspace.take_uses())
                 if self._stamps is not None:
                     self._compare_stamps()
 

@@ -12,10 +12,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ulmus.sandbox.evaluator import model_keys
+from ulmus.sandbox.evaluator.contents import Contents, contents_of
+from ulmus.sandbox.evaluator.workspace import Workspace
 from ulmus.sandbox.limits import MB
-from ulmus.sandbox.workshop import model_keys
-from ulmus.sandbox.workshop.bench import Bench
-from ulmus.sandbox.workshop.contents import Contents, contents_of
 
 _COPIED_FILES, _COPIED_BYTES = 500, 32 * MB  # besides the code, those nearest to the top first
 _CROWDED = 1000  # files at the top
@@ -55,9 +55,9 @@ class TaskCopy:
         mirrored = [path for grant in sorted(granted) for path in _around(place, Path(grant))]
         return cls(folder, place, contents, copied, [folder / name for name in linked], hidden, mirrored)
 
-    def lay_out(self, bench: Bench, *, confined: bool = True) -> None:
+    def lay_out(self, workspace: Workspace, *, confined: bool = True) -> None:
         """Where nothing stops a write through a link, each file that could be written is copied."""
-        for folder in (bench.master, *bench.writable):
+        for folder in (workspace.master, *workspace.writable):
             os.makedirs(folder)
         layout: dict[str, list[str] | str | None] = {**self.contents.folders, **self.contents.links}
         for name, file in self.contents.files.items():
@@ -65,7 +65,7 @@ class TaskCopy:
             if name not in self.copied and (confined or not os.access(original, os.W_OK)):
                 layout[name] = original
                 continue
-            layout[name], target = None, Path(bench.master, name)
+            layout[name], target = None, Path(workspace.master, name)
             target.parent.mkdir(parents=True, exist_ok=True)
             target.write_bytes(self.copied[name]) if name in self.copied else shutil.copyfile(
                 original, target
@@ -76,8 +76,8 @@ class TaskCopy:
             if home := next(filter(path.is_relative_to, (self.folder, self.place)), None):
                 _add_link(layout, path.relative_to(home), path)
             else:
-                _mirror(path, bench)
-        Path(bench.layout).write_text(json.dumps(layout))
+                _mirror(path, workspace)
+        Path(workspace.layout).write_text(json.dumps(layout))
 
 
 def _divided(contents: Contents, masked: Collection[str]) -> tuple[list[str], list[str]]:
@@ -137,14 +137,14 @@ def _add_link(layout: dict[str, list[str] | str | None], name: Path, target: Pat
         parent = inner
 
 
-def _mirror(path: Path, bench: Bench) -> None:
+def _mirror(path: Path, workspace: Workspace) -> None:
     """Make the path appear where the copy would look for it. A folder that is there gets the rest."""
-    target = Path(bench.mirrored(str(path)))
-    if any(link.is_symlink() for link in (target, *target.parents) if link.is_relative_to(bench.root)):
+    target = Path(workspace.mirrored(str(path)))
+    if any(link.is_symlink() for link in (target, *target.parents) if link.is_relative_to(workspace.root)):
         return
     if not target.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
         target.symlink_to(path)
     elif path.is_dir():
         for inner in path.iterdir():
-            _mirror(inner, bench)
+            _mirror(inner, workspace)

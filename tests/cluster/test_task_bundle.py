@@ -13,9 +13,9 @@ import pytest
 from tests.importers.folders import write
 from tests.stand_ins import free_port, quickly, start_python, wait_for
 from ulmus import UlmusError, domains
-from ulmus.cluster import parcel
+from ulmus.cluster import task_bundle
 from ulmus.cluster.mirror import File
-from ulmus.cluster.parcel import Parcel
+from ulmus.cluster.task_bundle import TaskBundle
 from ulmus.elites.finding import find
 from ulmus.run.settings import Placement, validate
 
@@ -30,8 +30,8 @@ def task_of(name, **settings):
 
 
 def on_a_node(sent, code):
-    Path("parcel").write_bytes(pickle.dumps(sent))
-    script = f"import json, pickle\nthing, mirror = pickle.load(open('parcel', 'rb')).open()\n{code}"
+    Path("bundle").write_bytes(pickle.dumps(sent))
+    script = f"import json, pickle\nthing, mirror = pickle.load(open('bundle', 'rb')).open()\n{code}"
     said, errors = start_python(script).communicate()
     assert said, errors
     return json.loads(said)
@@ -50,7 +50,7 @@ def test_a_task_runs_from_its_copy_which_goes_when_the_worker_does():
     """
     write({"task.py": task, "lib/helper.py": "read = lambda name: int(open(name).read())", "data": "40"})
     Path("task/link").symlink_to("data")
-    sent = Parcel.of(task_of("task/task.py"), everything)
+    sent = TaskBundle.of(task_of("task/task.py"), everything)
     Path("task").rename("elsewhere")
     *scores, mirror = on_a_node(
         sent, "print(json.dumps([thing.score('ab'), thing.stages[0][0](''), mirror]))"
@@ -64,12 +64,12 @@ def test_a_scripts_paths_lead_into_the_copy_of_the_working_folder():
     import functools, os, pickle, sys
     from pathlib import Path
     from ulmus.cluster.mirror import File
-    from ulmus.cluster.parcel import Parcel
+    from ulmus.cluster.task_bundle import TaskBundle
     DATA = os.path.join(os.path.dirname(__file__), "data")
     @functools.cache
     def read():
         return [open(DATA).read(), Path(__file__).with_name("data").read_text(), open("above").read()]
-    sys.stdout.buffer.write(pickle.dumps(Parcel.of(read, lambda folder: map(File.at, folder.rglob("*")))))
+    sys.stdout.buffer.write(pickle.dumps(TaskBundle.of(read, lambda folder: map(File.at, folder.rglob("*")))))
     """
     write({"script.py": script, "data": "40", "../above": "2"})
     sent = pickle.loads(subprocess.check_output([sys.executable, "task/script.py"]))
@@ -81,7 +81,7 @@ def test_a_scripts_paths_lead_into_the_copy_of_the_working_folder():
 def test_a_built_in_task_brings_its_data_along():
     write({"examples.csv": "input,output\n" + "".join(f"q{n},a{n}\n" for n in range(8))}, ".")
     tasks = [task_of(name) for name in domains.DOMAINS] + [task_of("prompts", examples="examples.csv")]
-    sent = Parcel.of(tasks, everything)
+    sent = TaskBundle.of(tasks, everything)
     Path("examples.csv").unlink()
     assert not sent.folders
     again = on_a_node(sent, "print(json.dumps([task.score.__self__.task().seeds for task in thing]))")
@@ -91,18 +91,18 @@ def test_a_built_in_task_brings_its_data_along():
 def test_what_cannot_travel_or_should_not_is_refused(monkeypatch, tmp_path):
     monkeypatch.setenv("MY_TOKEN", key := "0123456789abcdefgh")
     with pytest.raises(UlmusError, match="keys do not travel"):
-        Parcel.of(partial(print, key), everything)
+        TaskBundle.of(partial(print, key), everything)
     with pytest.raises(UlmusError, match="keys do not travel"):
-        Parcel.of(partial(print, "sk-" + "A1" * 16), everything)
+        TaskBundle.of(partial(print, "sk-" + "A1" * 16), everything)
     with pytest.raises(UlmusError, match="task file or a module"):
-        Parcel.of(partial(print, threading.Lock()), everything)
+        TaskBundle.of(partial(print, threading.Lock()), everything)
     write({"large": "x" * 100}, ".")
-    monkeypatch.setattr(parcel, "LARGEST", 99)
+    monkeypatch.setattr(task_bundle, "LARGEST", 99)
     with pytest.raises(UlmusError, match="too much to send"):
-        Parcel.of(None, everything, [tmp_path])
+        TaskBundle.of(None, everything, [tmp_path])
     monkeypatch.setenv("HOME", str(tmp_path))
     with pytest.raises(UlmusError, match="folder of its own"):
-        Parcel.of(None, everything, [tmp_path])
+        TaskBundle.of(None, everything, [tmp_path])
 
 
 @pytest.mark.parametrize(

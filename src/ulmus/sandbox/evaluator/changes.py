@@ -6,7 +6,7 @@ import mmap
 import os
 import stat
 
-from ulmus.sandbox.workshop import inotify
+from ulmus.sandbox.evaluator import inotify
 
 TOP = ""  # the name of the copy itself
 READ, LISTED, ANYTHING = "r", "l", "*"  # a use is one of these, followed by a name

@@ -1,4 +1,4 @@
-"""A cell on another machine, behind `ulmus serve`. Time on the way or in its queue is not the candidate's."""
+"""Runs candidates on another machine, through `ulmus serve`. Time in transit or queued is not counted."""
 
 import contextlib
 import http.client
@@ -16,16 +16,16 @@ from ulmus.core.clock import Clock
 from ulmus.core.errors import Lost, Stopped, UlmusError, Warn, failed
 from ulmus.core.records import Status
 from ulmus.core.version import build
-from ulmus.sandbox.cell import Answer, too_large
 from ulmus.sandbox.limits import MB, Limits
+from ulmus.sandbox.runner import Answer, too_large
 
 TOKEN = "ULMUS_SERVE_TOKEN"
 LONGEST_QUEUE = 30.0  # seconds, after which a server has the client ask again
 
 _CONNECTING = 10.0
-_SLACK = 3 * LONGEST_QUEUE  # for the queue, and for a cell to start
+_SLACK = 3 * LONGEST_QUEUE  # for the queue, and for a runner to start
 _AGAIN = 0.25
-_TELL_EVERY = 60.0
+_ANNOUNCE_EVERY = 60.0
 
 
 class _Response(NamedTuple):
@@ -41,16 +41,16 @@ class _Response(NamedTuple):
 
 @dataclass
 class Server:
-    """What the cells of one run share."""
+    """What the runners of one run share."""
 
     address: str
     patience: float  # seconds
     warn: Warn
-    told_at: float = -_TELL_EVERY
+    announced_at: float = -_ANNOUNCE_EVERY
 
     def greet(self, limits: Limits) -> int:
         """How many candidates it runs at once. Raises if it is not there, or would refuse them all."""
-        line = _Line(self)
+        line = _Connection(self)
         try:
             response = line.once("GET", "/limits", wait=_CONNECTING)
         except (OSError, http.client.HTTPException) as error:
@@ -97,11 +97,13 @@ class Server:
                 "Start it again, or raise the setting patience, then run again: finished work is saved."
             )
         if now - since > 3:
-            self.tell(f"is away ({reason}). Trying again for up to {self.patience - (now - since):.0f} s.")
+            self.announce(
+                f"is away ({reason}). Trying again for up to {self.patience - (now - since):.0f} s."
+            )
 
-    def tell(self, news: str) -> None:
-        if (now := time.monotonic()) - self.told_at > _TELL_EVERY:
-            self.told_at = now
+    def announce(self, news: str) -> None:
+        if (now := time.monotonic()) - self.announced_at > _ANNOUNCE_EVERY:
+            self.announced_at = now
             self.warn(f"The evaluation server at {self.address} {news}")
 
     def _stranger(self, response: _Response) -> UlmusError:
@@ -111,7 +113,7 @@ class Server:
         )
 
 
-class _Line:
+class _Connection:
     """One connection, kept open. Another thread may cut it."""
 
     def __init__(self, server: Server) -> None:
@@ -152,8 +154,8 @@ class _Line:
                 reason = _reason(error)
             if not reason and response.status != 429:
                 return self._server.accepted(response)
-            if not reason and time.monotonic() - began > _TELL_EVERY:
-                self._server.tell(f"is busy, so the run waits. {response.said('error')!s:.200}")
+            if not reason and time.monotonic() - began > _ANNOUNCE_EVERY:
+                self._server.announce(f"is busy, so the run waits. {response.said('error')!s:.200}")
             pause = _AGAIN if since or not reason else 0  # it may only have closed an idle connection
             if self._cut.wait(pause):
                 raise Stopped
@@ -170,9 +172,9 @@ class _Line:
         self._connection.close()
 
 
-class RemoteCell:
+class RemoteRunner:
     def __init__(self, server: Server, limits: Limits) -> None:
-        self._server, self._limits, self._line = server, limits, _Line(server)
+        self._server, self._limits, self._line = server, limits, _Connection(server)
         self._program, self._step = "", 0
         self.interrupt, self.close = self._line.cut, self._line.close
 
