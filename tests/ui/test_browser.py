@@ -214,7 +214,7 @@ def test_a_finished_run_is_steered_from_the_keyboard_once_its_task_is_given(serv
         tab_to(".frame")
         page.keyboard.press("ArrowRight")
         expect(page.locator("aside h2")).to_contain_text(f"Individual {ulmus.open_run('run').best.id} ")
-        page.wait_for_function("() => document.querySelector('.portrait').naturalWidth > 0")
+        page.wait_for_function("() => document.querySelector('.picture').naturalWidth > 0")
         page.keyboard.press("Enter")
         tab_to(".steer .primary")
         page.keyboard.press("Enter")

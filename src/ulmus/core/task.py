@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ulmus.core.operator import Operator
 
 Instruction = tuple[str, ...] | Callable[[Individual], str]  # texts to draw from, or a function of the parent
+Draw = Callable[[Individual, "Axes"], object]  # the user's function for a picture
 Aim = Literal["none", "header", "lines"]
 Selection = Literal["uniform", "weighted", "proportional", "pareto"]
 
@@ -58,10 +59,10 @@ class Artist(Protocol):
     """Pictures of an individual, made from what is stored of it. No genome is run."""
 
     def draw(self, individual: Individual, axes: "Axes") -> None:
-        """Small, for its cell in the map."""
+        """Draw it small, for its niche in the map."""
 
     def svg(self, individual: Individual) -> str:
-        """Large, and perhaps moving."""
+        """Draw it large, and perhaps moving."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from ulmus.domains.domain import Domain
 from ulmus.judges.classifier import Classifier
 from ulmus.judges.judge import Judge
 from ulmus.operators.instructions import ask_for_text
-from ulmus.report.drawing import Lettered, bare, bars, write
+from ulmus.report.drawing import TextArtist, bare, bars, write
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -48,10 +48,10 @@ Choices = Annotated[
 ]
 
 
-class PoemArtist(Lettered):
+class PoemArtist(TextArtist):
     inches = 5.6, 3.0
 
-    def portray(self, individual: Individual, figure: "Figure") -> None:
+    def draw_large(self, individual: Individual, figure: "Figure") -> None:
         write(individual.genome, bare(figure.add_axes((0.03, 0.04, 0.62, 0.91))), largest=11)
         for bottom, (aspect, shares) in zip((0.53, 0.05), individual.data.items(), strict=False):
             bars(shares, figure.add_axes((0.79, bottom, 0.18, 0.36)), aspect)

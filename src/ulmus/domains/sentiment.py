@@ -11,7 +11,7 @@ from ulmus.core.task import Brief, Task
 from ulmus.domains.domain import Domain
 from ulmus.judges.classifier import SENTIMENT, Classifier
 from ulmus.judges.embedder import SENTENCES, Embedder
-from ulmus.report.drawing import Lettered, bare, bars, write
+from ulmus.report.drawing import TextArtist, bare, bars, write
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 _USUAL = ("negative", "positive")
 
 
-class SentenceArtist(Lettered):
+class SentenceArtist(TextArtist):
     inches = 5.0, 1.9
 
-    def portray(self, individual: Individual, figure: "Figure") -> None:
+    def draw_large(self, individual: Individual, figure: "Figure") -> None:
         write(individual.genome, bare(figure.add_axes((0.03, 0.5, 0.94, 0.43))), largest=11)
         shares = {
             "fitness": individual.fitness or 0.0,

@@ -12,9 +12,11 @@ from ulmus.elites import reading
 from ulmus.elites.best import best_path
 from ulmus.elites.header import read_header
 from ulmus.report import notebook
+from ulmus.report.drawing import LoggedArtist
 from ulmus.report.evidence import evidence
 from ulmus.run.export import export
 from ulmus.run.log import Log
+from ulmus.run.pictures import logged_artist
 from ulmus.run.result import Result, spend_of
 
 if TYPE_CHECKING:
@@ -27,7 +29,7 @@ class ElitesResult(Result):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         with Log(folder) as log:
-            self._count = len(log)
+            self._count, self._logged_artist = len(log), logged_artist(log)
             self._header = read_header(log)
             self._total, self._tallies, self._unanswered = log.total(), log.tallies(), log.unanswered()
             self._seconds = max(log.spend(self._count - 1).seconds, self._header.seconds)
@@ -102,9 +104,10 @@ class ElitesResult(Result):
             lineage = [self.best] if self.best else []
             while lineage and lineage[-1].parents and lineage[-1].parents[0] < lineage[-1].id:
                 lineage.append(log.individual(lineage[-1].parents[0]))
-        goal = reading.goal_of(self._header)
+        artist, parts = self._artist(), self._part_pictures()
+        goal = None if isinstance(artist, LoggedArtist) else reading.goal_of(self._header)
         return render(
-            self.summary(), self._archive, history, self.individuals(), lineage[::-1], self._artist(), goal
+            self.summary(), self._archive, history, self.individuals(), lineage[::-1], artist, goal, parts
         )
 
     def export(self, to: str | os.PathLike[str] | None, format: str = "", *, elites: bool = False) -> None:
@@ -123,4 +126,4 @@ class ElitesResult(Result):
         return evidence(self._confirmation, self.best.unverified if self.best else "", self._held_out)
 
     def _artist(self) -> Artist | None:
-        return reading.artist_of(self._header, self.best)
+        return self._logged_artist or reading.artist_of(self._header, self.best)

@@ -12,12 +12,13 @@ from ulmus.domains import DOMAINS
 from ulmus.elites import reading
 from ulmus.elites.header import Header
 from ulmus.operators.obeying import check_model
-from ulmus.report.drawing import Lettered
+from ulmus.report.drawing import TextArtist, has_picture
 from ulmus.report.evidence import evidence
 from ulmus.report.layout import Layout, View, of_archive
 from ulmus.run.header import parsed
 from ulmus.run.ledger import SNAPSHOT_EVERY
 from ulmus.run.log import Log
+from ulmus.run.pictures import logged_artist
 from ulmus.run.view import CURVE_POINTS, Overview
 
 
@@ -54,7 +55,7 @@ class ElitesView:
             measures=now.settings.measures or {},
             embedded=bool(now.embedding),
             suffix=now.suffix,
-            has_goal=now.goal is not None,
+            has_goal=now.goal is not None and not log.pictures_version(),
             can_instruct=now.has_model,
             can_cross=now.has_model,
             totals={"Held out: the seed": checked["seed"], f"Held out: the best{mark}": checked["best"]}
@@ -87,14 +88,18 @@ class ElitesView:
         return self._archive(log)
 
     def artist(self, log: Log) -> Artist | None:
+        if logged := logged_artist(log):
+            return logged
         if self._artist is None and (domain := reading.domain_of(self._header)):
             self._artist = domain.artist()
-        return self._artist or (Lettered() if self._header.identity.language == "text" else None)
+        return self._artist or (TextArtist() if self._header.identity.language == "text" else None)
 
-    def portrait(self, log: Log, id: int | None) -> Callable[[], str] | None:
+    def large_picture(self, log: Log, id: int | None) -> Callable[[], str] | None:
         one = reading.goal_of(self._header) if id is None else log.find(id)
         artist = self.artist(log)
-        return partial(artist.svg, one) if one and one.ok and artist and self._artist else None
+        if not one or not artist or type(artist) is TextArtist or not has_picture(artist, one):
+            return None
+        return partial(artist.svg, one)
 
     def check(self, log: Log, command: Command) -> None:
         check_model(command, has_model=self._header.has_model)

@@ -100,7 +100,7 @@ class PoetView:
     def artist(self, log: PoetLog) -> Artist | None:
         return reading.artist_of(self._settings)
 
-    def portrait(self, log: PoetLog, id: int | None) -> Callable[[], str] | None:
+    def large_picture(self, log: PoetLog, id: int | None) -> Callable[[], str] | None:
         if id is None or not (artist := self.artist(log)) or id >= self.overview.count:
             return None
         one, pair, settings = self.state.environments[id], self.state.pairs.get(id), self._settings

@@ -1,12 +1,11 @@
 """What the pages share: their templates' environment, and pictures that stand in the page itself."""
 
-import base64
 import io
 
 import jinja2
 from matplotlib.figure import Figure
 
-from ulmus.report.drawing import styled
+from ulmus.report.drawing import styled, uri
 
 
 def templates() -> jinja2.Environment:
@@ -22,6 +21,7 @@ def templates() -> jinja2.Environment:
     environment.filters["dollars"] = lambda value: (
         "no known price" if value is None else f"${value:,.{4 if 0 < value < 1 else 2}f}"
     )
+    environment.filters["png_uri"] = lambda content: uri("image/png", content)
     return environment
 
 
@@ -30,10 +30,6 @@ def png(figure: Figure) -> str:
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=160)
     return uri("image/png", picture.getvalue())
-
-
-def uri(kind: str, content: bytes) -> str:
-    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def svg(document: str) -> str:

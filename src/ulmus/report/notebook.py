@@ -12,12 +12,13 @@ _ROWS = 12
 
 
 def render(macro: str, **values: Any) -> str:
-    from ulmus.report.drawing import excerpt, thumbnail
-    from ulmus.report.markup import png, svg, templates, uri
+    from ulmus.report.drawing import excerpt, has_picture, thumbnail, uri
+    from ulmus.report.markup import png, svg, templates
 
     environment = templates()
     environment.filters |= {
-        "excerpt": lambda one, artist: excerpt(artist, one) if artist else one.genome[:400],
+        "excerpt": lambda one, artist: excerpt(artist, one) if has_picture(artist, one) else one.genome[:400],
+        "has_picture": lambda one, artist: has_picture(artist, one),
         "png": png,
         "svg": svg,
         "thumbnail": lambda one, artist: uri("image/png", thumbnail(artist, one)),

@@ -9,6 +9,7 @@ from ulmus.archives.elites import Archive
 from ulmus.core.records import Individual, Progress
 from ulmus.core.task import Artist
 from ulmus.report.curves import draw_curves
+from ulmus.report.drawing import has_picture
 from ulmus.report.evidence import evidence
 from ulmus.report.failures import Failures
 from ulmus.report.map import draw_map
@@ -26,10 +27,11 @@ def render(
     lineage: Sequence[Individual],
     artist: Artist | None,
     goal: Individual | None,
+    parts: Mapping[str, bytes],
 ) -> str:
-    """`lineage` runs from a seed to the best individual."""
+    """The report as HTML. `lineage` runs from a seed to the best, and `parts` are PNGs by their titles."""
     environment = templates()
-    environment.filters["picture"] = lambda one: artist and svg(artist.svg(one))
+    environment.filters["picture"] = lambda one: artist and has_picture(artist, one) and svg(artist.svg(one))
     equals = itertools.groupby(archive, lambda elite: elite.fitness)  # of which the newest have come furthest
     elites = list(itertools.islice((one for _, tied in equals for one in reversed(list(tied))), _ELITES))
     best = lineage[-1] if lineage else None
@@ -46,6 +48,7 @@ def render(
         curves=png(draw_curves(history)) if summary["evaluated"] else None,
         elites=elites,
         goal=goal,
+        parts=parts,
         measures=archive.partition.measures,
         failures=Failures(individuals).by_status(),
         lineage=lineage,

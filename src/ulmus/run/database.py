@@ -48,6 +48,7 @@ CREATE TABLE confirmations (individual INTEGER PRIMARY KEY, fitness REAL NOT NUL
 CREATE TABLE inputs (body TEXT NOT NULL);
 CREATE TABLE unanswered (id INTEGER PRIMARY KEY, job INTEGER, operator TEXT, model TEXT, tokens, dollars);
 CREATE TABLE cut_off (job INTEGER, operator TEXT, model TEXT, asked INTEGER, room INTEGER, body TEXT);
+CREATE TABLE pictures (name UNIQUE NOT NULL, version TEXT NOT NULL, png BLOB NOT NULL);
 """,
 )
 FORMAT = len(_FORMATS)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
 from ulmus.core.errors import UsageError, missing_extra, unknown
 from ulmus.core.records import Individual
 from ulmus.core.task import Artist
+from ulmus.report.drawing import has_picture
 from ulmus.run.output_files import replacing
 
 if TYPE_CHECKING:
@@ -140,7 +141,7 @@ def export(
         raise UsageError(f"No format has the ending .{ending}. End the name in {endings}, or give --format.")
     format = format.lower() or ending or "jsonl"
     if format == "svg" and format not in known:
-        raise UsageError("Only the built-in tasks have pictures. Export rows, and draw from their `data`.")
+        raise UsageError("This run has no pictures. Give its task a `draw` function, and run it again.")
     if format not in known:
         raise unknown("format", format, [*known, *others])
     if format == "parquet" and not to and sys.stdout.isatty():
@@ -163,6 +164,6 @@ def _pictures(rows: Iterable[Individual], folder: Path | None, artist: Artist | 
         raise UsageError("Each individual gets a picture of its own. Give --format svg --to FOLDER.")
     with contextlib.suppress(OSError):  # writing says what is wrong
         folder.mkdir(parents=True, exist_ok=True)
-    for individual in (individual for individual in rows if individual.ok):
+    for individual in (individual for individual in rows if has_picture(artist, individual)):
         with replacing(folder / f"{individual.id:d}.svg") as file:
             file.write(artist.svg(individual).encode())

@@ -289,6 +289,34 @@ class Log(Database):
         except (IndexError, ValueError, EOFError):
             raise UlmusError(f"{self.folder / FILENAME} is damaged: its {name} cannot be read.") from None
 
+    def add_picture(self, name: int | str, version: str, png: bytes) -> None:
+        """Its name is the id of an individual, or the title of a part of the run."""
+        self.together(self._statement("INSERT OR REPLACE INTO pictures VALUES (?, ?, ?)", name, version, png))
+
+    def picture(self, name: int | str, most_bytes: int) -> bytes | None:
+        query = "SELECT png FROM pictures WHERE name = ? AND typeof(png) = 'blob' AND length(png) <= ?"
+        return _first(self._read(bytes, query, name, most_bytes))
+
+    def has_picture(self, id: int, version: str) -> bool:
+        return bool(self._select("SELECT 1 FROM pictures WHERE name = ? AND version = ?", id, version))
+
+    def forget_pictures(self, but_version: str = "") -> None:
+        """Those of individuals. SQLite sorts all numbers before any text."""
+        self.together(self._statement("DELETE FROM pictures WHERE name < '' AND version != ?", but_version))
+
+    def pictures_version(self) -> str | None:
+        """That of the individuals' pictures, if there are any."""
+        return _first(self._read(str, "SELECT version FROM pictures WHERE name < '' LIMIT 1"))
+
+    def last_picture(self) -> int:
+        """A number that changes when a picture is added."""
+        return int(self._select("SELECT coalesce(max(rowid), 0) FROM pictures")[0][0])
+
+    def part_versions(self) -> dict[str, str]:
+        """By title, for the parts that have a picture."""
+        query = "SELECT name, version FROM pictures WHERE name >= '' ORDER BY name LIMIT 8"
+        return {str(title): str(version) for title, version in self._select(query)}
+
     def add_evaluation(self, key: str, evaluation: Evaluation) -> None:
         self.together(self._statement("INSERT INTO evaluations VALUES (?, ?)", key, as_json(evaluation)))
 

@@ -12,6 +12,8 @@ from ulmus.core.records import Individual, Progress, Tally
 from ulmus.core.task import Artist
 from ulmus.report import notebook
 from ulmus.run.export import as_frame
+from ulmus.run.log import Log
+from ulmus.run.pictures import part_pictures
 from ulmus.run.run_files import write_run_file
 
 if TYPE_CHECKING:
@@ -84,7 +86,12 @@ class Result(ABC):
             best=self.best,
             artist=self._artist(),
             evidence=self._evidence(),
+            parts=self._part_pictures(),
         )
+
+    def _part_pictures(self) -> dict[str, bytes]:
+        with Log(self.folder) as log:
+            return part_pictures(log)
 
     def _evidence(self) -> dict[str, str]:
         return {}

@@ -64,8 +64,8 @@ class RunView(Protocol[L]):
 
     def artist(self, log: L) -> Artist | None: ...
 
-    def portrait(self, log: L, id: int | None) -> Callable[[], str] | None:
-        """It makes the SVG of an individual, or with None of the task's goal. That may be slow."""
+    def large_picture(self, log: L, id: int | None) -> Callable[[], str] | None:
+        """A function that makes the SVG of an individual, or with None of the task's goal. It is slow."""
 
     def check(self, log: L, command: Command) -> None:
         """Raises `UsageError` if the run would refuse it."""

@@ -12,7 +12,7 @@ from ulmus.core.records import Individual, Status
 from ulmus.core.task import Artist
 from ulmus.edits.frozen import has_markers
 from ulmus.llm_poet.log import PoetLog
-from ulmus.report.drawing import Lettered, excerpt
+from ulmus.report.drawing import TextArtist, excerpt
 from ulmus.report.layout import SHADES, Layout
 from ulmus.run.view import RunView
 from ulmus.ui.individual_filter import IndividualFilter
@@ -53,10 +53,15 @@ def overview(watcher: Watcher) -> Json:
         return {
             **vars(now),
             "epoch": watcher.epoch,
+            "pictures": {
+                "version": log.pictures_version(),
+                "last": log.last_picture(),
+                "parts": log.part_versions(),
+            },
             "cost": log.total(),
             "unanswered": log.unanswered()[1].dollars,
             "small": "words"
-            if isinstance(artist := run_view.artist(log), Lettered)
+            if isinstance(artist := run_view.artist(log), TextArtist)
             else artist and "picture",
             "commands": commands
             + [_command(name, command) | {"waiting": True} for name, command in waiting.items()],
@@ -136,7 +141,7 @@ def individual(run_view: RunView[PoetLog], log: PoetLog, id: int) -> Json:
         "words": excerpt(run_view.artist(log), one),
         "parents": [line(parent) | {"genome": parent.genome} for parent in parents],
         "elite": any(elite.id == id for elite in run_view.elites(log)),
-        "pictured": run_view.portrait(log, id) is not None,
+        "pictured": run_view.large_picture(log, id) is not None,
         "frozen": has_markers(one.genome),
     }
 

@@ -12,7 +12,7 @@ from ulmus.core.commands import Command
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.report.layout import Shape, View
 from ulmus.run.inbox import MAX_COMMAND
-from ulmus.ui import answers, easel
+from ulmus.ui import answers, pictures
 from ulmus.ui.guard import Guard
 from ulmus.ui.individual_filter import IndividualFilter
 from ulmus.ui.registry import RunRegistry
@@ -154,17 +154,22 @@ def calls(run: Run, id: Id) -> Response:
 
 @api.get("/individuals/{id}/small.png")
 def small(run: Run, id: Id) -> Response:
-    return _picture(easel.small(run.watcher, run.watcher.epoch, id), "image/png")
+    return _picture(pictures.small(run.watcher, id), "image/png")
 
 
 @api.get("/individuals/{id}/large.svg")
 def large(run: Run, id: Id) -> Response:
-    return _picture(easel.large(run.watcher, id), "image/svg+xml")
+    return _picture(pictures.large(run.watcher, id), "image/svg+xml")
 
 
 @api.get("/goal.svg")
 def goal(run: Run) -> Response:
-    return _picture(easel.large(run.watcher, None), "image/svg+xml")
+    return _picture(pictures.large(run.watcher, None), "image/svg+xml")
+
+
+@api.get("/part.png")
+def part(run: Run, title: str) -> Response:
+    return _picture(pictures.of_part(run.watcher, title), "image/png")
 
 
 def _picture(content: bytes | None, kind: str) -> Response:

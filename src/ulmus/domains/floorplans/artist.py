@@ -7,7 +7,7 @@ from shapely.ops import polylabel
 
 from ulmus.core.records import Individual
 from ulmus.domains.floorplans.plan import read_plan
-from ulmus.report.drawing import INK, Still, bare, write
+from ulmus.report.drawing import INK, StaticArtist, bare, write
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,7 +22,7 @@ _FILLS = {
 }
 
 
-class PlanArtist(Still):
+class PlanArtist(StaticArtist):
     inches, small_inches = (5.0, 4.2), (0.8, 0.8)
 
     def draw(self, individual: Individual, axes: "Axes") -> None:
@@ -33,7 +33,7 @@ class PlanArtist(Still):
         axes.margins(0.01)
         axes.invert_yaxis()  # north is up in Architext, whose y counts down
 
-    def portray(self, individual: Individual, figure: "Figure") -> None:
+    def draw_large(self, individual: Individual, figure: "Figure") -> None:
         plan = read_plan(individual.genome)
         write(plan.description, bare(figure.add_axes((0.03, 0.89, 0.94, 0.08))), largest=9)
         self.draw(individual, axes := bare(figure.add_axes((0.03, 0.03, 0.94, 0.85))))

@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 from ulmus.core.errors import CandidateError, UsageError
 from ulmus.core.records import Individual
-from ulmus.report.drawing import Still
+from ulmus.report.drawing import StaticArtist
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -74,7 +74,7 @@ def packed(picture: Picture) -> str:
     return base64.b64encode(file.getvalue()).decode()
 
 
-class PictureArtist(Still):
+class PictureArtist(StaticArtist):
     def draw(self, individual: Individual, axes: "Axes") -> None:
         image = Image.open(io.BytesIO(base64.b64decode(individual.data["png"])), formats=["PNG"])
         axes.imshow(np.asarray(image), interpolation="none")

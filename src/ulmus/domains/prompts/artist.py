@@ -3,19 +3,19 @@
 from typing import TYPE_CHECKING
 
 from ulmus.core.records import Individual
-from ulmus.report.drawing import GREEN, Lettered, bare, write
+from ulmus.report.drawing import GREEN, TextArtist, bare, write
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class PromptArtist(Lettered):
+class PromptArtist(TextArtist):
     inches = 5.0, 2.6
 
     def words(self, individual: Individual) -> str:
         return " ".join(" / ".join(individual.files.values()).split())
 
-    def portray(self, individual: Individual, figure: "Figure") -> None:
+    def draw_large(self, individual: Individual, figure: "Figure") -> None:
         write(
             "\n".join(individual.files.values()), bare(figure.add_axes((0.03, 0.6, 0.94, 0.35))), largest=11
         )

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ulmus.core.records import Individual
-from ulmus.report.drawing import GREEN, RED, Lettered, bare, write
+from ulmus.report.drawing import GREEN, RED, TextArtist, bare, write
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class PuzzleArtist(Lettered):
+class PuzzleArtist(TextArtist):
     inches, is_code = (5.0, 2.2), True
 
     def words(self, individual: Individual) -> str:
@@ -20,7 +20,7 @@ class PuzzleArtist(Lettered):
         brief = re.sub(r"^(def \w+)\(.*\):$", r"\1:", "\n".join(lines), flags=re.MULTILINE)
         return brief.replace("    ", " ")
 
-    def portray(self, individual: Individual, figure: "Figure") -> None:
+    def draw_large(self, individual: Individual, figure: "Figure") -> None:
         data = individual.data
         verdict = "solves the puzzle" if data["solved"] else "does not solve the puzzle"
         if data.get("attempts"):

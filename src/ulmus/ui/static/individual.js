@@ -1,7 +1,7 @@
 // The panel of one individual.
 
 import { Code } from "./code.js";
-import { Answered, axisOf, Id, Ids, Notice, Operator, Outcome, submitting, Table, Tabs, Thumbnail } from "./parts.js";
+import { Answered, axisOf, Id, Ids, Notice, Operator, Outcome, Picture, submitting, Table, Tabs, Thumbnail } from "./parts.js";
 import { go, link, whole } from "./route.js";
 import { address, picture, useAnswer } from "./server.js";
 import { Editable, RecentCommands, Steer } from "./steering.js";
@@ -29,7 +29,11 @@ function Welcome({ run }) {
     <h2 tabindex="-1">Pick an elite</h2>
     <p class="quiet">Click a place on the map to see what is there, how it was made, and to ask for a change. Scroll to zoom, and drag to pan.</p>
     <a class="best" href=${link({ id: run.best })}><${Thumbnail} run=${run} id=${run.best} /><span><b>The best so far</b><br />individual ${run.best}, with ${number(run.progress.best)}</span></a>
-    ${run.has_goal && html`<h3>The target</h3><img class="portrait" alt="The target" src=${address("goal.svg", { run: run.name, v: run.epoch })} />`}
+    ${run.has_goal && html`<h3>The target</h3><img class="picture" alt="The target" src=${address("goal.svg", { run: run.name, v: run.epoch })} />`}
+    ${Object.entries(run.pictures.parts).map(([title, v]) => {
+      const src = address("part.png", { run: run.name, title, v });
+      return html`<h3>${title}</h3><a href=${src} target="_blank"><${Picture} run=${run} class="picture" alt=${title} src=${src} /></a>`;
+    })}
     <form class="row" onSubmit=${onSubmit}>
       <label class="choice"><span>Individual</span><input name="number" type="number" min="0" max=${run.count - 1} required /></label>
       <button>Open</button>
@@ -42,7 +46,7 @@ function Individual({ run, route, one }) {
   const Content = { code: Editable, difference: Difference, prompt: Calls, ancestors: Ancestors }[tab];
   const tags = [one.id === run.best && "the best", one.elite && "in the map", one.unverified && "unverified", run.favoured.includes(one.id) && "★ favoured", run.banned.includes(one.id) && "✕ banned"];
   // A film is played anew only when its agent has improved.
-  const portrait = picture({ ...run, step: one.fitness }, one.id, "large.svg");
+  const large = picture({ ...run, step: one.fitness }, one.id, "large.svg");
   return html`
     <div class="heading">
       <h2 tabindex="-1" aria-live="polite">Individual ${one.id} <span class="fitness">${one.status === "ok" && html`<small>fitness </small>`}<${Outcome} one=${one} /></span></h2>
@@ -55,7 +59,7 @@ function Individual({ run, route, one }) {
     ${(one.instruction || (one.status === "ok" && one.note)) && html`<blockquote>${one.instruction || one.note}</blockquote>`}
     ${one.status === "ok" && !one.elite && html`<p class="quiet">It is not in the map now, since others do at least as well. There, a dashed ring shows where it falls.</p>`}
     ${one.measurements.length > 1 && html`<p class="quiet">Its score varies. It was measured ${one.measurements.length} times, from ${number(Math.min(...one.measurements))} to ${number(Math.max(...one.measurements))}; the rest is of the first time.</p>`}
-    ${one.pictured && html`<img key=${portrait} class="portrait" alt="Individual ${one.id}" src=${portrait} onError=${(event) => (event.target.hidden = true)} />`}
+    ${(one.pictured || (run.pictures.version && one.status === "ok")) && html`<${Picture} run=${run} class="picture" alt="Individual ${one.id}" src=${large} />`}
     <dl class="measures">
       ${Object.entries(one.measures).slice(0, MEASURES).map(([name, value]) => html`<div><dt>${name}</dt><dd>${measured(value, axisOf(run, name))}</dd></div>`)}
     </dl>

@@ -22,9 +22,14 @@ export const Outcome = ({ one }) => (one.status === "ok" ? number(one.fitness) :
 
 export const Operator = ({ name }) => (name === "person" ? html`<span class="tag person">person</span>` : name);
 
+/** An image that takes no room while it is missing, and is asked for again when the run has drawn more. */
+export function Picture({ run, ...image }) {
+  const [failed, setFailed] = useState(), attempt = `${image.src} ${run.pictures.last}`;
+  return failed !== attempt && html`<img key=${image.src} ...${image} onError=${() => setFailed(attempt)} />`;
+}
+
 export const Thumbnail = ({ run, id }) =>
-  run.small === "picture" &&
-  html`<img class="thumbnail" loading="lazy" alt="" src=${picture(run, id, "small.png")} onError=${(event) => (event.target.hidden = true)} />`;
+  run.small === "picture" && html`<${Picture} run=${run} class="thumbnail" loading="lazy" alt="" src=${picture(run, id, "small.png")} />`;
 
 /** `options` are pairs of a value and its words. */
 export const Choice = ({ label, value, options, onChange }) => html`

@@ -44,6 +44,10 @@ export function usePictures(run) {
         if (rest == null) next();
         return known.get(id);
       },
+      retry() {
+        for (const [id, image] of known) if (!image) known.delete(id);
+        show();
+      },
       clear: () => queue.clear(),
       hurry() {
         clearTimeout(gather);
@@ -52,8 +56,9 @@ export function usePictures(run) {
       },
       isBusy: () => queue.size > 0,
     };
-  }, [run.name, run.epoch]);
+  }, [run.name, run.epoch, run.pictures.version]);
   pictures.live = run.state === "running";
   useEffect(() => pictures.clear, [pictures]);
+  useEffect(pictures.retry, [run.pictures.last]); // the run has drawn more
   return [pictures, arrivals];
 }

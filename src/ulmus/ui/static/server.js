@@ -10,7 +10,7 @@ const LIVE = 1000, IDLE = 2000, UNATTENDED = 5000; // milliseconds between two l
 export const address = (path, parameters) => `api/${path}?${link(parameters, new URLSearchParams()).slice(1)}`;
 
 export const picture = (run, id, size) =>
-  address(`individuals/${id}/${size}`, { run: run.name, v: size === "large.svg" && run.poet ? `${run.epoch}-${run.step}` : run.epoch });
+  address(`individuals/${id}/${size}`, { run: run.name, v: size === "large.svg" && run.poet ? `${run.epoch}-${run.step}` : run.epoch, by: run.pictures.version });
 
 async function ask(url, options) {
   const response = await fetch(url, options).catch(() => {

@@ -1,0 +1,173 @@
+"""Pictures that the user's code draws. They are kept in the log, since reading a run executes nothing."""
+
+import io
+import random
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ulmus.core.errors import Announce, UlmusError, Warn, printable
+from ulmus.core.records import Individual
+from ulmus.core.task import Draw
+from ulmus.report.drawing import MAX_PNG_BYTES, LoggedArtist, decoded
+from ulmus.run.log import Log
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+SHARE = 0.05  # of a live run's time, that drawing may take
+_TURN = 0.1  # seconds of drawing at one go, during which the run waits
+
+
+class PictureWriter:
+    """Draws the pictures that a run's log lacks, on the thread that calls it.
+
+    Call `start` once the seeds are in, `keep_up` as often as is convenient, and `finish` at the end.
+
+    Args:
+        draw: The user's function for an individual, if there is one.
+        version: Its fingerprint. The pictures of any other version are made again.
+        shown: Gives the individuals that should have a picture now, the most wanted first. They should be
+            read from the log, so that `draw` cannot change the search's own.
+
+    Attributes:
+        parts: By title, functions that draw a whole part of the run, such as its archive, on an axes.
+            Each is drawn anew at every turn.
+    """
+
+    def __init__(
+        self,
+        log: Log,
+        warn: Warn,
+        draw: Draw | None = None,
+        version: str = "",
+        shown: Callable[[], Iterable[Individual]] = tuple,
+    ) -> None:
+        self._log, self._warn, self._draw, self._version, self._shown = log, warn, draw, version, shown
+        self.parts: dict[str, Callable[[Axes], object]] = {}
+        self._next_turn = time.monotonic() + _TURN / SHARE
+        self._failed: set[int | str] = set()
+
+    def start(self, seed: Individual) -> None:
+        """Draw a seed, and raise if that fails. No scorer should be running."""
+        if not self._draw:
+            return
+        figures, python_state, numpy_state = _pyplot_figures(), random.getstate(), np.random.get_state()
+        try:
+            png = _png(partial(self._draw, seed), small=True)
+        except UlmusError as error:
+            raise UlmusError(f"Seed {seed.id} cannot be drawn: {error}. Mend it, and run again.") from None
+        finally:
+            for number in (leaked := _pyplot_figures() - figures):
+                sys.modules["matplotlib.pyplot"].close(number)
+        if leaked:
+            raise UlmusError(
+                "draw() opened a figure of pyplot's. Draw on the axes that it is given, as in axes.plot(...) "
+                "or axes.figure.colorbar(...), and run again."
+            )
+        if random.getstate() != python_state or not all(
+            map(np.array_equal, np.random.get_state(), numpy_state)
+        ):
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
+            self._next_turn = np.inf  # a live turn would take a scorer's random numbers
+        self._log.together(
+            partial(self._log.forget_pictures, self._version),
+            partial(self._log.add_picture, seed.id, self._version, png),
+        )
+
+    def keep_up(self) -> None:
+        """Draw for a moment, if that keeps drawing within its share of the time."""
+        if (self._draw or self.parts) and (began := time.monotonic()) >= self._next_turn:
+            missing = self._missing()
+            self._draw_parts()
+            now = time.monotonic()
+            deadline = now + max(_TURN, now - began)  # or a large archive would only ever be listed
+            for individual in missing:
+                self._draw_individual(individual)
+                if time.monotonic() > deadline:
+                    break
+            self._next_turn = began + max(_TURN, time.monotonic() - began) / SHARE
+
+    def finish(self, announce: Announce = lambda activity: None) -> None:
+        """Draw all that is missing."""
+        if missing := self._missing():
+            announce(f"Drawing {len(missing):,} picture{'s' * (len(missing) > 1)}")
+        for individual in missing:
+            self._draw_individual(individual)
+        self._draw_parts()
+
+    def _missing(self) -> list[Individual]:
+        if not self._draw:
+            return []
+        self._log.flush()
+        wanted = {one.id: one for one in self._shown() if one.ok and one.id not in self._failed}
+        return [one for id, one in wanted.items() if not self._log.has_picture(id, self._version)]
+
+    def _draw_individual(self, individual: Individual) -> None:
+        assert self._draw is not None
+        self._add(individual.id, self._version, partial(self._draw, individual))
+
+    def _draw_parts(self) -> None:
+        for title, draw in self.parts.items():
+            self._add(title, str(time.time_ns()), draw)
+
+    def _add(self, name: int | str, version: str, draw: Callable[["Axes"], object]) -> None:
+        try:
+            png = _png(draw, small=isinstance(name, int))
+        except UlmusError as error:
+            if not self._failed:
+                what = f"Individual {name}" if isinstance(name, int) else repr(name)
+                self._warn(f"{what} has no picture: {error}. Other failures to draw are not reported.")
+            self._failed.add(name)
+        else:
+            self._log.add_picture(name, version, png)
+
+
+def logged_artist(log: Log) -> LoggedArtist | None:
+    """The artist that shows the log's pictures of individuals, if it has any. It outlasts the open log."""
+    return LoggedArtist(partial(_read, log.folder)) if log.pictures_version() else None
+
+
+def part_pictures(log: Log) -> dict[str, bytes]:
+    """The sound PNGs of the run's parts, by title."""
+    found = ((title, log.picture(title, MAX_PNG_BYTES)) for title in log.part_versions())
+    return {title: png for title, png in found if png and decoded(png)}
+
+
+def _read(folder: Path, id: int) -> bytes | None:
+    with Log(folder) as log:
+        return log.picture(id, MAX_PNG_BYTES)
+
+
+def _png(draw: Callable[["Axes"], object], *, small: bool) -> bytes:
+    """Matplotlib's settings are left alone, since a scorer on another thread may depend on them."""
+    from matplotlib.figure import Figure
+
+    figure = Figure((3, 3) if small else (6.4, 4.8), dpi=160, layout="constrained")
+    axes = figure.add_subplot()
+    axes.axis(not small)
+    try:
+        draw(axes)
+        figure.savefig(file := io.BytesIO(), format="png", dpi="figure", transparent=small)
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)[1:]
+        own = [one for one in frames if one.filename == frames[0].filename and frames[0].name != "savefig"]
+        where = f" on line {own[-1].lineno} of {Path(own[-1].filename).name}" if own else ""
+        raise UlmusError(
+            f"draw() raised {type(error).__name__}{where}: {printable(str(error)):.300}"
+        ) from None
+    if not decoded(file.getvalue()):
+        raise UlmusError("draw() made a picture of more than 2 MB or 4 million pixels")
+    return file.getvalue()
+
+
+def _pyplot_figures() -> set[int]:
+    pyplot = sys.modules.get("matplotlib.pyplot")
+    return set(pyplot.get_fignums()) if pyplot else set()
