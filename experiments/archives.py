@@ -12,16 +12,16 @@ import numpy as np
 from study import interval, table
 
 from ulmus.archives.deep_grid import DeepGrid
-from ulmus.archives.elites import Archive
+from ulmus.archives.elites import EliteMap
 from ulmus.archives.genetic import Genetic
 from ulmus.archives.partitions import Grid, Voronoi, centroids_in_cube
 from ulmus.core.records import Individual, Measure, Status
 
 AXES = {"a": Measure(0, 1, 3), "b": Measure(0, 1, 3)}
 KINDS = {
-    "grid": lambda seed: Archive(Grid(AXES)),
+    "grid": lambda seed: EliteMap(Grid(AXES)),
     "deep-grid": lambda seed: DeepGrid(Grid(AXES), depth=10, seed=seed),
-    "cvt": lambda seed: Archive(Voronoi(centroids_in_cube(9, 2, np.random.default_rng(seed)), AXES)),
+    "cvt": lambda seed: EliteMap(Voronoi(centroids_in_cube(9, 2, np.random.default_rng(seed)), AXES)),
     "population": lambda seed: Genetic(Grid(AXES), size=50, tournament=3),
 }
 

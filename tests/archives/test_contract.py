@@ -16,7 +16,7 @@ import ulmus
 from tests.stand_ins import evolve
 from ulmus.archives import ARCHIVES
 from ulmus.archives.deep_grid import DeepGrid
-from ulmus.archives.elites import Archive
+from ulmus.archives.elites import EliteMap
 from ulmus.archives.front import Front
 from ulmus.archives.genetic import Genetic
 from ulmus.archives.partitions import Grid, Voronoi, centroids_around, centroids_in_cube
@@ -26,9 +26,9 @@ from ulmus.run import ledger
 AXES = {"a": Measure(0, 1, 3), "b": Measure(0, 1, 3)}
 CENTROIDS = centroids_in_cube(9, 2, np.random.default_rng(0))
 KINDS = {
-    "grid": lambda **scoring: Archive(Grid(AXES), **scoring),
+    "grid": lambda **scoring: EliteMap(Grid(AXES), **scoring),
     "deep-grid": lambda **scoring: DeepGrid(Grid(AXES), depth=3, seed=0, **scoring),
-    "cvt": lambda **scoring: Archive(Voronoi(CENTROIDS, AXES), **scoring),
+    "cvt": lambda **scoring: EliteMap(Voronoi(CENTROIDS, AXES), **scoring),
     "population": lambda **scoring: Genetic(Grid(AXES), size=6, tournament=2, **scoring),
 }
 each_kind = pytest.mark.parametrize("kind", ARCHIVES)
@@ -51,7 +51,9 @@ def filled(archive, everyone):
 def test_the_totals_follow_from_the_members(kind, rows, minimize):
     archive, sign = KINDS[kind](minimize=minimize, offset=1), -1 if minimize else 1
     for id, row in enumerate(rows):
-        assert archive.add(newcomer := one(id, *row)) == (newcomer in archive.members())
+        offered = {member.id for member in archive.members()} | {id}
+        dropped = [gone.id for gone in archive.add(one(id, *row))]
+        assert sorted(dropped) == sorted(offered - {member.id for member in archive.members()})
         best = {}
         for member in archive.members():
             niche = archive.partition.niche(member)
@@ -83,10 +85,10 @@ def test_one_restored_from_a_snapshot_carries_on_alike(kind, before, after):
 @each_kind
 def test_neither_a_failure_nor_a_member_enters(kind):
     archive = KINDS[kind]()
-    assert not archive.add(one(0, None, status=Status.CRASH))
+    assert archive.add(failure := one(0, None, status=Status.CRASH)) == [failure]
     assert (len(archive), archive.best) == (0, None)
-    assert archive.add(one(1, 1.0))
-    assert not archive.add(one(1, 1.0))
+    assert archive.add(one(1, 1.0)) == []
+    assert archive.add(one(1, 1.0)) == [one(1, 1.0)]
 
 
 @each_kind
@@ -159,7 +161,7 @@ def test_a_population_improves_and_covers_fewer_niches_than_a_grid():
     population = search(Genetic(fine, size=100, tournament=3), slope, 0, 2000)
     assert population.best.fitness > 0.99
     assert len(population.members()) == 100
-    assert len(population) < 0.7 * len(search(Archive(fine), slope, 0, 2000))
+    assert len(population) < 0.7 * len(search(EliteMap(fine), slope, 0, 2000))
 
 
 def test_a_larger_tournament_draws_better_parents():
@@ -175,10 +177,11 @@ def test_a_larger_tournament_draws_better_parents():
 def test_the_same_centroids_give_the_same_map_as_pyribs(cells, dimensions):
     rng = np.random.default_rng(0)
     centroids, axes = rng.random((cells, dimensions)), {str(n): Measure(0, 1) for n in range(dimensions)}
-    ours = Archive(Voronoi(centroids, axes))
+    ours = EliteMap(Voronoi(centroids, axes))
     theirs = CVTArchive(solution_dim=1, centroids=centroids, ranges=[(0, 1)] * dimensions)
     for id, (fitness, *place) in enumerate(rng.random((300, 1 + dimensions)).tolist()):
-        added = ours.add(one(id, fitness, measures=dict(zip(axes, place, strict=True))))
+        newcomer = one(id, fitness, measures=dict(zip(axes, place, strict=True)))
+        added = newcomer not in ours.add(newcomer)
         assert added == bool(theirs.add_single([id], fitness, place)["status"])
     assert {niche: elite.id for (niche,), elite in ours.leaders.items()} == dict(
         zip(theirs.data("index"), theirs.data("solution")[:, 0], strict=True)

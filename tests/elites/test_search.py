@@ -10,7 +10,7 @@ import pytest
 import ulmus
 from tests.services import chat, nudge
 from tests.stand_ins import Mover, hosted, near_five, number, quickly
-from ulmus.archives.elites import Archive
+from ulmus.archives.elites import EliteMap
 from ulmus.archives.partitions import Grid
 from ulmus.core.records import Individual, Measure, Status
 from ulmus.elites.bandit import Bandit
@@ -118,7 +118,7 @@ def individual(id, fitness, island=0, parents=(0,)):
 
 def population(**breeding):
     made = Population(
-        lambda: Archive(Grid({"x": Measure(0, 1000, 1000)})), Breeding(**breeding), Bandit([], learns=False)
+        lambda: EliteMap(Grid({"x": Measure(0, 1000, 1000)})), Breeding(**breeding), Bandit([], learns=False)
     )
     made.add(individual(0, -100, parents=()))
     return made
@@ -128,7 +128,7 @@ def test_islands_keep_apart_until_their_best_migrate():
     islands = population(islands=3, migration_interval=2, migration_rate=0.1)
     for id in range(1, 6):
         islands.add(individual(id, id))
-    assert {islands.parent(1, Random(n)).id for n in range(50)} == {0}
+    assert {islands.parents(1, Random(n))[0].id for n in range(50)} == {0}
     islands.add(individual(6, 0))
     assert [{elite.id for elite in islands.island(n)} for n in (1, 2)] == [{0, 5}, {0}]
 
@@ -139,7 +139,7 @@ def test_weighted_parents_are_the_fitter_and_the_less_used():
         weighted.add(individual(id, -id))
 
     def draws():
-        return Counter(weighted.parent(0, Random(n)).id for n in range(2000))
+        return Counter(weighted.parents(0, Random(n))[0].id for n in range(2000))
 
     before = draws()
     assert before[1] > before[2] > before[15] > 0

@@ -5,14 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import Any
 
+from ulmus.archives.archive import Archive
 from ulmus.archives.partitions import Niche, Partition
 from ulmus.core.records import Individual
 from ulmus.core.seeding import digest
 
 
-class Archive:
-    """Iterating gives the elites, best first, and the length is the number of niches.
+class EliteMap(Archive):
+    """Keeps the best individual in each niche. The other built-in archives change whom it admits.
 
+    Iterating gives the elites, best first, and the length is the number of niches.
     `qd_score` is the sum, over the niches, of how much better than `offset` each one's best is. One that is
     worse counts as zero, so that filling a niche never lowers the score.
     """
@@ -29,26 +31,30 @@ class Archive:
     def best(self) -> Individual | None:
         return self.ranked[0] if self.ranked else None
 
-    def add(self, individual: Individual) -> bool:
-        """Says whether the individual was kept. One that failed never is."""
-        return individual.ok and self._admit(individual, self.partition.niche(individual))
+    def add(self, individual: Individual) -> list[Individual]:
+        """Offer a newcomer, and return those that are dropped. One that failed is always refused."""
+        return self._admit(individual, self.partition.niche(individual)) if individual.ok else [individual]
 
     def sample(self, rng: Random) -> Individual:
-        """A parent."""
+        """Draw an elite to be a parent, by this archive's own rule."""
         return self.leaders[rng.choice(self._niches)]
 
     def members(self) -> list[Individual]:
-        """All that it holds, in an order in which adding them makes it again."""
+        """The individuals that it holds, in an order in which adding them builds it again."""
         return list(self.leaders.values())
 
     def proportional(self, individuals: Sequence[Individual], rng: Random) -> Individual:
-        """One of them, with odds in proportion to its fitness past the offset."""
+        """Draw one of the individuals, with odds in proportion to its fitness past the offset."""
         odds = list(map(self._gain, individuals))
         return rng.choices(individuals, odds if any(odds) else None)[0]
 
     def rank(self, individual: Individual) -> int:
         """How many elites stand before it."""
         return bisect.bisect_left(self.ranked, self._order(individual), key=self._order)
+
+    def is_elite(self, individual: Individual) -> bool:
+        rank = self.rank(individual) if individual.ok else len(self.ranked)
+        return rank < len(self.ranked) and self.ranked[rank].id == individual.id
 
     def digest(self) -> str:
         """A hash of the content: equal for two archives with the same members in the same niches."""
@@ -71,14 +77,14 @@ class Archive:
     def __iter__(self) -> Iterator[Individual]:
         return iter(self.ranked)
 
-    def _admit(self, individual: Individual, niche: Niche) -> bool:
+    def _admit(self, individual: Individual, niche: Niche) -> list[Individual]:
         rival = self.leaders.get(niche)
         if individual.confirmed and individual.id > self._confirmed:
             self._confirmed = individual.id
         elif rival and (rival.id == self._confirmed or self._quality(individual) <= self._quality(rival)):
-            return False
+            return [individual]
         self._crown(niche, individual)
-        return True
+        return [rival] if rival else []
 
     def _crown(self, niche: Niche, elite: Individual) -> None:
         if former := self.leaders.get(niche):

@@ -12,7 +12,7 @@ _TIES = 16  # the latest that are kept for each example, so that memory stays fl
 
 
 class Front:
-    """Who is best on each example. One that excels on a few is kept, however poor its mean."""
+    """Keeps the individuals that are best on some example, however poor their mean."""
 
     def __init__(self, *, minimize: bool) -> None:
         self._sign = -1 if minimize else 1
@@ -29,7 +29,7 @@ class Front:
                 vars(self).pop("_tickets", None)
 
     def sample(self, rng: Random) -> Individual:
-        """With odds in proportion to the number of examples on which it leads."""
+        """Draw a parent, with odds in proportion to the number of examples on which it leads."""
         return rng.choice(self._tickets)
 
     def snapshot(self) -> Any:
@@ -40,7 +40,7 @@ class Front:
 
     @functools.cached_property
     def _tickets(self) -> list[Individual]:
-        """Worst first, each one is dropped that leads only where another does too."""
+        """Each leader, once for each example that it leads on, unless others lead on all of those too."""
         everyone = {leader.id: leader for leaders in self._leaders.values() for leader in leaders}
         led: dict[int, list[int]] = {id: [] for id in everyone}
         for case, leaders in self._leaders.items():

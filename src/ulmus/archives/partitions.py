@@ -13,7 +13,7 @@ from ulmus.core.records import Individual, Measure
 Niche = tuple[int, ...]
 Points = NDArray[np.floating]
 
-_NUDGE = 1e-6  # keeps a value that lies on a boundary from being rounded into the cell below
+_NUDGE = 1e-6  # keeps a value that lies on a boundary from being rounded into the bin below
 _FAR = 1e100  # squares of coordinates have to stay finite
 _ROUNDS = 12  # of k-means
 _PRODUCTS = 2**21  # distances worked out at once
@@ -41,7 +41,7 @@ def _bin(value: float, axis: Measure) -> int:
 
 
 def past_ranges(individuals: Iterable[Individual], measures: Mapping[str, Measure]) -> dict[str, int]:
-    """How many lie outside each range that any do."""
+    """Count the individuals outside each measure's range. A measure with none is left out."""
     names = (
         name
         for one in individuals
@@ -52,7 +52,7 @@ def past_ranges(individuals: Iterable[Individual], measures: Mapping[str, Measur
 
 
 def position(individual: Individual, measures: Mapping[str, Measure]) -> Points:
-    """Its embedding if it has one, or else its measures, each scaled so that its range is 0 to 1."""
+    """An individual's coordinates: its embedding, or else its measures scaled to run from 0 to 1."""
     values = individual.embedding or [
         (individual.measures[name] - axis.low) / (axis.high - axis.low) for name, axis in measures.items()
     ]
@@ -75,26 +75,26 @@ class Voronoi:
         return (int(self.cells(position(individual, self.measures))),)
 
     def cells(self, points: Points) -> NDArray[np.int64]:
-        """The last axis holds each point's coordinates."""
+        """Find the nearest centroid to each point. The last axis holds a point's coordinates."""
         if self._tree:
             return np.asarray(self._tree.query(points)[1])
         return np.asarray((points @ self.centroids.T - self._half_squares).argmax(axis=-1))
 
 
 def centroids_in_cube(cells: int, dimensions: int, rng: np.random.Generator) -> NDArray[np.float64]:
-    """For measures, which have ranges."""
+    """Spread centroids evenly over measures, whose ranges are known."""
     return _k_means(rng.random((_samples(cells), dimensions), np.float32), cells)
 
 
 def centroids_around(centre: Points, cells: int, rng: np.random.Generator) -> NDArray[np.float64]:
-    """For an embedding, whose scale is not known. Each cell is a cone of directions away from the centre."""
+    """Spread centroids over an embedding of unknown scale. Each niche is a cone away from the centre."""
     samples = rng.standard_normal((_samples(cells), len(centre)), np.float32)
     directions = _k_means(samples / np.linalg.norm(samples, axis=1, keepdims=True), cells)
     return np.asarray(centre + directions / np.linalg.norm(directions, axis=1, keepdims=True))
 
 
 def _samples(cells: int) -> int:
-    """Twenty for each cell, and down to four where there are many, since the work is their product."""
+    """How many points k-means gets: 20 for each centroid, and down to 4 where there are many."""
     return cells * min(20, max(4, 200_000_000 // cells**2))
 
 

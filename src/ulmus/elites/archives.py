@@ -7,7 +7,7 @@ import numpy as np
 
 from ulmus.archives import partitions
 from ulmus.archives.deep_grid import DeepGrid
-from ulmus.archives.elites import Archive
+from ulmus.archives.elites import EliteMap
 from ulmus.archives.genetic import Genetic
 from ulmus.core.errors import UsageError
 from ulmus.core.records import Individual, Measure
@@ -47,7 +47,7 @@ def selection(header: Header, suited: Selection | None, *, small_steps: bool) ->
     return settings.selection or usual or "uniform"
 
 
-def maker(header: Header, log: Log, seeds: Sequence[Individual] = ()) -> Callable[[], Archive]:
+def maker(header: Header, log: Log, seeds: Sequence[Individual] = ()) -> Callable[[], EliteMap]:
     """It makes empty archives. Centroids are fitted when the seeds are given, and read from the log after."""
     settings = header.settings
     measures = settings.measures or {}
@@ -60,9 +60,9 @@ def maker(header: Header, log: Log, seeds: Sequence[Individual] = ()) -> Callabl
             fit = partial(partitions.centroids_around, centre, settings.cells, rng)
         name = f"centroids of {settings.cells} by {header.embedding or len(measures)}, seed {settings.seed}"
         partition = partitions.Voronoi(log.fitted(name, fit if seeds else None), measures)
-    kinds: dict[str | None, Callable[..., Archive]] = {
+    kinds: dict[str | None, Callable[..., EliteMap]] = {
         "deep-grid": partial(DeepGrid, depth=settings.depth, seed=settings.seed),
         "population": partial(Genetic, size=settings.population, tournament=settings.tournament),
     }
-    kind = kinds.get(settings.archive, Archive)
+    kind = kinds.get(settings.archive, EliteMap)
     return partial(kind, partition, minimize=header.identity.minimize, offset=settings.offset or 0.0)

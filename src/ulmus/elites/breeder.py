@@ -83,23 +83,30 @@ class Breeder:
         self, job: int, island: int, arm: Arm, preferences: Preferences, rng: Random
     ) -> list[Individual]:
         archive, breeding = self.population.island(island), self.population.breeding
-        among = [seed for seed in self.seeds if seed.ok] if job < self.initial else archive.ranked
+        among = (
+            [seed for seed in self.seeds if seed.ok] if job < self.initial else self.population.elites(island)
+        )
         if preferences.banned:  # a run cannot go on with no parent at all
             among = (
                 _without(preferences.banned, mating.pool(among, rng))
                 or _without(preferences.banned, archive.ranked)
                 or among
             )
+        drawn: Sequence[Individual] = ()  # the further parents, if a user's rule gives several
         if preferences.favoured and rng.random() < FAVOURED_SHARE:
             parent = rng.choice(preferences.favoured)
-        elif arm.crosses and breeding.mating == "fitness":
+        elif arm.crosses and breeding.mating == "fitness" and not self.population.has_own_rule:
             parent = archive.proportional(mating.pool(among, rng), rng)
+        elif job < self.initial:
+            parent = rng.choice(among)
         else:
-            parent = rng.choice(among) if job < self.initial else self.population.parent(island, rng)
+            parent, *drawn = self.population.parents(island, rng)
         if parent.id in preferences.banned:
             parent = rng.choice(among)
         if not arm.crosses:
             return [parent]
+        if drawn:  # the rule has chosen the mates too
+            return [parent, *_without(preferences.banned, drawn)][: breeding.parents]
         return [parent, *mating.mates(parent, among, breeding.parents - 1, breeding.mating, archive, rng)]
 
     def _twin(self, rivals: Sequence[Individual], genome: str) -> str | None:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from ulmus.archives.elites import Archive
+from ulmus.archives.elites import EliteMap
 from ulmus.archives.partitions import position
 from ulmus.core.records import Individual
 
@@ -16,13 +16,14 @@ _POOL = 256  # of a larger map, this many are drawn to choose among, so that the
 
 
 def pool(individuals: Sequence[Individual], rng: Random) -> list[Individual]:
+    """Draw a limited number of the individuals, in random order."""
     return rng.sample(individuals, min(len(individuals), _POOL))
 
 
 def mates(
-    parent: Individual, among: Sequence[Individual], count: int, how: Mating, archive: Archive, rng: Random
+    parent: Individual, among: Sequence[Individual], count: int, how: Mating, archive: EliteMap, rng: Random
 ) -> list[Individual]:
-    """Fewer than `count` only if there are no more."""
+    """Draw `count` mates for a parent, or fewer if there are no more."""
     others = [other for other in pool(among, rng) if other.id != parent.id]
     if how == "near":
         measures = archive.partition.measures

@@ -6,27 +6,29 @@ All of it follows from the individuals in order of id, so a resumed run chooses 
 import functools
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from ulmus.archives.elites import Archive
+from ulmus.archives.archive import has_entered
+from ulmus.archives.elites import EliteMap
 from ulmus.archives.front import Front
 from ulmus.core.operator import Kin
 from ulmus.core.records import Individual, Status
 from ulmus.core.task import Selection
 from ulmus.elites.bandit import Bandit
-from ulmus.elites.mating import Mating, pool
+from ulmus.elites.mating import Mating
+from ulmus.elites.selection import ReadOnly, Rule, built_in_rules
 
-_CONTESTANTS = 6
-_PRESSURE = 3  # half of the contestants come from the best eighth
 _RECENT = 4  # children for which a failure is news to any parent
 _FORGET_EVERY = 1024
 
 
 @dataclass(frozen=True)
 class Breeding:
+    """The settings that decide how parents are chosen."""
+
     selection: Selection = "uniform"
     parents: int = 1  # of a crossover
     mating: Mating = "uniform"
@@ -38,37 +40,51 @@ class Breeding:
 
 
 class Population:
-    """`archive` holds the elites of all islands. Every seed starts on every island."""
+    """The archive and its islands, from which parents are drawn. Every seed starts on every island.
 
-    def __init__(self, new_archive: Callable[[], Archive], breeding: Breeding, bandit: Bandit) -> None:
+    `archive` holds the elites of all islands. `own_rule` is the user's, and replaces `breeding.selection`.
+    """
+
+    def __init__(
+        self,
+        new_archive: Callable[[], EliteMap],
+        breeding: Breeding,
+        bandit: Bandit,
+        own_rule: Rule | None = None,
+    ) -> None:
         self.archive = new_archive()
         self.islands = [new_archive() for _ in range(breeding.islands)] if breeding.islands > 1 else []
         self.bandit = bandit
         self.breeding = breeding
-        homes = breeding.islands if breeding.selection == "pareto" else 0
-        self._fronts = [Front(minimize=self.archive.minimize) for _ in range(homes)]
+        self.has_own_rule = own_rule is not None
+        fronts = [Front(minimize=self.archive.minimize) for _ in range(breeding.islands)]
+        self._fronts = fronts if breeding.selection == "pareto" else []  # no other rule needs them filled
         self._born = 0
         self._children: Counter[int] = Counter()
         self._failures: dict[int, Individual] = {}  # by parent
         self._news: tuple[int, Individual] | None = None  # the latest failure, and when it was born
+        self._rules = [
+            own_rule or built_in_rules(self.island(number), front, self._children)[breeding.selection]
+            for number, front in enumerate(fronts)
+        ]
 
-    def island(self, number: int) -> Archive:
+    def island(self, number: int) -> EliteMap:
         return self.islands[number] if self.islands else self.archive
 
-    def parent(self, island: int, rng: Random) -> Individual:
-        """With `weighted`, the odds rise with rank and fall with the number of children so far."""
-        if self._fronts:
-            return self._fronts[island].sample(rng)
-        elites = self.island(island)
-        if self.breeding.selection == "uniform":
-            return elites.sample(rng)
-        ranked = elites.ranked
-        if self.breeding.selection == "proportional":
-            return elites.proportional(pool(ranked, rng), rng)
-        contestants = [ranked[int(len(ranked) * rng.random() ** _PRESSURE)] for _ in range(_CONTESTANTS)]
-        return rng.choices(contestants, [1 / (1 + self._children[elite.id]) for elite in contestants])[0]
+    def elites(self, island: int) -> list[Individual]:
+        """An island's elites, best first. While a user's archive is empty, the run's best stands in."""
+        home = self.island(island)
+        return home.ranked or ([home.best] if home.best else [])
+
+    def parents(self, island: int, rng: Random) -> tuple[Individual, ...]:
+        """Draw a parent by the run's rule of selection. A user's rule may give several."""
+        if not (ranked := self.island(island).ranked):
+            return tuple(self.elites(island))
+        drawn = self._rules[island](ReadOnly(ranked), rng)
+        return (drawn,) if isinstance(drawn, Individual) else tuple(drawn)
 
     def kin(self, parent: Individual, island: int, rng: Random) -> Kin:
+        """Choose the elites and the failure that a model is shown beside the parent."""
         ranked, breeding = self.island(island).ranked, self.breeding
         top = [elite for elite in ranked[: breeding.top + 1] if elite.id != parent.id][: breeding.top]
         rest = range(breeding.top, len(ranked))
@@ -79,25 +95,26 @@ class Population:
         top.sort(key=lambda elite: elite.id)  # a newcomer then changes only the end of a cached prefix
         return Kin(parent, top, diverse, self._failures.get(parent.id, news))
 
-    def add(self, individual: Individual) -> bool:
-        entered = self.archive.add(individual)
+    def add(self, individual: Individual) -> Sequence[Individual]:
+        """Learn from the next individual, and return those that the run's archive drops."""
+        dropped = self.archive.add(individual)
         if not individual.parents:
             for island in self.islands:
                 island.add(individual)
             for front in self._fronts:
                 front.add(individual)
-            return entered
+            return dropped
         if self._fronts:
             self._fronts[individual.island].add(individual)
         home = self.island(individual.island)
-        settled = home.add(individual) if self.islands else entered
+        settled = has_entered(individual, home.add(individual) if self.islands else dropped)
         self.bandit.learn(individual, 1 - 0.75 * home.rank(individual) / len(home.ranked) if settled else 0)
         self._note(individual)
         if self.islands and self._born % (self.breeding.migration_interval * len(self.islands)) == 0:
             self._migrate()
         if self._born % _FORGET_EVERY == 0:
             self._forget()
-        return entered
+        return dropped
 
     def snapshot(self) -> Any:
         return {
@@ -118,7 +135,7 @@ class Population:
             front.restore(state, individual)
         self.bandit.restore(snapshot["evidence"])
         self._born = snapshot["born"]
-        self._children = Counter(dict(snapshot["children"]))
+        self._children.update(dict(snapshot["children"]))
         self._failures = {failure.parents[0]: failure for failure in map(individual, snapshot["failures"])}
         self._news = (news := snapshot["news"]) and (news[0], individual(news[1]))
 
@@ -132,7 +149,7 @@ class Population:
             self._news = self._born, child
 
     def _migrate(self) -> None:
-        """The best of each island are copied to the next, round a ring."""
+        """Copy the best of each island to the next, round a ring."""
         rate = self.breeding.migration_rate
         leaving = [island.ranked[: math.ceil(rate * len(island.ranked))] for island in self.islands]
         for number, island in enumerate(self.islands):
@@ -142,7 +159,8 @@ class Population:
                     self._fronts[number].add(migrant)
 
     def _forget(self) -> None:
-        """What is known of parents that have lost their niche, so that memory stays flat."""
+        """Forget the parents that have lost their niche, so that memory stays flat."""
         living = {elite.id for island in self.islands or [self.archive] for elite in island.members()}
-        self._children = Counter({id: count for id, count in self._children.items() if id in living})
+        for id in self._children.keys() - living:
+            del self._children[id]
         self._failures = {id: failure for id, failure in self._failures.items() if id in living}

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from ulmus import domains
-from ulmus.archives.elites import Archive
+from ulmus.archives.elites import EliteMap
 from ulmus.core.confirmation import Confirmation
 from ulmus.core.errors import CandidateError
 from ulmus.core.records import Individual, Status
@@ -18,7 +18,7 @@ from ulmus.run.settings import validate
 UNDRAWABLE = LookupError, TypeError, AttributeError, ValueError, OSError, CandidateError
 
 
-def archive_after(count: int, header: Header, log: Log) -> Archive:
+def archive_after(count: int, header: Header, log: Log) -> EliteMap:
     """As it stood after so many individuals: the last snapshot, and the entrants since."""
     archive, start = archives.maker(header, log)(), 0
     if latest := log.snapshot(count):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ulmus.archives.elites import Archive
+from ulmus.archives.elites import EliteMap
 from ulmus.core.commands import Command, LoggedCommand
 from ulmus.core.records import Individual, Progress, Spend, Tally
 from ulmus.core.task import Artist
@@ -28,7 +28,7 @@ class ElitesView:
 
     def __init__(self) -> None:
         self._body = ""
-        self._latest: tuple[int, Archive] | None = None  # and after how many individuals
+        self._latest: tuple[int, EliteMap] | None = None  # and after how many individuals
         self._artist: Artist | None = None
 
     def catch_up(self, log: Log, header: str) -> None:
@@ -112,7 +112,7 @@ class ElitesView:
             if logged_command.is_birth
         }
 
-    def _archive(self, log: Log) -> Archive:
+    def _archive(self, log: Log) -> EliteMap:
         count = self.overview.count
         if self._latest and self._latest[0] and count - self._latest[0] < SNAPSHOT_EVERY:
             start, archive = self._latest

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from ulmus.archives.elites import Archive
+from ulmus.archives.elites import EliteMap
 from ulmus.archives.genetic import Genetic
 from ulmus.archives.partitions import Grid, Points, Voronoi, past_ranges, position
 from ulmus.core.errors import UsageError, unknown
@@ -52,7 +52,7 @@ class Layout:
     sites: Points | None = None  # the x and y of every Voronoi cell, if the cells are no grid
 
 
-def of_archive(archive: Archive, view: View, latest: Archive | None = None) -> Layout:
+def of_archive(archive: EliteMap, view: View, latest: EliteMap | None = None) -> Layout:
     """An earlier state of an archive takes its components from the `latest`, so that elites stay put."""
     partition, elites = archive.partition, archive.ranked
     measures, niches = partition.measures, f"{len(archive):,} niche{'s' * (len(archive) != 1)}"

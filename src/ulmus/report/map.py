@@ -8,7 +8,7 @@ from matplotlib.colors import Colormap, LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from ulmus.archives.elites import Archive
+from ulmus.archives.elites import EliteMap
 from ulmus.archives.genetic import Genetic
 from ulmus.archives.partitions import Voronoi
 from ulmus.core.records import Individual
@@ -24,7 +24,7 @@ _TILES = 6  # along an axis, for the pictures of a projected map
 
 
 @styled()
-def draw_map(archive: Archive, artist: Artist | None, best: Individual | None = None) -> Figure:
+def draw_map(archive: EliteMap, artist: Artist | None, best: Individual | None = None) -> Figure:
     """`best` is the run's, which where scores vary need not be the top elite."""
     best = best or archive.best
     figure = Figure(figsize=(9, 8), dpi=120, layout="constrained")

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ulmus.archives.elites import Archive
+from ulmus.archives.elites import EliteMap
 from ulmus.core.records import Individual, Progress
 from ulmus.core.task import Artist
 from ulmus.report.curves import draw_curves
@@ -21,7 +21,7 @@ _EDITS = 200  # the latest, if the best has more ancestors than this
 
 def render(
     summary: Mapping[str, Any],
-    archive: Archive,
+    archive: EliteMap,
     history: Sequence[Progress],
     individuals: Iterable[Individual],
     lineage: Sequence[Individual],

@@ -49,6 +49,7 @@ CREATE TABLE inputs (body TEXT NOT NULL);
 CREATE TABLE unanswered (id INTEGER PRIMARY KEY, job INTEGER, operator TEXT, model TEXT, tokens, dollars);
 CREATE TABLE cut_off (job INTEGER, operator TEXT, model TEXT, asked INTEGER, room INTEGER, body TEXT);
 CREATE TABLE pictures (name UNIQUE NOT NULL, version TEXT NOT NULL, png BLOB NOT NULL);
+CREATE TABLE displaced (newcomer INTEGER, member INTEGER, PRIMARY KEY (newcomer, member)) WITHOUT ROWID;
 """,
 )
 FORMAT = len(_FORMATS)

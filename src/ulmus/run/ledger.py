@@ -13,12 +13,14 @@ SNAPSHOT_EVERY = 1024  # individuals; a resume replays at most this many
 
 
 class ArchiveView(Protocol):
+    """What the ledger needs of an archive."""
+
     qd_score: float
 
     @property
     def best(self) -> Individual | None: ...
 
-    def add(self, individual: Individual) -> bool: ...
+    def add(self, individual: Individual) -> Sequence[Individual]: ...
 
     def __len__(self) -> int: ...
 
@@ -29,8 +31,8 @@ class SearchState(Protocol):
     @property
     def archive(self) -> ArchiveView: ...
 
-    def add(self, individual: Individual) -> bool:
-        """Says whether it entered the archive."""
+    def add(self, individual: Individual) -> Sequence[Individual]:
+        """Learn from the next individual, and return those that the archive drops."""
 
     def snapshot(self) -> Any:
         """The state as JSON, with ids in place of individuals."""
@@ -45,15 +47,22 @@ class Confirms(Protocol):
     def state(self) -> Confirmation | None: ...
 
     def consider(self, child: Individual) -> Waits[Individual]:
-        """The child as it is to be committed."""
+        """Measure a would-be best again, and return the child as it is to be committed."""
 
 
 def _entry(
-    individual: Individual, entered: bool, archive: ArchiveView, evaluated: int, valid: int, spend: Spend
+    individual: Individual,
+    dropped: Sequence[Individual],
+    archive: ArchiveView,
+    evaluated: int,
+    valid: int,
+    spend: Spend,
 ) -> Entry:
     best = archive.best
     progress = Progress(evaluated, valid, len(archive), archive.qd_score, best.fitness if best else None)
-    return Entry(individual, entered, progress, best.id if best else None, spend)
+    displaced = [one.id for one in dropped if one.id != individual.id]
+    entered = len(displaced) == len(dropped)
+    return Entry(individual, entered, progress, best.id if best else None, spend, displaced=displaced)
 
 
 def begin(
@@ -70,9 +79,10 @@ def begin(
 
 
 class Ledger:
-    """The one writer of the population. What `spend` gives is logged, and decides nothing.
+    """Adds each finished child to the population and to the log, in order of id. Nothing else does.
 
-    With no `confirmer`, the best is the archive's. `watch` gets each entry.
+    With no `confirmer`, the best is the archive's. `watch` gets each entry. What `spend` gives is logged,
+    and decides nothing.
     """
 
     def __init__(
@@ -101,9 +111,9 @@ class Ledger:
             if self._confirmer:
                 child = yield from self._confirmer.consider(child)
             self._next = id + 1
-            entered = self._population.add(child)
+            dropped = self._population.add(child)
             counts = self.progress.evaluated + 1, self.progress.valid + child.ok
-            entry = self._with_confirmed_best(_entry(child, entered, archive, *counts, self._spend()))
+            entry = self._with_confirmed_best(_entry(child, dropped, archive, *counts, self._spend()))
             self._log.add_individual(entry)
             self.progress = entry.progress
             if self._next % SNAPSHOT_EVERY == 0:
@@ -118,6 +128,7 @@ class Ledger:
         return replace(entry, progress=progress, best=now.best, confirmation=news)
 
     def _recall(self, stop: int) -> None:
+        """Add the logged individuals before `stop` to the population, from a snapshot if there is one."""
         if not self._next and (latest := self._log.snapshot(stop)):
             self._next, snapshot = latest
             self._population.restore(snapshot, self._log.individual)

@@ -76,6 +76,7 @@ class Entry:
     best: int | None  # the id of the best so far
     spend: Spend
     confirmation: Confirmation | None = None  # if it has changed
+    displaced: Sequence[int] = ()  # the ids of the members that left the archive when it came
 
 
 @dataclass(frozen=True)
@@ -371,6 +372,14 @@ class Log(Database):
             yield from page
             last = page[-1].id
 
+    def dropped(self, id: int) -> set[int]:
+        """The ids of those that the archive dropped when this individual came: its own, if it was refused."""
+        query = (
+            "SELECT member FROM displaced WHERE newcomer = ?1 "
+            "UNION ALL SELECT id FROM individuals WHERE id = ?1 AND NOT entered"
+        )
+        return {found for (found,) in self._select(query, id)}
+
     def best(self, id: int | None = None) -> Individual | None:
         """After this individual, or else the last. Where scores vary, it has its freshly measured fitness."""
         id = len(self) - 1 if id is None else id
@@ -406,6 +415,8 @@ class Log(Database):
         )
         if entry.confirmation:
             self.add_confirmation(one.id, entry.confirmation)
+        for member in entry.displaced:
+            self._db.execute("INSERT OR IGNORE INTO displaced VALUES (?, ?)", (one.id, member))
         query = f"INSERT OR IGNORE INTO individuals VALUES (?{', ?' * (len(row) - 1)})"
         return bool(self._db.execute(query, row).rowcount)
 

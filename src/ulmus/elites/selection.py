@@ -1,0 +1,49 @@
+"""Rules for choosing a parent. Each is a function of the elites, best first, and a random generator."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from random import Random
+from typing import Any
+
+from ulmus.archives.elites import EliteMap
+from ulmus.archives.front import Front
+from ulmus.core.records import Individual
+from ulmus.core.task import Selection
+from ulmus.elites.mating import pool
+
+Rule = Callable[[Sequence[Individual], Random], Individual | Sequence[Individual]]
+
+_CONTESTANTS = 6
+_PRESSURE = 3  # half of the contestants come from the best eighth
+
+
+def built_in_rules(archive: EliteMap, front: Front, children: Counter[int]) -> dict[Selection, Rule]:
+    """The rules that have names, for one island. `children` counts each parent's children so far."""
+
+    def weighted(elites: Sequence[Individual], rng: Random) -> Individual:
+        """The odds rise with rank, and fall with the number of children so far."""
+        contestants = [elites[int(len(elites) * rng.random() ** _PRESSURE)] for _ in range(_CONTESTANTS)]
+        return rng.choices(contestants, [1 / (1 + children[elite.id]) for elite in contestants])[0]
+
+    return {
+        "uniform": lambda elites, rng: archive.sample(rng),
+        "weighted": weighted,
+        "proportional": lambda elites, rng: archive.proportional(pool(elites, rng), rng),
+        "pareto": lambda elites, rng: front.sample(rng),
+    }
+
+
+class ReadOnly(Sequence[Individual]):
+    """A view of a list of elites that cannot change it. Nothing is copied."""
+
+    def __init__(self, elites: list[Individual]) -> None:
+        self._elites = elites
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._elites[index]
+
+    def __iter__(self) -> Iterator[Individual]:
+        return iter(self._elites)
+
+    def __len__(self) -> int:
+        return len(self._elites)
