@@ -4,6 +4,8 @@ ulmus run examples/circle_packing.py
 """
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Circle, Rectangle
 
 import ulmus
 
@@ -39,4 +41,12 @@ def score(program: ulmus.Program) -> ulmus.Score:
     radii = np.minimum(walls, gaps.min(axis=1) / 2)
     for k in range(26):  # each circle grows into what room is left
         radii[k] = min(walls[k], (gaps[k] - radii).min())
-    return ulmus.Score(radii.sum(), {"spread": centres.std(), "largest radius": radii.max()})
+    measured = {"spread": centres.std(), "largest radius": radii.max()}
+    return ulmus.Score(radii.sum(), measured, data=np.column_stack([centres, radii]))
+
+
+def draw(individual: ulmus.Individual, axes: Axes) -> None:
+    axes.add_patch(Rectangle((0, 0), 1, 1, facecolor="white", edgecolor="grey"))
+    for x, y, radius in individual.data:
+        axes.add_patch(Circle((x, y), radius, facecolor="teal", edgecolor="white", linewidth=0.5))
+    axes.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="equal")

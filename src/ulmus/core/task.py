@@ -83,4 +83,5 @@ class Task:
     held_out: Callable[[Any], Score | float] | str | None = None
     keyless_fingerprint: str = ""  # as `fingerprint`, but blind to the keys that the scorer holds
     goal: Any = None  # `data` that the artist can draw, of what the task aims at
-    is_own: bool = False  # its scorers are the user's functions, and not a domain's
+    is_own: bool = False  # its scorers are the user's, and not a built-in domain's
+    draw: Draw | None = None

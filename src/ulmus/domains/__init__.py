@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ulmus.domains.domain import Domain
+    from ulmus.domains.domain import BuiltInDomain
     from ulmus.domains.floorplans import Floorplans
     from ulmus.domains.images import Images
     from ulmus.domains.poems import Poems
@@ -28,9 +28,9 @@ DOMAINS = {
 }
 
 
-def load(name: str) -> "type[Domain]":
+def load(name: str) -> "type[BuiltInDomain]":
     module, kind = DOMAINS[name]
-    domain: type[Domain] = getattr(importlib.import_module(f"{__name__}.{module}"), kind)
+    domain: type[BuiltInDomain] = getattr(importlib.import_module(f"{__name__}.{module}"), kind)
     return domain
 
 

@@ -11,7 +11,7 @@ from ulmus.core.model import Reply, Request, Slot
 from ulmus.core.operator import Kin, Question
 from ulmus.core.records import Individual, Measure, Score
 from ulmus.core.task import Brief, Task
-from ulmus.domains.domain import Domain
+from ulmus.domains.domain import BuiltInDomain
 from ulmus.judges.classifier import Classifier
 from ulmus.judges.judge import Judge
 from ulmus.operators.instructions import ask_for_text
@@ -57,7 +57,7 @@ class PoemArtist(TextArtist):
             bars(shares, figure.add_axes((0.79, bottom, 0.18, 0.36)), aspect)
 
 
-class Poems(Domain):
+class Poems(BuiltInDomain):
     """Poems in each genre and tone.
 
     Attributes:

@@ -8,7 +8,7 @@ from pydantic import Field
 from ulmus.core.errors import UsageError
 from ulmus.core.records import Individual, Measure, Score
 from ulmus.core.task import Brief, Task
-from ulmus.domains.domain import Domain
+from ulmus.domains.domain import BuiltInDomain
 from ulmus.judges.classifier import SENTIMENT, Classifier
 from ulmus.judges.embedder import SENTENCES, Embedder
 from ulmus.report.drawing import TextArtist, bare, bars, write
@@ -31,7 +31,7 @@ class SentenceArtist(TextArtist):
         bars(shares, figure.add_axes((0.18, 0.07, 0.78, 0.32)), "")
 
 
-class Sentiment(Domain):
+class Sentiment(BuiltInDomain):
     """Versions of a sentence that a classifier likes.
 
     Attributes:

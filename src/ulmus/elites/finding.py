@@ -8,13 +8,13 @@ from typing import Any
 from ulmus import domains
 from ulmus.core.errors import UsageError, unknown
 from ulmus.core.fields import lowered
-from ulmus.domains.domain import Domain
+from ulmus.domains.domain import BuiltInDomain, Domain
 from ulmus.elites.settings import Settings
 from ulmus.operators import OPERATORS
 from ulmus.run.config import read_config
 from ulmus.run.settings import validate
 from ulmus.tasks.built_in import beside, domain_source
-from ulmus.tasks.own import Definition, Scorer, file_source, own_source
+from ulmus.tasks.own import Definition, Scorer, file_source, own_domain_source, own_source
 from ulmus.tasks.settings import GRANTS
 from ulmus.tasks.source import TaskSource
 
@@ -36,6 +36,8 @@ def find(
     if isinstance(task, type) and issubclass(task, Domain):
         raise UsageError(f"The task should be an object, and not its class: write {task.__name__}().")
     name = lowered(task).replace("_", "-") if isinstance(task, str) else ""
+    if isinstance(task, Domain) and not isinstance(task, BuiltInDomain):
+        return own_domain_source(task), (read_config(config) if config else {}) | given
     if isinstance(task, Domain) or name in domains.DOMAINS:
         source = (
             domain_source(type(task), task) if isinstance(task, Domain) else domain_source(domains.load(name))

@@ -6,12 +6,14 @@ import os
 from pathlib import Path
 
 from ulmus.core.errors import UlmusError
+from ulmus.domains.domain import Domain
 from ulmus.elites.header import read_header
 from ulmus.run.log import Log
 
 
 def origin_of(task: object) -> Path | None:
     """The task's file or folder, or the file that defines its scorer."""
+    task = task.score if isinstance(task, Domain) else task
     if callable(task):
         task = getattr(getattr(task, "__code__", None), "co_filename", None)
     return Path(task).resolve() if isinstance(task, str | os.PathLike) and os.path.exists(task) else None

@@ -9,7 +9,7 @@ from ulmus.core.confirmation import Confirmation
 from ulmus.core.errors import CandidateError
 from ulmus.core.records import Individual, Status
 from ulmus.core.task import Artist
-from ulmus.domains.domain import Domain
+from ulmus.domains.domain import BuiltInDomain
 from ulmus.elites import archives
 from ulmus.elites.header import Header
 from ulmus.run.log import Log
@@ -29,7 +29,7 @@ def archive_after(count: int, header: Header, log: Log) -> EliteMap:
     return archive
 
 
-def domain_of(header: Header) -> Domain | None:
+def domain_of(header: Header) -> BuiltInDomain | None:
     """The built-in one, if the run was of a subclass."""
     if header.domain not in domains.DOMAINS:
         return None

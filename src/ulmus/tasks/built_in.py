@@ -10,13 +10,13 @@ from ulmus.core.fields import listed
 from ulmus.core.files import read_text
 from ulmus.core.seeding import digest
 from ulmus.core.task import Task
-from ulmus.domains.domain import Domain
-from ulmus.tasks.fingerprint import fingerprint
+from ulmus.domains.domain import BuiltInDomain
+from ulmus.tasks.fingerprint import draws_pictures, fingerprint
 from ulmus.tasks.seeds import read_seed
 from ulmus.tasks.source import TaskSource
 
 
-def domain_source(kind: type[Domain], instance: Domain | None = None) -> TaskSource:
+def domain_source(kind: type[BuiltInDomain], instance: BuiltInDomain | None = None) -> TaskSource:
     given = {name: getattr(instance, name) for name in instance.model_fields_set} if instance else {}
     return TaskSource(
         kind.name,
@@ -27,11 +27,17 @@ def domain_source(kind: type[Domain], instance: Domain | None = None) -> TaskSou
         kind.operators,
         kind.files,
         kind.scripts,
+        warnings=[
+            f"{kind.__name__}.{name} has no effect in a subclass of a built-in task. To choose everything "
+            "yourself, subclass ulmus.Domain."
+            for name in ("description", "language", "minimize", "measures", "noisy", "stages")
+            if hasattr(kind, name)
+        ],
     )
 
 
 def beside(config: Path, values: Mapping[str, Any], source: TaskSource) -> dict[str, Any]:
-    """A file of settings names other files from its own folder. A seed may be the name of one."""
+    """The settings of a file, with the files that they name found from its folder. A seed may name one."""
 
     def seed(given: Any) -> Any:
         is_file = isinstance(given, str) and os.path.isfile(config.parent / given)
@@ -46,7 +52,7 @@ def beside(config: Path, values: Mapping[str, Any], source: TaskSource) -> dict[
     return found
 
 
-def _build(domain: Domain) -> Task:
+def _build(domain: BuiltInDomain) -> Task:
     task = domain.task()
     brief = replace(
         task.brief,
@@ -57,5 +63,6 @@ def _build(domain: Domain) -> Task:
         task,
         seeds=tuple(dict.fromkeys(read_seed(seed, brief.language) for seed in domain.seeds or task.seeds)),
         brief=brief,
+        draw=draw if draws_pictures(draw := getattr(domain, "draw", None)) else None,
         fingerprint=digest(task.fingerprint, fingerprint((type(domain), *domain.hooks()))),
     )

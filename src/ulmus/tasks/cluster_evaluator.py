@@ -28,7 +28,7 @@ _SILENCE = 120.0  # seconds past the time limit. A worker that is merely busy sa
 
 
 def bundle_task(cluster: Cluster, source: TaskSource, task: Task, settings: EvaluationSettings) -> TaskBundle:
-    bare = replace(task, brief=Brief(task.brief.language, minimize=task.brief.minimize))
+    bare = replace(task, draw=None, brief=Brief(task.brief.language, minimize=task.brief.minimize))
     maker = partial(_NodeEvaluator, source.evaluator, bare, _for_a_node(settings))
     return packed(maker, cluster, filter(None, [source.folder]), source.keys)
 

@@ -2,7 +2,8 @@
 
 It covers the scorer's source, and the user's own functions, classes, modules and data that this names,
 however indirectly. It leaves out installed libraries and their objects, but for arrays and tables; files
-that the scorer opens; and state that the code itself updates, such as a counter or a cache.
+that the scorer opens; state that the code itself updates, such as a counter or a cache; and a `draw` that
+only makes pictures.
 
 Stored runs hold these hashes. So they follow neither Python's version nor options left at their defaults.
 """
@@ -11,6 +12,7 @@ import argparse
 import ast
 import contextlib
 import datetime
+import dis
 import functools
 import hashlib
 import inspect
@@ -31,7 +33,7 @@ import numpy as np
 from ulmus.core.scripts import is_users
 from ulmus.core.secrets import masked
 from ulmus.core.seeding import digest
-from ulmus.domains.domain import Domain
+from ulmus.domains.domain import BuiltInDomain, Domain
 
 _MUTATORS = frozenset(
     {
@@ -69,10 +71,26 @@ def described(scorer: object) -> object:
     return _Reader(state, used).describe(scorer)
 
 
+def uses(scorer: object, function: object) -> bool:
+    """Whether the scorer names that function, however indirectly."""
+    (reader := _Reader(set(), set())).describe(scorer)
+    return id(function) in reader.seen
+
+
+def draws_pictures(draw: object) -> bool:
+    """Whether a function that is called `draw` is for pictures. Its parameters tell it from any other."""
+    if not isinstance(draw, FunctionType | MethodType):
+        return False
+    return [name for name in inspect.signature(draw).parameters if name != "self"][:2] == [
+        "individual",
+        "axes",
+    ]
+
+
 class _Reader:
     def __init__(self, state: set[str], used: set[str]) -> None:
         self._state, self._used = state, used
-        self._seen: set[int] = set()
+        self.seen: set[int] = set()
 
     def describe(self, value: object, depth: int = 0) -> object:
         def all_of(*values: object) -> list[object]:
@@ -114,9 +132,9 @@ class _Reader:
             return all_of(value.__func__, value.__self__)
         if isinstance(value, CodeType):
             return value.co_code.hex(), value.co_names, all_of(*value.co_consts)
-        if id(value) in self._seen:
+        if id(value) in self.seen:
             return None
-        self._seen.add(id(value))
+        self.seen.add(id(value))
         if isinstance(value, FunctionType) and is_users(value):
             self._used.update(_names(value.__code__))
             defaults = all_of(value.__defaults__, value.__kwdefaults__)
@@ -126,6 +144,7 @@ class _Reader:
             return self._source(value), all_of(*imported)
         if isinstance(value, type) and is_users(value):
             own = {name: item for name, item in vars(value).items() if callable(item) or name[0] != "_"}
+            own = self._scoring_members(value, own) if issubclass(value, Domain) else own
             return members(own), all_of(*value.__bases__)
         if callable(value) and (inner := getattr(value, "__wrapped__", None)):
             return all_of(inner)
@@ -135,6 +154,18 @@ class _Reader:
         if is_judge or isinstance(value, Domain) or is_users(type(value)):
             return all_of(type(value)), members(_attributes(value))
         return type(value).__name__
+
+    def _scoring_members(self, kind: type[Domain], members: dict[str, object]) -> dict[str, object]:
+        """A domain's members, but for those that decide nothing and so may change."""
+        if draws_pictures(members.get("draw")):
+            del members["draw"]
+        if issubclass(kind, BuiltInDomain):  # stored runs hold the hashes of these
+            return members
+        return {
+            name: item.func if isinstance(item, functools.cached_property) else item
+            for name, item in members.items()
+            if name not in ("draw", "held_out") or name in self._used
+        }
 
     def _source(self, value: FunctionType | ModuleType) -> object:
         try:
@@ -174,12 +205,14 @@ def _lambda(code: CodeType) -> ast.Lambda:
 
 
 def _attributes(value: object) -> dict[str, object]:
-    """For a domain or a judge, the options that are not at a default of ours."""
+    """The state of an object. For a built-in domain or a judge, the options that are not at their default."""
     kind = type(value)
-    if isinstance(value, Domain):
+    if isinstance(value, BuiltInDomain):
         ours = next(base for base in type(value).__mro__ if not is_users(base))
         usual = {name: field.default for name, field in getattr(ours, "model_fields", {}).items()}
         named = {name: getattr(value, name) for name in type(value).model_fields}  # not what it has cached
+    elif isinstance(value, Domain):
+        return vars(value) | (value.__pydantic_private__ or {})
     else:
         usual = {} if is_users(kind) else {name: getattr(kind, name, None) for name in vars(value)}
         slots = (name for name, _ in inspect.getmembers(kind, inspect.ismemberdescriptor) if name[:2] != "__")
@@ -196,10 +229,18 @@ def _names(code: CodeType) -> Iterator[str]:
             yield from _names(constant)
 
 
+def _loads_global(code: CodeType, name: str) -> bool:
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    steps = ((step.opname, step.argval) for step in dis.get_instructions(code))
+    return ("LOAD_GLOBAL", name) in steps or any(_loads_global(one, name) for one in inner)
+
+
 def _named_by(function: FunctionType) -> dict[str, object]:
     named = {
         name: function.__globals__[name] for name in _names(function.__code__) if name in function.__globals__
     }
+    if draws_pictures(named.get("draw")) and not _loads_global(function.__code__, "draw"):
+        del named["draw"]  # the name is that of some object's attribute
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # not yet bound
             named[name] = cell.cell_contents

@@ -1,8 +1,9 @@
-"""A task of the user's own: a scoring function, or a task file."""
+"""A task of the user's own: a scoring function, a task file, or a subclass of `Domain`."""
 
 import ast
 import difflib
 import inspect
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -14,8 +15,9 @@ from ulmus.core.errors import UsageError
 from ulmus.core.fields import listed, lowered
 from ulmus.core.seeding import digest
 from ulmus.core.task import Brief, Instruction, Task
+from ulmus.domains.domain import Domain
 from ulmus.run.settings import tidy
-from ulmus.tasks.fingerprint import described, without_keys
+from ulmus.tasks.fingerprint import described, draws_pictures, uses, without_keys
 from ulmus.tasks.seeds import read_seed
 from ulmus.tasks.source import TaskSource
 from ulmus.tasks.task_file import TaskFile
@@ -39,6 +41,7 @@ class Definition(BaseModel):
     stages: tuple[tuple[Scorer, FiniteFloat], ...] = ()  # cheap scorers, each with the score to reach
     instruction: Annotated[Instruction, BeforeValidator(listed)] = ()
     held_out: Scorer | None = None
+    draw: Callable[..., object] | None = None
 
 
 def told() -> TaskSource:
@@ -69,10 +72,33 @@ def own_source(name: str, score: Scorer | None, given: Mapping[str, Any]) -> Tas
             suffix=suffix,
             held_out=definition.held_out,
             is_own=True,
+            draw=definition.draw,
             keyless_fingerprint=without_keys([code, staged]),
         )
 
     return TaskSource(name, None, Definition, build, given)
+
+
+def own_domain_source(domain: Domain) -> TaskSource:
+    """Its `score` method is the scoring function, whose fingerprint covers the class and the options."""
+    kind, domain = type(domain), domain.model_copy()
+    for cached in vars(domain).keys() - kind.model_fields.keys():
+        del vars(domain)[cached]  # so the files that it came from are read again, and observed
+    given = {
+        name: getattr(domain, name) for name in (*Definition.model_fields, "measures") if _has(kind, name)
+    }
+    if "seeds" not in given:
+        raise UsageError(f'{kind.__name__} has no `seeds`. Add `seeds = ["def ..."]` to the class.')
+    for name, value in given.items():
+        if callable(value) and name not in (*_FUNCTIONS, "draw"):
+            raise UsageError(f"{kind.__name__}.{name} is a method. Put @property above it.")
+    name = re.sub(r"[^\w-]+", "-", str(getattr(kind, "name", kind.__name__.lower())))
+    return own_source(name, domain.score, given)
+
+
+def _has(kind: type[Domain], name: str) -> bool:
+    """Asking an instance would hide an AttributeError inside a property."""
+    return hasattr(kind, name) or name in kind.model_fields
 
 
 def file_source(path: Path, settings: Collection[str]) -> TaskSource:
@@ -81,7 +107,7 @@ def file_source(path: Path, settings: Collection[str]) -> TaskSource:
     names = vars(file.module)
     if not callable(score := names.get("score")):
         raise UsageError(f"{path} defines no scorer. Add `def score(program): ...`.")
-    known = {*Definition.model_fields, "measures"}
+    known = {*Definition.model_fields, "measures"} - {"draw"}
     data = {
         name: value
         for name, value in names.items()
@@ -110,5 +136,12 @@ def file_source(path: Path, settings: Collection[str]) -> TaskSource:
             raise UsageError(
                 f"{path} sets {name}, which nothing reads. Did you mean {near[0]!r}? If not, rename it."
             )
+    draw, warnings = names.get("draw"), []
+    if draws_pictures(draw) and not uses([file.scorers, given], draw):
+        given["draw"] = draw
+    elif inspect.isfunction(draw) and "draw" not in read:
+        warnings.append(
+            f"{path} has a draw() that nothing calls. For pictures, write draw(individual, axes)."
+        )
     file.prepare_workers(fork_server)
-    return replace(own_source(path.stem, score, given), file=file, loaded=file.used)
+    return replace(own_source(path.stem, score, given), file=file, loaded=file.used, warnings=warnings)

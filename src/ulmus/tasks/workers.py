@@ -156,7 +156,7 @@ class WorkerEvaluator:
         self._assignment = Assignment(
             None if file.copy else file.load_record,
             {},
-            replace(task, score=None, stages=(), held_out=None, brief=brief),
+            replace(task, score=None, stages=(), held_out=None, draw=None, brief=brief),
             [(file.scorers.index(stage), bar) for stage, bar in task.stages],
             file.scorers.index(task.held_out) if task.held_out in file.scorers else None,
             settings.model_copy(update={"model": (), "judge": None}),  # they may be objects

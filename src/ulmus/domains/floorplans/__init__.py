@@ -19,7 +19,7 @@ from ulmus.core.operator import Kin, Question
 from ulmus.core.records import Measure, Score
 from ulmus.core.seeding import digest
 from ulmus.core.task import Brief, Task
-from ulmus.domains.domain import Domain, File
+from ulmus.domains.domain import BuiltInDomain, File
 from ulmus.domains.floorplans import designs, geometry
 from ulmus.domains.floorplans.artist import PlanArtist
 from ulmus.domains.floorplans.plan import Plan, Room, read_plan
@@ -33,7 +33,7 @@ _ROOM_TOKENS = 60
 _MAX_DESCRIPTIONS = 100_000
 
 
-class Floorplans(Domain):
+class Floorplans(BuiltInDomain):
     """Plans that lose little heat, by their bedrooms, bathrooms and evenness of rooms.
 
     Attributes:

@@ -12,7 +12,7 @@ from ulmus.core.operator import Kin, Question
 from ulmus.core.records import Measure, Score
 from ulmus.core.seeding import digest
 from ulmus.core.task import Brief, Task
-from ulmus.domains.domain import Domain, File
+from ulmus.domains.domain import BuiltInDomain, File
 from ulmus.domains.images import picture as pictures
 from ulmus.domains.images import programs
 from ulmus.edits.python import Source, function_in, trimmed
@@ -23,7 +23,7 @@ _CHANNELS = ("red", "green", "blue")
 _PATCHES = 4  # along each side, in what a model is told of the user's picture
 
 
-class Images(Domain):
+class Images(BuiltInDomain):
     """Programs that draw a target picture.
 
     Attributes:

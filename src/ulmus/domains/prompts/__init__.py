@@ -17,7 +17,7 @@ from ulmus.core.operator import Kin, Question
 from ulmus.core.records import Individual, Measure, Score
 from ulmus.core.seeding import digest
 from ulmus.core.task import Brief, Task, Template
-from ulmus.domains.domain import Domain, File
+from ulmus.domains.domain import BuiltInDomain, File
 from ulmus.domains.prompts import examples as data
 from ulmus.domains.prompts import metrics, wordings
 from ulmus.domains.prompts.artist import PromptArtist
@@ -33,7 +33,7 @@ _MUTATIONS = ("rephrase", "polite", "forceful", "reflect", "induce")
 Genome = str | Mapping[str, str]
 
 
-class Prompts(Domain):
+class Prompts(BuiltInDomain):
     """Prompts for a task that examples describe, by their length and sentiment.
 
     Attributes:

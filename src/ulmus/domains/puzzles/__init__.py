@@ -16,7 +16,7 @@ from ulmus.core.operator import Kin, Question
 from ulmus.core.records import Individual, Score
 from ulmus.core.seeding import digest
 from ulmus.core.task import Brief, Task
-from ulmus.domains.domain import Domain, File
+from ulmus.domains.domain import BuiltInDomain, File
 from ulmus.domains.puzzles import asking, own, referee
 from ulmus.domains.puzzles.artist import PuzzleArtist
 from ulmus.domains.puzzles.puzzle import PRELUDE, Puzzle, pick, read_puzzles, simplest, split_pair
@@ -28,7 +28,7 @@ from ulmus.sandbox import Program
 _FIRST = 5  # pairs that a run starts from, if none is named
 
 
-class _PuzzleDomain(Domain):
+class _PuzzleDomain(BuiltInDomain):
     defaults = {"archive": "cvt", "cells": 256, "similarity": 1.0}
     files = ("puzzles",)
 

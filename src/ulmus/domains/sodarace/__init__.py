@@ -7,7 +7,7 @@ from pydantic import field_validator
 from ulmus.core.errors import unknown
 from ulmus.core.records import Measure, Score
 from ulmus.core.task import Brief, Task
-from ulmus.domains.domain import Domain
+from ulmus.domains.domain import BuiltInDomain
 from ulmus.domains.sodarace.artist import WalkerArtist
 from ulmus.domains.sodarace.body import read_body
 from ulmus.domains.sodarace.programs import EXAMPLES, SEEDS
@@ -25,7 +25,7 @@ All joints must be connected, with at most 10 muscles on each."""
 MEASURES = {"height": Measure(0, 500, 12), "width": Measure(0, 500, 12), "mass": Measure(0, 1000, 12)}
 
 
-class Sodarace(Domain):
+class Sodarace(BuiltInDomain):
     name = "sodarace"
 
     terrain: str = "flat"
