@@ -8,6 +8,7 @@ from ulmus import domains as domains
 if TYPE_CHECKING:
     from ulmus.core.errors import CandidateError, UlmusError
     from ulmus.core.records import Individual, Progress, Score
+    from ulmus.domains.domain import Domain
     from ulmus.elites.run import evolve
     from ulmus.elites.search import Candidate, Search
     from ulmus.judges.classifier import Classifier
@@ -23,6 +24,7 @@ __all__ = [
     "Candidate",
     "CandidateError",
     "Classifier",
+    "Domain",
     "Embedder",
     "Individual",
     "Judge",
@@ -44,6 +46,7 @@ _HOMES = {
     "Candidate": "elites.search",
     "CandidateError": "core.errors",
     "Classifier": "judges.classifier",
+    "Domain": "domains.domain",
     "Embedder": "judges.embedder",
     "Individual": "core.records",
     "Judge": "judges.judge",
