@@ -19,7 +19,6 @@ from transformers import StoppingCriteriaList
 from benchmarks.evolved import evolved
 from ulmus import Individual
 from ulmus.core.model import Reply, Request
-from ulmus.core.operator import Kin
 from ulmus.domains import sodarace
 from ulmus.models import DEFAULT, load_model
 from ulmus.models.embedded.hardware import detect
@@ -35,9 +34,11 @@ WORKLOADS = {"guided": ("the demo's prompts", 8, 320, 6), "complete": ("whole-fu
 
 
 def requests(operator: str, parents: list[Individual]) -> list[Request]:
-    variation = Variation(sodarace.Sodarace().task().brief, MAX_GENOME)
+    variation = Variation(sodarace.Sodarace().task(), MAX_GENOME)
     rng = Random(0)
-    return [variation.vary(Arm(operator), Kin(parent), rng).request for parent in parents for _ in range(4)]
+    return [
+        variation.vary(Arm(operator, "model"), (parent,), rng).request for parent in parents for _ in range(4)
+    ]
 
 
 def timed(name: str, batch: list[Request]) -> tuple[Any, list[Reply], float]:

@@ -28,9 +28,8 @@ from ulmus import Individual, UlmusError
 from ulmus.bench.attempts import _write_again
 from ulmus.bench.cases import PARITY
 from ulmus.core.model import Request
-from ulmus.core.operator import Kin
+from ulmus.core.operator import Brief
 from ulmus.core.records import Status
-from ulmus.core.task import Brief
 from ulmus.models import load_model
 from ulmus.models.embedded.hardware import detect
 from ulmus.models.embedded.loading import load_checkpoint
@@ -45,11 +44,10 @@ Writer = Callable[[Sequence[Request]], int]  # answers the requests, and gives t
 
 def prompts(samples: int, max_tokens: int) -> list[Request]:
     """Those of `ulmus bench parity`, with one to five bugs in turn."""
-    kins = [
-        Kin(Individual(id=0, genome=bug.before, status=Status.OK, fitness=0.0), instruction=bug.message)
-        for bug in PARITY
-    ]
-    asked = [_write_again(kin, Brief(aim="none"), Random(0)).request for kin in kins]
+    asked = []
+    for bug in PARITY:
+        parent = Individual(id=0, genome=bug.before, status=Status.OK, fitness=0.0)
+        asked.append(next(_write_again((parent,), Brief(instruction=bug.message), Random(0))))
     asked = [replace(one, stop=tuple(map(re.escape, one.ends)), max_tokens=max_tokens) for one in asked]
     return [replace(asked[n % len(asked)], seed=n) for n in range(samples)]
 

@@ -7,8 +7,11 @@ from ulmus import domains as domains
 
 if TYPE_CHECKING:
     from ulmus.core.errors import CandidateError, UlmusError
+    from ulmus.core.model import Reply, Request
+    from ulmus.core.operator import Brief, Operator
     from ulmus.core.records import Individual, Progress, Score
     from ulmus.domains.domain import Domain
+    from ulmus.edits.answers import child_in
     from ulmus.elites.run import evolve
     from ulmus.elites.search import Candidate, Search
     from ulmus.judges.classifier import Classifier
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
     from ulmus.sandbox.program import Program, Timing
 
 __all__ = [
+    "Brief",
     "Candidate",
     "CandidateError",
     "Classifier",
@@ -28,14 +32,18 @@ __all__ = [
     "Embedder",
     "Individual",
     "Judge",
+    "Operator",
     "Program",
     "Progress",
+    "Reply",
+    "Request",
     "Result",
     "Score",
     "Search",
     "Timing",
     "UlmusError",
     "VoxelEnv",
+    "child_in",
     "evolve",
     "open_run",
     "poet",
@@ -43,6 +51,7 @@ __all__ = [
 
 # Each name is imported when it is first used, so that `import ulmus` is instant.
 _HOMES = {
+    "Brief": "core.operator",
     "Candidate": "elites.search",
     "CandidateError": "core.errors",
     "Classifier": "judges.classifier",
@@ -50,14 +59,18 @@ _HOMES = {
     "Embedder": "judges.embedder",
     "Individual": "core.records",
     "Judge": "judges.judge",
+    "Operator": "core.operator",
     "Program": "sandbox.program",
     "Progress": "core.records",
+    "Reply": "core.model",
+    "Request": "core.model",
     "Result": "run.result",
     "Score": "core.records",
     "Search": "elites.search",
     "Timing": "sandbox.program",
     "UlmusError": "core.errors",
     "VoxelEnv": "llm_poet.terrains.gym",
+    "child_in": "edits.answers",
     "evolve": "elites.run",
     "open_run": "results",
     "poet": "llm_poet.run",

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ulmus
+from tests.first_turn import FirstTurn
 from ulmus.core.model import Reply
-from ulmus.core.operator import Kin
+from ulmus.core.operator import Brief
 from ulmus.core.records import Individual, Status
-from ulmus.core.task import Brief
 from ulmus.domains import Floorplans
 from ulmus.domains.floorplans import designs, geometry
 from ulmus.domains.floorplans.plan import Plan, Room, read_plan
@@ -96,16 +96,16 @@ def test_any_corners_are_repaired_into_a_building(rooms):
 def test_a_mutation_keeps_one_to_three_rooms_and_the_next_name():
     parent, kept = Individual(id=0, genome=designs.SEEDS[1], status=Status.OK), set()
     for seed in range(20):
-        request = Floorplans(repair=False).extend(Kin(parent), Brief(), Random(seed)).request
+        request = FirstTurn(Floorplans(repair=False).extend, [parent], Brief(), seed).request
         assert parent.genome.startswith(request.text.rstrip("12:"))
         kept.add(request.text.count(":") - 1)
     assert kept == {1, 2, 3}
 
 
 def test_repair_moves_a_room_only_if_it_is_on():
-    parent = Kin(Individual(id=0, genome=line(f"hall: {BOX}, kitchen: {BOX}"), status=Status.OK))
+    parent = Individual(id=0, genome=line(f"hall: {BOX}, kitchen: {BOX}"), status=Status.OK)
     rough, mended = (
-        Floorplans(repair=repair).extend(parent, Brief(), Random(0)).read(Reply(f" {BOX}"))[0]
+        FirstTurn(Floorplans(repair=repair).extend, [parent], Brief()).read(Reply(f" {BOX}"))[0]
         for repair in (False, True)
     )
     assert Floorplans().score(mended).data["area"] == 2400

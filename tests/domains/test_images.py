@@ -1,13 +1,13 @@
 from pathlib import Path
-from random import Random
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import ulmus
+from tests.first_turn import FirstTurn
 from ulmus.core.model import Reply
-from ulmus.core.operator import Kin
+from ulmus.core.operator import Brief
 from ulmus.core.records import Individual, Status
 from ulmus.domains import Images
 
@@ -80,7 +80,7 @@ def test_the_templates_keep_any_program_valid_and_find_something_better():
 
 def test_the_papers_mutation_calls_the_parent_buggy_and_begins_another():
     images, parent = Images(description='A "sun"'), Individual(id=0, genome=LOOPS, status=Status.OK)
-    question = images.complete(Kin(parent, instruction="mend it"), images.task().brief, Random(0))
+    question = FirstTurn(images.complete, [parent], Brief(instruction="mend it"))
     assert f"# TODO: mend it\n{LOOPS.strip()}" in question.request.prompt
     [child] = question.read(Reply("\n    pic[:] = 9\n    pic[", "length"))
     assert scores(child)[0].measures["red"] == 9

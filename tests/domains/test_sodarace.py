@@ -6,7 +6,6 @@ import pytest
 
 import ulmus
 from tests.stand_ins import ROOT
-from ulmus.core.operator import Kin
 from ulmus.core.records import Individual, Status
 from ulmus.domains import sodarace
 from ulmus.domains.sodarace.body import read_body
@@ -86,7 +85,7 @@ def test_template_edits_keep_any_walker_valid_however_far_they_go(task, score, s
     rng, valid = Random(0), 0
     parent = Individual(id=0, genome=source, status=Status.OK, data=score(source).data)
     for _ in range(60):
-        child = uniform(Kin(parent), task.brief, rng)
+        child = uniform((parent,), task.brief, rng)
         try:
             parent = Individual(id=0, genome=child, status=Status.OK, data=score(child).data)
             valid += 1

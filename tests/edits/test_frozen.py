@@ -11,9 +11,8 @@ from ulmus import CandidateError
 from ulmus.core import bundle
 from ulmus.core.fences import fenced
 from ulmus.core.model import Reply, Slot
-from ulmus.core.operator import Kin
 from ulmus.core.records import Individual, Status
-from ulmus.core.task import Brief
+from ulmus.core.task import Task
 from ulmus.edits import frozen, markers
 from ulmus.operators.briefing import layout
 from ulmus.operators.variation import Arm, Variation
@@ -151,7 +150,7 @@ PIECES = [*MAIN.splitlines(True), *CHECK.splitlines(True), "x = 9\n", bundle.hea
 def test_no_text_from_a_person_changes_what_is_frozen(seed, text, is_ended):
     parent = Individual(id=0, genome=bundle.join(seed[0]), status=Status.OK)
     text = bundle.header("main.py") + (text if is_ended else text.rstrip())
-    if isinstance(made := Variation(Brief(), 10_000).edited(text, parent), str):
+    if isinstance(made := Variation(Task([], None, ""), 10_000).edited(text, parent), str):
         files, (head, _, tail) = bundle.split(made), seed[0]["main.py"].partition(seed[1])
         assert list(files) == ["main.py", "check.py"] and files["check.py"] == seed[0]["check.py"]
         assert files["main.py"].startswith(head) and files["main.py"].endswith(tail)
@@ -163,12 +162,13 @@ def test_no_text_from_a_person_changes_what_is_frozen(seed, text, is_ended):
 def test_every_operator_changes_the_open_text_and_no_other(operator, files):
     parent = Individual(id=0, genome=bundle.join(files), status=Status.OK, fitness=1.0)
     whole = fenced(parent.genome.replace("return 1", "return 7").replace("5", "6"), "python")
-    arm = Arm(operator, instructed=operator == "crossover")
+    arm = Arm(operator, "m", instructed=operator == "crossover")
     for seed in range(10):
-        made = Variation(Brief(), 10_000).vary(arm, Kin(parent), Random(seed))
-        if not isinstance(made, str):
+        made = Variation(Task([], None, ""), 10_000).vary(arm, (parent,), Random(seed))
+        if made.request:
             filled = "".join("7" if isinstance(part, Slot) else part for part in made.request.form)
-            made = made.read(Reply(filled or (whole if made.request.chat else "\n    return 7")))[0]
+            made.answer(Reply(filled or (whole if made.request.chat else "\n    return 7")))
+        made = made.outcome[0]
         assert made != parent.genome and bundle.split(made)["check.py"] == files["check.py"]
         assert frozen.frozen_text(made) == frozen.frozen_text(parent.genome)
 

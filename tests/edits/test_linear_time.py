@@ -13,15 +13,15 @@ from hypothesis import strategies as st
 from ulmus.core import bundle
 from ulmus.core.errors import CandidateError
 from ulmus.core.model import Reply
-from ulmus.core.operator import Kin
+from ulmus.core.operator import Brief
 from ulmus.core.records import Individual, Status
-from ulmus.core.task import Brief
 from ulmus.edits import frozen, markers
 from ulmus.edits.answers import child_in
 from ulmus.edits.gaps import python_gaps
 from ulmus.edits.occurrences import occurrences
 from ulmus.edits.python import parse, trimmed
 from ulmus.operators import OPERATORS
+from ulmus.operators.conversation import Conversation
 
 OPEN = f"# {markers.START}\nx = 1\n# {markers.END}\n"
 FILES = bundle.join({"a.py": "x = 1\n", "b.py": "y = 1\n"})
@@ -42,7 +42,7 @@ def numbered(form, count):
 def vary(operator, genome, failed=""):
     parent = Individual(id=0, genome=genome, status=Status.OK, fitness=0.0)
     failure = Individual(id=1, genome=failed, status=Status.ERROR, parents=(0,))
-    return OPERATORS[operator](Kin(parent, failure=failure), Brief(), Random(0))
+    return Conversation(OPERATORS[operator], (parent,), Brief(failure=failure), Random(0))
 
 
 WORK = {

@@ -1,7 +1,6 @@
 import re
 from collections import Counter
 from dataclasses import replace
-from random import Random
 from threading import Event
 
 import numpy as np
@@ -9,12 +8,12 @@ import pytest
 import torch
 from scipy.stats import chisquare
 
+from tests.first_turn import FirstTurn
 from tests.models import tiny
 from ulmus.core.errors import Stopped
 from ulmus.core.model import Request, Slot
-from ulmus.core.operator import Kin
+from ulmus.core.operator import Brief
 from ulmus.core.records import Individual, Status
-from ulmus.core.task import Brief
 from ulmus.domains.sodarace.programs import SEEDS
 from ulmus.models.embedded.form import Cursor
 from ulmus.models.embedded.native import products
@@ -244,7 +243,7 @@ def test_generation_can_be_cancelled_and_the_engine_used_again(architecture):
 )
 def test_a_chat_model_is_not_stopped_at_a_fence_inside_its_answer(language, answer, is_stopped):
     parent = Individual(id=0, genome="x = 1", status=Status.OK, fitness=0.0)
-    question = rewrite(Kin(parent), Brief(language=language), Random(0))
+    question = FirstTurn(rewrite, [parent], Brief(language=language))
     vocabulary = tiny.engine()._vocabulary
     tokens = vocabulary.encode(said := f"```{language}\n{answer}\n```\n\nThat is all.")
     row = Row(question.request, [0], len(tokens), vocabulary)

@@ -10,7 +10,7 @@ from tests.models.triton_stand_in import MODELS, Triton, nudge
 from tests.stand_ins import free_port, near_five
 from ulmus.core.errors import UsageError
 from ulmus.core.model import Request
-from ulmus.core.task import Brief
+from ulmus.core.task import Task, TaskOperators
 from ulmus.models import load_model
 from ulmus.models.hosted import sender
 from ulmus.models.spec import ModelSpec
@@ -243,8 +243,9 @@ def test_an_address_of_the_other_protocol_is_refused(spec):
 
 def test_it_gets_operators_that_need_no_chat_and_no_form(triton):
     used = [(spec := ModelSpec(name="triton:m"), load_model(spec))]
-    for brief, names in [(Brief(), ["span"]), (Brief(for_small=("complete", "guided")), ["complete"])]:
-        assert [(arm.operator, arm.weight) for arm in choose_arms([], used, brief, "", None)] == [(*names, 1)]
+    for for_small, names in [((), ["span"]), (("complete", "guided"), ["complete"])]:
+        task = Task([""], None, "", operators=TaskOperators(for_small=for_small))
+        assert [(arm.operator, arm.weight) for arm in choose_arms([], used, task, None)] == [(*names, 1)]
     with pytest.raises(UsageError, match="needs a chat model"):
         run(triton, "run", operator="rewrite")
 

@@ -7,14 +7,14 @@ from statistics import fmean
 import pytest
 
 import ulmus
+from tests.first_turn import FirstTurn
 from tests.services import chat
 from tests.stand_ins import SEED, Mover, evolve, hosted
 from ulmus.archives import ARCHIVES
 from ulmus.core import bundle
 from ulmus.core.model import Reply, Slot
-from ulmus.core.operator import Kin
+from ulmus.core.operator import Brief
 from ulmus.core.records import Individual, Status
-from ulmus.core.task import Brief
 from ulmus.operators import OPERATORS
 
 FILE = "def f():\n    a = 1\n    b = {2}\n    return a\n"
@@ -25,8 +25,8 @@ def individual(genome, fitness=0.0):
 
 
 def ask(operator, genome=FILE, mates=(), instruction="", **brief):
-    kin = Kin(individual(genome, 5), mates=mates, instruction=instruction)
-    return OPERATORS[operator](kin, Brief(**brief), Random(0))
+    parents = individual(genome, 5), *mates
+    return FirstTurn(OPERATORS[operator].function, parents, Brief(instruction=instruction, **brief))
 
 
 def test_a_diff_model_gets_the_papers_format_and_its_diff_is_applied_by_context():

@@ -2,16 +2,18 @@
 
 import pytest
 
+from tests.first_turn import FirstTurn
 from tests.operators.test_operators import ask
 from ulmus import CandidateError
 from ulmus.core.model import Reply, Request
-from ulmus.core.task import Brief
+from ulmus.core.operator import Brief
 from ulmus.llm_poet.terrains.prompts import caption_in, terrain_in
 from ulmus.models.hosted import continuation
 from ulmus.operators.instructions import reword
 
 OLD = "def f(x):\n    y = x + 1\n    return y\n"
 CHAT, TEXT = Brief(instructed=True), Brief(language="text", instructed=True)
+REWORDING = FirstTurn(reword, (), Brief(instruction="Be bold.", instructed=True))
 HUNK = "@@ -2 +2 @@\n-    y = x + 1\n+    y = x + 2\n"
 
 
@@ -23,7 +25,7 @@ HUNK = "@@ -2 +2 @@\n-    y = x + 1\n+    y = x + 2\n"
         (ask("crossover", "def f(x):\n    print(x)\n").read, "\n    print(1)\n    pri"),
         (ask("crossover", "A long walk.", TEXT).read, "A longer walk to the"),
         (ask("diff", OLD, CHAT).read, f"```diff\n{HUNK}"),
-        (reword("Be bold.", CHAT).read, "```\nBe bolder, so:\n```\nand"),
+        (REWORDING.read, "```\nBe bolder, so:\n```\nand"),
         (caption_in, "After: a wide ho"),
         (lambda reply: terrain_in(reply, 40), "flat5 hole2 fl"),
     ],
@@ -38,7 +40,7 @@ def test_a_part_of_an_answer_is_unparsed(read, said):
     [
         (ask("complete", OLD).read, "\n    return 2", "\n    y +="),
         (ask("diff", OLD, CHAT).read, f"```diff\n{HUNK}```", "\nThis adds"),
-        (reword("Be bold.", CHAT).read, "```\nBe bolder.\n```", "\n\nThis is"),
+        (REWORDING.read, "```\nBe bolder.\n```", "\n\nThis is"),
         (caption_in, "```text\na wide hole\n```", "\nIt has"),
         (lambda reply: terrain_in(reply, 20)[0], "flat9 hole2 flat9", " fl"),
     ],

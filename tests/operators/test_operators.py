@@ -7,16 +7,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ulmus
+from tests.first_turn import FirstTurn
 from tests.stand_ins import Mover
 from ulmus.core.model import Reply, Slot
-from ulmus.core.operator import Kin
+from ulmus.core.operator import Brief, Template
 from ulmus.core.records import Individual, Status
-from ulmus.core.task import Brief, Template
+from ulmus.core.task import Task
 from ulmus.domains import Prompts
 from ulmus.models.embedded.form import Cursor
 from ulmus.models.spec import ModelSpec
-from ulmus.operators import OPERATORS
+from ulmus.operators import CONTROLS, OPERATORS
 from ulmus.operators.variation import choose_arms
+from ulmus.tasks.built_in import domain_source
 
 PROGRAM = '''\
 import math
@@ -33,7 +35,9 @@ PYTHON, TEXT = Brief(), Brief(language="text")
 
 def ask(operator, genome=PROGRAM, brief=PYTHON, seed=0, **fields):
     parent = Individual(id=0, genome=genome, status=Status.OK, fitness=1.5, **fields)
-    return OPERATORS[operator](Kin(parent), brief, Random(seed))
+    if operator in CONTROLS:
+        return CONTROLS[operator].function((parent,), brief, Random(seed))
+    return FirstTurn(OPERATORS[operator].function, [parent], brief, seed)
 
 
 def filled(question, text):
@@ -52,7 +56,9 @@ def filled(question, text):
 def test_the_default_operator_suits_the_model(small, chats, template, expected):
     model = Mover()
     model.small, model.chats = small, chats
-    [arm] = choose_arms((), [(ModelSpec(name="m"), model)], Brief(template=template), PROGRAM, None)
+    [arm] = choose_arms(
+        (), [(ModelSpec(name="m"), model)], Task([PROGRAM], None, "", Brief(template=template)), None
+    )
     assert arm.operator == expected
 
 
@@ -60,7 +66,7 @@ def test_the_default_operator_suits_the_model(small, chats, template, expected):
 def test_only_a_small_models_first_prompts_get_examples_added(small, expected):
     model = Mover()
     model.small = small
-    arms = choose_arms((), [(ModelSpec(name="m"), model)], Prompts().task().brief, "", None)
+    arms = choose_arms((), [(ModelSpec(name="m"), model)], domain_source(Prompts).build(Prompts()), None)
     assert [arm.operator for arm in arms if arm.founding] == expected
 
 

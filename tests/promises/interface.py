@@ -11,8 +11,9 @@ import ulmus
 from ulmus import domains
 from ulmus.archives import ARCHIVES
 from ulmus.cli.commands import app
+from ulmus.core.operator import Aim
 from ulmus.core.records import Status
-from ulmus.core.task import Aim, Selection
+from ulmus.core.task import Selection
 from ulmus.elites.mating import Mating
 from ulmus.elites.measures import BUILT_IN
 from ulmus.elites.settings import Settings

@@ -4,7 +4,7 @@ import contextlib
 import sys
 import tempfile
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
@@ -13,17 +13,18 @@ import numpy as np
 from ulmus import models
 from ulmus.core.clock import Clock
 from ulmus.core.errors import Announce, UsageError, Warn, unknown
-from ulmus.core.model import Model, Reply, Request, is_instructed, writes_diffs
-from ulmus.core.operator import Kin, Question
+from ulmus.core.model import Model, Request, is_instructed, writes_diffs
+from ulmus.core.operator import Asking, Brief, Operator, Parents
 from ulmus.core.reasoning import without_reasoning
 from ulmus.core.records import MAX_GENOME, Evaluation, Individual, Status
 from ulmus.core.seeding import digest, stream
-from ulmus.core.task import Brief
+from ulmus.core.task import Task, TaskOperators
 from ulmus.edits.commits import FIX
 from ulmus.edits.python import function_in
 from ulmus.elites.settings import Settings
 from ulmus.models.spec import ModelSpec
 from ulmus.operators import CONTROLS, OPERATORS
+from ulmus.operators.conversation import Conversation
 from ulmus.operators.prompts import note, room_for
 from ulmus.operators.variation import Arm, Variation, choose_arms
 from ulmus.run.calling import Caller
@@ -47,21 +48,24 @@ class Attempt:
     reply: str
 
 
-def _write_again(kin: Kin, brief: Brief, rng: Random) -> Question:
+def _write_again(parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
     """The paper's prompt for a plain model: the code, a comment and `def`. A run's gives more away."""
-    code = kin.parent.genome
+    code = parents[0].genome
     request = Request(
-        f"{code.rstrip()}\n\n{note(kin.instruction, brief)}def",
+        f"{code.rstrip()}\n\n{note(brief.instruction, brief)}def",
         stop=(r"\n[^\s)]",),
         ends=("\ndef ", "\nclass ", "\nif ", "\n#"),
         max_tokens=room_for(code),
         temperature=0.8,
         top_p=0.95,
     )
-    return Question(request, lambda reply: [function_in("def", reply) + "\n"])
+    return function_in("def", (yield request)) + "\n"
 
 
-_BRIEF = Brief(aim="none", operators={"complete": _write_again})
+_TASK = Task(
+    ("",), None, "", Brief(aim="none"), operators=TaskOperators({"complete": Operator(_write_again)})
+)
+_VARIATION = Variation(_TASK, MAX_GENOME)
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,7 @@ class Fixer:
         pool.check_keys()
         model = used[0][1]
         usual = "diff" if writes_diffs(model) else "rewrite" if is_instructed(model) else "complete"
-        [arm] = choose_arms(settings.operator or [usual], used, _BRIEF, "", None)
+        [arm] = choose_arms(settings.operator or [usual], used, _TASK, None)
         return cls(arm, pool.loaded, settings.seed)
 
     def attempts(
@@ -96,7 +100,7 @@ class Fixer:
     ) -> Generator[Attempt, None, None]:
         """One for each, in order. Replies that the folder holds are not asked for again."""
         shortest = sorted(bugs, key=lambda bug: len(bug.before))[:_REHEARSED]
-        Variation(_BRIEF, MAX_GENOME).rehearse([self.arm], list(map(_parent, shortest)), self.loaded, fit=1)
+        _VARIATION.rehearse([self.arm], list(map(_parent, shortest)), self.loaded, fit=1)
         with _log(out) as log:
             for name in self.loaded if out else ():
                 _check_weights(name, log)
@@ -121,31 +125,34 @@ class Fixer:
 
     def _steps(self, bugs: Mapping[int, Bug], jobs: Jobs, report: Callable[[Attempt], None]) -> Waits[None]:
         size = max((model.batch for model in self.loaded.values()), default=1)
-        replies: dict[int, str] = {}
-        started = 1
+        conversations: dict[int, Conversation] = {}
+        arm, started = self.arm, 1
         for id, bug in bugs.items():
             while started <= len(bugs) and started + size <= id + _IN_FLIGHT:
                 cohort = range(started, started := min(started + size, len(bugs) + 1))
-                yield from jobs.start({job: self._propose(job, bugs[job], replies) for job in cohort})
+                conversations |= {job: self._start(job, bugs[job]) for job in cohort}
+                yield from jobs.start(
+                    {
+                        job: Proposal(conversations[job], arm.operator, (0,), arm.model, alone=arm.hosted)
+                        for job in cohort
+                    }
+                )
             child = yield from jobs.result(id)
-            report(Attempt(bug, child, replies.pop(id, "")))
+            report(Attempt(bug, child, _said(conversations.pop(id))))
 
-    def _propose(self, job: int, bug: Bug, replies: dict[int, str]) -> Proposal:
-        arm = self.arm
-        is_order = bug.message == FIX and arm.operator in ("rewrite", "replace")
-        kin = Kin(
-            _parent(bug), instruction="Fix its bugs, and change nothing else." if is_order else bug.message
-        )
-        variation = Variation(replace(_BRIEF, filename=bug.path), MAX_GENOME)
-        child = variation.vary(arm, kin, stream(self.seed, job, "variation"))
-        if isinstance(question := child, Question):
+    def _start(self, job: int, bug: Bug) -> Conversation:
+        is_vague = bug.message == FIX and self.arm.operator in ("rewrite", "replace")
+        instruction = "Fix its bugs, and change nothing else." if is_vague else bug.message
+        rng = stream(self.seed, job, "variation")
+        return _VARIATION.vary(self.arm, (_parent(bug),), rng, instruction=instruction, filename=bug.path)
 
-            def read(reply: Reply) -> Sequence[str]:
-                replies[job] = without_reasoning(reply.text) if question.request.chat else reply.text
-                return question.read(reply)
 
-            child = Question(question.request, read)
-        return Proposal(child, arm.operator, (0,), arm.model, alone=arm.hosted)
+def _said(conversation: Conversation) -> str:
+    """The model's last answer, if it gave one."""
+    for request, reply in conversation.turns[-1:]:
+        if reply.finish in ("stop", "length"):
+            return without_reasoning(reply.text) if request.chat else reply.text
+    return ""
 
 
 def _parent(bug: Bug) -> Individual:

@@ -1,37 +1,98 @@
-"""An operator turns a parent into a child, with at most one model call between."""
+"""What an operator is: a function that makes a child from its parents, and may ask a model on the way."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import functools
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import KW_ONLY, dataclass
 from random import Random
+from typing import Any, Literal, TypeVar
 
+from ulmus.core.errors import UsageError
 from ulmus.core.model import Reply, Request
 from ulmus.core.records import Individual
-from ulmus.core.task import Brief
+
+T = TypeVar("T")
+
+Parents = tuple[Individual, ...]  # the child takes its frozen text and its island from the first
+Asking = Generator[Request, Reply, T]  # yields requests, is sent their replies, and returns a T
+Aim = Literal["none", "header", "lines"]
+
+MAX_PARENTS = 100
 
 
 @dataclass(frozen=True)
-class Kin:
-    """The parent, and the others that a model may learn from."""
+class Template:
+    """An edit with gaps: the child is `before`, then the parts, then `after`.
 
-    parent: Individual
-    top: Sequence[Individual] = ()
-    diverse: Sequence[Individual] = ()
-    failure: Individual | None = None  # a recent child that failed, of this parent if there is one
-    mates: Sequence[Individual] = ()  # the other parents of a crossover
-    instruction: str = ""  # in place of the operator's own
-
-
-@dataclass(frozen=True)
-class Question:
-    """A request, and how to read the reply.
-
-    `read` gives versions of the child, the fullest first: the first that proves valid is kept.
-    It raises `CandidateError` if the reply holds none.
+    A part is fixed text, or a tuple of the texts that may fill a gap.
     """
 
-    request: Request
-    read: Callable[[Reply], Sequence[str]]
+    before: str
+    parts: tuple[str | tuple[str, ...], ...]
+    after: str
 
 
-# Returns the child itself if it needs no model.
-Operator = Callable[[Kin, Brief, Random], Question | str]
+@dataclass(frozen=True)
+class Brief:
+    """What an operator is told about the task, and about the child that it is to make."""
+
+    language: str = "python"  # as a fenced block names it; "text" is prose
+    description: str = ""
+    minimize: bool = False
+    _: KW_ONLY
+
+    # The run sets these for each child.
+    instruction: str = ""  # what to do to the parent, if the user or a person has said
+    top: Sequence[Individual] = ()  # some of the best elites, other than the first parent
+    diverse: Sequence[Individual] = ()  # some other elites, drawn at random
+    failure: Individual | None = None  # a recent child that failed, of the first parent if there is one
+    instructed: bool = False  # whether the model at hand follows instructions in a chat
+
+    # These serve the built-in operators.
+    examples: tuple[str, ...] = ()  # varied genomes, shown to a model that makes short edits
+    template: Callable[[Individual, Random], Template] | None = None
+    untold: frozenset[str] = frozenset()  # measures that would mean nothing to a model
+    filename: str = "program.py"  # as a diff names the genome
+    aim: Aim | None = None
+
+
+OperatorFunction = Callable[[Parents, Brief, Random], Any]
+
+
+@dataclass(frozen=True)
+class Operator:
+    """A way to make a child: `function(parents, brief, rng)`, how many parents it takes, and its name.
+
+    A plain function returns the child's text. A generator function first asks the run's model, as often as it
+    likes: `yield "a prompt"` gives the answer's text, and `yield Request(...)` gives a `Reply`. Either may
+    return a list of versions, of which the first valid one is kept, or raise `CandidateError`.
+
+    The function has to depend on its arguments and the replies alone, since a run may call it again.
+    """
+
+    function: OperatorFunction
+    parents: int = 1
+    name: str = ""  # by default, the function's
+
+    def __post_init__(self) -> None:
+        if not callable(self.function) or isinstance(self.function, type):
+            raise UsageError(
+                f"An operator is a function(parents, brief, rng), and {self.function!r:.60} is not one."
+            )
+        if type(self.parents) is not int or not 1 <= self.parents <= MAX_PARENTS:
+            raise UsageError(f"An operator takes from 1 to {MAX_PARENTS} parents, and not {self.parents!r}.")
+        if not isinstance(self.name, str):
+            raise UsageError(f"An operator's name is a text, and not {self.name!r:.60}.")
+        if not self.name:
+            name = getattr(self._inner, "__name__", type(self._inner).__name__)
+            object.__setattr__(self, "name", name.strip("<>"))
+
+    @functools.cached_property
+    def is_built_in(self) -> bool:
+        return str(getattr(self._inner, "__module__", "")).startswith("ulmus.")
+
+    @property
+    def _inner(self) -> object:
+        function: object = self.function
+        while isinstance(function, functools.partial):
+            function = function.func
+        return function

@@ -1,58 +1,29 @@
 """What a domain tells the rest of Ulmus: seeds, a scorer, and how to describe and draw a genome."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from random import Random
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
+from ulmus.core.operator import Brief, Operator
 from ulmus.core.records import Individual, Measure, Score
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from ulmus.core.operator import Operator
-
 Instruction = tuple[str, ...] | Callable[[Individual], str]  # texts to draw from, or a function of the parent
 Draw = Callable[[Individual, "Axes"], object]  # the user's function for a picture
-Aim = Literal["none", "header", "lines"]
 Selection = Literal["uniform", "weighted", "proportional", "pareto"]
 
 
 @dataclass(frozen=True)
-class Template:
-    """An edit with gaps: the child is `before`, then the parts, then `after`.
+class TaskOperators:
+    """A task's own operators, and the names of those that it uses if the user names none."""
 
-    A part is fixed text, or a tuple of the texts that may fill a gap.
-    """
-
-    before: str
-    parts: tuple[str | tuple[str, ...], ...]
-    after: str
-
-
-@dataclass(frozen=True)
-class Brief:
-    """What operators may know of a task."""
-
-    language: str = "python"  # as a fenced block names it; "text" is prose
-    description: str = ""
-    minimize: bool = False
-    examples: tuple[str, ...] = ()  # varied genomes, shown to a model that makes short edits
-    template: Callable[[Individual, Random], Template] | None = None
-    untold: frozenset[str] = frozenset()  # measures that would mean nothing to a model
-    instruction: Instruction = ()
-    filename: str = "program.py"  # as a diff names the genome
-
-    # A domain's own operators, which come before those of the same name, and the defaults among all of them.
-    operators: Mapping[str, "Operator"] = field(default_factory=dict)
+    own: Mapping[str, Operator] = field(default_factory=dict)  # they come before built-ins of the same name
     for_small: tuple[str, ...] = ()  # for a model that can only continue a text
     for_chat: tuple[str, ...] = ()
     founders: tuple[str, ...] = ()  # make the initial children; `guided` only for a model that it suits
     obeying: str | None = None  # carries out a person's instruction with a model that only continues
-
-    # The run sets these.
-    instructed: bool = False  # whether the model at hand follows instructions in a chat
-    aim: Aim | None = None
 
 
 class Artist(Protocol):
@@ -70,7 +41,7 @@ class Task:
     seeds: Sequence[str]
     score: Callable[[Any], Score | float] | None  # given a Program or a text; None if scores are told
     fingerprint: str  # changes when the scorer does
-    brief: Brief = Brief()
+    brief: Brief = field(default_factory=Brief)
     prelude: str = ""  # source that runs in the sandbox before each candidate
     measures: Mapping[str, Measure] = field(default_factory=dict)
     noisy: bool = False
@@ -85,3 +56,10 @@ class Task:
     goal: Any = None  # `data` that the artist can draw, of what the task aims at
     is_own: bool = False  # its scorers are the user's, and not a built-in domain's
     draw: Draw | None = None
+    instruction: Instruction = ()  # from which each child's is chosen
+    operators: TaskOperators = TaskOperators()
+
+    def for_scoring(self) -> "Task":
+        """A copy without the operators and pictures, whose functions may be unable to go to a worker."""
+        brief = Brief(self.brief.language, minimize=self.brief.minimize)
+        return replace(self, brief=brief, draw=None, instruction=(), operators=TaskOperators())

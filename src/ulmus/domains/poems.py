@@ -7,10 +7,10 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from ulmus.core.errors import CUT_OFF, CandidateError, unparsed
 from ulmus.core.fences import fenced
-from ulmus.core.model import Reply, Request, Slot
-from ulmus.core.operator import Kin, Question
+from ulmus.core.model import Request, Slot
+from ulmus.core.operator import Asking, Brief, Parents
 from ulmus.core.records import Individual, Measure, Score
-from ulmus.core.task import Brief, Task
+from ulmus.core.task import Task, TaskOperators
 from ulmus.domains.domain import BuiltInDomain
 from ulmus.judges.classifier import Classifier
 from ulmus.judges.judge import Judge
@@ -110,36 +110,42 @@ class Poems(BuiltInDomain):
             f"Write good poems{self._about}, in many genres and tones.",
             untold=frozenset({"genre", "tone"}),
             filename="poem.txt",
-            for_small=("recast",),
-            for_chat=("recast",),
         )
         measures = {"genre": Measure.among(self.genres), "tone": Measure.among(self.tones)}
-        return Task(SEEDS, self.score, "poems 1", brief, measures=measures, suffix=".txt", offset=0.0)
+        return Task(
+            SEEDS,
+            self.score,
+            "poems 1",
+            brief,
+            measures=measures,
+            suffix=".txt",
+            offset=0.0,
+            operators=TaskOperators(for_small=("recast",), for_chat=("recast",)),
+        )
 
     def artist(self) -> PoemArtist:
         return PoemArtist()
 
-    def recast(self, kin: Kin, brief: Brief, rng: Random) -> Question:
+    def recast(self, parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
         """The parent, written again in a genre and a tone that chance picks."""
-        genre, poem = rng.choice(self.genres), kin.parent.genome.strip()
+        genre, poem = rng.choice(self.genres), parents[0].genome.strip()
         aim = f"a {rng.choice(self.tones)} {genre}{self._about}"
         if brief.instructed:
-            order = f"Write {aim} that draws on it, and is better. {kin.instruction}".strip()
-            return ask_for_text(f"Here is a poem.\n\n{fenced(poem, 'text')}\n\n{order}", old=poem)
+            order = f"Write {aim} that draws on it, and is better. {brief.instruction}".strip()
+            prompt = f"Here is a poem.\n\n{fenced(poem, 'text')}\n\n{order}"
+            return (yield from ask_for_text(prompt, old=poem))
         count, width = _LINES.get(genre, 6), 36 if genre == "haiku" else 60
 
-        def read(reply: Reply) -> list[str]:
-            if reply.finish != "stop":
-                raise unparsed(CUT_OFF)
-            return ["\n".join(dict.fromkeys(line.strip() for line in reply.text.strip().split("\n")))]
-
         request = Request(
-            f"Here is a poem:\n\n{poem}\n\n{f'{kin.instruction} Here is {aim}'.strip()}:\n\n",
+            f"Here is a poem:\n\n{poem}\n\n{f'{brief.instruction} Here is {aim}'.strip()}:\n\n",
             form=(Slot(_LINE % width), "\n") * count,
             max_tokens=count * width,
             temperature=0.8,
         )
-        return Question(request, read)
+        reply = yield request
+        if reply.finish != "stop":
+            raise unparsed(CUT_OFF)
+        return "\n".join(dict.fromkeys(line.strip() for line in reply.text.strip().split("\n")))
 
     @property
     def _about(self) -> str:

@@ -6,8 +6,9 @@ import numpy as np
 from pydantic import Field
 
 from ulmus.core.errors import UsageError
+from ulmus.core.operator import Brief
 from ulmus.core.records import Individual, Measure, Score
-from ulmus.core.task import Brief, Task
+from ulmus.core.task import Task, TaskOperators
 from ulmus.domains.domain import BuiltInDomain
 from ulmus.judges.classifier import SENTIMENT, Classifier
 from ulmus.judges.embedder import SENTENCES, Embedder
@@ -71,11 +72,17 @@ class Sentiment(BuiltInDomain):
             "text",
             f"Versions of one sentence, each more {self.label} than the last, and about the same thing.",
             filename="sentence.txt",
-            for_small=("crossover",),
-            for_chat=("crossover",),
         )
         measures = {"distance": Measure(0, 1, 10), "length": Measure(0, 3 * len(self.text), 5)}
-        return Task((self.text.strip(),), self.score, "sentiment 1", brief, measures=measures, suffix=".txt")
+        return Task(
+            (self.text.strip(),),
+            self.score,
+            "sentiment 1",
+            brief,
+            measures=measures,
+            suffix=".txt",
+            operators=TaskOperators(for_small=("crossover",), for_chat=("crossover",)),
+        )
 
     def artist(self) -> SentenceArtist:
         return SentenceArtist()

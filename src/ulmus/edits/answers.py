@@ -8,6 +8,7 @@ from ulmus.core import bundle, fences, reasoning
 from ulmus.core.errors import CUT_OFF, unparsed
 from ulmus.core.fences import Block
 from ulmus.core.model import Reply
+from ulmus.core.records import Individual
 from ulmus.edits import choice, frozen, omissions, search_replace
 from ulmus.edits.python import parse
 
@@ -35,8 +36,13 @@ def said_in(reply: Reply) -> str:
     return reasoning.without_reasoning(reply.text.replace("\r\n", "\n"))
 
 
-def child_in(reply: Reply, parent: str, language: str) -> str:
-    """Raises `CandidateError`, with advice for the model, unless the reply holds one whole child."""
+def child_in(reply: Reply | str, parent: Individual | str, language: str) -> str:
+    """The new version of the parent in a model's reply: a fenced block, or SEARCH/REPLACE edits applied.
+
+    Raises `CandidateError`, with advice for the model, unless the reply holds one whole child.
+    """
+    reply = Reply(reply) if isinstance(reply, str) else reply
+    parent = parent if isinstance(parent, str) else parent.genome
     text, cut_off = said_in(reply), reply.finish == "length"
     old = bundle.split(parent)
     if search_replace.has_blocks(text) and not _only_shows_edits(text, parent, language):

@@ -6,7 +6,7 @@ from functools import partial
 from random import Random
 
 from ulmus.core.commands import FAVOURED_SHARE, PERSON, LoggedCommand, Preferences, Steering
-from ulmus.core.operator import Kin
+from ulmus.core.operator import Parents
 from ulmus.core.records import Individual
 from ulmus.core.seeding import stream
 from ulmus.edits.likeness import likeness
@@ -42,16 +42,19 @@ class Breeder:
         rng = stream(self.seed, max(cohort.start, job - job % _BROOD), "parent")
         island = rng.randrange(len(population.islands)) if population.islands else 0
         arm = self._arm(job, arms)
-        parent, *mates = self._parents(job, island, arm, self.steering.preferences(id), rng)
+        parent, *_ = parents = self._parents(job, island, arm, self.steering.preferences(id), rng)
         instruction, rewording = variation.instruct(arm, parent, stream(self.seed, job, "instruction"))
-        kin = replace(population.kin(parent, island, rng), mates=mates, instruction=instruction)
-        child = variation.vary(arm, kin, stream(self.seed, job, "variation"))
+        top, diverse, failure = population.inspirations(parent, island, rng)
+        rng = stream(self.seed, job, "variation")
+        child = variation.vary(
+            arm, parents, rng, instruction=instruction, top=top, diverse=diverse, failure=failure
+        )
         twin = None
         if self.similarity and arm.model:  # a control makes small changes on purpose
             twin = partial(self._twin, [parent, *population.island(island).ranked[:_RIVALS]])
-        parents = tuple(one.id for one in (parent, *mates))
+        ids = tuple(one.id for one in parents)
         adapter = self._adapter(arm, cohort)
-        proposal = Proposal(child, arm.operator, parents, arm.model, island, arm.hosted, twin, instruction)
+        proposal = Proposal(child, arm.operator, ids, arm.model, island, arm.hosted, twin, instruction)
         return replace(proposal, rewording=rewording, adapter=adapter, lineup=lineup)
 
     def _arm(self, job: int, arms: Sequence[Arm]) -> Arm:
@@ -65,23 +68,21 @@ class Breeder:
         self, logged_command: LoggedCommand, arms: Sequence[Arm], job: int, cohort: Cohort
     ) -> Proposal:
         """The model sees no other elites, so that it attends to the person."""
-        command, (parent, *mates) = logged_command.command, logged_command.parents
+        command, parent = logged_command.command, logged_command.parents[0]
         if command.kind == "edit":
             return Proposal(
                 self.variation.edited(command.genome, parent), PERSON, command.parents, None, parent.island
             )
-        arm = arm_for(command, arms, self.variation.brief)
-        kin = Kin(parent, mates=mates, instruction=command.instruction)
-        child = self.variation.vary(arm, kin, stream(self.seed, job, "variation"))
+        arm = arm_for(command, arms, self.variation.task)
+        rng = stream(self.seed, job, "variation")
+        child = self.variation.vary(arm, logged_command.parents, rng, instruction=command.instruction)
         proposal = Proposal(child, PERSON, command.parents, arm.model, parent.island, alone=True)
         return replace(proposal, instruction=command.instruction, adapter=self._adapter(arm, cohort))
 
     def _adapter(self, arm: Arm, cohort: Cohort) -> int:
         return cohort.sees // self.learn_every if self.learn_every and arm.embedded else 0
 
-    def _parents(
-        self, job: int, island: int, arm: Arm, preferences: Preferences, rng: Random
-    ) -> list[Individual]:
+    def _parents(self, job: int, island: int, arm: Arm, preferences: Preferences, rng: Random) -> Parents:
         archive, breeding = self.population.island(island), self.population.breeding
         among = (
             [seed for seed in self.seeds if seed.ok] if job < self.initial else self.population.elites(island)
@@ -104,15 +105,16 @@ class Breeder:
         if parent.id in preferences.banned:
             parent = rng.choice(among)
         if not arm.crosses:
-            return [parent]
-        if drawn:  # the rule has chosen the mates too
-            return [parent, *_without(preferences.banned, drawn)][: breeding.parents]
-        return [parent, *mating.mates(parent, among, breeding.parents - 1, breeding.mating, archive, rng)]
+            return (parent,)
+        count = breeding.parents if arm.operator == "crossover" else arm.parents
+        chosen = (parent, *_without(preferences.banned, drawn))[:count]  # a user's rule may draw several
+        others = _without(frozenset(one.id for one in chosen), mating.pool(among, rng)) if drawn else among
+        return *chosen, *mating.mates(parent, others, count - len(chosen), breeding.mating, archive, rng)
 
     def _twin(self, rivals: Sequence[Individual], genome: str) -> str | None:
         assert self.similarity is not None
         for rival in rivals:
-            if likeness(genome, rival.genome, self.variation.brief.language) >= self.similarity:
+            if likeness(genome, rival.genome, self.variation.task.brief.language) >= self.similarity:
                 return f"nearly the same as individual {rival.id}"
         return None
 

@@ -23,11 +23,11 @@ _USUAL_REMEDY = "Say in the task's description what a child has to do, and what 
 
 
 class Futility:
-    """Follows the children that hosted models make in one sitting, in order."""
+    """Follows the children that hosted models make in one session, in order."""
 
     def __init__(self, log: Log, models: Mapping[str, Model]) -> None:
         self._log, self._models = log, models
-        self._failures: deque[tuple[Individual, str]] = deque(maxlen=_NONE_VALID)  # each with its reply
+        self._failures: deque[tuple[Individual, str]] = deque(maxlen=_NONE_VALID)  # each with its last reply
         self._all_reasoning = self._no_child = self._paid = 0
         self._has_valid = log.progress(len(log) - 1).valid > 0
         self.verdict = ""  # the diagnosis, once there have been enough failures to stop
@@ -41,7 +41,7 @@ class Futility:
             self._all_reasoning = self._no_child = self._paid = 0
             self._failures.clear()
             return
-        reply = next((reply for _, reply in self._log.calls(child.id, child.operator)), None)
+        reply = next((reply for _, reply in reversed(self._log.calls(child.id, child.operator))), None)
         self._failures.append((child, reply.text.strip()[:_QUOTED] if reply else ""))
         self._all_reasoning = self._all_reasoning + 1 if reply and reply.only_reasoning else 0
         self._no_child = 0 if child.genome else self._no_child + 1

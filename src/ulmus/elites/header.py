@@ -43,7 +43,7 @@ class Identity(BaseModel):
             scorer=task.fingerprint,
             seeds=digest(list(task.seeds)),
             description=digest(task.brief.description),
-            instruction=fingerprint(task.brief.instruction),
+            instruction=fingerprint(task.instruction),
             language=task.brief.language,
             minimize=task.brief.minimize,
             noisy=task.noisy,

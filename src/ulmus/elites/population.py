@@ -14,7 +14,6 @@ from typing import Any
 from ulmus.archives.archive import has_entered
 from ulmus.archives.elites import EliteMap
 from ulmus.archives.front import Front
-from ulmus.core.operator import Kin
 from ulmus.core.records import Individual, Status
 from ulmus.core.task import Selection
 from ulmus.elites.bandit import Bandit
@@ -83,8 +82,10 @@ class Population:
         drawn = self._rules[island](ReadOnly(ranked), rng)
         return (drawn,) if isinstance(drawn, Individual) else tuple(drawn)
 
-    def kin(self, parent: Individual, island: int, rng: Random) -> Kin:
-        """Choose the elites and the failure that a model is shown beside the parent."""
+    def inspirations(
+        self, parent: Individual, island: int, rng: Random
+    ) -> tuple[list[Individual], list[Individual], Individual | None]:
+        """What a child's brief holds as `top`, `diverse` and `failure`."""
         ranked, breeding = self.island(island).ranked, self.breeding
         top = [elite for elite in ranked[: breeding.top + 1] if elite.id != parent.id][: breeding.top]
         rest = range(breeding.top, len(ranked))
@@ -93,7 +94,7 @@ class Population:
         diverse = [elite for elite in drawn if elite.id not in shown][: breeding.diverse]
         news = self._news[1] if self._news and self._born - self._news[0] < _RECENT else None
         top.sort(key=lambda elite: elite.id)  # a newcomer then changes only the end of a cached prefix
-        return Kin(parent, top, diverse, self._failures.get(parent.id, news))
+        return top, diverse, self._failures.get(parent.id, news)
 
     def add(self, individual: Individual) -> Sequence[Individual]:
         """Learn from the next individual, and return those that the run's archive drops."""

@@ -9,7 +9,6 @@ from typing import Any
 
 from ulmus.core.errors import UlmusError
 from ulmus.core.model import Request, likely_tokens
-from ulmus.core.operator import Kin, Question
 from ulmus.edits.frozen import open_text
 from ulmus.elites.breeder import Breeder
 from ulmus.elites.driving import drive
@@ -17,6 +16,7 @@ from ulmus.elites.finding import find
 from ulmus.elites.opening import open_session
 from ulmus.elites.session import Session
 from ulmus.models.hosted.model import HostedModel
+from ulmus.operators.conversation import Conversation
 from ulmus.operators.variation import Arm
 from ulmus.report.meter import warn
 from ulmus.run.log import Call
@@ -71,7 +71,7 @@ def _lines(session: Session) -> Iterator[str]:
         breeder.population.add(seed)
     for job in range(_LOOK_AHEAD):
         first = breeder.propose(job, window.cohort(job))
-        if isinstance(first.child, Question):
+        if isinstance(first.child, Conversation) and first.child.request:
             yield _framed(f"The first prompt, of {first.operator} for {first.model}", first.child.request)
             call = Call(job, first.operator, first.model or "", first.child.request)
             model = session.pool.loaded[call.model]
@@ -93,17 +93,17 @@ def _framed(title: str, request: Request) -> str:
 def _costs(session: Session, breeder: Breeder) -> Iterator[str]:
     """Prompts are taken at their full size, with as many inspirations as the settings allow."""
     settings, arms, seed = session.settings, session.header.arms, breeder.seeds[0]
-    kin = Kin(seed, [seed] * settings.top, [seed] * settings.diverse)
+    top, diverse = [seed] * settings.top, [seed] * settings.diverse
     scoring = session.log.total().dollars  # of the seeds
     children = _SAMPLE if settings.limit is None else settings.limit
     likely = most = children * (scoring or 0.0) / _scores(session)
     priced = scoring is not None
     founded = min(children, breeder.initial) if any(arm.founding for arm in arms) else 0
     for arm in arms:
-        question = breeder.variation.vary(arm, kin, Random(0))
-        if not isinstance(question, Question) or not arm.model:
+        request = breeder.variation.vary(arm, (seed,), Random(0), top=top, diverse=diverse).request
+        if not request or not arm.model:
             continue
-        request, model = question.request, session.pool.loaded[arm.model]
+        model = session.pool.loaded[arm.model]
         alike = sum(other.weight for other in arms if other.founding == arm.founding)
         calls = (founded if arm.founding else children - founded) * arm.weight / alike
         prompt, reply = likely_tokens(request.text), _likely_reply(arm, request, seed.genome)

@@ -459,7 +459,7 @@ class Session:
         if self._original:
             arms, window = self._original.header.arms, self._original.header.window
         else:
-            arms = choose_arms(settings.operator, used, task.brief, task.seeds[0], settings.rewrite_share)
+            arms = choose_arms(settings.operator, used, task, settings.rewrite_share)
             batch = max((model.batch for _, model in used), default=1)
             window = self.header.window or Window.up_to(settings.window, batch)
         if settings.learn_every and not any(arm.embedded for arm in arms):
@@ -481,7 +481,7 @@ class Session:
             self.task.brief, untold=self.task.brief.untold | {*self.header.untold}, aim=self.settings.aim
         )
         brief = replace(brief, description=masked(brief.description))
-        return Variation(brief, self.settings.max_length, self.settings.adapt)
+        return Variation(replace(self.task, brief=brief), self.settings.max_length, self.settings.adapt)
 
 
 def _plain(given: Mapping[str, Any]) -> dict[str, Any]:

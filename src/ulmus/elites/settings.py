@@ -8,8 +8,9 @@ from pydantic import BeforeValidator, Field, field_validator
 from ulmus.archives import ARCHIVES
 from ulmus.core.errors import unknown
 from ulmus.core.fields import listed, lowered
+from ulmus.core.operator import Aim
 from ulmus.core.records import MAX_GENOME, Measure
-from ulmus.core.task import Aim, Selection
+from ulmus.core.task import Selection
 from ulmus.elites.mating import Mating
 from ulmus.models.spec import Sampling, Service
 from ulmus.run.settings import Caps, OrNone, Placement, Text

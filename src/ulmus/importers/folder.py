@@ -13,8 +13,9 @@ from pydantic import BaseModel, BeforeValidator
 from ulmus.core import bundle
 from ulmus.core.errors import UsageError
 from ulmus.core.fields import listed
+from ulmus.core.operator import Brief
 from ulmus.core.seeding import digest
-from ulmus.core.task import Brief, Instruction, Task
+from ulmus.core.task import Instruction, Task
 from ulmus.edits.python import code_of
 from ulmus.importers import openevolve, shinka
 from ulmus.importers.evaluator import Folder, FolderEvaluator
@@ -96,7 +97,6 @@ def open_folder(
             language,
             options.description.strip(),
             options.minimize,
-            instruction=options.instruction,
             filename=f"program{suffix}",
         )
         return Task(
@@ -104,6 +104,7 @@ def open_folder(
             None,
             scorer,
             brief,
+            instruction=options.instruction,
             noisy=options.noisy,
             axes=ours.axes,
             suffix=suffix,

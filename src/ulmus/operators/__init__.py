@@ -1,4 +1,4 @@
-"""Operators: a parent in, a child out."""
+"""The built-in operators, by name."""
 
 from ulmus.core.operator import Operator
 from ulmus.operators.complete import complete
@@ -10,14 +10,11 @@ from ulmus.operators.replace import replace
 from ulmus.operators.rewrite import rewrite
 from ulmus.operators.span import span
 
-WITH_MODEL: dict[str, Operator] = {
-    "guided": guided,
-    "span": span,
-    "complete": complete,
-    "rewrite": rewrite,
-    "replace": replace,
-    "diff": diff,
-    "crossover": crossover,
+CONTROLS = {"jitter": Operator(jitter), "random": Operator(uniform, name="random")}  # they ask no model
+OPERATORS = {
+    **{
+        function.__name__: Operator(function) for function in (guided, span, complete, rewrite, replace, diff)
+    },
+    "crossover": Operator(crossover, parents=2),  # a run gives it as many as the setting `parents` says
+    **CONTROLS,
 }
-CONTROLS: dict[str, Operator] = {"jitter": jitter, "random": uniform}
-OPERATORS = WITH_MODEL | CONTROLS

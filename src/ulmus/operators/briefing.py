@@ -8,9 +8,8 @@ from operator import eq
 from ulmus.core import bundle
 from ulmus.core.fences import fence_for, fenced
 from ulmus.core.model import Request
-from ulmus.core.operator import Kin, Question
+from ulmus.core.operator import Asking, Brief
 from ulmus.core.records import Individual, Status
-from ulmus.core.task import Brief
 from ulmus.edits import frozen, markers
 from ulmus.edits.answers import child_in
 from ulmus.operators.prompts import room_for
@@ -27,9 +26,9 @@ def sentence(words: str) -> str:
     return words + "." * words[-1:].isalnum()
 
 
-def ask_for_edit(kin: Kin, brief: Brief, *, rules: str, order: str, one_block: bool) -> Question:
-    """`rules` are the same for a whole run, and `order` ends the prompt."""
-    parent, thing = kin.parent, noun(brief)
+def ask_for_edit(parent: Individual, brief: Brief, *, rules: str, order: str, one_block: bool) -> Asking[str]:
+    """Asks for a new version. `rules` are the same for a whole run, and `order` ends the prompt."""
+    thing = noun(brief)
     facts = [f"It scores {parent.fitness:.6g}, and {'lower' if brief.minimize else 'higher'} is better."]
     facts += [
         f"Its {name} is {value:.4g}." for name, value in parent.measures.items() if name not in brief.untold
@@ -37,13 +36,13 @@ def ask_for_edit(kin: Kin, brief: Brief, *, rules: str, order: str, one_block: b
     facts += [f"The scorer said: {parent.feedback}"] if parent.feedback else []
     prompt = (
         f"Here is a {thing}.\n\n{fenced(parent.genome, brief.language)}\n\n{' '.join(facts)}\n\n"
-        f"{sentence(kin.instruction or _INSTRUCTION)} "
+        f"{sentence(brief.instruction or _INSTRUCTION)} "
         f"{'Keep the names and arguments of its functions. ' * (thing == 'program')}{order}"
     )
     background = (
-        _gallery(f"These are among the best {thing}s so far.", kin.top, brief),
-        _gallery(f"These {thing}s take other approaches.", kin.diverse, brief),
-        _failure(kin.failure, parent) if kin.failure else "",
+        _gallery(f"These are among the best {thing}s so far.", brief.top, brief),
+        _gallery(f"These {thing}s take other approaches.", brief.diverse, brief),
+        _failure(brief.failure, parent) if brief.failure else "",
     )
     fence = fence_for(parent.genome)
     request = Request(
@@ -57,7 +56,7 @@ def ask_for_edit(kin: Kin, brief: Brief, *, rules: str, order: str, one_block: b
         temperature=0.8,
         top_p=0.95,
     )
-    return Question(request, lambda reply: [child_in(reply, parent.genome, brief.language)])
+    return child_in((yield request), parent.genome, brief.language)
 
 
 def chat_preamble(brief: Brief, genome: str, rules: str = "") -> str:

@@ -5,37 +5,32 @@ import re
 from random import Random
 
 from ulmus.core.errors import CUT_OFF, unparsed
-from ulmus.core.model import Reply, Request
-from ulmus.core.operator import Kin, Question
+from ulmus.core.model import Request
+from ulmus.core.operator import Asking, Brief, Parents
 from ulmus.core.records import Individual
-from ulmus.core.task import Brief
 from ulmus.edits.frozen import is_open, open_spans
 from ulmus.edits.python import Source, function_in
 from ulmus.operators.prompts import note, room_for
 
 
-def complete(kin: Kin, brief: Brief, rng: Random) -> Question:
-    parent = kin.parent
+def complete(parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
+    parent = parents[0]
     if brief.language == "python":
         source = Source(parent.genome)
         functions = [f for f in source.functions() if is_open(source.text, source.start(f), source.end(f))]
         if functions:
-            return _function(source, rng.choice(functions), brief, kin.instruction)
+            return (yield from _function(source, rng.choice(functions), brief))
     span = rng.choice(open_spans(parent.genome))
     if brief.language == "text" and span == (0, len(parent.genome)):
-        return _text(parent, brief, kin.instruction)
-    return _block(parent.genome, *span, brief, kin.instruction)
+        return (yield from _text(parent, brief))
+    return (yield from _block(parent.genome, *span, brief))
 
 
-def _function(source: Source, function: ast.FunctionDef, brief: Brief, wish: str) -> Question:
+def _function(source: Source, function: ast.FunctionDef, brief: Brief) -> Asking[str]:
     start, end = source.start(function), source.end(function)
     header = f"def {function.name}({ast.unparse(function.args)}):"
 
-    def read(reply: Reply) -> list[str]:
-        written = function_in(header, reply)
-        return [source.text[:start] + written + source.text[end:]]
-
-    instruction = note(wish or f"A different and better version of {function.name}:", brief)
+    instruction = note(brief.instruction or f"A different and better version of {function.name}:", brief)
     request = Request(
         f"{source.text.rstrip()}\n\n\n{instruction}{header}",
         note(brief.description, brief),
@@ -45,20 +40,16 @@ def _function(source: Source, function: ast.FunctionDef, brief: Brief, wish: str
         temperature=0.9,
         top_p=0.98,
     )
-    return Question(request, read)
+    reply = yield request
+    written = function_in(header, reply)
+    return source.text[:start] + written + source.text[end:]
 
 
-def _block(genome: str, start: int, end: int, brief: Brief, wish: str) -> Question:
+def _block(genome: str, start: int, end: int, brief: Brief) -> Asking[str]:
     """The open text is written again, up to the line that followed it."""
     following = genome[end:].strip("\n").partition("\n")[0]
 
-    def read(reply: Reply) -> list[str]:
-        if reply.finish == "length" or not reply.text.strip():
-            raise unparsed(CUT_OFF if reply.text.strip() else "the reply was empty")
-        old = genome[start:end]
-        return [genome[:start] + reply.text.rstrip() + old[len(old.rstrip()) :] + genome[end:]]
-
-    instruction = note(wish or "A different and better version:", brief)
+    instruction = note(brief.instruction or "A different and better version:", brief)
     ends = (following or instruction.strip().partition("\n")[0],)
     request = Request(
         f"{genome.rstrip()}\n\n\n{instruction}{genome[:start]}",
@@ -69,20 +60,15 @@ def _block(genome: str, start: int, end: int, brief: Brief, wish: str) -> Questi
         temperature=0.9,
         top_p=0.98,
     )
-    return Question(request, read)
+    reply = yield request
+    if reply.finish == "length" or not reply.text.strip():
+        raise unparsed(CUT_OFF if reply.text.strip() else "the reply was empty")
+    old = genome[start:end]
+    return genome[:start] + reply.text.rstrip() + old[len(old.rstrip()) :] + genome[end:]
 
 
-def _text(parent: Individual, brief: Brief, wish: str) -> Question:
-    def read(reply: Reply) -> list[str]:
-        # A model that only continues may never end, so a user may end its texts with a lower max_tokens.
-        is_ended_by_the_user = not brief.instructed and 0 < reply.tokens < room_for(parent.genome)
-        if reply.finish == "length" and not is_ended_by_the_user:
-            raise unparsed(CUT_OFF)
-        if not reply.text.strip():
-            raise unparsed("the reply was empty")
-        return [reply.text.strip()]
-
-    wish = f". {wish}" if wish else ", different and better:"
+def _text(parent: Individual, brief: Brief) -> Asking[str]:
+    wish = f". {brief.instruction}" if brief.instruction else ", different and better:"
     request = Request(
         f"Version 1:\n{parent.genome.strip()}\n\nVersion 2{wish}\n",
         note(brief.description, brief),
@@ -91,4 +77,11 @@ def _text(parent: Individual, brief: Brief, wish: str) -> Question:
         max_tokens=room_for(parent.genome),
         top_p=0.98,
     )
-    return Question(request, read)
+    reply = yield request
+    # A model that only continues may never end, so a user may end its texts with a lower max_tokens.
+    is_ended_by_the_user = not brief.instructed and 0 < reply.tokens < room_for(parent.genome)
+    if reply.finish == "length" and not is_ended_by_the_user:
+        raise unparsed(CUT_OFF)
+    if not reply.text.strip():
+        raise unparsed("the reply was empty")
+    return reply.text.strip()

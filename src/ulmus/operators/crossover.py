@@ -6,9 +6,8 @@ from random import Random
 
 from ulmus.core import fences
 from ulmus.core.errors import CUT_OFF, unparsed
-from ulmus.core.model import Reply, Request
-from ulmus.core.operator import Kin, Question
-from ulmus.core.task import Brief
+from ulmus.core.model import Request
+from ulmus.core.operator import Asking, Brief, Parents
 from ulmus.edits.answers import child_in, ending_like, said_in
 from ulmus.edits.python import ends_its_function, parse, trimmed
 from ulmus.operators.briefing import chat_preamble, noun, sentence
@@ -18,58 +17,45 @@ from ulmus.operators.prompts import note, room_for
 _MENDED = 2  # shorter versions that are tried, if a program fails
 
 
-def crossover(kin: Kin, brief: Brief, rng: Random) -> Question:
+def crossover(parents: Parents, brief: Brief, rng: Random) -> Asking[str | list[str]]:
     """The best parent stands last, where a model heeds it most."""
     sign = -1 if brief.minimize else 1
-    parents = sorted([kin.parent, *kin.mates], key=lambda one: sign * (one.fitness or 0.0))
-    genomes = [parent.genome.strip("\n") for parent in parents]
+    distinct = {id(one): one for one in parents}.values()  # a lone parent is given twice
+    genomes = [
+        one.genome.strip("\n") for one in sorted(distinct, key=lambda one: sign * (one.fitness or 0.0))
+    ]
     if brief.instructed:
-        return _in_chat(genomes, kin, brief)
-    about = note(brief.description, brief) + note(kin.instruction, brief)
+        return (yield from _in_chat(genomes, parents[0].genome, brief))
+    about = note(brief.description, brief) + note(brief.instruction, brief)
     if brief.language == "text" and not any("\n" in genome for genome in genomes):
         listed = "".join(f"{number}. {genome}\n" for number, genome in enumerate(genomes, 1))
-        return ask_for_line(listed, f"{len(genomes) + 1}. ", about, unlike=genomes[-1])
-    return _continued(genomes, kin.parent.genome, about, brief)
+        return (yield from ask_for_line(listed, f"{len(genomes) + 1}. ", about, unlike=genomes[-1]))
+    return (yield from _continued(genomes, parents[0].genome, about, brief))
 
 
-def _in_chat(genomes: Sequence[str], kin: Kin, brief: Brief) -> Question:
+def _in_chat(genomes: Sequence[str], parent: str, brief: Brief) -> Asking[str]:
     shown = "".join(f"{fences.fenced(genome, brief.language)}\n\n" for genome in genomes)
-    wish = kin.instruction or "Write the next one, which combines their strengths and is no copy of any."
+    wish = brief.instruction or "Write the next one, which combines their strengths and is no copy of any."
     request = Request(
         f"Here are {noun(brief)}s, from the worst to the best.\n\n{shown}{sentence(wish)} "
         f"Reply with the whole new {noun(brief)} in one fenced block.",
-        chat_preamble(brief, kin.parent.genome),
+        chat_preamble(brief, parent),
         chat=True,
         max_tokens=200 + room_for(max(genomes, key=len)),
         temperature=0.8,
         top_p=0.95,
     )
-
-    def read(reply: Reply) -> list[str]:
-        said = said_in(reply).strip()
-        is_bare = brief.language == "text" and reply.finish == "stop" and not re.search("\n|```|^$", said)
-        if is_bare and "\n" not in genomes[-1]:  # a sentence, as its parents are
-            return [ending_like(kin.parent.genome, said)]
-        return [child_in(reply, kin.parent.genome, brief.language)]
-
-    return Question(request, read)
+    reply = yield request
+    said = said_in(reply).strip()
+    is_bare = brief.language == "text" and reply.finish == "stop" and not re.search("\n|```|^$", said)
+    if is_bare and "\n" not in genomes[-1]:  # a sentence, as its parents are
+        return ending_like(parent, said)
+    return child_in(reply, parent, brief.language)
 
 
-def _continued(genomes: Sequence[str], parent: str, about: str, brief: Brief) -> Question:
+def _continued(genomes: Sequence[str], parent: str, about: str, brief: Brief) -> Asking[list[str]]:
     title = note("Version", brief).rstrip()
     opening = _opening(genomes) if brief.language == "python" else ""
-
-    def read(reply: Reply) -> list[str]:
-        text, cut_off = opening + reply.text.lstrip("" if opening else "\n"), reply.finish == "length"
-        if brief.language == "python":
-            versions = _programs(trimmed(text, cut_off=cut_off), genomes[-1])
-            if not (versions := [one for one in versions if not cut_off or ends_its_function(one)]):
-                raise unparsed(CUT_OFF)
-        elif cut_off or not text.strip():
-            raise unparsed(CUT_OFF if cut_off else "the reply was empty")
-        else:
-            versions = [text]
-        return [ending_like(parent, version) for version in versions]
 
     shown = "".join(f"{title} {number}\n{genome}\n\n" for number, genome in enumerate(genomes, 1))
     ends = [f"\n{title} "]
@@ -84,7 +70,17 @@ def _continued(genomes: Sequence[str], parent: str, about: str, brief: Brief) ->
         temperature=0.9,
         top_p=0.98,
     )
-    return Question(request, read)
+    reply = yield request
+    text, cut_off = opening + reply.text.lstrip("" if opening else "\n"), reply.finish == "length"
+    if brief.language == "python":
+        versions = _programs(trimmed(text, cut_off=cut_off), genomes[-1])
+        if not (versions := [one for one in versions if not cut_off or ends_its_function(one)]):
+            raise unparsed(CUT_OFF)
+    elif cut_off or not text.strip():
+        raise unparsed(CUT_OFF if cut_off else "the reply was empty")
+    else:
+        versions = [text]
+    return [ending_like(parent, version) for version in versions]
 
 
 def _opening(genomes: Sequence[str]) -> str:

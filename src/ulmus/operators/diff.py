@@ -6,9 +6,8 @@ from random import Random
 from ulmus.core import fences
 from ulmus.core.errors import CUT_OFF, unparsed
 from ulmus.core.model import Reply, Request, Slot
-from ulmus.core.operator import Kin, Question
+from ulmus.core.operator import Asking, Brief, Parents
 from ulmus.core.reasoning import without_reasoning
-from ulmus.core.task import Brief
 from ulmus.edits import frozen, unified
 from ulmus.edits.answers import closed_blocks
 from ulmus.edits.commits import MESSAGES, diff_prompt, hunks_of
@@ -24,33 +23,31 @@ _CHAT = (
 )
 
 
-def diff(kin: Kin, brief: Brief, rng: Random) -> Question:
-    genome = kin.parent.genome
+def diff(parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
+    genome = parents[0].genome
     name, (start, end) = rng.choice(list(frozen.open_files(genome).items()))
     text, aim = genome[start:end], brief.aim or ("none" if brief.instructed else "lines")
-    prompt = diff_prompt(name or brief.filename, text, kin.instruction or rng.choice(MESSAGES))
+    prompt = diff_prompt(name or brief.filename, text, brief.instruction or rng.choice(MESSAGES))
     chat = brief.instructed and aim != "lines"
     header, form = ("", ()) if aim == "none" else _aimed(genome, start, text, brief, rng)
 
-    def read(reply: Reply) -> list[str]:
-        if reply.finish == "length" and not chat:
-            raise unparsed(CUT_OFF)
-        said = _diff_in(reply) if chat else header + "\n" + reply.text.removeprefix("\n")
-        return [genome[:start] + unified.apply(said.lstrip(), text) + genome[end:]]
-
     if aim == "lines":
-        return Question(Request(f"{prompt} {header}\n", form=form, max_tokens=_LINE_TOKENS), read)
-    request = Request(
-        f"{prompt} {header}".rstrip(),
-        "".join(f"{part}\n\n" for part in (brief.description, layout(genome), _CHAT) if part and chat),
-        chat=chat,
-        stop=() if chat else (r"\n[^-+@\\ \n]",),  # a line that no hunk has
-        ends=() if chat else ("\n<NME>",),
-        max_tokens=room_for(text),
-        temperature=0.8,
-        top_p=0.95,
-    )
-    return Question(request, read)
+        reply = yield Request(f"{prompt} {header}\n", form=form, max_tokens=_LINE_TOKENS)
+    else:
+        reply = yield Request(
+            f"{prompt} {header}".rstrip(),
+            "".join(f"{part}\n\n" for part in (brief.description, layout(genome), _CHAT) if part and chat),
+            chat=chat,
+            stop=() if chat else (r"\n[^-+@\\ \n]",),  # a line that no hunk has
+            ends=() if chat else ("\n<NME>",),
+            max_tokens=room_for(text),
+            temperature=0.8,
+            top_p=0.95,
+        )
+    if reply.finish == "length" and not chat:
+        raise unparsed(CUT_OFF)
+    said = _diff_in(reply) if chat else header + "\n" + reply.text.removeprefix("\n")
+    return genome[:start] + unified.apply(said.lstrip(), text) + genome[end:]
 
 
 def _diff_in(reply: Reply) -> str:

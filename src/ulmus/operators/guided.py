@@ -4,39 +4,36 @@ import re
 from random import Random
 
 from ulmus.core.errors import CUT_OFF, UsageError, unparsed
-from ulmus.core.model import Reply, Request, Slot
-from ulmus.core.operator import Kin, Question
+from ulmus.core.model import Request, Slot
+from ulmus.core.operator import Asking, Brief, Parents, Template
 from ulmus.core.records import Individual
-from ulmus.core.task import Brief, Template
 from ulmus.operators.prompts import preamble
 
 _TEMPERATURE = 1.5  # every filling is legal, so variety costs no validity
 
 
-def guided(kin: Kin, brief: Brief, rng: Random) -> Question:
-    template = _template(kin.parent, brief, rng)
+def guided(parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
+    template = _template(parents[0], brief, rng)
     form = tuple(
         part if isinstance(part, str) else Slot("|".join(map(re.escape, part))) for part in template.parts
     )
     longest = sum(len(part) if isinstance(part, str) else max(map(len, part)) for part in template.parts)
 
-    def read(reply: Reply) -> list[str]:
-        if reply.finish != "stop":
-            raise unparsed(CUT_OFF)
-        return [template.before + reply.text + template.after]
-
     request = Request(
         template.before,
-        preamble(brief, kin.instruction),
+        preamble(brief, brief.instruction),
         form=form,
         max_tokens=longest,
         temperature=_TEMPERATURE,
     )
-    return Question(request, read)
+    reply = yield request
+    if reply.finish != "stop":
+        raise unparsed(CUT_OFF)
+    return template.before + reply.text + template.after
 
 
-def uniform(kin: Kin, brief: Brief, rng: Random) -> str:
-    template = _template(kin.parent, brief, rng)
+def uniform(parents: Parents, brief: Brief, rng: Random) -> str:
+    template = _template(parents[0], brief, rng)
     filled = (part if isinstance(part, str) else rng.choice(part) for part in template.parts)
     return template.before + "".join(filled) + template.after
 

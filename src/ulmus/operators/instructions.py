@@ -7,11 +7,11 @@ from random import Random
 from ulmus.core.commands import MAX_INSTRUCTION
 from ulmus.core.errors import UlmusError, unparsed
 from ulmus.core.fences import fenced
-from ulmus.core.model import Reply, Request, Slot
-from ulmus.core.operator import Question
+from ulmus.core.model import Request, Slot
+from ulmus.core.operator import Asking, Brief, Parents
 from ulmus.core.records import Individual
 from ulmus.core.secrets import masked
-from ulmus.core.task import Brief, Instruction
+from ulmus.core.task import Instruction
 from ulmus.edits.answers import text_in
 from ulmus.operators.prompts import room_for
 
@@ -42,21 +42,23 @@ def choose(given: Instruction, parent: Individual, rng: Random, *, inherited: bo
     return masked(instruction)
 
 
-def reword(instruction: str, brief: Brief) -> Question:
+def reword(parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
+    """Asks for another wording of the instruction. It is run as an operator is, though it makes no child."""
+    instruction = brief.instruction
     if brief.instructed:
-        question = ask_for_text(
+        wording = yield from ask_for_text(
             f"A model gets this instruction when it edits a solution:\n\n{fenced(instruction, 'text')}\n\n"
             "Write a different instruction, in one or two sentences, that may lead to better edits.",
             brief.description,
             old=instruction,
         )
     else:
-        question = ask_by_example("Instruction", "Another instruction", _REWORDINGS, instruction)
-    return Question(question.request, lambda reply: [question.read(reply)[0][:MAX_INSTRUCTION]])
+        wording = yield from ask_by_example("Instruction", "Another instruction", _REWORDINGS, instruction)
+    return wording[:MAX_INSTRUCTION]
 
 
-def ask_for_text(prompt: str, about: str = "", *, old: str = "") -> Question:
-    """Of a chat model. `old` is the text in the prompt of which the answer is a new version."""
+def ask_for_text(prompt: str, about: str = "", *, old: str = "") -> Asking[str]:
+    """Asks a chat model for a text. `old` is the text in the prompt of which the answer is a new version."""
     request = Request(
         f"{prompt} Reply with it alone, in a fenced block.",
         f"{about}\n\n" if about else "",
@@ -65,25 +67,21 @@ def ask_for_text(prompt: str, about: str = "", *, old: str = "") -> Question:
         temperature=0.9,
         top_p=0.95,
     )
-    return Question(request, lambda reply: [text_in(reply, old)])
+    return text_in((yield request), old)
 
 
-def ask_by_example(before: str, after: str, pairs: Sequence[tuple[str, str]], text: str) -> Question:
-    """Of a model that only continues: pairs under two labels, and then a text that lacks its partner."""
+def ask_by_example(before: str, after: str, pairs: Sequence[tuple[str, str]], text: str) -> Asking[str]:
+    """Shows a model that only continues some pairs under two labels, then a text that lacks its partner."""
     shown = "".join(f"{before}: {old}\n{after}: {new}\n\n" for old, new in pairs)
     line = " ".join(text.split())
     return ask_for_line(f"{before}: {line}\n", f"{after}: ", shown, unlike=line)
 
 
-def ask_for_line(prompt: str, cue: str, preamble: str = "", *, unlike: str = "") -> Question:
-    """One line after the cue, which is no copy of `unlike`."""
+def ask_for_line(prompt: str, cue: str, preamble: str = "", *, unlike: str = "") -> Asking[str]:
+    """Asks for one line after the cue, which is no copy of `unlike`."""
     longest = 120 + 3 * len(unlike) // 2
     slot = Slot(_LINE % longest + rf"(?<!\A{re.escape(unlike)})")
-
-    def read(reply: Reply) -> list[str]:
-        if not reply.text.endswith("\n"):
-            raise unparsed("the reply has no whole line")
-        return [reply.text.removeprefix(cue).strip()]
-
-    form = cue, slot, "\n"
-    return Question(Request(prompt, preamble, form=form, max_tokens=longest, temperature=0.75), read)
+    reply = yield Request(prompt, preamble, form=(cue, slot, "\n"), max_tokens=longest, temperature=0.75)
+    if not reply.text.endswith("\n"):
+        raise unparsed("the reply has no whole line")
+    return reply.text.removeprefix(cue).strip()

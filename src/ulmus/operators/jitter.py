@@ -6,16 +6,15 @@ import re
 from random import Random
 
 from ulmus.core.errors import unparsed
-from ulmus.core.operator import Kin
-from ulmus.core.task import Brief
+from ulmus.core.operator import Brief, Parents
 from ulmus.edits.frozen import is_open
 from ulmus.edits.python import Source
 
 _NUMBER = re.compile(r"(?<![\w.])-?\d{1,18}(\.\d+)?([eE][-+]?\d{1,3})?(?!\w)")
 
 
-def jitter(kin: Kin, brief: Brief, rng: Random) -> str:
-    text = kin.parent.genome
+def jitter(parents: Parents, brief: Brief, rng: Random) -> str:
+    text = parents[0].genome
     numbers = _in_python(text) if brief.language == "python" else _in_text(text)
     numbers = [
         (start, end, value)

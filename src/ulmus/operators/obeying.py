@@ -1,30 +1,43 @@
-"""Which of a run's models and operators carries out a person's order."""
+"""Which of a run's models and operators carries out a person's command."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ulmus.core.commands import Command
 from ulmus.core.errors import UsageError
-from ulmus.core.task import Brief
-from ulmus.operators.variation import Arm
+from ulmus.core.task import Task
+from ulmus.operators.variation import Arm, operator_named
 
 
-def check_model(command: Command, *, has_model: bool) -> None:
-    needs_model = command.kind == "cross" or (command.kind == "mutate" and command.instruction)
-    if needs_model and not has_model:
-        wish = "cross two" if command.kind == "cross" else "follow an instruction"
-        raise UsageError(
-            f"This run has no model, so it cannot {wish}. Edit by hand, or mutate with no words."
-        )
+def check_model(command: Command, *, has_model: bool, can_cross: bool = False) -> None:
+    """Refuse a command that needs a model, in a run with none. `can_cross` if an operator does that alone."""
+    if has_model:
+        return
+    if command.kind in ("mutate", "cross") and command.instruction:
+        wish = "follow an instruction"
+    elif command.kind == "cross" and not can_cross:
+        wish = "cross two"
+    else:
+        return
+    raise UsageError(f"This run has no model, so it cannot {wish}. Edit by hand, or mutate with no words.")
 
 
-def arm_for(command: Command, arms: Sequence[Arm], brief: Brief) -> Arm:
-    """Of the model that best follows instructions, and among equals of the one that gets the most jobs."""
-    arm = max(arms, key=lambda arm: (arm.instructed, bool(arm.model), not arm.founding, arm.weight))
-    if not arm.model:
+def arm_for(command: Command, arms: Sequence[Arm], task: Task) -> Arm:
+    """Picks the model that best follows instructions, and among equals the one that gets the most jobs.
+
+    A command without words goes to the user's own operator, if the run has one that can carry it out.
+    """
+    own = [
+        arm
+        for arm in arms
+        if not operator_named(arm.operator, task).is_built_in and (arm.crosses or command.kind != "cross")
+    ]
+    own = [] if command.instruction else own
+    arm = max(own or arms, key=lambda arm: (arm.instructed, bool(arm.model), not arm.founding, arm.weight))
+    if own or not arm.model:
         return arm
     if command.kind == "cross":
         return replace(arm, operator="crossover")
     if arm.instructed:
         return arm if arm.operator == "replace" else replace(arm, operator="rewrite")
-    return replace(arm, operator=brief.obeying or arm.operator)
+    return replace(arm, operator=task.operators.obeying or arm.operator)

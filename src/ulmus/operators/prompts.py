@@ -1,6 +1,6 @@
 """Pieces that the operators' prompts share."""
 
-from ulmus.core.task import Brief
+from ulmus.core.operator import Brief
 
 _COMMENTS = {
     "text": "",

@@ -3,17 +3,17 @@
 from random import Random
 
 from ulmus.core import bundle
-from ulmus.core.operator import Kin, Question
-from ulmus.core.task import Brief
+from ulmus.core.operator import Asking, Brief, Parents
 from ulmus.edits.search_replace import FORMAT
 from ulmus.operators.briefing import ask_for_edit
 
 
-def replace(kin: Kin, brief: Brief, rng: Random) -> Question:
+def replace(parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
     rules = (
         f"Write each edit as a block like this:\n\n{FORMAT}\n\n"
         "The lines to search for have to occur exactly once. Several blocks apply in order."
     )
-    if "" not in bundle.spans(kin.parent.genome):
+    if "" not in bundle.spans(parents[0].genome):
         rules += " Put the name of the file on the line above each block."
-    return ask_for_edit(kin, brief, rules=rules, order="Reply with SEARCH/REPLACE blocks.", one_block=False)
+    order = "Reply with SEARCH/REPLACE blocks."
+    return (yield from ask_for_edit(parents[0], brief, rules=rules, order=order, one_block=False))

@@ -10,9 +10,8 @@ from collections.abc import Sequence
 from random import Random
 
 from ulmus.core.errors import unparsed
-from ulmus.core.model import Reply, Request, Slot
-from ulmus.core.operator import Kin, Question
-from ulmus.core.task import Brief
+from ulmus.core.model import Request, Slot
+from ulmus.core.operator import Asking, Brief, Parents
 from ulmus.edits.frozen import is_open
 from ulmus.edits.gaps import Gap, code_gaps, python_gaps, text_gaps
 from ulmus.edits.python import parse
@@ -37,8 +36,8 @@ _LITERAL_WEIGHT = 4  # a small model does better with values than with structure
 Form = list[str | Slot]
 
 
-def span(kin: Kin, brief: Brief, rng: Random) -> Question:
-    parent = kin.parent
+def span(parents: Parents, brief: Brief, rng: Random) -> Asking[list[str]]:
+    parent = parents[0]
     is_python, gaps = brief.language == "python", open_gaps(parent.genome, 0, parent.genome, brief)
     lines = parent.genome.split("\n")
     row = rng.choices(list(gaps), [max(map(_weight, found)) for found in gaps.values()])[0]
@@ -63,28 +62,26 @@ def span(kin: Kin, brief: Brief, rng: Random) -> Question:
         form += [opening, slot, rest]
         old += f"{line}\n"[len(opening) : -len(rest)]
 
-    def read(reply: Reply) -> list[str]:
-        new = [line.rstrip() for line in reply.text.split("\n")[:-1][:_MOST_LINES]]
-        if inserting:
-            new = [line for line in dict.fromkeys(new) if line not in lines]
-        children = [
-            "\n".join([*lines[:at], *new[:kept], *lines[at + min(kept, removed) :]])
-            for kept in range(len(new), 0, -1)
-        ]
-        unchanged = _unspaced(parent.genome)
-        children = [child for child in children if _unspaced(child) != unchanged]
-        if not children:
-            raise unparsed("the reply has no new, whole line")
-        return [child for child in children if not is_python or parse(child)] or children[:1]
-
     request = Request(
         "".join(f"{line}\n" for line in lines[:at]),
-        preamble(brief, kin.instruction),
+        preamble(brief, brief.instruction),
         form=tuple(form),
         bias=tuple((digit, _OLD_DIGIT_BIAS) for digit in sorted(set(re.findall("[0-9]", old)))),
         max_tokens=sum(30 + len(lines[row]) for row in rows),
     )
-    return Question(request, read)
+    reply = yield request
+    new = [line.rstrip() for line in reply.text.split("\n")[:-1][:_MOST_LINES]]
+    if inserting:
+        new = [line for line in dict.fromkeys(new) if line not in lines]
+    children = [
+        "\n".join([*lines[:at], *new[:kept], *lines[at + min(kept, removed) :]])
+        for kept in range(len(new), 0, -1)
+    ]
+    unchanged = _unspaced(parent.genome)
+    children = [child for child in children if _unspaced(child) != unchanged]
+    if not children:
+        raise unparsed("the reply has no new, whole line")
+    return [child for child in children if not is_python or parse(child)] or children[:1]
 
 
 def open_gaps(genome: str, start: int, text: str, brief: Brief) -> dict[int, list[Gap]]:

@@ -2,17 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
+from typing import Any
 
 from ulmus.core.errors import CandidateError, UsageError, failed, seed_too_long
 from ulmus.core.model import ROOM_TO_REASON, Model, Request, is_instructed, writes_diffs
-from ulmus.core.operator import Kin, Question
+from ulmus.core.operator import Brief, Operator, Parents
 from ulmus.core.records import Individual, Status
-from ulmus.core.task import Brief
+from ulmus.core.task import Task
 from ulmus.edits.frozen import graft
 from ulmus.models.spec import ModelSpec
-from ulmus.operators import CONTROLS, OPERATORS, instructions
+from ulmus.operators import OPERATORS, instructions
+from ulmus.operators.conversation import Conversation, asks_a_model
 
+_REWORD = Operator(instructions.reword)
 _LONG = 6000  # characters of a genome, past which a rewrite mostly pays for copying
 
 
@@ -31,6 +35,7 @@ class Arm:
     writes_diffs: bool = False
     founding: bool = False  # it makes the initial children, and no others
     room: int = 16_384  # the fewest tokens for a hosted chat. The default is what format 1 had
+    parents: int = 1  # that its operator takes
 
     @property
     def embedded(self) -> bool:
@@ -38,7 +43,7 @@ class Arm:
 
     @property
     def crosses(self) -> bool:
-        return self.operator == "crossover"
+        return self.parents > 1 or self.operator == "crossover"
 
     def fit(self, request: Request, seed: int) -> Request:
         if self.hosted and request.chat:  # many such models take no other temperature
@@ -54,11 +59,18 @@ class Arm:
         )
 
 
+def operator_named(name: str, task: Task) -> Operator:
+    return task.operators.own.get(name) or OPERATORS[name]
+
+
+def needs_model(name: str, task: Task) -> bool:
+    return asks_a_model(operator_named(name, task), task.seeds[0], task.brief)
+
+
 def choose_arms(
     operators: Sequence[str],
     models: Sequence[tuple[ModelSpec, Model]],
-    brief: Brief,
-    seed: str,
+    task: Task,
     rewrite_share: float | None,
 ) -> tuple[Arm, ...]:
     """Every operator with every model. With no operator named, those that suit each model."""
@@ -76,61 +88,61 @@ def choose_arms(
         return Arm(operator, spec.name, weight, model.hosted, *sampling, *traits, room=ROOM_TO_REASON)
 
     if rewrite_share is None:
-        rewrite_share = float(len(seed) <= _LONG)
+        rewrite_share = float(len(task.seeds[0]) <= _LONG)
     arms = []
     for operator in operators:
-        arms += [Arm(operator)] if operator in CONTROLS else [arm(operator, *pair) for pair in models]
+        arms += [arm(operator, *pair) for pair in models] if needs_model(operator, task) else [Arm(operator)]
     for spec, model in () if operators else models:
-        suited = dict(_suited(model, brief, rewrite_share))
-        founders = [name for name in brief.founders if name != "guided" or name in suited]
+        suited = dict(_suited(model, task, rewrite_share))
+        founders = [name for name in task.operators.founders if name != "guided" or name in suited]
         arms += [arm(name, spec, model, share) for name, share in suited.items()]
         arms += [replace(arm(name, spec, model, 1 / len(founders)), founding=True) for name in founders]
-    return tuple(arm for arm in arms if arm.weight)
+    return tuple(
+        replace(arm, parents=operator_named(arm.operator, task).parents) for arm in arms if arm.weight
+    )
 
 
-def _suited(model: Model, brief: Brief, rewrite_share: float) -> list[tuple[str, float]]:
+def _suited(model: Model, task: Task, rewrite_share: float) -> list[tuple[str, float]]:
     if writes_diffs(model):
         return [("diff", 1)]
-    if names := brief.for_chat if is_instructed(model) else brief.for_small:
+    if names := task.operators.for_chat if is_instructed(model) else task.operators.for_small:
         names = tuple(name for name in names if name != "guided" or not model.hosted)
         return [(name, 1 / len(names)) for name in names]
     if model.hosted and not model.chats:  # its server does not say how large it is
         return [("span", 1)]
     if model.small:
-        return [("guided" if brief.template else "span", 1)]
+        return [("guided" if task.brief.template else "span", 1)]
     return [("rewrite", rewrite_share), ("replace", 1 - rewrite_share)] if model.chats else [("complete", 1)]
 
 
 @dataclass(frozen=True)
 class Variation:
-    """Whatever the operator, a child has its parent's frozen text, and at most `max_length` characters."""
+    """Starts a task's operators. A child keeps its parent's frozen text, and is no longer than allowed."""
 
-    brief: Brief
+    task: Task
     max_length: int
     adapt: float = 0.0  # the share of children that get a new wording of their instruction
 
-    def instruct(self, arm: Arm, parent: Individual, rng: Random) -> tuple[str, Question | None]:
-        """The instruction for a child of this parent, and perhaps a request to reword it."""
+    def instruct(self, arm: Arm, parent: Individual, rng: Random) -> tuple[str, Conversation | None]:
+        """The instruction for a child of this parent, and perhaps a conversation that rewords it."""
         if not arm.model and not self.adapt:
             return "", None
-        instruction = instructions.choose(self.brief.instruction, parent, rng, inherited=self.adapt > 0)
+        instruction = instructions.choose(self.task.instruction, parent, rng, inherited=self.adapt > 0)
         if not arm.model or rng.random() >= self.adapt:
             return instruction, None
-        question = instructions.reword(instruction, self._brief(arm))
-        return instruction, replace(question, request=arm.fit(question.request, rng.getrandbits(63)))
+        brief = self._brief(arm, instruction=instruction)
+        return instruction, Conversation(_REWORD, (parent,), brief, rng, arm.fit)
 
-    def vary(self, arm: Arm, kin: Kin, rng: Random) -> Question | str | CandidateError:
-        try:
-            operator = self.brief.operators.get(arm.operator) or OPERATORS[arm.operator]
-            child = operator(kin, self._brief(arm), rng)
-            if isinstance(child, str):
-                return self._sound(child, kin.parent)
-        except CandidateError as error:
-            return error
-        return Question(
-            arm.fit(child.request, rng.getrandbits(63)),
-            lambda reply: [self._sound(version, kin.parent) for version in child.read(reply)],
-        )
+    def vary(self, arm: Arm, parents: Parents, rng: Random, **of_child: Any) -> Conversation:
+        """Start the arm's operator on one child. `of_child` are fields of its brief."""
+        operator, brief = operator_named(arm.operator, self.task), self._brief(arm, **of_child)
+        child = Conversation(operator, parents, brief, rng, arm.fit, partial(self._sound, parent=parents[0]))
+        if child.request and not arm.model:
+            raise UsageError(
+                f"The operator {arm.operator!r} asks a model, though it did not seem to need one. "
+                "Make it a generator function, with `return (yield from ...)` where it returns a generator."
+            )
+        return child
 
     def edited(self, genome: str, parent: Individual) -> str | CandidateError:
         """A person's version of the parent."""
@@ -153,11 +165,17 @@ class Variation:
         if (longest := max(len(seed.genome) for seed in seeds)) > self.max_length:
             raise UsageError(f"A seed has {longest:,} characters, more than max_length. Raise that setting.")
         for arm in arms:
-            kins = (Kin(seed, instruction=self.instruct(arm, seed, Random(0))[0]) for seed in seeds)
-            children = [self.vary(arm, kin, Random(0)) for kin in kins]
-            if all(isinstance(child, CandidateError) and child.status != Status.LIMIT for child in children):
-                raise UsageError(f"The operator {arm.operator!r} cannot edit the seeds: {children[0]}.")
-            for request in [child.request for child in children if isinstance(child, Question)][:fit]:
+            children = [
+                self.vary(arm, (seed,), Random(0), instruction=self.instruct(arm, seed, Random(0))[0])
+                for seed in seeds
+            ]
+            outcomes = [child.outcome for child in children]
+            # The user's own operator may fail by chance, or until there are more elites than the seeds.
+            if operator_named(arm.operator, self.task).is_built_in and all(
+                isinstance(one, CandidateError) and one.status != Status.LIMIT for one in outcomes
+            ):
+                raise UsageError(f"The operator {arm.operator!r} cannot edit the seeds: {outcomes[0]}.")
+            for request in [child.request for child in children if child.request][:fit]:
                 model = models[arm.model or ""]
                 if request.chat and not model.chats:
                     raise UsageError(
@@ -167,9 +185,9 @@ class Variation:
                 if problem := model.overflow(request):
                     raise seed_too_long(model.name, problem)
 
-    def _brief(self, arm: Arm) -> Brief:
-        aim = self.brief.aim or ("none" if arm.writes_diffs else None)
-        return replace(self.brief, instructed=arm.instructed, aim=aim)
+    def _brief(self, arm: Arm, **of_child: Any) -> Brief:
+        aim = self.task.brief.aim or ("none" if arm.writes_diffs else None)
+        return replace(self.task.brief, instructed=arm.instructed, aim=aim, **of_child)
 
     def _sound(self, child: str, parent: Individual) -> str:
         child = graft(parent.genome, child)

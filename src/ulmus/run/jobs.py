@@ -8,16 +8,15 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from threading import Event
 from typing import TypeVar
 
 from ulmus.core.commands import PERSON
-from ulmus.core.errors import CandidateError, failed, seed_too_long
+from ulmus.core.errors import CandidateError, seed_too_long
 from ulmus.core.model import Model, Reply
-from ulmus.core.operator import Question
-from ulmus.core.records import MAX_GENOME, Evaluation, Individual, Status
+from ulmus.core.records import Evaluation, Individual, Status
 from ulmus.core.seeding import digest
+from ulmus.operators.conversation import Conversation
 from ulmus.run.calling import Answered, Caller
 from ulmus.run.log import Call, Log
 
@@ -31,7 +30,9 @@ REWORDING = "adapt"  # what such calls are counted under
 
 @dataclass(frozen=True)
 class Proposal:
-    child: Question | str | CandidateError
+    """A job: its child, or the conversation that makes it, and where the child comes from."""
+
+    child: Conversation | str | CandidateError
     operator: str = "seed"
     parents: tuple[int, ...] = ()
     model: str | None = None
@@ -39,16 +40,21 @@ class Proposal:
     alone: bool = False  # its request is not batched with those of its cohort
     twin: Callable[[str], str | None] | None = None  # says why a genome is too like another to evaluate
     instruction: str = ""
-    rewording: Question | None = None  # of the instruction, for the child to hand down
+    rewording: Conversation | None = None  # of the instruction, for the child to hand down
     adapter: int = 0  # that its requests are for
     lineup: int = 0  # how often the run's models had been changed. A batch never spans a change
 
 
 @dataclass(frozen=True)
 class Batch:
-    model: str
+    """Calls that a model gets together: the same turn of some conversations of one cohort."""
+
     calls: tuple[Call, ...]
-    questions: tuple[Question, ...]
+    conversations: tuple[Conversation, ...]
+
+    @property
+    def model(self) -> str:
+        return self.calls[0].model
 
 
 @dataclass(frozen=True)
@@ -96,10 +102,12 @@ class Jobs:
         self._rechecked: dict[Trial, Evaluation] = {}
 
     def start(self, proposals: Mapping[int, Proposal]) -> Waits[bool]:
-        """Start a cohort once its requests are sure to be within the caps. False if they never will be."""
+        """Start a cohort once its first requests are sure to fit the caps. False if they never will."""
         due = {id: proposal for id, proposal in proposals.items() if self._start <= id < self.children.stop}
-        batches = [batch for batch in _batches(proposals) if any(call.job in due for call in batch.calls)]
-        logged = [self._log.replies(batch.calls) or self._if_replaced(batch) for batch in batches]
+        batches = [
+            batch for batch in _first_batches(proposals) if any(call.job in due for call in batch.calls)
+        ]
+        logged = [self._logged(batch) for batch in batches]
         unasked = [batch for batch, replies in zip(batches, logged, strict=True) if replies is None]
         models = {batch.calls: self._models[batch.model] for batch in unasked}
         while (paid := self.caller.admit(models)) is None:
@@ -109,8 +117,10 @@ class Jobs:
         self._proposals |= due
         self.batches += unasked
         for id, proposal in due.items():
-            if not isinstance(proposal.child, Question):
-                self._try(id, [proposal.child] if isinstance(proposal.child, str) else proposal.child)
+            if not isinstance(child := proposal.child, Conversation):
+                self._try(id, [child] if isinstance(child, str) else child)
+            elif not child.request:
+                self._try(id, child.outcome)
         for batch, replies in zip(batches, logged, strict=True):
             if replies:
                 self.replied(batch, replies)
@@ -132,22 +142,34 @@ class Jobs:
 
     def ask(self, batch: Batch, cancel: Event) -> Answered:
         """Any thread may call this, and save the replies, before the writer calls `replied`."""
-        is_usable = partial(_is_usable, batch.questions[0])
-        answered = self.caller.ask(self._models[batch.model], batch.calls, cancel, is_usable)
+        first = batch.conversations[0]
+        answered = self.caller.ask(self._models[batch.model], batch.calls, cancel, first.can_use)
         for call, reply in zip(batch.calls, answered.replies, strict=True):
-            if reply.finish == "too_long" and call.job == self.children.start and call.operator != PERSON:
+            is_first = call.job == self.children.start and call.operator != PERSON and not first.turns
+            if is_first and reply.finish == "too_long":
                 raise seed_too_long(batch.model, reply.text)  # the setup is broken, so they are not saved
         return answered
 
     def replied(self, batch: Batch, replies: Sequence[Reply]) -> None:
-        for call, question, reply in zip(batch.calls, batch.questions, replies, strict=True):
-            if call.job not in self._proposals:
+        """Take each conversation a turn further. Those that ask again make the next batch.
+
+        That goes for jobs before a resume and past the budget too, so that a batch is always the same.
+        """
+        going_on = []
+        for call, conversation, reply in zip(batch.calls, batch.conversations, replies, strict=True):
+            conversation.answer(reply)
+            outcome = conversation.outcome
+            if conversation.request:
+                request = replace(conversation.request, adapter=call.request.adapter)
+                going_on.append((replace(call, request=request), conversation))
+            elif call.job not in self._proposals:
                 continue
-            read = _versions(question, reply)
-            if call.operator == REWORDING:
-                self._variants[call.job] = "" if isinstance(read, CandidateError) else read[0]
+            elif call.operator == REWORDING:
+                self._variants[call.job] = "" if isinstance(outcome, CandidateError) else outcome[0]
             else:
-                self._try(call.job, read)
+                self._try(call.job, outcome)
+        if any(call.job in self._proposals for call, _ in going_on):
+            self._take_turn(Batch(*zip(*going_on, strict=True)))
 
     def save_evaluation(self, trial: Trial, evaluation: Evaluation) -> None:
         """Any thread may call this, before the writer calls `evaluated`."""
@@ -225,10 +247,18 @@ class Jobs:
         """Of that job's first evaluation."""
         return digest(self._salt, genome, id if self._noisy else None)
 
-    def _if_replaced(self, batch: Batch) -> list[Reply] | None:
-        """A job with some of its replies keeps a model that the run has lost, and gets no more from it."""
-        if batch.model in self._models:
-            return None
+    def _take_turn(self, batch: Batch) -> None:
+        if replies := self._logged(batch):
+            self.replied(batch, replies)
+        else:
+            # This keeps new jobs from its money. If it does not fit the caps, asking it stops the run.
+            self.caller.admit({batch.calls: self._models[batch.model]})
+            self.batches.append(batch)
+
+    def _logged(self, batch: Batch) -> list[Reply] | None:
+        """Its replies, if the log has them. A model that has been replaced refuses any new request."""
+        if (replies := self._log.replies(batch.calls)) or batch.model in self._models:
+            return replies
         replies = [Reply(f"{batch.model} had been replaced", "refused")] * len(batch.calls)
         self._log.add_replies(batch.calls, replies)
         return replies
@@ -270,32 +300,14 @@ def attempt(log: Log, trial: Trial) -> str:
     return next(name for name in names if not log.evaluation(name)) if trial.is_seed else trial.key
 
 
-def _batches(proposals: Mapping[int, Proposal]) -> list[Batch]:
-    """A batch is asked for whole, even where the budget ends inside it."""
-    groups: dict[tuple[str, int, object], dict[Call, Question]] = {}
+def _first_batches(proposals: Mapping[int, Proposal]) -> list[Batch]:
+    """The first turn of a cohort. A batch is asked for whole, even where the budget ends inside it."""
+    groups: dict[object, list[tuple[Call, Conversation]]] = {}
     for id, proposal in proposals.items():
-        for purpose, question in ((proposal.operator, proposal.child), (REWORDING, proposal.rewording)):
-            if isinstance(question, Question):
+        for purpose, talk in ((proposal.operator, proposal.child), (REWORDING, proposal.rewording)):
+            if isinstance(talk, Conversation) and (request := talk.request):
                 assert proposal.model is not None
-                request = question.request
                 request = replace(request, adapter=proposal.adapter) if proposal.adapter else request
-                call = Call(id, purpose, proposal.model, request)
-                group = call.model, proposal.lineup, proposal.alone and (id, purpose)
-                groups.setdefault(group, {})[call] = question
-    return [Batch(model, tuple(asked), tuple(asked.values())) for (model, *_), asked in groups.items()]
-
-
-def _is_usable(question: Question, reply: Reply) -> bool:
-    read = _versions(question, reply)
-    return not isinstance(read, CandidateError) or read.status != Status.UNPARSED
-
-
-def _versions(question: Question, reply: Reply) -> Sequence[str] | CandidateError:
-    if reply.finish in ("too_long", "refused"):
-        return failed(reply.text, Status(reply.finish))
-    if len(reply.text) > MAX_GENOME:
-        return failed(f"the reply has more than {MAX_GENOME:,} characters", Status.LIMIT)
-    try:
-        return question.read(reply)
-    except CandidateError as error:
-        return error
+                group = proposal.model, proposal.lineup, proposal.alone and (id, purpose)
+                groups.setdefault(group, []).append((Call(id, purpose, proposal.model, request), talk))
+    return [Batch(*zip(*asked, strict=True)) for asked in groups.values()]

@@ -8,6 +8,7 @@ from typing import Any
 
 from ulmus.core.fields import listed
 from ulmus.core.files import read_text
+from ulmus.core.operator import Operator
 from ulmus.core.seeding import digest
 from ulmus.core.task import Task
 from ulmus.domains.domain import BuiltInDomain
@@ -54,15 +55,14 @@ def beside(config: Path, values: Mapping[str, Any], source: TaskSource) -> dict[
 
 def _build(domain: BuiltInDomain) -> Task:
     task = domain.task()
-    brief = replace(
-        task.brief,
-        instruction=domain.instruction,
-        operators={name: getattr(domain, name) for name in domain.operators},
-    )
+    own = {name: Operator(getattr(domain, name), name=name) for name in domain.operators}
     return replace(
         task,
-        seeds=tuple(dict.fromkeys(read_seed(seed, brief.language) for seed in domain.seeds or task.seeds)),
-        brief=brief,
+        seeds=tuple(
+            dict.fromkeys(read_seed(seed, task.brief.language) for seed in domain.seeds or task.seeds)
+        ),
+        instruction=domain.instruction,
+        operators=replace(task.operators, own={**task.operators.own, **own}),
         draw=draw if draws_pictures(draw := getattr(domain, "draw", None)) else None,
         fingerprint=digest(task.fingerprint, fingerprint((type(domain), *domain.hooks()))),
     )

@@ -14,7 +14,7 @@ from ulmus.core.clock import Clock
 from ulmus.core.errors import Stopped, Warn
 from ulmus.core.file_use import FileUse
 from ulmus.core.records import Evaluation
-from ulmus.core.task import Brief, Task
+from ulmus.core.task import Task
 from ulmus.judges import context
 from ulmus.run.cluster_jobs import job_pool, packed
 from ulmus.run.jobs import STUCK, Trial
@@ -28,7 +28,7 @@ _SILENCE = 120.0  # seconds past the time limit. A worker that is merely busy sa
 
 
 def bundle_task(cluster: Cluster, source: TaskSource, task: Task, settings: EvaluationSettings) -> TaskBundle:
-    bare = replace(task, draw=None, brief=Brief(task.brief.language, minimize=task.brief.minimize))
+    bare = task.for_scoring()
     maker = partial(_NodeEvaluator, source.evaluator, bare, _for_a_node(settings))
     return packed(maker, cluster, filter(None, [source.folder]), source.keys)
 

@@ -13,8 +13,9 @@ from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat
 
 from ulmus.core.errors import UsageError
 from ulmus.core.fields import listed, lowered
+from ulmus.core.operator import Brief
 from ulmus.core.seeding import digest
-from ulmus.core.task import Brief, Instruction, Task
+from ulmus.core.task import Instruction, Task
 from ulmus.domains.domain import Domain
 from ulmus.run.settings import tidy
 from ulmus.tasks.fingerprint import described, draws_pictures, uses, without_keys
@@ -66,7 +67,8 @@ def own_source(name: str, score: Scorer | None, given: Mapping[str, Any]) -> Tas
             seeds,
             score,
             digest(scorer, digest(staged)) if stages else scorer,
-            replace(brief, instruction=definition.instruction),
+            brief,
+            instruction=definition.instruction,
             noisy=definition.noisy,
             stages=stages,
             suffix=suffix,

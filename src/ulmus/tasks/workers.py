@@ -20,7 +20,7 @@ from ulmus.core.errors import CandidateError, Stopped, UlmusError, Warn
 from ulmus.core.file_use import FileUse
 from ulmus.core.machine import cores, free_memory
 from ulmus.core.records import Evaluation, Status
-from ulmus.core.task import Brief, Task
+from ulmus.core.task import Task
 from ulmus.run.jobs import STUCK, Trial
 from ulmus.run.settings import MAX_WORKERS
 from ulmus.sandbox import MB
@@ -152,11 +152,10 @@ class WorkerEvaluator:
         self._used, self._room = FileWatch(), cores()
         self._here: Any = None
         self._has_workers = True
-        brief = Brief(task.brief.language, minimize=task.brief.minimize)
         self._assignment = Assignment(
             None if file.copy else file.load_record,
             {},
-            replace(task, score=None, stages=(), held_out=None, draw=None, brief=brief),
+            replace(task.for_scoring(), score=None, stages=(), held_out=None),
             [(file.scorers.index(stage), bar) for stage, bar in task.stages],
             file.scorers.index(task.held_out) if task.held_out in file.scorers else None,
             settings.model_copy(update={"model": (), "judge": None}),  # they may be objects

@@ -15,10 +15,10 @@ from ulmus.core.fences import blocks, fenced
 from ulmus.core.fields import lowered
 from ulmus.core.files import read_list, read_text
 from ulmus.core.model import Reply, Request, Slot
-from ulmus.core.operator import Kin, Question
+from ulmus.core.operator import Asking, Brief, Parents
 from ulmus.core.records import Measure, Score
 from ulmus.core.seeding import digest
-from ulmus.core.task import Brief, Task
+from ulmus.core.task import Task, TaskOperators
 from ulmus.domains.domain import BuiltInDomain, File
 from ulmus.domains.floorplans import designs, geometry
 from ulmus.domains.floorplans.artist import PlanArtist
@@ -86,10 +86,6 @@ class Floorplans(BuiltInDomain):
             rules,
             minimize=True,
             filename=f"plan{(suffix := '.json' if self.encoding == 'json' else '.txt')}",
-            for_small=("extend", "design"),
-            for_chat=("design", "rewrite"),
-            founders=("design",),
-            obeying="revise",
         )
         return Task(
             [self._encoded(plan) for plan in self._seeds()],
@@ -99,91 +95,87 @@ class Floorplans(BuiltInDomain):
             measures={"bedrooms": _COUNTS, "bathrooms": _COUNTS, "entropy": Measure(0.9, 2.7, 9)},
             suffix=suffix,
             offset=6.0,  # a shed of two metres by two
+            operators=TaskOperators(
+                for_small=("extend", "design"),
+                for_chat=("design", "rewrite"),
+                founders=("design",),
+                obeying="revise",
+            ),
         )
 
     def artist(self) -> PlanArtist:
         return PlanArtist()
 
-    def design(self, kin: Kin, brief: Brief, rng: Random) -> Question:
+    def design(self, parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
         """A new plan for one of the descriptions, in the encoding that suits the model."""
         if brief.instructed:
-            return self.document(kin, brief, rng)
+            return (yield from self.document(parents, brief, rng))
         description = rng.choice(self._descriptions)
         kinds = designs.kinds_for(description, rng) if self.repair else []
-        return self._continued(Plan(description, ()), kinds, f"{read_plan(kin.parent.genome).as_line()}\n")
+        example = f"{read_plan(parents[0].genome).as_line()}\n"
+        return (yield from self._continued(Plan(description, ()), kinds, example))
 
-    def document(self, kin: Kin, brief: Brief, rng: Random) -> Question:
+    def document(self, parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
         """In a chat: the rules, the parent as the one example, and a description (Appendix D.3)."""
-        description, parent = rng.choice(self._descriptions), read_plan(kin.parent.genome)
-
-        def read(reply: Reply) -> list[str]:
-            try:
-                plan = read_plan(_document_in(reply))
-            except CandidateError as error:
-                raise unparsed(CUT_OFF if reply.finish == "length" else str(error)) from None
-            return [self._encoded(replace(plan, description=description))]
+        description, parent = rng.choice(self._descriptions), read_plan(parents[0].genome)
 
         request = Request(
             f"Here is a plan.\n\n{fenced(parent.as_json(), 'json')}\n\nReply with a new plan "
-            f"in that form, for this prompt: {description}\n{kin.instruction}".strip(),
+            f"in that form, for this prompt: {description}\n{brief.instruction}".strip(),
             f"{brief.description}\n\n",
             chat=True,
             stop=(r"(?s)```\w*\n.*?\n```\K",),
             max_tokens=1000,
             temperature=0.8,
         )
-        return Question(request, read)
+        reply = yield request
+        try:
+            plan = read_plan(_document_in(reply))
+        except CandidateError as error:
+            raise unparsed(CUT_OFF if reply.finish == "length" else str(error)) from None
+        return self._encoded(replace(plan, description=description))
 
-    def extend(self, kin: Kin, brief: Brief, rng: Random) -> Question:
+    def extend(self, parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
         """The paper's mutation: one to three rooms and the next one's name are kept, and the rest redone."""
-        parent = read_plan(kin.parent.genome)
+        parent = read_plan(parents[0].genome)
         start, kinds = _cut(parent, rng)
-        request_is_free = brief.instructed or not self.repair
-        return self._continued(
-            start, kinds[:1] if request_is_free else kinds, f"{parent.as_line()}\n", request_is_free
+        free = brief.instructed or not self.repair
+        return (
+            yield from self._continued(start, kinds[:1] if free else kinds, f"{parent.as_line()}\n", free)
         )
 
-    def revise(self, kin: Kin, brief: Brief, rng: Random) -> Question | str:
+    def revise(self, parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
         """The rooms that the instruction names are added, removed or drawn again. The others stay."""
-        parent = read_plan(kin.parent.genome)
-        kept, kinds = designs.revised(parent.rooms, kin.instruction, rng)
+        parent = read_plan(parents[0].genome)
+        kept, kinds = designs.revised(parent.rooms, brief.instruction, rng)
         if (kept, kinds) == (parent.rooms, []) or not (kept or kinds):
             start, kinds = _cut(parent, rng)
             kept = start.rooms
-        start = Plan(" ".join(kin.instruction.split())[:1000] or parent.description, kept)
+        start = Plan(" ".join(brief.instruction.split())[:1000] or parent.description, kept)
         if self.repair:  # a room that went may have joined the others
             start = replace(start, rooms=geometry.joined(kept, self.metre))
-        return self._continued(start, kinds, f"{parent.as_line()}\n") if kinds else self._encoded(start)
+        if not kinds:
+            return self._encoded(start)
+        return (yield from self._continued(start, kinds, f"{parent.as_line()}\n"))
 
-    def random(self, kin: Kin, brief: Brief, rng: Random) -> str:
+    def random(self, parents: Parents, brief: Brief, rng: Random) -> str:
         """The control: what `design` and `extend` do, with uniform corners and the same repair."""
         description = rng.choice(self._descriptions)
         fresh = Plan(description, ()), designs.kinds_for(description, rng)
-        start, kinds = rng.choice([fresh, _cut(read_plan(kin.parent.genome), rng)])
+        start, kinds = rng.choice([fresh, _cut(read_plan(parents[0].genome), rng)])
         new = [
             Room(kind, tuple((rng.randrange(10, 250), rng.randrange(10, 250)) for _ in range(4)))
             for kind in kinds
         ]
         return self._encoded(replace(start, rooms=geometry.repaired(start.rooms, new, self.metre)))
 
-    def _continued(self, start: Plan, kinds: Sequence[str], example: str, free: bool = False) -> Question:
+    def _continued(self, start: Plan, kinds: Sequence[str], example: str, free: bool = False) -> Asking[str]:
         free, kept = free or not self.repair, len(start.rooms)
         whole = replace(start, rooms=(*start.rooms, *(Room(kind, ()) for kind in kinds)))
         opening = replace(whole, rooms=whole.rooms[: kept + 1]).as_line().rstrip()
         form: list[str | Slot] = [" ", _CORNERS]
         for name in whole.names()[kept + 1 :]:
             form += [f", {name}: ", _CORNERS]
-
-        def read(reply: Reply) -> list[str]:
-            if reply.finish == "length":  # the last room may lack corners, and others may be missing
-                raise unparsed(CUT_OFF)
-            try:
-                plan = read_plan(opening + reply.text)
-            except CandidateError as error:
-                raise unparsed(str(error)) from None
-            if self.repair:
-                plan = replace(plan, rooms=geometry.repaired(start.rooms, plan.rooms[kept:], self.metre))
-            return [self._encoded(plan)]
 
         request = Request(
             opening,
@@ -193,7 +185,16 @@ class Floorplans(BuiltInDomain):
             ends=("\n",),
             max_tokens=_ROOM_TOKENS * (12 if free else len(kinds)),
         )
-        return Question(request, read)
+        reply = yield request
+        if reply.finish == "length":  # the last room may lack corners, and others may be missing
+            raise unparsed(CUT_OFF)
+        try:
+            plan = read_plan(opening + reply.text)
+        except CandidateError as error:
+            raise unparsed(str(error)) from None
+        if self.repair:
+            plan = replace(plan, rooms=geometry.repaired(start.rooms, plan.rooms[kept:], self.metre))
+        return self._encoded(plan)
 
     def _encoded(self, plan: Plan) -> str:
         return plan.as_json() if self.encoding == "json" else plan.as_line()

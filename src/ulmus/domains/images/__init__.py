@@ -7,11 +7,11 @@ from random import Random
 import numpy as np
 from pydantic import Field
 
-from ulmus.core.model import Reply, Request
-from ulmus.core.operator import Kin, Question
+from ulmus.core.model import Request
+from ulmus.core.operator import Asking, Brief, Parents
 from ulmus.core.records import Measure, Score
 from ulmus.core.seeding import digest
-from ulmus.core.task import Brief, Task
+from ulmus.core.task import Task
 from ulmus.domains.domain import BuiltInDomain, File
 from ulmus.domains.images import picture as pictures
 from ulmus.domains.images import programs
@@ -84,20 +84,12 @@ class Images(BuiltInDomain):
     def artist(self) -> pictures.PictureArtist:
         return pictures.PictureArtist()
 
-    def complete(self, kin: Kin, brief: Brief, rng: Random) -> Question:
+    def complete(self, parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
         """The paper's mutation: the parent is called buggy, and a mended `draw` is begun."""
-        source, bugfix = Source(kin.parent.genome), " ".join((kin.instruction or programs.BUGFIX).split())
+        source, bugfix = Source(parents[0].genome), " ".join((brief.instruction or programs.BUGFIX).split())
         docstring = " ".join(self._shows().replace('"', "'").replace("\\", "").split())
         prompt, opening = programs.repair_prompt(source.text.strip(), bugfix, docstring, self.size)
         start = next((source.start(f) for f in source.functions() if f.name == "draw"), len(source.text))
-
-        def read(reply: Reply) -> list[str]:
-            if brief.instructed:
-                function = function_in(opening, reply)
-            else:  # a small model draws until it is stopped, and its whole lines make a picture
-                function = trimmed(opening + reply.text, cut_off=reply.finish == "length")
-            closing = "" if "\n    return" in function else "\n    return pic"
-            return [f"{source.text[:start]}{function}{closing}\n"]
 
         request = Request(
             prompt + opening,
@@ -107,7 +99,13 @@ class Images(BuiltInDomain):
             temperature=0.9,
             top_p=0.95,
         )
-        return Question(request, read)
+        reply = yield request
+        if brief.instructed:
+            function = function_in(opening, reply)
+        else:  # a small model draws until it is stopped, and its whole lines make a picture
+            function = trimmed(opening + reply.text, cut_off=reply.finish == "length")
+        closing = "" if "\n    return" in function else "\n    return pic"
+        return f"{source.text[:start]}{function}{closing}\n"
 
     def _shows(self) -> str:
         middle, radius = self.size // 2, pictures.radius(self.size)

@@ -5,8 +5,8 @@ import re
 from random import Random
 
 from ulmus.core.errors import unparsed
+from ulmus.core.operator import Template
 from ulmus.core.records import Individual
-from ulmus.core.task import Template
 from ulmus.edits.python import Source
 from ulmus.operators.prompts import to_mend
 

@@ -1,7 +1,6 @@
 """Prompts (OpenELM section 6.3): instructions, scored by how well a model that follows them answers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from random import Random
 from statistics import fmean
@@ -13,10 +12,10 @@ from ulmus.core import bundle
 from ulmus.core.errors import UsageError
 from ulmus.core.fields import lowered
 from ulmus.core.model import likely_tokens
-from ulmus.core.operator import Kin, Question
+from ulmus.core.operator import Asking, Brief, Parents, Template
 from ulmus.core.records import Individual, Measure, Score
 from ulmus.core.seeding import digest
-from ulmus.core.task import Brief, Task, Template
+from ulmus.core.task import Task, TaskOperators
 from ulmus.domains.domain import BuiltInDomain, File
 from ulmus.domains.prompts import examples as data
 from ulmus.domains.prompts import metrics, wordings
@@ -107,9 +106,6 @@ class Prompts(BuiltInDomain):
             f"here, so that the model answers well:\n\n{setup.template.fill(blanks)}",
             template=self._demonstration,
             filename="prompt.txt",
-            for_small=(*_MUTATIONS, "guided"),
-            for_chat=_MUTATIONS[:4],
-            founders=("rephrase",) if self.mutating else ("induce", "guided"),
         )
         longest = self.longest or max(300, 2 * len(seed))
         sentiment = {"sentiment": Measure(0, 1, 5)} if self._has_sentiment else {}
@@ -122,6 +118,11 @@ class Prompts(BuiltInDomain):
             suffix=".txt",
             selection="weighted",
             held_out=self.held_out if setup.split.held_out else None,
+            operators=TaskOperators(
+                for_small=(*_MUTATIONS, "guided"),
+                for_chat=_MUTATIONS[:4],
+                founders=("rephrase",) if self.mutating else ("induce", "guided"),
+            ),
         )
 
     def artist(self) -> PromptArtist:
@@ -130,32 +131,33 @@ class Prompts(BuiltInDomain):
     def hooks(self) -> tuple[Callable[..., Any], ...]:
         return (self._metric,) if callable(self._metric) else ()
 
-    def induce(self, kin: Kin, brief: Brief, rng: Random) -> Question:
+    def induce(self, parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
         shown = self._some_examples(rng)
-        return _in_a_slot(kin.parent, brief, rng, lambda text: wordings.induced(shown, chat=brief.instructed))
+        ask = wordings.induced(shown, chat=brief.instructed)
+        return (yield from _in_a_slot(parents[0], brief, rng, lambda text: ask))
 
-    def rephrase(self, kin: Kin, brief: Brief, rng: Random) -> Question:
-        return _reworded("rephrase", kin, brief, rng)
+    def rephrase(self, parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
+        return (yield from _reworded("rephrase", parents, brief, rng))
 
-    def polite(self, kin: Kin, brief: Brief, rng: Random) -> Question:
-        return _reworded("polite", kin, brief, rng)
+    def polite(self, parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
+        return (yield from _reworded("polite", parents, brief, rng))
 
-    def forceful(self, kin: Kin, brief: Brief, rng: Random) -> Question:
-        return _reworded("forceful", kin, brief, rng)
+    def forceful(self, parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
+        return (yield from _reworded("forceful", parents, brief, rng))
 
-    def reflect(self, kin: Kin, brief: Brief, rng: Random) -> Question:
+    def reflect(self, parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
         """It sees some of the examples on which the parent did worst."""
-        worst = _worst(kin.parent.cases)[: 3 * _MISTAKES] or range(len(self._setup.split.scored))
+        worst = _worst(parents[0].cases)[: 3 * _MISTAKES] or range(len(self._setup.split.scored))
         answers = (
-            kin.parent.data.get("answers", [])
-            if brief.instructed and isinstance(kin.parent.data, dict)
+            parents[0].data.get("answers", [])
+            if brief.instructed and isinstance(parents[0].data, dict)
             else []
         )
         mistakes = [
             self._mistake(number, answers) for number in rng.sample(worst, min(_MISTAKES, len(worst)))
         ]
-        ask = partial(wordings.reflected, mistakes=mistakes, wish=kin.instruction, chat=brief.instructed)
-        return _in_a_slot(kin.parent, brief, rng, ask)
+        ask = partial(wordings.reflected, mistakes=mistakes, wish=brief.instruction, chat=brief.instructed)
+        return (yield from _in_a_slot(parents[0], brief, rng, ask))
 
     def _demonstration(self, parent: Individual, rng: Random) -> Template:
         """For `guided` and `random`: one more example, with its answer, at the end of a slot."""
@@ -220,15 +222,16 @@ def _worst(cases: Sequence[float]) -> list[int]:
     return [number for number in order if cases[number] < top] or order
 
 
-def _reworded(style: str, kin: Kin, brief: Brief, rng: Random) -> Question:
-    return _in_a_slot(
-        kin.parent, brief, rng, partial(wordings.reworded, style, wish=kin.instruction, chat=brief.instructed)
-    )
+def _reworded(style: str, parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
+    ask = partial(wordings.reworded, style, wish=brief.instruction, chat=brief.instructed)
+    return _in_a_slot(parents[0], brief, rng, ask)
 
 
-def _in_a_slot(parent: Individual, brief: Brief, rng: Random, ask: Callable[[str], Question]) -> Question:
-    """A small model rewrites the first line alone."""
+def _in_a_slot(
+    parent: Individual, brief: Brief, rng: Random, ask: Callable[[str], Asking[str]]
+) -> Asking[str]:
+    """Asks for a new text for one of the parent's slots. A small model rewrites the first line alone."""
     name = rng.choice(list(slots := parent.files))
     old = slots[name] if brief.instructed else slots[name].partition("\n")[0]
-    question, rest = ask(old), slots[name][len(old) :]
-    return replace(question, read=lambda reply: [bundle.join(slots | {name: question.read(reply)[0] + rest})])
+    new = yield from ask(old)
+    return bundle.join(slots | {name: new + slots[name][len(old) :]})

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ulmus.core.fences import fenced
-from ulmus.core.operator import Question
+from ulmus.core.operator import Asking
 from ulmus.operators.instructions import ask_by_example, ask_for_line, ask_for_text
 
 # What a chat model is asked for, and the label and the examples that one which only continues is shown.
@@ -53,7 +53,7 @@ _MENDED = (
 )
 
 
-def reworded(style: str, text: str, wish: str, *, chat: bool) -> Question:
+def reworded(style: str, text: str, wish: str, *, chat: bool) -> Asking[str]:
     order, label, examples = _STYLES[style]
     if chat:
         return ask_for_text(
@@ -62,7 +62,7 @@ def reworded(style: str, text: str, wish: str, *, chat: bool) -> Question:
     return ask_by_example("Instruction", label, list(zip(_PLAIN, examples, strict=True)), text)
 
 
-def induced(shown: Sequence[str], *, chat: bool) -> Question:
+def induced(shown: Sequence[str], *, chat: bool) -> Asking[str]:
     """Instruction induction (Honovich et al. 2022)."""
     pairs = "".join(f"{example}\n" for example in shown)
     if chat:
@@ -73,7 +73,7 @@ def induced(shown: Sequence[str], *, chat: bool) -> Question:
     return ask_for_line(pairs, "The instruction was: ", _INDUCED)
 
 
-def reflected(text: str, mistakes: Sequence[str], wish: str, *, chat: bool) -> Question:
+def reflected(text: str, mistakes: Sequence[str], wish: str, *, chat: bool) -> Asking[str]:
     """As GEPA does (Agrawal et al. 2025)."""
     failed = "".join(f"{mistake}\n" for mistake in mistakes)
     if chat:

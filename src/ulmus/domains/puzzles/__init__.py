@@ -12,10 +12,10 @@ from pydantic import BeforeValidator, Field
 from ulmus.core.errors import CandidateError, UsageError
 from ulmus.core.fields import listed
 from ulmus.core.model import is_instructed
-from ulmus.core.operator import Kin, Question
+from ulmus.core.operator import Asking, Brief, Parents
 from ulmus.core.records import Individual, Score
 from ulmus.core.seeding import digest
-from ulmus.core.task import Brief, Task
+from ulmus.core.task import Task, TaskOperators
 from ulmus.domains.domain import BuiltInDomain, File
 from ulmus.domains.puzzles import asking, own, referee
 from ulmus.domains.puzzles.artist import PuzzleArtist
@@ -79,14 +79,18 @@ class Puzzles(_PuzzleDomain):
             puzzle.solutions() or [f"{puzzle.header}\n    return {simplest(puzzle.kind)[0]!r}\n"],
             self.score,
             digest("puzzles 1", puzzle.sat),
-            Brief(description=description, filename="solution.py", for_small=("complete", "span")),
+            Brief(description=description, filename="solution.py"),
             prelude=PRELUDE,
             offset=0.0,
             selection="proportional",  # so never a wrong answer, once there is a right one
+            operators=TaskOperators(for_small=("complete", "span")),
         )
 
-    def complete(self, kin: Kin, brief: Brief, rng: Random) -> Question:
-        return asking.solution(self._puzzle, chat=False, old=kin.parent.genome, wish=kin.instruction)
+    def complete(self, parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
+        reply = yield asking.for_solution(
+            self._puzzle, chat=False, old=parents[0].genome, wish=brief.instruction
+        )
+        return asking.solution_in(reply, self._puzzle, chat=False)
 
     @cached_property
     def _puzzle(self) -> Puzzle:
@@ -139,9 +143,7 @@ class PuzzlePairs(_PuzzleDomain):
             "argument of sat() has a type, and its others have defaults. sat() may not call sol(), hold the "
             "answer, or accept a trivial one such as 0 or []."
         )
-        brief = Brief(
-            description=description, filename="puzzle.py", for_small=("constrain", "restate", "span")
-        )
+        brief = Brief(description=description, filename="puzzle.py")
         return Task(
             self._seeds,
             self.score,
@@ -150,6 +152,7 @@ class PuzzlePairs(_PuzzleDomain):
             prelude=PRELUDE,
             offset=0.0,
             selection="weighted",
+            operators=TaskOperators(for_small=("constrain", "restate", "span")),
         )
 
     def export(self, format: str, individuals: Iterable[Individual]) -> Iterator[str]:
@@ -171,14 +174,14 @@ class PuzzlePairs(_PuzzleDomain):
         if format == "p3":
             yield "\n]\n" if seen else "[]\n"
 
-    def complete(self, kin: Kin, brief: Brief, rng: Random) -> Question:
-        return asking.changed_pair(kin.parent, " ".join(kin.instruction.split()))
+    def complete(self, parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
+        return (yield from asking.changed_pair(parents[0], " ".join(brief.instruction.split())))
 
-    def constrain(self, kin: Kin, brief: Brief, rng: Random) -> Question:
-        return asking.condition(kin.parent, rng)
+    def constrain(self, parents: Parents, brief: Brief, rng: Random) -> Asking[list[str]]:
+        return (yield from asking.condition(parents[0], rng))
 
-    def restate(self, kin: Kin, brief: Brief, rng: Random) -> Question:
-        return asking.instance(kin.parent, rng)
+    def restate(self, parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
+        return (yield from asking.instance(parents[0], rng))
 
     @cached_property
     def _seeds(self) -> list[str]:
@@ -195,12 +198,12 @@ class PuzzlePairs(_PuzzleDomain):
         here = context.current()
         model = here.model("judge", None)
         bare = replace(puzzle, header=puzzle.header.partition("\n")[0])
-        question = asking.solution(bare, chat=is_instructed(model))
-        requests = [replace(question.request, seed=number) for number in range(self.attempts)]
+        request = asking.for_solution(bare, chat=(chat := is_instructed(model)))
+        requests = [replace(request, seed=number) for number in range(self.attempts)]
         solved = 0
         for reply in context.answered(here.ask("judge", model, requests)):
             try:
-                solved += referee.attempt_solves(question.read(reply)[0], puzzle)
+                solved += referee.attempt_solves(asking.solution_in(reply, bare, chat=chat), puzzle)
             except CandidateError:  # it wrote no code
                 continue
         return self.attempts - solved

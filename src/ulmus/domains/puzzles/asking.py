@@ -7,7 +7,7 @@ from random import Random
 from ulmus.core.errors import unparsed
 from ulmus.core.fences import fenced
 from ulmus.core.model import Reply, Request, Slot
-from ulmus.core.operator import Question
+from ulmus.core.operator import Asking
 from ulmus.core.records import Individual
 from ulmus.domains.puzzles import own
 from ulmus.domains.puzzles.puzzle import Puzzle, split_pair
@@ -31,19 +31,18 @@ _OF_A_NUMBER = rf"(?:% [2-9] [=!]= [01]|(?:{_COMPARISON.pattern}) (?:0|[1-9]\d{{
 _OF_A_LETTER = r'[=!]= "[A-Za-z0-9]"'
 
 
-def solution(puzzle: Puzzle, *, chat: bool, old: str = "", wish: str = "") -> Question:
-    """From nothing, or as a mended version of an old one, after other puzzles with their solutions."""
+def for_solution(puzzle: Puzzle, *, chat: bool, old: str = "", wish: str = "") -> Request:
+    """Asks for one from nothing, or as a mended version of an old one, after other solved puzzles."""
     if chat:
         prompt = (
             f"{fenced(puzzle.sat, 'python')}\n\nWrite a function that returns an answer for which sat() is "
             f"True. Reply with one fenced block that starts like this:\n\n{fenced(puzzle.header, 'python')}"
         )
-        request = Request(prompt, chat=True, max_tokens=4096)
-        return Question(request, lambda reply: [child_in(reply, "\n", "python")])
+        return Request(prompt, chat=True, max_tokens=4096)
     mend = " ".join((wish or "solve the puzzle in another way").split())
     between = to_mend(old.strip(), mend) if old else ""
     examples = "".join(f"{other.pair()}\n\n" for other in own.PUZZLES if other.sat != puzzle.sat)
-    request = Request(
+    return Request(
         f"{puzzle.sat}\n\n\n{between}{puzzle.header}",
         examples,
         max_tokens=room_for(old) - 80,
@@ -51,15 +50,15 @@ def solution(puzzle: Puzzle, *, chat: bool, old: str = "", wish: str = "") -> Qu
         stop=(r"\n\S",),
         ends=("\ndef ", "\nassert ", "\n#", "\nprint"),
     )
-    return Question(request, lambda reply: [function_in(puzzle.header, reply) + "\n"])
 
 
-def changed_pair(parent: Individual, wish: str) -> Question:
+def solution_in(reply: Reply, puzzle: Puzzle, *, chat: bool) -> str:
+    return child_in(reply, "\n", "python") if chat else function_in(puzzle.header, reply) + "\n"
+
+
+def changed_pair(parent: Individual, wish: str) -> Asking[str]:
     """The paper's mutation: after a pair and its change, the parent and the start of its own."""
     opening = "def sat("
-
-    def read(reply: Reply) -> list[str]:
-        return [function_in(opening, reply) + "\n"]
 
     request = Request(
         f"# A puzzle\n{parent.genome.strip()}\n\n\n{_CHANGED}{f'# {wish}{chr(10)}' * bool(wish)}{opening}",
@@ -70,10 +69,11 @@ def changed_pair(parent: Individual, wish: str) -> Question:
         temperature=0.9,
         top_p=0.98,
     )
-    return Question(request, read)
+    reply = yield request
+    return function_in(opening, reply) + "\n"
 
 
-def condition(parent: Individual, rng: Random) -> Question:
+def condition(parent: Individual, rng: Random) -> Asking[list[str]]:
     """One more condition on the answer, as in Listing 7. If the solution fails it, its opposite is tried."""
     source = Source(parent.genome)
     sat = next(function for function in reversed(source.functions()) if function.name == "sat")
@@ -91,12 +91,6 @@ def condition(parent: Individual, rng: Random) -> Question:
     openings = _OPENINGS.get(kind, ("len(_) ",))
     opening = rng.choice(openings).replace("_", name)
 
-    def read(reply: Reply) -> list[str]:
-        if not reply.text.endswith("\n"):
-            raise unparsed("the reply has no whole line")
-        opposite = _COMPARISON.sub(lambda found: _OPPOSITES[found[0]], reply.text, count=1)
-        return [before + text.strip() + source.text[end:] for text in (reply.text, opposite)]
-
     known = parent.data.get("answer") if isinstance(parent.data, dict) else None
     answer = f"# The answer is {name} = {known}\n" if known else ""
     request = Request(
@@ -105,10 +99,14 @@ def condition(parent: Individual, rng: Random) -> Question:
         form=(opening, Slot(_OF_A_LETTER if kind == "str" and "[" in opening else _OF_A_NUMBER), "\n"),
         max_tokens=40,
     )
-    return Question(request, read)
+    reply = yield request
+    if not reply.text.endswith("\n"):
+        raise unparsed("the reply has no whole line")
+    opposite = _COMPARISON.sub(lambda found: _OPPOSITES[found[0]], reply.text, count=1)
+    return [before + text.strip() + source.text[end:] for text in (reply.text, opposite)]
 
 
-def instance(parent: Individual, rng: Random) -> Question:
+def instance(parent: Individual, rng: Random) -> Asking[str]:
     """A new value for a parameter, in the puzzle and in the solution alike."""
     source = Source(parent.genome)
     places: dict[str, list[ast.expr]] = {}
@@ -122,19 +120,15 @@ def instance(parent: Individual, rng: Random) -> Question:
     start, old = source.start(values[0]), source.text[source.start(values[0]) : source.end(values[0])]
     pattern = rf"{_VALUES[type(ast.literal_eval(values[0]))]}(?<!\A{re.escape(old)})"
 
-    def read(reply: Reply) -> list[str]:
-        new = re.match(_VALUES[type(ast.literal_eval(values[0]))], reply.text[1:].strip())
-        if not new:
-            raise unparsed("the reply has no new value")
-        text = source.text
-        for value in reversed(values):
-            text = text[: source.start(value)] + new[0] + text[source.end(value) :]
-        return [text]
-
     form = source.text[start - 1], Slot(pattern), Slot("[,)]")
-    return Question(
-        Request(source.text[: start - 1], _change(), form=form, max_tokens=30, temperature=1.2), read
-    )
+    reply = yield Request(source.text[: start - 1], _change(), form=form, max_tokens=30, temperature=1.2)
+    new = re.match(_VALUES[type(ast.literal_eval(values[0]))], reply.text[1:].strip())
+    if not new:
+        raise unparsed("the reply has no new value")
+    text = source.text
+    for value in reversed(values):
+        text = text[: source.start(value)] + new[0] + text[source.end(value) :]
+    return text
 
 
 def _change() -> str:

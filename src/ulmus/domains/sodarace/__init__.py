@@ -5,8 +5,9 @@ from importlib import resources
 from pydantic import field_validator
 
 from ulmus.core.errors import unknown
+from ulmus.core.operator import Brief
 from ulmus.core.records import Measure, Score
-from ulmus.core.task import Brief, Task
+from ulmus.core.task import Task
 from ulmus.domains.domain import BuiltInDomain
 from ulmus.domains.sodarace.artist import WalkerArtist
 from ulmus.domains.sodarace.body import read_body

@@ -4,8 +4,8 @@ import ast
 from random import Random
 
 from ulmus.core.errors import failed
+from ulmus.core.operator import Template
 from ulmus.core.records import Individual, Status
-from ulmus.core.task import Template
 from ulmus.domains.sodarace.body import MAX_AMPLITUDE, MAX_JOINTS, MAX_LINKS_ON_A_JOINT, read_body
 from ulmus.edits.python import Source
 

@@ -1,0 +1,173 @@
+"""Running an operator for one child, a turn at a time. Whoever holds the conversation calls the model.
+
+conversation = Conversation(operator, parents, brief, rng)
+while conversation.request:
+    conversation.answer(ask_the_model(conversation.request))
+conversation.outcome  # versions of the child, or why there is none
+"""
+
+import contextlib
+import functools
+import inspect
+import re
+import traceback
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
+from random import Random
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from ulmus.core.errors import CUT_OFF, CandidateError, UlmusError, failed, unparsed
+from ulmus.core.model import Reply, Request
+from ulmus.core.operator import Brief, Operator, Parents
+from ulmus.core.records import MAX_GENOME, Individual, Status
+from ulmus.core.secrets import masked
+from ulmus.edits.answers import said_in
+from ulmus.operators.prompts import room_for
+
+MAX_TURNS = 100  # for one child, so that a loop which waits for a good reply comes to an end
+_PROSE = 1000  # tokens that the answer to a plain prompt may have, besides a version of the longest parent
+
+_masked = functools.partial(masked, by_shape=False)  # code that only looks like a secret has to stay whole
+
+
+def _seeded(request: Request, seed: int) -> Request:
+    return replace(request, seed=seed)
+
+
+class Conversation:
+    """One child in the making. It waits for the reply to `request`, or has ended with its `outcome`.
+
+    `parents` are repeated if there are fewer than the operator takes. `fit` gives each request its random
+    seed and the model's sampling. `check` gets each version of the child, and may change it or raise
+    `CandidateError`. Any other exception of the operator's is raised as an `UlmusError`.
+    """
+
+    def __init__(
+        self,
+        operator: Operator,
+        parents: Parents,
+        brief: Brief,
+        rng: Random,
+        fit: Callable[[Request, int], Request] = _seeded,
+        check: Callable[[str], str] = str,
+    ) -> None:
+        self.request: Request | None = None
+        self.outcome: Sequence[str] | CandidateError = ()  # versions of the child, the fullest first
+        self.turns: list[tuple[Request, Reply]] = []  # those that have been answered
+        self._operator, self._brief, self._fit, self._check = operator, brief, fit, check
+        self._parents = (parents * operator.parents)[: max(operator.parents, len(parents))]
+        self._first_state = rng.getstate()
+        self._steps = self._all_steps(rng)
+        self._advance(None)
+
+    def answer(self, reply: Reply) -> None:
+        """Give the operator the reply to `request`, and run it until it asks again or ends."""
+        assert self.request is not None
+        self.turns.append((self.request, reply))
+        self._advance(reply)
+
+    def can_use(self, reply: Reply) -> bool:
+        """Whether the operator could read this reply to `request`. A second conversation finds that out."""
+        (rng := Random()).setstate(self._first_state)
+        again = Conversation(self._operator, self._parents, self._brief, rng, self._fit, self._check)
+        for one in (*(earlier for _, earlier in self.turns), reply):
+            if again.request:
+                again.answer(one)
+        return not isinstance(again.outcome, CandidateError) or again.outcome.status != Status.UNPARSED
+
+    def _advance(self, reply: Any) -> None:
+        self.request = None
+        try:
+            self.request = self._steps.send(reply)
+        except StopIteration as end:
+            self.outcome = end.value
+        except CandidateError as error:
+            self.outcome = failed(_masked(str(error)), error.status)
+        except UlmusError:
+            raise
+        except Exception as error:
+            raise self._broken(f"raised {type(error).__name__}{_place(error)}: {error}") from error
+
+    def _all_steps(self, rng: Random) -> Generator[Request, Reply, list[str]]:
+        made = self._operator.function(self._parents, self._brief, rng)
+        if isinstance(made, Generator):
+            made = yield from self._turns(made, rng)
+        versions = [made] if isinstance(made, str) else made
+        if not (
+            isinstance(versions, list | tuple) and versions and all(isinstance(v, str) for v in versions)
+        ):
+            raise self._broken(f"returned {made!r:.60}. Make it return the child's text")
+        if not self._operator.is_built_in and not (versions := [_masked(v) for v in versions if v.strip()]):
+            raise unparsed("the child is empty")
+        return [self._check(version) for version in versions]
+
+    def _turns(self, asking: Generator[Any, Any, Any], rng: Random) -> Generator[Request, Reply, Any]:
+        answer: Reply | str | None = None
+        while True:
+            try:
+                asked = asking.send(answer)
+            except StopIteration as end:
+                return end.value
+            if len(self.turns) == MAX_TURNS:
+                raise failed(f"the operator asked the model more than {MAX_TURNS} times", Status.LIMIT)
+            answer = reply = yield self._fit(self._as_request(asked), rng.getrandbits(63))
+            if reply.finish in ("too_long", "refused"):
+                raise failed(reply.text, Status(reply.finish))
+            if len(reply.text) > MAX_GENOME:
+                raise failed(f"the reply has more than {MAX_GENOME:,} characters", Status.LIMIT)
+            if isinstance(asked, str):
+                if reply.finish == "length":
+                    raise unparsed(CUT_OFF)
+                answer = said_in(reply).strip()
+
+    def _as_request(self, asked: object) -> Request:
+        """What the operator yielded, checked, and without the secrets that are known."""
+        if isinstance(asked, str):
+            room = _PROSE + room_for(max((parent.genome for parent in self._parents), key=len))
+            return Request(_masked(asked), chat=True, max_tokens=room, temperature=0.8, top_p=0.95)
+        if not isinstance(asked, Request):
+            raise self._broken(f"yielded {asked!r:.60}. Make it yield a prompt, or a ulmus.Request")
+        if self._operator.is_built_in:
+            return asked
+        try:
+            request = _request_type().validate_python(vars(asked))
+            list(map(re.compile, request.stop))
+        except ValidationError as error:
+            [first, *_] = error.errors()
+            raise self._broken(f"yielded a Request with a wrong {first['loc'][0]}: {first['msg']}") from None
+        except re.error as error:
+            raise self._broken(f"yielded a Request whose stop is no regular expression: {error}") from None
+        return replace(
+            request,
+            prompt=_masked(request.prompt),
+            preamble=_masked(request.preamble),
+            background=tuple(map(_masked, request.background)),
+            form=tuple(_masked(part) if isinstance(part, str) else part for part in request.form),
+        )
+
+    def _broken(self, problem: str) -> UlmusError:
+        return UlmusError(f"The operator {self._operator.name!r} {problem.rstrip('.')}.")
+
+
+def asks_a_model(operator: Operator, genome: str, brief: Brief) -> bool:
+    """Whether it gives a generator. A lambda may give another function's, so it is called to find out."""
+    if inspect.isgeneratorfunction(operator.function):
+        return True
+    parents = (Individual(id=0, genome=genome, status=Status.OK, fitness=0.0),) * operator.parents
+    with contextlib.suppress(Exception):  # a real fault is reported when it meets real parents
+        return isinstance(operator.function(parents, brief, Random(0)), Generator)
+    return False
+
+
+@functools.cache
+def _request_type() -> TypeAdapter[Request]:
+    return TypeAdapter(Request)
+
+
+def _place(error: Exception) -> str:
+    """The line that the operator had reached, in the file that defines it."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__]
+    own = [frame for frame in frames if frame.filename == frames[0].filename]
+    return f" at line {own[-1].lineno} of {own[-1].filename}" if own else ""
