@@ -5,8 +5,8 @@ RUN apt-get update \
  && apt-get install --yes --no-install-recommends python3-venv runsc \
  && rm -rf /var/lib/apt/lists/*
 
-# Extras of Ulmus, such as [local], and the packages that your candidates import.
-ARG EXTRAS=""
+# Extras of Ulmus ([local] includes these two), and the packages that your candidates import.
+ARG EXTRAS="[floorplans,simulators]"
 ARG PACKAGES=""
 COPY pyproject.toml constraints.txt README.md LICENSE /usr/src/ulmus/
 COPY src /usr/src/ulmus/src

@@ -1,6 +1,6 @@
 """Evolution through language models: a seed and a scorer in, a map of good and different solutions out."""
 
-import importlib
+import importlib.util
 from typing import TYPE_CHECKING
 
 from ulmus import domains as domains
@@ -48,6 +48,8 @@ __all__ = [
     "open_run",
     "poet",
 ]
+if not all(map(importlib.util.find_spec, ("gymnasium", "numba", "scipy"))):
+    __all__.remove("VoxelEnv")  # `help(ulmus)` and `import *` work without the extra `simulators`
 
 # Each name is imported when it is first used, so that `import ulmus` is instant.
 _HOMES = {

@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from collections import Counter
 from random import Random
 from statistics import fmean
@@ -186,6 +187,22 @@ def test_the_same_centroids_give_the_same_map_as_pyribs(cells, dimensions):
     assert {niche: elite.id for (niche,), elite in ours.leaders.items()} == dict(
         zip(theirs.data("index"), theirs.data("solution")[:, 0], strict=True)
     )
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 5])
+def test_centroids_and_niches_are_the_same_without_scipy(dimensions, monkeypatch):
+    def niches():
+        rng = np.random.default_rng(1000)
+        centroids, points = (
+            1e7 + centroids_in_cube(1000, dimensions, rng),
+            1e7 + rng.random((300, dimensions)),
+        )
+        partition = Voronoi(centroids, {})
+        return centroids.tolist(), [int(partition.cells(point)) for point in (*points, *1e20 * points[:5])]
+
+    with_tree = niches()
+    monkeypatch.setitem(sys.modules, "scipy.spatial", None)
+    assert niches() == with_tree
 
 
 def test_k_means_makes_cells_of_about_one_size():

@@ -1,5 +1,6 @@
 """Ways to divide behaviour into niches: a grid, or the Voronoi cells of some centroids."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ Points = NDArray[np.floating]
 
 _NUDGE = 1e-6  # keeps a value that lies on a boundary from being rounded into the bin below
 _FAR = 1e100  # squares of coordinates have to stay finite
+_TREE_REACH = 1e6  # from further away, a tree's squared distances are too coarse to compare
 _ROUNDS = 12  # of k-means
 _PRODUCTS = 2**21  # distances worked out at once
 
@@ -63,13 +65,19 @@ class Voronoi:
     """CVT-MAP-Elites (Vassiliades et al. 2017): a niche is the nearest centroid, in any dimension."""
 
     def __init__(self, centroids: Points, measures: Mapping[str, Measure]) -> None:
-        from scipy.spatial import KDTree
+        self.centroids, self.measures, self._tree = centroids, measures, None
+        count, dimensions = centroids.shape
+        self._origin = np.zeros(dimensions, centroids.dtype)
+        if count >= 4 * 2**dimensions:  # with fewer, a tree visits most of them, and one product is faster
+            # In double precision and from their middle, a product finds the same centroid as the tree.
+            self._origin = centroids.mean(axis=0, dtype=np.float64)
+            with contextlib.suppress(ModuleNotFoundError):  # SciPy only makes it faster
+                from scipy.spatial import KDTree
 
-        self.centroids, self.measures = centroids, measures
-        cells, dimensions = centroids.shape
-        # With fewer cells than this, a tree visits most of them, and one product is faster.
-        self._tree = KDTree(centroids) if cells >= 4 * 2**dimensions else None
-        self._half_squares = np.square(centroids).sum(axis=1) / 2
+                # On a line, points can lie exactly between two centroids, and a tree may take the other.
+                self._tree = KDTree(centroids) if dimensions > 1 else None
+        self._offsets = centroids - self._origin
+        self._half_squares = np.square(self._offsets).sum(axis=1) / 2
 
     def niche(self, individual: Individual) -> Niche:
         return (int(self.cells(position(individual, self.measures))),)
@@ -77,8 +85,17 @@ class Voronoi:
     def cells(self, points: Points) -> NDArray[np.int64]:
         """Find the nearest centroid to each point. The last axis holds a point's coordinates."""
         if self._tree:
-            return np.asarray(self._tree.query(points)[1])
-        return np.asarray((points @ self.centroids.T - self._half_squares).argmax(axis=-1))
+            distance, nearest = self._tree.query(points)
+            if points.ndim > 1 or distance < _TREE_REACH:
+                return np.asarray(nearest)
+        if points.ndim == 1:
+            return self._by_product(points)
+        rows = points.reshape(-1, points.shape[-1])
+        parts = np.array_split(rows, 1 + len(rows) * len(self.centroids) // _PRODUCTS)
+        return np.concatenate(list(map(self._by_product, parts))).reshape(points.shape[:-1])
+
+    def _by_product(self, points: Points) -> NDArray[np.int64]:
+        return np.asarray(((points - self._origin) @ self._offsets.T - self._half_squares).argmax(axis=-1))
 
 
 def centroids_in_cube(cells: int, dimensions: int, rng: np.random.Generator) -> NDArray[np.float64]:
@@ -100,15 +117,11 @@ def _samples(cells: int) -> int:
 
 def _k_means(samples: NDArray[np.float32], cells: int) -> NDArray[np.float64]:
     """Lloyd's method. SciPy's own holds every distance at once, which for thousands of cells is gigabytes."""
-    from scipy.sparse import csr_array
-
-    centroids, count = samples[:cells].copy(), len(samples)
+    centroids, columns = samples[:cells].copy(), samples.T.copy()
     for _ in range(_ROUNDS):
-        search = Voronoi(centroids, {})
-        nearest = np.concatenate(
-            [search.cells(part) for part in np.array_split(samples, 1 + count * cells // _PRODUCTS)]
-        )
-        members = csr_array((np.ones(count, np.float32), (nearest, np.arange(count))), (cells, count))
+        nearest, sums = Voronoi(centroids, {}).cells(samples), np.zeros((len(columns), cells), np.float32)
+        for total, column in zip(sums, columns, strict=True):
+            np.add.at(total, nearest, column)
         sizes = np.bincount(nearest, minlength=cells)[:, None]
-        np.divide(members @ samples, sizes, out=centroids, where=sizes > 0, casting="same_kind")
+        np.divide(sums.T, sizes, out=centroids, where=sizes > 0, casting="same_kind")
     return centroids.astype(np.float64)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 from ulmus.cluster.address import CLIENT, silence
-from ulmus.core.errors import Stopped, UlmusError, Warn, missing_extra
+from ulmus.core.errors import Stopped, UlmusError, Warn, needs_extra
 
 _TICK = 1.0  # seconds
 _HEADLESS = 15.0  # seconds; after 60, Ray ends the driver without a word
@@ -135,10 +135,8 @@ def _import_ray() -> Any:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
-    try:
+    with needs_extra("--cluster", "cluster"):
         import ray
-    except ModuleNotFoundError:
-        raise missing_extra("--cluster", "cluster") from None
     return ray
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from statistics import fmean
 from typing import Any
 
@@ -80,8 +81,22 @@ def interval(values: Sequence[float]) -> list[float] | None:
     return [fmean(values) - reach, fmean(values) + reach]
 
 
+@cache
 def critical_t(freedom: int, chance: float) -> float:
-    """The value that Student's t exceeds with that chance."""
-    from scipy.special import stdtrit
+    """The value that Student's t exceeds with that chance, which is below a half.
 
-    return -float(stdtrit(freedom, chance))
+    With t = sqrt(freedom) tan(angle), the angle's density is proportional to cos(angle) ** (freedom - 1).
+    """
+
+    def area(angle: float) -> float:
+        """Under that curve from 0, by the reduction formula for powers of the cosine."""
+        sine, cosine = math.sin(angle), math.cos(angle)
+        total = angle if freedom % 2 else sine
+        for power in range(3 - freedom % 2, freedom, 2):
+            total = (cosine ** (power - 1) * sine + (power - 1) * total) / power
+        return total
+
+    low, high, sought = 0.0, math.pi / 2, (1 - 2 * chance) * area(math.pi / 2)
+    while low < (middle := (low + high) / 2) < high:
+        low, high = (middle, high) if area(middle) < sought else (low, middle)
+    return math.sqrt(freedom) * math.tan(middle)

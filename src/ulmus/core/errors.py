@@ -1,8 +1,9 @@
 """A bad candidate is data; a broken setup is an error. Each has its own family of exceptions."""
 
+import contextlib
 import difflib
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from ulmus.core.records import Status
 from ulmus.core.secrets import masked
@@ -73,6 +74,15 @@ def seed_too_long(model: str, problem: str) -> UlmusError:
     return UlmusError(
         f"A seed is too long for {model}: {problem}. Shorten the seed, or use a model with a longer context."
     )
+
+
+@contextlib.contextmanager
+def needs_extra(need: str, extra: str) -> Iterator[None]:
+    """Turn a failed import into the error that names the extra to install. `need` is what needs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise missing_extra(f"{error.name} is not installed: {need}", extra) from None
 
 
 def missing_extra(need: str, extra: str) -> UlmusError:

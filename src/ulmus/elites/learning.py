@@ -1,6 +1,6 @@
 """Letting a run's embedded models learn from the children that enter its map."""
 
-from ulmus.core.errors import missing_extra
+from ulmus.core.errors import needs_extra
 from ulmus.core.model import Model
 from ulmus.elites.settings import Settings
 from ulmus.run.log import Log
@@ -11,10 +11,8 @@ def teach(models: dict[str, Model], settings: Settings, log: Log, first: int) ->
     assert settings.learn_every is not None
     for number, name in enumerate(models, 1):
         if name.startswith("hf:"):
-            try:
+            with needs_extra("--learn-every", "train"):
                 from ulmus.training.learner import Curriculum, LearningModel
-            except ModuleNotFoundError as error:
-                raise missing_extra(f"{error.name} is not installed: --learn-every", "train") from None
             curriculum = Curriculum(
                 first, settings.learn_every, settings.learn_steps, settings.learning_rate, settings.seed
             )

@@ -5,7 +5,7 @@ Those that a scorer calls as embedders, and embedded classifiers, have functions
 
 import importlib
 
-from ulmus.core.errors import UsageError, Warn, missing_extra
+from ulmus.core.errors import UsageError, Warn, needs_extra
 from ulmus.core.model import Model, Role
 from ulmus.models.spec import ModelSpec
 
@@ -56,9 +56,7 @@ def load_model(spec: ModelSpec, warn: Warn = print, role: Role = "judge") -> Mod
         raise UsageError(f"{spec.name} is not reached over gRPC. Give it an http:// or https:// address.")
     module, extra = KINDS[kind]
     module, function = _ENCODERS.get((kind, role), (module, "load"))
-    try:
+    with needs_extra(f"the model {spec.name}", extra):
         load = getattr(importlib.import_module(module), function)
-    except ModuleNotFoundError as error:
-        raise missing_extra(f"{error.name} is not installed: the model {spec.name}", extra) from None
     model: Model = load(spec, warn)
     return model

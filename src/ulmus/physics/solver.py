@@ -10,8 +10,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from ulmus.core.errors import needs_extra
+
+with needs_extra("the Sodarace simulator", "simulators"):
+    from numba import njit
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Protocol
 
-from ulmus.core.errors import UsageError, missing_extra, unknown
+from ulmus.core.errors import UsageError, needs_extra, unknown
 from ulmus.core.records import Individual
 from ulmus.core.task import Artist
 from ulmus.report.drawing import has_picture
@@ -84,11 +84,9 @@ def _inert(cell: object) -> object:
 
 
 def write_parquet(individuals: Iterable[Individual], measures: Sequence[str], file: BinaryIO) -> None:
-    try:
+    with needs_extra("Parquet", "parquet"):
         import pyarrow as pa
         import pyarrow.parquet as pq
-    except ModuleNotFoundError:
-        raise missing_extra("Parquet", "parquet") from None
     kinds = {
         **dict.fromkeys(("id", "adapter", "island"), pa.int64()),
         "parents": pa.list_(pa.int64()),
@@ -104,10 +102,8 @@ def write_parquet(individuals: Iterable[Individual], measures: Sequence[str], fi
 
 
 def as_frame(individuals: Iterable[Individual]) -> "DataFrame":
-    try:
+    with needs_extra("a data frame", "notebook"):
         from pandas import DataFrame
-    except ModuleNotFoundError:
-        raise missing_extra("A data frame", "notebook") from None
     rows = [
         _row(one)
         | {"status": str(one.status)}

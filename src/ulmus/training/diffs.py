@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, BinaryIO, NamedTuple
 
-from ulmus.core.errors import missing_extra
+from ulmus.core.errors import needs_extra
 
 FORMAT = 1
 FORMAT_KEY = b"ulmus.diffs"
@@ -65,11 +65,9 @@ class Seen:
 
 class Writer:
     def __init__(self, file: BinaryIO) -> None:
-        try:
+        with needs_extra("Parquet", "parquet"):
             import pyarrow as pa
             import pyarrow.parquet as pq
-        except ModuleNotFoundError:
-            raise missing_extra("Parquet", "parquet") from None
         self._arrow: Any = pa
         self._schema = pa.schema([(name, pa.string()) for name in Row._fields], {FORMAT_KEY: str(FORMAT)})
         repeating = [name for name in Row._fields if name not in ("before", "after", "diff")]

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from ulmus import models
-from ulmus.core.errors import Announce, UlmusError, UsageError, missing_extra, unknown
+from ulmus.core.errors import Announce, UlmusError, UsageError, needs_extra, unknown
 from ulmus.models.spec import ModelSpec
 from ulmus.run.folder import locked
 from ulmus.run.output_files import drafted, explained
@@ -39,10 +39,8 @@ def finetune(
         stored = _stored(out)
         recipe = _recipe(given, stored, out)
         next(read_pairs(data), None)  # a wrong file is refused before the model loads
-        try:
+        with needs_extra("fine-tuning", "train"):
             from ulmus.training.tuning import Tuning
-        except ModuleNotFoundError as error:
-            raise missing_extra(f"{error.name} is not installed: fine-tuning", "train") from None
         announce(f"Loading {recipe.model}")
         tuning = Tuning(recipe, read_pairs(data), announce)
         corpus = tuning.corpus

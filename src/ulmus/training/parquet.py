@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ulmus.core.errors import UsageError, missing_extra, printable
+from ulmus.core.errors import UsageError, needs_extra, printable
 from ulmus.core.tables import Columns, column_name, read_rows
 from ulmus.training.diffs import FORMAT, FORMAT_KEY
 
@@ -54,11 +54,9 @@ def _streamed(path: Path, columns: Columns, optional: tuple[str, ...]) -> Iterat
 
 @contextlib.contextmanager
 def _parquet(path: Path) -> Iterator[Any]:
-    try:
+    with needs_extra("Parquet", "parquet"):
         import pyarrow as pa
         import pyarrow.parquet as pq
-    except ModuleNotFoundError:
-        raise missing_extra("Parquet", "parquet") from None
     try:
         with path.open("rb") as stream, pq.ParquetFile(stream, pre_buffer=False) as file:
             if int((file.schema_arrow.metadata or {}).get(FORMAT_KEY, 0)) > FORMAT:

@@ -1,4 +1,7 @@
-"""Floor plans (Architext; OpenELM section 6.5): compact houses, from descriptions in plain words."""
+"""Floor plans (Architext; OpenELM section 6.5): compact houses, from descriptions in plain words.
+
+`geometry` needs an extra. It is imported where it is used, so that a stored run opens without it.
+"""
 
 import json
 from collections.abc import Sequence
@@ -20,7 +23,7 @@ from ulmus.core.records import Measure, Score
 from ulmus.core.seeding import digest
 from ulmus.core.task import Task, TaskOperators
 from ulmus.domains.domain import BuiltInDomain, File
-from ulmus.domains.floorplans import designs, geometry
+from ulmus.domains.floorplans import designs
 from ulmus.domains.floorplans.artist import PlanArtist
 from ulmus.domains.floorplans.plan import Plan, Room, read_plan
 from ulmus.edits.answers import said_in
@@ -58,6 +61,8 @@ class Floorplans(BuiltInDomain):
     repair: bool = True
 
     def score(self, text: str) -> Score:
+        from ulmus.domains.floorplans import geometry
+
         plan = read_plan(text)
         outline = geometry.building(plan, self.metre, self.site)
         counts = {
@@ -73,6 +78,8 @@ class Floorplans(BuiltInDomain):
         )
 
     def task(self) -> Task:
+        from ulmus.domains.floorplans import geometry  # noqa: F401  (report a missing extra now)
+
         rules = (
             "Design floor plans that lose little heat: much floor for little outer wall. Each room is a "
             f"simple polygon, given by its corners. A metre is {self.metre:g} units, and y counts "
@@ -146,6 +153,8 @@ class Floorplans(BuiltInDomain):
 
     def revise(self, parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
         """The rooms that the instruction names are added, removed or drawn again. The others stay."""
+        from ulmus.domains.floorplans import geometry
+
         parent = read_plan(parents[0].genome)
         kept, kinds = designs.revised(parent.rooms, brief.instruction, rng)
         if (kept, kinds) == (parent.rooms, []) or not (kept or kinds):
@@ -160,6 +169,8 @@ class Floorplans(BuiltInDomain):
 
     def random(self, parents: Parents, brief: Brief, rng: Random) -> str:
         """The control: what `design` and `extend` do, with uniform corners and the same repair."""
+        from ulmus.domains.floorplans import geometry
+
         description = rng.choice(self._descriptions)
         fresh = Plan(description, ()), designs.kinds_for(description, rng)
         start, kinds = rng.choice([fresh, _cut(read_plan(parents[0].genome), rng)])
@@ -170,6 +181,8 @@ class Floorplans(BuiltInDomain):
         return self._encoded(replace(start, rooms=geometry.repaired(start.rooms, new, self.metre)))
 
     def _continued(self, start: Plan, kinds: Sequence[str], example: str, free: bool = False) -> Asking[str]:
+        from ulmus.domains.floorplans import geometry
+
         free, kept = free or not self.repair, len(start.rooms)
         whole = replace(start, rooms=(*start.rooms, *(Room(kind, ()) for kind in kinds)))
         opening = replace(whole, rooms=whole.rooms[: kept + 1]).as_line().rstrip()

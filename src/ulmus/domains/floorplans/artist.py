@@ -2,9 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from shapely import Polygon
-from shapely.ops import polylabel
-
+from ulmus.core.errors import needs_extra
 from ulmus.core.records import Individual
 from ulmus.domains.floorplans.plan import read_plan
 from ulmus.report.drawing import INK, StaticArtist, bare, write
@@ -34,6 +32,10 @@ class PlanArtist(StaticArtist):
         axes.invert_yaxis()  # north is up in Architext, whose y counts down
 
     def draw_large(self, individual: Individual, figure: "Figure") -> None:
+        with needs_extra("a picture of a floor plan", "floorplans"):
+            from shapely import Polygon
+            from shapely.ops import polylabel
+
         plan = read_plan(individual.genome)
         write(plan.description, bare(figure.add_axes((0.03, 0.89, 0.94, 0.08))), largest=9)
         self.draw(individual, axes := bare(figure.add_axes((0.03, 0.03, 0.94, 0.85))))

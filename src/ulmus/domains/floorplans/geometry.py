@@ -4,11 +4,13 @@ import itertools
 from collections.abc import Sequence
 
 import numpy as np
-import shapely
-from shapely import Polygon
 
-from ulmus.core.errors import CandidateError
+from ulmus.core.errors import CandidateError, needs_extra
 from ulmus.domains.floorplans.plan import Plan, Room
+
+with needs_extra("a run of floor plans", "floorplans"):
+    import shapely
+    from shapely import Polygon
 
 HEIGHT = 2.0  # metres, of every room
 _SLACK = 1e-6  # of an overlap, as a share of the smaller room

@@ -1,4 +1,7 @@
-"""Sodarace (OpenELM, section 6.1): programs build walkers, which are scored by how far they go."""
+"""Sodarace (OpenELM, section 6.1): programs build walkers, which are scored by how far they go.
+
+The simulator needs an extra. It is imported where it is used, so that a stored run opens without it.
+"""
 
 from importlib import resources
 
@@ -13,7 +16,6 @@ from ulmus.domains.sodarace.artist import WalkerArtist
 from ulmus.domains.sodarace.body import read_body
 from ulmus.domains.sodarace.programs import EXAMPLES, SEEDS
 from ulmus.domains.sodarace.templates import template
-from ulmus.physics.sodarace import compile_solver, distance, trial
 from ulmus.physics.terrain import TERRAINS
 from ulmus.sandbox import Program
 
@@ -39,6 +41,8 @@ class Sodarace(BuiltInDomain):
         return name.lower()
 
     def score(self, program: Program) -> Score:
+        from ulmus.physics.sodarace import distance, trial
+
         body = read_body(program.call("make_walker"))
         walker = body.walker()
         return Score(
@@ -48,6 +52,8 @@ class Sodarace(BuiltInDomain):
         )
 
     def task(self) -> Task:
+        from ulmus.physics.sodarace import compile_solver
+
         compile_solver()  # now, and not against the first seed's deadline
         return Task(
             seeds=SEEDS,

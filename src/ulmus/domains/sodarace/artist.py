@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 
 from ulmus.core.records import Individual
 from ulmus.domains.sodarace.body import read_body
-from ulmus.physics.sodarace import trial
-from ulmus.physics.solver import RADIUS
 from ulmus.physics.terrain import Terrain
 from ulmus.report.drawing import INK, RED
 
@@ -39,6 +37,9 @@ class WalkerArtist:
 
     def svg(self, individual: Individual) -> str:
         """The trial as an SVG that needs no script. The view follows the walker past distance marks."""
+        from ulmus.physics.sodarace import trial
+        from ulmus.physics.solver import RADIUS
+
         walker = read_body(individual.data).walker()
         poses = trial(walker, self.terrain, _FRAMES) * (1, -1)  # y points down in SVG
         low, high = poses.min(axis=1), poses.max(axis=1)

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 from pydantic import BaseModel, Field, computed_field
-from scipy import special
+
+from ulmus.core.confirmation import critical_t
 
 
 class Gain(BaseModel):
@@ -34,7 +35,7 @@ class Gains(BaseModel):
         """Half of Student's 95 % interval. Terrains of one run are related, so it is on the narrow side."""
         if (count := len(self.terrains)) < 2:
             return None
-        return float(special.stdtrit(count - 1, 0.975) * np.std(self.differences, ddof=1) / math.sqrt(count))
+        return float(critical_t(count - 1, 0.025) * np.std(self.differences, ddof=1) / math.sqrt(count))
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -10,12 +10,13 @@ from PIL import Image, ImageDraw
 
 from ulmus.core.records import Individual
 from ulmus.llm_poet.terrains.terrain import HARD, SOFT, Terrain
-from ulmus.physics.voxels.lanes import Floats
-from ulmus.physics.voxels.mesh import SIZE, Mesh
-from ulmus.physics.voxels.world import Voxel
+from ulmus.physics.voxels.world import SIZE, Voxel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from ulmus.physics.voxels.lanes import Floats
+    from ulmus.physics.voxels.mesh import Mesh
 
 _SKY = "#f4f8fb"
 _COLOURS = {
@@ -57,7 +58,7 @@ class TerrainArtist:
         return _document(f"0 0 {len(rows[0])} {len(rows)}", f'<g shape-rendering="crispEdges">{shapes}</g>')
 
 
-def animation(mesh: Mesh, frames: Sequence[Floats]) -> str:
+def animation(mesh: "Mesh", frames: Sequence["Floats"]) -> str:
     """An SVG that needs no script. It rests on its last frame for a second."""
     poses = np.array([*frames, *[frames[-1]] * round(1 / _FRAME)])
     moves = (np.abs(poses - poses[0]).max(axis=(0, 2)) > _STILL)[mesh.quads].any(axis=1)
@@ -75,7 +76,7 @@ def animation(mesh: Mesh, frames: Sequence[Floats]) -> str:
     return _document(f"0 {top} {points[0, :, 0].max()} {points[0, :, 1].max() + _FINE - top}", shapes)
 
 
-def snapshot(mesh: Mesh, pose: Floats) -> NDArray[np.uint8]:
+def snapshot(mesh: "Mesh", pose: "Floats") -> NDArray[np.uint8]:
     """Red, green and blue pixels, around the robot."""
     width, height = (side * _PIXELS for side in _VIEW)
     points = (pose - pose[mesh.robot].mean(0)) * (_PIXELS / SIZE, -_PIXELS / SIZE) + (width / 2, height / 2)

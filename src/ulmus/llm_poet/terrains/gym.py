@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import gymnasium
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ulmus.core.errors import UsageError
+from ulmus.core.errors import UsageError, needs_extra
 from ulmus.llm_poet.terrains.artist import snapshot
 from ulmus.llm_poet.terrains.files import Given, read_robot, read_world
 from ulmus.llm_poet.terrains.stretches import draw
@@ -15,6 +14,9 @@ from ulmus.llm_poet.terrains.walking import ROBOT
 from ulmus.physics.voxels.course import EPISODE, Course, Episodes
 from ulmus.physics.voxels.lanes import Floats
 from ulmus.physics.voxels.stepping import LEAST_ACTION, MOST_ACTION
+
+with needs_extra("VoxelEnv", "simulators"):
+    import gymnasium
 
 
 class VoxelEnv(gymnasium.Env[Floats, ArrayLike]):

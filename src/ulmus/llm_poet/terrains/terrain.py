@@ -7,9 +7,8 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
-from ulmus.core.errors import unparsed
+from ulmus.core.errors import needs_extra, unparsed
 from ulmus.physics.voxels.world import Voxel, World
 
 WIDTH, HEIGHT = 100, 20
@@ -55,7 +54,7 @@ class Terrain:
         ground = levels[levels > 0]
         slopes = np.sign(np.diff(ground))
         return {
-            "holes": float(ndimage.label(levels == 0)[1]),
+            "holes": float(np.count_nonzero(np.diff(levels == 0, prepend=False) & (levels == 0))),
             "height": float(np.ptp(ground)),
             "roughness": float(np.count_nonzero(np.diff(slopes[slopes != 0]))),  # turns between up and down
             "softness": float(np.mean(cells[levels > 0, ground - 1] == SOFT)),
@@ -92,6 +91,9 @@ def read_rows(text: str, repairs: Counter[str]) -> Cells:
 
 def mended(cells: Cells, width: int, repairs: Counter[str]) -> Terrain:
     """Of that width and the usual height, with a start and nothing that falls."""
+    with needs_extra("making a terrain", "simulators"):
+        from scipy import ndimage
+
     repairs["size"] += abs(len(cells) - width) + int((cells[:, HEIGHT:] != EMPTY).any(axis=0).sum())
     cells = cells[:width, :HEIGHT]
     cells = np.pad(cells, ((0, width - len(cells)), (0, HEIGHT - cells.shape[1])), constant_values=EMPTY)

@@ -11,7 +11,7 @@ import torch
 import transformers
 from huggingface_hub import errors as hub
 
-from ulmus.core.errors import UlmusError, UsageError, missing_extra
+from ulmus.core.errors import UlmusError, UsageError, needs_extra
 from ulmus.models import FINETUNE
 
 DIFF_MARK = (
@@ -55,10 +55,8 @@ def load_checkpoint(
 
 def _merged(folder: Path, device: str, dtype_for: Callable[[Any], Any], kind: Any) -> tuple[Any, Any]:
     """The model that an adapter names, with the adapter added to its weights."""
-    try:
+    with needs_extra(f"the adapter in {folder}", "train"):
         import peft
-    except ModuleNotFoundError:
-        raise missing_extra(f"The adapter in {folder}", "train") from None
     base = str(peft.PeftConfig.from_pretrained(str(folder)).base_model_name_or_path)
     if not (folder / "adapter_model.safetensors").is_file():  # any other form is a pickle
         raise ValueError("it has no adapter_model.safetensors")

@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 
 from ulmus.core.errors import UsageError
 from ulmus.physics.voxels.lanes import LANES, Floats, X, Y, kernel
-from ulmus.physics.voxels.mesh import SIZE, Mesh, weave
+from ulmus.physics.voxels.mesh import Mesh, weave
 from ulmus.physics.voxels.senses import centre, observe, senses
 from ulmus.physics.voxels.sleep import Recording, frame, recording
 from ulmus.physics.voxels.state import State, blank
 from ulmus.physics.voxels.stepping import Flags, restart, step
-from ulmus.physics.voxels.world import Body, Cell, World
+from ulmus.physics.voxels.world import SIZE, Body, Cell, World
 
 EPISODE = 500  # steps
 _PENALTY = 3.0  # for a fall, or an unstable simulation

@@ -10,11 +10,15 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from llvmlite import ir
-from numba import extending, njit, types
-from numba.core import cgutils
-from numba.core.datamodel.models import PrimitiveModel
 from numpy.typing import NDArray
+
+from ulmus.core.errors import needs_extra
+
+with needs_extra("the simulator of soft robots", "simulators"):
+    from llvmlite import ir
+    from numba import extending, njit, types
+    from numba.core import cgutils
+    from numba.core.datamodel.models import PrimitiveModel
 
 LANES = 4
 X, Y = 0, LANES

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.cluster.hierarchy import DisjointSet
 
+from ulmus.core.errors import needs_extra
 from ulmus.physics.voxels.lanes import Floats, Indices
-from ulmus.physics.voxels.world import Body, Cell, Voxel
+from ulmus.physics.voxels.world import SIZE, Body, Cell, Voxel
 
-SIZE = 0.1  # of a voxel
+with needs_extra("the simulator of soft robots", "simulators"):
+    from scipy.cluster.hierarchy import DisjointSet
+
 POINTS, SPRINGS, VOXELS, RIGID = range(4)  # the columns of `Mesh.islands`
 
 # Of sides and of diagonals.

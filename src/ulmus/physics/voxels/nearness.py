@@ -1,8 +1,9 @@
 """Which points may soon touch which voxels (Verlet's list), so that a sub-step looks at few pairs."""
 
 from ulmus.physics.voxels.lanes import Lanes, X, Y, below, compiled, inlined, load, maximum
-from ulmus.physics.voxels.mesh import POINTS, SIZE, VOXELS, Mesh
+from ulmus.physics.voxels.mesh import POINTS, VOXELS, Mesh
 from ulmus.physics.voxels.state import State
+from ulmus.physics.voxels.world import SIZE
 
 _MARGIN = 0.4 * SIZE
 SLACK = _MARGIN / 2  # the list holds until some point has moved this far along an axis

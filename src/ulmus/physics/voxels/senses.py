@@ -3,8 +3,9 @@
 import math
 
 from ulmus.physics.voxels.lanes import Floats, X, Y, compiled, inlined
-from ulmus.physics.voxels.mesh import SIZE, Mesh
+from ulmus.physics.voxels.mesh import Mesh
 from ulmus.physics.voxels.state import State
+from ulmus.physics.voxels.world import SIZE
 
 _SIGHT = 10  # columns to each side
 _DEPTH = 5 * SIZE  # below which the ground is not seen

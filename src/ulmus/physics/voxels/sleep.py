@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ulmus.physics.voxels.lanes import Floats, X, Y, compiled
-from ulmus.physics.voxels.mesh import POINTS, SIZE, Mesh
+from ulmus.physics.voxels.mesh import POINTS, Mesh
 from ulmus.physics.voxels.state import State
+from ulmus.physics.voxels.world import SIZE
 
 # How far to the right of a point something may be touched within a step. A robot is the faster.
 _ROBOT_REACH, _REACH = 3 * SIZE, 1.5 * SIZE

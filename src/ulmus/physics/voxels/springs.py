@@ -19,8 +19,9 @@ from ulmus.physics.voxels.lanes import (
     sqrt,
     store,
 )
-from ulmus.physics.voxels.mesh import POINTS, RIGID, SIZE, SPRINGS, Mesh
+from ulmus.physics.voxels.mesh import POINTS, RIGID, SPRINGS, Mesh
 from ulmus.physics.voxels.state import State
+from ulmus.physics.voxels.world import SIZE
 
 _DRAG = 0.1
 _FLOOR = 1.4e7  # its stiffness

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ulmus.physics.voxels.lanes import LANES, Floats, Indices, table
-from ulmus.physics.voxels.mesh import SIZE, Mesh
+from ulmus.physics.voxels.mesh import Mesh
+from ulmus.physics.voxels.world import SIZE
 
 _NEAR_EACH = 32  # pairs for each movable voxel. More would mean that bodies have collapsed into each other
 

@@ -20,11 +20,12 @@ from ulmus.physics.voxels.lanes import (
     minimum,
     store,
 )
-from ulmus.physics.voxels.mesh import POINTS, SIZE, Mesh
+from ulmus.physics.voxels.mesh import POINTS, Mesh
 from ulmus.physics.voxels.nearness import SLACK, drift, relist
 from ulmus.physics.voxels.sleep import Recording, play, wake
 from ulmus.physics.voxels.springs import integrate, limit_lengths
 from ulmus.physics.voxels.state import State
+from ulmus.physics.voxels.world import SIZE
 
 LEAST_ACTION, MOST_ACTION = 0.6, 1.6
 SUB_STEPS = 30

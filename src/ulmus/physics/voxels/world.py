@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from ulmus.core.errors import UsageError, printable
 
+SIZE = 0.1  # of a voxel, in the simulator's units
 MAX_WIDTH, MAX_HEIGHT = 2000, 500
 MAX_VOXELS, MAX_ROBOT = 50_000, 1024
 
