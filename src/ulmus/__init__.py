@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from ulmus import domains as domains
 
 if TYPE_CHECKING:
+    from ulmus.archives.archive import Archive
     from ulmus.core.errors import CandidateError, UlmusError
     from ulmus.core.model import Reply, Request
     from ulmus.core.operator import Brief, Operator
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from ulmus.sandbox.program import Program, Timing
 
 __all__ = [
+    "Archive",
     "Brief",
     "Candidate",
     "CandidateError",
@@ -53,6 +55,7 @@ if not all(map(importlib.util.find_spec, ("gymnasium", "numba", "scipy"))):
 
 # Each name is imported when it is first used, so that `import ulmus` is instant.
 _HOMES = {
+    "Archive": "archives.archive",
     "Brief": "core.operator",
     "Candidate": "elites.search",
     "CandidateError": "core.errors",

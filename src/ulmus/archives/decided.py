@@ -43,7 +43,6 @@ class DecidedMap(Members):
     def _admit(self, individual: Individual, niche: Niche) -> list[Individual]:
         ids = self._decide(individual, self._by_id)
         self._best = min(self._best or individual, individual, key=self._order)
-        # In a replay, one that the original run displaced may have failed, and so not be here.
         displaced = [self._by_id.pop(id) for id in sorted(ids) if id in self._by_id]
         for member in displaced:
             self._leave(member)

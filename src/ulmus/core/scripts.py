@@ -7,10 +7,14 @@ import re
 import sys
 import sysconfig
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType, ModuleType
+from typing import TypeVar
 
-from ulmus.core.errors import UlmusError
+from ulmus.core.errors import UlmusError, printable
+
+T = TypeVar("T")
 
 SCRIPT = re.compile(r"(.+\.py)(?::(\w+))?", re.IGNORECASE | re.DOTALL)  # a file, and perhaps a name in it
 SCRIPTS: set[str] = set()  # the modules that were made from files, and so cannot be imported
@@ -44,3 +48,16 @@ def is_users(value: FunctionType | ModuleType | type) -> bool:
     home = value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
     installed = "site-packages" in path or "dist-packages" in path or path.startswith("<frozen")
     return not (installed or path.startswith(sysconfig.get_path("stdlib")) or home.split(".")[0] == "ulmus")
+
+
+def call_part(name: str, function: Callable[..., T], *arguments: object) -> T:
+    """Call a function of the user's. If it raises, the setup is broken, and the error says on which line."""
+    try:
+        return function(*arguments)
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)[1:]
+        own = [frame for frame in frames if frame.filename == frames[0].filename]
+        where = f" on line {own[-1].lineno} of {own[-1].filename}" if own else ""
+        raise UlmusError(
+            f"{name} raised {type(error).__name__}{where}: {printable(str(error)):.300}"
+        ) from error

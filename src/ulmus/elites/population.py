@@ -77,9 +77,9 @@ class Population:
 
     def parents(self, island: int, rng: Random) -> tuple[Individual, ...]:
         """Draw a parent by the run's rule of selection. A user's rule may give several."""
-        if not (ranked := self.island(island).ranked):
+        if not (home := self.island(island)).ranked:
             return tuple(self.elites(island))
-        drawn = self._rules[island](ReadOnly(ranked), rng)
+        drawn = self._rules[island](ReadOnly(home), rng)
         return (drawn,) if isinstance(drawn, Individual) else tuple(drawn)
 
     def inspirations(

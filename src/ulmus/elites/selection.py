@@ -34,10 +34,13 @@ def built_in_rules(archive: EliteMap, front: Front, children: Counter[int]) -> d
 
 
 class ReadOnly(Sequence[Individual]):
-    """A view of a list of elites that cannot change it. Nothing is copied."""
+    """A view of an archive's elites, best first, that cannot change them. Nothing is copied."""
 
-    def __init__(self, elites: list[Individual]) -> None:
-        self._elites = elites
+    def __init__(self, archive: EliteMap) -> None:
+        self._archive, self._elites = archive, archive.ranked
+
+    def __contains__(self, value: object) -> bool:
+        return isinstance(value, Individual) and self._archive.is_elite(value)
 
     def __getitem__(self, index: Any) -> Any:
         return self._elites[index]

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from ulmus.archives.decided import DecidedMap
 from ulmus.archives.elites import EliteMap
 from ulmus.archives.genetic import Genetic
 from ulmus.archives.partitions import Grid, Points, Voronoi, past_ranges, position
@@ -25,7 +26,7 @@ _MOST_NAMES = 4
 
 @dataclass(frozen=True)
 class View:
-    """What is left open is chosen to suit the archive."""
+    """How a person wants to see the map. What is left open is chosen to suit the archive."""
 
     shape: Shape | None = None
     across: str | None = None
@@ -36,6 +37,8 @@ class View:
 
 @dataclass(frozen=True)
 class Place:
+    """A spot on the map, and the elites that fall there."""
+
     x: float  # both from 0 to 1
     y: float
     elites: list[Individual]  # all that fall here, the best first
@@ -44,6 +47,8 @@ class Place:
 
 @dataclass(frozen=True)
 class Layout:
+    """A map that is ready to be drawn."""
+
     shape: Shape
     across: tuple[str, Measure]  # with the bins that are drawn; an axis that is not there has no name
     up: tuple[str, Measure]
@@ -53,13 +58,18 @@ class Layout:
 
 
 def of_archive(archive: EliteMap, view: View, latest: EliteMap | None = None) -> Layout:
-    """An earlier state of an archive takes its components from the `latest`, so that elites stay put."""
+    """Lay out an archive. An earlier state of it follows the `latest`, so that its elites stay put."""
     partition, elites = archive.partition, archive.ranked
     measures, niches = partition.measures, f"{len(archive):,} niche{'s' * (len(archive) != 1)}"
     embedded = bool(elites and elites[0].embedding)
     if isinstance(archive, Genetic):
         title = f"A population of {len(elites):,}, in {niches}"
         return lay_out(elites, measures, view, "points", title, (latest or archive).ranked)
+    if isinstance(archive, DecidedMap):
+        now, title = latest or archive, f"{len(elites):,} in the archive, covering {niches}"
+        shape: Shape = "cells" if len(now.ranked) == len(now) else "points"  # a grid would hide neighbours
+        shape = "components" if embedded else shape
+        return lay_out(elites, measures, view, shape, title, now.ranked or elites)
     is_flat = isinstance(partition, Voronoi) and len(measures) == 2 and not embedded
     usual: Shape = "components" if isinstance(partition, Voronoi) and not is_flat else "cells"
     layout = lay_out(elites, measures, view, usual, niches, (latest or archive).ranked)
@@ -81,7 +91,7 @@ def lay_out(
     title: str,
     fitted: Sequence[Individual],
 ) -> Layout:
-    """`elites` come best first."""
+    """Place the elites, which come best first. The principal components are those of `fitted`."""
     if strange := {view.across, view.up, *view.slices} - {None, *measures}:
         raise unknown("measure", str(strange.pop()), measures)
     if view.across and view.across == view.up:
@@ -104,7 +114,7 @@ def lay_out(
     spots = [(_along(one, *axes[0], shape), _along(one, *axes[1], shape)) for one in shown]
     if shape == "cells" and (others := [name for name in free if name not in view.slices]):
         names = ", ".join(others) if len(others) <= _MOST_NAMES else f"{len(others):,} more measures"
-        title += f"; a cell shows the best of those that differ only in {names}"
+        title += f"; a square shows the best of those that differ only in {names}"
     if past := past_ranges(shown, {name: axis for name, axis in axes if name}):
         counts = " and ".join(f"{count:,} past the range of {name}" for name, count in past.items())
         title += f"; the edges hold {counts}"

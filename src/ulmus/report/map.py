@@ -25,7 +25,7 @@ _TILES = 6  # along an axis, for the pictures of a projected map
 
 @styled()
 def draw_map(archive: EliteMap, artist: Artist | None, best: Individual | None = None) -> Figure:
-    """`best` is the run's, which where scores vary need not be the top elite."""
+    """Draw the map. `best` is the run's best individual, which need not be the top elite."""
     best = best or archive.best
     figure = Figure(figsize=(9, 8), dpi=120, layout="constrained")
     axes, colours = figure.add_subplot(), _COLOURS.reversed() if archive.minimize else _COLOURS
@@ -36,23 +36,30 @@ def draw_map(archive: EliteMap, artist: Artist | None, best: Individual | None =
     for axis, (name, measure) in ((axes.xaxis, layout.across), (axes.yaxis, layout.up)):
         if not name or measure.labels:
             axis.set_ticks(range(len(measure.labels)), measure.labels)
+    if not layout.places:
+        return figure
     if layout.sites is not None:
         shaded = _voronoi(layout, axes, colours)
     elif layout.shape == "cells":
         shaded = _tiles(layout, layout.up[1].bins, layout.across[1].bins, artist, best, axes, colours)
-    elif artist:
+    elif artist and layout.shape == "components":
         axes.set_title(f"{layout.title}; each tile shows its best")
         shaded = _tiles(layout, _TILES, _TILES, artist, best, axes, colours)
     else:
-        x, y, fitness = zip(
-            *((one.x, one.y, one.elites[0].fitness) for one in layout.places[::-1]), strict=True
-        )
-        shaded = axes.scatter(x, y, c=fitness, cmap=colours, edgecolors="#5b6b72", linewidths=0.4)
+        shaded = _points(layout, axes, colours)
     label = "fitness (lower is better)" if archive.minimize else "fitness"
     label += ", unverified" * bool(best and best.unverified)
     label += ", from scores that vary" * any(elite.measurements for elite in (best, *archive) if elite)
     figure.colorbar(shaded, label=label, aspect=10 if figure.get_figheight() < 8 else 32)
     return figure
+
+
+def _points(layout: Layout, axes: Axes, colours: Colormap) -> Any:
+    (_, across), (_, up), places = layout.across, layout.up, layout.places[::-1]
+    x = [across.low + place.x * (across.high - across.low) for place in places]
+    y = [up.low + place.y * (up.high - up.low) for place in places]
+    fitness = np.array([place.elites[0].fitness for place in places])
+    return axes.scatter(x, y, c=fitness, cmap=colours, edgecolors="#5b6b72", linewidths=0.4)
 
 
 def _tiles(

@@ -36,7 +36,7 @@ def render(
     elites = list(itertools.islice((one for _, tied in equals for one in reversed(list(tied))), _ELITES))
     best = lineage[-1] if lineage else None
     varies = bool(summary["confirmation"] and summary["confirmation"]["varies"])
-    if best and (varies or best.fitness != elites[0].fitness):
+    if best and (varies or not elites or best.fitness != elites[0].fitness):
         elites = [best, *(elite for elite in elites if elite.id != best.id)][:_ELITES]
     return environment.get_template("report.html.jinja").render(
         summary=summary,

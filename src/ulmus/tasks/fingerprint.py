@@ -30,6 +30,7 @@ from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleTy
 
 import numpy as np
 
+from ulmus.archives.archive import Archive
 from ulmus.core.scripts import is_users
 from ulmus.core.secrets import masked
 from ulmus.core.seeding import digest
@@ -69,6 +70,17 @@ def described(scorer: object) -> object:
     used: set[str] = set()
     _Reader(state, used).describe(scorer)  # a first reading finds the names, and those that are state
     return _Reader(state, used).describe(scorer)
+
+
+def fingerprint_with_state(part: object) -> str:
+    """For an empty archive or a rule of selection, where what the code updates later is a parameter too."""
+    _PartReader(set(), used := set[str]()).describe(part)
+    return digest(_PartReader(set(), used).describe(part))
+
+
+def present_state(part: object) -> str:
+    """A hash that shows whether a part has changed within this process. It reads no file of source."""
+    return digest(_StateReader(set(), set()).describe(part))
 
 
 def uses(scorer: object, function: object) -> bool:
@@ -138,22 +150,27 @@ class _Reader:
         if isinstance(value, FunctionType) and is_users(value):
             self._used.update(_names(value.__code__))
             defaults = all_of(value.__defaults__, value.__kwdefaults__)
-            return self._source(value) or all_of(value.__code__), defaults, members(_named_by(value))
+            return self._source(value) or all_of(value.__code__), defaults, members(self._named_by(value))
         if isinstance(value, ModuleType) and is_users(value):
             imported = (item for item in vars(value).values() if isinstance(item, ModuleType | FunctionType))
             return self._source(value), all_of(*imported)
         if isinstance(value, type) and is_users(value):
             own = {name: item for name, item in vars(value).items() if callable(item) or name[0] != "_"}
             own = self._scoring_members(value, own) if issubclass(value, Domain) else own
+            if issubclass(value, Archive):  # its picture decides nothing, and so may change
+                own.pop("draw", None)
             return members(own), all_of(*value.__bases__)
         if callable(value) and (inner := getattr(value, "__wrapped__", None)):
             return all_of(inner)
         if isinstance(value, FunctionType | ModuleType | type):
             return value.__name__
         is_judge = type(value).__module__.startswith("ulmus.judges.")
-        if is_judge or isinstance(value, Domain) or is_users(type(value)):
+        if is_judge or isinstance(value, Domain | Archive) or is_users(type(value)):
             return all_of(type(value)), members(_attributes(value))
         return type(value).__name__
+
+    def _named_by(self, function: FunctionType) -> dict[str, object]:
+        return _named_by(function)
 
     def _scoring_members(self, kind: type[Domain], members: dict[str, object]) -> dict[str, object]:
         """A domain's members, but for those that decide nothing and so may change."""
@@ -179,6 +196,24 @@ class _Reader:
         own = value.__code__.co_varnames if isinstance(value, FunctionType) else ()
         self._state.update(set(_mutated(tree)).difference(own))
         return list(map(_shape, ast.walk(tree)))
+
+
+class _PartReader(_Reader):
+    """Takes in state, and leaves out a global that only shares its name with an attribute."""
+
+    def _named_by(self, function: FunctionType) -> dict[str, object]:
+        code, named = function.__code__, _named_by(function)
+        return {name: named[name] for name in named if name in code.co_freevars or _loads_global(code, name)}
+
+    def _source(self, value: FunctionType | ModuleType) -> object:
+        source = super()._source(value)
+        self._state.clear()
+        return source
+
+
+class _StateReader(_PartReader):
+    def _source(self, value: FunctionType | ModuleType) -> object:
+        return None
 
 
 def _shape(node: ast.AST) -> object:
