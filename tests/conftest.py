@@ -1,3 +1,6 @@
+import contextlib
+import functools
+import gc
 import os
 import signal
 
@@ -5,11 +8,16 @@ import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
+from tests import warm
 from tests.services import Service
 from tests.stand_ins import ROOT, with_readers
 from ulmus import models
 from ulmus.core import secrets
+from ulmus.run import database
 from ulmus.sandbox import MB, Limits, confined
+from ulmus.sandbox.opening import BACKENDS
+from ulmus.tasks import threads
+from ulmus.tasks.fork_server import ForkServer
 
 # A shell starts background jobs with SIGINT ignored, which the runs that tests interrupt would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -31,6 +39,38 @@ def pytest_configure(config):
     else:
         cores = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, cores[int(worker["workerid"][2:]) :: worker["workercount"]] or cores)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The libraries make a million objects that stay, and the collector would visit them again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
+
+
+@pytest.fixture(scope="session")
+def warm_processes():
+    with contextlib.ExitStack() as stack:
+        runners = stack.enter_context(contextlib.closing(warm.Runners(BACKENDS["kernel"])))
+        yield runners, functools.cache(lambda: stack.enter_context(contextlib.closing(warm.Interpreter())))
+
+
+@pytest.fixture(autouse=True)
+def with_quick_starts(request, monkeypatch, warm_processes):
+    """Share the processes of `warm.py`, start no watchdog for stalled scorers, and wait for no disk."""
+    if request.node.get_closest_marker("cold") or request.node.get_closest_marker("slow"):
+        return
+    runners, interpreter = warm_processes
+    monkeypatch.setitem(BACKENDS, "kernel", runners)
+    monkeypatch.setattr(warm, "interpreter", interpreter)
+    monkeypatch.setattr(ForkServer, "spawned", lambda *given: interpreter().fork_server(ForkServer, *given))
+    monkeypatch.setattr(threads, "StallGuard", lambda *_: None)
+    monkeypatch.setattr(database, "_SYNCHRONOUS", "OFF")
 
 
 @pytest.fixture(autouse=True)

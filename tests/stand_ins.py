@@ -10,6 +10,7 @@ from pathlib import Path
 from random import Random
 
 import ulmus
+from tests import warm
 from ulmus.core.errors import UlmusError
 from ulmus.core.fences import blocks
 from ulmus.core.model import Reply
@@ -113,6 +114,10 @@ def start_python(code, **options):
 
 
 def cli(*arguments, **options):
+    if warm.interpreter and options.keys() <= {"check"}:
+        done = warm.interpreter().command(list(map(str, arguments)))
+        assert not (options.get("check") and done.returncode), done.stderr
+        return done
     command = [sys.executable, "-m", "ulmus", *map(str, arguments)]
     return subprocess.run(command, **{"capture_output": True, "text": True, "timeout": 600} | options)
 

@@ -94,6 +94,7 @@ def test_a_run_whose_scorer_draws_nothing_leaves_the_callers_generators_alone():
     assert (random.random(), np.random.rand()) == (random.Random(5).random(), np.random.RandomState(5).rand())
 
 
+@pytest.mark.cold
 def test_the_subprocesses_of_an_overdue_scorer_are_killed_and_the_callers_are_not():
     def score(text):
         if text != "1.5":

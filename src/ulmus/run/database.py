@@ -18,6 +18,7 @@ T = TypeVar("T")
 FILENAME = "run.sqlite"
 COUNTS = (*(field.name for field in fields(Tally)), "unpriced")
 _APPLICATION = int.from_bytes(b"Ulms")
+_SYNCHRONOUS = "FULL"  # a commit waits for the disk, so that it survives a power cut
 
 # What each format adds to the one before. A reader of an older run gets the newer tables empty, in memory.
 # Each individual carries the run's totals, and says whether it entered the archive. So a summary reads
@@ -104,7 +105,7 @@ class Database:
             raise self._damaged()
         missing = "".join(_FORMATS[version if tables else 0 :])
         if self._write:
-            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+            self._db.executescript(f"PRAGMA synchronous = {_SYNCHRONOUS}; PRAGMA journal_mode = WAL;")
             if missing:
                 self._db.executescript(f"BEGIN; {missing} PRAGMA user_version = {FORMAT}; COMMIT;")
         elif not tables:
