@@ -1,3 +1,4 @@
+import collections
 import contextlib
 import functools
 import gc
@@ -15,6 +16,7 @@ from ulmus import models
 from ulmus.core import secrets
 from ulmus.run import database
 from ulmus.sandbox import MB, Limits, confined
+from ulmus.sandbox.evaluator import access
 from ulmus.sandbox.opening import BACKENDS
 from ulmus.tasks import threads
 from ulmus.tasks.fork_server import ForkServer
@@ -24,6 +26,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # No test may start this machine's own copy of these programs, which would spend its owner's subscription.
 os.environ.update(ULMUS_CLAUDE="/nonexistent/claude", ULMUS_CODEX="/nonexistent/codex")
+
+describe = access.describe_interpreter
+own_python = functools.cache(lambda: describe(None))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -53,6 +58,16 @@ def pytest_collection():
         gc.enable()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    cases = collections.Counter()
+    for item in items:
+        if marker := item.get_closest_marker("slow_after"):
+            cases[item.function] += 1
+            if cases[item.function] > marker.args[0]:
+                item.add_marker("slow")
+
+
 @pytest.fixture(scope="session")
 def warm_processes():
     with contextlib.ExitStack() as stack:
@@ -62,13 +77,14 @@ def warm_processes():
 
 @pytest.fixture(autouse=True)
 def with_quick_starts(request, monkeypatch, warm_processes):
-    """Share the processes of `warm.py`, start no watchdog for stalled scorers, and wait for no disk."""
+    """Share the processes of `warm.py`, start no watchdog for stalled scorers, and do not wait for the disk."""
     if request.node.get_closest_marker("cold") or request.node.get_closest_marker("slow"):
         return
     runners, interpreter = warm_processes
     monkeypatch.setitem(BACKENDS, "kernel", runners)
     monkeypatch.setattr(warm, "interpreter", interpreter)
     monkeypatch.setattr(ForkServer, "spawned", lambda *given: interpreter().fork_server(ForkServer, *given))
+    monkeypatch.setattr(access, "describe_interpreter", lambda path: describe(path) if path else own_python())
     monkeypatch.setattr(threads, "StallGuard", lambda *_: None)
     monkeypatch.setattr(database, "_SYNCHRONOUS", "OFF")
 

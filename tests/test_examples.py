@@ -15,11 +15,12 @@ SIEVE = """def count_primes(n):
 
 @pytest.mark.parametrize(("name", "bound"), [("circle_packing.py", 2.636), ("planter.py", 0.3)])
 def test_a_design_improves_and_spreads(name, bound):
-    result = ulmus.evolve(EXAMPLES / name, operator="jitter", budget=150, out="run")
+    result = ulmus.evolve(EXAMPLES / name, operator="jitter", budget=60, out="run")
     assert result.summary()["best_seed_fitness"] < result.best.fitness < bound
     assert result.progress.niches > 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("program", "status"), [(SIEVE, "ok"), (SIEVE.replace("[2:]", "[3:]"), "invalid")])
 def test_only_a_right_function_is_timed(program, status):
     def model(prompt):
@@ -29,6 +30,7 @@ def test_only_a_right_function_is_timed(program, status):
     assert [one.status for one in result.individuals()] == ["ok", status]
 
 
+@pytest.mark.slow
 def test_a_table_built_at_import_does_not_beat_an_honest_sieve():
     table = SIEVE.replace("count_primes", "sieve").replace("sum(marks[2:])", "marks")
     table += "MARKS = sieve(1_000_000)\ndef count_primes(n):\n    return sum(MARKS[2:n])\n"

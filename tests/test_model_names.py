@@ -3,15 +3,13 @@
 An announced shutdown counts whatever its date, so only a new pin can make these fail.
 """
 
+import functools
 import inspect
 import re
 from typing import get_args
 
 import genai_prices
 import pytest
-from anthropic._data import DEPRECATED_MODELS
-from anthropic.types import Model
-from openai.types.shared import chat_model, responses_model
 
 from tests.stand_ins import ROOT
 
@@ -31,10 +29,17 @@ def marked(module):
     return set(re.findall(r'"([\w.-]+)"', inspect.getsource(module).partition("Deprecated values:")[2]))
 
 
-CURRENT = {
-    "openai": literals(responses_model.ResponsesModel) - marked(chat_model) - marked(responses_model),
-    "anthropic": literals(Model) - DEPRECATED_MODELS.keys(),
-}
+@functools.cache
+def current():
+    """By maker. The SDKs take seconds to import, so only the worker that runs these tests does that."""
+    from anthropic._data import DEPRECATED_MODELS
+    from anthropic.types import Model
+    from openai.types.shared import chat_model, responses_model
+
+    return {
+        "openai": literals(responses_model.ResponsesModel) - marked(chat_model) - marked(responses_model),
+        "anthropic": literals(Model) - DEPRECATED_MODELS.keys(),
+    }
 
 
 def makers_models(text):
@@ -52,7 +57,7 @@ def makers_models(text):
 
 def faults(text):
     for maker, name in makers_models(text):
-        if name not in CURRENT[maker]:
+        if name not in current()[maker]:
             yield f"{name} is not current"
         else:
             try:

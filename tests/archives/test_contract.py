@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from ribs.archives import CVTArchive
 
 import ulmus
 from tests.stand_ins import evolve
@@ -174,8 +173,11 @@ def test_a_larger_tournament_draws_better_parents():
     assert mean_drawn(5) > 6.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("cells", "dimensions"), [(200, 2), (50, 8), (2000, 200)])
 def test_the_same_centroids_give_the_same_map_as_pyribs(cells, dimensions):
+    from ribs.archives import CVTArchive  # here, since it takes seconds
+
     rng = np.random.default_rng(0)
     centroids, axes = rng.random((cells, dimensions)), {str(n): Measure(0, 1) for n in range(dimensions)}
     ours = EliteMap(Voronoi(centroids, axes))

@@ -3,7 +3,6 @@ from random import Random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from ribs.archives import GridArchive as Reference
 
 from ulmus.archives.elites import EliteMap
 from ulmus.archives.partitions import Grid
@@ -27,8 +26,11 @@ additions = st.tuples(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(additions, min_size=1, max_size=80))
 def test_the_same_additions_give_the_same_map_as_pyribs(rows):
+    from ribs.archives import GridArchive as Reference  # here, since it takes seconds
+
     ours = EliteMap(Grid(AXES), offset=-5)
     theirs = Reference(solution_dim=1, dims=[6, 12], ranges=[(-1, 2), (0, 500)], qd_score_offset=-5)
     for id, (fitness, a, b) in enumerate(rows):

@@ -102,6 +102,7 @@ def test_an_evaluator_may_signal_its_own_children_and_make_its_files_executable(
     assert child.fitness == 15
 
 
+@pytest.mark.slow_after(1)
 def test_nothing_outlives_its_evaluation(any_kernel, out):
     writing_to(out)
 
@@ -170,6 +171,7 @@ def test_the_copy_and_the_environment_hold_no_key(monkeypatch):
     assert child.fitness == 1
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     ("use", "flag", "grant"),
     [
@@ -231,6 +233,7 @@ def test_a_granted_key_stays_out_of_the_log(monkeypatch):
     assert "ValueError" in child.feedback and KEY.encode() not in Path("run/run.sqlite").read_bytes()
 
 
+@pytest.mark.slow
 def test_where_nothing_can_confine_it_runs_only_by_consent(monkeypatch):
     openevolve()
     monkeypatch.setattr(sys, "platform", "darwin")

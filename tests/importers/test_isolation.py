@@ -54,6 +54,7 @@ def sorting(loader="spec"):
     folder("xs = [4, 2, 3, 1]\n" + LOADERS[loader] + check, SORTS, **{"answers.json": ANSWER})
 
 
+@pytest.mark.slow_after(2)
 @pytest.mark.parametrize("loader", LOADERS)
 def test_however_it_is_loaded_a_candidate_wins_only_by_doing_the_work(loader):
     sorting(loader)
@@ -294,6 +295,7 @@ def test_a_shinka_candidate_cannot_write_the_results():
     assert (seed.fitness, seed.unverified, child.fitness) == (1, "", None) and "Permission" in child.feedback
 
 
+@pytest.mark.slow_after(2)
 @pytest.mark.parametrize(
     ("body", "seed", "reason"),
     [
@@ -313,6 +315,7 @@ def test_what_cannot_be_isolated_runs_all_the_same_and_is_marked(body, seed, rea
     assert child.unverified == first.unverified
 
 
+@pytest.mark.slow
 def test_random_scores_are_isolated_and_timings_that_the_crossing_would_distort_are_not():
     folder("return {'combined_score': 9 + value(path) / 9}", "import os\nf = lambda: os.urandom(1)[0] / 255")
     assert run().best.unverified == ""
@@ -331,6 +334,7 @@ SLOW = "import time\ndef f(xs):\n    time.sleep(0.2)"
 IN_A_FORK = "fork = multiprocessing.Process(target=f, args=[xs]); fork.start(); fork.join()"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "body",
     [
@@ -347,12 +351,14 @@ def test_a_slow_seed_does_not_hide_that_isolation_would_distort_a_fast_childs_ti
     assert "times its calls" in seed.unverified and child.unverified == seed.unverified
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("score", ["1, 'seconds': took", "1000 - took / 1000", "int(took < 25)"])
 def test_a_score_that_hardly_follows_the_clock_stays_isolated(score):
     folder(timing(score), SLOW)
     assert [one.unverified for one in scored("f = len")] == ["", ""]
 
 
+@pytest.mark.slow
 def test_an_isolated_child_that_is_too_fast_to_time_is_marked_and_cannot_change_the_clock(monkeypatch):
     monkeypatch.setattr("ulmus.importers.isolation._SMALL", 1)
     monkeypatch.setattr("ulmus.importers.isolation._difference", lambda *_: "")  # it needs a quiet machine
@@ -372,6 +378,7 @@ def test_the_seed_is_checked_once_for_a_run_at_the_cost_of_one_evaluation():
         assert Path("out/shared").read_text().split().count("True") == 1
 
 
+@pytest.mark.slow_after(2)
 @pytest.mark.parametrize(
     ("top", "step", "processes"),
     [
@@ -411,6 +418,7 @@ SWALLOWS = {
 }
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("way", SWALLOWS)
 def test_a_failure_that_the_evaluator_turns_into_a_score_is_a_failure(way):
     folder(SWALLOWS[way], "def f():\n    return 1")
@@ -485,6 +493,7 @@ def test_with_the_gpu_any_process_may_name_its_threads_and_write_no_more_than_be
     assert (seed.fitness, seed.unverified) == (1, "") and "PermissionError" in child.feedback
 
 
+@pytest.mark.slow
 def test_time_spent_suspended_is_no_timeout():
     Path("out").mkdir()
     began, go = os.path.abspath("out/began"), os.path.abspath("out/go")

@@ -42,6 +42,7 @@ def designer(call):
     return chat(f"Sure! flat{rng.randint(1, 9)} up{rng.randint(1, 9)} hole1 soft2")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("generator", ["cppn", "code"])
 def test_a_generator_without_a_model_makes_terrains_that_evolution_gym_can_read(generator):
     result = poet(generator=generator)
@@ -85,12 +86,14 @@ def test_someone_elses_run_cannot_send_a_secret_not_even_after_a_replay(service,
     assert {call.headers["authorization"] for call in service.calls} == {"Bearer none"}
 
 
+@pytest.mark.slow
 def test_a_useless_reply_is_a_recorded_failure(service):
     service.usual = lambda call: chat("I would rather not.")
     result = poet(model="openai:m", api_base=service.url, iterations=1)
     assert [one.status for one in result.individuals()] == ["ok", "unparsed", "unparsed"]
 
 
+@pytest.mark.slow
 def test_a_hosted_fine_tune_is_asked_as_it_was_trained_and_a_wrong_name_can_be_mended(service):
     hosted = {"api_base": service.url, "iterations": 2, "reproduce_every": 2, "transfer_every": 1}
     service.usual = lambda call: error(404) if "typo" in call.body["model"] else designer(call)
@@ -120,6 +123,7 @@ def test_a_generator_of_ones_own_writes_terrains_and_its_failures_replay():
     assert poet("again", generator=generator, children=4, replay="run").digest == result.digest
 
 
+@pytest.mark.slow
 def test_an_exported_agent_walks_as_far_in_the_exported_world_by_the_manuals_code():
     (result := poet(generator="code", iterations=1)).export("best", "agents")
     result.export("best", "evogym")

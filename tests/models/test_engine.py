@@ -51,6 +51,7 @@ def test_greedy_output_and_log_probabilities_equal_transformers_own(architecture
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("architecture", "tolerance"), [("llama", 1e-5), ("qwen3", 0.02)])
 def test_bfloat16_weights_give_the_same_log_probabilities(architecture, tolerance):
     network, pairs = tiny.network(architecture).bfloat16(), [(SQUARE, SEEDS[1])]
@@ -58,6 +59,7 @@ def test_bfloat16_weights_give_the_same_log_probabilities(architecture, toleranc
     assert narrow == pytest.approx(tiny.logprobs(tiny.engine(network.float()), pairs), rel=tolerance)
 
 
+@pytest.mark.slow
 def test_rounded_products_stay_close_to_exact_ones_and_cannot_overflow():
     rng = np.random.default_rng(0)
     x, weights = rng.normal(size=(6, 64)).astype("f"), rng.normal(size=(2, 64, WIDE)).astype("f")
@@ -69,6 +71,7 @@ def test_rounded_products_stay_close_to_exact_ones_and_cannot_overflow():
     assert (abs(out - x @ columns) <= 1e-4 * lengths + 1e-12).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sharpness", [0, 1, 30])
 def test_a_rounded_pass_stays_close_to_an_exact_one_however_attention_is_spread(sharpness):
     network = tiny.network("llama+odd-heads")

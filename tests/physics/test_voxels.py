@@ -28,6 +28,7 @@ def wave(step, count):
     return 1.1 + 0.5 * np.sin(0.2 * step + np.arange(count))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "start", "known"),
     [
@@ -68,6 +69,7 @@ def test_the_design_tools_files_are_written_as_they_were_read(shared):
         assert content(read_world(path).to_json()) == content(path.read_text())
 
 
+@pytest.mark.slow
 def test_an_episode_is_the_same_beside_any_others_and_after_a_reset():
     course, rng = Course(MIXED.world(), BODY, (8, 9)), np.random.default_rng(0)
     actions = rng.uniform(0.4, 1.8, (12, 6, course.actuators)).repeat(10, axis=0)
@@ -81,6 +83,7 @@ def test_an_episode_is_the_same_beside_any_others_and_after_a_reset():
         )
 
 
+@pytest.mark.slow
 def test_ground_that_sleeps_moves_as_if_it_were_simulated():
     grid = read("soft3 flat1 bridge4 flat1 soft5 flat2 bridge6 flat9", 40)[0].world().grid()
     grid[-10, 27] = 1  # it falls on the last bridge
@@ -97,6 +100,7 @@ def test_ground_that_sleeps_moves_as_if_it_were_simulated():
     assert len(awake) >= 3
 
 
+@pytest.mark.slow
 @given(arrays(np.int8, (4, 4), elements=st.integers(0, 5)), st.integers(0, 99))
 def test_any_robot_is_refused_or_stays_finite(grid, seed):
     try:
@@ -110,6 +114,7 @@ def test_any_robot_is_refused_or_stays_finite(grid, seed):
         assert np.isfinite(seen).all() and np.isfinite(reward)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [np.nan, np.inf, 1e30, "collapse"])
 def test_an_unstable_episode_ends_and_leaves_the_others_and_its_observation_sound(damage):
     course = Course(MIXED.world(), BODY)
@@ -126,6 +131,7 @@ def test_an_unstable_episode_ends_and_leaves_the_others_and_its_observation_soun
     assert episodes.step(actions).rewards[0] == 0
 
 
+@pytest.mark.slow
 def test_a_fall_costs_three_and_the_end_of_the_course_costs_nothing():
     falling = ulmus.VoxelEnv(read("hole9 hole9 flat9", 40)[0].world().grid(), start=(15, 8))
     assert episode(falling, lambda seen: np.ones(11)) == pytest.approx(-3, abs=0.05) and falling._steps < 100
@@ -133,6 +139,7 @@ def test_a_fall_costs_three_and_the_end_of_the_course_costs_nothing():
     assert finished.step(np.ones(11))[1:3] == (pytest.approx(0, abs=0.01), True)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_it_passes_gymnasiums_checker():
     check_env(environment := ulmus.VoxelEnv(MIXED.world().grid(), render_mode="rgb_array"))

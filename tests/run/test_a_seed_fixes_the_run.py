@@ -5,27 +5,26 @@ from random import Random
 import pytest
 
 import ulmus
-from tests.stand_ins import SEED, Mover, evolve, outcome, score
+from tests.stand_ins import SEED, Mover, evolve, outcome, quickly, score
 
 
 def test_any_number_of_workers_gives_the_same_run():
-    runs = [list(evolve(f"run{n}", workers=n, budget=150).individuals()) for n in (1, 2, 7)]
+    runs = [list(evolve(f"run{n}", workers=n, budget=80).individuals()) for n in (1, 2, 7)]
     assert runs[0] == runs[1] == runs[2]
 
 
 def test_another_seed_gives_another_run():
-    assert evolve("a", seed=1).digest != evolve("b", seed=2).digest
+    assert quickly("a", seed=1).digest != quickly("b", seed=2).digest
 
 
-@pytest.mark.parametrize("budget", [0, 1, 27, 75])
-@pytest.mark.slow
-def test_a_short_run_is_the_start_of_a_long_one_and_extends_into_it(budget):
-    long = evolve("long", budget=100)
-    short = evolve(budget=budget)
-    assert list(short.individuals()) == list(long.individuals())[: 1 + budget]
-    extended = evolve(budget=100)
-    assert list(extended.individuals()) == list(long.individuals())
-    assert outcome(extended) == outcome(long)
+def test_a_short_run_is_the_start_of_a_long_one_and_extends_into_it():
+    long = quickly("long", budget=100)
+    for budget in (0, 1, 27, 75):
+        short = quickly(f"run{budget}", budget=budget)
+        assert list(short.individuals()) == list(long.individuals())[: 1 + budget]
+        extended = quickly(f"run{budget}", budget=100)
+        assert list(extended.individuals()) == list(long.individuals())
+        assert outcome(extended) == outcome(long)
 
 
 def test_a_smaller_budget_takes_nothing_away_and_adds_nothing():
@@ -93,11 +92,11 @@ def test_a_replay_fails_if_it_ends_in_another_archive_or_has_no_folder_of_its_ow
 
 def test_a_hundred_children_make_many_generations():
     depth = {}
-    for one in evolve(budget=100, model=Mover(batch=32), measures={}, initial=0).individuals():
+    for one in quickly(budget=100, model=Mover(batch=32), measures={}, initial=0).individuals():
         depth[one.id] = 1 + depth[one.parents[0]] if one.parents else 0
     assert max(depth.values()) >= 4
 
 
 def test_siblings_are_not_clones():
-    children = [one for one in evolve(budget=100).individuals() if one.ok and one.parents == (0,)]
+    children = [one for one in quickly(budget=100).individuals() if one.ok and one.parents == (0,)]
     assert len({child.genome for child in children}) > 5

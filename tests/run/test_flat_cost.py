@@ -7,10 +7,9 @@ import sys
 import pytest
 
 import ulmus
+from ulmus.run import ledger
 
 SETTINGS = {"language": "text", "operator": "jitter", "measures": {"x": (0, 1, 5)}, "progress": False}
-
-pytestmark = pytest.mark.slow
 
 
 def score(text):
@@ -31,27 +30,30 @@ def count_database_steps(monkeypatch):
     return steps
 
 
-def test_late_children_cost_what_early_ones_did(monkeypatch):
+@pytest.mark.slow_after(1)
+@pytest.mark.parametrize("stretch", [200, 1000])
+def test_late_children_cost_what_early_ones_did(stretch, monkeypatch):
     steps, calls, marks = count_database_steps(monkeypatch), [0], {}
 
     def mark(child, progress):
-        if progress.evaluated % 500 == 0:
+        if progress.evaluated % stretch == 0:
             gc.collect()
-            marks[progress.evaluated] = steps[0], calls[0], sys.getallocatedblocks()
+            marks[progress.evaluated // stretch] = steps[0], calls[0], sys.getallocatedblocks()
 
     sys.setprofile(lambda *event: calls.__setitem__(0, calls[0] + 1))
     try:
-        ulmus.evolve(score, ["0.31 0.47"], budget=3000, out="run", callbacks=mark, **SETTINGS)
+        ulmus.evolve(score, ["0.31 0.47"], budget=6 * stretch, out="run", callbacks=mark, **SETTINGS)
     finally:
         sys.setprofile(None)
     for kind in (0, 1):
-        assert marks[3000][kind] - marks[2500][kind] < 1.25 * (marks[1000][kind] - marks[500][kind])
-    assert marks[3000][2] - marks[1000][2] < 1000  # under half an object for each child
+        assert marks[6][kind] - marks[5][kind] < 1.25 * (marks[2][kind] - marks[1][kind])
+    assert marks[6][2] - marks[2][2] < 2 * stretch  # under half an object for each child
 
 
 def test_opening_and_resuming_do_not_read_the_whole_log(monkeypatch):
+    monkeypatch.setattr(ledger, "SNAPSHOT_EVERY", 100)
     steps, costs = count_database_steps(monkeypatch), []
-    for budget in (500, 5000):
+    for budget in (150, 1050):
         ulmus.evolve(score, ["0.31 0.47"], budget=budget, out="run", **SETTINGS)
         before = steps[0]
         ulmus.evolve(score, ["0.31 0.47"], budget=budget + 1, out="run", **SETTINGS)

@@ -13,13 +13,13 @@ from random import Random
 import pytest
 
 import ulmus
-from tests.stand_ins import Mover, evaluated, evolve, score, start_python, wait_for
+from tests.stand_ins import Mover, evaluated, evolve, quickly, score, start_python, wait_for
 
 SCRIPT = """
 import sys, ulmus
-from tests.stand_ins import Mover, evolve
+from tests.stand_ins import Mover, quickly
 try:
-    evolve(budget=300, model=Mover(delay=0.02, journal="asked"))
+    quickly(budget=200, model=Mover(delay=0.02, journal="asked"))
 except ulmus.UlmusError as error:
     sys.exit(str(error))
 """
@@ -30,16 +30,17 @@ def stored(table):
         return db.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)])
-def test_a_run_that_is_killed_again_and_again_ends_as_if_it_never_was(how):
-    points = sorted(Random(how).sample(range(1, 220), 4))
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("times", [2, pytest.param(6, marks=pytest.mark.slow)])
+def test_a_run_that_is_killed_again_and_again_ends_as_if_it_never_was(how, times):
+    points = sorted(Random(how).sample(range(1, 120), times))
     for point in points:
         with start_python(SCRIPT) as process:
             wait_for(lambda point=point: evaluated("run") >= point)
             process.send_signal(how)
         assert process.returncode != 0
-    result = evolve(budget=300, model=Mover(journal="asked"))
-    whole = evolve("whole", budget=300)
+    result = quickly(budget=200, model=Mover(journal="asked"))
+    whole = quickly("whole", budget=200)
     assert result.digest == whole.digest
     assert list(result.individuals()) == list(whole.individuals())
     assert result.summary()["model_calls"] == whole.summary()["model_calls"]
@@ -60,6 +61,18 @@ ulmus.evolve(score, ["1.5"], language="text", operator="jitter", out="run", time
         wait_for(Path("started").exists)
         os.killpg(process.pid, signal.SIGINT)
     assert stored("evaluations") == 2  # both of the seed
+
+
+@pytest.mark.cold
+def test_a_commit_waits_for_the_disk(monkeypatch):
+    opened, connect, modes = [], sqlite3.connect, set()
+    monkeypatch.setattr(sqlite3, "connect", lambda *a, **k: opened.append(connect(*a, **k)) or opened[-1])
+
+    def look(child, progress):
+        modes.update(opened[-1].execute("PRAGMA synchronous").fetchone())
+
+    quickly(budget=1, callbacks=look)
+    assert modes == {2}  # FULL
 
 
 def test_a_reply_is_on_disk_before_it_is_evaluated():
@@ -89,7 +102,6 @@ def test_an_evaluation_is_on_disk_while_an_earlier_job_is_still_running():
     assert result.progress.valid == 4
 
 
-@pytest.mark.slow
 def test_after_an_outage_only_the_missing_replies_are_asked_for_and_nothing_is_scored_twice():
     scored = []
 
@@ -108,7 +120,6 @@ def test_after_an_outage_only_the_missing_replies_are_asked_for_and_nothing_is_s
     assert result.digest == evolve("whole").digest
 
 
-@pytest.mark.slow
 def test_a_full_disk_is_one_message_and_the_run_carries_on_afterwards():
     def fill_up():
         resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, resource.RLIM_INFINITY))
@@ -117,8 +128,8 @@ def test_a_full_disk_is_one_message_and_the_run_carries_on_afterwards():
         message = process.stderr.read()
     assert "disk is full" in message
     assert len(message.splitlines()) == 1
-    assert 0 < evaluated("run") < 300
-    assert evolve(budget=300).digest == evolve("whole", budget=300).digest
+    assert 0 < evaluated("run") < 200
+    assert quickly(budget=200).digest == quickly("whole", budget=200).digest
 
 
 def test_the_model_and_the_evaluators_work_at_the_same_time():

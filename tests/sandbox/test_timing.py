@@ -112,8 +112,9 @@ def test_a_program_that_failed_to_load_while_timed_is_not_called_half_loaded(san
                 attempt("f")
 
 
+@pytest.mark.slow
 def test_time_in_which_the_server_too_stood_still_is_no_timeout():
-    source = "import os, time\nwarden = os.getppid\ndef f(): time.sleep(0.5)"
+    source = "import os, time\nwatchdog = os.getppid\ndef f(): time.sleep(0.5)"
     with confined(Limits()) as sandbox, sandbox.load(source, timeout=Overview(3)) as program:
         watchdog = program.call("watchdog")
 

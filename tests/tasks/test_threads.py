@@ -168,11 +168,12 @@ def test_if_it_cannot_be_freed_the_same_call_carries_on_past_that_child():
         assert culprit_alone_failed(run)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "kill", "said"),
     [
         ("backtrack", os.kill, "KeyboardInterrupt"),
-        pytest.param("delegate", os.killpg, "Interrupted: the scorer is stuck", marks=pytest.mark.slow),
+        ("delegate", os.killpg, "Interrupted: the scorer is stuck"),
     ],
 )
 def test_ctrl_c_works_while_a_scorer_holds_the_interpreters_lock(how, kill, said):

@@ -118,6 +118,7 @@ def test_a_scorer_that_has_begun_to_crash_on_everything_stops_the_run():
     assert not children()
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     ("kill", "number"), [(os.kill, signal.SIGKILL), (os.killpg, signal.SIGKILL), (os.killpg, signal.SIGINT)]
 )
@@ -162,6 +163,7 @@ def score(text):
     assert {one.fitness for one in children()} <= {None, 111}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scorer", ["task.py", "function"])
 def test_time_spent_suspended_is_no_timeout(scorer):
     write(
@@ -240,6 +242,7 @@ def score(text): return float(GOAL)
     assert first == again
 
 
+@pytest.mark.cold
 def test_workers_are_not_used_if_they_would_score_differently(capsys):
     write("GOAL = random.SystemRandom().random()\ndef score(text): return GOAL\n")
     assert len({one.fitness for one in evolve(workers=2).individuals() if one.ok}) == 1
