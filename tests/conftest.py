@@ -77,7 +77,7 @@ def warm_processes():
 
 @pytest.fixture(autouse=True)
 def with_quick_starts(request, monkeypatch, warm_processes):
-    """Share the processes of `warm.py`, start no watchdog for stalled scorers, and do not wait for the disk."""
+    """Share the processes of `warm.py`, start no watchdog for stalls, and do not wait for the disk."""
     if request.node.get_closest_marker("cold") or request.node.get_closest_marker("slow"):
         return
     runners, interpreter = warm_processes

@@ -232,11 +232,17 @@ def _lambda(code: CodeType) -> ast.Lambda:
     last = max((line, column) for line, _, column, _ in code.co_positions() if line and column is not None)
     around = (
         node
-        for node in ast.walk(ast.parse("".join(linecache.getlines(code.co_filename))))
-        if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno
+        for node in _lambdas_in("".join(linecache.getlines(code.co_filename)))
+        if node.lineno == code.co_firstlineno
         if (node.body.lineno, node.body.col_offset) <= last <= (node.end_lineno, node.end_col_offset)
     )
     return max(around, key=lambda node: node.col_offset)
+
+
+@functools.lru_cache(16)
+def _lambdas_in(source: str) -> list[ast.Lambda]:
+    """Cached, since a file would otherwise be parsed again for each lambda in it, at each reading."""
+    return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Lambda)]
 
 
 def _attributes(value: object) -> dict[str, object]:

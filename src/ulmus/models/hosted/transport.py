@@ -1,9 +1,12 @@
 """One HTTP request to a service, whose answer is plain JSON or a stream of events. Nothing is retried."""
 
 import contextlib
+import functools
 import itertools
 import json
+import os
 import socket
+import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -35,6 +38,12 @@ def is_objection(fault: Fault) -> bool:
     return is_early and fault.kind not in (Kind.TOO_LONG, Kind.REFUSED)
 
 
+@functools.cache
+def _certificates(*variables: str | None) -> ssl.SSLContext:
+    """Loading them takes 25 ms, so all models share them while the variables that name them stay the same."""
+    return httpx2.create_ssl_context()
+
+
 class Transport:
     """Any number of threads may post at once.
 
@@ -45,7 +54,10 @@ class Transport:
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=100)
         try:
             self._base = httpx2.URL(address)
-            self._client = httpx2.Client(headers={"User-Agent": "ulmus", **headers}, limits=limits)
+            trust = _certificates(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+            self._client = httpx2.Client(
+                headers={"User-Agent": "ulmus", **headers}, limits=limits, verify=trust
+            )
         except (httpx2.InvalidURL, ImportError, OSError, ValueError) as error:
             raise UlmusError(
                 f"No connection to a model can be set up ({error}). Check its address, and the variables "
