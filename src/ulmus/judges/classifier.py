@@ -14,7 +14,7 @@ SENTIMENT = "hf:distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 @dataclass(frozen=True)
 class Classifier:
-    """Called with a text, it gives the probability of each label. It reads the first 512 tokens.
+    """Call it with a text to get the probability of each label.
 
     Args:
         model: An `hf:` model that classifies sequences; by default, into "negative" and "positive". One

@@ -24,10 +24,10 @@ class ShowsTokens(Protocol):
 
 @dataclass(frozen=True)
 class Embedder:
-    """Called with a text, it gives a vector: the mean of its tokens' features, at unit length.
+    """Call it with a text to get a vector: the mean of its tokens' features, at unit length.
 
     Args:
-        model: An `hf:` model, of which the first 512 tokens are read, or one at an `openai:` service.
+        model: An `hf:` model, or a hosted one such as "openai:NAME".
         pca: Texts like those to come. If given, an embedded model's features are reduced to the components
             that hold 95 % of the variance of these texts' tokens, and the vector is the maximum over tokens.
     """

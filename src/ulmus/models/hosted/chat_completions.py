@@ -3,14 +3,28 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ulmus.core.model import Request
 from ulmus.models.hosted.api import Answer
-from ulmus.models.hosted.messages import Message
+from ulmus.models.hosted.messages import Message, messages_of
 from ulmus.models.hosted.transport import DONE, Json, reported
 from ulmus.models.hosted.usage import count, dollars_in
 
 _FILTERS = "content_filter", "safety", "prohibited_content", "recitation", "refusal", "error_toxic"
 _LIMITS = "length", "max_tokens", "model_length"
 _FAILURES = "error", "abort", "insufficient_system_resource"  # OpenRouter's, vLLM's and DeepSeek's
+
+
+def body(request: Request, effort: str | None) -> Json:
+    """A request's parameters under this protocol's names. One that is None is not sent."""
+    shared = {
+        "max_tokens": request.max_tokens,
+        "temperature": request.temperature,
+        "top_p": request.top_p if request.top_p < 1 else None,
+        "seed": request.seed % 2**31,
+    }
+    if not request.chat:
+        return {**shared, "prompt": request.text, "stop": list(request.ends) or None}
+    return {**shared, "messages": messages_of(request), "reasoning_effort": effort}
 
 
 def written(message: Message, mark: Json) -> Json:

@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 
 from ulmus.core.errors import UlmusError, UsageError, Warn
 from ulmus.core.model import FRAMING, Request
+from ulmus.models.hosted import chat_completions
 from ulmus.models.hosted.api import Answer, Api
 from ulmus.models.hosted.faults import Declined, Fault, Kind
 from ulmus.models.hosted.keys import find_key
-from ulmus.models.hosted.messages import messages_of
 from ulmus.models.hosted.model import HostedModel
 from ulmus.models.hosted.prices import given_price
 from ulmus.models.hosted.transport import Json, Transport, reading, reported
@@ -70,16 +70,10 @@ class OllamaApi(Api):
         self._lock = threading.Lock()
 
     def body(self, request: Request) -> Json:
-        shared = {
-            "max_tokens": request.max_tokens,
-            "temperature": request.temperature,
-            "top_p": request.top_p if request.top_p < 1 else None,
-            "seed": request.seed % 2**31,
-        }
-        if not request.chat:
-            return {**shared, "prompt": request.text, "stop": list(request.ends) or None}
-        messages = [{"role": one.role, "content": one.text} for one in messages_of(request)]
-        return {**shared, "messages": messages, "reasoning_effort": self._effort}
+        body = chat_completions.body(request, self._effort)
+        if request.chat:
+            body["messages"] = [{"role": one.role, "content": one.text} for one in body["messages"]]
+        return body
 
     def send(self, body: Json, timeout: float) -> Answer:
         is_chat = "messages" in body

@@ -11,7 +11,7 @@ from ulmus.models.hosted import chat_completions, responses
 from ulmus.models.hosted.api import Answer, Api
 from ulmus.models.hosted.dialect import limit_in
 from ulmus.models.hosted.faults import Declined, Fault
-from ulmus.models.hosted.messages import ANTHROPIC_MARK, OPENAI_MARK, Message, messages_of
+from ulmus.models.hosted.messages import ANTHROPIC_MARK, OPENAI_MARK, Message
 from ulmus.models.hosted.transport import (
     UNSTREAMED,
     Json,
@@ -76,16 +76,8 @@ class OpenAIApi(Api):
         self._overruns = False  # it has written more than `max_tokens`
 
     def body(self, request: Request) -> Json:
-        shared = {
-            "model": self._model,
-            "max_tokens": request.max_tokens,
-            "temperature": request.temperature,
-            "top_p": request.top_p if request.top_p < 1 else None,
-            "seed": request.seed % 2**31 if self._variant.takes_seed else None,
-        }
-        if not request.chat:
-            return {**shared, "prompt": request.text, "stop": list(request.ends) or None}
-        return {**shared, "messages": messages_of(request), "reasoning_effort": self._effort}
+        body = {"model": self._model, **chat_completions.body(request, self._effort)}
+        return body if self._variant.takes_seed else body | {"seed": None}
 
     def send(self, body: Json, timeout: float) -> Answer:
         declined = frozenset(self._declined)
