@@ -115,7 +115,7 @@ def test_a_program_that_failed_to_load_while_timed_is_not_called_half_loaded(san
 @pytest.mark.slow
 def test_time_in_which_the_server_too_stood_still_is_no_timeout():
     source = "import os, time\nwatchdog = os.getppid\ndef f(): time.sleep(0.5)"
-    with confined(Limits()) as sandbox, sandbox.load(source, timeout=Overview(3)) as program:
+    with confined(Limits()) as sandbox, sandbox.load(source, timeout=SuspendedClock(3)) as program:
         watchdog = program.call("watchdog")
 
         def pause():
@@ -131,7 +131,7 @@ def test_time_in_which_the_server_too_stood_still_is_no_timeout():
         assert program.seconds < 3
 
 
-class Overview(Clock):
+class SuspendedClock(Clock):
     """As while its process is suspended, it counts only what it is told to."""
 
     def __init__(self, seconds):
@@ -151,7 +151,7 @@ class Overview(Clock):
 def test_a_candidate_gains_no_time_while_the_run_is_suspended(sandbox):
     with (
         pytest.raises(CandidateError, match="deadline"),
-        sandbox.load("from time import sleep", timeout=Overview(0.5)) as program,
+        sandbox.load("from time import sleep", timeout=SuspendedClock(0.5)) as program,
     ):
         for _ in range(4):
             program.call("sleep", 0.2)

@@ -1,1 +1,1 @@
-"""Work on other machines, through Ray. Nothing here knows what the work is, and Ray loads on first use."""
+"""Runs functions on other machines through Ray, which is imported on first use."""

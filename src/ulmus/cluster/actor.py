@@ -1,4 +1,4 @@
-"""A worker's own side. It holds one object, calls functions on it, and may ask the driver while it does.
+"""The node's side of a worker. It holds one object, calls functions on it, and can ask the driver.
 
 A Ray actor can only be called. So a question is the result of one call, and its answer starts the next.
 """
@@ -42,7 +42,7 @@ class WorkerActor:
         return answer
 
     def begin(self, bundle: TaskBundle) -> bytes:
-        """The bundle holds a function, which gets this actor and makes the object."""
+        """Make the held object, by calling the function in the bundle with this actor as its argument."""
 
         def make() -> None:
             maker, self.mirror = bundle.open()
@@ -53,7 +53,7 @@ class WorkerActor:
         return self._next()
 
     def turn(self, message: bytes) -> bytes:
-        """With no message, it only waits on."""
+        """Take work or an answer from the driver, if any, and return the next message for the driver."""
         if message:
             self._inbox.put(pickle.loads(message))
         return self._next()

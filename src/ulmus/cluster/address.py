@@ -1,4 +1,4 @@
-"""A cluster's address, as Ray prints it or as people type it."""
+"""Normalises a cluster's address, as Ray prints it or as people type it, and checks that it answers."""
 
 import socket
 from urllib.parse import urlsplit
@@ -22,8 +22,8 @@ def tidy_address(given: str) -> str:
     return f"{scheme}{url.netloc}" + ("" if url.port else f":{_PORTS[scheme]}")
 
 
-def silence(address: str) -> str | None:
-    """Why nothing answers there, if nothing does. Ray would try for minutes, and then end the process."""
+def why_unreachable(address: str) -> str | None:
+    """Say why nothing answers at the address, or None. Ray would try for minutes, then end the process."""
     url = urlsplit(f"//{address.removeprefix(CLIENT)}")
     try:
         socket.create_connection((url.hostname, url.port or 0), _CONNECTING).close()

@@ -1,6 +1,7 @@
-"""The driver's connection to a cluster, and watching over it."""
+"""The driver's connection to a Ray cluster, which follows its nodes and notices the loss of its head."""
 
 import contextlib
+import functools
 import logging
 import os
 import signal
@@ -10,7 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
-from ulmus.cluster.address import CLIENT, silence
+from ulmus.cluster.address import CLIENT, why_unreachable
 from ulmus.core.errors import Stopped, UlmusError, Warn, needs_extra
 
 _TICK = 1.0  # seconds
@@ -30,22 +31,22 @@ class Node:
     gpus: float
 
 
-class Tenant(Protocol):
+class MonitoredPool(Protocol):
     def tick(self) -> None: ...
 
     def end(self, cause: Exception) -> None: ...
 
 
 class Cluster:
-    """It connects when it is first needed. If the program has connected to Ray already, it uses that."""
+    """A connection that is opened when first needed. If the program has connected to Ray, it uses that."""
 
     def __init__(self, address: str, patience: float, warn: Warn) -> None:
-        self.address, self.patience, self._warn = address, patience, warn
+        self.address, self.patience = address, patience
+        self.warn: Warn = functools.cache(warn)  # each message once, however many workers send it
         self.nodes: list[Node] = []  # the living ones, as of a moment ago
         self.ray: Any = None
         self._is_ours = False
-        self._tenants: list[Tenant] = []
-        self._said: set[str] = set()
+        self._pools: list[MonitoredPool] = []
         self._closing, self._lock = threading.Event(), threading.Lock()
 
     def __enter__(self) -> Self:
@@ -69,10 +70,10 @@ class Cluster:
             self.look()
             head = self.address if self.address.startswith(CLIENT) else ray.get_runtime_context().gcs_address
             self._start(self._keep_looking)
-            self._start(lambda: self._guard(head))
+            self._start(lambda: self._watch_head(head))
 
-    def admit(self, tenant: Tenant) -> None:
-        self._tenants.append(tenant)
+    def monitor(self, pool: MonitoredPool) -> None:
+        self._pools.append(pool)
 
     def look(self) -> list[Node]:
         self.nodes = [
@@ -82,14 +83,8 @@ class Cluster:
         ]
         return self.nodes
 
-    def warn(self, message: str) -> None:
-        """Once, however many workers have that to say."""
-        if message not in self._said:
-            self._said.add(message)
-            self._warn(message)
-
     def _join(self, ray: Any) -> None:
-        if self.address != "auto" and (reason := silence(self.address)):
+        if self.address != "auto" and (reason := why_unreachable(self.address)):
             raise UlmusError(
                 f"Cannot reach the cluster at {self.address}: {reason}. Check the address with `ray status`."
             )
@@ -106,16 +101,16 @@ class Cluster:
     def _keep_looking(self) -> None:
         while not self._closing.wait(_TICK):
             before = {node.id for node in self.nodes}
-            with contextlib.suppress(Exception):  # the guard says so, if the head is gone
+            with contextlib.suppress(Exception):  # `_watch_head` reports a head that is gone
                 for id in sorted(before - {node.id for node in self.look()}):
                     self.warn(f"The node {id[:8]} has left the cluster. Its work goes to the others.")
-                for tenant in self._tenants:
-                    tenant.tick()
+                for pool in self._pools:
+                    pool.tick()
 
-    def _guard(self, head: str) -> None:
+    def _watch_head(self, head: str) -> None:
         seen = time.monotonic()
         while not self._closing.wait(_TICK):
-            if not (reason := silence(head)):
+            if not (reason := why_unreachable(head)):
                 seen = time.monotonic()
             elif time.monotonic() - seen > _HEADLESS:
                 self._end(
@@ -127,8 +122,8 @@ class Cluster:
                 return
 
     def _end(self, cause: Exception) -> None:
-        for tenant in self._tenants:
-            tenant.end(cause)
+        for pool in self._pools:
+            pool.end(cause)
 
 
 def _import_ray() -> Any:

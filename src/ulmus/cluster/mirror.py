@@ -1,4 +1,4 @@
-"""The files of a bundle on one node. Its workers share them, and they go when the last of those has."""
+"""Writes a task bundle's files to a folder on a node, the mirror, which goes when its last worker ends."""
 
 import os
 import stat
@@ -47,7 +47,7 @@ class File:
 
 
 def unpacked(name: str, files: Sequence[File]) -> str:
-    """The mirror's path. It stays for as long as this process lives."""
+    """Write the files unless another worker has, and return the mirror. It lasts while this process does."""
     import fcntl
 
     home = Path(tempfile.gettempdir(), f"ulmus-{name}").resolve()
@@ -68,7 +68,7 @@ def unpacked(name: str, files: Sequence[File]) -> str:
 
 
 def _is_held(home: Path) -> bool:
-    """False if a cleaner was just removing it."""
+    """Take a shared lock on the folder. Returns False if a cleaner was just removing it."""
     import fcntl
 
     home.mkdir(0o700, exist_ok=True)

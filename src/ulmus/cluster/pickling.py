@@ -1,4 +1,4 @@
-"""Pickling what a user wrote: noting where its code lies, refusing keys, and moving paths to a mirror."""
+"""Pickles the user's objects for a cluster: notes where their code is, refuses keys, and redirects paths."""
 
 import functools
 import io
@@ -22,7 +22,7 @@ _HOLDS_A_KEY = (
 
 
 def pickled(thing: object) -> tuple[bytes, set[Path], list[Path]]:
-    """The bytes, the folders of the user's modules that they name, and where those are imported from."""
+    """Return the pickle, the folders of the user's modules that it names, and their entries for sys.path."""
     import cloudpickle
 
     homes: set[Path] = set()
@@ -83,7 +83,7 @@ class Unpickler(pickle.Unpickler):
         self._folders, self._mirror, self._has_code = folders, mirror, has_code
 
     def persistent_load(self, reference: tuple[str, ...]) -> object:
-        """A text is taken for a path only beside the user's code, such as a script's `__file__`."""
+        """Redirect a path or script to the mirror. A string counts as a path only if code was sent too."""
         kind, place, real, *names = map(os.fsdecode, reference)
         if any(map(Path(real).is_relative_to, self._folders)) and (kind != "text" or self._has_code):
             place = self._mirror + real

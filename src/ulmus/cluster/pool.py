@@ -1,4 +1,4 @@
-"""Workers that all hold the same object. They are hired as work waits, and replaced as they are lost."""
+"""A pool of Ray workers that all hold the same object. It starts them on demand, and replaces lost ones."""
 
 import contextlib
 import heapq
@@ -18,12 +18,12 @@ from ulmus.core.errors import Lost, Stopped, UlmusError
 from ulmus.core.retrying import retried
 
 _UNPLACED = 64  # workers that may wait for room, which is what tells an autoscaler to add nodes
-_TELL_AFTER = 15.0  # seconds
+_WARN_AFTER = 15.0  # seconds
 
 
 @dataclass(frozen=True)
 class Need:
-    """Of one worker. One that needs nothing has a node to itself, among the workers of its pool."""
+    """The resources that one worker needs. If it needs none, its pool puts one worker on each node."""
 
     cpus: float = 0.0
     gpus: float = 0.0
@@ -38,7 +38,7 @@ class Need:
 
 
 class WorkerPool:
-    """Any number of threads may share it. `purpose` is what a message calls the work.
+    """Runs functions on workers, for any number of threads. `purpose` names the work in messages.
 
     Once `closing` is set, work that has no worker yet raises `Stopped`.
     """
@@ -56,14 +56,14 @@ class WorkerPool:
         self._bundle = cluster.ray.put(bundle)
         self._lock = threading.RLock()
         self._ended: Future[None] = Future()
-        self._hired: dict[Worker, str | None] = {}  # each with the node that it has to itself
+        self._workers: dict[Worker, str | None] = {}  # each with the node that it has to itself
         self._ready: set[Worker] = set()
         self._idle: list[Worker] = []
         self._waiting: list[tuple[int, int, Future[Worker]]] = []  # a heap
         self._arrivals = itertools.count()
         self._starting = self._losses = 0
         self._served_at = time.monotonic()
-        cluster.admit(self)
+        cluster.monitor(self)
 
     def room(self) -> int:
         return sum(map(self._need.places, self._cluster.nodes))
@@ -77,7 +77,7 @@ class WorkerPool:
         cancel: threading.Event | None = None,
         seconds: float = math.inf,
     ) -> tuple[Any, str]:
-        """The result of `function(held, *arguments)`, and its node. The lowest rank waits least.
+        """Run `function(held, *arguments)` on a worker, and return its result and node. Low ranks go first.
 
         Raises `Lost` if the worker dies, or is silent for the seconds. `answer` gets its questions.
         """
@@ -85,7 +85,7 @@ class WorkerPool:
         try:
             result = worker.do(function, arguments, answer, cancel, seconds)
         except BaseException:
-            self._dismiss(worker)
+            self._remove(worker)
             raise
         self._offer(worker)
         return result, worker.node
@@ -93,30 +93,30 @@ class WorkerPool:
     def tick(self) -> None:
         with self._lock:
             self._hand_out()
-            self._recruit()
-            if not self._waiting or any(worker.node for worker in self._hired):
+            self._grow()
+            if not self._waiting or any(worker.node for worker in self._workers):
                 self._served_at = time.monotonic()
         waited = time.monotonic() - self._served_at
         problem = f"No node has {self._need} free for {self._purpose}"
-        if waited > max(_TELL_AFTER, self._cluster.patience):
+        if waited > max(_WARN_AFTER, self._cluster.patience):
             self.end(
                 UlmusError(
                     f"{problem}, after {waited:.0f} s. Add a node, ask for less (job_cpus, job_gpus, "
                     "model_gpus) or raise the setting patience, then run again: finished work is saved."
                 )
             )
-        elif waited > _TELL_AFTER:
+        elif waited > _WARN_AFTER:
             self._cluster.warn(f"{problem}. Waiting for up to {self._cluster.patience:.0f} s.")
 
     def end(self, cause: Exception) -> None:
-        """All work in progress, and all to come, raises the cause."""
+        """Kill the workers. All work in progress, and all to come, raises `cause`."""
         with self._lock:
             if self._ended.done():
                 return
             self._ended.set_exception(cause)
-            hired, self._hired, self._idle, self._waiting = self._hired, {}, [], []
+            workers, self._workers, self._idle, self._waiting = self._workers, {}, [], []
             self._bundle = None  # which frees it in Ray's store
-        for worker in hired:
+        for worker in workers:
             worker.kill()
 
     def _take(self, rank: int, cancel: threading.Event | None) -> Worker:
@@ -125,7 +125,7 @@ class WorkerPool:
             with self._lock:
                 heapq.heappush(self._waiting, (rank, next(self._arrivals), turn))
                 self._hand_out()
-                self._recruit()
+                self._grow()
             try:
                 worker: Worker = outcome(turn, self._ended, cancel)
             except BaseException:
@@ -136,19 +136,19 @@ class WorkerPool:
                 return worker
 
     def _is_alive(self, worker: Worker) -> bool:
-        """A node takes its idle workers with it, and those are not to use up a job's tries."""
+        """Check an idle worker after any loss: it may have died with its node, and must not use up a try."""
         if worker.losses < (losses := self._losses):
             try:
                 worker.greet()
             except Lost:
-                self._dismiss(worker)
+                self._remove(worker)
                 return False
             worker.losses = losses
         return True
 
     def _offer(self, worker: Worker) -> None:
         with self._lock:
-            if worker in self._hired:
+            if worker in self._workers:
                 self._idle.append(worker)
                 self._hand_out()
 
@@ -157,22 +157,22 @@ class WorkerPool:
             if (turn := heapq.heappop(self._waiting)[2]).set_running_or_notify_cancel():
                 turn.set_exception(Stopped()) if is_closing else turn.set_result(self._idle.pop())
 
-    def _dismiss(self, worker: Worker) -> None:
+    def _remove(self, worker: Worker) -> None:
         with self._lock:
-            self._hired.pop(worker, None)
+            self._workers.pop(worker, None)
             self._ready.discard(worker)
             self._losses += 1
         worker.kill()
 
-    def _recruit(self) -> None:
-        """Never more than there is work for, so the number of threads that share the pool is its limit."""
+    def _grow(self) -> None:
+        """Start a worker for each waiting call, as far as there is room, and never more."""
         places = self.room() + (_UNPLACED if self._need != Need() else 0)
         wanted = min(len(self._waiting), places - len(self._ready)) - self._starting
         for _ in range(0 if self._ended.done() else wanted):
             self._starting += 1
-            threading.Thread(target=self._hire, daemon=True).start()
+            threading.Thread(target=self._start_worker, daemon=True).start()
 
-    def _hire(self) -> None:
+    def _start_worker(self) -> None:
         worker = None
         try:
             worker = retried(self._new_worker)
@@ -191,14 +191,14 @@ class WorkerPool:
             if self._ended.done():
                 raise Stopped
             if self._need == Need():
-                free = (node.id for node in nodes if node.cpus and node.id not in self._hired.values())
+                free = (node.id for node in nodes if node.cpus and node.id not in self._workers.values())
                 if not (home := next(free, None)):
                     return None
                 strategies = self._cluster.ray.util.scheduling_strategies
                 options["scheduling_strategy"] = strategies.NodeAffinitySchedulingStrategy(home, soft=False)
-            self._hired[worker := Worker(self._cluster, options, self._ended)] = home
+            self._workers[worker := Worker(self._cluster, options, self._ended)] = home
         with contextlib.ExitStack() as failure:
-            failure.callback(self._dismiss, worker)
+            failure.callback(self._remove, worker)
             worker.greet()
             worker.begin(self._bundle)
             failure.pop_all()

@@ -1,4 +1,4 @@
-"""An object on its way to the nodes, with the user's own code and the files beside it, and without keys.
+"""Packs an object for a cluster's nodes, with the user's code and the files beside it, and without keys.
 
 On a node, each folder lies at its own path under a mirror, so that relative paths lead where they did.
 """
@@ -20,7 +20,7 @@ from ulmus.core.paths import outermost
 LARGEST = 1024 * 2**20  # bytes of files
 
 
-Reader = Callable[[Path], Iterable[File]]  # of what may travel of a folder
+Reader = Callable[[Path], Iterable[File]]  # gives those files of a folder that may be sent
 
 WHAT_A_NODE_HAS = (
     "A node has its own packages, and a copy of the working folder if the task lies in that, or else of the "
@@ -40,7 +40,7 @@ class TaskBundle:
 
     @classmethod
     def of(cls, thing: object, read: Reader, folders: Iterable[Path] = ()) -> "TaskBundle":
-        """The folders of the user's code that it names travel too, or the working folder around them."""
+        """Pack an object with `folders`, and with its code's folders or the working folder around them."""
         body, homes, imports = pickled(thing)
         sent, working, note = outermost([*homes, *folders]), Path.cwd(), ""
         files = None
@@ -57,7 +57,7 @@ class TaskBundle:
         return sum(len(file.content or b"") for file in self.files)
 
     def open(self) -> tuple[Any, str]:
-        """On a node: the object, and the mirror's path, which is empty if no folder came."""
+        """Unpack on a node. Returns the object and the mirror's path, which is empty if no folder came."""
         mirror = unpacked(self.name, self.files) if self.folders else ""
         if mirror:
             os.makedirs(working := mirror + str(self.working), exist_ok=True)

@@ -23,11 +23,11 @@ _ENVIRONMENT = {"RAY_kill_child_processes_on_worker_exit": "0", "RAY_USAGE_STATS
 
 
 class Stuck(Exception):
-    """The work was overdue, and still holds its worker. The message is the node's name."""
+    """Raised when work is past its deadline and still holds its worker. The message is the node's name."""
 
 
 class Silent(Lost):
-    """A worker that has not died gave no sign of life: it is frozen, or its work holds the interpreter."""
+    """Raised when a living worker does not answer: it is frozen, or its work holds the interpreter's lock."""
 
 
 @functools.cache
@@ -60,7 +60,7 @@ def _actor() -> Any:
 
 
 def outcome(future: Future[Any], ended: Future[None], cancel: Event | None, seconds: float = math.inf) -> Any:
-    """The future's. Raises what `ended` does, if that comes first, and `TimeoutError` after the seconds."""
+    """Wait for a future's result. Raises what `ended` does if that comes first, or else `TimeoutError`."""
     deadline = time.monotonic() + seconds
     while not future.done():
         if ended.done():
@@ -81,7 +81,7 @@ class Worker:
         self._actor = _actor().options(**options, runtime_env={"env_vars": _ENVIRONMENT}).remote()
 
     def greet(self) -> None:
-        """Waits until some node has room for it."""
+        """Wait until some node has room for the worker, and check that the node has the same Ulmus."""
         host, id, version = self._get(self._actor.greet.remote(), seconds=_PING if self.node else math.inf)
         self.node = f"{host}/{id[:8]}"
         if version != build():
@@ -91,7 +91,7 @@ class Worker:
             )
 
     def begin(self, bundle: object) -> None:
-        """`bundle` is in Ray's store."""
+        """Have the worker unpack a `TaskBundle`, which is given as a reference into Ray's store."""
         self._converse(self._actor.begin.remote(bundle))
 
     def do(

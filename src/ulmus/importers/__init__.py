@@ -1,1 +1,1 @@
-"""The task folders of OpenEvolve and ShinkaEvolve, run as they are."""
+"""Runs the task folders of OpenEvolve and ShinkaEvolve unchanged, and translates their settings."""

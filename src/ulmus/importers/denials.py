@@ -1,4 +1,4 @@
-"""What the sandbox kept from an evaluator while it scored the seed, and the flag that would grant it."""
+"""Works out what the sandbox denied an evaluator while it scored the seed, and which flag would grant it."""
 
 import os
 import re
@@ -26,7 +26,7 @@ _MOST = 5
 
 
 def remedies(outcome: Outcome, workspace: Workspace, plan: Plan, failure: str) -> list[str]:
-    """`failure` is why the seed failed, or empty: an evaluator may swallow a denial, and score poorly."""
+    """List the advice for the user. `failure` may be empty, since an evaluator can hide a denial."""
     report = outcome.result if isinstance(outcome.result, dict) else {}
     said = f"{failure}\n{report}\n{outcome.output}".replace("\\n", "\n") if failure else ""
     found = [*_paths(report, said, workspace, plan.copy), *_variables(report, plan)]
@@ -62,9 +62,8 @@ def _paths(report: dict[str, Any], said: str, workspace: Workspace, copy: TaskCo
         *((path, not os.path.exists(path.removeprefix(workspace.root))) for path in sorted(quoted)),
     ]:
         original = path.removeprefix(workspace.root)
-        if original.startswith((workspace.top, _OURS)) or (
-            original.startswith(_SYSTEM) and original not in said
-        ):
+        is_harmless = original.startswith(_SYSTEM) and original not in said
+        if is_harmless or original.startswith((workspace.top, _OURS)):
             continue
         real = os.path.realpath(original)
         if writing:

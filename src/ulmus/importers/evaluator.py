@@ -1,10 +1,10 @@
-"""Running a task folder's own evaluator, confined, and apart from the candidate where that can be."""
+"""Runs a task folder's own evaluator in the sandbox, with the candidate in a separate process if possible."""
 
 import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -96,11 +96,11 @@ class FolderEvaluator:
         self._defaults: list[float | None] = []
 
     def __call__(self, trial: Trial, clock: Clock) -> Evaluation:
-        """The sandbox keeps the deadline, so the clock is not needed."""
+        """Evaluate a trial. The sandbox enforces the deadline, so the clock is not used."""
         seed = int(trial.key[:8], 16)
         assert isinstance(trial, FolderTrial)
         if (isolation := trial.isolation) is None:
-            return Evaluation(status=Status.OK, data=self._check_seed(seed).as_data())
+            return Evaluation(status=Status.OK, data=asdict(self._check_seed(seed)))
         # The seed is scored just as a child is, or a timing would favour the children.
         is_seed = trial.is_seed and trial.genome in self._task.seeds
         checked = self._checked.pop(seed, None) if is_seed else None
@@ -163,11 +163,9 @@ class FolderEvaluator:
         return self._defaults[0]
 
     def _check_setup(self, seed: int, isolation: Isolation) -> None:
-        """A setup that has broken would fail every child that is left. A random seed gets two tries."""
-        if self._score(self._task.seeds[0], seed, isolation).evaluation.status not in (
-            Status.OK,
-            Status.TIMEOUT,
-        ):
+        """Score the seed again, and raise if it fails twice: a broken setup would fail every child."""
+        status = self._score(self._task.seeds[0], seed, isolation).evaluation.status
+        if status not in (Status.OK, Status.TIMEOUT):
             self._score_seed(seed + 1, isolation, "The seed fails too by now")
 
     def room(self) -> int:
@@ -195,7 +193,7 @@ class FolderEvaluator:
     def _score(
         self, genome: str, seed: int, isolation: Isolation, mode: str = "", **options: bool
     ) -> Attempt:
-        """A program that does not load has failed, whatever the evaluator makes of that."""
+        """Evaluate a genome. A program that does not load has failed, whatever the evaluator reports."""
         attempt = self._run(bundle.split(genome), seed, isolation, mode, **options)
         if attempt.evaluation.ok and (cause := attempt.notes.not_loaded):
             return replace(attempt, evaluation=scoring.failure(failed(cause[1], Status(cause[0]))))
@@ -211,7 +209,7 @@ class FolderEvaluator:
         trace: bool = False,
         twin: bool = False,
     ) -> Attempt:
-        """`trace` finds the flags that the evaluator wants. A `twin` draws the evaluator's random numbers."""
+        """Run the evaluator once. `trace` finds denials. With `twin`, both sides get one random seed."""
         seed %= 2**32
         request = {
             "files": files,
@@ -243,7 +241,7 @@ class FolderEvaluator:
         return Attempt(evaluation, notes, advice, secrets.masked(self._neutral(outcome.output, workspace)))
 
     def _neutral(self, text: str, workspace: Workspace) -> str:
-        """Without what would make the same candidate's feedback differ from run to run."""
+        """Remove the paths and names that would make one candidate's feedback differ from run to run."""
         for path in (workspace.task + os.sep, workspace.root, workspace.top + os.sep):
             text = text.replace(path, "")
         return _CHANCE.sub("", text)

@@ -1,4 +1,4 @@
-"""Recognising a task folder, and making a task of it."""
+"""Recognises a task folder of OpenEvolve or ShinkaEvolve, and makes a `TaskSource` of it."""
 
 import hashlib
 import os
@@ -45,7 +45,7 @@ class Options(BaseModel):
 def open_folder(
     path: Path, given: Mapping[str, Any], config: Path | None, run_settings: type[BaseModel]
 ) -> tuple[TaskSource, dict[str, Any]]:
-    """A --config that holds the other tool's settings takes the place of the folder's own.
+    """Return a folder's task and settings. A --config with the other tool's settings replaces the folder's.
 
     `run_settings` is the class of the run's settings, which the other tool's are translated into.
     """
@@ -133,7 +133,7 @@ def open_folder(
 
 
 def _own_names(folder: Path) -> dict[str, Any]:
-    """The folder's own config may name its files too. The other tools pass over these settings."""
+    """Read the names of its files from the folder's own config. The other tools ignore these settings."""
     for path in sorted(folder.iterdir()):
         if re.fullmatch(r"(config|shinka)\.ya?ml", path.name, re.IGNORECASE):
             return names_of_files({plain_name(name): value for name, value in read_yaml(path)[0].items()})
@@ -141,7 +141,7 @@ def _own_names(folder: Path) -> dict[str, Any]:
 
 
 def _code_hash(path: Path) -> str:
-    """It does not change with comments or layout. Stored runs hold it, so its form has to stay."""
+    """Hash an evaluator, ignoring comments and layout. Stored runs hold this hash, so it must not change."""
     content = path.read_bytes()
     code = code_of(content) if path.suffix == ".py" else None
     return digest(code or hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest(), 0)

@@ -1,4 +1,4 @@
-"""A task folder with a second evaluator, which scores the first seed and the best, and steers nothing."""
+"""Runs a task folder's second evaluator, which scores only the first seed and the best, on held-out data."""
 
 import os
 import threading
@@ -18,7 +18,7 @@ from ulmus.tasks.settings import EvaluationSettings
 
 
 class TwoEvaluators:
-    """Each has a copy of the folder and a sandbox of its own. The search's copy lacks what is held out."""
+    """The search's evaluator and the held-out one, in separate sandboxes. The first lacks held-out files."""
 
     def __init__(
         self, folder: Folder, held_out: str, task: Task, settings: EvaluationSettings, warn: Warn
@@ -59,7 +59,7 @@ class TwoEvaluators:
             evaluator.close()
 
     def _check(self, second: FolderEvaluator, trial: FolderTrial, clock: Clock) -> Isolation | None:
-        """The seed may well fail on what was held out, which says nothing about the best."""
+        """Decide the isolation for the second evaluator. If the seed fails there, warn and return None."""
         try:
             return Isolation(**second(replace(trial, isolation=None), clock).data)
         except Stopped:

@@ -1,4 +1,4 @@
-"""Deciding, from the seed alone, whether a folder's candidates can be kept apart from its evaluator."""
+"""Decides, from the seed alone, whether a folder's candidates can run apart from its evaluator."""
 
 import math
 import os
@@ -6,7 +6,7 @@ import re
 import statistics
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -52,11 +52,8 @@ class Isolation:
             )
         return ""
 
-    def as_data(self) -> dict[str, Any]:
-        return asdict(self)
-
     def for_request(self, mode: str = "", *, trace: bool = False) -> dict[str, Any]:
-        """A `mode` is given only while the seed is checked. The harness's `Evaluation` describes them."""
+        """Return a request's fields. Only the seed's check gives a `mode`: see the harness's `Evaluation`."""
         watched = bool(mode) or (self.watched and not self.unverified)
         mode = mode or ("shared" if self.unverified else "isolated")
         needs = {"files": self.files, "writable": self.writable, "permits": self.permits}
@@ -79,7 +76,7 @@ Try = Callable[[str, Isolation, int], Attempt]  # the seed in that mode, in that
 
 
 def decide(plain: Attempt, attempt: Try, source: str, is_python: bool) -> tuple[Isolation, Attempt]:
-    """`plain` is the seed's score in the evaluator's process, in round 0. Gives the attempt that stands."""
+    """Return the isolation, and the seed's attempt that counts. `plain` is its attempt without isolation."""
 
     def settled(isolation: Isolation, by: Attempt) -> tuple[Isolation, Attempt]:
         notes = by.notes
@@ -136,7 +133,7 @@ def _follows_clock(
 
 
 def _difference(plain: Attempt, isolated: Attempt, attempt: Try, isolation: Isolation) -> str:
-    """Why the two ways do not give the same score, if they do not."""
+    """Say why the seed does not score the same with and without isolation, or return "" if it does."""
     before, after = [_fitness(plain)], [_fitness(isolated)]
     if not isolated.evaluation.ok:
         return f"the seed fails when it is isolated ({_first_line(isolated.evaluation.feedback)})"

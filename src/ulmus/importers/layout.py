@@ -32,7 +32,7 @@ def file_in(folder: Path, name: str, setting: str) -> Path:
 
 
 def find_evaluator(folder: Path, given: str | None, held_out: Path | None) -> Path:
-    """At the top, or else in a folder of its own, as SkyDiscover's benchmarks have it."""
+    """Find the evaluator at the folder's top, or else in a subfolder, as in SkyDiscover's benchmarks."""
     if given:
         return file_in(folder, given, "evaluator_file")
     entries = sorted(folder.iterdir())
@@ -88,7 +88,7 @@ def find_program(folder: Path, given: str | None, ours: Translation) -> Path:
 def held_out_names(
     folder: Path, held_out: Path | None, patterns: Sequence[str], needed: Sequence[Path]
 ) -> list[str]:
-    """What the search may not see: that evaluator, its folder if it has one of its own, and the patterns."""
+    """List what the search may not see: the held-out evaluator, its own folder if any, and the patterns."""
     if held_out is None:
         if patterns:
             raise UsageError("held_out_files is for a second evaluator. Name that as held_out.")

@@ -1,4 +1,4 @@
-"""The models that a task folder names, as Ulmus's, with the reasons why any of them cannot be used."""
+"""Collects the models that a task folder names, with the reasons for those that Ulmus cannot use."""
 
 import re
 from collections.abc import Mapping
@@ -47,7 +47,7 @@ class ModelList:
         return spec
 
     def refuse(self, name: str, weight: float, reason: str) -> None:
-        """A model with no weight would never be asked, so it stops nothing."""
+        """Record why a model cannot be used. One with no weight would never be asked, and is ignored."""
         if weight:
             self.refused.append(f"{name!a:.100} ({reason})")
 
@@ -58,7 +58,7 @@ class ModelList:
             raise UsageError(f"{self.where}: {error}") from None
 
     def settings(self) -> dict[str, Any]:
-        """If one model is refused there are none, since the others alone would make another search."""
+        """Return the setting `model`, or nothing if one was refused: the rest would make another search."""
         if self.refused or not self.used:
             return {}
         names = {"name", "weight", *Sampling.model_fields}

@@ -1,4 +1,4 @@
-"""What the harness saw of an evaluation besides its score, and whether that shows a failure in disguise."""
+"""The harness's notes on an evaluation, and the check for a failure that was reported as a score."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -32,7 +32,7 @@ class Notes(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, report: Any, unmasked: Any) -> "Notes":
-        """Paths are taken unmasked. A candidate in the evaluator's process could have written anything."""
+        """Read and validate a report's notes, which a candidate may have forged. Paths stay unmasked."""
         try:
             paths = {name: unmasked["notes"].get(name, []) for name in ("reads", "writes")}
             return cls.model_validate({**report["notes"], **paths})

@@ -1,4 +1,4 @@
-"""OpenEvolve's config.yaml, and SkyDiscover's, which differs in a few names."""
+"""Translates OpenEvolve's config.yaml, and SkyDiscover's, which differs in a few names."""
 
 import re
 from collections.abc import Mapping
@@ -96,7 +96,7 @@ def _own_config(folder: Path, ours: Translation) -> tuple[Path, Mapping[Any, Any
 
 
 def _description(theirs: ForeignSettings, folder: Path) -> str:
-    """It is given outright, or as the name of a template."""
+    """Read the system message, which is given as text or as the name of a template."""
     messages = [theirs.get(f"{section}.system_message", str) for section in ("prompt", "llm")]
     if all(messages):
         theirs.leave("llm.system_message")

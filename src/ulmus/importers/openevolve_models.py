@@ -1,4 +1,4 @@
-"""The `llm` section of OpenEvolve's config and of SkyDiscover's, each read as that tool reads it."""
+"""Translates the `llm` section of an OpenEvolve or SkyDiscover config, reading it as that tool does."""
 
 import os
 import re
@@ -78,7 +78,7 @@ class _Route:
 
 
 def translate_models(theirs: ForeignSettings, ours: Translation) -> list[ForeignSettings]:
-    """Returns the sections of the listed models."""
+    """Add the config's models to `ours`, and return the section of each listed model."""
     shared, models = _service(theirs, "llm."), ModelList(theirs.where)
     sections = [
         ForeignSettings({"name": entry} if isinstance(entry, str) else entry, theirs.where, "llm.models.")
@@ -139,7 +139,7 @@ def _entry(section: ForeignSettings) -> _Entry:
 
 
 def _ranked(theirs: ForeignSettings) -> list[_Entry]:
-    """OpenEvolve reads a primary weight of 0 as 1, and leaves out a secondary model of that weight."""
+    """Read the primary and secondary models. A weight of 0 means 1 for the first, and drops the second."""
     weights = {
         "primary": theirs.get("llm.primary_model_weight", float) or 1.0,
         "secondary": theirs.get("llm.secondary_model_weight", float, 0.2),
@@ -149,7 +149,7 @@ def _ranked(theirs: ForeignSettings) -> list[_Entry]:
 
 
 def _is_skydiscover(theirs: ForeignSettings, shared: _Service, entries: list[_Entry]) -> bool:
-    """If no setting tells, another maker's model with no address does: OpenEvolve would ask OpenAI for it."""
+    """Whether the config is SkyDiscover's: by its settings, or else by a non-OpenAI model with no address."""
     if any(map(theirs.has, _OF_OPENEVOLVE)) or any(entry.own.provider for entry in entries):
         return False
     if any(map(theirs.has, _OF_SKYDISCOVER)):
@@ -168,7 +168,7 @@ def _provider_of(name: str) -> tuple[_Provider | None, str]:
 
 
 def _openevolve_route(name: str, own: _Service, shared: _Service) -> _Route:
-    """Whatever is not a coding agent's program gets OpenAI's protocol, at the address that is given."""
+    """Route a model as OpenEvolve does: to a coding agent, or else by OpenAI's protocol to its address."""
     provider = plain_name(own.provider or shared.provider or "openai")
     address = shared.address if own.address is None else own.address
     if provider in _PROGRAMS:
@@ -231,7 +231,7 @@ def _add(
 def _keep_service(
     models: ModelList, name: str, written: str | None, key: dict[str, str], timeout: float | None
 ) -> None:
-    """For a model that the user names. A key is not kept without the address that it is for."""
+    """Keep how to reach a model that the user may name. A key is not kept without its address."""
     try:
         service = {"api_base": None if written is None else variables.address(written), **key}
     except variables.Unusable:

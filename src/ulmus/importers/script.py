@@ -1,4 +1,4 @@
-"""The settings in a Python script, read without running it."""
+"""Reads the settings in a Python script without running it."""
 
 import ast
 import inspect

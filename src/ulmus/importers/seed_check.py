@@ -16,13 +16,13 @@ Evaluate = Callable[[Trial, Clock], Evaluation]
 
 @dataclass(frozen=True)
 class FolderTrial(Trial):
-    """With no `isolation`, it asks for that to be decided, and given as the evaluation's data."""
+    """A trial with the run's isolation. With none, the evaluator decides it and returns it as data."""
 
     isolation: Isolation | None = field(default=None, compare=False)
 
 
 def with_logged_isolation(evaluate: Evaluate, log: Log, *conditions: str) -> Evaluate:
-    """The check is made again only under other `conditions`."""
+    """Wrap an evaluator so that isolation is decided once and logged, and again if `conditions` change."""
     key, lock, known = digest("isolation", *conditions), threading.Lock(), list[Isolation]()
 
     def evaluate_isolated(trial: Trial, clock: Clock) -> Evaluation:

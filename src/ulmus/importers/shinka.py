@@ -1,4 +1,4 @@
-"""ShinkaEvolve's settings, which are in a YAML file, in run_evo.py, or in both."""
+"""Translates ShinkaEvolve's settings, which are in a YAML file, in run_evo.py, or in both."""
 
 import re
 from collections.abc import Mapping

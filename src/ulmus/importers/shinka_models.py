@@ -1,4 +1,4 @@
-"""ShinkaEvolve's `llm_models` and `llm_kwargs`, from which it makes other settings for each provider."""
+"""Translates ShinkaEvolve's `llm_models` and `llm_kwargs`, which that tool adapts to each provider."""
 
 import re
 import statistics
@@ -44,7 +44,7 @@ _PROGRAMS = "claude", "codex"
 
 
 def translate_models(theirs: ForeignSettings, ours: Translation, unread: list[str]) -> None:
-    """`unread` are the settings that its script works out as it runs."""
+    """Add the config's models to `ours`. `unread` are the settings that only running the script gives."""
     models = ModelList(theirs.where)
     tokens, effort = _kwargs(theirs, ours)
     given = theirs.get("evo_config.llm_models", list[str] | str, [])
@@ -75,7 +75,7 @@ def translate_models(theirs: ForeignSettings, ours: Translation, unread: list[st
 
 
 def _kwargs(theirs: ForeignSettings, ours: Translation) -> tuple[int | None, str | None]:
-    """It draws from each list for each call. Here the middle of the list is taken, or the most tokens."""
+    """Read `llm_kwargs`. ShinkaEvolve draws from each list; Ulmus takes the middle, or the most tokens."""
 
     def choices(name: str, kind: Any, default: list[Any]) -> list[Any]:
         given = theirs.get(f"{_KWARGS}.{name}", list[kind] | kind, default)
@@ -117,7 +117,7 @@ def _weights(theirs: ForeignSettings, count: int) -> list[float]:
 
 
 def _add_program(models: ModelList, name: str, weight: float) -> None:
-    """`headless/AGENT[@MODEL][?effort=EFFORT]`, which takes nothing from `llm_kwargs`."""
+    """Add a coding agent, written `headless/AGENT[@MODEL][?effort=EFFORT]`. It ignores `llm_kwargs`."""
     route, _, query = name.removeprefix("headless/").partition("?")
     agent, _, model = route.partition("@")
     if agent not in _PROGRAMS:

@@ -1,4 +1,4 @@
-"""Another tool's settings as Ulmus's, with a record of those that were not taken up."""
+"""Reads another tool's settings and translates them to Ulmus's, with a record of those left unused."""
 
 import difflib
 import re
@@ -27,7 +27,7 @@ _OF_THE_SEARCH = re.compile(
 
 
 class ForeignSettings:
-    """Nested settings by dotted name, in which letter case, and dashes for underscores, do not matter."""
+    """Another tool's settings, read by dotted name. Letter case, and dash or underscore, do not matter."""
 
     def __init__(self, values: Mapping[Any, Any], where: str, under: str = "") -> None:
         self.where = where
@@ -53,7 +53,7 @@ class ForeignSettings:
         return name in self._values and self._values[name] is None
 
     def leave(self, name: str) -> None:
-        """It was read, but is not honoured after all."""
+        """Mark a setting that was read as not honoured after all."""
         self._asked.discard(name)
 
     def wrong(self, name: str, reason: str) -> UsageError:
@@ -76,7 +76,7 @@ class ForeignSettings:
         return names
 
     def keys(self) -> list[str]:
-        """Every key that is written out in these settings."""
+        """Return every API key that is written out in these settings."""
         return [
             value.strip()
             for name, value in self._values.items()

@@ -1,4 +1,4 @@
-"""`${VARIABLE}` in a config's addresses and model names.
+"""Expands `${VARIABLE}` in a config's addresses and model names.
 
 Both are printed, logged and sent, and the config may be a stranger's. So only a variable whose name says
 that it holds a model's address or name is read, and only in a place where that belongs.
@@ -22,7 +22,7 @@ _NAME = re.compile(r"[^$@]*\$\{(?:\w+_)?MODEL(?:_NAME|_ID)?\}[^$@]*")
 
 
 class Unusable(Exception):
-    """Its text is the reason, which never quotes a variable's value."""
+    """Raised for a model or address that cannot be used. The reason never quotes a variable's value."""
 
 
 def address(written: str) -> str:

@@ -1,4 +1,4 @@
-"""What the two tools' evaluators report, as scores. None of it is trusted to be well formed."""
+"""Turns the reports of the two tools' evaluators into scores, without trusting them to be well formed."""
 
 import math
 import re
@@ -14,7 +14,7 @@ _SHOWN = 1500  # characters of one artifact or error
 
 
 def score_in(report: Any, harness: Mapping[str, Any]) -> Score:
-    """Raises `CandidateError` if the report tells of a failure."""
+    """Return the score in an evaluator's report. Raises `CandidateError` if it reports a failure."""
     match report:
         case {"raised": str(reason), "status": "syntax" | "error" | "limit" | "crash" as status}:
             raise failed(reason, Status(status))
@@ -56,12 +56,12 @@ def _of_openevolve(
 
 
 def _is_complaint(value: object) -> bool:
-    """A number is a metric like any other."""
+    """Whether a value is an error message. A number is not: it is a metric like any other."""
     return isinstance(value, str | list | dict) and bool(value) and str(value).lower() not in ("none", "null")
 
 
 def _of_shinka(metrics: dict[str, Any], correct: dict[str, Any], harness: Mapping[str, Any]) -> Score:
-    """What is `private` is kept in the score's data, which no model sees."""
+    """Read ShinkaEvolve's metrics. The `private` ones go to the score's data, which no model sees."""
     text = metrics.get("text_feedback") if harness["text_feedback"] else None
     notes = "\n" + _clipped("\n".join(map(str, text)) if isinstance(text, list) else text) if text else ""
     if correct.get("correct") not in (True, 1):
@@ -85,7 +85,7 @@ def _listed(metrics: Mapping[str, Any]) -> str:
 
 
 def _finite(metrics: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that are single values, which JSON can hold."""
+    """Keep the metrics that are single values which JSON can hold."""
     return {
         name: _clipped(value) if isinstance(value, str) else value
         for name, value in metrics.items()
@@ -94,6 +94,6 @@ def _finite(metrics: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _clipped(value: object) -> str:
-    """A compiler says most at the start, and a traceback at the end."""
+    """Shorten a text in the middle, since a compiler says most at the start and a traceback at the end."""
     text = str(value).strip()
     return text if len(text) <= _SHOWN else f"{text[: _SHOWN // 2]} [...] {text[-_SHOWN // 2 :]}"

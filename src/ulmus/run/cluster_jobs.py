@@ -1,4 +1,4 @@
-"""A run's work on a cluster: evaluations and embedded models, and what POET's training shares with them."""
+"""Sets up a cluster for a run's jobs: the connection, the bundle of the user's files, and the workers."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,7 +16,7 @@ from ulmus.run.settings import Placement
 from ulmus.sandbox.evaluator import model_keys
 from ulmus.sandbox.evaluator.contents import contents_of
 
-_WORTH_TELLING = 50 * 2**20  # bytes
+_WORTH_A_WARNING = 50 * 2**20  # bytes
 
 
 def cluster_of(placement: Placement, warn: Warn, patience: float | None = None) -> Cluster | None:
@@ -28,9 +28,9 @@ def cluster_of(placement: Placement, warn: Warn, patience: float | None = None) 
 def packed(
     maker: object, cluster: Cluster, folders: Iterable[Path] = (), keys: Sequence[str] = ()
 ) -> TaskBundle:
-    """The user's own work. What travels of a folder is what a task folder's evaluator would see.
+    """Bundle the user's work for the nodes, with the files that a task folder's evaluator would see.
 
-    No file is altered but for the keys in settings and launchers. Any other that holds a model's key stays.
+    Keys in settings and launch scripts are masked. Any other file that holds a model's key is not sent.
     """
     known, withheld = model_keys.known_keys(keys), dict[Path, None]()
 
@@ -57,7 +57,7 @@ def packed(
     if withheld:
         names = ", ".join(map(os.path.relpath, list(withheld)[:10]))
         cluster.warn(f"These files hold a model's key, so the nodes do not get them: {names}.")
-    if bundle.size > _WORTH_TELLING:
+    if bundle.size > _WORTH_A_WARNING:
         places = ", ".join(map(str, bundle.folders))
         cluster.warn(f"Each node gets a copy of {places}, which is {bundle.size >> 20:,} MB.")
     return bundle

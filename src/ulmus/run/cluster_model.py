@@ -1,8 +1,9 @@
-"""An embedded model on a cluster: a copy on each GPU, or else on each node. A batch goes to one, whole."""
+"""Runs an embedded model on a cluster, with a copy on each GPU or else each node. A batch is never split."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from operator import methodcaller
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -35,7 +36,7 @@ class ClusterModel(Traits):
         super().__init__(**vars(traits) | {"name": spec.name})
 
     def overflow(self, request: Request) -> str | None:
-        problem: str | None = self._do(_overflow, request)[0]
+        problem: str | None = self._do(methodcaller("overflow", request))[0]
         return problem
 
     def dollars(self, prompt_tokens: int, tokens: int) -> float:
@@ -59,7 +60,7 @@ def _files(folder: Path) -> list[Path]:
 
 
 def _read(folder: Path) -> Iterator[File]:
-    """Links are followed, since the Hub's cache is made of them."""
+    """Read a model's files through any links, since the Hub's cache is made of them."""
     return (File(path, path.stat().st_mode, path.read_bytes()) for path in _files(folder))
 
 
@@ -76,10 +77,6 @@ def _hardware() -> str:
 
 def _introduce(model: Model) -> tuple[Traits, str]:
     return Traits.of(model), _hardware()
-
-
-def _overflow(model: Model, request: Request) -> str | None:
-    return model.overflow(request)
 
 
 def _generate(model: Model, requests: Sequence[Request]) -> tuple[list[Reply], str]:

@@ -1,4 +1,4 @@
-"""Run this source, call this function, and give back plain data or the reason why not."""
+"""Runs generated code in confined processes, and returns plain data or the reason why it failed."""
 
 from ulmus.sandbox.limits import MB as MB
 from ulmus.sandbox.limits import Limits as Limits

@@ -1,4 +1,4 @@
-"""The driver's side of a watchdog: the runner that the kernel confines."""
+"""The default runner: it starts a watchdog process, whose forks the kernel confines, and talks to it."""
 
 import contextlib
 import os
@@ -18,17 +18,12 @@ class ConfinedRunner:
         self._mailbox = os.memfd_create("ulmus-mailbox")
         self._output = os.memfd_create("ulmus-output")
         shared = (self._mailbox, self._output)
+        python = python or own_interpreter()
         self._watchdog = launch(
-            python or own_interpreter(),
-            "watchdog",
-            *shared,
-            list(limits),
-            pass_fds=shared,
-            stderr=subprocess.PIPE,
-            bufsize=0,
+            python, "watchdog", *shared, list(limits), pass_fds=shared, stderr=subprocess.PIPE, bufsize=0
         )
         try:
-            self._request(b"")
+            self._instruct(b"")
         except BaseException:
             self.close()
             raise
@@ -37,7 +32,7 @@ class ConfinedRunner:
         os.ftruncate(self._mailbox, 0)
         os.pwrite(self._mailbox, message, 0)
         left = clock.left()
-        state, took, detail = self._request(f"run {left}".encode())
+        state, took, detail = self._instruct(f"run {left}".encode())
         charge(clock, left, float(took))
         check_state(state, detail)
         size = os.fstat(self._mailbox).st_size
@@ -49,7 +44,7 @@ class ConfinedRunner:
         return os.pread(self._output, self._limits.output, 0).decode(errors="replace")
 
     def clear(self) -> None:
-        self._request(b"end")
+        self._instruct(b"end")
         os.ftruncate(self._output, 0)
         os.lseek(self._output, 0, os.SEEK_SET)
 
@@ -62,17 +57,17 @@ class ConfinedRunner:
             os.close(self._mailbox)
             os.close(self._output)
 
-    def _request(self, request: bytes) -> list[str]:
+    def _instruct(self, instruction: bytes) -> list[str]:
         assert self._watchdog.stdin and self._watchdog.stdout and self._watchdog.stderr
         with contextlib.suppress(OSError, ValueError):  # a watchdog that is gone shows below
-            self._watchdog.stdin.write(request)
+            self._watchdog.stdin.write(instruction)
         if line := os.read(self._watchdog.stdout.fileno(), 4096):
             return line.decode().removesuffix("\n").split(" ", 2)
         self._end_orphans()
         raise server_stopped(self._watchdog.stderr.read())
 
     def _end_orphans(self) -> None:
-        """A watchdog that was killed leaves its candidate's children. They are still in its session."""
+        """Kill the processes that a killed watchdog left behind. They are still in its session."""
         for process in map(int, filter(str.isdigit, os.listdir("/proc"))):
             with contextlib.suppress(OSError):
                 if os.getsid(process) == self._watchdog.pid != (group := os.getpgid(process)):

@@ -1,4 +1,4 @@
-"""The weak guard of OpenELM section 5.2: one process, with the dangerous functions taken away.
+"""Runs a candidate with the dangerous functions removed: the weak guard of OpenELM section 5.2.
 
 It stops accidents. Code that wants to get round it can.
 """
@@ -23,7 +23,7 @@ _REMOVED = {
 
 
 def main(memory: int, largest_file: int) -> None:
-    """Requests and answers are lines on the standard input and output. Printing goes to standard error."""
+    """Answer requests from standard input on standard output, a line each. Prints go to standard error."""
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     incoming, outgoing = open(os.dup(0), "rb"), open(os.dup(1), "wb")  # noqa: SIM115
     sys.stdin = io.StringIO()
@@ -51,7 +51,7 @@ def main(memory: int, largest_file: int) -> None:
 
 
 class _Removed:
-    """A class, because libraries subclass some of what it replaces as they load."""
+    """Replaces a removed function. It is a class because libraries subclass some of what it replaces."""
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise PermissionError("the guard has removed this function")

@@ -1,4 +1,4 @@
-"""The runner for machines that cannot confine: a fresh, guarded interpreter for each candidate."""
+"""The runner for machines that cannot confine: each candidate gets a new interpreter with `guard.py`."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-"""What runs beside the candidate: load its source, call its functions, and report as plain data.
+"""The code inside a candidate's process, which loads its source, calls its functions and encodes results.
 
 The candidate can tamper with all of this, so nothing outside trusts it.
 """
@@ -81,7 +81,7 @@ class Guest:
         return getattr(module, function)(*args, **kwargs)
 
     def _prepare(self, prelude: str, files: dict[str, str], seed: int, *call: Any) -> None:
-        """Do all of a load and a call that runs none of the candidate's code. `_start` does the rest."""
+        """Do the parts of a load and a call that run none of the candidate's code. `_start` does the rest."""
         imported = _import_libraries(files)  # while no file of the candidate's exists for them to run
         code = self._set_up(prelude, files, seed)
         if imported - _NEEDS_NO_SOURCE:
@@ -102,7 +102,7 @@ class Guest:
         return self.prepared()
 
     def _set_up(self, prelude: str, files: dict[str, str], seed: int) -> types.CodeType:
-        """Returns the candidate's first file, compiled."""
+        """Seed the random generators, run the prelude, and return the candidate's first file, compiled."""
         random.seed(seed)
         if plain.HAS_NUMPY:
             numpy.random.seed(seed)

@@ -31,7 +31,7 @@ def own_interpreter() -> Interpreter:
 
 
 def find_interpreter(given: str | None) -> Interpreter:
-    """From an interpreter or an environment's folder. Raises `UsageError` if candidates cannot run in it."""
+    """Inspect the Python at a path or in an environment's folder. Raises `UsageError` if it will not do."""
     if not given:
         return own_interpreter()
     from ulmus.sandbox.evaluator.access import describe_interpreter  # it imports this module

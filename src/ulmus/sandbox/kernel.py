@@ -28,7 +28,7 @@ def syscall(*args: object) -> int:
 
 
 def prepared(*args: object) -> Callable[[], int]:
-    """A system call for forks to make, which pay for each page that they touch."""
+    """Convert a system call's arguments now, so that a fork touches fewer pages when it makes the call."""
     converted = [ctypes.c_long(arg) if isinstance(arg, int) else arg for arg in args]
     return lambda: _checked(_syscall(*converted))
 
@@ -44,7 +44,7 @@ def drop_privileges() -> None:
 
 
 def fork() -> int:
-    """For a process with one thread. It skips the hooks of `os.fork`, which copy many pages."""
+    """Fork a process that has one thread, without the hooks of `os.fork`, which copy many pages."""
     return _checked(_fork())
 
 
@@ -52,12 +52,15 @@ def current_core() -> int:
     return _checked(_libc.sched_getcpu())
 
 
-def die_with_parent() -> None:
+def die_with_parent(parent: int) -> None:
+    """Have the kernel kill this process when its parent ends, and exit if that has already happened."""
     _checked(_prctl(*_DIE_WITH_PARENT))
+    if os.getppid() != parent:
+        os._exit(1)
 
 
 def adopt_orphans() -> None:
-    """Whatever this process starts stays its descendant, however often that forks and exits."""
+    """Become the parent of orphaned descendants, so that none escapes by forking and exiting."""
     prctl(_SET_CHILD_SUBREAPER, 1)
 
 
@@ -65,11 +68,8 @@ def mount_privately(folder: str, target: str) -> None:
     """From now on, this process and its children alone see `folder` at `target`."""
     user, group = os.getuid(), os.getgid()
     _checked(_libc.unshare(_NEW_USERS | _NEW_MOUNTS))
-    for name, text in (
-        ("setgroups", "deny"),
-        ("uid_map", f"{user} {user} 1"),
-        ("gid_map", f"{group} {group} 1"),
-    ):
+    texts = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
+    for name, text in texts.items():
         with open(f"/proc/self/{name}", "w") as file:
             file.write(text)
     _checked(_libc.mount(os.fsencode(folder), os.fsencode(target), None, ctypes.c_ulong(_BIND), None))

@@ -1,4 +1,4 @@
-"""Landlock (Linux 5.13): the files that a process may open, whoever it runs as."""
+"""Builds and applies Landlock rules (Linux 5.13), which limit the files that a process may open."""
 
 import functools
 import os
@@ -28,7 +28,7 @@ TRUNCATION, PORTS, SIGNALS, UNIX_SOCKETS = 3, 4, 6, 9
 
 @functools.cache
 def version() -> int:
-    """Raises `OSError` where the kernel has no Landlock, or has it turned off."""
+    """Return Landlock's ABI version. Raises `OSError` if the kernel lacks Landlock or has it turned off."""
     return syscall(_CREATE_RULESET, None, 0, 1)
 
 
@@ -37,7 +37,7 @@ def _handled() -> int:
 
 
 def grants(paths: Iterable[str], access: int) -> list[bytes]:
-    """Rules for those of the paths that exist. Each holds a descriptor open."""
+    """Make a rule that grants `access` to each path that exists. Each rule holds a descriptor open."""
     return [
         struct.pack(
             "=Qi", access & _handled() & (-1 if os.path.isdir(path) else _ON_FILES), os.open(path, os.O_PATH)
@@ -47,7 +47,7 @@ def grants(paths: Iterable[str], access: int) -> list[bytes]:
 
 
 def ruleset(rules: Iterable[bytes], *, network: bool = False) -> int:
-    """A descriptor that allows these and nothing else: no other file, port or signal."""
+    """Return the descriptor of a ruleset that allows these rules, and no other file, port or signal."""
     ports = 0b11 if version() >= PORTS and not network else 0
     attributes = struct.pack("QQQ", _handled(), ports, 0b11 if version() >= SIGNALS else 0)
     descriptor = syscall(_CREATE_RULESET, attributes, len(attributes), 0)
@@ -61,7 +61,7 @@ def restrict(rules: int) -> None:
 
 
 def restriction(rules: int, *, readable: int) -> Callable[[], object]:
-    """`restrict`, for a fork to call once it has opened one more folder as the descriptor `readable`.
+    """Prepare `restrict` for a fork, which first opens one more folder as the descriptor `readable`.
 
     The folder stays in the ruleset, so it has to be one that ends with the fork.
     """

@@ -18,7 +18,7 @@ _ENVIRONMENT = {
 }
 _INHERITED = ("LD_LIBRARY_PATH", "OPENBLAS_CORETYPE", "SYSTEMROOT")  # some installs do not run without
 
-# Bare stand-ins for the two packages keep their `__init__` files, and all that those import, out of a
+# Empty stand-ins for the two packages keep their `__init__` files, and all that those import, out of a
 # process whose size sets the cost of every fork.
 _BOOT = """\
 import sys, types
@@ -43,7 +43,7 @@ def flags_for(python: Interpreter, module: str, *arguments: object) -> list[str]
 
 
 def command_in(python: str, module: str, *arguments: object) -> list[str]:
-    """The same in another interpreter, with its own libraries. Start it in a folder that holds no code."""
+    """The command that runs a module's `main` with another Python's libraries. Start it where no code is."""
     return [python, "-c", _boot(module, arguments, [])]
 
 

@@ -1,4 +1,4 @@
-"""What one candidate may use."""
+"""The limits on one candidate's memory, files, output and threads, and the system files it may read."""
 
 from typing import NamedTuple
 

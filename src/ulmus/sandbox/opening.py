@@ -1,4 +1,4 @@
-"""Opening a sandbox of either profile: confined if this machine can, and otherwise only by consent."""
+"""Opens a sandbox for programs or for an evaluator. It is confined, unless the user accepts a weak guard."""
 
 import contextlib
 import errno
@@ -52,7 +52,7 @@ def escapes(private):
 
 
 class Sandbox(Pool[Runner]):
-    """Runs candidates that are called for their plain data."""
+    """A pool of runners, which loads a candidate's source as a `Program` whose functions can be called."""
 
     def __init__(self, kind: Callable[[Limits], Runner], limits: Limits, workers: int = 0) -> None:
         super().__init__(partial(kind, limits))
@@ -62,7 +62,7 @@ class Sandbox(Pool[Runner]):
     def load(
         self, source: str, *, timeout: float | Clock, prelude: str = "", seed: int = 0
     ) -> Iterator[Program]:
-        """The source as a `Program`, which is ended when the block is left or the time is up."""
+        """Give the source as a `Program`, which is ended when the block is left or the time is up."""
         clock = timeout if isinstance(timeout, Clock) else Clock(timeout).start()
         with contextlib.ExitStack() as stack:
             with clock.paused():
@@ -75,7 +75,7 @@ class Sandbox(Pool[Runner]):
 
 
 def confined(limits: Limits, kind: str = "kernel", python: Interpreter | None = None) -> Sandbox:
-    """A sandbox that has just been seen to confine. Raises `OSError` with the reason if there can be none."""
+    """Open a sandbox and test that it confines. Raises `OSError` with the reason if it cannot."""
     _check_kernel(kind)
     sandbox = Sandbox(partial(BACKENDS[kind], python=python), limits)
     try:
@@ -99,7 +99,7 @@ def open_sandbox(
     patience: float | None = None,
     python: str | None = None,
 ) -> Sandbox:
-    """`kind` is one of `BACKENDS`, or the address of `ulmus serve`. `python` is the setting of that name."""
+    """Open the sandbox that the settings ask for. `kind` is in `BACKENDS`, or is `ulmus serve`'s address."""
     if kind not in BACKENDS:
         if python:
             raise UsageError(

@@ -1,4 +1,4 @@
-"""Plain data as JSON: all that crosses the sandbox's wall, in either direction.
+"""Encodes plain data as JSON, the only form in which values enter or leave the sandbox.
 
 Tuples, sets, bytes, complex numbers, dictionaries with any keys and NumPy arrays keep their types, as
 objects of one member. Reading builds those types and nothing else, so a forged message can run no code.
@@ -23,12 +23,12 @@ _ARRAY_KINDS = "biufc"
 
 
 def dumps(value: object) -> bytes:
-    """Raises `TypeError` for anything that is not plain data."""
+    """Encode a value. Raises `TypeError` for anything that is not plain data."""
     return json.dumps(_tagged(value)).encode()
 
 
 def loads(message: bytes) -> Any:
-    """Raises `ValueError` for anything that `dumps` could not have written."""
+    """Decode a message. Raises `ValueError` for anything that `dumps` could not have written."""
     try:
         return json.loads(message, object_hook=_untagged)
     except (TypeError, RecursionError, OverflowError) as error:
@@ -89,7 +89,7 @@ def _untagged(tagged: dict[str, Any]) -> object:
 
 
 def _modest(shape: list[int], raw: bytes) -> bool:
-    """An array with no elements can claim any number of rows, which a scorer would then loop over."""
+    """Whether a shape is safe. An empty array can claim any number of rows for a scorer to loop over."""
     return bool(raw) or math.prod(max(1, int(size)) for size in shape[:64]) <= 1_000_000
 
 

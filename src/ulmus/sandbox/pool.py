@@ -1,4 +1,4 @@
-"""Runners kept warm, one for each evaluation in progress."""
+"""A pool that keeps runners started between evaluations, and lends one to each evaluation in progress."""
 
 import contextlib
 import threading
@@ -12,7 +12,7 @@ C = TypeVar("C", bound=Reusable)
 
 
 class Pool(Generic[C]):
-    """Any number of threads may share it."""
+    """Lends out idle runners, and calls `new` when none is idle. Any number of threads may share it."""
 
     def __init__(self, new: Callable[[], C], *ready: C) -> None:
         self._new = new

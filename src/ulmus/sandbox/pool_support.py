@@ -1,4 +1,4 @@
-"""What `multiprocessing` and joblib need in order to work inside the sandbox. Nothing here confines.
+"""Patches `multiprocessing` and joblib so that they work inside the sandbox. Nothing here confines.
 
 They keep their locks and shared memory in /dev/shm, which holds other programs' data, so these move to the
 scratch folder. A private /dev/shm would need user namespaces, which Docker and Ubuntu forbid.
@@ -76,7 +76,7 @@ def _children_load_this_file(module: Any) -> None:
 
 
 def _spawn_for_a_fork_server(module: Any) -> None:
-    """A fork server listens on a socket, which most kernels cannot confine to a folder."""
+    """Use spawn instead: a fork server listens on a socket, which most kernels cannot confine."""
     module.Popen = importlib.import_module("multiprocessing.popen_spawn_posix").Popen
 
 
@@ -123,7 +123,7 @@ class _Finder:
 
 
 def install(scratch: str) -> None:
-    """Each module is changed when it is first imported, so a candidate with no pool pays nothing."""
+    """Patch each module when it is first imported, so that a candidate with no pool pays nothing."""
     global _SHARED
     _SHARED = os.environ["JOBLIB_TEMP_FOLDER"] = scratch
     sys.meta_path.insert(0, _Finder)

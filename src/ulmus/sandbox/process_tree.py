@@ -1,4 +1,4 @@
-"""The processes that descend from this one, which adopts the orphans among them."""
+"""Lists, measures and kills the descendants of a process, by reading /proc."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def describe(id: int) -> Process | None:
 
 
 def descendants(strangers: set[int] | None = None, of: int = 0) -> list[Process]:
-    """`strangers` remembers the others between calls, so that a busy machine is not read whole each time."""
+    """List the descendants of this process, or of `of`. `strangers` caches the ids of all the others."""
     strangers = set() if strangers is None else strangers
     everyone = {int(name) for name in os.listdir("/proc") if name.isdigit()}
     strangers &= everyone
@@ -47,7 +47,7 @@ def descendants(strangers: set[int] | None = None, of: int = 0) -> list[Process]
 
 
 def is_ours(id: int) -> bool:
-    """Whether the process or thread is a descendant."""
+    """Whether the process or thread descends from this process."""
     process = describe(id)
     while process and process.parent != os.getpid():
         process = describe(process.parent)
@@ -63,7 +63,7 @@ def own_memory(id: int) -> int:
 
 
 def excess(processes: list[Process], output: int, limits: Limits, memory: int | None = None) -> str:
-    """Which limit they have passed, if any. They print to the file `output`. Give `memory` if it is known."""
+    """Say which limit the processes have passed, if any. They print to `output`. Give `memory` if known."""
     if os.fstat(output).st_size > limits.output:
         return f"it printed more than {limits.output / MB:g} MB"
     if sum(process.threads for process in processes) > limits.threads:
@@ -86,7 +86,7 @@ def childless() -> bool:
 
 
 def end_all() -> None:
-    """No fork slips past a signal to its group. So this ends, provided that none can change its group."""
+    """Kill all descendants, a process group at a time. This ends as long as none can change its group."""
     while not childless():
         for process in descendants():
             with contextlib.suppress(ProcessLookupError):

@@ -1,4 +1,4 @@
-"""A candidate, as its scorer sees it."""
+"""`Program`, the object through which a scorer calls a candidate that runs in the sandbox."""
 
 import contextlib
 import re
@@ -90,7 +90,7 @@ class Program:
 
     @contextlib.contextmanager
     def _remembering_what_is_fatal(self) -> Iterator[None]:
-        """A scorer may catch an exception that a function raised, and nothing else."""
+        """Keep any failure but an exception from a function, so that a scorer cannot catch and hide it."""
         if self._fatal:
             raise self._fatal
         try:

@@ -41,7 +41,7 @@ class _Response(NamedTuple):
 
 @dataclass
 class Server:
-    """What the runners of one run share."""
+    """The address of `ulmus serve` and the handling of its errors, shared by the runners of one run."""
 
     address: str
     patience: float  # seconds
@@ -49,7 +49,7 @@ class Server:
     announced_at: float = -_ANNOUNCE_EVERY
 
     def greet(self, limits: Limits) -> int:
-        """How many candidates it runs at once. Raises if it is not there, or would refuse them all."""
+        """Return how many candidates the server runs at once. Raises if it is away or allows too little."""
         line = _Connection(self)
         try:
             response = line.once("GET", "/limits", wait=_CONNECTING)
@@ -61,7 +61,7 @@ class Server:
         finally:
             line.close()
         if not isinstance(workers := self.accepted(response).said("workers"), int):
-            raise self._stranger(response)
+            raise self._not_ulmus(response)
         if limits.memory > (most := response.said("memory")) * MB:
             raise UlmusError(
                 f"The server at {self.address} allows {most:,} MB for a candidate. "
@@ -77,7 +77,7 @@ class Server:
             or "Ulmus-Version" not in response.headers
             or response.status == 404
         ):
-            raise self._stranger(response)
+            raise self._not_ulmus(response)
         if response.status == 401:
             fault = f"refused the token in {TOKEN}" if os.environ.get(TOKEN) else "needs a token"
             raise UlmusError(f"The server at {self.address} {fault}. Set {TOKEN} to the one that it has.")
@@ -89,7 +89,7 @@ class Server:
         raise UlmusError(f"The server at {self.address} refused: {reason!s:.300}")
 
     def is_away(self, reason: str, since: float) -> None:
-        """Raises once there is no patience left."""
+        """Warn of an outage that began at `since`, or raise once it has lasted for `patience`."""
         now = time.monotonic()
         if now - since >= self.patience:
             raise UlmusError(
@@ -106,7 +106,7 @@ class Server:
             self.announced_at = now
             self.warn(f"The evaluation server at {self.address} {news}")
 
-    def _stranger(self, response: _Response) -> UlmusError:
+    def _not_ulmus(self, response: _Response) -> UlmusError:
         return UlmusError(
             f"{self.address} does not answer as `ulmus serve` does (status {response.status}). "
             "Check the address."
@@ -114,7 +114,7 @@ class Server:
 
 
 class _Connection:
-    """One connection, kept open. Another thread may cut it."""
+    """One HTTP connection that is kept open. Another thread may call `cut` to interrupt it."""
 
     def __init__(self, server: Server) -> None:
         self._server, self._cut = server, threading.Event()
@@ -144,7 +144,7 @@ class _Connection:
             raise
 
     def ask(self, method: str, route: str, body: bytes = b"", *, wait: float) -> _Response:
-        """Through outages. A call names its step, so the server never makes one twice."""
+        """Send a request, and retry through outages. A call names its step, so none is run twice."""
         since, began = None, time.monotonic()
         while True:
             try:

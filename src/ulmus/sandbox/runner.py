@@ -1,4 +1,4 @@
-"""A runner is where candidates run, one after another. Each back end of the sandbox provides one."""
+"""The `Runner` protocol, which each back end of the sandbox implements, and the failures they share."""
 
 import errno
 import os
@@ -33,8 +33,10 @@ class Reusable(Protocol):
 
 
 class Runner(Reusable, Protocol):
+    """Runs one candidate at a time in a confined process, and is cleared and reused for the next."""
+
     def exchange(self, message: bytes, clock: Clock) -> Answer:
-        """Give one request to the candidate, starting its process if need be.
+        """Send one request to the candidate and return its answer, starting its process if need be.
 
         Raises `CandidateError` if that process was lost, and `Lost` if the runner itself was.
         """
@@ -49,7 +51,7 @@ def server_stopped(errors: bytes) -> Lost:
 
 
 def check_state(state: str, detail: str) -> None:
-    """Raises what a watchdog has reported, unless the candidate answered."""
+    """Raise the failure that a watchdog has reported, unless the candidate answered."""
     if state == "crash":
         raise crashed(int(detail))
     if state == "timeout":
@@ -59,7 +61,7 @@ def check_state(state: str, detail: str) -> None:
 
 
 def charge(clock: Clock, left: float, took: float) -> None:
-    """Take a call's running time from a clock that had `left` before it.
+    """Deduct a call's running time from a clock that had `left` seconds before the call.
 
     The clock stands still while the run is suspended, and the candidate does not.
     """
@@ -67,13 +69,16 @@ def charge(clock: Clock, left: float, took: float) -> None:
         clock.spend(uncounted)
 
 
+def how_it_ended(code: int) -> str:
+    return f"was ended by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with {code}"
+
+
 def crashed(code: int) -> CandidateError:
-    how = f"was ended by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with {code}"
-    return failed(f"its process {how}", Status.CRASH)
+    return failed(f"its process {how_it_ended(code)}", Status.CRASH)
 
 
 def was_killed(reason: str) -> bool:
-    """Whether that is a crash by SIGKILL or SIGTERM, which is also how a machine that goes down ends it."""
+    """Whether a failure's reason is SIGKILL or SIGTERM, which a machine that shuts down also sends."""
     return reason.startswith(("its process was ended by signal 9 ", "its process was ended by signal 15 "))
 
 

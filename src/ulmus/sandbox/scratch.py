@@ -12,7 +12,7 @@ from ulmus.sandbox.limits import MB, Limits
 
 
 def unlinked(processes: Iterable[int], device: int | None = None) -> dict[int, int]:
-    """Sizes, by inode, of the files that these hold open and that have no name. They still take space."""
+    """Return the sizes, by inode, of the deleted files that these processes still hold open."""
     sizes = {}
     for process in processes:
         with contextlib.suppress(OSError):  # it has just died
@@ -25,7 +25,7 @@ def unlinked(processes: Iterable[int], device: int | None = None) -> dict[int, i
 
 
 def excess(tops: Iterable[str], limits: Limits, besides: Iterable[int] = ()) -> str:
-    """Which limit the folders have passed, if any, together with files of the sizes `besides`."""
+    """Say which limit the folders have passed, if any, counting further files of the sizes `besides`."""
     sizes, folders = list(besides), list(tops)
     for folder in folders:
         try:

@@ -1,4 +1,4 @@
-"""Seccomp filters: the system calls that a confined process may make."""
+"""Builds and installs seccomp filters, which limit the system calls that a confined process may make."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def by_argument(
 
 
 def when(index: int, values: tuple[int, ...], then: int) -> Rule:
-    """The start of a rule. If the argument is none of these, the rule that follows it decides."""
+    """Start a rule that gives `then` if the argument is one of `values`. Otherwise the next rule decides."""
     tests = [(_JUMP_IF_EQUAL, 0, 1, value) for value in values]
     steps = [step for test in tests for step in (test, *answer(then))]
     return [(_LOAD, 0, 0, _ARGUMENTS + 8 * index), *steps]
@@ -52,12 +52,12 @@ def answer(verdict: int) -> Rule:
 
 
 def no_emptying(flags: int) -> Rule:
-    """Before Linux 6.2, Landlock let O_TRUNC empty a file that was not opened for writing."""
+    """Deny O_TRUNC on a file that is not opened for writing, which Landlock allowed before Linux 6.2."""
     return by_argument(flags, (os.O_TRUNC, os.O_TRUNC | 3), DENY, ALLOW, mask=os.O_TRUNC | 3)
 
 
 def number(name: str) -> int | None:
-    """Raises `OSError` on a processor whose system call numbers are not listed."""
+    """Return a system call's number on this processor. Raises `OSError` if the processor is not listed."""
     machine = os.uname().machine
     if machine not in _AUDIT_ARCH or struct.calcsize("P") != 8:
         raise OSError(f"there is no system call filter for {machine}")
@@ -99,7 +99,7 @@ def _search(edges: list[int], verdict: int, gap: int) -> Rule:
 
 
 def build(signals: Rule, *, unix_sockets: bool) -> bytes:
-    """The calls that computing and process pools need. Every other call fails with EPERM.
+    """Build a candidate's filter, which allows computing and process pools. Other calls fail with EPERM.
 
     That leaves no way to use the network, trace a process, leave the process group, or change a file's mode,
     owner or times, which Landlock does not cover. Nor can one process wake another, by SIGCONT or a timer, so
@@ -135,7 +135,7 @@ def build(signals: Rule, *, unix_sockets: bool) -> bytes:
 
 
 def install(program: bytes, *, listen: bool = False) -> int:
-    """With `listen`, returns the descriptor on which the calls whose verdict is `ASK` arrive."""
+    """Install a filter. With `listen`, return the descriptor on which calls with the verdict `ASK` arrive."""
     own = program.replace(struct.pack("I", _OWN_PID), struct.pack("I", os.getpid()))
     address = ctypes.c_void_p.from_buffer(ctypes.c_char_p(own)).value
     header = struct.pack("HP", len(own) // 8, address)

@@ -1,4 +1,4 @@
-"""Before Linux 6.12, Landlock cannot keep signals among a candidate's processes, so the watchdog does."""
+"""Stops a candidate from signalling other processes on kernels before 6.12, where Landlock cannot."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ _NEXT_SIGNAL = 2  # milliseconds to wait for another: a pool ends its workers on
 
 
 class SignalChecks:
-    """A candidate's `kill` waits until `serve` is called, unless it is aimed at the first process."""
+    """Lets the watchdog approve each `kill`. One waits for `serve`, unless aimed at the first process."""
 
     def __init__(self) -> None:
         self._checker = SyscallChecker([])
@@ -36,7 +36,7 @@ class SignalChecks:
                 patience = _NEXT_SIGNAL
 
     def forget(self) -> None:
-        """Once the candidate is dead."""
+        """Close the listener of a candidate that has ended."""
         for listener in self._received():
             os.close(listener)
         self._listeners = []

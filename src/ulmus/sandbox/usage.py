@@ -1,4 +1,4 @@
-"""Measuring a candidate's processes against the limits that the kernel cannot hold them to."""
+"""Measures a candidate's processes together, against the limits that the kernel cannot enforce."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ from ulmus.sandbox.limits import MB, Limits
 
 
 def group_members(group: int) -> list[int]:
-    """This reads no file, so it is quick enough to catch a candidate that forks without end."""
+    """List a process group. It reads no file, so it is quick enough to catch a fork bomb."""
     members = []
     for process in map(int, filter(str.isdigit, os.listdir("/proc"))):
         try:
@@ -29,7 +29,7 @@ def processor_time(processes: list[int]) -> float:
 
 
 class Usage:
-    """Its methods name the limit that has been passed, or return the empty text."""
+    """Checks one candidate's use. Each check says which limit has been passed, or returns ""."""
 
     def __init__(self, folder: str, mailbox: int, output: int, limits: Limits) -> None:
         self.folder, self.output, self.limits = folder, output, limits
@@ -39,7 +39,7 @@ class Usage:
         self.hidden: set[int] = set()  # the files of unknown size at the last look
 
     def at_return(self, candidate: int) -> str:
-        """The part of `excess` that is cheap enough for the end of every call."""
+        """Make those checks of `excess` that are cheap enough for the end of every call."""
         if os.fstat(self.output).st_size > self.limits.output:
             return f"it printed more than {self.limits.output / MB:g} MB"
         if os.stat(f"/proc/{candidate}/task").st_nlink - 2 > self.limits.threads:
@@ -59,7 +59,7 @@ class Usage:
         return sum(map(process_tree.own_memory, members))
 
     def files_excess(self, members: list[int]) -> str:
-        """A file that is deleted, closed and still mapped has a size that cannot be seen."""
+        """Check the files. One that is deleted and closed but still mapped counts as over the limit."""
         sizes, hidden = self.unlinked(members), set()
         for process in members:
             with contextlib.suppress(OSError), open(f"/proc/{process}/maps", errors="replace") as lines:

@@ -1,6 +1,6 @@
-"""The warm server: it forks one confined process for each candidate, and owns that process's clock.
+"""The watchdog: a process that forks a confined process for each candidate, and enforces its limits.
 
-Requests and answers lie in a shared memory file that the watchdog never reads, so no candidate inherits
+Requests and answers lie in the mailbox, a shared file that the watchdog never reads, so no candidate inherits
 another's data. A candidate, with all the processes that it starts, is one process group, which none of them
 can leave. It runs only during a call: the group is woken with SIGCONT, and is stopped again when the kernel
 reports that the first process has stopped. The watchdog then answers with one line, `STATE SECONDS DETAIL`.
@@ -67,7 +67,7 @@ class Watchdog:
         gc.freeze()  # a collection in a fork would copy every page
 
     def confinement(self) -> tuple[Callable[[], None], bytes]:
-        """What a fork calls, to be left with no files but the libraries and its folder. And its filter."""
+        """Return a function that limits a fork to the libraries and its folder, and the fork's filter."""
         environment = os.path.join(os.path.dirname(os.path.dirname(sys.executable)), "pyvenv.cfg")
         libraries = [*sys.path, os.path.join(sys.base_prefix, "lib"), *SYSTEM_FILES]
         rules = landlock.ruleset(
@@ -86,7 +86,7 @@ class Watchdog:
         return lambda: landlock.restrict(rules), calls
 
     def resource_limits(self) -> list[tuple[int, tuple[int, int]]]:
-        """For each one of a candidate's processes. `Usage` holds them to the limits together."""
+        """Return the rlimits for each of a candidate's processes. `Usage` limits their sum."""
         with open("/proc/self/statm") as sizes:
             mapped, *_, written, _ = (int(size) * resource.getpagesize() for size in sizes.read().split())
         memory = self.limits.memory + _STACKS * len(self.cores)
@@ -102,17 +102,17 @@ class Watchdog:
         return [(kind, (most, most)) for kind, most in wanted.items()]
 
     def show_all_cores(self) -> None:
-        """A candidate is kept to one core until the first tick, and must not size its pool by that."""
+        """Report all cores to a candidate, which starts on one and must not size its pool by that."""
         os.sched_getaffinity = lambda _: set(self.cores)
 
     def serve(self) -> None:
         os.write(1, b"ready 0 \n")
-        while request := os.read(0, 64).split():
-            if request[0] == b"end":
+        while instruction := os.read(0, 64).split():
+            if instruction[0] == b"end":
                 self.end()
                 os.write(1, b"ended 0 \n")
             else:
-                os.write(1, self.run(float(request[1])))
+                os.write(1, self.run(float(instruction[1])))
 
     def run(self, allowed: float) -> bytes:
         before, is_load = self.ran, not self.candidate  # a call follows, and its check covers both
@@ -127,7 +127,7 @@ class Watchdog:
         if self.candidate:
             os.killpg(self.candidate, signal.SIGCONT)
             return
-        # A short candidate costs a fifth less if it is born, run and buried on one core.
+        # A short candidate costs a fifth less if it is forked, run and reaped on one core.
         self.keep_to({kernel.current_core()}, 0)
         watchdog = os.getpid()
         self.candidate = kernel.fork()
@@ -160,14 +160,14 @@ class Watchdog:
                 return "answered", ""
 
     def status(self) -> int | None:
-        """Of the first process, if that has stopped or ended. Orphans that have ended are reaped."""
+        """Return the first process's wait status if it has stopped or ended, and reap orphans that ended."""
         while (changed := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
             if changed[0] == self.candidate:
                 return changed[1]
         return None
 
     def look(self, *, is_running: bool) -> str:
-        """What is done at each tick. Returns the limit that the candidate has passed, if any."""
+        """Count the candidate's processes, and at times measure them. Returns the limit passed, if any."""
         if select.select([0], [], [], 0)[0]:  # the driver has hung up
             raise BrokenPipeError
         self.members, self.next_count = usage.group_members(self.candidate), self.ran + _LONGEST_UNCOUNTED
@@ -182,7 +182,7 @@ class Watchdog:
         return ""
 
     def measure(self, is_running: bool) -> str:
-        """A crowd is stopped meanwhile, or it would starve this process and grow unseen."""
+        """Check memory and files. Many processes are stopped meanwhile, or they would starve this one."""
         if is_crowd := is_running and len(self.members) > _CROWD * len(self.cores):
             os.killpg(self.candidate, signal.SIGSTOP)
         if excess := self.usage.excess(self.members):
@@ -209,7 +209,7 @@ class Watchdog:
                 self.signal_checks.forget()
 
     def kill_processes(self) -> None:
-        """No fork slips past a signal to its group, and every orphan becomes a child of this process."""
+        """Kill the candidate's process group, which no fork escapes, and reap all its processes."""
         try:
             os.killpg(self.candidate, signal.SIGKILL)
             os.waitpid(-1, 0)
@@ -227,21 +227,15 @@ class Watchdog:
 
     def become_candidate(self, watchdog: int) -> NoReturn:
         try:
-            kernel.die_with_parent()
-            if os.getppid() != watchdog:
-                os._exit(1)
+            kernel.die_with_parent(watchdog)
             os.setpgid(0, 0)
             self.hide_files()
             for kind, most in self.resources:
                 resource.setrlimit(kind, most)
             (self.signal_checks.install if self.signal_checks else seccomp.install)(self.filter)
-            for source, target in (
-                (self.null, 0),
-                (self.output, 1),
-                (self.output, 2),
-                (self.mailbox, _MAILBOX),
-            ):
+            for target, source in ((0, self.null), (1, self.output), (2, self.output)):
                 os.dup2(source, target)
+            os.dup2(self.mailbox, _MAILBOX)
             os.closerange(_MAILBOX + 1, 2**16)
             os.lseek(_MAILBOX, 0, os.SEEK_SET)  # the last candidate could leave a number there
             myself = os.getpid()

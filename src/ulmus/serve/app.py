@@ -1,4 +1,4 @@
-"""The routes, and the token and limits that guard them. docs/cluster.md lists them."""
+"""The HTTP routes of `ulmus serve`, with their checks of the token and limits. docs/cluster.md lists them."""
 
 import contextlib
 import hmac
@@ -42,7 +42,7 @@ class _Call(BaseModel):
 
 
 class _Bucket:
-    """It holds one second's requests."""
+    """A token bucket that limits the rate of requests, and holds one second's worth."""
 
     def __init__(self, rate: int) -> None:
         self._rate, self._left, self._at = rate, float(rate), time.monotonic()
@@ -59,7 +59,7 @@ def make_app(leases: Leases, offer: Offer, token: str) -> Starlette:
     version, bucket = build(), _Bucket(offer.rate)
 
     def guarded(handle: Handler) -> Handler:
-        """A request without the token uses up none of the rate, and no more of it is read."""
+        """Check the token, version and rate first. A request without the token uses up none of the rate."""
 
         async def guard(request: Request) -> Response:
             given = request.headers.get("authorization", "").encode(errors="replace")

@@ -30,7 +30,7 @@ class _Lease:
 
 
 class Leases:
-    """For one event loop. Only `workers` candidates run at once: the others are frozen, or wait in turn."""
+    """Holds clients' candidates, on one event loop. Only `workers` run at once, and the others wait."""
 
     def __init__(self, sandbox: Callable[[Limits], Sandbox], workers: int, most: int) -> None:
         self._new_sandbox, self._most = sandbox, most
@@ -47,7 +47,7 @@ class Leases:
         memory: int,
         hung_up: Callable[[], Awaitable[object]],
     ) -> Answer:
-        """Step 0 starts the candidate. Raises `CandidateError` if that is lost by its own fault."""
+        """Pass a message to a candidate, which step 0 starts. Raises `CandidateError` if it fails."""
         if (waiting := self._leases.get(name)) and waiting.expires:  # its client is not gone
             waiting.expires = max(waiting.expires, time.monotonic() + _SILENCE)
         async with self._turn():

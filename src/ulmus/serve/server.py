@@ -1,4 +1,4 @@
-"""Choosing the sandbox, seeing that it confines, and listening."""
+"""Starts `ulmus serve`: chooses the sandbox, checks that it confines, and listens."""
 
 import contextlib
 import socket
@@ -38,7 +38,7 @@ def serve(
     ready: Callable[[str, Offer, str | None], None],
     warn: Warn,
 ) -> None:
-    """Until Ctrl-C. `ready` gets the address, the offer, and the token if it is a new one."""
+    """Serve until Ctrl-C. `ready` is called with the address, the offer, and the token if it is a new one."""
     given, interpreter = token_in(TOKEN), find_interpreter(python)
     offer = replace(offer, sandbox=(kind := _confining(offer.sandbox, interpreter, warn)))
     token = given or new_token()
@@ -61,7 +61,7 @@ def serve(
 
 
 def _confining(name: str, python: Interpreter, warn: Warn) -> str:
-    """The sandbox of that name, or else the strongest that works here."""
+    """Return the name of a sandbox that passes its self-test: the one given, or else the strongest."""
     if name and lowered(name) not in BACKENDS:
         raise unknown("sandbox", name, BACKENDS)
     faults: list[str] = []

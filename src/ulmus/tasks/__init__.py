@@ -1,1 +1,1 @@
-"""A task: finding what the user named, reading its seeds, and calling its scorer."""
+"""Loads the task that a user names, reads its seeds, and runs its scorer in threads, workers or a cluster."""

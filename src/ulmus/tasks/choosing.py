@@ -1,4 +1,4 @@
-"""Where a scorer runs: a task file's in worker processes, and any other on threads of this process."""
+"""Chooses where a scorer runs: a task file's in worker processes, any other on threads of this process."""
 
 import sys
 from collections.abc import Callable
@@ -24,7 +24,7 @@ def scorer_evaluator(
     access: Callable[[Trial], ModelAccess],
     folder: Path,
 ) -> ScorerEvaluator | WorkerEvaluator:
-    """`folder` is the run's."""
+    """Return the evaluator that suits the task. `folder` is the run's folder."""
     if not task.is_own:
         return ScorerEvaluator(task, settings, warn, access)
     here = partial(ThreadEvaluator, task, settings, warn, access, folder)

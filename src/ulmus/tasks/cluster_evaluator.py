@@ -1,7 +1,6 @@
-"""Evaluations on a cluster. Each worker has an evaluator of its own, and so its own sandbox."""
+"""Runs evaluations on a cluster. Each worker has an evaluator of its own, and so its own sandbox."""
 
 import os
-import queue
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,6 +18,7 @@ from ulmus.judges import context
 from ulmus.run.cluster_jobs import job_pool, packed
 from ulmus.run.jobs import STUCK, Trial
 from ulmus.tasks.model_access import LoggedAccess, ScorerModels
+from ulmus.tasks.observing import FileWatch
 from ulmus.tasks.remote_access import Answering, RemoteAccess
 from ulmus.tasks.scoring import ScorerEvaluator
 from ulmus.tasks.settings import EvaluationSettings
@@ -28,8 +28,7 @@ _SILENCE = 120.0  # seconds past the time limit. A worker that is merely busy sa
 
 
 def bundle_task(cluster: Cluster, source: TaskSource, task: Task, settings: EvaluationSettings) -> TaskBundle:
-    bare = task.for_scoring()
-    maker = partial(_NodeEvaluator, source.evaluator, bare, _for_a_node(settings))
+    maker = partial(_NodeEvaluator, source.evaluator, task.for_scoring(), _for_a_node(settings))
     return packed(maker, cluster, filter(None, [source.folder]), source.keys)
 
 
@@ -40,42 +39,35 @@ class ClusterEvaluator:
         self._scorer_models, self._silence = scorer_models, settings.timeout + _SILENCE
         self._pool = job_pool(bundle, cluster, settings, scorer_models.asker.closing)
         self.room = self._pool.room
-        self._used: queue.SimpleQueue[FileUse] = queue.SimpleQueue()
-        self._read: set[str] = set()
+        self._used = FileWatch()
 
     def __call__(self, trial: Trial, clock: Clock) -> Evaluation:
-        """The clock is never started, since time in a queue is not the candidate's."""
+        """Evaluate on a worker. This clock is never started, since time in a queue is not the candidate's."""
         for _ in range(2):  # a job that silences two workers is itself the cause
             answer = Answering(partial(LoggedAccess, self._scorer_models))
             try:
-                done = self._pool.do(
+                (evaluation, used), node = self._pool.do(
                     _NodeEvaluator.evaluate, trial, rank=trial.job, answer=answer, seconds=self._silence
                 )
             except Stuck as stuck:
                 return replace(STUCK, node=str(stuck))
             except Silent:
                 continue
-            evaluation: Evaluation = done[0][0]
-            if used := done[0][1]:
-                self._used.put(used)
-            return replace(evaluation, node=done[1])
+            # Each file is reported once: the nodes read a copy, which a later edit does not reach.
+            self._used.add(replace(used, read=used.read - self._used.data))
+            assert isinstance(evaluation, Evaluation)
+            return replace(evaluation, node=node)
         return STUCK
 
     def files_used(self) -> FileUse:
-        """Each file once. The nodes read a copy, which a later edit does not reach."""
-        used = FileUse()
-        while not self._used.empty():
-            used |= self._used.get()
-        used = replace(used, read=used.read - self._read)
-        self._read |= used.read
-        return used
+        return self._used.take()
 
     def close(self) -> None:
         self._pool.end(Stopped())
 
 
 def _for_a_node(settings: EvaluationSettings) -> EvaluationSettings:
-    """Without the models, which may hold keys, and with paths that do not start from the working folder."""
+    """Return the settings without the models, which may hold keys, and with absolute paths."""
 
     def whole(path: str) -> str:
         return path if path.startswith("~") else os.path.abspath(path)
@@ -87,7 +79,7 @@ def _for_a_node(settings: EvaluationSettings) -> EvaluationSettings:
 
 @dataclass
 class _NodeEvaluator:
-    """What a worker holds."""
+    """The object that each of the cluster's workers holds, which evaluates trials on its node."""
 
     make: Callable[[Task, EvaluationSettings, Warn], Evaluator] | None
     task: Task

@@ -1,4 +1,4 @@
-"""The process that scorers' workers are forked from, and the supervisor that ends each with all it started.
+"""Forks the worker processes of a task file, each under a supervisor that ends it with all it started.
 
 A worker belongs to the run's process group, so Ctrl-Z stops it. The server and the supervisors do not, so
 they are there to clean up after `kill -9` of that group. Both act when their socket to the run is closed.
@@ -29,27 +29,27 @@ _TO_EXIT = 2.0  # seconds for an idle worker to exit by itself, and then for its
 
 
 class Supervised:
-    """The run's handle on one worker."""
+    """The run's handle on one worker process, through that worker's supervisor."""
 
     def __init__(self, supervisor: socket.socket) -> None:
         self._supervisor = supervisor
 
     def end(self, *, gently: bool = False) -> None:
-        """Kill it and all that it started. `gently` first gives it a moment to exit. Any thread may call."""
+        """Kill the worker and all it started, from any thread. `gently` first gives it a moment to exit."""
         with contextlib.suppress(OSError):
             if gently:
                 self._supervisor.send(b"g", socket.MSG_NOSIGNAL)
             self._supervisor.shutdown(socket.SHUT_WR)
 
     def wait(self) -> int:
-        """Its exit code, once nothing is left of it."""
+        """Wait until nothing is left of the worker, and return its exit code."""
         with self._supervisor, contextlib.suppress(OSError, ValueError):
             return int(self._supervisor.recv(16))
         return -signal.SIGKILL  # the supervisor was killed, which kills the worker
 
 
 class ForkServer:
-    """The run's handle on the server, which ends when this is closed or collected."""
+    """The run's handle on the process that forks workers, which ends when this is closed or collected."""
 
     def __init__(self, requests: socket.socket, reap: Callable[[], object]) -> None:
         self._requests = requests
@@ -57,7 +57,7 @@ class ForkServer:
 
     @classmethod
     def forked(cls, work: Work) -> "ForkServer | None":
-        """A copy of this process, or None if it has other threads, which a copy would lack."""
+        """Fork the server from this process, or return None if it has threads that a fork would lack."""
         if sys.platform != "linux" or threading.active_count() > 1:
             return None
         ours, theirs = socket.socketpair()
@@ -75,7 +75,7 @@ class ForkServer:
 
     @classmethod
     def spawned(cls, work: Work, folder: str, environment: Mapping[str, str]) -> "ForkServer":
-        """A new interpreter, which imports `work`."""
+        """Start the server in a new interpreter, which imports `work`."""
         ours, theirs = socket.socketpair()
         script = (
             f"import sys; sys.path[:] = {sys.path!r}\n"
@@ -127,7 +127,7 @@ def _fork(main: Callable[[], None], closing: Sequence[socket.socket] = ()) -> in
 
 
 def serve(descriptor: int, work: Work, group: int | None = None) -> None:
-    """`group` is the run's process group, which by default is the one that this process is in."""
+    """Fork a supervised worker for each request. `group` is the run's process group, by default ours."""
     group = group or os.getpgrp()
     os.setpgid(0, 0)
     signal.set_wakeup_fd(-1)
@@ -150,7 +150,7 @@ def _supervise(work: Work, group: int, descriptor: int, *descriptors: int) -> No
     from ulmus.sandbox import kernel  # which only Linux can import
 
     def become_worker() -> None:
-        kernel.die_with_parent()
+        kernel.die_with_parent(supervisor)
         signal.signal(signal.SIGINT, lambda *_: None)  # unlike SIG_IGN, subprocesses do not inherit this
         os.setpgid(0, group)
         work(*descriptors)
@@ -162,7 +162,7 @@ def _supervise(work: Work, group: int, descriptor: int, *descriptors: int) -> No
         if not has_ended.is_set():
             os.kill(worker, signal.SIGKILL)
 
-    run, has_ended = socket.socket(fileno=descriptor), threading.Event()
+    run, has_ended, supervisor = socket.socket(fileno=descriptor), threading.Event(), os.getpid()
     kernel.adopt_orphans()
     worker = _fork(become_worker, closing=[run])
     for one in descriptors:
@@ -177,7 +177,7 @@ def _supervise(work: Work, group: int, descriptor: int, *descriptors: int) -> No
 
 
 def _end_descendants() -> None:
-    """Those in sessions of their own go last: the sandbox's servers are, and are removing their files."""
+    """Kill all descendants. Those in their own sessions go last, so that sandboxes can remove their files."""
     until, strangers = time.monotonic() + _TO_EXIT, set[int]()
     while not process_tree.childless():
         for process in process_tree.descendants(strangers):

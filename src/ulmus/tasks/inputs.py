@@ -1,10 +1,9 @@
-"""The files that a run's scorer was seen to read, and holding the run to them."""
+"""Records the files that a run's scorer reads, and detects when one of them changes."""
 
 import contextlib
 import hashlib
 import os
 import re
-import stat
 import threading
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
@@ -14,6 +13,7 @@ from ulmus.core.file_use import FileUse, Input
 from ulmus.core.seeding import digest
 from ulmus.edits.python import code_of
 from ulmus.run.log import Log
+from ulmus.tasks.observing import regular_file
 
 _LARGE = 2**20  # bytes. On resume, such a file is hashed only if its stamp has changed
 _MOST_WRITTEN = 10_000  # files that are remembered as the scorer's own
@@ -21,7 +21,7 @@ _KEYS = re.compile(r"\.env(\..*)?|.*\.env|\.netrc")  # a key may be replaced in 
 
 
 class Inputs:
-    """Any thread may call any method. `base` is the task's folder, so that the task may be moved."""
+    """The scorer's files, for any thread. They are named from `base`, the task's folder, which may move."""
 
     def __init__(self, log: Log, base: Path) -> None:
         self._log, self._base = log, base
@@ -36,7 +36,7 @@ class Inputs:
         self._turn = threading.Condition()
 
     def changed(self) -> list[str]:
-        """In words, what has become of each file that is not as the scorer found it."""
+        """Describe each file that is no longer as the scorer first found it."""
         with self._turn:
             read = [path for path, one in self._known.items() if one.use == "read" and not one.held_out]
             return list(filter(None, (self._change(path, closely=True) for path in read)))
@@ -46,32 +46,32 @@ class Inputs:
         self._known.clear()
 
     def accept(self) -> None:
-        """The run is resumed. A resume that is refused must leave no trace of the files that it met."""
+        """Log the files met so far, now that the resume is accepted. A refused one must leave no trace."""
         with self._turn:
             if self._unlogged:
                 self._log.add_inputs(self._unlogged)
             self._unlogged = None
 
     def held_out_hashes(self) -> list[str]:
-        """Of what only the held-out scorer reads or lists, and has changed since it first did."""
+        """Hash the files that only the held-out scorer reads or lists, and that have changed since it did."""
         with self._turn:
             theirs = sorted(path for path, one in self._known.items() if one.use == "read" and one.held_out)
             changed = [path for path in theirs if self._change(path, closely=True)]
             return [digest(_hashes(path)) for path in (*changed, *self._differing_entries(held_out=True))]
 
     def rewritten(self) -> dict[str, str]:
-        """Files that either the scorer or a person has begun to write, each with that in words."""
+        """Return the inputs that the scorer or a person has begun to write, each with a description."""
         with self._turn:
             return {path: f"{_shown(path)} has changed" for path in self._rewritten}
 
     def adopt(self, paths: Collection[str]) -> None:
-        """They are the scorer's own from now on."""
+        """Treat these files from now on as the scorer's own state, which is allowed to change."""
         with self._turn:
             self._rewritten.difference_update(paths)
             self._learn({path: Input(self._name(path), "written") for path in paths})
 
     def loaded(self, use: FileUse) -> list[str]:
-        """Take in what loading the task used. Gives the changes that this shows."""
+        """Record the files that loading the task used, and describe any changes that this shows."""
         with self._turn:
             self._take(use, held_out=False, is_recheck=bool(len(self._log)))
             self.adopt(self.rewritten())  # they were as they should be just before
@@ -79,7 +79,7 @@ class Inputs:
 
     @contextlib.contextmanager
     def evaluation(self, used: Callable[[], FileUse], *, held_out: bool, is_recheck: bool) -> Iterator[None]:
-        """Around each evaluation. What it used is logged before its score is."""
+        """Wrap one evaluation, so that the files it used are logged before its score is."""
         with self._turn:
             self._running.add(token := object())
         try:
@@ -91,14 +91,14 @@ class Inputs:
                 self._take(used(), held_out=held_out, is_recheck=is_recheck)
 
     def changed_meanwhile(self, patience: float) -> list[str]:
-        """The changes that evaluations have met. Those in progress may yet own up to them, so it waits."""
+        """Describe the changes that were seen, after waiting for evaluations that may have made them."""
         with self._turn:
             others = set(self._running) if self._suspects else set()
             self._turn.wait_for(lambda: not self._suspects or others.isdisjoint(self._running), patience)
             return list(self._suspects.values())
 
     def new_entries(self) -> list[str]:
-        """The files that have come to, or gone from, the folders that the scorer looks through."""
+        """List the files that were added to, or removed from, the folders that the scorer lists."""
         with self._turn:
             return list(map(_shown, self._differing_entries(held_out=False)))
 
@@ -157,7 +157,7 @@ class Inputs:
         return ""
 
     def _novelty(self, path: str, found: Input, *, is_recheck: bool) -> str:
-        """Why a file that is read for the first time is other data, if it is."""
+        """Say why a file that is read for the first time means that the data has changed, or return ""."""
         folder, name = os.path.split(path)
         while folder not in self._known and (above := os.path.dirname(folder)) != folder:
             folder, name = above, os.path.basename(folder)
@@ -189,11 +189,9 @@ class Inputs:
 
 
 def _stamp(path: str) -> tuple[int, ...]:
-    """Empty unless it is a plain file."""
-    with contextlib.suppress(OSError):
-        if stat.S_ISREG((found := os.stat(path)).st_mode):
-            return found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
-    return ()
+    """Return the size, times and inode that the log keeps of a regular file, or () if it is none."""
+    found = regular_file(path)
+    return (found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino) if found else ()
 
 
 def _hashes(path: str) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""A scorer's calls to models, within a run: logged before they are used, counted, and held to the caps."""
+"""Gives a scorer access to models within a run. Its calls are logged before use, counted, and capped."""
 
 import contextlib
 import itertools
@@ -23,7 +23,7 @@ from ulmus.tasks.observing import unobserved
 
 @dataclass(frozen=True)
 class ScorerModels:
-    """The models that the scorers of one sitting share."""
+    """What the scorers of one session share in order to load and ask models."""
 
     asker: Asker
     load: Callable[[Role, str | None], Model]
@@ -31,7 +31,7 @@ class ScorerModels:
 
 
 class ModelAccess(Protocol):
-    """The part of a context that stays with the run, wherever the scorer is."""
+    """A scorer's access to the run's models and fitted arrays, from whichever process it runs in."""
 
     def model(self, role: Role, name: str | None) -> Model: ...
 
@@ -42,7 +42,7 @@ class ModelAccess(Protocol):
 
 @dataclass(frozen=True)
 class TimedContext:
-    """One evaluation's. Its clock stands still while the scorer waits for any of this."""
+    """The context of one evaluation. Its clock is paused while the scorer waits for any of these calls."""
 
     access: ModelAccess
     clock: Clock
@@ -74,14 +74,14 @@ class TimedContext:
 
 
 def _without_secrets(request: Request) -> Request:
-    """Only known secrets are masked: what merely looks like one may be the data that is being scored."""
+    """Mask the known secrets in a request. What merely looks like one may be the data being scored."""
     safe = partial(masked, by_shape=False)
     rest = request.continuation and safe(request.continuation)
     return replace(request, prompt=safe(request.prompt), preamble=safe(request.preamble), continuation=rest)
 
 
 class LoggedAccess:
-    """One evaluation's. Its requests are numbered, so that one made again finds the replies that it had."""
+    """One evaluation's access to models. Requests are numbered, so a repeat finds its logged replies."""
 
     def __init__(self, scorer_models: ScorerModels, trial: Trial) -> None:
         self._scorer_models, self._trial = scorer_models, trial

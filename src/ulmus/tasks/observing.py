@@ -1,4 +1,4 @@
-"""Observing which of the user's files a scorer reads, lists and writes, through Python's audit events.
+"""Observes which of the user's files a scorer reads, lists and writes, through Python's audit events.
 
 Only the threads that are in `FileWatch.watching` are observed, with the threads and forks that they start.
 `unaudited.py` covers what raises no event.
@@ -42,7 +42,7 @@ _thread = _Thread()
 
 
 class FileWatch:
-    """Collects what some code uses. `ignored` files are never reported. Any thread may call its methods."""
+    """Collects the files that some code uses, but for the `ignored`. Any thread may call its methods."""
 
     def __init__(self, ignored: Iterable[str] = ()) -> None:
         self._ignored = frozenset(ignored)
@@ -55,7 +55,7 @@ class FileWatch:
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        """What this thread uses inside the block can be taken once the block ends."""
+        """Observe this thread inside the block. What it used can be taken once the block ends."""
         _listen()
         if not (notes := getattr(self._own, "notes", None)):
             notes = self._own.notes = _Notes(self)
@@ -82,12 +82,12 @@ class FileWatch:
         return used
 
     def close(self) -> None:
-        """Stop observing the threads that were started, and live on."""
+        """Stop observing the threads that the code started and left running."""
         self.is_open = False
 
 
 def unobserved() -> contextlib.AbstractContextManager[None]:
-    """For Ulmus's own work on a scorer's thread, such as loading a model."""
+    """Suspend observation for Ulmus's own work on a scorer's thread, such as loading a model."""
     return _noting(None)
 
 
@@ -101,7 +101,7 @@ def _noting(notes: "_Notes | None") -> Iterator[None]:
 
 
 class _Notes:
-    """What one thread, with those that it started, has done since it last settled. Paths are absolute."""
+    """The absolute paths that one thread, with those it started, has used since the last `settle`."""
 
     def __init__(self, watch: FileWatch) -> None:
         self.watch, self._process = watch, os.getpid()
@@ -117,7 +117,7 @@ class _Notes:
         self._first_process: int | None = None  # the file system's time when one was started
 
     def note(self, kind: str, path: str) -> None:
-        """`kind` is the name of the method that takes the path."""
+        """Record one use of a path. `kind` is the name of the method that handles it."""
         if not is_users_file(path):
             return
         if os.getpid() == self._process:
@@ -145,12 +145,12 @@ class _Notes:
             self._written[path] = os.path.lexists(path) and not self._is_own(path)
 
     def name(self, path: str) -> None:
-        """It was given to something that may read it or write it. Whether it changes will tell."""
+        """Record a path that was given to code that may read or write it. `settle` sees if it changed."""
         if path not in self._named and not self._is_own(path):
             self._named[path] = state_of(path)
 
     def run(self, path: str) -> None:
-        """A subprocess may run this Python file."""
+        """Record a Python file that a subprocess may run, with the modules that it imports from beside it."""
         self.name(path)
         for module in () if self._is_own(path) else unaudited.imported_beside(path):
             self.name(module)
@@ -161,7 +161,7 @@ class _Notes:
             self.name(path)
 
     def load(self, path: str) -> None:
-        """A library was given this file, or this folder of files."""
+        """Record a file, or a folder of files, that a library was given."""
         self.name(path)
         if os.path.isdir(path) and not self._is_own(path):
             for inside in itertools.islice(itertools.chain([Path(path)], Path(path).rglob("*")), _MAX_FILES):
@@ -204,21 +204,23 @@ class _Notes:
         return False
 
 
-def state_of(path: str) -> State:
+def regular_file(path: str) -> os.stat_result | None:
     try:
         file = os.stat(path)
     except (OSError, ValueError):
         return None
-    if not stat.S_ISREG(file.st_mode):
+    return file if stat.S_ISREG(file.st_mode) else None
+
+
+def state_of(path: str) -> State:
+    if not (file := regular_file(path)):
         return None
-    journal = 0
-    with contextlib.suppress(OSError):
-        journal = os.stat(f"{path}-wal").st_size  # where SQLite may write first
-    return file.st_mtime_ns, file.st_size, file.st_ino, journal
+    journal = regular_file(f"{path}-wal")  # where SQLite may write first
+    return file.st_mtime_ns, file.st_size, file.st_ino, journal.st_size if journal else 0
 
 
 def _carried(work: Callable[..., Any]) -> Callable[..., Any]:
-    """The same work, observed as this thread's on whichever thread does it."""
+    """Wrap a function so that its uses count as this thread's, on whichever thread it runs."""
     if not (notes := _thread.notes):
         return work
 
@@ -237,7 +239,7 @@ def _note(kind: str, path: object, folder: Any = "") -> None:
 
 @functools.cache
 def _listen() -> None:
-    """An audit hook cannot be removed, so it is added when it is first needed."""
+    """Add the audit hook, once. It cannot be removed, so this waits until it is first needed."""
 
     def hear(event: str, details: tuple[Any, ...]) -> None:
         if event in _EVENTS and (notes := _thread.notes) and notes.watch.is_open:
@@ -303,7 +305,7 @@ def _connected(notes: _Notes, database: Any) -> None:
 
 
 def _ran(notes: _Notes, arguments: Any, folder: object = None) -> None:
-    """Any word of a command may name a file, also in a shell's line or after `--option=`."""
+    """Record a subprocess. Any word of its command may name a file, also in a shell or after `--option=`."""
     with _noting(None):
         notes.start_process()
     given = list(map(os.fsdecode, arguments if isinstance(arguments, list | tuple) else [arguments]))

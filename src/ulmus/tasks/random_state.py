@@ -1,7 +1,7 @@
-"""Scorers on threads share the global random generators. Once one is seen to seed them, they take turns.
+"""Keeps scorers from disturbing each other's draws from the global random generators.
 
-A scorer keeps its turn until it waits for its candidate or for a model, and gets the generators back as it
-left them. Scorers that only draw from the generators, or leave them alone, never wait for each other.
+Once a scorer on a thread is seen to seed them, scorers take turns. One keeps its turn until it waits for its
+candidate or a model, and gets the generators back as it left them. If none seeds them, none ever waits.
 """
 
 import contextlib
@@ -54,7 +54,7 @@ def restore(saved: States) -> None:
 
 
 def start_of_draws(before: States) -> States:
-    """What another process has to `repeat_draws` from, to draw what this one has since `before`."""
+    """Return the states from which `repeat_draws` gives another process this one's draws since `before`."""
     start = {name: before[name] for name in ("random", "numpy")}
     if generator := _torch():
         first = before.get("torch")
@@ -80,7 +80,7 @@ def reseed(source: random.Random) -> None:
 
 
 class ModuleGenerators:
-    """Generators that the user's modules keep as globals, of which every worker starts with the same copy."""
+    """The random generators that the user's modules keep as globals. Each worker starts with a copy."""
 
     def __init__(self, files: Container[str]) -> None:
         self._generators = {
@@ -119,7 +119,7 @@ class _Evaluation:
 
 
 class Turns:
-    """For one sitting's scorers."""
+    """Makes the scorers of one session take turns, once any of them has seeded the global generators."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
@@ -133,14 +133,14 @@ class Turns:
         self._first, self._last = states(), _Marks.now()
 
     def close(self) -> None:
-        """Generators that nothing drew from are left as they were found."""
+        """Restore the caller's state in the generators that nothing drew from."""
         now = states()
         untouched = (name for name in self._callers if _plain(now[name]) == _plain(self._first[name]))
         restore({name: self._callers[name] for name in untouched})
 
     @contextlib.contextmanager
     def scoring(self, clock: Clock) -> Iterator[None]:
-        """Raises `Lost`, so that the evaluation is made again, if another may have changed its draws."""
+        """Wrap an evaluation. Raises `Lost`, to have it repeated, if another may have changed its draws."""
         evaluation = _thread.evaluation = _Evaluation(self, clock)
         with self._changed:
             if not self._are_seeded:
@@ -177,7 +177,7 @@ class Turns:
                 self._take(evaluation)
 
     def _take(self, evaluation: _Evaluation) -> None:
-        """A scorer that has been given up on holds up nobody."""
+        """Wait for this evaluation's turn, and restore its states. An overdue scorer holds up nobody."""
         with evaluation.clock.paused(), self._changed:
             while any(one and not one.clock.is_overdue() for one in (self._holder, *self._free)):
                 self._changed.wait(_POLL)
@@ -213,7 +213,7 @@ class Turns:
 
 @contextlib.contextmanager
 def waiting() -> Iterator[None]:
-    """Around a wait for a candidate or a model, during which another scorer may have its turn."""
+    """Wrap a wait for a candidate or a model, during which another scorer may have its turn."""
     evaluation: _Evaluation | None = getattr(_thread, "evaluation", None)
     with evaluation.turns.waiting(evaluation) if evaluation else contextlib.nullcontext():
         yield

@@ -1,4 +1,4 @@
-"""A scorer in another process asks its models through the run, which has the keys, the log and the caps."""
+"""Lets a scorer in another process ask models through the run, which has the keys, the log and the caps."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ class _Unfitted(Exception):
 
 
 class Answering:
-    """The run's side, for one evaluation. A model goes by its number."""
+    """The run's side, which answers the questions of one evaluation. Models are referred to by number."""
 
     def __init__(self, access: Callable[[Trial], ModelAccess]) -> None:
         self._new_access = access
@@ -58,7 +58,7 @@ class Answering:
 
 @dataclass(frozen=True)
 class RemoteAccess:
-    """The scorer's side. `send` takes a question to `Answering`, and gives its answer."""
+    """The scorer's side, a `ModelAccess`. `send` passes a question to `Answering`, and returns the answer."""
 
     send: Callable[..., Any]
     trial: Trial
@@ -84,7 +84,7 @@ class RemoteAccess:
 
 @dataclass
 class _Known(Traits):
-    """All that a scorer can tell of a model without asking it."""
+    """Stands in for one of the run's models in the scorer's process, with that model's traits."""
 
     number: int
     access: RemoteAccess

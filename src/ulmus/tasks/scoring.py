@@ -1,4 +1,4 @@
-"""Calling the user's scorer on a candidate, and checking what it says."""
+"""Calls the user's scorer on a candidate, and checks what it returns."""
 
 import contextlib
 import errno
@@ -34,7 +34,7 @@ _IMPORTS = "imports"  # as a kind of failure
 
 
 class NotFinite(CandidateError):
-    """A well-formed score, of a candidate that failed."""
+    """Raised for a well-formed score with a number that is not finite, which fails the candidate."""
 
 
 class _ScorerRaised(CandidateError):
@@ -46,7 +46,7 @@ class _ScorerRaised(CandidateError):
 
 
 class ScorerEvaluator:
-    """The scorer runs in this process, and a program in the sandbox."""
+    """Evaluates by calling the scorer in this process. A candidate that is Python runs in the sandbox."""
 
     def __init__(
         self, task: Task, settings: EvaluationSettings, warn: Warn, access: Callable[[Trial], ModelAccess]
@@ -71,7 +71,7 @@ class ScorerEvaluator:
         return max(cores(), self._sandbox.workers if self._sandbox else 0)
 
     def files_used(self) -> FileUse:
-        """By the evaluations that have ended since the last call. Nothing, for a built-in domain."""
+        """Return the files that evaluations have used since the last call. A built-in domain reports none."""
         return self._watch.take() if self._watch else FileUse()
 
     def close(self) -> None:
@@ -95,7 +95,7 @@ class ScorerEvaluator:
         return evaluation
 
     def _check_setup(self, seed: Trial, clock: Clock) -> None:
-        """A scorer that has lost its data or its key would otherwise fail every child that is left."""
+        """Score the seed again, and raise if that fails too: a broken setup would fail every child."""
         try:
             self._score(seed, clock)
         except _ScorerRaised as error:
@@ -172,7 +172,7 @@ def failure(error: CandidateError) -> Evaluation:
 
 
 def check(verdict: object) -> Evaluation:
-    """Raises `CandidateError` unless this is a finite number, or a `Score` of finite numbers."""
+    """Turn a scorer's result into an `Evaluation`. Raises `CandidateError` unless it is well formed."""
     if isinstance(verdict, tuple | dict):
         raise CandidateError(
             f"the scorer gave {verdict!r:.60}, and should give a number or ulmus.Score(fitness, measures)"

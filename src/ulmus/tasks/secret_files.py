@@ -31,7 +31,7 @@ _VARIABLE = re.compile(r"^(?:export )?(\w{1,100}) ?= ?[\"']?([^\n\"']*?)[\"']?(?
 
 
 def secrets_in(places: Iterable[Path]) -> list[str]:
-    """Those in these files, and in the small files of settings, code and text under these folders."""
+    """Find the secrets in these files, and in the small files of settings, code and text in these folders."""
     found: dict[str, None] = {}
     left = _MOST_BYTES
     for path in map(Path, heapq.nlargest(_MOST_FILES, _files(places), key=_rank)):
@@ -44,7 +44,7 @@ def secrets_in(places: Iterable[Path]) -> list[str]:
 
 
 def _files(places: Iterable[Path]) -> Iterator[str]:
-    """The least deep first. A link to a folder is not followed."""
+    """Yield the files in these places, the least deep first. A link to a folder is not followed."""
     folders, left = deque(map(str, places)), _MOST_ENTRIES
     while folders and left > 0:
         if not os.path.isdir(folder := folders.popleft()):

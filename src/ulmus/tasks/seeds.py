@@ -1,4 +1,4 @@
-"""Seeds as people give them: a text, a file, a folder, or texts by file name."""
+"""Reads a seed in any form that people give: a text, a file, a folder, or texts by file name."""
 
 import re
 import textwrap
@@ -17,7 +17,7 @@ _MAX_FILES = 200
 
 
 def read_seed(given: str | Path | Mapping[str, str], language: str) -> str:
-    """The genome, with Unix line ends."""
+    """Return the seed as a genome with Unix line ends. Raises `UsageError` if it cannot be evolved."""
     if language == "python" and isinstance(given, str) and re.fullmatch(r"[\w./~-]{1,500}\.py", given):
         raise UsageError(f"A seed is the text {given!r}. For that file, write pathlib.Path({given!r}).")
     files = (

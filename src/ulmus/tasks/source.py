@@ -1,4 +1,4 @@
-"""A task as it was named, before it has its options."""
+"""`TaskSource`, a task that is found but not yet built from its options, and the `Evaluator` protocol."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ from ulmus.tasks.task_file import TaskFile
 
 
 class Evaluator(Protocol):
-    """Raises only if the setup is broken. All that a candidate can cause becomes a failed evaluation."""
+    """Evaluates trials. It raises only if the setup is broken: a bad candidate gives a failed evaluation."""
 
     def __call__(self, trial: Trial, clock: Clock) -> Evaluation: ...
 
@@ -66,7 +66,7 @@ class TaskSource:
             self.file.close()
 
     def under(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Its settings under the user's, whose sampling also overrides what a folder gives one model."""
+        """Merge the task's settings with the user's, which win, even over one model's own sampling."""
         own = dict(self.given)
         if self.folder and "model" in own:
             overridden = given.keys() & Sampling.model_fields.keys()
@@ -77,14 +77,14 @@ class TaskSource:
         return own | dict(given)
 
     def model_problem(self, settings: EvaluationSettings) -> str:
-        """Why a run cannot go on with the models that a folder names, if it cannot."""
+        """Say why the run cannot use the models that a folder names, or return ""."""
         if not settings.model:
             return self.why_no_model
         lost = (spec.name for spec in settings.model if spec.weight and not spec.over(settings).api_base)
         return next(filter(None, map(self.unaddressed.get, lost)), "")
 
     def chosen(self, settings: Mapping[str, Any]) -> BaseModel:
-        """Its options, from among all the settings."""
+        """Pick the task's own options out of all the settings, and validate them."""
         own = {name: value for name, value in settings.items() if name in self.options.model_fields}
         return validate(self.options, own)
 
@@ -92,7 +92,7 @@ class TaskSource:
         return name in self.scripts and isinstance(value, str) and bool(SCRIPT.fullmatch(value))
 
     def storable(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        """Without those that are code or name it, which a run's folder never supplies."""
+        """Drop the options that are code or name a script, since a run's folder must never supply code."""
         return {
             name: value
             for name, value in options.items()

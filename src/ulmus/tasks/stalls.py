@@ -1,4 +1,4 @@
-"""The run's side of `watchdog.py`, for scorers that run on the caller's threads."""
+"""Protects a run from scorers that get stuck on its own threads, by starting and feeding `watchdog.py`."""
 
 import contextlib
 import ctypes
@@ -26,7 +26,7 @@ _thread = threading.local()  # `started` are the subprocesses of its present eva
 
 @functools.cache
 def _parking() -> int:
-    """A signal that makes a thread wait for ever.
+    """Install a handler that makes a thread wait for ever, and return the number of its signal.
 
     The handler interrupts C code at any point. So it is a lock's own `acquire`, which runs no Python,
     allocates nothing, and lets go of the interpreter's lock.
@@ -41,7 +41,7 @@ def _parking() -> int:
 
 @functools.cache
 def _note_subprocesses() -> None:
-    """The audit event comes before there is a process, from a method of the `Popen` that will hold its id."""
+    """Record each `Popen` that a scorer makes. The audit event comes before the process has an id."""
 
     def hear(event: str, details: object) -> None:
         if event == "subprocess.Popen" and (started := getattr(_thread, "started", None)) is not None:
@@ -51,7 +51,7 @@ def _note_subprocesses() -> None:
 
 
 def _end_subprocesses(started: list[Any]) -> None:
-    """With their descendants. The sandbox's servers have sessions of their own, and are spared."""
+    """Kill these processes and their descendants. Sandboxes have sessions of their own, and are spared."""
     for process in started.copy():
         if getattr(process, "pid", None) and process.returncode is None:
             started.remove(process)
@@ -62,7 +62,7 @@ def _end_subprocesses(started: list[Any]) -> None:
 
 
 class StallGuard:
-    """Linux only. Make it and close it on the thread that runs the run."""
+    """Shares each evaluation's clock with a watchdog (Linux only). Make and close it on the run's thread."""
 
     def __init__(self, folder: Path, timeout: float) -> None:
         self._timeout, self._folder = str(timeout), os.open(folder, os.O_RDONLY)
@@ -98,7 +98,7 @@ class StallGuard:
                 signal.set_wakeup_fd(taken)
 
     def has_stalled(self, trial: Trial) -> bool:
-        """Whether it is the one for which an earlier sitting had to be killed."""
+        """Whether an earlier session had to be killed because this trial was stuck."""
         return f"{trial.key} {self._timeout}" in self._stuck
 
     @contextlib.contextmanager
@@ -122,7 +122,7 @@ class StallGuard:
             self._free.append(slot)
 
     def close(self) -> None:
-        """The watchdog stays for as long as some scorer could yet stall the process."""
+        """Stop guarding. The watchdog stays for as long as some scorer could yet stall the process."""
         if self._is_woken:
             signal.set_wakeup_fd(-1)
         with contextlib.suppress(OSError):

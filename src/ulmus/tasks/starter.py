@@ -7,7 +7,7 @@ from ulmus.core.errors import UlmusError, UsageError
 
 
 def write_starter(path: Path) -> Path:
-    """A path that does not end in .py is a folder, which gets a task.py."""
+    """Write the starter task and return its path. A path without .py is a folder, which gets a task.py."""
     path = path if path.suffix.lower() == ".py" else path / "task.py"
     text = resources.files("ulmus.tasks").joinpath("starter.py.txt").read_text(encoding="utf-8")
     if path.exists():

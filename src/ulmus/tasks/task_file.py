@@ -1,4 +1,4 @@
-"""Running a task file: in the run's process, noting what it used, and again in a worker if that has to."""
+"""Runs a task file in the run's process and records what it used, so that a worker can run it again."""
 
 import contextlib
 import importlib.machinery
@@ -35,7 +35,7 @@ class NotTheSame(UlmusError):
 
 @dataclass(frozen=True)
 class LoadRecord:
-    """How the run's process ran the file, and what came of it."""
+    """How the run's process ran a task file and what came of it, so that a worker can do the same."""
 
     path: Path
     source: bytes
@@ -48,7 +48,7 @@ class LoadRecord:
     fingerprint: str = ""
 
     def repeat(self) -> list[Callable[[Any], Any]]:
-        """In a worker: run the file again, and give its scorers."""
+        """Run the file again in a worker, and return its scorers. Raises `NotTheSame` if they differ."""
         sys.path[:], sys.argv[:] = self.search_path, self.arguments
         if changed := [path for path, state in self.data.items() if state_of(path) != state]:
             raise NotTheSame(f"{changed[0]} has changed since the task file read it")
@@ -67,24 +67,16 @@ class TaskFile:
     """A task file that has been run. Making one runs it.
 
     Attributes:
-        used: The files that it used, but for itself.
-        sources: Of itself and the user's modules, as they were first seen. Every worker gets these.
+        used: The other files that it used as it ran.
+        sources: Its source and that of the user's modules, as first seen. Every worker gets these.
         copy: A copy of this process just after it ran the file, if `prepare_workers` could make one.
     """
 
     def __init__(self, path: Path) -> None:
         source, location, held = path.read_bytes(), path.resolve(), _descriptors()
         _forget_the_last_task()
-        before = LoadRecord(
-            location,
-            source,
-            os.getcwd(),
-            dict(os.environ),
-            [*sys.path],
-            [*sys.argv],
-            {},
-            random_state.states(),
-        )
+        process = os.getcwd(), dict(os.environ), [*sys.path], [*sys.argv]
+        before = LoadRecord(location, source, *process, {}, random_state.states())
         self.module, self.used = _run(path, source)
         self.scorers = scorers_in()
         self.sources = {str(location): source}
@@ -101,7 +93,7 @@ class TaskFile:
         self._can_be_copied = all(one in held and os.get_inheritable(one) for one in _descriptors())
 
     def prepare_workers(self, fork: Callable[[], "ForkServer | None"]) -> None:
-        """Call it before anything else is started or opened, and before any scorer has run."""
+        """Fork the workers' server if possible. Call it before anything else is started, opened or scored."""
         self.copy = fork() if self._can_be_copied else None
         if not self.copy:
             self.load_record = replace(self.load_record, fingerprint=fingerprint(self.scorers))
@@ -120,7 +112,7 @@ class TaskFile:
 
 
 def scorers_in() -> list[Callable[[Any], Any]]:
-    """Those of the task file that was run last: `score`, and then its stages and `held_out`."""
+    """Return the scorers of the task file that was run last: `score`, then its stages and `held_out`."""
     names = vars(sys.modules[MODULE])
     found: list[Any] = [names.get("score")]
     for name, value in names.items():
@@ -132,7 +124,7 @@ def scorers_in() -> list[Callable[[Any], Any]]:
 
 
 def keep_to_sources(sources: Mapping[str, bytes]) -> None:
-    """In a worker: import these texts, whatever their files hold by now."""
+    """Make a worker import these texts, whatever their files hold by now."""
     loader: Any = importlib.machinery.SourceFileLoader
     from_its_file, unread = loader.get_code, dict(sources)
 
@@ -151,7 +143,7 @@ def keep_to_sources(sources: Mapping[str, bytes]) -> None:
 
 
 def _forget_the_last_task() -> None:
-    """So that no task gets an earlier one's modules, or the data that those have read."""
+    """Unload the last task's modules, so that no task gets them or the data that they have read."""
     for name, module in _added_modules.items():
         if sys.modules.get(name) is module:
             del sys.modules[name]
@@ -181,7 +173,7 @@ def _lies_in(name: str, folder: str, used: FileUse) -> bool:
 
 
 def _descriptors() -> Iterable[int]:
-    """Those that this process has open, on Linux."""
+    """Return the file descriptors that this process has open, on Linux."""
     folder = "/proc/self/fd"
     names = os.listdir(folder) if os.path.isdir(folder) else ()
     return {int(name) for name in names if os.path.lexists(f"{folder}/{name}")}  # but for the listing's own

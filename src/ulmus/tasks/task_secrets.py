@@ -1,4 +1,4 @@
-"""The secrets that come with a task: making them known before it runs, and refusing those that would leak."""
+"""Registers a task's secrets for masking before it runs, and refuses those that would be logged or sent."""
 
 import os
 import sys
@@ -16,7 +16,7 @@ from ulmus.tasks.source import TaskSource
 
 
 def collect_secrets(source: TaskSource, settings: EvaluationSettings) -> None:
-    """From the models' settings, the variables that are passed on, and the task's files."""
+    """Register the secrets in the models' settings, the passed variables, and the task's files."""
     specs = [spec for spec in (*settings.model, settings.judge) if spec]
     variables = [spec.api_key_env for spec in (*specs, settings)]
     secrets.add([*source.keys, *(spec.api_key or "" for spec in specs)])
@@ -32,7 +32,7 @@ def collect_secrets(source: TaskSource, settings: EvaluationSettings) -> None:
 
 
 def check_for_secrets(task: Task, options: Mapping[str, Any], warn: Warn) -> None:
-    """A seed and a domain's `options` are logged as they are. A description is only prose, and is masked."""
+    """Refuse a key in a seed or an option, which are logged unmasked. Warn of one in the description."""
     texts = {f"Seed {number}": seed for number, seed in enumerate(task.seeds)}
     texts |= {f"The setting {name}": value for name, value in options.items() if isinstance(value, str)}
     for what, text in texts.items():

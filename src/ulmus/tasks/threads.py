@@ -1,4 +1,4 @@
-"""A function that was given to `evolve`, on threads of the caller's process, where its side effects stay."""
+"""Runs a scorer that was given to `evolve` on threads, so that the caller sees its side effects."""
 
 import contextlib
 import sys

@@ -1,4 +1,4 @@
-"""What raises no audit event: importing a module again, libraries that read in C, and starting a thread."""
+"""Observes what raises no audit event: a repeated import, a library that reads in C, and a new thread."""
 
 import ast
 import builtins
@@ -39,7 +39,7 @@ _undoing = contextlib.ExitStack()
 
 @contextlib.contextmanager
 def reported(note: Note, carry: Carry) -> Iterator[None]:
-    """Within the block, `note` is told of them, and `carry` wraps the work given to other threads."""
+    """Within the block, call `note` for each such use, and wrap work for other threads with `carry`."""
     global _blocks
     with _lock:
         if not _blocks:
@@ -74,7 +74,7 @@ def _start(original: Callable[[threading.Thread], None], carry: Carry) -> Callab
 
 
 def _submit(original: Callable[..., object], carry: Carry) -> Callable[..., object]:
-    """A pool's threads may be older than the scorer's call."""
+    """Wrap `ThreadPoolExecutor.submit`, since a pool's threads may be older than the scorer's call."""
 
     def submit(pool: object, work: Callable[..., Any], /, *arguments: object, **options: object) -> object:
         return original(pool, carry(work), *arguments, **options)
@@ -94,7 +94,7 @@ def _statement(original: Callable[..., ModuleType], note: Note) -> Callable[...,
 
 
 def _function(original: Callable[..., ModuleType], note: Note) -> Callable[..., ModuleType]:
-    """What `importlib.import_module` calls, under whatever name it was imported."""
+    """Wrap the function that `importlib.import_module` calls, under whatever name that was imported."""
 
     def import_module(name: str, package: str | None = None, level: int = 0) -> ModuleType:
         module = original(name, package, level)
@@ -143,7 +143,7 @@ def imported_beside(script: str) -> set[str]:
 
 @functools.cache
 def _is_library(file: str | None) -> bool:
-    """A built-in module has an empty name for a file, and a package without `__init__.py` has None."""
+    """Whether a module is not the user's. `file` is "" if it is built in, None for a namespace package."""
     return file is not None and not (file and is_users_file(os.path.abspath(file)))
 
 
@@ -165,7 +165,7 @@ def _imports_of(file: str, package: str | None) -> list[str]:
 
 
 def _wrap_readers(package: str, note: Note) -> None:
-    """Once, when the package is whole. The wrappers stay, and only pass calls on while nobody watches."""
+    """Wrap a package's readers once it is fully imported. The wrappers stay, but only note while watched."""
     module = sys.modules.get(package)
     if not _READERS[package] or getattr(getattr(module, "__spec__", None), "_initializing", False):
         return

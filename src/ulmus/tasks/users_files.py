@@ -21,7 +21,7 @@ _IN_THE_HOME = (  # caches, and keys that tools renew
 
 
 def is_users_file(path: str) -> bool:
-    """The path is absolute, and may be a folder's."""
+    """Whether an absolute path, of a file or a folder, belongs to the user."""
     return not (_SYSTEM.match(path) or _NOT_DATA.search(path) or (path + os.sep).startswith(_others()))
 
 

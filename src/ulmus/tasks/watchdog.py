@@ -31,7 +31,7 @@ _WAKINGS = 5  # in a sample, at least, of a thread that waits for the lock: it a
 
 
 def read_threads(process: int) -> dict[int, tuple[str, int, int]]:
-    """The state, the processor time and the number of waits of each."""
+    """Return the state, the processor time and the number of waits of each thread of a process."""
     threads = {}
     for name in os.listdir(f"/proc/{process}/task"):
         try:
@@ -106,7 +106,7 @@ class Watchdog:
             ctypes.CDLL(None).tgkill(self.run, thread, self.park)
 
     def record(self, keys: list[bytes]) -> None:
-        """For the next sitting, in case this one does not live to log the timeout."""
+        """Write down the stuck trials for the next session, in case this one dies before it logs them."""
         if keys:
             file = os.open(RECORD, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666, dir_fd=self.folder)
             os.write(file, b"".join(b"%s %s\n" % (key.rstrip(b"\0"), self.timeout.encode()) for key in keys))

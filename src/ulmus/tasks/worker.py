@@ -1,4 +1,4 @@
-"""A worker's own side: it scores one trial at a time, and asks the run's process for models.
+"""The code in a worker process, which scores one trial at a time and asks the run's process for models.
 
 Both ends are trusted, so their messages are pickled. Each is a kind and a body.
 """
@@ -43,7 +43,7 @@ _GPUS = ("/dev/nvidia", "/dev/kfd", "/dev/dxg")  # NVIDIA's, AMD's, and either u
 
 @dataclass(frozen=True)
 class Assignment:
-    """What a new worker is told. Scorers go by their place in `scorers_in`."""
+    """What the run sends to a new worker. Scorers are referred to by their index in `scorers_in`."""
 
     load_record: LoadRecord | None  # None if it was forked with the task file already run
     sources: dict[str, bytes]  # of the user's modules, as the run first saw them
@@ -90,7 +90,7 @@ class _Worker:
             stack.callback(_finish)
             stack.callback(evaluator.close)
             stack.enter_context(context.running())
-            self._tell_footprint()
+            self._send_footprint()
             self.send("value", evaluator.room())
             for number in itertools.count(1):
                 trial = self._connection.recv()
@@ -104,12 +104,12 @@ class _Worker:
                     with contextlib.suppress(ValueError):  # the scorer has closed it
                         stream.flush()
                 if number.bit_count() == 1:  # a scorer may load its model when it is first called
-                    self._tell_footprint()
+                    self._send_footprint()
                     self.send("drawn_from", self._generators.drawn_from())
                 self.send(*outcome)
 
-    def _tell_footprint(self) -> None:
-        """The bytes that it has come to hold, and whether it uses a GPU."""
+    def _send_footprint(self) -> None:
+        """Send the run the bytes that this worker has come to hold, and whether it uses a GPU."""
         files = (os.path.realpath(f"/proc/self/fd/{name}") for name in os.listdir("/proc/self/fd"))
         self.send("footprint", (_resident() - self._at_birth, any(file.startswith(_GPUS) for file in files)))
 
@@ -158,7 +158,7 @@ class _Worker:
         return answer
 
     def print(self, stream: str, text: bytes) -> bool:
-        """Says whether the run has taken it."""
+        """Forward printed text to the run, and return whether that succeeded."""
         if os.getpid() == self._process:
             with contextlib.suppress(OSError):
                 self.send(stream, text)
@@ -167,7 +167,7 @@ class _Worker:
 
 
 class _Forwarded(io.RawIOBase):
-    """What a scorer prints goes to the run's own stream, which may be a notebook's or be redirected."""
+    """A stream that sends what a scorer prints to the run's own, which may be a notebook's or redirected."""
 
     def __init__(self, worker: _Worker, name: str, descriptor: int) -> None:
         self._worker, self.name, self._descriptor = worker, name, descriptor
@@ -183,14 +183,14 @@ class _Forwarded(io.RawIOBase):
 
 
 def _resident() -> int:
-    """Bytes, without mapped files, which workers share."""
+    """Return this process's resident bytes, without mapped files, which workers share."""
     with open("/proc/self/statm") as file:
         _, resident, shared = map(int, file.read().split()[:3])
     return (resident - shared) * mmap.PAGESIZE
 
 
 def _portable(error: BaseException) -> BaseException:
-    """One that the run's process can unpickle."""
+    """Return the exception, or a substitute, in a form that the run's process can unpickle."""
     if type(error).__module__.partition(".")[0] in ("ulmus", "builtins"):
         with contextlib.suppress(Exception):
             if not isinstance(error, UlmusError | CandidateError):
@@ -203,7 +203,7 @@ def _portable(error: BaseException) -> BaseException:
 
 
 def _finish() -> None:
-    """As Python would at its exit: call the handlers that the scorer registered, and flush its files."""
+    """Call the exit handlers that the scorer registered, and flush its files, as Python would at its exit."""
     atexit._run_exitfuncs()
     for thing in gc.get_objects():
         if issubclass(type(thing), io.TextIOWrapper | io.BufferedWriter | io.BufferedRandom):

@@ -1,6 +1,7 @@
-"""A task file's scorer in worker processes, each with its own globals, sandbox and trial."""
+"""Runs a task file's scorer in worker processes, each with its own globals, sandbox and trial."""
 
 import contextlib
+import functools
 import math
 import mmap
 import os
@@ -24,6 +25,7 @@ from ulmus.core.task import Task
 from ulmus.run.jobs import STUCK, Trial
 from ulmus.run.settings import MAX_WORKERS
 from ulmus.sandbox import MB
+from ulmus.sandbox.runner import how_it_ended
 from ulmus.tasks.fork_server import ForkServer
 from ulmus.tasks.model_access import ModelAccess
 from ulmus.tasks.observing import FileWatch
@@ -51,7 +53,7 @@ class _Died(Exception):
 
 
 class _Worker:
-    """The run's side of one. One thread at a time talks to it, and any thread may call `process.end`."""
+    """The run's handle on one worker. One thread at a time talks to it; any may call `process.end`."""
 
     def __init__(self, server: ForkServer, warn: Warn) -> None:
         self._warn = warn
@@ -72,7 +74,7 @@ class _Worker:
         self._incoming.register(self._connection, select.POLLIN)
 
     def converse(self, message: object, answer: Callable[..., object] | None = None) -> Any:
-        """Send it, and serve the worker until that has its result."""
+        """Send a message, handle the worker's questions and output, and return its result."""
         self._send(message)
         clock, known = Clock(math.inf), math.inf  # the worker's own stands still while its scorer is in C
         while True:
@@ -103,13 +105,13 @@ class _Worker:
                 raise _Overdue
 
     def dismiss(self) -> None:
-        """Let an idle one exit."""
+        """Tell an idle worker to exit."""
         with contextlib.suppress(OSError), socket.socket(fileno=os.dup(self._connection.fileno())) as same:
             same.shutdown(socket.SHUT_RDWR)  # some fork of this process may hold a copy
         self.process.end(gently=True)
 
     def close(self) -> int:
-        """Its exit code, once it has been ended or dismissed."""
+        """Return the worker's exit code, once it has been ended or dismissed."""
         self._connection.close()
         self._memory.close()
         return self.process.wait()
@@ -121,7 +123,7 @@ class _Worker:
             raise _Died from None
 
     def _receive(self) -> Any:
-        """A kind and a body. The kind is empty if nothing came soon."""
+        """Return the next message as a kind and a body. The kind is empty if nothing came soon."""
         try:
             return self._connection.recv() if self._incoming.poll(_POLL) else ("", None)
         except (EOFError, OSError):
@@ -129,7 +131,7 @@ class _Worker:
 
 
 class WorkerEvaluator:
-    """`here` makes the evaluator for scorers that no worker can have, which runs them in this process."""
+    """Evaluates in a pool of workers. `here` makes the evaluator for scorers that no worker can run."""
 
     def __init__(
         self,
@@ -146,7 +148,7 @@ class WorkerEvaluator:
         self._largest = 0  # bytes, of any worker
         self._idle: list[_Worker] = []
         self._busy: set[_Worker] = set()
-        self._warnings: set[str] = set()
+        self._warn_once = functools.cache(warn)
         self._drawn_from = frozenset[str]()
         self._crashes: set[int] = set()  # the exit codes that a candidate has been seen to cause
         self._used, self._room = FileWatch(), cores()
@@ -168,7 +170,7 @@ class WorkerEvaluator:
             work, file.load_record.folder, file.load_record.environment
         )
         try:
-            if worker := self._hire():  # a broken setup shows before anything is paid for
+            if worker := self._take_worker():  # a broken setup shows before anything is paid for
                 self._release(worker)
         except BaseException:
             self.close()
@@ -198,14 +200,13 @@ class WorkerEvaluator:
             self._server.close()
 
     def __call__(self, trial: Trial, clock: Clock) -> Evaluation:
-        """`clock` is started only for a scorer in this process."""
+        """Evaluate a trial. `clock` is started only if the scorer has to run in this process."""
         outcome = self._attempt(trial, clock)
         if isinstance(outcome, int) and outcome in _FROM_OUTSIDE:
             outcome = self._attempt(trial, clock)
         if not isinstance(outcome, int):
             return outcome
-        how = f"was ended by signal {-outcome} ({signal.strsignal(-outcome)})" if outcome < 0 else ""
-        reason = f"the scorer's process {how or f'exited with {outcome}'}"
+        reason = f"the scorer's process {how_it_ended(outcome)}"
         if not trial.is_new_seed and outcome not in self._crashes:
             if isinstance(self._attempt(replace(trial, key="0", genome=self._task.seeds[0]), clock), int):
                 raise UlmusError(
@@ -218,7 +219,7 @@ class WorkerEvaluator:
     def _attempt(self, trial: Trial, clock: Clock) -> Evaluation | int:
         """The evaluation, or the exit code of the worker that died of it."""
         is_callers = trial.held_out and self._assignment.held_out is None
-        if is_callers or not (worker := self._hire()):
+        if is_callers or not (worker := self._take_worker()):
             return self._in_process()(trial, clock)
         try:
             evaluation, used = worker.converse(trial, Answering(self._access))
@@ -236,8 +237,8 @@ class WorkerEvaluator:
         assert isinstance(evaluation, Evaluation)
         return evaluation
 
-    def _hire(self) -> _Worker | None:
-        """An idle worker or a new one. None if workers would not score as this process does."""
+    def _take_worker(self) -> _Worker | None:
+        """Take an idle worker or start one. Returns None if workers would not score as this process does."""
         with self._lock:
             self._lock.wait_for(lambda: self._is_closed or self._idle or len(self._busy) < self._most)
             if self._is_closed:
@@ -288,7 +289,7 @@ class WorkerEvaluator:
         worker.close()
 
     def _keep_within_the_machine(self, size: int, uses_gpu: bool) -> None:
-        """Unless their number was given, workers fill at most half the free memory, and one has the GPU."""
+        """Unless their number was given, limit workers to half the free memory, or to one on a GPU."""
         most = 1 if uses_gpu else self._most
         if size > 1.25 * self._largest:
             self._largest = size
@@ -316,11 +317,6 @@ class WorkerEvaluator:
             self._here = self._here or self._make_here()
         here: Evaluator = self._here
         return here
-
-    def _warn_once(self, warning: str) -> None:
-        if warning not in self._warnings:
-            self._warnings.add(warning)
-            self._warn(warning)
 
 
 def _descriptor(stream: Any, usual: int) -> int:

@@ -1,4 +1,4 @@
-"""What the page is told of a run, as JSON."""
+"""Builds the JSON that the page's routes return about a run."""
 
 import json
 import math
@@ -81,14 +81,14 @@ def _command(name: str, command: Command) -> Json:
 
 
 def line(one: Individual) -> Json:
-    """What a list shows of it."""
+    """Return the fields that a list shows of an individual."""
     known = {name: getattr(one, name) for name in ("id", "status", "fitness", "parents", "operator", "model")}
     caption = str(one.data.get("caption", "")) if isinstance(one.data, dict) else ""
     return known | {"note": ((one.instruction or caption) if one.ok else one.feedback)[:_LINE]}
 
 
 def listed(watcher: Watcher, wanted: IndividualFilter, skip: int, *, elites: bool) -> Json:
-    """One page. It starts from the newest, or the best."""
+    """Return one page of the list of individuals, starting from the newest or the best."""
     with watcher.opened() as (run_view, log):
         now, placed = run_view.overview, {one.id: one for one in run_view.elites(log)}
         operators = sorted({operator for (operator, _), one in run_view.tallies(log).items() if one.children})
@@ -147,7 +147,7 @@ def individual(run_view: RunView[PoetLog], log: PoetLog, id: int) -> Json:
 
 
 def ancestors(run_view: RunView[PoetLog], log: PoetLog, id: int) -> list[Json]:
-    """By first parents, from the individual itself."""
+    """List an individual and its ancestors, following each one's first parent."""
     chain = [found(run_view, log, id)]
     while chain[-1].parents and len(chain) < PAGE:
         chain.append(found(run_view, log, chain[-1].parents[0]))
@@ -155,7 +155,7 @@ def ancestors(run_view: RunView[PoetLog], log: PoetLog, id: int) -> list[Json]:
 
 
 def calls(run_view: RunView[PoetLog], log: PoetLog, id: int) -> list[Json]:
-    """Those that made it."""
+    """List the model calls that made an individual."""
     one = found(run_view, log, id)
     return [
         {

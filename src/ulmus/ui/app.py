@@ -1,4 +1,4 @@
-"""The routes. Those under /api serve the page, and are no public interface."""
+"""The HTTP routes of `ulmus ui`. Those under /api serve the page, and are not a public interface."""
 
 import json
 from typing import Annotated, Any
@@ -53,7 +53,7 @@ def make_app(registry: RunRegistry, token: str) -> Guard:
 
 
 def _json(value: Any, status: int = 200) -> Response:
-    """In ASCII, since evolved text may hold half of a character."""
+    """Make a JSON response, in ASCII, since evolved text may hold half of a character."""
     body = json.dumps(value, default=vars, separators=(",", ":"))
     return Response(body, status, media_type="application/json")
 

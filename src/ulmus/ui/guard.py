@@ -1,4 +1,4 @@
-"""Keeping other sites, other machines and this machine's other users from reading or steering a run."""
+"""Middleware that stops other sites, machines and users of this machine from reading or steering a run."""
 
 import hmac
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Choosing and ordering the individuals of a list."""
+"""Filters and sorts the individuals that the page lists."""
 
 import heapq
 import math
@@ -11,7 +11,7 @@ from ulmus.core.records import Individual
 
 @dataclass(frozen=True)
 class IndividualFilter:
-    """What is empty lets all through."""
+    """Selects individuals by status, operator and text. An empty field matches everything."""
 
     status: str = ""
     operator: str = ""
@@ -19,7 +19,7 @@ class IndividualFilter:
     best_first: bool = False
 
     def first(self, count: int, individuals: Iterable[Individual], *, minimize: bool) -> list[Individual]:
-        """Unless the best come first, it reads no more than it needs."""
+        """Return the first `count` matches. Unless the best come first, it reads no more than it needs."""
         passing = filter(self._passes, individuals)
         if not self.best_first:
             return list(islice(passing, count))

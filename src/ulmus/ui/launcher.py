@@ -1,4 +1,4 @@
-"""Starting a run that is not live, in a process of its own, so that it takes a person's commands."""
+"""Starts a stopped run in a subprocess, so that it can take a person's commands from the page."""
 
 import subprocess
 import sys
@@ -14,13 +14,13 @@ _PATIENCE = 20  # seconds, for it to stop
 
 @dataclass(frozen=True)
 class CommandLine:
-    """What follows `ulmus`. It comes from the user's flags, and never from the run's folder."""
+    """The arguments of `ulmus` that start a run. They come from the user's flags, never the run's folder."""
 
     words: Sequence[str]
     built_in: str | None  # the name of its task, unless that is a file or a folder
 
     def suits(self, task: str) -> bool:
-        """Whether a run of that task may be its own."""
+        """Whether this command line could belong to a run of that task."""
         return task == self.built_in if self.built_in else task != "poet"
 
 
@@ -35,7 +35,7 @@ class Launcher:
         return self._process is not None and self._process.poll() is None
 
     def start(self, command: Command) -> str:
-        """Unless it is told to go on, the run starts paused, and so makes only what it is told to."""
+        """Start the run with a command, and return the command's name. Unless told to go on, it pauses."""
         inbox = self._watcher.inbox
         names = [inbox.post(Command(kind="pause"))] if command.kind not in ("resume", "extend") else []
         names.append(inbox.post(command))

@@ -1,4 +1,4 @@
-"""The runs that are served, by the names that links use."""
+"""Finds the runs that the page serves, and gives each the name that links use."""
 
 import contextlib
 import threading
@@ -14,7 +14,7 @@ _MAX_RUNS = 200
 
 
 class RunRegistry:
-    """Each folder is a run, or holds runs. An empty one may become either."""
+    """The runs in some folders. Each folder is a run or holds runs, and an empty one may become either."""
 
     def __init__(self, folders: Sequence[Path], command_line: CommandLine | None = None) -> None:
         self._folders, self._command = folders, command_line
@@ -32,7 +32,7 @@ class RunRegistry:
             raise UsageError(f"That is {count:,} runs. Give at most {_MAX_RUNS}.")
 
     def runs(self) -> dict[str, ServedRun]:
-        """Those that are there now. A run keeps its name."""
+        """Return the runs that exist now, by name. A run keeps its name while the server runs."""
         with self._lock:
             found = [run for folder in self._folders for run in _runs_in(folder)][:_MAX_RUNS]
             return {name: self._runs[name] for name in map(self._name, found)}
@@ -43,7 +43,7 @@ class RunRegistry:
         return self._runs[name]
 
     def close(self) -> None:
-        """Ends the runs that were started for a person's commands."""
+        """Stop the runs that the page started in order to carry out commands."""
         for run in list(self._runs.values()):
             if run.launcher:
                 run.launcher.stop()

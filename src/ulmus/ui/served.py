@@ -1,4 +1,4 @@
-"""One run as the page knows it: its state, and the way by which commands reach it."""
+"""One run that the page serves: it reports the run's state, and delivers commands to it."""
 
 import threading
 from collections.abc import Sequence
@@ -48,7 +48,7 @@ class ServedRun:
         return run | known | {"state": "starting" if is_waking else state, "steerable": steerable}
 
     def send(self, command: Command) -> str:
-        """Gives its name."""
+        """Deliver a command, starting the run if need be, and return the command's name."""
         self.watcher.check(command)
         with self._lock:
             if self.watcher.live or (self.launcher and self.launcher.running):
@@ -62,7 +62,7 @@ class ServedRun:
 
 
 def _pace(pause: Pause, commands: Sequence[answers.Json]) -> str:
-    """Of a live run, once it has taken the commands that are waiting."""
+    """Say whether a live run will be running, pausing or paused once it has taken the waiting commands."""
     kinds = [command["kind"] for command in commands if command.get("waiting") and command["paces"]]
     if kinds:
         return (pause or "pausing") if kinds[-1] == "pause" else "running"

@@ -1,4 +1,4 @@
-"""Checking the flags, and listening."""
+"""Starts `ulmus ui`: checks its flags, and listens."""
 
 import contextlib
 import os
@@ -28,7 +28,7 @@ def serve(
     flags: str,
     ready: Callable[[str], None],
 ) -> None:
-    """Until Ctrl-C. `ready` gets the address, which carries the token."""
+    """Serve until Ctrl-C. `ready` is called with the page's address, which carries the token."""
     registry = RunRegistry(folders, _command(task, flags))
     with listen(host, _PORTS if port is None else [port]) as listener, contextlib.closing(registry):
         token = token_in(TOKEN) or new_token()

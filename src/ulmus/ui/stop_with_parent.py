@@ -1,4 +1,4 @@
-"""The command line, interrupted when its standard input closes, as that does if its starter is killed."""
+"""Runs `ulmus`, and interrupts it when its standard input closes, as happens when its parent is killed."""
 
 import os
 import runpy

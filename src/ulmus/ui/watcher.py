@@ -1,4 +1,4 @@
-"""One run's folder, followed through whatever becomes of it."""
+"""Follows the log in one run's folder, while the run starts, grows, ends or is replaced by another."""
 
 import contextlib
 import threading
@@ -23,7 +23,7 @@ _STRIDE = 4000  # individuals that are searched for failures at one go
 
 
 class Watcher:
-    """Any thread may call any method. No connection stays open, so a run can start, end or be replaced."""
+    """Keeps a view of a run up to date, for any thread. It holds no connection open between calls."""
 
     epoch: str  # changes if another run takes the folder
     logged_commands: list[LoggedCommand]
@@ -61,7 +61,7 @@ class Watcher:
             yield self._run_view, log
 
     def failures(self) -> tuple[Failures, bool]:
-        """And whether that is all of them. If not, ask again."""
+        """Return the failures found so far, and whether that is all of them. If it is not, call again."""
         with self.opened() as (run_view, log):
             stop = min(self._searched + _STRIDE, run_view.overview.count)
             self._failures.add(run_view.individuals(log, self._searched, stop))
@@ -69,7 +69,7 @@ class Watcher:
             return self._failures, stop == run_view.overview.count
 
     def newest_first(self) -> Iterator[Individual]:
-        """Other threads get a turn between its pages."""
+        """Yield all individuals, newest first. The lock is released between pages, for other threads."""
         with self.opened() as (run_view, _):
             count = run_view.overview.count
         for stop in range(count, 0, -_PAGE):

@@ -46,15 +46,14 @@ Job = Callable[[dict[str, Any], Any], tuple[str, bool]]
 
 
 def prepare(settings: dict[str, Any], workspace: Any, can_isolate: bool) -> tuple[Job, Any]:
-    """Runs before the confinement, so it runs nothing of the task's. Gives the worker's and the host's parts.
+    """Return the functions that a worker and a host run. It is not yet confined, so it runs no task's code.
 
     Every host is forked from this process, which therefore never reads the evaluator: a fork of it does.
     """
     path = os.path.join(workspace.task, settings["evaluator"])
-    compiled, wanted = (
-        _compile_apart(settings, workspace, path) if can_isolate else _compile(settings, workspace, path)
-    )
-    is_simple = _SIMPLE in wanted and settings["tool"] == "openevolve"
+    compiled, wanted = (_compile_apart if can_isolate else _compile)(settings, workspace, path)
+    is_reusable = _SIMPLE in wanted and settings["tool"] == "openevolve"
+    is_reusable &= not settings.get("starts_beside_itself")
     sys.path.remove("")
     homes = dict.fromkeys([os.path.dirname(path), workspace.task])
     for name in [*wanted, *_imports(settings["seed"])]:
@@ -83,18 +82,13 @@ def prepare(settings: dict[str, Any], workspace: Any, can_isolate: bool) -> tupl
         "notes": os.path.join(workspace.temporary, ".notes"),
     }
     # A seed may look for files above its own, as it can from ShinkaEvolve's folder of results.
-    home = (
-        os.path.join(workspace.task, ".results", "gen_0")
-        if "__file__" in settings["seed"]
-        else workspace.temporary
-    )
+    results = os.path.join(workspace.task, ".results", "gen_0")
+    home = results if "__file__" in settings["seed"] else workspace.temporary
 
     baselines: list[reuse.Baseline] = []
 
     def job(request: dict[str, Any], partner: Any) -> tuple[str, bool]:
-        may_stay = bool(
-            partner and request["stay"] and is_simple and not settings.get("starts_beside_itself")
-        )
+        may_stay = bool(partner and request["stay"] and is_reusable)
         if may_stay and not baselines:
             baselines.append(reuse.Baseline(partner.sockets))
         program = _write(request["files"], home, settings)
@@ -129,9 +123,8 @@ def prepare(settings: dict[str, Any], workspace: Any, can_isolate: bool) -> tupl
         if may_stay:
             loader.uninstall()
             del os.environ[VARIABLE]
-        return answer, may_stay and not evaluation.is_breached and baselines[0].restore(
-            workspace.temporary, path
-        )
+        may_stay = may_stay and not evaluation.is_breached
+        return answer, may_stay and baselines[0].restore(workspace.temporary, path)
 
     if not can_isolate:  # the modules below need Linux
         return job, None
@@ -142,7 +135,7 @@ def prepare(settings: dict[str, Any], workspace: Any, can_isolate: bool) -> tupl
 
 
 def _compile(settings: dict[str, Any], workspace: Any, path: str) -> tuple[Callable[[], bytes], list[str]]:
-    """What gives the evaluator's code and arguments, marshalled, and the modules that it imports."""
+    """Return a getter of the evaluator's marshalled code and arguments, and the modules that it imports."""
     with open(os.path.join(workspace.master, settings["evaluator"]), "rb") as file:
         source = file.read()
     wanted = list(_imports(source))
@@ -160,7 +153,7 @@ def _compile(settings: dict[str, Any], workspace: Any, path: str) -> tuple[Calla
 def _compile_apart(
     settings: dict[str, Any], workspace: Any, path: str
 ) -> tuple[Callable[[], bytes], list[str]]:
-    """The same by way of a file, which a worker can read and a host cannot."""
+    """Do `_compile` in a fork, and pass the code through a file that a worker can read and a host cannot."""
     kept, (reading, writing) = os.path.join(workspace.root, ".evaluator"), os.pipe()
     if not (helper := os.fork()):
         try:
@@ -186,7 +179,7 @@ def _compile_apart(
 
 
 def _package(top: str, name: str) -> str:
-    """That the evaluator is a module of, if any."""
+    """Return the name of the package that the evaluator is a module of, or ""."""
     folder = os.path.dirname(name)
     return folder.replace("/", ".") if os.path.exists(os.path.join(top, folder, "__init__.py")) else ""
 
@@ -202,7 +195,7 @@ def _imports(source: str | bytes) -> Iterator[str]:
 
 
 def _write(files: dict[str, str], folder: str, settings: dict[str, Any]) -> str:
-    """The candidate's path: a file, or the folder of its files."""
+    """Write the candidate's files, and return its path: a file, or the folder of its files."""
     stem = "main" if settings["tool"] == "shinka" else "candidate"
     program = os.path.join(folder, stem + settings["suffix"] * ("" in files))
     for name, text in files.items():
@@ -266,7 +259,7 @@ def _parts(result: Any) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _number(value: Any) -> Any:
-    """A scalar of NumPy's or the like as Python's own, and anything else as it is."""
+    """Convert a scalar of NumPy or a similar library to Python's own, and return anything else as it is."""
     return value.item() if getattr(type(value), "item", None) and getattr(value, "ndim", None) == 0 else value
 
 
@@ -328,7 +321,7 @@ def _raised(error: BaseException, program: str, task: str) -> Report:
 
 
 def _watch(workspace: Any) -> Callable[[], Report]:
-    """Note the files and variables that are looked for. Gives those that were not to be had."""
+    """Record the files and variables that are looked for. Returns a function that reports the denied ones."""
     opened: dict[tuple[str, bool], None] = {}
     unset: dict[str, None] = {}
     kind, look_up, stat = type(os.environ), type(os.environ).__getitem__, os.stat
@@ -340,14 +333,10 @@ def _watch(workspace: Any) -> Callable[[], Report]:
             note_if_missing(details[0])
 
     def note_if_missing(path: Any) -> None:
-        """Code that looks for a file before it opens it fails in words of its own, or does without."""
+        """Record a missing path, since code that checks before it opens a file raises no usual error."""
         is_missing = isinstance(path, (str, os.PathLike)) and not os.access(path, os.F_OK)
-        if (
-            is_missing
-            and len(opened) < 100_000
-            and (whole := os.path.abspath(path)).startswith(workspace.root)
-        ):
-            opened[whole, False] = None
+        if is_missing and len(opened) < 100_000 and os.path.abspath(path).startswith(workspace.root):
+            opened[os.path.abspath(path), False] = None
 
     def noting_stat(path: Any, **options: Any) -> os.stat_result:
         try:

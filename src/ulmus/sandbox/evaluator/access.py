@@ -1,4 +1,4 @@
-"""What an evaluator is given: the system's tools, its Python, and whatever the user grants besides."""
+"""Works out the files, devices and variables that an evaluator gets: the system's tools and the grants."""
 
 import glob
 import json
@@ -79,7 +79,7 @@ class Access:
 
 
 def access(grants: Grants) -> Access:
-    """Raises `UsageError` for a grant of something that is not there."""
+    """Turn the user's grants into all that the evaluator gets. Raises `UsageError` if one does not exist."""
     python, prefixes, user_base, packages = describe_interpreter(grants.python)
     read, write = _existing(grants.read, "--allow-read"), _existing(grants.write, "--allow-write")
     if unset := [name for name in grants.variables if name not in os.environ]:
@@ -104,12 +104,12 @@ def access(grants: Grants) -> Access:
     system = _matching(_SYSTEM, _FOR_NETWORK * grants.network, _FOR_GPU * grants.gpu)
     return Access(
         python,
-        _outermost([*tools, *system, *read]),
+        real_outermost([*tools, *system, *read]),
         write,
         _matching(_DEVICES, _GPU_DEVICES * grants.gpu),
         environment | {name: os.environ[name] for name in grants.variables},
         [*read, *write],
-        _outermost(tools),
+        real_outermost(tools),
     )
 
 
@@ -137,17 +137,12 @@ def describe_interpreter(given: str | None) -> tuple[str, list[str], str, list[s
 
 def _toolchains() -> Iterator[str]:
     """The installations of the well-known compilers on the PATH, such as conda's or /usr/local/go."""
-    personal = {Path.home(), Path.home() / ".local"}  # these hold much else
+    general = {Path.home(), Path.home() / ".local", *map(Path, ("/", "/usr", "/usr/local"))}  # hold much else
     for tool in filter(None, map(shutil.which, _TOOLS.split())):
         program = Path(tool).resolve()
         yield str(program)
         prefix = program.parent.parent
-        if program.parent.name == "bin" and prefix not in {
-            *personal,
-            Path("/"),
-            Path("/usr"),
-            Path("/usr/local"),
-        }:
+        if program.parent.name == "bin" and prefix not in general:
             yield from _within([str(prefix)], _INSTALLED)
             yield from _within([str(prefix)], _OF_A_TOOL.get(program.name, ()))
 
@@ -172,6 +167,6 @@ def _existing(paths: Sequence[str], flag: str) -> list[str]:
     return found
 
 
-def _outermost(paths: Sequence[str]) -> list[str]:
-    """Each rule costs every evaluation a system call."""
+def real_outermost(paths: Sequence[str]) -> list[str]:
+    """Resolve the paths and drop those inside another. Each rule costs every evaluation a system call."""
     return list(map(str, outermost(map(os.path.realpath, paths))))

@@ -1,4 +1,4 @@
-"""Two ways to learn what an evaluation did to its copy of the task's folder. Names are relative to that."""
+"""Finds what an evaluation changed, read and listed in its copy of the task's folder, by relative name."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _CHANGING |= inotify.DELETE_SELF | inotify.MOVE_SELF
 
 
 class WatchedChanges:
-    """By inotify, at a cost that follows what was done and not the folder's size.
+    """Finds changes with inotify, at a cost that follows what was done and not the folder's size.
 
     Each copied file has a watch of its own, which sees it under any other name that it is given too.
     """
@@ -30,14 +30,14 @@ class WatchedChanges:
         self._uses: set[str] = set()
 
     def add(self, name: str, kind: int) -> None:
-        """Called for each file, folder and link once it is in place. A link cannot change but by its name."""
+        """Start watching a file or folder that is now in place. A link can only change through its folder."""
         if kind != stat.S_IFLNK:
             self._kinds[name] = kind
             events = _OF_A_FOLDER if kind == stat.S_IFDIR else _OF_A_FILE
             self._inotify.watch(os.path.join(self._task, name), events, name)
 
     def changed(self) -> set[str]:
-        """What is not as it was, with all that it holds."""
+        """Return the names that have changed. A folder's name stands for all that it holds."""
         for label, inner, happened in self._inotify.events():
             name = os.path.join(label, inner) if inner else label
             if happened & inotify.OVERFLOW:
@@ -59,7 +59,7 @@ class WatchedChanges:
         return uses
 
     def mended(self) -> None:
-        """What has happened since the last look was the mending."""
+        """Discard the events since the last look, which came from restoring the copy."""
         for _ in self._inotify.events():
             pass
         self._changed = set()
@@ -69,7 +69,7 @@ class WatchedChanges:
 
 
 class ComparedChanges:
-    """By looking at every file after each evaluation. It cannot tell what was read."""
+    """Finds changes by comparing every file after each evaluation. It cannot tell what was read."""
 
     def __init__(self, task: str, probe: str) -> None:
         self._task, self._by_content = task, not _dates_every_write(probe)
@@ -130,7 +130,7 @@ class ComparedChanges:
 
 
 def _dates_every_write(path: str) -> bool:
-    """On tmpfs, a write through a mapping that has been read leaves the file's date as it was."""
+    """Whether a write through a mapping updates a file's time here. On tmpfs it may not."""
     with open(path, "w+b", buffering=0) as file:
         file.write(b".")
         os.utime(path, ns=(0, 0))

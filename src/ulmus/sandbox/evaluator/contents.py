@@ -1,4 +1,4 @@
-"""Which of a folder's files belong to its task: all but credentials, history, environments and runs."""
+"""Lists the files that belong to a task: all but credentials, history, environments and runs."""
 
 import os
 import re
@@ -37,7 +37,7 @@ _NO_SOURCE = re.compile(
 
 @dataclass
 class Contents:
-    """Names are relative to the folder, whose own is empty."""
+    """A folder's listing. Names are relative to the folder, whose own name is ""."""
 
     folders: dict[str, list[str]] = field(default_factory=dict)  # the names in each, outer folders first
     files: dict[str, os.stat_result] = field(default_factory=dict)
@@ -54,7 +54,7 @@ def is_another_kind_of_folder(names: Collection[str]) -> bool:
 
 
 def contents_of(folder: Path, leaves_out: Callable[[str], object] = lambda name: False) -> Contents:
-    """It opens no file. `leaves_out` is asked about each name that would otherwise be kept."""
+    """List a folder without opening any file. `leaves_out` can reject each name that would be kept."""
     found, waiting = Contents(), [""]
     for parent in waiting:
         try:
@@ -91,6 +91,6 @@ def contents_of(folder: Path, leaves_out: Callable[[str], object] = lambda name:
 
 
 def source_files(folder: Path) -> list[Path]:
-    """For a seed, which a model is shown: also without hidden files, backups and what is named like a key."""
+    """List the files fit to show a model: also without hidden files, backups and what is named like a key."""
     found = contents_of(folder, lambda name: _NO_SOURCE.fullmatch(os.path.basename(name)))
     return sorted(path for name in (*found.files, *found.links) if (path := folder / name).is_file())

@@ -41,7 +41,7 @@ class TaskCopy:
         granted: Sequence[str] = (),
         hidden: Collection[str] = (),
     ) -> "TaskCopy":
-        """`keys` are the models'. `hidden` are names in the folder to leave out."""
+        """Plan the copy of a folder, with the models' `keys` masked and the `hidden` names left out."""
         contents, keys = contents_of(folder, frozenset(hidden).__contains__), model_keys.known_keys(keys)
         copied = {}
         for name, file in contents.files.items():
@@ -56,7 +56,7 @@ class TaskCopy:
         return cls(folder, place, contents, copied, [folder / name for name in linked], hidden, mirrored)
 
     def lay_out(self, workspace: Workspace, *, confined: bool = True) -> None:
-        """Where nothing stops a write through a link, each file that could be written is copied."""
+        """Write the copy's files and layout to a workspace. Unless `confined`, no writable file is linked."""
         for folder in (workspace.master, *workspace.writable):
             os.makedirs(folder)
         layout: dict[str, list[str] | str | None] = {**self.contents.folders, **self.contents.links}
@@ -81,7 +81,7 @@ class TaskCopy:
 
 
 def _divided(contents: Contents, masked: Collection[str]) -> tuple[list[str], list[str]]:
-    """What the sandbox has to let the evaluator read where it lies, and the files that have to be copied."""
+    """Split the files into the paths that the evaluator reads in place, and those that have to be copied."""
     files = contents.files
     copied, rest, count, size = [], [], 0, 0
     for name in sorted(files, key=lambda name: (name.count(os.sep), files[name].st_size)):
@@ -117,7 +117,7 @@ def _divided(contents: Contents, masked: Collection[str]) -> tuple[list[str], li
 
 
 def _around(place: Path, grant: Path) -> Iterator[Path]:
-    """The grant, or its parts beside the task's folder if it holds that."""
+    """Yield the granted path or, if it holds the task's folder, its parts beside that folder."""
     if not place.is_relative_to(grant):
         yield grant
     elif grant != place:
@@ -126,7 +126,7 @@ def _around(place: Path, grant: Path) -> Iterator[Path]:
 
 
 def _add_link(layout: dict[str, list[str] | str | None], name: Path, target: Path) -> None:
-    """For a grant of something in the task's folder that the copy would leave out."""
+    """Add a link to the layout, for a grant of something in the task's folder that the copy leaves out."""
     parent = ""
     for part in name.parts:
         if not isinstance(names := layout[parent], list):
@@ -138,7 +138,7 @@ def _add_link(layout: dict[str, list[str] | str | None], name: Path, target: Pat
 
 
 def _mirror(path: Path, workspace: Workspace) -> None:
-    """Make the path appear where the copy would look for it. A folder that is there gets the rest."""
+    """Link a granted path into the workspace, so that relative paths find it. Existing folders are merged."""
     target = Path(workspace.mirrored(str(path)))
     if any(link.is_symlink() for link in (target, *target.parents) if link.is_relative_to(workspace.root)):
         return

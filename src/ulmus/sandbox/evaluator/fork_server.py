@@ -1,4 +1,4 @@
-"""The process that forks a worker for each request, and a host for its candidate, and does little else.
+"""The fork server: a process that forks a worker for each request, and a host process for its candidate.
 
 After a fork, both sides pay for each page that they touch. So the watching is left to the supervisor, which
 does not fork, and the system call filter is installed here, once, for the workers to inherit.
@@ -21,11 +21,8 @@ from typing import Any, NamedTuple, NoReturn
 
 from ulmus.sandbox import kernel, landlock, process_tree, seccomp
 
-ALONE, WITH_HOST, STAYING = (
-    b"a",
-    b"h",
-    b"s",
-)  # how a request is carried out. A staying worker may take the next
+# How a request is run: by a worker alone, with a host, or with a host and a worker that may take the next.
+ALONE, WITH_HOST, STAYING = b"a", b"h", b"s"
 
 _ENDING = struct.Struct("i?")  # the worker's wait status, and whether it has left no process behind
 _STATUS = struct.Struct("i")
@@ -34,7 +31,7 @@ _RESULT, _OWN_FOLDER = 3, 4  # descriptors in a worker
 
 
 class Host(NamedTuple):
-    """A worker's side of a process that is confined apart from it, and has never seen the request."""
+    """A worker's handle on the candidate's process, which is confined apart and never sees the request."""
 
     sockets: list[int]  # one for packets, and a stream
     wait: Callable[[], int]  # for its exit code
@@ -46,7 +43,7 @@ class Script(NamedTuple):
 
 
 class Files(NamedTuple):
-    """Descriptors of shared memory."""
+    """The descriptors of the shared memory files that hold a request, its result and what it printed."""
 
     request: int
     result: int
@@ -62,7 +59,7 @@ class Confinement(NamedTuple):
 
 
 class ForkServer:
-    """The supervisor's side of it. `line` becomes readable when a worker has ended."""
+    """The supervisor's handle on a fork server. `line` becomes readable when a worker has ended."""
 
     def __init__(self, script: Script, files: Files, confinement: Confinement) -> None:
         self.line, theirs = socket.socketpair()
@@ -74,7 +71,7 @@ class ForkServer:
                 output = os.open(f"/proc/self/fd/{files.output}", os.O_WRONLY | os.O_APPEND)
                 for stream in (1, 2):
                     os.dup2(output, stream)
-                _bind_to(supervisor)
+                kernel.die_with_parent(supervisor)
                 self.line.close()
                 _serve(script, files, confinement, theirs)
             except BaseException as error:
@@ -92,7 +89,7 @@ class ForkServer:
             return  # `ending` tells of it
 
     def ending(self) -> tuple[int, bool]:
-        """The worker's exit code, and whether the fork server may be used again."""
+        """Return the worker's exit code, and whether the fork server may be used again."""
         try:
             status, alone = _ENDING.unpack(self.line.recv(_ENDING.size))
         except (struct.error, ConnectionError):
@@ -100,16 +97,10 @@ class ForkServer:
         return os.waitstatus_to_exitcode(status), alone
 
     def close(self) -> None:
-        """From now on, none of its processes can leave its group."""
+        """Close the filter's listener, after which none of the server's processes can leave its group."""
         self.line.close()
         while self.listeners:
             os.close(self.listeners.pop())
-
-
-def _bind_to(parent: int) -> None:
-    kernel.die_with_parent()
-    if os.getppid() != parent:
-        os._exit(1)
 
 
 def _serve(script: Script, files: Files, confinement: Confinement, supervisor: socket.socket) -> None:
@@ -133,7 +124,7 @@ def _serve(script: Script, files: Files, confinement: Confinement, supervisor: s
 
     def fork(*unwanted: int) -> int:
         if not (child := kernel.fork()):
-            _bind_to(myself)
+            kernel.die_with_parent(myself)
             os.dup2(own := os.open("/proc/self", os.O_PATH), _OWN_FOLDER)
             restrict()
             for descriptor in (own, _OWN_FOLDER, line, rules, *unwanted):
@@ -176,7 +167,7 @@ def _serve(script: Script, files: Files, confinement: Confinement, supervisor: s
 
 
 def _wait(worker: int, host: int, channel: _socket.socket, may_stay: bool) -> int | None:
-    """The worker's wait status, or None if it stays. The host has ended by then."""
+    """Wait until the host has ended, and return the worker's wait status, or None if the worker stays."""
     while (ended := os.wait())[0] != worker:
         if ended[0] == host:
             host = 0
@@ -196,7 +187,7 @@ def _close(descriptors: list[int]) -> None:
 
 
 def _close_all_but(kept: list[int]) -> None:
-    """Besides those up to `_OWN_FOLDER`, which holds a place until a worker puts its folder there."""
+    """Close all descriptors above `_OWN_FOLDER` but these. That one is reserved for a worker's folder."""
     os.dup2(0, _OWN_FOLDER)
     for low, high in zip([_OWN_FOLDER, *kept], [*kept, 2**16]):
         os.closerange(low + 1, high)

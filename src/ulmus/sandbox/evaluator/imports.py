@@ -1,4 +1,4 @@
-"""Importing from the user's folders without listing them, so that a listing is always the evaluator's own.
+"""Imports from the user's folders without listing them, so that any listing seen is the evaluator's own.
 
 Python lists each folder on its path, which would make any new file beside an evaluator a change of its data.
 """
@@ -36,7 +36,7 @@ class _ProbingFinder(machinery.FileFinder):
 
 
 def import_without_listing() -> None:
-    """From now on, for every folder but those that are on the path already, which hold the libraries."""
+    """Install that import hook for every folder but those already on the path, which hold the libraries."""
     libraries = tuple(os.path.join(folder, "") for folder in sys.path if folder)
 
     def finder_for(folder: str) -> _ProbingFinder:

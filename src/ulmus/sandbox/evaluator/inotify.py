@@ -19,7 +19,7 @@ _EVENT = struct.Struct("iIII")  # the watch, what happened, a cookie, and the le
 
 
 class Inotify:
-    """Raises `OSError` on another system, and past the user's limit of instances or of watches."""
+    """One inotify instance. Raises `OSError` off Linux, and past the limit of instances or of watches."""
 
     def __init__(self) -> None:
         if sys.platform != "linux":
@@ -29,13 +29,13 @@ class Inotify:
         self._paths: dict[int, tuple[str, ...]] = {}
 
     def watch(self, path: str, events: int, label: str) -> None:
-        """Events name it by the label. A file with several names may have several."""
+        """Watch a path, whose events will carry `label`. A file with several names may have several."""
         watch = _checked(self._libc.inotify_add_watch(self.descriptor, os.fsencode(path), events))
         if label not in (labels := self._paths.get(watch, ())):
             self._paths[watch] = (*labels, label)
 
     def events(self) -> Iterator[tuple[str, str, int]]:
-        """Those so far: a label, the name within that folder if any, and what happened."""
+        """Yield the events so far, each as a label, the name within that folder if any, and what happened."""
         while True:
             try:
                 data = os.read(self.descriptor, 2**16)
@@ -62,7 +62,7 @@ class Reads:
         self._modified: set[str] = set()
 
     def shown_by(self, path: str, happened: int) -> bool:
-        """A read through a mapping has no event. So a file that was opened counts, unless it was written."""
+        """Whether an event shows a read. A mapped read has none, so any open without a write counts."""
         if happened & (MODIFY | CREATE):
             self._modified.add(path)
         if happened & CLOSE_WRITE:

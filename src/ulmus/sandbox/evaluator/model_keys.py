@@ -1,4 +1,4 @@
-"""Taking the models' keys out of the two kinds of file that people keep them in: settings, and launchers."""
+"""Masks the models' keys in the two kinds of file that people keep them in: settings and launch scripts."""
 
 import codecs
 import os
@@ -20,7 +20,7 @@ _BACKUP = re.compile(r"(~|\.bak|\.orig|\.old)$")
 
 
 def known_keys(of_the_config: Collection[str]) -> list[str]:
-    """Those, and the ones in this process's environment."""
+    """Return the models' keys: those from the config, and those in this process's environment."""
     set_here = (value.strip() for name, value in os.environ.items() if _KEY_VARIABLE.fullmatch(name))
     return [key for key in (*of_the_config, *set_here) if len(key) >= _SHORTEST and key[0] != "$"]
 
@@ -31,7 +31,7 @@ def may_hold_keys(name: str) -> bool:
 
 
 def without_keys(name: str, content: bytes, keys: Collection[str]) -> bytes:
-    """A YAML file that configures no model is data, and stays as it is."""
+    """Return a file's content with keys masked. A YAML file that configures no model is data, and is kept."""
     if not may_hold_keys(name) or len(content) > LARGEST:
         return content
     encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "latin-1"

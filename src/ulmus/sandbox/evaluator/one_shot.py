@@ -1,4 +1,4 @@
-"""One request in a fresh interpreter, which confines nothing itself: it is under gVisor, or unconfined."""
+"""Runs one request in a new interpreter and exits. It confines nothing: gVisor does, or nothing does."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ulmus.sandbox.evaluator.workspace import Workspace
 
 
 def main(top: str, result: str) -> None:
-    """The plan and the request are two lines of JSON on the standard input."""
+    """Read the plan and the request, two lines of JSON, from standard input, and write the file `result`."""
     plan, request = (json.loads(sys.stdin.buffer.readline()) for _ in range(2))
     lifeline = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -1,4 +1,4 @@
-"""The driver's side of a sandbox: where requests are carried out, one after another."""
+"""The run's side of an evaluator sandbox: it starts the process, sends requests, and reads the outcomes."""
 
 import contextlib
 import json
@@ -45,7 +45,7 @@ class Outcome:
 
 
 class EvaluatorSandbox:
-    """What the two kinds share: a workspace, and a process that was started with the plan."""
+    """The base of the evaluator sandboxes. Each has a workspace, and runs one request at a time."""
 
     confines = True
 
@@ -120,7 +120,7 @@ class EvaluatorSandbox:
 
 
 class ConfinedEvaluatorSandbox(EvaluatorSandbox):
-    """Raises `OSError` unless it has just been seen to confine."""
+    """A sandbox that the kernel confines, through a supervisor. Raises `OSError` if its self-test fails."""
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
@@ -159,7 +159,7 @@ class ConfinedEvaluatorSandbox(EvaluatorSandbox):
 
 
 class UnconfinedEvaluatorSandbox(EvaluatorSandbox):
-    """A fresh interpreter for each request. At the deadline, its process group is killed."""
+    """Runs each request in a new interpreter, whose process group is killed at the deadline."""
 
     confines = False
 

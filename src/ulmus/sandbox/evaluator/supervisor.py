@@ -1,4 +1,4 @@
-"""The warm server of a sandbox. It watches a confined worker for each request, and ends all that this starts.
+"""The supervisor: a process that has a confined worker run each request, and enforces the limits on it.
 
 A request is a line of JSON on the standard input. The job's result and its printing go to two shared
 memory files, and the supervisor answers with a line of JSON. If the driver dies, the supervisor cleans up.
@@ -99,7 +99,7 @@ class Supervisor:
         process_tree.end_all()
 
     def watch(self, fork_server: ForkServer, deadline: float) -> tuple[str, Any, bool]:
-        """How the worker ended, and whether no process of its is left."""
+        """Wait for the worker. Returns how it ended, a detail, and whether it left no process behind."""
         events, ended = select.poll(), fork_server.line.fileno()
         for descriptor in (0, ended, *fork_server.listeners):
             events.register(descriptor, select.POLLIN)
@@ -131,17 +131,17 @@ class Supervisor:
 
 
 def _mount_if_possible(folder: str, target: str) -> bool:
-    """Where this is forbidden, the attempt leaves a process unable to make files. So a fork tries first."""
+    """Mount a folder privately, if allowed. A fork tries first, as a failure breaks the making of files."""
     if not os.path.isdir(target) or folder.startswith(target + os.sep):
         return False
-    scout = os.fork()
-    if not scout:
+    probe = os.fork()
+    if not probe:
         try:
             kernel.mount_privately(folder, target)
             os._exit(0)
         finally:
             os._exit(1)
-    if os.waitpid(scout, 0)[1]:
+    if os.waitpid(probe, 0)[1]:
         return False
     kernel.mount_privately(folder, target)
     return True
@@ -169,7 +169,7 @@ def main(top: str, result: int, output: int) -> None:
         with contextlib.redirect_stdout(sys.stderr):
             script = Script(*runpy.run_path(plan["script"])["prepare"](plan["settings"], workspace, True))
         for name in [name for name in sys.modules if name.partition(".")[0] == "ulmus"]:
-            del sys.modules[name]  # these are bare stand-ins, and the evaluator may want the real ones
+            del sys.modules[name]  # these are empty stand-ins, and the evaluator may want the real ones
         with contextlib.suppress(BrokenPipeError):
             supervisor.serve(script)
     finally:

@@ -32,7 +32,7 @@ _GROUPS = ("setsid", "setpgid")
 
 
 def build(*, network: bool, gpu: bool, abi: int) -> bytes:
-    """A call that is not listed fails as if the kernel lacked it, which makes libraries fall back."""
+    """Build the filter. An unlisted call fails as if the kernel lacked it, so that libraries fall back."""
     families: tuple[int, ...] = (socket.AF_INET, socket.AF_INET6) if network else ()
     families += (socket.AF_UNIX,) if abi >= landlock.UNIX_SOCKETS else ()
     scoped = abi >= landlock.SIGNALS
@@ -61,12 +61,14 @@ def build(*, network: bool, gpu: bool, abi: int) -> bytes:
 
 
 def _opening(*, asked: bool) -> seccomp.Rule:
-    """CUDA names its threads by writing to /proc, at paths that no rule of Landlock's can foresee."""
+    """The rule for `openat`. With `asked`, writes go to the supervisor: CUDA names its threads in /proc."""
     unless_writing = by_argument(2, (os.O_RDONLY, 3), otherwise=ASK, mask=3)[:-1]  # the next rule decides
     return [*(unless_writing if asked else ()), *seccomp.no_emptying(2)]
 
 
 class SyscallChecker:
+    """Answers the calls that a filter passes to its listener: signals, sockets and changes of mode."""
+
     def __init__(self, folders: Sequence[str]) -> None:
         self.wanted_network, self._fork_server = False, 0
         self._folders = tuple(folder + os.sep for folder in folders)
@@ -75,7 +77,7 @@ class SyscallChecker:
         }
 
     def begin(self, fork_server: int) -> None:
-        """That process descends from the supervisor too, but may not be signalled."""
+        """Start a request. The fork server descends from the supervisor too, but may not be signalled."""
         self.wanted_network, self._fork_server = False, fork_server
 
     def serve(self, listener: int) -> None:
@@ -116,7 +118,7 @@ class SyscallChecker:
         return _CONTINUE
 
     def _change_mode(self, name: str, caller: int, descriptor: int, arguments: list[int]) -> None:
-        """The supervisor does it, to the very file that it has checked: the caller could swap its path."""
+        """Change a file's mode for the caller, which could otherwise swap the path after it was checked."""
         process = f"/proc/{caller}"
         if name == "fchmod":
             path, mode = f"{process}/fd/{descriptor}", arguments[1]
@@ -137,7 +139,7 @@ class SyscallChecker:
 
 
 def _open_threads_name(listener: int, ticket: int, caller: int, address: int) -> int:
-    """If the path is that of the name of one of the caller's threads, its new descriptor of that. Else 0."""
+    """If the path is the name file of one of the caller's threads, open it for the caller. Else return 0."""
     try:
         with open(f"/proc/{caller}/mem", "rb", buffering=0) as memory:
             found = _THREADS_NAME.match(os.pread(memory.fileno(), 64, address))

@@ -1,4 +1,4 @@
-"""Which of the user's files an evaluator has used, whichever of its processes did so.
+"""Tracks which of the user's files an evaluator has used, whichever of its processes did so.
 
 Each worker reports on its own copy. What is read where it lies, linked or granted, is watched from here.
 inotify does not say who read a file, so another program's reads count too while an evaluation is under way.
@@ -13,9 +13,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ulmus.core.errors import UlmusError
 from ulmus.core.file_use import FileUse
-from ulmus.core.paths import outermost
 from ulmus.sandbox.evaluator import inotify
-from ulmus.sandbox.evaluator.access import Access
+from ulmus.sandbox.evaluator.access import Access, real_outermost
 from ulmus.sandbox.evaluator.changes import ANYTHING, LISTED, READ
 from ulmus.sandbox.evaluator.contents import is_another_kind_of_folder, is_by_product
 from ulmus.sandbox.evaluator.copy import TaskCopy
@@ -27,12 +26,12 @@ _PAUSE = 0.02  # seconds for which events gather, so that a busy evaluator wakes
 
 
 class UsedFiles:
-    """Any thread may use it. Where events are lost or cannot be had, all that could be read counts."""
+    """Collects file uses, for any thread. Without reliable events, all that could be read counts."""
 
     def __init__(self, copy: TaskCopy, access: Access, ignored: Sequence[str] = ()) -> None:
         self._copy, self._ignored, self._unwatched = copy, ignored, (*_SYSTEM, *access.installed)
         self._folder = os.path.join(copy.folder, "")
-        self._grants = tuple(map(str, outermost(map(os.path.realpath, access.granted))))
+        self._grants = real_outermost(access.granted)
         self._writable = tuple(map(os.path.realpath, access.write))
         self._other_names: dict[str, set[str]] = {}  # the links that lead to a path
         for link in (*(str(copy.folder / name) for name in copy.contents.links), *access.granted):
@@ -50,7 +49,7 @@ class UsedFiles:
 
     @contextlib.contextmanager
     def during(self, workspace: Workspace) -> Iterator[None]:
-        """One evaluation on that workspace."""
+        """Record the uses of one evaluation, which runs in that workspace inside the block."""
         with self._lock:
             self._take_events()
             self._evaluations += 1
@@ -95,7 +94,7 @@ class UsedFiles:
                 self._inotify.watch(path, inotify.USING | inotify.RENAMING, path)
 
     def _keep_up(self, descriptor: int) -> None:
-        """The kernel's queue holds 16,384 events, which one evaluation may well pass."""
+        """Drain events on a thread. The kernel's queue holds 16,384, which one evaluation may well pass."""
         waiting = select.poll()
         waiting.register(descriptor, select.POLLIN)
         while self._inotify and not self._closed.wait(_PAUSE):
@@ -198,7 +197,7 @@ class UsedFiles:
         self._used[kind].update(paths)
 
     def _names_of(self, paths: Iterable[str]) -> Iterator[str]:
-        """As the user has them, and by each link that leads there, since a link may be pointed elsewhere."""
+        """Yield each path as the user has it, and through each link to it, since a link may be changed."""
         folder, place = str(self._copy.folder), str(self._copy.place)
         for path in paths:
             names, outer = [path], path
@@ -211,7 +210,7 @@ class UsedFiles:
                     yield named
 
     def _check_first_read(self, name: str) -> None:
-        """The caller will hash the user's file, which has to be the one that was copied at the start."""
+        """Raise if the user's file is no longer the one that was copied, since the caller will hash it."""
         self._unchecked.remove(name)
         then, now = self._copy.contents.files[name], None
         with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""The folders that an evaluation works in, put back as they were before the next."""
+"""The folders that an evaluation works in, which are restored before the next evaluation."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _DAY = 86_400 * 10**9
 
 
 class Workspace:
-    """Under `top`, the task's copy lies at the original's own path, so that `../data` can be granted.
+    """One sandbox's folders. The task's copy lies at the original's path under `root`, so `../data` works.
 
     The file `layout` says what each name in the copy is: a folder (a list of the names in it), a link (its
     target), or a copy of the file of that name in `master` (null).
@@ -60,13 +60,13 @@ class Workspace:
             self._mend({TOP})
 
     def note_uses(self) -> None:
-        """Keep what the evaluation has just read and listed, for `take_uses` in any process."""
+        """Save what the evaluation has just read and listed, for `take_uses` in any process."""
         if uses := self._changes and self._changes.take_uses():
             with open(self._uses, "wb") as file:
                 file.write(os.fsencode("\0".join(uses)))
 
     def take_uses(self) -> list[str]:
-        """Those of the last evaluation, in the form that `changes.py` gives."""
+        """Return what the last evaluation read and listed, in the form that `changes.py` gives."""
         if not os.path.exists(self._uses):
             return []
         with open(self._uses, "rb") as file:
@@ -75,7 +75,7 @@ class Workspace:
         return uses
 
     def excess(self, limits: Limits, besides: Iterable[int]) -> str:
-        """Which limit on files has been passed, if any, together with files of the sizes `besides`."""
+        """Say which limit on files has been passed, if any, counting further files of the sizes `besides`."""
         grown = self._changes.may_have_grown() if self._changes else {TOP}
         folders, sizes = [folder for folder in self.writable if folder != self.task], list(besides)
         if TOP in grown:  # the task's own files are not the evaluation's doing
@@ -132,7 +132,7 @@ class Workspace:
             self._changes.add(name, stat.S_IFDIR)
 
     def _date(self, name: str, like: str) -> None:
-        """Date it in the past, so that a write in the same tick of the clock shows too."""
+        """Set a file's time to the past, so that a write in the same tick of the clock shows too."""
         past = max(0, os.stat(like).st_mtime_ns - _DAY)
         os.utime(os.path.join(self.task, name), ns=(past, past))
 

@@ -1,1 +1,1 @@
-"""The back end that puts gVisor's kernel between a candidate and the machine's (OpenELM section 5.2)."""
+"""The back end that runs generated code on gVisor's kernel, not the machine's (OpenELM section 5.2)."""

@@ -20,7 +20,7 @@ _THEN_REMOVE = '"$@"; status=$?; rm -rf "$0"; exit $status'
 
 
 def runsc() -> str:
-    """Raises `OSError` if it is not installed."""
+    """Return the path of gVisor's program. Raises `OSError` if it is not installed."""
     if path := shutil.which("runsc"):
         return path
     raise OSError("runsc is not on the PATH (Debian and Ubuntu have it as the package runsc)")
@@ -28,12 +28,8 @@ def runsc() -> str:
 
 def bound(source: str | Path, target: str | Path, *, writable: bool = False) -> Mount:
     options = ["rbind", "rw" if writable else "ro"]
-    return {
-        "type": "bind",
-        "source": os.path.realpath(source),
-        "destination": str(target),
-        "options": options,
-    }
+    source = os.path.realpath(source)
+    return {"type": "bind", "source": source, "destination": str(target), "options": options}
 
 
 def in_memory(target: str, size: int) -> Mount:
@@ -51,9 +47,9 @@ def contain(
     made: Path | None = None,
     **options: Any,
 ) -> "subprocess.Popen[bytes]":
-    """With pipes to its input and output. The capabilities are those of gVisor's kernel, and no other.
+    """Start a command in a new container, with pipes to it. The capabilities hold only inside gVisor.
 
-    One that is given `seconds` is killed after them, and shares what it writes. Any other caches its files.
+    With `seconds`, it is killed after that long and its writes show outside. Without, it caches its files.
     The file `made` appears once the container exists.
     """
     program, bundle = runsc(), Path(tempfile.mkdtemp(prefix="ulmus-"))
@@ -81,15 +77,8 @@ def contain(
         flags = [*_FLAGS, f"--root={bundle / 'state'}", f"--network={'host' if network else 'none'}"]
         flags.append(f"--file-access-mounts={'shared' if seconds else 'exclusive'}")
         killer = ["timeout", "--signal=KILL", f"{seconds:f}"] if seconds else []
-        run = [
-            *killer,
-            program,
-            *flags,
-            "run",
-            *[f"--pid-file={made}"] * bool(made),
-            f"--bundle={bundle}",
-            f"ulmus-{uuid.uuid4().hex}",
-        ]
+        run = [*killer, program, *flags, "run", *[f"--pid-file={made}"] * bool(made), f"--bundle={bundle}"]
+        run.append(f"ulmus-{uuid.uuid4().hex}")
         return start(["/bin/sh", "-c", _THEN_REMOVE, str(bundle), *run], env={"PATH": os.defpath}, **options)
     except BaseException:
         shutil.rmtree(bundle)

@@ -80,7 +80,7 @@ class GvisorEvaluatorSandbox(UnconfinedEvaluatorSandbox):
         ]
 
     def _wait(self, process: "subprocess.Popen[bytes]", timeout: float, output: IO[bytes]) -> int:
-        """The limits are checked from outside."""
+        """Wait for the container's exit code, and check the limits from outside it meanwhile."""
         limits, strangers = self._plan.limits, set[int]()
         deadline, measured = time.monotonic() + timeout, time.monotonic()
         while (now := time.monotonic()) < deadline or process.poll() is not None:  # the driver may have slept
@@ -101,14 +101,14 @@ class GvisorEvaluatorSandbox(UnconfinedEvaluatorSandbox):
         raise timed_out()
 
     def _kill(self, process: "subprocess.Popen[bytes]") -> None:
-        """All but the shell, which then removes the bundle."""
+        """Kill every process but the outer shell, which then removes the container's folder."""
         for one in process_tree.descendants(of=process.pid) if process.returncode is None else ():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(one.id, signal.SIGKILL)
 
 
 def _memory(processes: Sequence[process_tree.Process]) -> int | None:
-    """gVisor keeps all its processes' memory in one file, of which they map only a part."""
+    """Return the size of the one file in which gVisor keeps the memory of all its processes."""
     for process in processes:
         with contextlib.suppress(OSError):
             for file in Path(f"/proc/{process.id}/fd").iterdir():

@@ -1,4 +1,4 @@
-"""The driver's side of a watchdog that lives in a container of its own."""
+"""The runner for gVisor: it starts a watchdog in a container of its own, and talks to it through pipes."""
 
 import contextlib
 import os
@@ -84,14 +84,14 @@ class GvisorRunner:
 
 
 def _mounts(python: Interpreter, limits: Limits) -> list[Mount]:
-    """The watchdog also has its own code, and the tools that remove a hostile tree."""
+    """List the container's mounts. Only the watchdog sees Ulmus's code and the tools that remove files."""
     own = python.standard_library, os.path.join(os.path.dirname(python.executable), "..", "lib")
     readable = [python.executable, *python.libraries, *own, *map(os.path.realpath, own), *SYSTEM_FILES]
     readable = list(map(os.path.abspath, readable))
-    watchdogs = [*readable, str(Path(__file__).parents[1]), "/bin", "/usr/bin"]
-    watchdogs += filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
+    for_watchdog = [*readable, str(Path(__file__).parents[1]), "/bin", "/usr/bin"]
+    for_watchdog += filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
     return [
-        *(bound(path, path) for path in outermost(watchdogs)),
+        *(bound(path, path) for path in outermost(for_watchdog)),
         *(bound(path, f"{_ROOT}{path}") for path in outermost(readable)),
         in_memory(f"{_ROOT}/dev", MB),
         in_memory(f"{_ROOT}/proc", 4 * MB),

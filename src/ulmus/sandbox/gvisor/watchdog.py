@@ -1,6 +1,6 @@
 """The watchdog inside gVisor, which has no Landlock and shares no memory with the driver.
 
-A fork is shut into a root of its own instead, and the mailbox's contents go through the pipes.
+A fork is confined with chroot instead, and the mailbox's contents go through the pipes.
 A request is `ACTION SECONDS SIZE`, padded, and then that many bytes. An answer is the watchdog's line, a line
 with a size, and that many bytes.
 """
@@ -28,7 +28,7 @@ _HARDWARE = (
 
 class _InnerUsage(Usage):
     def memory_counted_once(self, members: list[int]) -> int:
-        """gVisor does not divide shared pages among processes, but the container holds no others."""
+        """Return the whole container's memory, since gVisor does not divide shared pages among processes."""
         with open("/proc/meminfo") as lines:
             return 1024 * next(int(line.split()[1]) for line in lines if line.startswith("AnonPages:"))
 
@@ -86,7 +86,7 @@ class InnerWatchdog(Watchdog):
                 self.answer(b"ended 0 \n")
 
     def deliver(self, size: int) -> None:
-        """Through a mapping that is given back, so that no later fork finds the bytes in its heap."""
+        """Read a request into the mailbox through a mapping, so that no later fork finds it in its heap."""
         os.ftruncate(self.mailbox, size)
         with mmap.mmap(self.mailbox, size) as mapping, memoryview(mapping) as view:
             while size:

@@ -1,4 +1,4 @@
-// Whether a person is using the page. One that is merely open leaves the processor to the run.
+// Tracks whether a person is using the page. A page that is merely open does less, to spare the run's processor.
 
 const SPAN = 5000; // milliseconds after the last move
 

@@ -8,7 +8,7 @@ const LANGUAGES = {
   ".c": "cpp", ".cc": "cpp", ".cpp": "cpp", ".cu": "cpp", ".h": "cpp",
 };
 
-/** With `original` it shows the difference from that. With `onChange` it can be edited. */
+/** Shows a genome. With `original` it shows the difference from that, and with `onChange` it can be edited. */
 export function Code({ text, original, suffix, label, onChange }) {
   const parent = useRef(), changed = useRef();
   changed.current = onChange;

@@ -1,4 +1,4 @@
-// How a run has gone, alone or beside another.
+// The Progress and Compare views: the curves and yields of one run, or of two side by side.
 
 import { settingText, useSettings } from "./lists.js";
 import { Answered, Choice, Notice, Table, totals, useInks, useSize } from "./parts.js";

@@ -15,8 +15,8 @@ export function Individuals({ run, route }) {
   const filter = { ...(only === "elites" ? { elites: true } : { status: only }), operator, text, best_first: order === "best", skip };
   // A list that may have to read the whole log does not follow a live run.
   const answer = useAnswer(address("individuals", { run: run.name, ...filter }), isPlain ? run.version : null);
-  const sift = (name) => (value) => go({ [name]: value || null, skip: null });
-  const search = submitting(({ text }) => sift("text")(text.value.trim()));
+  const setFilter = (name) => (value) => go({ [name]: value || null, skip: null });
+  const search = submitting(({ text }) => setFilter("text")(text.value.trim()));
   function list({ rows, more, operators, statuses }) {
     const names = [...new Set(rows.flatMap((one) => one.measures.map(([name]) => name)))].slice(0, MEASURES);
     const row = (one) => [
@@ -29,9 +29,9 @@ export function Individuals({ run, route }) {
     ];
     return html`<section class="card list">
       <form class="controls" onSubmit=${search}>
-        <${Choice} label="Show" value=${only} options=${[["", "all"], ...["elites", ...statuses].map((one) => [one, one])]} onChange=${sift("only")} />
-        <${Choice} label="Operator" value=${operator} options=${[["", "any"], ...operators.map((one) => [one, one])]} onChange=${sift("by")} />
-        <${Choice} label="First" value=${order} options=${[["", "the newest"], ["best", "the best"]]} onChange=${sift("order")} />
+        <${Choice} label="Show" value=${only} options=${[["", "all"], ...["elites", ...statuses].map((one) => [one, one])]} onChange=${setFilter("only")} />
+        <${Choice} label="Operator" value=${operator} options=${[["", "any"], ...operators.map((one) => [one, one])]} onChange=${setFilter("by")} />
+        <${Choice} label="First" value=${order} options=${[["", "the newest"], ["best", "the best"]]} onChange=${setFilter("order")} />
         <input name="text" type="search" aria-label="Search" placeholder="Search their texts" defaultValue=${text} />
       </form>
       ${answer.error && html`<${Notice} kind="bad">${answer.error}<//>`}

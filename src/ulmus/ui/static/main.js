@@ -1,4 +1,4 @@
-// The page: which run, what state it is in, and which view of it.
+// The page's frame: the choice of run, that run's state, and the tabs of its views.
 
 import { Compare, Progress } from "./curves.js";
 import { Panel } from "./individual.js";

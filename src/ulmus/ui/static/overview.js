@@ -1,4 +1,4 @@
-// All the runs that are served.
+// The table of all the runs that are served.
 
 import { Answered, Table } from "./parts.js";
 import { freshLink } from "./route.js";

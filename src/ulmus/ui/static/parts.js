@@ -8,7 +8,7 @@ import { useLayoutEffect, useState } from "./vendor/preact.js";
 export const Notice = ({ kind = "", children }) =>
   html`<p class="notice ${kind}" role=${kind === "bad" ? "alert" : "status"}>${children}</p>`;
 
-/** Its child is a function of the data. */
+/** Shows a request's answer once it has come, through its child, which is a function of the data. */
 export function Answered({ answer, children }) {
   if (answer.data) return children(answer.data);
   return answer.error ? html`<${Notice} kind="bad">${answer.error}<//>` : html`<p class="quiet">Loading…</p>`;
@@ -59,7 +59,7 @@ export const submitting = (action) => (event) => {
   action(event.target.elements);
 };
 
-/** By a measure's name, which may be one that every object has. */
+/** Looks up a measure's labels. Its name may be one that every object has, such as "constructor". */
 export const axisOf = (run, name) => (Object.hasOwn(run.measures, name) ? run.measures[name] : null);
 
 export function totals(run) {

@@ -1,4 +1,4 @@
-// All that a view shows follows from the address, so that any view can be shared as a link.
+// Reads and changes the page's address. It holds all that a view shows, so any view can be shared as a link.
 
 import { useEffect, useState } from "./vendor/preact.js";
 

@@ -1,4 +1,4 @@
-// Asking the server.
+// Requests to the server, and the hooks that poll it.
 
 import { isAttended } from "./attention.js";
 import { link } from "./route.js";

@@ -1,4 +1,4 @@
-// Giving commands, and following what becomes of them.
+// The controls that send a person's commands to a run, and the lists that show their outcomes.
 
 import { Code } from "./code.js";
 import { Id, Ids, Notice, Outcome, submitting, Table } from "./parts.js";
@@ -11,7 +11,7 @@ const RECENT = 3;
 const mine = new Set(); // the names of the commands that this page gave
 const drafts = new Map(); // of edits, which outlive a look at another individual
 
-/** `give` says whether the command was sent. */
+/** Returns `give`, which sends a command and says whether that worked, and the latest error. */
 function useCommands(run) {
   const [{ busy, error }, setState] = useState({});
   async function give(command) {

@@ -11,7 +11,7 @@ _HERE = os.path.dirname(os.path.abspath(__file__))
 
 
 def prefer_installed(name: str) -> None:
-    """For a stand-in to call while it is imported. The import then gives the installed package, if any."""
+    """Replace a stand-in with the installed package, if there is one. Call it as the stand-in is imported."""
     elsewhere = [folder for folder in sys.path if os.path.abspath(folder) != _HERE]
     for finder in sys.meta_path:  # `pip install -e` may have added one
         spec = getattr(finder, "find_spec", lambda *_: None)(name, elsewhere)
@@ -24,7 +24,7 @@ def prefer_installed(name: str) -> None:
 
 @contextlib.contextmanager
 def _without_dotenv() -> Iterator[None]:
-    """As it is imported, ShinkaEvolve loads the models' keys from the .env file beside its source.
+    """Disable `load_dotenv`, with which ShinkaEvolve would load the models' keys as it is imported.
 
     That import may come before the confinement. The package keeps the function that does nothing.
     """

@@ -1,4 +1,4 @@
-"""An OpenEvolve evaluator, under the name that it has in that tool, for the processes that it spawns."""
+"""Loads an OpenEvolve evaluator under the module name it has in that tool, for the processes it spawns."""
 
 import json as _json
 import os as _os

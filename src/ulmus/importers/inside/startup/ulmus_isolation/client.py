@@ -1,4 +1,4 @@
-"""The evaluator's end of the link to a host."""
+"""The evaluator's end of the link to the host, which is the process that runs the candidate."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _THE_HOSTS_OWN = ("HOME", "TMPDIR", "TEMP", VARIABLE)
 
 
 def spawn_host() -> tuple[list[int], Callable[[], int]]:
-    """A host for a subprocess, which may hold answers by now, and so must not fork one."""
+    """Start a host in a new interpreter. A subprocess may hold answers by now, so it must not fork one."""
     ours, theirs = sockets()
     descriptors = [end.fileno() for end in theirs]
     for descriptor in descriptors:
@@ -72,7 +72,7 @@ class Client(Link):
             )
 
     def load(self, code: types.CodeType, names: dict[str, Any], *, is_module: bool) -> None:
-        """Run the code in the host, and put what it defines among the names."""
+        """Run the code in the host, and add what it defines to `names`."""
         self._start()
         self._files.add(code.co_filename)
         known = [number for number, (other, _) in enumerate(self._namespaces) if other is names]
@@ -126,7 +126,7 @@ class Client(Link):
             self._control.send(marshal.dumps([self.evaluation.fields, self._seed]))
 
     def _reader(self, number: int, module: str, defined: list[str]) -> Callable[[str], Any]:
-        """A module's data is fetched when it is used, as it may be large or may have changed."""
+        """Make a module's `__getattr__`, which fetches data on use, as it may be large or may change."""
 
         def read(name: str) -> Any:
             if name == "__all__":  # `import *` must not replace the evaluator's own names
@@ -161,7 +161,7 @@ class Client(Link):
         return context or None
 
     def _stream(self, name: str, stream: Any) -> Callable[[str, Any], Any] | None:
-        """How the host is to use the stream, or None for its own."""
+        """Return the function through which the host uses a standard stream, or None if it uses its own."""
         is_real = stream is getattr(sys, f"__{name}__")
         if is_real and (name == "stderr" or self._seed is not None):
             return None
@@ -181,10 +181,10 @@ class Client(Link):
 
     def _abandon(self, channel: socket.socket) -> None:
         channel.close()
-        self._tell(ABANDON, [])
+        self._send_control(ABANDON, [])
 
     def _lost(self) -> NoReturn:
-        """End as the host did, which is what the candidate would have done to this process."""
+        """Exit in the way that the host did, as the candidate would have ended this process."""
         code = 1
         with contextlib.suppress(ChildProcessError):
             code = self._wait()
@@ -197,7 +197,7 @@ class Client(Link):
     def _before_fork(self) -> None:
         self._start()
         ours, theirs = sockets()
-        self._tell(FORK, theirs)
+        self._send_control(FORK, theirs)
         ours[1].recv(1)
         self._for_forks[_thread.get_ident()] = ours
 

@@ -36,7 +36,7 @@ _ATTRIBUTES = struct.pack("QQQ", _HANDLED, 0, _SCOPED)
 
 
 def confine(evaluation: Evaluation, also: Iterable[str] = ()) -> None:
-    """For a process with one thread. The layer only takes away, so it may name more than is allowed now."""
+    """Add the layer to a process with one thread. It only restricts, so it may name more than is allowed."""
     fields = evaluation.fields
     # In /proc, Landlock refuses a process's memory and descriptors to any process with more layers.
     read = [*fields["system"], evaluation.program, *evaluation.files, *also]

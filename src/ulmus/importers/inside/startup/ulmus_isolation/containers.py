@@ -1,4 +1,4 @@
-"""Mutable values that cross as copies. Each is made empty and then filled, so that it can be updated too."""
+"""Copies mutable values between the processes. Each is made empty and then filled, so it can be updated."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def empty(name: str, *details: Any) -> Any:
 
 
 def contents(value: Any) -> list[Any] | bytes:
-    """Of a container, or of an object that is no more than its attributes."""
+    """Return the items of a container, or the attributes of an object that has nothing else."""
     if isinstance(value, (list, set, collections.deque)):
         return list(value)
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Exceptions that cross, with the candidate's lines in their tracebacks."""
+"""Copies exceptions between the processes, with the candidate's lines in their tracebacks."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _RAISE = compile("raise error", "", "exec")
 
 
 def take_apart(error: BaseException, is_own: Callable[[str], bool]) -> list[Any]:
-    """The arguments for `build`. Only frames in the candidate's own files are told of."""
+    """Return the arguments for `build`. Only frames in the candidate's own files are included."""
     frames, step = [], error.__traceback__
     while step:
         code = step.tb_frame.f_code
@@ -55,7 +55,7 @@ def build(
 
 
 def stand_in(module: str, name: str, base: Any) -> type:
-    """A class like one of the other side's."""
+    """Make an exception class that stands in for one of the other process's."""
     members = {"__module__": module, "__str__": lambda self: vars(self).get("_ulmus_message", "")}
     is_sound = issubclass(type(base), type) and issubclass(base, BaseException)
     return type(name.rpartition(".")[2], (base if is_sound else Exception,), members)

@@ -14,7 +14,7 @@ _MOST_TIMED = 1000  # calls, of a process other than the main one
 
 
 class Evaluation:
-    """`mode` is one of four.
+    """One evaluation's settings and notes. Its `mode` is one of four.
 
     - "shared": the candidate runs in the evaluator's process.
     - "isolated": it runs in a host, and may use only the files and permits that the seed needed.
@@ -40,7 +40,7 @@ class Evaluation:
         self._times: dict[str, list[float]] = {}
 
     def permits(self, permit: str) -> bool:
-        """Ask only when it is about to be used, since that is how the seed's needs are learnt."""
+        """Whether a permit is held. Call it only just before the use, since it records the seed's needs."""
         if self.is_learning and permit not in self._noted:
             self._noted.add(permit)
             self.note("permits", permit)
@@ -57,7 +57,7 @@ class Evaluation:
                 os.write(self.open_notes(), json.dumps(self._notes[-1]).encode() + b"\n")
 
     def took(self, kind: str, seconds: float, crossing: float) -> None:
-        """A "call" or a "load" took so long, of which so much went on crossing between the processes."""
+        """Record the seconds of a "call" or a "load", and how many went on passing data between processes."""
         if os.getpid() == self.main_process:
             before = self._times.get(kind, [0, 0])
             self._times[kind] = [before[0] + seconds, before[1] + crossing]
@@ -75,7 +75,7 @@ class Evaluation:
         self._file = None
 
     def summary(self) -> dict[str, Any]:
-        """Of the notes of all processes, for the main one to report. `notes.py` says what each part means."""
+        """Sum up the notes of all processes, for the main one to report. `notes.py` explains each part."""
         notes = [*self._notes, *([0, kind, *times] for kind, times in self._times.items())]
         if os.path.exists(self.fields["notes"]):
             with open(self.fields["notes"], "rb") as lines:

@@ -1,4 +1,4 @@
-"""The candidate's process. It never holds anything of the evaluator's but what that has handed over."""
+"""The host: the process that runs the candidate. It holds only what the evaluator has passed to it."""
 
 from __future__ import annotations
 
@@ -124,7 +124,7 @@ class Host(Link):
             super()._controlled(message, ends)
 
     def _fork(self, control: socket.socket, channel: socket.socket) -> None:
-        """The evaluator is forking, and its fork needs a candidate in the same state."""
+        """Fork this host, because a fork of the evaluator needs a candidate in the same state."""
         self._is_forking = True
         child = os.fork()
         self._is_forking = False
@@ -136,7 +136,7 @@ class Host(Link):
         channel.close()
 
     def _after_fork(self) -> None:
-        """The candidate's own forks may call back, on channels of their own."""
+        """Reconnect in a fork that the candidate made, which may call back on channels of its own."""
         if not self._is_forking:
             self.connect(self._control, None)
             self.objects.forget = lambda number, times: None  # type: ignore[method-assign]
@@ -148,7 +148,7 @@ class Host(Link):
 
 
 class _Stream(io.TextIOBase):
-    """A standard stream of the evaluator's."""
+    """Stands in for one of the evaluator's standard streams."""
 
     def __init__(self, use: Callable[..., Any]) -> None:
         self._use = use
@@ -205,7 +205,7 @@ def main(descriptors: list[int]) -> NoReturn:
 
 
 def start(descriptors: list[int]) -> NoReturn:
-    """`main`, in a fresh interpreter. It may have inherited other descriptors, which are the evaluator's."""
+    """Run `main` in a new interpreter, after closing the evaluator's descriptors that it inherited."""
     low = 3
     for kept in (*sorted(descriptors), 2**16):
         os.closerange(low, kept)

@@ -1,4 +1,4 @@
-"""Immutable values of well-known libraries, taken apart into plainer ones and built again from those.
+"""Copies immutable values of well-known libraries, by taking them apart and building them again.
 
 The parts come from the candidate, so a builder calls only fixed constructors, and none that evaluates text.
 """
@@ -21,7 +21,7 @@ def _is(value: Any, module: str, name: str) -> bool:
 
 
 def take_apart(value: Any) -> tuple[str, list[Any]] | None:
-    """The name of its builder, and that builder's arguments. None if it is of no known kind."""
+    """Return the name of a value's builder and that builder's arguments, or None for an unknown kind."""
     if isinstance(value, (range, slice)):
         return type(value).__name__, [value.start, value.stop, value.step]
     if _is(value, "numpy", "generic"):

@@ -1,4 +1,4 @@
-"""Requests and replies between one process of the evaluator's and its host, in either direction.
+"""Carries requests and replies between one of the evaluator's processes and its host, in both directions.
 
 Each thread that asks has a channel of its own, with a thread at the other end to serve it. While it waits
 for its reply it serves the requests that come back, so callbacks nest as they would in one process.
@@ -33,7 +33,7 @@ def sockets() -> tuple[list[socket.socket], list[socket.socket]]:
 
 
 def adopt(descriptors: list[int]) -> list[Any]:
-    """As bare sockets, which cost a fork fewer pages."""
+    """Wrap descriptors as low-level sockets, which cost a fork fewer pages than `socket.socket`."""
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
     return [socket.SocketType(fileno=descriptor) for descriptor in descriptors]
@@ -50,7 +50,7 @@ class Link:
         self.connect(control, channel)
 
     def connect(self, control: socket.socket, channel: socket.socket | None) -> None:
-        """The channel becomes this thread's. A fork calls this to drop those of its parent."""
+        """Use these sockets, with the channel as this thread's. A fork calls it to drop its parent's."""
         for old in (*self._channels.values(), *([self._control] if self._control is not control else [])):
             old.close()
         self._control, self._is_listening = control, False
@@ -81,7 +81,7 @@ class Link:
         return value
 
     def serve(self, channel: socket.socket) -> None:
-        """Until the other side closes the channel."""
+        """Answer the requests on a channel, until the other side closes it."""
         self._channels[_thread.get_ident()] = channel
         with contextlib.suppress(OSError):
             while channel.recv(1, socket.MSG_PEEK):
@@ -90,7 +90,7 @@ class Link:
         channel.close()
 
     def listen(self) -> None:
-        """From now on, the other side's further threads are served."""
+        """Start accepting channels from the other side's further threads."""
         if not self._is_listening and not (self.is_host and self.evaluation.is_simple):
             self._is_listening = True
             _thread.start_new_thread(self._listen, (self._control,))
@@ -106,7 +106,7 @@ class Link:
         return proxies.perform(self, action, *arguments, **keywords)
 
     def _controlled(self, message: bytes, ends: list[socket.socket]) -> None:
-        """An empty message means that the other side has gone."""
+        """Handle a message on the control socket. An empty one means that the other side has gone."""
         if message == NEW_CHANNEL and ends:
             _thread.start_new_thread(self.serve, (ends[0],))
 
@@ -128,11 +128,11 @@ class Link:
     def _channel(self) -> socket.socket:
         if (channel := self._channels.get(_thread.get_ident())) is None:
             channel, theirs = socket.socketpair()
-            self._tell(NEW_CHANNEL, [theirs])
+            self._send_control(NEW_CHANNEL, [theirs])
             self._channels[_thread.get_ident()] = channel
         return channel
 
-    def _tell(self, message: bytes, ends: list[socket.socket]) -> None:
+    def _send_control(self, message: bytes, ends: list[socket.socket]) -> None:
         with contextlib.suppress(OSError):  # that the other side has gone shows on the channel
             socket.send_fds(self._control, [message], [end.fileno() for end in ends])
         for end in ends:

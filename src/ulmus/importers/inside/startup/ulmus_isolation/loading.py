@@ -49,7 +49,7 @@ class Loader:
             self._timing.watch_clocks()
 
     def uninstall(self) -> None:
-        """After a simple evaluator."""
+        """Undo `install`, after an evaluator that is simple enough for its process to be reused."""
         vars(builtins).update(compile=_compile, exec=_exec)
         for name, seeder in _SEEDERS.items():
             if name in sys.modules and hasattr(seed := vars(sys.modules[name])[seeder], "__wrapped__"):
@@ -69,7 +69,7 @@ class Loader:
         return self.client
 
     def is_candidate(self, source: Any, filename: Any) -> bool:
-        """By its path, or by its text unless that is from a file of the task's, such as the seed's own."""
+        """Whether source is the candidate's: by its path, or by its text unless a task's file holds that."""
         path = os.fsdecode(filename)
         if path.startswith(self.evaluation.top) or not os.path.isabs(path):
             full = os.path.abspath(path)
@@ -163,7 +163,7 @@ class Loader:
             names[_SEEDERS[name]] = seeding
 
     def _audit(self, event: str, details: tuple[Any, ...]) -> None:
-        """Note the ways of running it that would get round the host."""
+        """Record the ways of running the candidate that would bypass the host."""
         if event in _STARTS:
             frame: Any = sys._getframe().f_back
             if event == "os.posix_spawn" and frame.f_globals.get("__name__") == "subprocess":
@@ -181,7 +181,7 @@ class Loader:
                 self.check(details[0])
 
     def check(self, source: Any) -> None:
-        """For source that is to run in this process."""
+        """Record a breach if source that is about to run in this process holds the candidate's code."""
         if self._holds_candidate(source):
             self.evaluation.note("breach", "the evaluator runs a changed copy or a part of the program")
 
@@ -210,7 +210,7 @@ def _read(path: str) -> str:
 
 
 def join() -> None:
-    """Called as a Python subprocess of the evaluator's starts."""
+    """Set up isolation in a Python subprocess of the evaluator, as that subprocess starts."""
     evaluation = Evaluation(json.loads(os.environ[VARIABLE]))
     program = evaluation.program
     paths = [os.path.join(folder, name) for folder, _, names in os.walk(program) for name in names]

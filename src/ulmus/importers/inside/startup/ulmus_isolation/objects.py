@@ -1,4 +1,4 @@
-"""Values that are more than plain data: classes, enums, records, exceptions, and objects that stay put."""
+"""Passes values that are not plain data: classes, enums, records, exceptions, and objects behind proxies."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _INTERNALS = (types.FrameType, types.CodeType, types.TracebackType, types.CellTy
 
 
 class Objects:
-    """One side's view of the objects that the two share. The evaluator's trusts no name that it is sent."""
+    """One side's table of the objects that both share. The evaluator's side trusts no name it is sent."""
 
     def __init__(self, link: Link) -> None:
         self._link, self._evaluation = link, link.evaluation
@@ -60,7 +60,7 @@ class Objects:
         self.released.append((number, times))
 
     def pack_known(self, value: Any, exchange: Exchange) -> list[Any] | None:
-        """None unless the other side has it already, or can make its like."""
+        """Pack a value that the other side has already or can rebuild. Returns None for any other."""
         kind = type(value)
         if issubclass(kind, proxies.Proxy):
             return ["yours", value._ulmus.number]
@@ -183,7 +183,7 @@ def _name(value: Any) -> tuple[str, str]:
 
 
 def _loaded(module: str, name: str) -> Any:
-    """Without importing, and without running a module's `__getattr__`."""
+    """Look up a name in a loaded module, without importing and without running its `__getattr__`."""
     found: Any = sys.modules.get(module)
     for part in filter(None, name.split(".")):
         found = vars(found).get(part) if issubclass(type(found), (type, types.ModuleType)) else None

@@ -1,4 +1,4 @@
-"""Noting what went wrong on the way to a score, which an evaluator may pass over in silence."""
+"""Records the errors on the way to a score, which an evaluator may catch and not report."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _SHOWN = 1000  # characters
 
 
 class Outcomes:
-    """Notes "trouble" with its kind and its text, "expected" to take one back, and the next "returned"."""
+    """Notes each error as "trouble", takes one back as "expected", and notes the next call "returned"."""
 
     def __init__(self, evaluation: Evaluation) -> None:
         self._evaluation, self._is_troubled = evaluation, True

@@ -116,7 +116,7 @@ def _imported(module: str, name: str) -> Any:
 
 
 def describe(value: Any) -> list[Any]:
-    """Its kind, and its class's name and special methods."""
+    """Return what a proxy needs to know of a value: its kind, and its class's name and special methods."""
     kinds = {"class": type, "function": types.FunctionType, "method": types.MethodType}
     kind = next((name for name, base in kinds.items() if isinstance(value, base)), "object")
     return [kind, _outline(type(value))]  # type: ignore[arg-type]
@@ -208,7 +208,7 @@ def perform(link: Link, action: str, target: Any, /, *arguments: Any, **keywords
 
 
 def _check(link: Link, action: str, target: Any, arguments: tuple[Any, ...]) -> None:
-    """The candidate may use what it was handed, but neither look inside it nor change how it behaves."""
+    """Refuse a candidate's request to look inside the evaluator's object, or to change its behaviour."""
     if action not in ("get", "set"):
         return
     name = arguments[0]

@@ -1,4 +1,4 @@
-"""The global random generators, of which the evaluator and the candidate each have their own."""
+"""Seeds and copies the global random generators. The evaluator and the candidate each have their own."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def restore(states: dict[str, Any]) -> None:
 
 
 def fingerprint() -> list[Any]:
-    """It changes when a number is drawn."""
+    """Return a value that changes whenever a number is drawn."""
     marks: list[Any] = [random.getstate()]
     if "numpy.random" in sys.modules:
         _, words, position, *_ = state("numpy.random")

@@ -1,4 +1,4 @@
-"""When an evaluator's process may score the next candidate too, which halves the cost of a cheap evaluation.
+"""Decides whether an evaluator's process may score the next candidate too, which can halve the cost.
 
 No candidate has run in it, and the evaluator's module is run afresh each time. So what matters is that the
 evaluator leaves nothing behind in the libraries or in the process. In any doubt, the process ends.
@@ -47,7 +47,7 @@ def is_simple(tree: ast.AST) -> bool:
 
 
 class Baseline:
-    """The process as it was before its first evaluation."""
+    """A snapshot of the process before its first evaluation."""
 
     def __init__(self, passing: list[int]) -> None:
         self._modules, self._path, self._state = dict(sys.modules), list(sys.path), _state()

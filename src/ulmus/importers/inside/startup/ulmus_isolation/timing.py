@@ -23,7 +23,7 @@ _SPEEDUP = 1000
 
 
 class _Clock:
-    """Like a built-in function, it does not become a method when a class keeps it."""
+    """A replacement clock. Like a built-in function, it does not become a method when a class keeps it."""
 
     def __init__(self, read: Callable[..., Any]) -> None:
         self._read = read
@@ -33,7 +33,7 @@ class _Clock:
 
 
 class Timing:
-    """If the evaluation's `skip` is above 0, calls seem far faster, until that many seconds are left out."""
+    """Times calls to the host. With `skip`, calls seem far faster, until that many seconds are left out."""
 
     def __init__(self, evaluation: Evaluation) -> None:
         self._evaluation, self._skip = evaluation, evaluation.fields["skip"]
@@ -48,7 +48,7 @@ class Timing:
             setattr(time, name + "_ns", self._watched(getattr(time, name + "_ns"), 10**9))
 
     def requests(self, request: Callable[..., Any]) -> Callable[..., Any]:
-        """The host unpacks what this side packs and the reverse, so it is taken to spend as much on that."""
+        """Wrap `request` to time it. The host is assumed to spend as long on packing as this side does."""
 
         def measured(action: str, /, *arguments: Any, **keywords: Any) -> Any:
             began, used = monotonic(), self._used()
@@ -66,7 +66,7 @@ class Timing:
         return measured
 
     def callbacks(self, perform: Callable[..., Any]) -> Callable[..., Any]:
-        """What the evaluator does for the candidate is no part of the crossing."""
+        """Wrap `perform`, so that the evaluator's work for the candidate is not counted as overhead."""
 
         def measured(*arguments: Any) -> Any:
             used = self._used()

@@ -22,7 +22,7 @@ _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items())
 
 
 class Exchange:
-    """The values of one request and its reply, on one side."""
+    """Packs and unpacks the values of one request and its reply, on one side."""
 
     def __init__(self, objects: Objects) -> None:
         self._objects = objects

@@ -39,7 +39,7 @@ def run_shinka_eval(
     *ignored: object,
     **also_ignored: object,
 ) -> tuple[dict[str, Any], bool, str | None]:
-    """The runs go one after another, to the last. What is ignored is about plots, workers and early stops."""
+    """Run the experiments one after another. Arguments about plots, workers and early stops are ignored."""
     results, seconds, complaints = [], [], []
     metrics: dict[str, Any]
     try:
