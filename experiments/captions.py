@@ -1,7 +1,6 @@
 """Whether captions steer the terrain model, and LLM-POET's Figure 3: words that it was not tuned on."""
 
 import argparse
-import tempfile
 from itertools import islice
 from pathlib import Path
 from random import Random
@@ -13,6 +12,7 @@ from study import table
 from ulmus import Individual
 from ulmus.core.records import Status
 from ulmus.llm_poet.figures import draw_all
+from ulmus.llm_poet.opening import scratch_session
 from ulmus.llm_poet.terrains import prompts
 from ulmus.llm_poet.terrains.artist import TerrainArtist
 from ulmus.llm_poet.terrains.sketches import Plan
@@ -20,7 +20,6 @@ from ulmus.llm_poet.terrains.terrain import WIDTH, Terrain
 from ulmus.llm_poet.writers import writer
 from ulmus.models.spec import ModelSpec
 from ulmus.report.meter import Meter
-from ulmus.run.folder import claim
 
 # No caption of the training set has any of these words.
 _UNSEEN = (
@@ -43,8 +42,8 @@ _SHUFFLES = 2000
 
 
 def drawn(captions: list[str], model: str | None) -> list[tuple[Terrain, dict[str, int]]]:
-    with tempfile.TemporaryDirectory() as scratch, claim(Path(scratch)) as log, Meter() as meter:
-        painter, rng = writer(ModelSpec.model_validate(model) if model else None, log, meter), Random(0)
+    with scratch_session({"model": model} if model else {}) as session, Meter() as meter:
+        painter, rng = writer(ModelSpec.model_validate(model) if model else None, session, meter), Random(0)
         requests = [
             prompts.to_draw(one, WIDTH, rng, tuned=painter.tuned, chat=painter.chats) for one in captions
         ]

@@ -1,9 +1,11 @@
 """Small task folders in the two tools' formats."""
 
+import json
 import textwrap
 from pathlib import Path
 
 import ulmus
+from ulmus.run.folder import claim
 
 PROGRAM = "# EVOLVE-BLOCK-START\ndef f():\n    return 1.0\n# EVOLVE-BLOCK-END\n"
 LOADER = """\
@@ -43,3 +45,11 @@ def children(*bodies, **settings):
         return f"```python\ndef f():\n    import os, subprocess, sys, time\n{body}\n```"
 
     return list(run(model=model, budget=len(bodies), window=1, **settings).individuals())[1:]
+
+
+def as_format_1(folder):
+    """Take out of a run's header what that format did not have."""
+    with claim(folder) as log:
+        header = json.loads(log.header())
+        newer = {"origin", "evaluation_salt", "defaults_files", "format_1_scorer"}
+        log.add_header(json.dumps({name: header[name] for name in header.keys() - newer}))

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import json
 import os
 import shutil
 import textwrap
@@ -11,14 +10,13 @@ from pathlib import Path
 import pytest
 
 import ulmus
-from tests.importers.folders import children, openevolve, run, write
+from tests.importers.folders import as_format_1, children, openevolve, run, write
 from tests.services import KEY
 from ulmus.core.clock import Clock
 from ulmus.elites.settings import Settings
 from ulmus.importers.folder import Options, open_folder
 from ulmus.importers.isolation import Isolation
 from ulmus.importers.seed_check import FolderTrial
-from ulmus.run.folder import claim
 from ulmus.sandbox import launch
 from ulmus.sandbox.evaluator import copy, inotify
 
@@ -283,9 +281,7 @@ def test_a_call_with_no_out_finds_its_run_of_format_1_whose_hash_also_covered_th
     with monkeypatch.context() as patch:
         patch.setattr("ulmus.importers.folder._code_hash", lambda path: "of the code and its data")
         folder = run(None, operator="jitter", budget=2).folder
-    with claim(folder) as log:
-        header = json.loads(log.header())
-        log.add_header(json.dumps({name: header[name] for name in header.keys() - {"origin", "salt"}}))
+    as_format_1(folder)
     assert [run(None, operator="jitter", budget=budget).folder for budget in (3, 4)] == [folder] * 2
     openevolve("def evaluate(path): return {'combined_score': 2}")
     assert run(None, operator="jitter").folder != folder

@@ -6,10 +6,9 @@ from pathlib import Path
 import pytest
 
 import ulmus
-from tests.importers.folders import openevolve, run
+from tests.importers.folders import as_format_1, openevolve, run
 from tests.importers.test_shinka import shinka
 from tests.stand_ins import cli
-from ulmus.elites import earlier_import
 from ulmus.elites.finding import find
 from ulmus.elites.preview import preview
 from ulmus.elites.settings import Settings
@@ -317,12 +316,12 @@ def test_a_run_that_began_under_another_translation_keeps_its_models(out, servic
     evo(f"local/m@{service.url}", "gpt-5.4", temperatures=0.2, max_tokens=500)
     with monkeypatch.context() as patch:
         patch.setattr("ulmus.importers.shinka.translate_models", earlier)
-        patch.setattr(earlier_import, "TRANSLATION", {})
         folder = run(out, budget=1).folder
+    as_format_1(folder)
     for budget in (2, 3):
         assert run(out, budget=budget).folder == folder
     assert [(call.body["model"], call.body["temperature"]) for call in service.calls] == [("m", 0.9)] * 3
-    assert "keeps the model, temperature, max_tokens" in capsys.readouterr().err
+    assert "keeps the max_tokens, model, temperature" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

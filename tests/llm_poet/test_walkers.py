@@ -17,11 +17,10 @@ from ulmus.core.errors import UlmusError, UsageError
 from ulmus.llm_poet.one_terrain import paint
 from ulmus.llm_poet.policy import Policy
 from ulmus.llm_poet.ppo_alone.compare import compare
-from ulmus.llm_poet.settings import settle
+from ulmus.llm_poet.settings import with_preset
 from ulmus.llm_poet.terrains.dataset import write_set
 from ulmus.llm_poet.terrains.files import read_terrain
 from ulmus.llm_poet.terrains.walking import lengths
-from ulmus.models.spec import ModelSpec
 from ulmus.physics.voxels.world import World
 from ulmus.report.meter import Meter
 from ulmus.run.settings import Placement
@@ -109,7 +108,7 @@ def test_a_hosted_fine_tune_is_asked_as_it_was_trained_and_a_wrong_name_can_be_m
 
 
 def test_a_presets_thresholds_follow_the_width():
-    settings = settle({"preset": "hour", "width": 30}, None, Path())
+    settings = with_preset({"preset": "hour", "width": 30})
     assert (settings.ready, settings.criterion) == (1.5, (0.3, 2.4))
 
 
@@ -144,7 +143,7 @@ def test_an_exported_agent_walks_as_far_in_the_exported_world_by_the_manuals_cod
 def test_an_embedded_model_is_held_to_the_form_of_a_terrain(babbler, monkeypatch):
     monkeypatch.setattr(models, "load_model", lambda *arguments: babbler)
     for name in ("one.txt", "one.json", "one.png"):
-        terrain = paint("a hill", 30, 0, ModelSpec(name="hf:tiny"), Path(name), Meter())
+        terrain = paint("a hill", 30, 0, {"model": "hf:tiny"}, Path(name), Meter())
     assert read_terrain(Path("one.txt")) == terrain and Image.open("one.png").width > 500
     assert World.from_json(Path("one.json").read_text(), "").width == 30
 

@@ -9,7 +9,7 @@ import pytest
 import ulmus
 from tests.stand_ins import evolve
 from ulmus.core.records import Individual, Progress, Status
-from ulmus.report.progress import Display, Outlook
+from ulmus.report.progress import Display
 
 MARKUP = '</pre><script>alert(1)</script><img src="x" onerror="y"> {{ 7 * 7 }} $\\frac{$'
 
@@ -82,11 +82,11 @@ def test_a_terminal_gets_a_live_display(monkeypatch):
 
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(sys, "stderr", screen := Terminal())
-    with Display(Progress(), lambda: Outlook(10)) as display:
+    with Display(lambda now: (now.evaluated / 10, f"best {now.best}  ") if now else (0, "")) as display:
         display.update(
             Progress(5, 4, 3, 2.5, 1.5),
-            Individual(id=5, genome="", status=Status.ERROR, feedback="\x07 oops"),
+            [Individual(id=5, genome="", status=Status.ERROR, feedback="\x07 oops")],
         )
     assert "1 error, such as: '\\x07 oops'" in screen.getvalue()
     assert "\x1b[" in screen.getvalue()
-    assert "evaluated 5/10  valid 4  niches 3  QD score 2.5  best 1.5  left 0:00:0" in screen.getvalue()
+    assert "best 1.5  left 0:00:0" in screen.getvalue()

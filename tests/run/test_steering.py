@@ -256,7 +256,7 @@ def test_poet_admits_an_edit_heeds_stances_and_replays(monkeypatch):
     command("cross", 0, 1)
     command("extend", more=30)
     with pytest.raises(KeyboardInterrupt), monkeypatch.context() as patch:
-        patch.setattr("ulmus.llm_poet.run._evolve", lambda *_: signal.raise_signal(signal.SIGINT))
+        patch.setattr("ulmus.llm_poet.algorithm.Poet.round", lambda *_: signal.raise_signal(signal.SIGINT))
         poet(iterations=10)
     result = poet(iterations=10)
     edit, mutant = persons(result)

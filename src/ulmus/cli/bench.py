@@ -16,6 +16,7 @@ from ulmus.cli.flags import (
     ApiKeyEnv,
     AsJson,
     Seed,
+    given,
     interruptible,
     takes,
 )
@@ -56,7 +57,16 @@ def parity(
     as_json: AsJson = False,
 ) -> None:
     """4-Parity: one to five bugs in a function, which is then run on all its inputs."""
-    with _bench(locals()) as running:
+    settings = given(
+        model=model,
+        operator=operator,
+        api_base=api_base,
+        api_key_env=api_key_env,
+        temperature=temperature,
+        seed=seed,
+        allow_unconfined=allow_unconfined,
+    )
+    with _bench(settings, out) as running:
         report = running.parity(samples)
     print(json.dumps(report, indent=2) if as_json else _text(report, "bugs", "correct"))
 
@@ -89,7 +99,15 @@ def bugs(
     as_json: AsJson = False,
 ) -> None:
     """GitHub Bugs: one wrong variable or operator in a function, which has to be restored exactly."""
-    with _bench(locals()) as running:
+    settings = given(
+        model=model,
+        operator=operator,
+        api_base=api_base,
+        api_key_env=api_key_env,
+        temperature=temperature,
+        seed=seed,
+    )
+    with _bench(settings, out) as running:
         from ulmus.bench.cases import read_bugs, save_bugs
 
         found, long = read_bugs(data, samples or _MADE, max_length, seed)
@@ -104,16 +122,15 @@ def bugs(
 
 
 @contextlib.contextmanager
-def _bench(flags: Mapping[str, Any]) -> Iterator["Benchmark"]:
-    kept = "Run the same command to carry on." if flags["out"] else "With --out, the replies would be kept."
+def _bench(settings: Mapping[str, Any], out: Path | None) -> Iterator["Benchmark"]:
+    kept = "Run the same command to carry on." if out else "With --out, the replies would be kept."
     with Meter() as meter, interruptible(f"Interrupted. {kept}"):
         from ulmus.bench.scores import Benchmark
         from ulmus.elites.settings import Settings
         from ulmus.run.settings import validate
 
-        given = {name: flags[name] for name in Settings.model_fields if flags.get(name) is not None}
         yield Benchmark(
-            validate(Settings, given), flags["out"], meter.keep, partial(meter.count, "sample"), meter.warn
+            validate(Settings, settings), out, meter.keep, partial(meter.count, "sample"), meter.warn
         )
 
 

@@ -19,14 +19,27 @@ def takes(what: str, help: str, *names: str, **limits: Any) -> Any:
 Seed = Annotated[int, Option(metavar="N")]
 ApiBase = Annotated[str | None, takes("URL", "The address of hosted models that have no @URL.")]
 ApiKeyEnv = Annotated[str | None, takes("NAME", "The variable that holds their key.")]
+BudgetTokens = Annotated[str | None, takes("N", "Stop before this many tokens, in and out.")]
+BudgetDollars = Annotated[str | None, takes("DOLLARS", "Stop before this much is spent.")]
+BudgetTime = Annotated[str | None, takes("TIME", "Stop after this long, such as 90m or 8h.")]
+Price = Annotated[str | None, takes("PROMPT,REPLY", "Dollars for a million tokens of each.")]
 Config = Annotated[Path | None, takes("FILE", "Settings in YAML. Flags override them.")]
-Replay = Annotated[Path | None, takes("DIR", "Make that run again from its log, with no model.")]
+Replay = Annotated[Path | None, takes("DIR", "Score that run's individuals again, with no model.")]
 AllowUnconfined = Annotated[
     bool, Option("--allow-unconfined", help="Accept a weak guard where the kernel cannot confine programs.")
 ]
 Cluster = Annotated[str | None, takes("ADDRESS", "Work on this Ray cluster: HOST:PORT, ray://HOST, or auto.")]
 JobCpus = Annotated[float | None, takes("N", "CPUs that each job has there. Default: 1.")]
 JobGpus = Annotated[float | None, takes("N", "GPUs that each job has there. Default: 0.")]
+
+
+def given(**flags: Any) -> dict[str, Any]:
+    """The flags that were given, as settings."""
+    return {
+        name: value
+        for name, value in flags.items()
+        if value is not None and value is not False and value != []
+    }
 
 
 @contextlib.contextmanager

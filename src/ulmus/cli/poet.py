@@ -11,12 +11,17 @@ from ulmus.cli.flags import (
     ApiBase,
     ApiKeyEnv,
     AsJson,
+    BudgetDollars,
+    BudgetTime,
+    BudgetTokens,
     Cluster,
     Config,
     JobCpus,
     JobGpus,
+    Price,
     Replay,
     Seed,
+    given,
     interruptible,
     takes,
 )
@@ -36,6 +41,9 @@ def poet(
     ] = None,
     preset: Annotated[str | None, takes("NAME", "quick, hour or paper. Default: quick.")] = None,
     iterations: Annotated[int | None, takes("N", "Default: the preset's. More extend a run.")] = None,
+    budget_tokens: BudgetTokens = None,
+    budget_dollars: BudgetDollars = None,
+    budget_time: BudgetTime = None,
     seed: Annotated[int | None, takes("N", "Default: 0.")] = None,
     workers: Workers = None,
     cluster: Cluster = None,
@@ -48,15 +56,34 @@ def poet(
     ] = None,
     api_base: ApiBase = None,
     api_key_env: ApiKeyEnv = None,
+    price: Price = None,
     config: Config = None,
     replay: Replay = None,
 ) -> None:
     """Evolve terrains together with soft robots that learn to cross them. The same command resumes."""
-    given = dict(locals())
+    settings = given(
+        generator=generator,
+        preset=preset,
+        iterations=iterations,
+        budget_tokens=budget_tokens,
+        budget_dollars=budget_dollars,
+        budget_time=budget_time,
+        seed=seed,
+        workers=workers,
+        cluster=cluster,
+        job_cpus=job_cpus,
+        job_gpus=job_gpus,
+        robot=robot,
+        model=model,
+        caption_model=caption_model,
+        api_base=api_base,
+        api_key_env=api_key_env,
+        price=price,
+    )
     with interruptible(_CARRY_ON):
         from ulmus.llm_poet.run import poet
 
-        result = poet(**given)
+        result = poet(out=out, config=config, replay=replay, **settings)
     print(summary_text(result.summary(), genome=False))
     tell_of_replay(replay, result.digest)
     print(f"See it with: ulmus report {shlex.quote(str(result.folder))}", file=sys.stderr)
@@ -76,12 +103,10 @@ def terrain(
     """Draw a terrain from a caption, as rows of H (hard), S (soft) and - (empty)."""
     with Meter() as meter, interruptible(_CARRY_ON):
         from ulmus.llm_poet.one_terrain import paint
-        from ulmus.llm_poet.settings import settle, tidied
 
-        spec = settle(
-            tidied({"model": model, "api_base": api_base, "api_key_env": api_key_env}), None, Path()
-        ).model
-        drawn = paint(caption, width, seed, spec, to, meter)
+        drawn = paint(
+            caption, width, seed, given(model=model, api_base=api_base, api_key_env=api_key_env), to, meter
+        )
     print(without_sky(drawn.text))
 
 

@@ -17,13 +17,12 @@ def summary_text(summary: Mapping[str, Any], *, genome: bool) -> str:
     if "annecs" in summary:
         return _poet_text(summary, genome=genome)
     settings, best, spend = summary["settings"], summary["best"], summary["spend"]
-    stopped = f", stopped by {summary['ended_by']}" if summary["ended_by"] else ""
     rows = {
         "task": summary["task"],
         "operator": ", ".join(settings["operator"]),
         "model": ", ".join(settings["model"]),
         "earlier": ", ".join(summary["former_models"]),
-        "evaluated": f"{summary['evaluated']}{of_budget(summary['budget'])}{stopped}",
+        "evaluated": f"{summary['evaluated']}{of_budget(summary['budget'])}{_stopped(summary)}",
         "valid": summary["valid"],
         "niches": summary["niches"],
         "past range": ", ".join(
@@ -54,7 +53,7 @@ def _poet_text(summary: Mapping[str, Any], *, genome: bool) -> str:
         "task": "poet",
         "generator": settings["generator"],
         "model": ", ".join(settings["model"]),
-        "iterations": f"{summary['iteration']} of {settings['iterations']}",
+        "iterations": f"{summary['iteration']} of {settings['iterations']}{_stopped(summary)}",
         "admitted": f"{summary['valid']} of {summary['evaluated']} children",
         "ANNECS": summary["annecs"],
         "transfers": summary["transfers"],
@@ -67,6 +66,10 @@ def _poet_text(summary: Mapping[str, Any], *, genome: bool) -> str:
     }
     lines = [f"{name:<12}{value}" for name, value in rows.items() if value != ""]
     return printable("\n".join([*lines, "", without_sky(best["genome"])] if genome and best else lines))
+
+
+def _stopped(summary: Mapping[str, Any]) -> str:
+    return f", stopped by {summary['ended_by']}" if summary["ended_by"] else ""
 
 
 def tell_of_replay(replay: Path | None, digest: str) -> None:

@@ -12,11 +12,16 @@ from ulmus.cli.flags import (
     AllowUnconfined,
     ApiBase,
     ApiKeyEnv,
+    BudgetDollars,
+    BudgetTime,
+    BudgetTokens,
     Cluster,
     Config,
     JobCpus,
     JobGpus,
+    Price,
     Replay,
+    given,
     interruptible,
     takes,
 )
@@ -24,8 +29,6 @@ from ulmus.cli.printing import summary_text, tell_of_replay
 from ulmus.core.errors import UsageError, printable
 from ulmus.core.secrets import MaskedStream
 from ulmus.domains import DOMAINS
-
-_NOT_SETTINGS = ("task", "out", "config", "dry_run", "replay")
 
 
 def run(
@@ -44,9 +47,9 @@ def run(
     replay: Replay = None,
     start_from: Annotated[str | None, takes("DIR", "Start from that run's elites.", "--from")] = None,
     budget: Annotated[int | None, takes("N", "Children to ask for. Default: 320.")] = None,
-    budget_tokens: Annotated[str | None, takes("N", "Stop before this many tokens, in and out.")] = None,
-    budget_dollars: Annotated[str | None, takes("DOLLARS", "Stop before this much is spent.")] = None,
-    budget_time: Annotated[str | None, takes("TIME", "Stop after this long, such as 90m or 8h.")] = None,
+    budget_tokens: BudgetTokens = None,
+    budget_dollars: BudgetDollars = None,
+    budget_time: BudgetTime = None,
     target: Annotated[str | None, takes("FITNESS", "Stop once this is reached.")] = None,
     model: Annotated[
         list[str] | None,
@@ -67,7 +70,7 @@ def run(
         int | None,
         takes("N", "Room for reasoning and reply, which grows if a reply is cut off. Default: 25,000."),
     ] = None,
-    price: Annotated[str | None, takes("PROMPT,REPLY", "Dollars for a million tokens of each.")] = None,
+    price: Price = None,
     skip_failing: Annotated[
         bool, Option("--skip-failing", help="Go on past requests that keep failing, and useless replies.")
     ] = False,
@@ -111,9 +114,42 @@ def run(
     allow_unconfined: AllowUnconfined = False,
 ) -> None:
     """Start a run, or resume or extend the one in --out."""
-    flags = {name: value for name, value in locals().items() if name not in _NOT_SETTINGS}
-    settings = {name: value for name, value in flags.items() if value is not False and value != []}
-    from ulmus.elites.origin import origin_of, unshared
+    settings = given(
+        start_from=start_from,
+        budget=budget,
+        budget_tokens=budget_tokens,
+        budget_dollars=budget_dollars,
+        budget_time=budget_time,
+        target=target,
+        model=model,
+        judge=judge,
+        api_base=api_base,
+        api_key_env=api_key_env,
+        reasoning_effort=reasoning_effort,
+        max_tokens=max_tokens,
+        price=price,
+        skip_failing=skip_failing,
+        operator=operator,
+        archive=archive,
+        islands=islands,
+        learn_every=learn_every,
+        seed=seed,
+        workers=workers,
+        cluster=cluster,
+        job_cpus=job_cpus,
+        job_gpus=job_gpus,
+        sandbox=sandbox,
+        window=window,
+        timeout=timeout,
+        python=python,
+        allow_read=allow_read,
+        allow_write=allow_write,
+        pass_env=pass_env,
+        allow_network=allow_network,
+        allow_gpu=allow_gpu,
+        allow_unconfined=allow_unconfined,
+    )
+    from ulmus.elites.default_folder import origin_of, unshared
     from ulmus.elites.preview import preview
     from ulmus.elites.run import evolve
 

@@ -114,7 +114,18 @@ def finetune(
     seed: Annotated[int | None, takes("N", "Default: 0.")] = None,
 ) -> None:
     """Tune a model on diffs or on prompts and completions. The same command resumes."""
-    settings = {name: value for name, value in locals().items() if name not in ("data", "out")}
+    settings = {
+        "model": model,
+        "preset": preset,
+        "full": full,
+        "rank": rank,
+        "steps": steps,
+        "batch": batch,
+        "context": context,
+        "learning_rate": learning_rate,
+        "edit_weight": edit_weight,
+        "seed": seed,
+    }
     from ulmus.training.finetune import finetune
 
     def watch(step: Any, total: int) -> None:

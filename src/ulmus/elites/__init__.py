@@ -1,1 +1,1 @@
-"""MAP-Elites runs: starting, resuming and reading one. `llm_poet` does the same for POET."""
+"""MAP-Elites: `evolve` and `Search`, with their settings, their result and their view in the page."""

@@ -1,41 +1,28 @@
 """Resuming a run with other models, or with other limits and sampling for the same ones."""
 
 from collections.abc import Collection
-from typing import get_args
 
-from ulmus.core.errors import UsageError, Warn
-from ulmus.core.model import Role
+from ulmus.core.errors import UsageError
 from ulmus.elites.header import Header
 from ulmus.elites.lineups import FormerArms
 from ulmus.elites.model_history import PER_SERVICE, FormerService, ModelChoice
 from ulmus.elites.settings import Settings
 from ulmus.models.spec import Sampling, decisive
-from ulmus.run.jobs import REWORDING
+from ulmus.report.meter import warn
 from ulmus.run.log import Log
-from ulmus.run.model_pool import default_judge
-
-_ROLES = get_args(Role)
-
-
-def has_asked_for_children(log: Log) -> bool:
-    return any(tally.calls for (purpose, _), tally in log.tallies().items() if purpose not in _ROLES)
-
-
-def answered_jobs(log: Log) -> tuple[int, ...]:
-    """The ids of the children that are not yet committed, and whose replies are in the log."""
-    return tuple(job for job, purpose in log.answered_from(len(log)) if purpose not in (*_ROLES, REWORDING))
+from ulmus.run.paid_replies import answered_jobs
+from ulmus.tasks.judge_models import default_judge
 
 
 def models_differ(one: Settings, other: Settings) -> bool:
-    return any(
-        decisive(getattr(one, name)) != decisive(getattr(other, name)) for name in ModelChoice.model_fields
-    )
+    ours, theirs = dict(one), dict(other)
+    return any(decisive(ours[name]) != decisive(theirs[name]) for name in ModelChoice.model_fields)
 
 
 def with_models_changed(stored: Header, resumed: Header, given: Collection[str], log: Log) -> Header:
     """The resumed header, under which a genome scores as before, and no model takes another's service."""
     before, now = stored.settings, resumed.settings
-    facts: dict[str, object] = {"judge_salt": stored.salt_of_judge}
+    facts: dict[str, object] = {}
     if log.has_judged() and not stored.judged_with:
         facts["judged_with"] = ModelChoice(**dict(before))
     if (names := [spec.name for spec in before.model]) and names != [spec.name for spec in now.model]:
@@ -46,9 +33,7 @@ def with_models_changed(stored: Header, resumed: Header, given: Collection[str],
     return resumed.model_copy(update=facts)
 
 
-def with_arms_retired(
-    stored: Header, resumed: Header, given: Collection[str], log: Log, warn: Warn
-) -> Header:
+def with_arms_retired(stored: Header, resumed: Header, given: Collection[str], log: Log) -> Header:
     """The resumed header, whose arms are to be chosen anew. What is done or paid for keeps the old ones."""
     made, now = log.progress(len(log) - 1).evaluated, resumed.settings
     if made >= now.budget:
@@ -56,7 +41,7 @@ def with_arms_retired(
             f"The run in {log.folder} has all its {made:,} children, by {_described(stored.settings)}. "
             f"Raise --budget to go on with {_described(now)}, or give another --out for a new run."
         )
-    former = FormerArms(stored.arms, len(log), answered_jobs(log))
+    former = FormerArms(stored.arms, len(log), answered_jobs(log, len(log)))
     is_chosen = "operator" in stored.chosen and "operator" not in given
     before, after = _writers(stored.settings), _writers(now)
     for name in (name for name, spec in after.items() if before.get(name) != spec):

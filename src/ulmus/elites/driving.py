@@ -1,19 +1,19 @@
-"""Doing the work that a session's steps wait for: the calls to models, and the evaluations."""
+"""Doing the work that a run's steps wait for: the calls to models, and the evaluations."""
 
-import math
 import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 from ulmus.core.clock import Clock
-from ulmus.core.errors import Announce, Spent, UsageError
+from ulmus.core.errors import Announce, Spent, UlmusError, UsageError
+from ulmus.core.model import Model, Role
 from ulmus.core.records import Evaluation, Status
 from ulmus.core.retrying import retried
 from ulmus.core.secrets import masked_evaluation
-from ulmus.elites.recheck import changed_task, is_as_logged
-from ulmus.elites.replay import Original
-from ulmus.elites.session import Session
+from ulmus.elites.evolution import Evolution
+from ulmus.elites.recheck import is_as_logged
+from ulmus.elites.replay import keeps_its_scores
 from ulmus.importers.seed_check import Evaluate, with_logged_isolation
 from ulmus.judges import context
 from ulmus.report.meter import warn
@@ -21,19 +21,19 @@ from ulmus.run.asking import Asker
 from ulmus.run.dispatcher import Dispatcher
 from ulmus.run.idling import Idling
 from ulmus.run.jobs import Trial, Waits
-from ulmus.run.model_pool import judge_sampling
 from ulmus.run.settings import MAX_WORKERS
 from ulmus.sandbox.runner import was_killed
 from ulmus.tasks.choosing import scorer_evaluator
 from ulmus.tasks.cluster_evaluator import ClusterEvaluator
+from ulmus.tasks.inputs import changed_task
+from ulmus.tasks.judge_models import judge_sampling
 from ulmus.tasks.model_access import LoggedAccess, ScorerModels
 from ulmus.tasks.source import Evaluator
 
 
 def drive(
-    session: Session,
+    run: Evolution,
     steps: Waits[None],
-    original: Original | None = None,
     announce: Announce = lambda activity: None,
     *,
     overtime: float = 0.0,
@@ -42,37 +42,40 @@ def drive(
 
     They may pass the cap on time by `overtime` seconds.
     """
-    settings, source = session.settings, session.source
-    load = partial(session.pool.consulted, settings=session.header.scoring_settings, announce=announce)
-    asker = Asker(session.jobs.caller)
-    evaluator = _evaluator(
-        session, ScorerModels(asker, load, judge_sampling(session.header.scoring_settings))
+    settings, source = run.settings, run.source
+    load = (
+        _no_model
+        if run.original
+        else partial(run.judges.load, settings=run.header.scoring_settings, announce=announce)
     )
-    # Another tool's evaluator often reports timings, which would change the prompts that follow.
-    recorded = original.log if original and (source.evaluator or original.may_vary) else None
+    asker = Asker(run.jobs.caller)
+    evaluator = _evaluator(run, ScorerModels(asker, load, judge_sampling(run.header.scoring_settings)))
+    is_kept = run.original and keeps_its_scores(run.original, run.header, is_folder=bool(source.folder))
+    recorded = run.original.log if run.original and is_kept else None
 
-    observed: Evaluate = partial(_observed, session, evaluator)
+    observed: Evaluate = partial(_observed, run, evaluator)
     if source.evaluator:
-        observed = with_logged_isolation(observed, session.log, session.task.fingerprint, settings.sandbox)
+        observed = with_logged_isolation(observed, run.log, run.task.fingerprint, settings.sandbox)
 
     def evaluate(trial: Trial, clock: Clock) -> Evaluation:
         known = recorded.evaluation(trial.key) if recorded is not None else None
-        return masked_evaluation(known or session.placed(observed(trial, clock), trial))
+        return masked_evaluation(known or run.placed(observed(trial, clock), trial))
 
     # A cluster may grow, so each job in the window gets a thread to wait for a worker.
-    workers = settings.workers or (min(settings.window, MAX_WORKERS) if session.cluster else evaluator.room())
-    limit = math.inf if settings.budget_time is None else settings.budget_time + overtime
-    idling = Idling(settings.window, session.warn)
+    workers = settings.workers or (
+        min(settings.window, MAX_WORKERS) if run.session.pool.cluster else evaluator.room()
+    )
+    idling = Idling(settings.window, warn)
     dispatcher = Dispatcher(
-        session.jobs, session.pool.loaded, evaluate, workers=workers, timeout=settings.timeout
+        run.jobs, run.session.pool.loaded, evaluate, workers=workers, timeout=settings.timeout
     )
     with asker, context.running():
         try:
             for _ in steps:
-                if session.jobs.has_more:
-                    room = evaluator.room() if session.cluster else workers
+                if run.jobs.has_more:
+                    room = evaluator.room() if run.session.pool.cluster else workers
                     idling.note(dispatcher.load(), min(room, settings.workers or room))
-                if cap := _work(session, dispatcher, limit):
+                if cap := _work(run, dispatcher, overtime):
                     asker.closing.set()  # or a scorer could wait for money that is never freed
                     dispatcher.wind_down()
                     next(steps, None)  # commits what has finished
@@ -85,36 +88,45 @@ def drive(
             dispatcher.join()
 
 
-def _evaluator(session: Session, scorer_models: ScorerModels) -> Evaluator:
-    source, task, settings = session.source, session.task, session.settings
-    if session.cluster:
-        if settings.job_gpus and settings.judge:  # or the jobs that wait for it could hold every GPU
+def _no_model(role: Role, name: str | None) -> Model:
+    raise UlmusError(
+        "The scorer asks a model, which a replay never does: the task or its scores differ from that "
+        "run's. To go on with the model, run again without --replay."
+    )
+
+
+def _evaluator(run: Evolution, scorer_models: ScorerModels) -> Evaluator:
+    source, task, settings = run.source, run.task, run.settings
+    if run.session.pool.cluster:
+        if (
+            settings.job_gpus and settings.judge and not run.original
+        ):  # or the jobs that wait for it could hold every GPU
             scorer_models.load("judge", None)
-        return ClusterEvaluator(session.cluster, session.bundle, settings, scorer_models)
+        return ClusterEvaluator(run.session.pool.cluster, run.bundle, settings, scorer_models)
     if source.evaluator:
         return source.evaluator(task, settings, warn)
     access = partial(LoggedAccess, scorer_models)
-    return scorer_evaluator(source.file, task, settings, warn, access, session.log.folder)
+    return scorer_evaluator(source.file, task, settings, warn, access, run.log.folder)
 
 
-def _observed(session: Session, evaluator: Evaluator, trial: Trial, clock: Clock) -> Evaluation:
+def _observed(run: Evolution, evaluator: Evaluator, trial: Trial, clock: Clock) -> Evaluation:
     """Raises if it met a file that has changed, so that its score is not logged."""
-    if not (inputs := session.inputs):
+    if not (inputs := run.inputs):
         return _despite_losses(partial(evaluator, trial, clock))
     with inputs.evaluation(evaluator.files_used, held_out=trial.held_out, is_recheck=trial.is_recheck):
         evaluation = _despite_losses(partial(evaluator, trial, clock))
         clock.stop()
     if rewritten := inputs.rewritten():  # a cache leaves the best's score as it was, and other data does not
-        confirmed, best = session.log.confirmation(), session.log.best()
+        confirmed, best = run.log.confirmation(), run.log.best()
         if best and confirmed and not confirmed.varies and not trial.held_out:
-            key = session.jobs.key(best.genome, best.id)
+            key = run.jobs.key(best.genome, best.id)
             again = evaluator(replace(trial, key=key, genome=best.genome, is_seed=not best.parents), clock)
             clock.stop()
             if not is_as_logged(again, best):
-                raise changed_task(session.log.folder, list(rewritten.values()))
+                raise changed_task(run.log.folder, list(rewritten.values()))
         inputs.adopt(rewritten)
-    if changes := inputs.changed_meanwhile(session.settings.timeout):
-        raise changed_task(session.log.folder, changes)
+    if changes := inputs.changed_meanwhile(run.settings.timeout):
+        raise changed_task(run.log.folder, changes)
     return evaluation
 
 
@@ -125,18 +137,17 @@ def _despite_losses(evaluate: Callable[[], Evaluation]) -> Evaluation:
     return retried(evaluate) if is_suspect else evaluation
 
 
-def _work(session: Session, dispatcher: Dispatcher, limit: float) -> str | None:
-    """One turn. Gives the cap that ends the sitting, if one does."""
-    if session.age() > limit and len(session.log):
+def _work(run: Evolution, dispatcher: Dispatcher, overtime: float) -> str | None:
+    """One turn. Gives the cap that ends the session, if one does."""
+    if run.session.is_late(overtime) and len(run.log):
         return "budget_time"
     try:
         if not dispatcher.work():
-            session.log.flush()
+            run.log.flush()
     except Spent:
-        assert session.spending.short is not None
-        if not len(session.log):
-            raise UsageError(
-                f"--budget-{session.spending.short[0]} is too low to score the seeds. Raise it."
-            ) from None
-        return f"budget_{session.spending.short[0]}"
+        cap = run.session.spending.cap_reached
+        assert cap is not None
+        if not len(run.log):
+            raise UsageError(f"--{cap.replace('_', '-')} is too low to score the seeds. Raise it.") from None
+        return cap
     return None

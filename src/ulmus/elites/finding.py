@@ -9,6 +9,7 @@ from ulmus import domains
 from ulmus.core.errors import UsageError, unknown
 from ulmus.core.fields import lowered
 from ulmus.domains.domain import BuiltInDomain, Domain
+from ulmus.elites.parts import OwnParts
 from ulmus.elites.settings import Settings
 from ulmus.operators import OPERATORS
 from ulmus.run.config import read_config
@@ -71,7 +72,7 @@ def find(
     return file_source(path, Settings.model_fields), given
 
 
-def check_names(source: TaskSource, given: Mapping[str, Any]) -> None:
+def check_names(source: TaskSource, given: Mapping[str, Any], parts: OwnParts) -> None:
     """Refuse unknown or unsound settings, before anything is made."""
     known = [*Settings.model_fields, *source.options.model_fields]
     for name in given:
@@ -91,6 +92,10 @@ def check_names(source: TaskSource, given: Mapping[str, Any]) -> None:
     if source.options is Definition and "seeds" not in given:
         raise UsageError("Give the seeds to start from: seeds=[...].")
     for operator in validate(Settings, given).operator:
-        if operator not in (*OPERATORS, *source.operators):
-            raise unknown("operator", operator, {*OPERATORS, *source.operators})
+        if operator not in (*OPERATORS, *source.operators, *parts.operators):
+            raise unknown("operator", operator, {*OPERATORS, *source.operators, *parts.operators})
+    if "python" in (given.get("selection"), given.get("archive")) and not (
+        parts.selection or parts.archive is not None
+    ):
+        raise UsageError("A selection rule or an archive of your own is given as an object, in Python.")
     source.chosen(given)

@@ -1,37 +1,47 @@
 """Scoring the first seed and the best by the task's other scorer, and keeping money for that."""
 
 from ulmus.core.model import Cost
+from ulmus.core.seeding import digest
+from ulmus.elites.evolution import Evolution
 from ulmus.elites.header import HeldOut
-from ulmus.run.jobs import Jobs, Waits
-from ulmus.run.log import Log
-from ulmus.run.spending import Spending
+from ulmus.run.jobs import Waits
 
 _GROWTH = 2  # the best's score may cost this many times the seed's
 
 
-def is_stale(scores: HeldOut | None, log: Log, scorer: str) -> bool:
-    best = log.best()
-    return best is not None and (scores is None or (scores.best_id, scores.scorer) != (best.id, scorer))
+def is_due(run: Evolution) -> bool:
+    """Whether the task has such a scorer, and its present form has not scored the present best."""
+    if not run.task.held_out or not (best := run.log.best()):
+        return False
+    scores = run.header.held_out
+    return scores is None or (scores.best_id, scores.scorer) != (best.id, _fingerprint(run))
 
 
-def check(log: Log, jobs: Jobs, scorer: str) -> Waits[HeldOut]:
-    best = log.best()
+def check(run: Evolution) -> Waits[None]:
+    best, scorer = run.log.best(), _fingerprint(run)
     assert best is not None
-    before, after = yield from jobs.held_out([log.individual(0), best], scorer)
-    feedback = {"seed": before.feedback, "best": after.feedback}
-    return HeldOut(
+    before, after = yield from run.jobs.held_out([run.log.individual(0), best], scorer)
+    scores = HeldOut(
         seed=before.fitness,
         best=after.fitness,
         best_id=best.id,
-        feedback=feedback,
+        feedback={"seed": before.feedback, "best": after.feedback},
         scorer=scorer,
         unverified=after.unverified,
     )
+    run.session.save(held_out=scores)
 
 
-def price(log: Log, jobs: Jobs, spending: Spending, scorer: str) -> Waits[dict[str, float]]:
+def price(run: Evolution) -> Waits[dict[str, float]]:
     """How much of each cap to keep for the best's score. The seed's is made now, and shows that."""
+    spending = run.session.spending
     before = spending.spent
-    yield from jobs.held_out([log.individual(0)], scorer)
+    yield from run.jobs.held_out([run.log.individual(0)], _fingerprint(run))
     sizes = zip(Cost._fields, before, spending.spent, spending.dearest, strict=True)
     return {unit: _GROWTH * (now - then) + dearest for unit, then, now, dearest in sizes}
+
+
+def _fingerprint(run: Evolution) -> str:
+    """Of the held-out scorer, with those of its files that have changed."""
+    changed = run.inputs.held_out_hashes() if run.inputs else []
+    return digest(run.held_out_code, changed) if changed else run.held_out_code

@@ -1,106 +1,170 @@
-"""From the settings that were given to a session in a claimed folder. Wrong ones leave no folder behind."""
+"""From the settings that were given to a run in a claimed folder. Wrong settings leave no folder behind."""
 
 import contextlib
-import glob
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ulmus import models
-from ulmus.core.errors import UlmusError, Warn
+from ulmus.core.errors import UlmusError
 from ulmus.core.seeding import digest
-from ulmus.elites.earlier_import import as_it_began
+from ulmus.core.task import Task
+from ulmus.elites.default_folder import default_folder, stored_origin
+from ulmus.elites.evolution import Evolution
 from ulmus.elites.finding import check_names
-from ulmus.elites.header import Identity, read_header
-from ulmus.elites.origin import unshared
-from ulmus.elites.replay import Original
-from ulmus.elites.session import Session
-from ulmus.elites.settings import CHANGEABLE, Settings
-from ulmus.models.spec import check_effort
+from ulmus.elites.header import Header, Identity
+from ulmus.elites.inheritance import inherited
+from ulmus.elites.parts import OwnParts, take_parts
+from ulmus.elites.replay import header_of_replay
+from ulmus.elites.resuming import resumed
+from ulmus.elites.settings import UNLIMITED, Settings
+from ulmus.report.meter import warn
 from ulmus.run.approvals import Approvals
-from ulmus.run.cluster_jobs import cluster_of
-from ulmus.run.folder import claim, with_watchers
+from ulmus.run.folder import claim
+from ulmus.run.header import is_poet
 from ulmus.run.log import Log
-from ulmus.run.model_pool import ModelPool, named
-from ulmus.run.settings import validate
+from ulmus.run.model_pool import check_model_names, named
+from ulmus.run.replay import Original
+from ulmus.run.session import open_session
+from ulmus.run.settings import Caps, validate
+from ulmus.tasks.inputs import Inputs, changed_task
+from ulmus.tasks.judge_models import default_judge
+from ulmus.tasks.settings import OWN_LIMITS
 from ulmus.tasks.source import TaskSource
-from ulmus.tasks.task_secrets import collect_secrets
+from ulmus.tasks.task_secrets import check_for_secrets, collect_secrets
 
 
 @contextlib.contextmanager
-def open_session(
+def open_evolution(
     source: TaskSource,
     out: Path | None,
     settings: Mapping[str, Any],
-    warn: Warn,
-    original: Original | None = None,
-) -> Iterator[Session]:
-    given = {name: value for name, value in settings.items() if value is not None}
-    objects: dict[str, Any] = {}
-    if "model" in given:
-        given["model"], objects = named(given["model"])
-    if "judge" in given:
-        [given["judge"]], judges = named([given["judge"]], taken=objects)
-        objects |= judges
-    check_names(source, merged := source.under(given))
+    original: Original[Header, Log] | None = None,
+) -> Iterator[Evolution]:
+    """Start or resume the run in `out`, or replay `original` there."""
+    given, parts = take_parts({name: value for name, value in settings.items() if value is not None})
+    given, objects = _with_model_names(given)
+    check_names(source, merged := source.under(given), parts)
     checked = validate(Settings, merged)
     collect_secrets(source, checked)
-    check_effort(checked.reasoning_effort)
-    for spec in (*checked.model, checked.judge):
-        check_effort(spec.reasoning_effort if spec else None)
-        if spec and spec.name not in objects:
-            models.check_name(spec.name)
+    check_model_names((*checked.model, checked.judge), checked, objects)
     for warning in source.warnings:
         warn(warning)
-    is_named_by_settings = out is None
-    out = out or unshared(_folder_for(source, given, checked), source.origin)
-    with (
-        contextlib.closing(source),
-        claim(out) as log,
-        cluster_of(checked, warn_all := with_watchers(warn, log.location), checked.patience)
-        or contextlib.nullcontext() as cluster,
-    ):
-        pool = ModelPool(
-            warn_all,
-            cluster,
-            Approvals(given if source.folder else merged),
-            objects=objects,
-            services=source.services,
-            trusts_scorer=not source.domain,
-        )
-        session = Session(source, given, log, pool, warn, original)
-        pool.remember_approvals(session.settings)
-        try:
-            yield session
-        except UlmusError as error:
-            if is_named_by_settings and len(log):
-                error.add_note(f"To go on with this run under other settings, give out={str(log.folder)!r}.")
-            raise
+    named_by = original.header.settings if original else checked
+    folder = out or default_folder(source, given, named_by, parts.fingerprints())
+    with contextlib.closing(source), claim(folder) as log:
+        task, header, inputs = _task_and_header(source, given, parts, log, original)
+        seeds = _seeds(task, header, log, original)
+        if not len(log):
+            header = header.model_copy(update={"inherited": len(seeds) - len(task.seeds)})
+        approvals, seconds = Approvals(given if source.folder else merged), log.spend(len(log) - 1).seconds
+        with open_session(
+            log, header, seconds, approvals, objects=objects, services=source.services
+        ) as session:
+            session.save()
+            now = header.settings
+            session.pool.remember_approvals((*now.model, default_judge(now)), now)
+            try:
+                yield Evolution(session, source, task, parts, seeds, inputs, original, frozenset(given))
+            except UlmusError as error:
+                if out is None and len(log):
+                    error.add_note(
+                        f"To go on with this run under other settings, give out={str(log.folder)!r}."
+                    )
+                raise
 
 
-def _folder_for(source: TaskSource, given: Mapping[str, Any], checked: Settings) -> Path:
-    """It is named after the task and its settings, so the same call resumes, in a later version too."""
-    options = source.chosen(source.under(given))
-    identity = Identity.of(source.build(options))
+def _with_model_names(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings with a name in place of each model that is a Python object, and those objects by name."""
+    settings, objects = dict(given), dict[str, Any]()
+    if "model" in given:
+        settings["model"], objects = named(given["model"])
+    if "judge" in given:
+        [settings["judge"]], judges = named([given["judge"]], taken=objects)
+        objects |= judges
+    return settings, objects
 
-    def folder_for(scorer: str, checked: Settings) -> Path:
-        label = digest(
-            identity.model_copy(update={"scorer": scorer}).model_dump(exclude_defaults=True),
-            source.decisive(source.dumped(options, defaults=False)),
-            checked.model_dump(mode="json", exclude={*CHANGEABLE, "model", "judge"}, exclude_defaults=True),
-            [spec.decisive() for spec in (*checked.model, checked.judge) if spec],
-        )
-        return Path("runs", f"{source.name}-{label[:8]}")
 
-    if (folder := folder_for(identity.scorer, checked)).exists() or not source.evaluator:
-        return folder
-    # Format 1 hashed a task folder's evaluator in another way, and the run keeps that hash as its salt.
-    earlier = Path("runs").glob(f"{glob.escape(source.name)}-*")
-    for other in sorted(earlier, key=os.path.getmtime, reverse=True):
-        with contextlib.suppress(UlmusError), Log(other) as log:
-            stored = read_header(log)
-            then = folder_for(stored.salt or identity.scorer, as_it_began(stored, checked, given))
-            if stored.identity.scorer in ("", identity.scorer) and then == other:
-                return other
-    return folder
+def _task_and_header(
+    source: TaskSource,
+    given: Mapping[str, Any],
+    parts: OwnParts,
+    log: Log,
+    original: Original[Header, Log] | None,
+) -> tuple[Task, Header, Inputs | None]:
+    is_fixed = len(log) or is_poet(log.header() or "")  # until its seeds are in, a run may still change
+    stored = Header.read(log) if is_fixed else None
+    values, earlier = _over_the_tasks_own(source, given), original.header if original else stored
+    known = source.storable(earlier.options if earlier and earlier.domain == source.domain else {})
+    options = source.chosen(known | values)
+    task = source.build(options)
+    check_for_secrets(task, source.dumped(options), warn)
+    is_observed = not source.domain and bool(task.score or source.evaluator)
+    inputs = _unchanged_inputs(source, log) if is_observed else None
+    of_files = validate(Settings, source.given).model_dump(
+        mode="json", include=source.given.keys() & Settings.model_fields.keys()
+    )
+    wanted = Header(
+        settings=validate(Settings, {**OWN_LIMITS, **values} if is_observed else values),
+        own=parts.fingerprints(),
+        name=source.name,
+        domain=source.domain,
+        options=source.dumped(options),
+        identity=Identity.of(task),
+        keyless_scorer=task.keyless_fingerprint,
+        defaults={name: digest(value) for name, value in of_files.items()},
+        defaults_files=source.settings_hash,
+        config=source.config,
+        origin=stored_origin(source.origin, log.folder),
+        suffix=task.suffix,
+        filename=task.brief.filename,
+        goal=task.goal,
+    )
+    if original:
+        of_domain = {name: value for name, value in source.given.items() if name in wanted.options}
+        original = Original(_salted(original.header, source), original.log)
+        return task, header_of_replay(original, wanted, source.decisive({**of_domain, **given}), log), inputs
+    if stored:
+        return task, resumed(_salted(stored, source), wanted, given, source, log), inputs
+    return task, _salted(wanted, source), inputs
+
+
+def _over_the_tasks_own(source: TaskSource, given: Mapping[str, Any]) -> dict[str, Any]:
+    """A cap lifts the default budget of children, but not one that the user or their files set."""
+    values = source.under(given)
+    if validate(Caps, given).model_dump(exclude_none=True):
+        values["budget"] = (given if source.domain else values).get("budget", UNLIMITED)
+    return values
+
+
+def _salted(header: Header, source: TaskSource) -> Header:
+    """With a hash of all that an evaluation depends on besides the genome. A run keeps its first."""
+    settings, identity = header.settings, header.identity
+    salt = header.evaluation_salt or digest(
+        header.format_1_scorer or identity.scorer,
+        identity.language,
+        source.decisive(header.options),
+        settings.seed,
+        default_judge(settings).decisive(),
+    )
+    return header.model_copy(update={"evaluation_salt": salt})
+
+
+def _unchanged_inputs(source: TaskSource, log: Log) -> Inputs:
+    """The files that the scorer has read. Until the seeds are in, a change only has them scored again."""
+    origin = source.origin
+    inputs = Inputs(log, Path.cwd() if not origin else origin if origin.is_dir() else origin.parent)
+    if not len(log) and inputs.changed():
+        inputs.forget()
+    if changes := inputs.changed() or inputs.loaded(source.loaded):
+        raise changed_task(log.folder, changes)
+    return inputs
+
+
+def _seeds(task: Task, header: Header, log: Log, original: Original[Header, Log] | None) -> list[str]:
+    """The genomes that the run starts from: the task's own, and then any from an earlier run."""
+    first = len(task.seeds) + header.inherited
+    if len(log) or original:
+        earlier = (original.log if original else log).individuals(first, start=len(task.seeds))
+        return [*task.seeds, *(seed.genome for seed in earlier)]
+    folder = header.settings.start_from
+    return [*task.seeds, *(inherited(folder, task) if folder else ())]

@@ -11,10 +11,12 @@ from ulmus.core.errors import UlmusError
 from ulmus.core.model import Request, likely_tokens
 from ulmus.edits.frozen import open_text
 from ulmus.elites.breeder import Breeder
+from ulmus.elites.breeding import breeder_of
 from ulmus.elites.driving import drive
+from ulmus.elites.evolution import Evolution
 from ulmus.elites.finding import find
-from ulmus.elites.opening import open_session
-from ulmus.elites.session import Session
+from ulmus.elites.opening import open_evolution
+from ulmus.elites.setup import prepare
 from ulmus.models.hosted.model import HostedModel
 from ulmus.operators.conversation import Conversation
 from ulmus.operators.variation import Arm
@@ -31,18 +33,18 @@ def preview(task: str, settings: Mapping[str, Any], config: Path | None) -> str:
     source, settings = find(task, settings, config)
     with (
         tempfile.TemporaryDirectory(prefix="ulmus-") as out,
-        open_session(source, Path(out), settings, warn) as session,
+        open_evolution(source, Path(out), settings) as run,
     ):
-        drive(session, session.prepare(lambda activity: None, asking=False))
+        drive(run, prepare(run, lambda activity: None, asking=False))
         try:
-            session.pool.check_keys()
+            run.session.pool.check_keys()
         except UlmusError as error:
             warn(str(error))
-        return "\n".join(_lines(session))
+        return "\n".join(_lines(run))
 
 
-def _lines(session: Session) -> Iterator[str]:
-    seeds = list(session.log.individuals(session.first))
+def _lines(run: Evolution) -> Iterator[str]:
+    seeds = list(run.log.individuals(run.first))
     for seed in seeds:
         measures = "".join(f", {name} {value:.4g}" for name, value in seed.measures.items())
         yield f"Seed {seed.id} " + (
@@ -50,22 +52,22 @@ def _lines(session: Session) -> Iterator[str]:
         )
     if unverified := seeds[0].unverified:
         yield f"Scores would be unverified: {unverified}"
-    if (confirmed := session.log.confirmation()) and confirmed.varies:
+    if (confirmed := run.log.confirmation()) and confirmed.varies:
         yield "Its score varies, so each would-be best would be measured several times."
-    scores = _scores(session)
-    if calls := (spent := session.log.total()).calls:
+    scores = _scores(run)
+    if calls := (spent := run.log.total()).calls:
         cost = "no known price (see --price)" if spent.dollars is None else f"${spent.dollars / scores:.4f}"
         yield f"Each score took about {calls / scores:,.0f} calls to models, at {cost}"
-        for call, _ in session.log.calls(0, "judge")[:1]:
+        for call, _ in run.log.calls(0, "judge")[:1]:
             yield _framed(f"The scorer's first prompt, for {call.model}", call.request)
-    if not session.pool.loaded and session.header.has_model and session.source.folder:
+    if not run.session.pool.loaded and run.header.has_model and run.source.folder:
         yield "There is no prompt or cost to show without a model and a budget."
         return
-    if not session.pool.loaded:
+    if not run.session.pool.loaded:
         yield "No model would write children" + ("." if calls else ", so the run costs nothing.")
         return
-    yield from (f"Using {m.route}" for m in session.pool.loaded.values() if isinstance(m, HostedModel))
-    breeder, window = session.breeder(), session.header.window
+    yield from (f"Using {m.route}" for m in run.session.pool.loaded.values() if isinstance(m, HostedModel))
+    breeder, window = breeder_of(run), run.header.window
     assert window is not None
     for seed in seeds:
         breeder.population.add(seed)
@@ -74,36 +76,36 @@ def _lines(session: Session) -> Iterator[str]:
         if isinstance(first.child, Conversation) and first.child.request:
             yield _framed(f"The first prompt, of {first.operator} for {first.model}", first.child.request)
             call = Call(job, first.operator, first.model or "", first.child.request)
-            model = session.pool.loaded[call.model]
-            session.jobs.caller.admit({(call,): model})  # which may find a cap short
+            model = run.session.pool.loaded[call.model]
+            run.jobs.caller.admit({(call,): model})  # which may find a cap short
             break
-    yield from _costs(session, breeder)
+    yield from _costs(run, breeder)
 
 
-def _scores(session: Session) -> int:
+def _scores(run: Evolution) -> int:
     """How many evaluations the seeds took."""
-    confirmed = session.log.confirmation()
-    return session.first + (confirmed.evaluations if confirmed else 0)
+    confirmed = run.log.confirmation()
+    return run.first + (confirmed.evaluations if confirmed else 0)
 
 
 def _framed(title: str, request: Request) -> str:
     return f"\n--- {title} ---\n{request.text}\n--- End of the prompt ---\n"
 
 
-def _costs(session: Session, breeder: Breeder) -> Iterator[str]:
+def _costs(run: Evolution, breeder: Breeder) -> Iterator[str]:
     """Prompts are taken at their full size, with as many inspirations as the settings allow."""
-    settings, arms, seed = session.settings, session.header.arms, breeder.seeds[0]
+    settings, arms, seed = run.settings, run.header.arms, breeder.seeds[0]
     top, diverse = [seed] * settings.top, [seed] * settings.diverse
-    scoring = session.log.total().dollars  # of the seeds
+    scoring = run.log.total().dollars  # of the seeds
     children = _SAMPLE if settings.limit is None else settings.limit
-    likely = most = children * (scoring or 0.0) / _scores(session)
+    likely = most = children * (scoring or 0.0) / _scores(run)
     priced = scoring is not None
     founded = min(children, breeder.initial) if any(arm.founding for arm in arms) else 0
     for arm in arms:
         request = breeder.variation.vary(arm, (seed,), Random(0), top=top, diverse=diverse).request
         if not request or not arm.model:
             continue
-        model = session.pool.loaded[arm.model]
+        model = run.session.pool.loaded[arm.model]
         alike = sum(other.weight for other in arms if other.founding == arm.founding)
         calls = (founded if arm.founding else children - founded) * arm.weight / alike
         prompt, reply = likely_tokens(request.text), _likely_reply(arm, request, seed.genome)
@@ -121,8 +123,9 @@ def _costs(session: Session, breeder: Breeder) -> Iterator[str]:
     if priced and most:
         yield f"Reasoning and growing programs add to that. At max_tokens for each reply: ${most:,.2f}"
         yield "A reply that needs more is asked for again, so only a cap is a ceiling."
-    if session.spending.short:
-        yield f"The run would make no child: {session.spending.refusal}. Raise that, or lower --max-tokens."
+    if run.session.spending.short:
+        refusal = run.session.spending.refusal
+        yield f"The run would make no child: {refusal}. Raise that, or lower --max-tokens."
     elif settings.budget_dollars is not None:
         bought = settings.budget_dollars * children / likely if priced and likely else math.inf
         after = f", which it would reach after about {bought:,.0f} children" * (bought < settings.budget)

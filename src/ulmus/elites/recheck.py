@@ -1,26 +1,37 @@
 """Scoring a resumed run's best again, which shows a change that no file does: a library, or a variable."""
 
 import math
-from collections.abc import Sequence
-from pathlib import Path
 
 from ulmus.core.confirmation import agree
-from ulmus.core.errors import UsageError
 from ulmus.core.records import Evaluation, Individual, Status
+from ulmus.elites.confirming import confirm_afresh
+from ulmus.elites.evolution import Evolution
+from ulmus.elites.header import Identity
 from ulmus.run.jobs import Jobs, Waits
 from ulmus.run.log import Log
-from ulmus.tasks.inputs import Inputs
+from ulmus.tasks.inputs import Inputs, changed_task
 
 _SAME = 1e-6  # relative. Another processor may round single precision differently
-_NAMED = 5
 
 
-def changed_task(folder: Path, changes: Sequence[str]) -> UsageError:
-    named = "; ".join(changes[:_NAMED]) + f"; and {len(changes) - _NAMED:,} more" * (len(changes) > _NAMED)
-    return UsageError(
-        f"The scorer is not the one that the run in {folder} began with: {named}. "
-        "Undo that, or start a new run with another --out, and --from this one to keep its elites."
-    )
+def check_best(run: Evolution) -> Waits[None]:
+    """Once in a session that resumes: check that today's scorer agrees with the log, and the best is real."""
+    if not run.owes_check:
+        return
+    log, inputs = run.log, run.inputs
+    # A folder's best from format 1 may have cheated, so its seed shows whether the evaluator is the same.
+    is_old = bool(run.header.unverified or not run.header.identity.scorer)
+    witness = log.individual(0) if is_old else log.best()
+    assert witness is not None
+    again = inputs and (yield from _recheck(log, run.jobs, inputs, witness))
+    if inputs:
+        inputs.accept()
+    if not again or not log.confirmation():
+        yield from confirm_afresh(run)
+    if is_old:
+        unverified = (yield from run.jobs.recheck(log.best() or witness)).unverified
+        run.session.save(identity=Identity.of(run.task), unverified=unverified)
+    run.owes_check = False
 
 
 def is_as_logged(again: Evaluation, logged: Individual) -> bool:
@@ -30,7 +41,7 @@ def is_as_logged(again: Evaluation, logged: Individual) -> bool:
     return math.isclose(again.fitness, logged.fitness, rel_tol=_SAME)
 
 
-def recheck(log: Log, jobs: Jobs, inputs: Inputs, best: Individual) -> Waits[Evaluation | None]:
+def _recheck(log: Log, jobs: Jobs, inputs: Inputs, best: Individual) -> Waits[Evaluation | None]:
     """Raises if the scorer has changed. Gives the new evaluation, or None if scores have begun to vary."""
     confirmed = log.confirmation()
     first = yield from jobs.recheck(best)

@@ -1,87 +1,103 @@
-"""Making a run again from its logged replies, with no model."""
+"""Replaying a run of MAP-Elites: its individuals are taken from its log, and scored again."""
 
-import contextlib
-import functools
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from threading import Event
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from ulmus.core.errors import UlmusError, UsageError
-from ulmus.core.model import Reply, Request
-from ulmus.elites.header import Header, read_header
+from ulmus.core.confirmation import Confirmation
+from ulmus.core.errors import UsageError
+from ulmus.core.records import Individual, Status
+from ulmus.elites.header import Header
 from ulmus.elites.settings import CHANGEABLE
-from ulmus.models.spec import Sampling
 from ulmus.run.database import NotStarted
-from ulmus.run.log import Log, request_key
-from ulmus.tasks.source import TaskSource
+from ulmus.run.jobs import Jobs, Waits
+from ulmus.run.log import Log
+from ulmus.run.replay import Original
+
+_TOGETHER = 256  # children that are handed to the workers at once
+_OF_THE_TASK = {"name", "identity", "keyless_scorer", "origin"}
 
 
-@dataclass
-class RecordedModel:
-    name: str
-    log: Log
-    batch: int = 1  # the replayed run's own header decides these
-    small: bool = False
-    chats: bool = True
-    hosted: bool = False
-
-    def overflow(self, request: Request) -> None:
-        return None
-
-    def dollars(self, prompt_tokens: int, tokens: int) -> float:
-        return 0.0
-
-    def generate(self, requests: Sequence[Request], cancel: Event) -> list[Reply]:
-        replies = [
-            reply for request in requests if (reply := self.log.reply(request_key(self.name, request)))
-        ]
-        if len(replies) < len(requests):
-            raise UlmusError(
-                f"The replay needs a reply that {self.log.folder} does not hold: the task or its "
-                "scores differ from that run's. To go on with the model, run again without --replay."
-            )
-        return [replace(reply, dollars=0.0) for reply in replies]
-
-
-@dataclass(frozen=True)
-class Original:
-    """A run, and the settings that make it again."""
-
-    log: Log
-    settings: Mapping[str, Any]
-    header: Header
-
-    @property
-    def may_vary(self) -> bool:
-        """Whether its scores varied, or its scorer called a model."""
-        confirmed = self.log.confirmation()
-        return self.header.identity.noisy or self.log.has_judged() or bool(confirmed and confirmed.has_varied)
+def header_of_replay(
+    original: Original[Header, Log], today: Header, given: Mapping[str, Any], log: Log
+) -> Header:
+    """The original's header, with today's task. `today` is the header that a new run would have."""
+    theirs, folder, count = original.header, original.log.folder, len(original.log)
+    if theirs.domain != today.domain:
+        raise UsageError(f"{folder} is a run of {theirs.name}. Give that task to replay it.")
+    if not count:
+        raise NotStarted(folder)
+    if theirs.identity.seeds != today.identity.seeds:
+        raise UsageError(f"The task's seeds are not those of the run in {folder}, so it cannot be replayed.")
+    if not len(log):
+        log.forget_seed_scores()  # the scorer may have been mended since they were made
+    elif (last := log.individual(len(log) - 1)).genome != (original.log.find(last.id) or last).genome or (
+        Header.read(log).identity != today.identity or len(log) > count
+    ):
+        raise UsageError(f"{log.folder} holds another run than this replay. Give another --out.")
+    theirs.refuse_other_parts(today.own, folder, free=[name for name in theirs.own if name != "archive"])
+    original.refuse(
+        [name for name, then in theirs.options.items() if name in given and today.options.get(name) != then]
+    )
+    header = original.header_of_replay(given, CHANGEABLE, original.log.progress(count - 1).evaluated)
+    log.copy_fitted(original.log)
+    task = {name: value for name, value in today if name in _OF_THE_TASK}
+    return header.model_copy(update={**task, "held_out": None, "set_aside": None})
 
 
-@contextlib.contextmanager
-def replaying(folder: Path, source: TaskSource, given: Mapping[str, Any]) -> Iterator[Original]:
-    with Log(folder) as log:
-        header = read_header(log)
-        if header.domain != source.domain:
-            raise UsageError(f"{folder} is a run of {header.name}. Give that task to replay it.")
-        if header.window is None:
-            raise NotStarted(folder)
-        stored = {name: value for name, value in header.settings if name not in CHANGEABLE} | source.storable(
-            header.options
-        )
-        if fixed := sorted(name for name in (*stored, "budget") if given.get(name) is not None):
-            raise UsageError(f"A replay takes its settings from {folder}. Leave out: {', '.join(fixed)}.")
-        recorded = functools.cache(
-            lambda name: RecordedModel(name, log)
-        )  # the judge may be one of the models
-        scoring = header.scoring_settings  # the arms hold all else that decides what a model is asked
-        stored |= {name: getattr(scoring, name) for name in Sampling.model_fields}
-        specs = {spec.name: spec.decisive("weight") for spec in scoring.model}
-        specs |= {arm.model: {} for arm in header.lineups.arms if arm.model and arm.model not in specs}
-        stored["model"] = [{**spec, "name": recorded(name)} for name, spec in specs.items()]
-        if judge := header.settings.judge:
-            stored["judge"] = {**judge.decisive(), "name": recorded(judge.name)}
-        changes = {name: value for name, value in given.items() if value is not None}
-        yield Original(log, {**stored, "budget": log.progress(len(log) - 1).evaluated, **changes}, header)
+def keeps_its_scores(original: Original[Header, Log], today: Header, *, is_folder: bool) -> bool:
+    """Whether a replay takes the scores from the log too, since the same scorer would not repeat them."""
+    log, theirs = original.log, original.header
+    confirmed = log.confirmation()
+    may_vary = (
+        is_folder or theirs.identity.noisy or log.has_judged() or bool(confirmed and confirmed.has_varied)
+    )
+    is_same = (
+        theirs.identity.scorer in ("", today.identity.scorer)
+        or theirs.keyless_scorer == today.keyless_scorer != ""
+    )
+    return may_vary and is_same
+
+
+class LoggedChildren:
+    """Gives the ledger the original's children. One that was never scored stays as it is."""
+
+    def __init__(self, original: Log, jobs: Jobs) -> None:
+        self._original, self._jobs = original, jobs
+        self._ready: dict[int, Individual] = {}
+
+    def result(self, id: int) -> Waits[Individual]:
+        if id not in self._ready:
+            logged = list(self._original.individuals(id + _TOGETHER, start=id))
+            scored = [one for one in logged if one.genome and one.status != Status.DUPLICATE]
+            evaluations = yield from self._jobs.score_again(scored)
+            self._ready = {one.id: one for one in logged} | {
+                one.id: replace(one, **vars(evaluation), measurements=(), confirmed=False)
+                for one, evaluation in zip(scored, evaluations, strict=True)
+            }
+        return self._ready[id]
+
+
+class LoggedMeasurements:
+    """Takes the repeated measurements, and what was concluded from them, from the run that is replayed."""
+
+    def __init__(self, original: Log) -> None:
+        self._original, self._has_diverged = original, False
+        self.state: Confirmation | None = None
+
+    def begin(self, seeds: Sequence[Individual]) -> Waits[list[Individual]]:
+        yield from ()
+        return [self._as_measured(seed) for seed in seeds]
+
+    def consider(self, child: Individual) -> Waits[Individual]:
+        yield from ()
+        return self._as_measured(child)
+
+    def _as_measured(self, ours: Individual) -> Individual:
+        theirs = self._original.find(ours.id)
+        first = theirs and (theirs.measurements[0] if theirs.measurements else theirs.fitness)
+        self._has_diverged |= not theirs or (theirs.genome, first) != (ours.genome, ours.fitness)
+        self.state = None if self._has_diverged else self._original.confirmation(ours.id)
+        if theirs and theirs.measurements and not self._has_diverged:
+            return replace(theirs, node=ours.node)
+        return ours

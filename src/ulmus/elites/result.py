@@ -10,7 +10,7 @@ from ulmus.core.records import Individual, Progress
 from ulmus.core.task import Artist
 from ulmus.elites import reading
 from ulmus.elites.best import best_path
-from ulmus.elites.header import read_header
+from ulmus.elites.header import Header
 from ulmus.report import notebook
 from ulmus.report.drawing import LoggedArtist
 from ulmus.report.evidence import evidence
@@ -30,7 +30,7 @@ class ElitesResult(Result):
         self.folder = folder
         with Log(folder) as log:
             self._count, self._logged_artist = len(log), logged_artist(log)
-            self._header = read_header(log)
+            self._header = Header.read(log)
             self._total, self._tallies, self._unanswered = log.total(), log.tallies(), log.unanswered()
             self._seconds = max(log.spend(self._count - 1).seconds, self._header.seconds)
             self.progress = log.progress(self._count - 1)

@@ -1,39 +1,30 @@
-"""Run a task to the end of its budget."""
+"""`evolve`: run MAP-Elites on a task to the end of its budget."""
 
-import contextlib
 import math
-import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ulmus.core.errors import Announce, UlmusError
-from ulmus.core.records import Individual, Progress
+from ulmus.core.errors import Announce
+from ulmus.core.records import Individual, Progress, of_budget
 from ulmus.domains.domain import Domain
-from ulmus.elites import changing_models
+from ulmus.elites import breeding, held_out
+from ulmus.elites.default_folder import origin_of
 from ulmus.elites.driving import drive
+from ulmus.elites.evolution import Evolution
 from ulmus.elites.finding import find
-from ulmus.elites.opening import open_session
-from ulmus.elites.origin import origin_of
-from ulmus.elites.replay import Original, replaying
+from ulmus.elites.header import Header
+from ulmus.elites.opening import open_evolution
+from ulmus.elites.recheck import check_best
 from ulmus.elites.result import ElitesResult
-from ulmus.elites.session import Session
-from ulmus.report.meter import warn
-from ulmus.report.progress import Display, Outlook
+from ulmus.report.progress import Display
+from ulmus.run.lifecycle import Callback, Watch, run_to_end
 from ulmus.run.log import Log
-from ulmus.run.result import Result, as_replay_of, check_apart
+from ulmus.run.replay import as_replay_of, open_original
+from ulmus.run.result import Result
 from ulmus.run.settings import PathLike
 from ulmus.tasks.own import Scorer
-
-Callback = Callable[[Individual, Progress], object]
-
-
-class _Enough(Exception):
-    """A callback asked the run to stop."""
 
 
 def evolve(
@@ -59,94 +50,73 @@ def evolve(
         config: A YAML file of settings. For a task folder, it may be one of that tool's.
         callbacks: Called with each child and the run's totals, in order. One that returns True stops the run.
         progress: Whether to show progress on standard error.
-        replay: The folder of a run to make again from its logged replies, with no model.
+        replay: The folder of a run whose individuals are to be scored again, with no model.
         settings: `budget`, `model`, `operator`, `seed`, `workers`, `timeout`, `measures`, `description`,
             `minimize` and the others in docs/settings.md.
 
     Raises:
         UlmusError: The setup is broken. A failing candidate is recorded instead.
     """
-    check_apart(replay, out)
-    listed = [callbacks] if callable(callbacks) else list(callbacks)
     source, given = find(task, {"seeds": seeds, **settings}, Path(config) if config else None)
     source = source if source.domain else replace(source, origin=origin_of(task))
-    with contextlib.ExitStack() as stack:
-        original = stack.enter_context(replaying(Path(replay), source, given)) if replay else None
-        if original:  # the task's files have no say in its settings, such as their caps
-            own = {name: value for name, value in source.given.items() if name in source.options.model_fields}
-            source, given = replace(source, given=own), dict(original.settings)
-        folder = None if out is None else Path(out)
-        session = stack.enter_context(open_session(source, folder, given, warn, original))
-        is_late = (time := session.settings.budget_time) is not None and session.age() > time
-        if session.owes_check and (session.finished or is_late):  # otherwise its steps begin with this
-            drive(session, session.check_best(), overtime=math.inf)
-        before = session.log.progress(len(session.log) - 1)
-        if session.finished and not session.owes_held_out and not session.commands.paused:
-            session.keep_best()
-            news = f"The run in {session.log.folder} already has {before.evaluated} children."
-        else:
-            display = Display(before, partial(_outlook, session), shown=progress)
-            news = ""
-            with display, contextlib.suppress(_Enough):
-                watch = partial(_watch, session.log, display, listed)
-                _make_children(session, watch, original, display.announce)
-                news = _ending(session)
-                if session.owes_held_out:
-                    session.open_books()
-                    if drive(session, session.last_steps(display.announce), original, overtime=math.inf):
-                        news = f"{news} There is no held-out score, since it would pass a cap.".strip()
-        if news and progress:
-            print(news, file=sys.stderr)
-    return as_replay_of(replay, ElitesResult(session.log.folder))
+    with (
+        open_original(replay, out, Header, Log) as original,
+        open_evolution(source, None if out is None else Path(out), given, original) as run,
+    ):
+        if run.owes_check and (run.finished or run.session.is_late()):  # otherwise its steps begin with this
+            drive(run, check_best(run), overtime=math.inf)
+        breeding.save_the_best(run)
+        run_to_end(MapElites(run), callbacks, progress=progress)
+    return as_replay_of(replay, ElitesResult(run.log.folder))
 
 
-def _make_children(
-    session: Session,
-    watch: Callable[[Individual, Progress], None],
-    original: Original | None,
-    announce: Announce,
-) -> None:
-    while not (cap := drive(session, session.steps(watch, announce), original, announce)):
-        if not session.carries_on(announce):
-            return
-    if cap == "budget_time" and session.jobs.keep_only_repeats() and session.header.window:
-        session.open_books()
-        drive(session, session.overdue_steps(watch), original, overtime=session.settings.timeout)
-    session.end(cap)
+class MapElites:
+    """An open run as an `Algorithm` of the lifecycle."""
 
+    def __init__(self, run: Evolution) -> None:
+        self._run, self.session, self.commands = run, run.session, run.commands
+        self._before = run.log.progress(len(run.log) - 1)
+        self._is_unverified = False
 
-def _watch(
-    log: Log, display: Display, callbacks: Sequence[Callback], child: Individual, progress: Progress
-) -> None:
-    display.update(progress, child)
-    if callbacks:  # they may open the run
-        log.flush()
-    answers = [callback(child, progress) for callback in callbacks]
-    if any(answer is True or answer is np.True_ for answer in answers):
-        raise _Enough
+    @property
+    def done(self) -> int:
+        return max(0, self.next_id - self._run.first)
 
+    @property
+    def next_id(self) -> int:
+        return len(self._run.log)
 
-def _outlook(session: Session) -> Outlook:
-    spending, time = session.spending, session.settings.budget_time
-    shares = [spending.counted._asdict()[unit] / cap for unit, cap in spending.caps.items() if cap]
-    used = max([*shares, session.age() / time if time else 0.0])
-    return Outlook(session.settings.limit, used, spending.spent.dollars)
+    def is_complete(self) -> bool:
+        return self._run.finished and not held_out.is_due(self._run)
 
+    def has_work(self) -> bool:
+        return self._run.steering.has_work()
 
-def _ending(session: Session) -> str:
-    cause = session.header.ended_by
-    if cause is None:
-        return ""
-    if cause == "target":
-        return "Stopped: the target is reached."
-    if cause == "budget_time" or not session.spending.short:
-        return f"Stopped: --{cause.replace('_', '-')} is used up. Raise the cap to carry on."
-    log, why = session.log, f"Stopped: {session.spending.refusal}."
-    if waiting := len(changing_models.answered_jobs(log)):
-        why += f" Paid replies that are saved, and wait for the run to go on: {waiting:,}."
-    if log.progress(len(log) - 1).evaluated:
-        return f"{why} Raise the cap to carry on."
-    why += " Raise the cap, or give a lower --reasoning-effort or --max-tokens."
-    if changing_models.has_asked_for_children(log) and not waiting:
-        raise UlmusError(f"No child was made, since every reply was cut off. {why}")
-    return why
+    def work(self, watch: Watch, display: Display) -> str | None:
+        def note(children: Sequence[Individual], progress: Progress) -> None:
+            self._is_unverified |= any(child.unverified for child in children)
+            watch(children, progress)
+
+        run = self._run
+        run.restore_jobs()
+        cap = drive(run, breeding.steps(run, note, display.announce), display.announce)
+        if cap == "budget_time" and run.jobs.keep_only_repeats() and run.header.window:
+            run.restore_jobs()
+            drive(run, breeding.overdue_steps(run, note), overtime=run.settings.timeout)
+        return cap
+
+    def conclude(self, announce: Announce) -> str:
+        if not held_out.is_due(run := self._run):
+            return ""
+        announce("Scoring the first seed and the best on what was held out")
+        run.restore_jobs()
+        cap = drive(run, held_out.check(run), overtime=math.inf)
+        return "There is no held-out score, since it would pass a cap." if cap else ""
+
+    def describe(self, progress: Progress | None) -> tuple[float, str]:
+        now, budget = progress or self._before, self._run.settings.limit
+        best = ("-" if now.best is None else f"{now.best:.5g}") + " (unverified)" * self._is_unverified
+        return now.evaluated / budget if budget else 0.0, (
+            f"evaluated {now.evaluated}{of_budget(budget, '/')}  valid {now.valid}  "
+            f"niches {now.niches}  QD score {now.qd_score:.5g}  best {best}  "
+        )

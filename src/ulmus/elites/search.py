@@ -10,10 +10,11 @@ from typing import Any, Self
 
 from ulmus.core.errors import CandidateError, Spent, UsageError
 from ulmus.core.records import Evaluation, Score
-from ulmus.elites.opening import open_session
+from ulmus.elites import breeding
+from ulmus.elites.opening import open_evolution
 from ulmus.elites.result import ElitesResult
-from ulmus.report.meter import warn
 from ulmus.run.jobs import Trial, Waits
+from ulmus.run.lifecycle import carries_on
 from ulmus.run.result import Result
 from ulmus.run.settings import Placement
 from ulmus.tasks import scoring
@@ -47,9 +48,7 @@ class Search:
         if unused := sorted(settings.keys() & {*_OF_EVALUATION, *Placement.model_fields}):
             raise UsageError(f"A Search evaluates nothing itself, so it has no use for {unused[0]}.")
         self._stack = contextlib.ExitStack()
-        self._session = self._stack.enter_context(
-            open_session(told(), Path(out), {"seeds": seeds, **settings}, warn)
-        )
+        self._run = self._stack.enter_context(open_evolution(told(), Path(out), {"seeds": seeds, **settings}))
         self._steps = self._all_steps()
         self._asked: dict[str, Trial] = {}
         self._advance()
@@ -57,17 +56,17 @@ class Search:
     @property
     def done(self) -> bool:
         """Whether the budget is spent, or the target reached, and every score is in."""
-        return self._session.finished or self._session.header.ended_by is not None
+        return self._run.finished or self._run.header.ended_by is not None
 
     def ask(self) -> list[Candidate]:
         """New candidates, the seeds first. Empty if the run is done, or needs scores before it can go on."""
-        jobs = self._session.jobs
+        jobs = self._run.jobs
         while jobs.batches and not jobs.trials:
             try:
                 replies, save = jobs.ask(jobs.batches[0], Event())
             except Spent:
                 jobs.batches.clear()
-                self._session.end_at_cap()
+                self._run.session.end(self._run.session.spending.cap_reached or "")
                 break
             save()
             jobs.replied(jobs.batches.popleft(), replies)
@@ -79,7 +78,7 @@ class Search:
 
     def tell(self, candidate: Candidate | str, score: Score | float | Exception) -> None:
         """Record the score of a candidate, or of its key. An exception records a failure."""
-        jobs = self._session.jobs
+        jobs = self._run.jobs
         key = candidate if isinstance(candidate, str) else candidate.key
         trial = self._asked.get(key) or next((trial for trial in jobs.trials if trial.key == key), None)
         if trial is None:
@@ -95,7 +94,7 @@ class Search:
 
     def result(self) -> Result:
         """The run so far."""
-        return ElitesResult(self._session.log.folder)
+        return ElitesResult(self._run.log.folder)
 
     def close(self) -> None:
         self._stack.close()
@@ -111,7 +110,7 @@ class Search:
         if isinstance(score, Exception):
             return scoring.failure(score if isinstance(score, CandidateError) else CandidateError(str(score)))
         try:
-            evaluation = self._session.placed(scoring.check(score), trial)
+            evaluation = self._run.placed(scoring.check(score), trial)
         except scoring.NotFinite as error:
             return scoring.failure(error)
         except CandidateError as error:
@@ -123,15 +122,16 @@ class Search:
         return evaluation
 
     def _all_steps(self) -> Waits[None]:
-        goes_on = True
+        run, goes_on = self._run, True
         while goes_on:
-            yield from self._session.steps(lambda child, progress: None, lambda message: None)
-            goes_on = self._session.carries_on(lambda message: None)
+            run.restore_jobs()
+            yield from breeding.steps(run, lambda children, progress: None, lambda activity: None)
+            goes_on = carries_on(run.session, run.commands, run.steering.has_work, lambda activity: None)
 
     def _advance(self) -> None:
         try:
             next(self._steps, None)
-            self._session.log.flush()
+            self._run.log.flush()
         except BaseException:
             self.close()
             raise

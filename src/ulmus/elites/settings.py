@@ -12,8 +12,9 @@ from ulmus.core.operator import Aim
 from ulmus.core.records import MAX_GENOME, Measure
 from ulmus.core.task import Selection
 from ulmus.elites.mating import Mating
-from ulmus.models.spec import Sampling, Service
-from ulmus.run.settings import Caps, OrNone, Placement, Text
+from ulmus.models.spec import Sampling
+from ulmus.run import settings as shared
+from ulmus.run.settings import OWN, OrNone, Text
 from ulmus.tasks.settings import GRANTS, MAX_DIMENSIONS, EvaluationSettings
 
 UNLIMITED = 10**9  # the budget of children, when only a cap is given
@@ -74,7 +75,7 @@ class Settings(EvaluationSettings):
     @classmethod
     def _known_archive(cls, name: str | None) -> str | None:
         tidied = name and lowered(name).replace("_", "-")
-        if name is not None and tidied not in ARCHIVES:
+        if name is not None and tidied not in (*ARCHIVES, OWN):
             raise unknown("archive", name, ARCHIVES)
         return tidied
 
@@ -107,10 +108,8 @@ class Settings(EvaluationSettings):
         )
 
 
-# These are never taken from a stored run.
-PER_SESSION = (*Placement.model_fields, "sandbox", "allow_unconfined", "skip_failing", *GRANTS)
-# A resumed run may change these. The others decide its children.
-CHANGEABLE = ("budget", *Caps.model_fields, "target", *Service.model_fields, *PER_SESSION)
+PER_SESSION = (*shared.PER_SESSION, "sandbox", "allow_unconfined", *GRANTS)
+CHANGEABLE = (*shared.CHANGEABLE, "budget", "target", *PER_SESSION)
 LEARNING = ("learn_every", "learn_steps", "learning_rate")
 # These stay open until there is a child.
 OF_MODELS = ("model", "operator", "selection", "rewrite_share", *LEARNING, *Sampling.model_fields)

@@ -24,6 +24,7 @@ from ulmus.importers.layout import LANGUAGES, file_in, find_evaluator, find_prog
 from ulmus.importers.translation import names_of_files, plain_name
 from ulmus.run.config import read_config, read_yaml
 from ulmus.run.settings import Text, tidy, validate
+from ulmus.run.written_files import content_hash
 from ulmus.tasks.seeds import read_seed
 from ulmus.tasks.settings import OWN_LIMITS
 from ulmus.tasks.source import TaskSource
@@ -124,6 +125,7 @@ def open_folder(
         folder=folder.path,
         keys=ours.keys,
         config=theirs[0].name if theirs else None,
+        settings_hash=digest([content_hash(file) for file in ours.files]),
         services=ours.models.services,
         why_no_model=ours.why_no_model,
         unaddressed=ours.models.unaddressed,

@@ -1,16 +1,12 @@
 """The log of a POET run, which adds its rounds, its agents and the results of its learner."""
 
-import contextlib
 import json
-from collections.abc import Iterator
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from ulmus.core.errors import UlmusError
 from ulmus.llm_poet.pairs import Agent, Pair, Round, Transfer
 from ulmus.run.database import FILENAME
-from ulmus.run.folder import reserved
 from ulmus.run.log import Log
 from ulmus.run.rows import individual_of
 
@@ -21,15 +17,10 @@ _SCHEMA = (
 )
 
 
-@contextlib.contextmanager
-def claim_poet_log(folder: Path) -> Iterator["PoetLog"]:
-    with reserved(folder), PoetLog(folder, write=True) as log:
-        yield log
-
-
 class PoetLog(Log):
-    def begin(self, header: str) -> None:
-        self.together(lambda: self.add_header(header), *map(self._statement, _SCHEMA))
+    def create_tables(self) -> None:
+        """Call it before the first header is saved, since readers look for the rounds from then on."""
+        self.together(*map(self._statement, _SCHEMA))
 
     def forget_results(self) -> None:
         self.together(self._statement("DELETE FROM results"), self._statement("DELETE FROM agents"))

@@ -1,33 +1,33 @@
 """Drawing one caption, outside any run."""
 
-import tempfile
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ulmus.core.errors import CandidateError, UlmusError, UsageError
 from ulmus.core.records import Individual, Status
 from ulmus.core.seeding import stream
+from ulmus.llm_poet.opening import scratch_session
 from ulmus.llm_poet.terrains import prompts
 from ulmus.llm_poet.terrains.artist import TerrainArtist
 from ulmus.llm_poet.terrains.terrain import Terrain
 from ulmus.llm_poet.writers import writer
-from ulmus.models.spec import ModelSpec
 from ulmus.report.meter import Meter
-from ulmus.run.folder import claim
 from ulmus.run.output_files import check_replaceable, replacing
 
 _ENDINGS = ".txt", ".json", ".svg", ".png"
 
 
 def paint(
-    caption: str, width: int, seed: int, spec: ModelSpec | None, to: Path | None, meter: Meter
+    caption: str, width: int, seed: int, settings: Mapping[str, Any], to: Path | None, meter: Meter
 ) -> Terrain:
     caption = prompts.checked(caption, "The caption")
     if to and to.suffix.lower() not in _ENDINGS:
         raise UsageError(f"{to} should end in one of {', '.join(_ENDINGS)}.")
     if to:
         check_replaceable(to)  # before a model is paid
-    with tempfile.TemporaryDirectory(prefix="ulmus-") as scratch, claim(Path(scratch)) as log:
-        painter = writer(spec, log, meter)
+    with scratch_session(settings) as session:
+        painter = writer(next(iter(session.header.settings.model), None), session, meter)
         request = prompts.to_draw(
             caption, width, stream(seed, 0, "terrain"), tuned=painter.tuned, chat=painter.chats
         )

@@ -11,8 +11,33 @@ from ulmus.core.records import MAX_GENOME, Individual, Status
 from ulmus.core.secrets import masked
 from ulmus.llm_poet.pairs import Arrays, Birth
 from ulmus.llm_poet.terrains.stretches import read
+from ulmus.tasks.fingerprint import fingerprint
 
 Mutation = Callable[[str, Random], str]
+
+
+@dataclass(frozen=True)
+class OwnParts:
+    """What the user gave to `poet` as objects."""
+
+    generator: Mutation | None = None
+    learner: object = None
+    seeds: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        seeds = self.seeds
+        if self.learner is not None and not (self.generator and seeds):
+            raise UsageError("A learner of your own needs `seeds`, and a function as `generator`.")
+        if seeds is not None and not self.generator:
+            raise UsageError(
+                "The built-in generators start from level ground. Leave `seeds` out, or give your own."
+            )
+        if seeds is not None and (isinstance(seeds, str) or not all(isinstance(seed, str) for seed in seeds)):
+            raise UsageError("`seeds` is a list of texts.")
+
+    def fingerprints(self) -> dict[str, str]:
+        parts = {"generator": self.generator, "learner": self.learner, "seeds": self.seeds}
+        return {name: fingerprint(part) for name, part in parts.items() if part is not None}
 
 
 def as_terrain(individual: Individual, width: int) -> Individual:

@@ -8,7 +8,8 @@ from ulmus.core.records import Individual, Progress
 from ulmus.core.task import Artist
 from ulmus.llm_poet.agents import unpacked
 from ulmus.llm_poet.pairs import Lineages
-from ulmus.llm_poet.settings import OWN, PoetSettings
+from ulmus.llm_poet.settings import PoetSettings
+from ulmus.run.settings import OWN
 
 _LIFE = "born", "retired", "trained", "lineage", "novel"
 
@@ -50,7 +51,7 @@ def settings_of(settings: PoetSettings, called: Collection[str]) -> dict[str, An
     """Those that the run uses, as JSON. `called` are the models that it has asked."""
     return {
         **settings.model_dump(mode="json", exclude=settings.idle() | {"robot"}),
-        "model": sorted(called) or ([settings.model.name] if settings.model else []),
+        "model": sorted(called) or [spec.name for spec in settings.model],
     }
 
 

@@ -15,12 +15,12 @@ from ulmus.llm_poet import reading
 from ulmus.llm_poet.log import PoetLog
 from ulmus.llm_poet.pairs import Lineages
 from ulmus.llm_poet.ppo_alone.files import read_gains
-from ulmus.llm_poet.settings import OWN, read_header
+from ulmus.llm_poet.settings import PoetHeader
 from ulmus.report import notebook
-from ulmus.run.database import NotStarted
 from ulmus.run.export import export
 from ulmus.run.output_files import replacing
 from ulmus.run.result import Result, spend_of
+from ulmus.run.settings import OWN
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,12 +38,12 @@ class PoetResult(Result):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         with PoetLog(folder) as log:
-            if not (header := read_header(log)):
-                raise NotStarted(folder)
+            header = PoetHeader.read(log)
             rounds, self._total, self._tallies = log.rounds(), log.total(), log.tallies()
             self._unanswered = log.unanswered()
             champions = {pair.id: pair.champion for one in rounds for pair in one.pairs}
             self._nodes = {id: log.node(agent) for id, agent in champions.items() if agent}
+        self._ended_by, self._seconds = header.ended_by, header.seconds
         self._settings, self._state, self._history = header.settings, Lineages(), []
         for one in rounds:
             self._state.add(one)
@@ -74,7 +74,8 @@ class PoetResult(Result):
             "transfers": len(state.transfers),
             "repairs": dict(repairs),
             "model_calls": self._total.calls,
-            "spend": spend_of(self._total, self._unanswered, state.seconds),
+            "spend": spend_of(self._total, self._unanswered, max(state.seconds, self._seconds)),
+            "ended_by": self._ended_by,
             "best": best and {name: getattr(best, name) for name in ("id", "fitness", "measures", "genome")},
             "digest": self.digest,
             "settings": reading.settings_of(settings, {model for _, model in self._tallies if model}),

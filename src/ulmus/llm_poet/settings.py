@@ -1,23 +1,20 @@
-"""A POET run's settings, its presets, and holding a resumed run to them."""
+"""A POET run's settings, its presets and its header."""
 
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from ulmus.core.errors import UsageError, unknown
 from ulmus.core.fields import lowered
 from ulmus.llm_poet.schedule import Schedule
 from ulmus.llm_poet.terrains.terrain import NARROWEST, WIDEST, WIDTH
-from ulmus.models.spec import ModelSpec, Service, decisive
-from ulmus.run.header import is_poet, parsed
-from ulmus.run.log import Log
-from ulmus.run.settings import Placement, tidy, validate
+from ulmus.models.spec import ModelSpec
+from ulmus.run.header import RunHeader
+from ulmus.run.settings import OWN, RunSettings, tidy, validate
 
 GENERATORS = "llm", "cppn", "code"
-OWN = "python"  # in place of the name of a generator or a learner
-_MODELS = "model", "caption_model"
+MODELS = "model", "caption_model"
 
 # A score of 1 is ten voxels. The thresholds of `hour` and `paper` are those of Oka et al. 2023.
 _OF_THE_BOOK = {
@@ -50,37 +47,51 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-class PoetSettings(Schedule):
+class PoetSettings(Schedule, RunSettings):
     preset: str
     generator: Annotated[str, BeforeValidator(lowered)] = "llm"
     learner: str = "ppo"
-    model: ModelSpec | None = None
     caption_model: ModelSpec | None = None
     robot: str | None = None  # as Evolution Gym's JSON
     width: int = Field(WIDTH, ge=NARROWEST, le=WIDEST)
     updates: int = Field(4, ge=1, le=1000)
 
+    @model_validator(mode="after")
+    def _suits_the_generator(self) -> Self:
+        if self.generator not in (*GENERATORS, OWN):
+            raise unknown("generator", self.generator, GENERATORS)
+        if len(self.model) > 1:
+            raise UsageError("POET takes one model. Give a second one as caption_model.")
+        if (self.api_base or self.api_key_env) and not (self.model or self.caption_model):
+            raise UsageError("An address or a key is that of a hosted model, so give --model too.")
+        if (self.model and self.generator not in ("llm", OWN)) or (
+            self.caption_model and self.generator != "llm"
+        ):
+            raise UsageError(
+                f"The generator {self.generator} uses no such model. Leave it out, or choose llm."
+            )
+        return self
+
+    @property
+    def specs(self) -> list[ModelSpec]:
+        return [*self.model, *filter(None, [self.caption_model])]
+
     def idle(self) -> set[str]:
-        """Those that the run does not use."""
+        """The settings that the run does not use."""
         unused = {"robot", "updates"} if self.learner == OWN else set()
         return unused | ({"width"} if self.learner == self.generator == OWN else set())
 
 
-SETTINGS = {*PoetSettings.model_fields, *Service.model_fields, *Placement.model_fields} - {"learner"}
+SETTINGS = PoetSettings.model_fields.keys() - {"learner"}
 
 
-class PoetHeader(BaseModel):
+class PoetHeader(RunHeader):
+    length_setting: ClassVar[str] = "iterations"
+    unit: ClassVar[str] = "iterations"
+    new_run: ClassVar[str] = "give another --out."
+
     algorithm: Literal["poet"] = "poet"
     settings: PoetSettings
-    own: dict[str, str] = {}  # hashes of the user's generator, learner and seeds
-    raised_from: int | None = None  # the iterations that were given, if orders have raised them since
-
-
-def read_header(log: Log) -> PoetHeader | None:
-    body = log.header()
-    if body and not is_poet(body):
-        raise UsageError(f"{log.folder} holds a run of `ulmus run`, and not of POET. Give another folder.")
-    return parsed(PoetHeader, body, log.folder) if body else None
 
 
 def tidied(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -94,31 +105,9 @@ def tidied(given: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
-def settle(
-    given: Mapping[str, Any], stored: PoetSettings | None, folder: Path, *, answered: bool = True
-) -> PoetSettings:
-    """What is left out is as the run has it. Its models may change until one has `answered`."""
-    settings = validate(PoetSettings, (dict(stored) if stored else _preset(given)) | dict(given))
-    if settings.generator not in (*GENERATORS, OWN):
-        raise unknown("generator", settings.generator, GENERATORS)
-    service = validate(Service, given).model_dump(exclude_none=True)
-    specs = {
-        name: ModelSpec.model_validate(dict(spec) | service).over(getattr(stored, name, None))
-        for name in _MODELS
-        if (spec := getattr(settings, name))
-    }
-    if service and not specs:
-        raise UsageError("An address or a key is that of a hosted model, so give --model too.")
-    if specs and settings.generator != "llm":
-        raise UsageError(f"The generator {settings.generator} uses no model. Leave it out, or choose llm.")
-    free = ("iterations", *(() if answered else _MODELS))
-    for name, value in stored or ():
-        if name not in free and decisive(value) != decisive(wanted := getattr(settings, name)):
-            change = "another robot" if name == "robot" else f"{name} = {value}, not {wanted}"
-            raise UsageError(
-                f"The run in {folder} has {change}. Leave that setting out to resume, or give another --out."
-            )
-    return settings.model_copy(update=specs)
+def with_preset(given: Mapping[str, Any]) -> PoetSettings:
+    """The settings of a new run."""
+    return validate(PoetSettings, _preset(given) | dict(given))
 
 
 def _preset(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What a person's orders mean in a POET run."""
+"""What a person's commands mean in a POET run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ulmus.core.commands import PERSON, Command, LoggedCommand
-from ulmus.core.errors import Announce, CandidateError, UsageError
+from ulmus.core.errors import CandidateError, UsageError
 from ulmus.core.records import Individual, Status
-from ulmus.llm_poet.log import PoetLog
 from ulmus.llm_poet.own import as_terrain
 from ulmus.llm_poet.pairs import Birth, Generator, Lineages
-from ulmus.llm_poet.settings import OWN, PoetHeader, PoetSettings
+from ulmus.llm_poet.settings import PoetHeader, PoetSettings
 from ulmus.llm_poet.terrains.prompts import checked
 from ulmus.llm_poet.terrains.terrain import START, Terrain
 from ulmus.run.command_queue import CommandQueue
-from ulmus.run.settings import validate
+from ulmus.run.session import Session
+from ulmus.run.settings import OWN
 
 
 def parents_of(command: Command, settings: PoetSettings, state: Lineages) -> tuple[Individual, ...]:
@@ -31,37 +31,28 @@ def parents_of(command: Command, settings: PoetSettings, state: Lineages) -> tup
     return tuple(state.environments[id] for id in command.parents)
 
 
-class Horizon:
-    """How far the run is to go, which orders change."""
-
+class PoetCommands:
     def __init__(
-        self, log: PoetLog, header: PoetHeader, state: Lineages, script: Sequence[LoggedCommand] | None
+        self, session: Session[PoetHeader], state: Lineages, replayed: Sequence[LoggedCommand] | None
     ) -> None:
-        self._log, self.header, self._state = log, header, state
-        self.commands = CommandQueue(log, self, script)
+        self._session, self._state = session, state
+        self.queue = CommandQueue(session.log, self, replayed)
+
+    def position(self) -> int:
+        return self._state.iteration
 
     def parents(self, command: Command) -> tuple[Individual, ...]:
-        return parents_of(command, self.header.settings, self._state)
+        return parents_of(command, self._session.header.settings, self._state)
 
     def place(self, command: Command, now: int) -> int:
-        """An ordered child is born at the start of the next round."""
-        settings, given = self.header.settings, self.header.raised_from
-        wanted = max(settings.iterations, now + command.breeds) + command.more
-        if wanted != settings.iterations:
-            raised = validate(PoetSettings, dict(settings) | {"iterations": wanted})
-            given = settings.iterations if given is None else given
-            self.header = self.header.model_copy(update={"settings": raised, "raised_from": given})
-            self._log.add_header(self.header.model_dump_json())
+        """A commanded child is born at the start of the next round."""
+        self._session.extend_to(max(self._session.header.length, now + command.breeds) + command.more)
         return now
 
-    def last(self) -> int:
-        """The iteration to stop at. While the run is paused, ordered births get one."""
-        now, end = self._state.iteration, self.header.settings.iterations
-        return min(end, now + (now in self.commands.steering.births)) if self.commands.paused else end
-
-    def wait(self, announce: Announce) -> float:
-        now = self._state.iteration
-        return self.commands.wait(now, lambda: now < self.last(), announce)
+    def stop(self) -> int:
+        """The iteration to stop at. While the run is paused, only commanded births get one."""
+        now, end = self._state.iteration, self._session.header.length
+        return min(end, now + (now in self.queue.steering.births)) if self.queue.paused else end
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,11 @@ from ulmus.core.task import Artist
 from ulmus.llm_poet import reading
 from ulmus.llm_poet.log import PoetLog
 from ulmus.llm_poet.pairs import Lineages, Round
-from ulmus.llm_poet.settings import OWN, PoetHeader, PoetSettings
+from ulmus.llm_poet.settings import PoetHeader, PoetSettings
 from ulmus.llm_poet.steering import parents_of
 from ulmus.report.layout import Layout, View, lay_out
 from ulmus.run.header import parsed
+from ulmus.run.settings import OWN
 from ulmus.run.view import CURVE_POINTS, Overview
 
 _BINS = 8
@@ -37,7 +38,8 @@ class PoetView:
         state, news = self.state, log.rounds(self.state.iteration)
         if header == self._body and not news:
             return
-        self._settings = settings = parsed(PoetHeader, header, log.folder).settings
+        stored = parsed(PoetHeader, header, log.folder)
+        self._settings = settings = stored.settings
         self._body = header
         for one in news:
             state.add(one)
@@ -59,6 +61,7 @@ class PoetView:
             progress=progress,
             spend=spend,
             best=best.id if best else None,
+            ended_by=stored.ended_by,
             measures={name: _around(elites, name) for name in (elites[0].measures if elites else ())},
             suffix=".txt" if settings.learner == OWN else ".rows",
             can_instruct=settings.generator == "llm",

@@ -7,19 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from ulmus import models
-from ulmus.cluster.connection import Cluster
 from ulmus.core.errors import UlmusError
 from ulmus.core.model import Model, Reply, Request, is_instructed
+from ulmus.llm_poet.settings import PoetHeader
 from ulmus.llm_poet.terrains.dataset import write_set
 from ulmus.models.spec import ModelSpec
 from ulmus.report.meter import Meter
 from ulmus.run.asking import Asker
 from ulmus.run.calling import Caller
-from ulmus.run.folder import with_watchers
-from ulmus.run.log import Call, Log
-from ulmus.run.model_pool import ModelPool
-from ulmus.run.settings import Placement, RunSettings
-from ulmus.run.spending import Spending
+from ulmus.run.log import Call
+from ulmus.run.session import Session
 from ulmus.training.finetune import finetune, is_finished
 
 # A change to the terrains, the recipe or the prompt needs a new name.
@@ -47,24 +44,19 @@ class LoggedWriter:
             return [reply for batch in batches for reply in asker.ask(self.model, batch)]
 
 
-def writer(
-    spec: ModelSpec | None,
-    log: Log,
-    meter: Meter,
-    cluster: Cluster | None = None,
-    placement: Placement | None = None,
-) -> LoggedWriter:
-    """With no spec, the terrain model."""
-    name = spec.name if spec else TERRAIN_MODEL
-    spec = spec or ModelSpec.model_validate(f"hf:{terrain_model(meter)}")
-    pool = ModelPool(warn := with_watchers(meter.warn, log.location), cluster)
-    model: Model = pool.load([spec], RunSettings.model_validate(dict(placement or {})), meter.announce)[0][1]
+def writer(spec: ModelSpec | None, session: Session[PoetHeader], meter: Meter) -> LoggedWriter:
+    """Load a model. With no spec, that is the terrain model."""
+    name, pool, settings = spec.name if spec else TERRAIN_MODEL, session.pool, session.header.settings
+    [(spec, model)] = pool.load(
+        [spec or ModelSpec.model_validate(f"hf:{terrain_model(meter)}")], settings, meter.announce
+    )
     pool.check_keys()
+    if settings.budget_dollars is not None:
+        pool.check_prices(insist=True)
     here = name == TERRAIN_MODEL or Path(name.removeprefix("hf:"), models.FINETUNE).expanduser().is_file()
     tuned = here or name.startswith(_HOSTED_TUNE)
     sampling = spec.model_dump(include={"temperature", "top_p", "max_tokens"}, exclude_none=True)
-    caller = Caller(log, Spending(log), warn)
-    return LoggedWriter(name, is_instructed(model) and not here, tuned, model, caller, sampling)
+    return LoggedWriter(name, is_instructed(model) and not here, tuned, model, session.caller, sampling)
 
 
 def untuned(spec: ModelSpec | None) -> ModelSpec:

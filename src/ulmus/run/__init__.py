@@ -1,1 +1,1 @@
-"""A run: its folder and log, and an ordered map of jobs over workers."""
+"""The lifecycle that every kind of run shares: settings, header, folder, log, caps, calls and commands."""

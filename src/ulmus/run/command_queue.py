@@ -1,4 +1,4 @@
-"""The writer's side of steering: it numbers each order from the inbox and logs it, and it can be paused."""
+"""The writer's side of steering: it takes each command from the inbox and logs it, and it can be paused."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -11,61 +11,64 @@ from ulmus.core.records import Individual
 from ulmus.run.inbox import Inbox
 from ulmus.run.log import Log
 
-_NAP = 0.1  # seconds
+_POLL = 0.1  # seconds
 
 
-class Steered(Protocol):
-    """What differs between algorithms."""
+class CommandRules(Protocol):
+    """What a command means to one algorithm."""
+
+    def position(self) -> int:
+        """The first id, or iteration, that is not in the log."""
 
     def parents(self, command: Command) -> tuple[Individual, ...]:
-        """Raises `UsageError` if the run cannot obey."""
+        """The individuals that the command names. Raises `UsageError` if the run cannot obey it."""
 
     def place(self, command: Command, now: int) -> int:
-        """Where it takes effect. The run is made longer if the order asks for that, or needs it."""
+        """The id or iteration from which it holds. The run is made longer if the command needs that."""
 
 
 class CommandQueue:
-    """`script` holds the rulings of a run that is being replayed."""
+    """A run's commands. In a replay they are the `replayed` ones, and no others are taken."""
 
-    def __init__(self, log: Log, run: Steered, script: Sequence[LoggedCommand] | None = None) -> None:
-        self._log, self._run, self._replaying = log, run, script is not None
+    def __init__(self, log: Log, rules: CommandRules, replayed: Sequence[LoggedCommand] | None) -> None:
+        self._log, self._rules, self._is_replay = log, rules, replayed is not None
         self._inbox = Inbox(log.location)
         self._inbox.pause = ""
-        log.together(*(partial(log.add_command, logged_command) for logged_command in script or ()))
-        self.steering = Steering(logged_commands := log.logged_commands())
-        self._taken = {logged_command.name for logged_command in logged_commands}
+        log.together(*(partial(log.add_command, logged) for logged in replayed or ()))
+        self.steering = Steering(earlier := log.logged_commands())
+        self._taken = {logged.name for logged in earlier}
         self.paused = False
 
-    def listen(self, now: int) -> None:
-        """`now` is the first id, or iteration, that nothing has been started for."""
+    def listen(self, now: int | None = None) -> None:
+        """Take the commands that wait. Give `now` if work has started past the end of the log."""
         for name, command in self._inbox.waiting().items():
             if name not in self._taken:
-                self._log.together(partial(self._take, name, command, now))
+                self._log.together(partial(self._take, name, command, now or self._rules.position()))
             self._inbox.remove(name)
 
-    def wait(self, now: int, has_work: Callable[[], bool], announce: Announce) -> float:
-        """Listen, for as long as the run is paused and has no ordered child to make. Gives the seconds."""
+    def wait(self, has_work: Callable[[], bool], announce: Announce) -> float:
+        """Listen, for as long as the run is paused and has no commanded child to make. Gives the seconds."""
         began = time.monotonic()
-        self.listen(now)
+        self.listen()
         if self.paused and not has_work():
             self._inbox.pause = "paused"
             announce("Paused. Resume it in `ulmus ui`, or stop it with Ctrl-C")
         while self.paused and not has_work():
-            time.sleep(_NAP)
-            self.listen(now)
+            time.sleep(_POLL)
+            self.listen()
         return time.monotonic() - began
 
     def _take(self, name: str, command: Command, now: int) -> None:
         try:
-            if self._replaying:
-                raise UsageError("A replay takes no orders.")
-            parents = self._run.parents(command)
-            logged_command = LoggedCommand(name, command, self._run.place(command, now), parents)
+            if self._is_replay:
+                raise UsageError("A replay takes no commands.")
+            parents = self._rules.parents(command)
+            logged = LoggedCommand(name, command, self._rules.place(command, now), parents)
         except UsageError as error:
-            logged_command = LoggedCommand(name, command, now, refusal=str(error))
-        self._log.add_command(logged_command)
+            logged = LoggedCommand(name, command, now, refusal=str(error))
+        self._log.add_command(logged)
         self._taken.add(name)
-        self.steering.add(logged_command)
-        if command.paces and not logged_command.refusal and self.paused != (command.kind == "pause"):
+        self.steering.add(logged)
+        if command.paces and not logged.refusal and self.paused != (command.kind == "pause"):
             self.paused = not self.paused
             self._inbox.pause = "pausing" if self.paused else ""

@@ -22,7 +22,7 @@ _PATIENCE = 0.3  # seconds, since `is_live` holds the lock for an instant
 
 @contextlib.contextmanager
 def claim(folder: Path) -> Iterator[Log]:
-    """A run's log, new or old, for writing."""
+    """Open a run's log, new or old, for writing."""
     with reserved(folder), Log(folder, write=True) as log:
         yield log
 

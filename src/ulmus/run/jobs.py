@@ -216,6 +216,12 @@ class Jobs:
             ]
         )
 
+    def score_again(self, children: Sequence[Individual]) -> Waits[list[Evaluation]]:
+        """Score another run's children, each with the random seed that it had there."""
+        return self._evaluations(
+            [Trial(self.key(one.genome, one.id), one.genome, False, one.id) for one in children]
+        )
+
     def measure_again(self, occasion: str, individuals: Sequence[Individual]) -> Waits[list[Evaluation]]:
         """Each gets a random seed of its own, which follows from the occasion and its place in the list."""
         trials = [

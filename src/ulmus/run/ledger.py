@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from ulmus.core.confirmation import Confirmation
 from ulmus.core.records import Individual, Progress, Spend
-from ulmus.run.jobs import Jobs, Waits
+from ulmus.run.jobs import Waits
 from ulmus.run.log import Entry, Log
 
 SNAPSHOT_EVERY = 1024  # individuals; a resume replays at most this many
@@ -38,6 +38,11 @@ class SearchState(Protocol):
         """The state as JSON, with ids in place of individuals."""
 
     def restore(self, snapshot: Any, individual: Callable[[int], Individual]) -> None: ...
+
+
+class Children(Protocol):
+    def result(self, id: int) -> Waits[Individual]:
+        """The child with this id, once it is scored."""
 
 
 class Confirms(Protocol):
@@ -88,7 +93,7 @@ class Ledger:
     def __init__(
         self,
         log: Log,
-        jobs: Jobs,
+        jobs: Children,
         population: SearchState,
         confirmer: Confirms | None,
         watch: Callable[[Entry], None],

@@ -318,6 +318,13 @@ class Log(Database):
         query = "SELECT name, version FROM pictures WHERE name >= '' ORDER BY name LIMIT 8"
         return {str(title): str(version) for title, version in self._select(query)}
 
+    def copy_fitted(self, other: "Log") -> None:
+        """Take every array that another run has fitted."""
+        arrays = other._select("SELECT * FROM fitted")
+        self.together(
+            *(self._statement("INSERT OR IGNORE INTO fitted VALUES (?, ?)", *row) for row in arrays)
+        )
+
     def add_evaluation(self, key: str, evaluation: Evaluation) -> None:
         self.together(self._statement("INSERT INTO evaluations VALUES (?, ?)", key, as_json(evaluation)))
 

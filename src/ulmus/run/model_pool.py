@@ -1,7 +1,6 @@
 """A run's models: loading each once, and refusing early those that could not be paid for or reached."""
 
-import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from ulmus import models
@@ -10,10 +9,10 @@ from ulmus.core.errors import Announce, UlmusError, UsageError, Warn
 from ulmus.core.model import Model, Role
 from ulmus.models.hosted import python_api
 from ulmus.models.hosted.model import HostedModel
-from ulmus.models.spec import ModelSpec, Sampling
+from ulmus.models.spec import ModelSpec, check_effort
 from ulmus.run.approvals import Approvals
 from ulmus.run.cluster_model import ClusterModel
-from ulmus.run.settings import RunSettings, validate
+from ulmus.run.settings import RunSettings
 
 
 def named(given: Any, taken: Mapping[str, Any] | None = None) -> tuple[list[Any], dict[str, Any]]:
@@ -32,18 +31,15 @@ def named(given: Any, taken: Mapping[str, Any] | None = None) -> tuple[list[Any]
     return entries, objects
 
 
-def default_judge(settings: RunSettings) -> ModelSpec:
-    """Of the run's first model it takes the name alone, since a judge samples in its own way."""
-    return settings.judge or ModelSpec.model_validate(
-        settings.model[0].name if settings.model else models.DEFAULT
-    )
-
-
-def judge_sampling(settings: RunSettings) -> Sampling:
-    """A judge's own, and the limit on tokens of the run or of its model of that name."""
-    judge = default_judge(settings)
-    limit = judge.over(*(spec for spec in settings.model if spec.name == judge.name), settings).max_tokens
-    return judge.model_copy(update={"max_tokens": limit})
+def check_model_names(
+    specs: Iterable[ModelSpec | None], settings: RunSettings, objects: Collection[str]
+) -> None:
+    """Refuse an unknown kind of model or a misspelt reasoning effort, before a folder is made."""
+    check_effort(settings.reasoning_effort)
+    for spec in filter(None, specs):
+        check_effort(spec.reasoning_effort)
+        if spec.name not in objects:
+            models.check_name(spec.name)
 
 
 def _is_model(thing: object) -> bool:
@@ -57,7 +53,6 @@ class ModelPool:
         approvals: Without them, every address and key is taken as the user's own choice.
         objects: The models that were given as Python objects, by name.
         services: The addresses and keys that a task's folder gives, by a model's name or its kind.
-        trusts_scorer: Whether an address that the scorer names comes from the user's own code.
     """
 
     def __init__(
@@ -68,79 +63,42 @@ class ModelPool:
         *,
         objects: Mapping[str, Any] | None = None,
         services: Mapping[str, ModelSpec] | None = None,
-        trusts_scorer: bool = False,
     ) -> None:
-        self._approvals = approvals
-        self.cluster = cluster
-        self.loaded: dict[str, Model] = {}
-        self.judge: ModelSpec | None = None  # once a scorer has called it
-        self._objects, self._services, self._warn = objects or {}, services or {}, warn
-        self._trusts_scorer = trusts_scorer
-        self._consulted: dict[tuple[str, Role], Model] = {}
-        self._efforts: dict[str, str | None] = {}  # of the loaded ones, which a request does not carry
-        self._lock = threading.Lock()
+        self.warn, self.cluster, self.approvals = warn, cluster, approvals
+        self.loaded: dict[str, Model] = {}  # those that write children
+        self.efforts: dict[str, str | None] = {}  # their reasoning efforts, which a request does not carry
+        self._objects, self._services = objects or {}, services or {}
 
     def load(
         self, specs: Sequence[ModelSpec], settings: RunSettings, announce: Announce, *, here: bool = False
     ) -> list[tuple[ModelSpec, Model]]:
-        """A model's own settings come first, then the run's, then those of the task's folder.
-
-        With `here`, an embedded model stays on this machine even if the run has a cluster.
-        """
-        whole = [spec.over(settings, *self._of_the_folder(spec)) for spec in specs if spec.weight]
+        """Load the models that write children, and give each with its whole settings."""
+        whole = [self._completed(spec, settings) for spec in specs if spec.weight]
         for spec in (spec for spec in whole if spec.name not in self.loaded):
-            self.loaded[spec.name] = self._load(spec, "judge", settings, announce, here=here)
-            self._efforts[spec.name] = spec.reasoning_effort
+            self.loaded[spec.name] = self.open(spec, "judge", settings, announce, here=here)
+            self.efforts[spec.name] = spec.reasoning_effort
         return [(spec, self.loaded[spec.name]) for spec in whole]
 
-    def remember_approvals(self, settings: RunSettings) -> None:
-        """For a resume with fewer flags, even if this sitting loads no model."""
-        if self._approvals:
-            for spec in (*settings.model, default_judge(settings)):
-                self._approvals.checked(spec.over(settings, *self._of_the_folder(spec)))
-
-    def consulted(self, role: Role, name: str | None, settings: RunSettings, announce: Announce) -> Model:
-        """For a scorer, on any thread. A name that the settings have too stands for the same model."""
-        if name is None:
-            spec = self.judge = default_judge(settings)
-        else:
-            spec = validate(ModelSpec, {"name": name})
-            if self._approvals and self._trusts_scorer:
-                self._approvals.approve_address(spec.api_base)
-        spec = spec.over(*(own for own in (settings.judge, *settings.model) if own and own.name == spec.name))
-        role = role if models.is_encoder(spec.name, role) else "judge"
-        with self._lock:
-            if (spec.name, role) not in self._consulted:
-                is_alike = self._efforts.get(spec.name) == spec.over(settings).reasoning_effort
-                shared = self.loaded.get(spec.name) if role == "judge" else None
-                shared = shared if is_alike or not isinstance(shared, HostedModel) else None
-                model = shared or self._load(spec.over(settings), role, settings, announce)
-                self.check_keys([model])
-                if settings.budget_dollars is not None:
-                    self.check_prices([model], insist=True)
-                self._consulted[spec.name, role] = model
-            return self._consulted[spec.name, role]
-
-    def _load(
+    def open(
         self, spec: ModelSpec, role: Role, settings: RunSettings, announce: Announce, *, here: bool = False
     ) -> Model:
+        """Load one model, without keeping it. With `here`, an embedded one does not go to the cluster."""
         if spec.name in self._objects:
             given = self._objects[spec.name]
-            return given if _is_model(given) else python_api.wrap(given, spec, self._warn)
+            return given if _is_model(given) else python_api.wrap(given, spec, self.warn)
         announce(f"Loading {spec.name}")
         if self.cluster and spec.name.startswith("hf:") and role == "judge" and not here:
             return ClusterModel(self.cluster, spec, settings.model_gpus)
-        model = models.load_model(
-            self._approvals.checked(spec) if self._approvals else spec, self._warn, role
-        )
+        model = models.load_model(self.approvals.checked(spec) if self.approvals else spec, self.warn, role)
         if isinstance(model, HostedModel):
             announce(f"Using {model.route}")
         return model
 
-    def _of_the_folder(self, spec: ModelSpec) -> list[ModelSpec]:
-        """A model with an address of its own is not sent the key that the folder has for another."""
-        services = map(self._services.get, (spec.name, spec.name.partition(":")[0]))
-        return [service for service in services if service and spec.api_base in (None, service.api_base)]
+    def remember_approvals(self, specs: Iterable[ModelSpec], settings: RunSettings) -> None:
+        """Let a later session reach these models with fewer flags, even if this one loads none of them."""
+        for spec in specs:
+            if self.approvals:
+                self.approvals.checked(self._completed(spec, settings))
 
     def check_keys(self, among: Iterable[Model] = ()) -> None:
         for model in among or self.loaded.values():
@@ -151,7 +109,7 @@ class ModelPool:
                 )
 
     def check_prices(self, among: Iterable[Model] = (), *, insist: bool) -> None:
-        """For a cap in dollars. One that only the task's folder sets is waived for a local server."""
+        """Refuse a model of no known price under a cap in dollars. Without `insist`, a local one passes."""
         for model in (model for model in among or self.loaded.values() if model.dollars(1, 1) is None):
             if insist or not (isinstance(model, HostedModel) and model.is_local):
                 raise UsageError(
@@ -159,6 +117,16 @@ class ModelPool:
                     "--price PROMPT,REPLY in dollars for a million tokens, or lift the cap with "
                     "--budget-dollars none."
                 )
-            self._warn(
+            self.warn(
                 f"{model.name} is on this machine and has no --price, so the cap in dollars leaves it out."
             )
+
+    def _completed(self, spec: ModelSpec, settings: RunSettings) -> ModelSpec:
+        """A model's own settings come first, then the run's, then those of the task's folder.
+
+        A model with an address of its own is not sent the key that the folder has for another.
+        """
+        services = map(self._services.get, (spec.name, spec.name.partition(":")[0]))
+        return spec.over(
+            settings, *(one for one in services if one and spec.api_base in (None, one.api_base))
+        )

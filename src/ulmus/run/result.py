@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.model import Cost
 from ulmus.core.records import Individual, Progress, Tally
 from ulmus.core.task import Artist
@@ -110,21 +109,3 @@ def spend_of(total: Tally, unanswered: tuple[int, Cost], seconds: float) -> dict
         "seconds": round(seconds, 3),
         "unanswered": {"requests": requests, **most._asdict()},
     }
-
-
-def check_apart(replay: str | os.PathLike[str] | None, out: str | os.PathLike[str] | None) -> None:
-    if replay and out and Path(replay).resolve() == Path(out).resolve():
-        raise UsageError("A replay needs a folder of its own. Give another --out.")
-
-
-def as_replay_of(replay: str | os.PathLike[str] | None, result: Result) -> Result:
-    """The result, unless it has come as far as the run that it replays and to another archive."""
-    if replay and (original := type(result)(Path(replay))).digest != result.digest:
-        ours, theirs = (
-            (one.progress.evaluated, one.summary().get("iteration")) for one in (result, original)
-        )
-        if ours == theirs:
-            raise UlmusError(
-                f"The archive differs from that of {replay}: the task or its scores are not the same."
-            )
-    return result

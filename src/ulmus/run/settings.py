@@ -82,8 +82,9 @@ class RunSettings(Service, Sampling, Placement, Caps):
     """A run's models, and where it works. A model's own address and sampling override the run's."""
 
     seed: int = 0
-    model: Annotated[tuple[ModelSpec, ...], BeforeValidator(listed)] = Field((), max_length=_MAX_MODELS)
-    judge: ModelSpec | None = None
+    model: Annotated[tuple[ModelSpec, ...], BeforeValidator(lambda given: listed(given or ()))] = Field(
+        (), max_length=_MAX_MODELS
+    )
 
     @field_validator("model")
     @classmethod
@@ -94,6 +95,13 @@ class RunSettings(Service, Sampling, Placement, Caps):
         if specs and not any(spec.weight for spec in specs):
             raise UsageError("Every model has the weight 0. Give one of them more.")
         return specs
+
+
+# These are never taken from a stored run.
+PER_SESSION = (*Placement.model_fields, "skip_failing")
+# These decide no child, so a resumed run may change them.
+CHANGEABLE = (*Caps.model_fields, *Service.model_fields, *PER_SESSION)
+OWN = "python"  # what a setting holds in place of a part that was given as an object
 
 
 def validate(kind: type[M], values: Mapping[str, Any]) -> M:

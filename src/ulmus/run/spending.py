@@ -52,6 +52,11 @@ class Spending:
             return any(cost.dollars for cost in self._held.values())
 
     @property
+    def cap_reached(self) -> str | None:
+        """The setting of the cap that refused the last calls, if one did."""
+        return self.short and f"budget_{self.short[0]}"
+
+    @property
     def refusal(self) -> str:
         """Why a cap is `short`, as part of a sentence."""
         assert self.short is not None

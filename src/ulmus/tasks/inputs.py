@@ -5,10 +5,11 @@ import hashlib
 import os
 import re
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ulmus.core.errors import UsageError
 from ulmus.core.file_use import FileUse, Input
 from ulmus.core.seeding import digest
 from ulmus.edits.python import code_of
@@ -17,7 +18,16 @@ from ulmus.tasks.observing import regular_file
 
 _LARGE = 2**20  # bytes. On resume, such a file is hashed only if its stamp has changed
 _MOST_WRITTEN = 10_000  # files that are remembered as the scorer's own
+_NAMED = 5  # changes in one message
 _KEYS = re.compile(r"\.env(\..*)?|.*\.env|\.netrc")  # a key may be replaced in mid-run
+
+
+def changed_task(folder: Path, changes: Sequence[str]) -> UsageError:
+    named = "; ".join(changes[:_NAMED]) + f"; and {len(changes) - _NAMED:,} more" * (len(changes) > _NAMED)
+    return UsageError(
+        f"The scorer is not the one that the run in {folder} began with: {named}. "
+        "Undo that, or start a new run with another --out, and --from this one to keep its elites."
+    )
 
 
 class Inputs:

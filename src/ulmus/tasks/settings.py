@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ulmus.core.errors import UsageError
 from ulmus.core.fields import lowered
+from ulmus.models.spec import ModelSpec
 from ulmus.run.settings import Names, RunSettings, Text, seconds
 
 MAX_DIMENSIONS = 4096  # of a score's measures, or of its embedding
@@ -29,6 +30,7 @@ def _sandbox(given: str) -> str:
 
 
 class EvaluationSettings(RunSettings):
+    judge: ModelSpec | None = None
     timeout: Annotated[float, BeforeValidator(seconds)] = Field(10.0, gt=0, le=10**6)
     memory: int = Field(1024, ge=16, le=2**24)
     sandbox: Annotated[str, AfterValidator(_sandbox)] = "kernel"

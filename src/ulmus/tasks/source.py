@@ -55,6 +55,7 @@ class TaskSource:
     folder: Path | None = None
     keys: Sequence[str] = ()  # that stand in its files
     config: str | None = None  # the name of the file that was given in place of its own
+    settings_hash: str = ""  # of the files that `given` was read from
     services: Mapping[str, ModelSpec] = field(default_factory=dict)  # by a model's name, or its kind
     why_no_model: str = ""  # the error for a run that needs one and is given none
     unaddressed: Mapping[str, str] = field(default_factory=dict)  # and for each model that needs an address

@@ -11,12 +11,12 @@ from ulmus.core.errors import UsageError, unknown
 from ulmus.core.machine import cores
 from ulmus.core.seeding import stream
 from ulmus.llm_poet.figures import draw_gains, draw_gallery
-from ulmus.llm_poet.log import claim_poet_log
+from ulmus.llm_poet.log import PoetLog
 from ulmus.llm_poet.pairs import Agent, Lineages, Pair, Practice
 from ulmus.llm_poet.ppo_alone.files import write_gains
 from ulmus.llm_poet.ppo_alone.gains import Gain, Gains
 from ulmus.llm_poet.result import PoetResult
-from ulmus.llm_poet.settings import OWN, PoetSettings, read_header
+from ulmus.llm_poet.settings import PoetHeader, PoetSettings
 from ulmus.llm_poet.terrains.artist import TerrainArtist
 from ulmus.llm_poet.terrains.walking import Walking
 from ulmus.llm_poet.trainer import LoggedTrainer
@@ -24,8 +24,9 @@ from ulmus.llm_poet.workers import open_workers
 from ulmus.report.drawing import styled
 from ulmus.report.meter import Meter
 from ulmus.run.cluster_jobs import cluster_of
+from ulmus.run.folder import reserved
 from ulmus.run.run_files import write_run_file
-from ulmus.run.settings import Placement
+from ulmus.run.settings import OWN, Placement
 
 _MATCHES = "pair", "lineage"
 
@@ -37,9 +38,8 @@ def compare(
     if (match := match.strip().lower()) not in _MATCHES:
         raise unknown("choice of --match", match, _MATCHES)
     PoetResult(folder)  # it has to be one, before it is claimed
-    with claim_poet_log(folder) as log:
-        header, state, digest = read_header(log), Lineages(log.rounds()), PoetResult(folder).digest
-        assert header
+    with reserved(folder), PoetLog(folder, write=True) as log:
+        header, state, digest = PoetHeader.read(log), Lineages(log.rounds()), PoetResult(folder).digest
         pairs = _sample(state, header.settings, folder)[:terrains]
         learner = Walking(header.settings.robot, header.settings.updates)
         stages = {pair.id: _stages(pair, match) for pair in sorted(pairs, key=lambda pair: pair.id)}

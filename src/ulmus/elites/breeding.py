@@ -1,0 +1,121 @@
+"""Making a run's children: the loop of MAP-Elites with its population, its ledger and the reasons to stop."""
+
+from ulmus.core.errors import Announce, UlmusError
+from ulmus.core.model import Cost
+from ulmus.elites import archives, held_out
+from ulmus.elites.bandit import Bandit
+from ulmus.elites.best import save_best
+from ulmus.elites.breeder import Breeder
+from ulmus.elites.confirming import confirmer_for
+from ulmus.elites.evolution import Evolution
+from ulmus.elites.futility import Futility
+from ulmus.elites.map_elites import map_elites
+from ulmus.elites.population import Breeding, Population
+from ulmus.elites.replay import LoggedChildren
+from ulmus.elites.setup import prepare, variation_of
+from ulmus.report.meter import warn
+from ulmus.run.jobs import Waits
+from ulmus.run.ledger import Ledger
+from ulmus.run.lifecycle import Watch
+from ulmus.run.log import Entry
+
+
+def steps(run: Evolution, watch: Watch, announce: Announce) -> Waits[None]:
+    """All that a run does until it has its children, or is paused or stopped."""
+    yield from prepare(run, announce)
+    save_the_best(run)
+    if not run.steering.has_work():
+        return
+    spending = run.session.spending
+    if run.task.held_out and spending.caps and run.header.set_aside is None:
+        run.session.save(set_aside=(yield from held_out.price(run)))
+    spending.set_aside = Cost(**run.header.set_aside or {})
+    yield from _children(run, watch, announce)
+
+
+def overdue_steps(run: Evolution, watch: Watch) -> Waits[None]:
+    """When the time is up: commit the children that only wait to be measured again."""
+    for _ in _children(run, watch, lambda activity: None):
+        if not run.jobs.keep_only_repeats():
+            break
+        yield
+    run.log.flush()
+
+
+def save_the_best(run: Evolution) -> None:
+    if best := run.log.best():
+        save_best(run.log.folder, best, run.task.suffix)
+
+
+def breeder_of(run: Evolution) -> Breeder:
+    """With an empty population, which the ledger fills from the log."""
+    header, settings = run.header, run.settings
+    breeding = Breeding(
+        selection=settings.selection or "uniform",
+        parents=settings.parents,
+        mating=settings.mating,
+        top=settings.top,
+        diverse=settings.diverse,
+        islands=settings.islands,
+        migration_interval=settings.migration_interval,
+        migration_rate=settings.migration_rate,
+    )
+    bandit = Bandit([arm for arm in header.lineups.arms if not arm.founding], learns=settings.bandit)
+    return Breeder(
+        Population(archives.maker(header, run.log), breeding, bandit),
+        list(run.log.individuals(run.first)),
+        variation_of(run),
+        header.lineups,
+        run.commands.steering,
+        settings.seed,
+        0 if header.inherited else settings.initial,
+        settings.similarity,
+        settings.learn_every,
+    )
+
+
+def _children(run: Evolution, watch: Watch, announce: Announce) -> Waits[None]:
+    session, log, settings, breeder = run.session, run.log, run.settings, breeder_of(run)
+    saved, held, reached, gave_up = None, run.steering.held, False, False
+    futility = Futility(log, session.pool.loaded)
+    sign = -1 if run.header.identity.minimize else 1
+
+    def goes_on(id: int) -> bool:
+        nonlocal reached, gave_up
+        if gave_up := bool(futility.verdict) and not settings.skip_failing:
+            return False
+        best, target = ledger.progress.best, settings.target
+        reached = not held and best is not None and target is not None and sign * best >= sign * target
+        if not held and not reached:
+            run.commands.listen(id)
+        return held or not (reached or run.commands.paused)
+
+    def committed(entry: Entry) -> None:
+        nonlocal saved
+        if entry.best is not None and entry.best != saved:
+            log.flush()
+            save_best(log.folder, log.individual(saved := entry.best), run.task.suffix)
+        futility.add(entry.individual)
+        watch([entry.individual], entry.progress)
+
+    children = LoggedChildren(run.original.log, run.jobs) if run.original else run.jobs
+    ledger = Ledger(log, children, breeder.population, confirmer_for(run), committed, session.spend)
+    if run.original:
+        announce(f"Scoring the children of {run.original.log.folder} again")
+        yield from ledger.commit_until(run.jobs.children.stop)
+    else:
+        assert run.header.window is not None
+        operators = ", ".join(dict.fromkeys(arm.operator for arm in run.header.arms))
+        announce("Carrying out a command" if held else f"Evolving with {operators}")
+        yield from map_elites(breeder, run.header.window, run.jobs, ledger, len(run.jobs.children), goes_on)
+    log.flush()
+    if gave_up:
+        raise UlmusError(
+            f"Stopped, since nothing is usable. {futility.verdict}. Finished work is saved. The run can "
+            "go on with other models or sampling, and --skip-failing turns this check off. Any other "
+            "change needs another --out."
+        )
+    if not ledger.progress.valid and futility.diagnosis():
+        warn(f"{futility.diagnosis()}.")
+    if not run.finished and (cause := session.spending.cap_reached or (reached and "target")):
+        session.end(cause)

@@ -1,0 +1,37 @@
+"""Migrating a task folder's run from format 1. Other runs need no change."""
+
+from collections.abc import Collection
+from typing import Any
+
+from ulmus.elites.settings import Settings
+from ulmus.models.spec import Sampling
+
+# In place of the hash of a setting that format 1 read from the folder in another way. Such a hash would
+# look like an edit of the folder.
+UNKNOWN = "unknown"
+_READ_OTHERWISE = "model", "bandit", *Sampling.model_fields
+
+
+def migrated(stored: Any) -> Any:
+    """The evaluator's fingerprint was made in another way too, so it is unknown until the run is resumed."""
+    match stored:
+        case {
+            "domain": None,
+            "defaults": {"memory": _} as defaults,
+            "identity": {"scorer": scorer} as identity,
+        }:
+            if "origin" not in stored:
+                return stored | {
+                    "identity": identity | {"scorer": ""},
+                    "defaults": defaults | dict.fromkeys(_READ_OTHERWISE, UNKNOWN),
+                    "format_1_scorer": scorer,
+                    "unverified": "an earlier Ulmus ran it inside the evaluator; resume the run to check it",
+                }
+    return stored
+
+
+def as_it_was_read(today: Settings, stored: Settings, given: Collection[str]) -> Settings:
+    """The settings that such a run's default folder was named after."""
+    return today.model_copy(
+        update={name: value for name, value in stored if name in _READ_OTHERWISE and name not in given}
+    )

@@ -1,0 +1,131 @@
+"""From the settings that were given to a POET run in a claimed folder. Wrong ones leave no folder behind."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ulmus.core.errors import UsageError
+from ulmus.core.seeding import digest
+from ulmus.llm_poet.log import PoetLog
+from ulmus.llm_poet.own import OwnParts
+from ulmus.llm_poet.pairs import Lineages
+from ulmus.llm_poet.settings import MODELS, PoetHeader, PoetSettings, with_preset
+from ulmus.llm_poet.terrains.files import read_robot
+from ulmus.models.spec import ModelSpec, Sampling, Service
+from ulmus.physics.voxels.world import World
+from ulmus.run.approvals import Approvals
+from ulmus.run.folder import reserved
+from ulmus.run.model_pool import check_model_names, named
+from ulmus.run.replay import Original
+from ulmus.run.session import Session, open_session
+from ulmus.run.settings import CHANGEABLE, OWN, PER_SESSION, validate
+
+
+@contextlib.contextmanager
+def open_poet(
+    settings: Mapping[str, Any],
+    parts: OwnParts,
+    out: Path | None,
+    original: Original[PoetHeader, PoetLog] | None = None,
+) -> Iterator[tuple[Session[PoetHeader], PoetLog, Lineages]]:
+    """Start or resume the run in `out`, or replay `original` there. Gives the state that its log holds."""
+    given, objects = _as_stored(settings)
+    own = parts.fingerprints()
+    if original:
+        replayed = _header_of_replay(original, given, own, out)
+    elif not (out and out.exists()):
+        new = with_preset(given)
+        check_model_names(new.specs, new, objects)
+        out = out or _default_folder(new, own)
+    assert out is not None
+    with reserved(out), PoetLog(out, write=True) as log:
+        stored = PoetHeader.read(log) if log.header() else None
+        state = Lineages(log.rounds() if stored else ())
+        if original:
+            given_here, own = dict(replayed.settings), replayed.own
+            header = _resumed(stored, given_here, own, state, log) if stored else replayed
+        elif stored and (state.iteration or stored.own == own or not own):
+            header = _resumed(stored, given, own, state, log)
+        else:
+            if stored:  # a learner that never worked has been mended
+                log.forget_results()
+            header = PoetHeader(settings=with_preset(given), own=own)
+        if header.settings.generator == OWN and "generator" not in header.own:
+            raise UsageError("A generator of your own is given as a function, to ulmus.poet().")
+        with open_session(log, header, state.seconds, Approvals(given), objects=objects) as session:
+            session.pool.remember_approvals(header.settings.specs, header.settings)
+            yield session, log, state
+
+
+@contextlib.contextmanager
+def scratch_session(settings: Mapping[str, Any]) -> Iterator[Session[PoetHeader]]:
+    """A session in a folder that is not kept, for asking a model outside any run."""
+    with (
+        tempfile.TemporaryDirectory(prefix="ulmus-") as folder,
+        open_poet(settings, OwnParts(), Path(folder)) as (session, _, _),
+    ):
+        yield session
+
+
+def _as_stored(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings with the robot as JSON and a name for each model, and the models that are objects."""
+    given, objects = dict(settings), dict[str, Any]()
+    if "robot" in given:
+        robot = read_robot(given["robot"]).at((0, 0))
+        given["robot"] = World(*robot.bounds()[2:], (replace(robot, name="robot"),)).to_json()
+    if "model" in given:
+        given["model"], objects = named(given["model"])
+    if "caption_model" in given:
+        [given["caption_model"]], others = named([given["caption_model"]], taken=objects)
+        objects |= others
+    return given, objects
+
+
+def _default_folder(settings: PoetSettings, own: Mapping[str, str]) -> Path:
+    """It is named after the settings and the user's parts, so that the same call resumes."""
+    plain = settings.model_dump(exclude={"iterations", *MODELS, *CHANGEABLE}, exclude_defaults=True)
+    label = digest(plain, str(next(iter(settings.model), None)), str(settings.caption_model), own)
+    return Path("runs", f"poet-{settings.generator}-{label[:8]}")
+
+
+def _header_of_replay(
+    original: Original[PoetHeader, PoetLog],
+    given: Mapping[str, Any],
+    own: Mapping[str, str],
+    out: Path | None,
+) -> PoetHeader:
+    if out is None:
+        raise UsageError("A replay needs a folder of its own. Give --out.")
+    if not (rounds := original.log.rounds()):
+        raise UsageError(f"The run in {original.log.folder} has nothing to replay yet.")
+    original.header.refuse_other_parts(own, original.log.folder, free=["generator"])
+    return original.header_of_replay(given, CHANGEABLE, rounds[-1].iteration)
+
+
+def _resumed(
+    stored: PoetHeader, given: Mapping[str, Any], own: dict[str, str], state: Lineages, log: PoetLog
+) -> PoetHeader:
+    """What is left out is as the run has it. Its models may change until one has answered."""
+    has_bred = any(one.parents for one in state.environments)
+    stored.refuse_other_parts(own, log.folder, free=["generator"] * ("generator" in own and not has_bred))
+    kept = {name: value for name, value in stored.settings if name not in PER_SESSION}
+    wanted = validate(PoetSettings, kept | dict(given))
+    free = {"iterations", *CHANGEABLE, *(() if log.total().calls else (*MODELS, *Sampling.model_fields))}
+    stored.refuse_changes(kept, {name: value for name, value in wanted if name not in free}, log.folder)
+    if added := sorted(own.keys() - stored.own.keys()):
+        raise UsageError(f"The run in {log.folder} began with no {added[0]} of its own. Give another --out.")
+
+    def reached(spec: ModelSpec, before: ModelSpec | None) -> ModelSpec:
+        """An address or a price that is given for the run replaces the one that the model had."""
+        replaced = dict.fromkeys(given.keys() & Service.model_fields.keys())
+        return spec.over(before).model_copy(update=replaced)
+
+    changes = dict(wanted) | {
+        "model": tuple(reached(spec, next(iter(stored.settings.model), None)) for spec in wanted.model),
+        "caption_model": wanted.caption_model
+        and reached(wanted.caption_model, stored.settings.caption_model),
+    }
+    return stored.resumed_with(changes).model_copy(update={"own": own})
