@@ -78,7 +78,7 @@ def test_a_replay_that_parts_from_the_log_says_so():
     def other(program):
         return ulmus.Score(1.0, score(program).measures)
 
-    with pytest.raises(ulmus.UlmusError, match="does not hold"):
+    with pytest.raises(ulmus.UlmusError, match="archive differs"):
         ulmus.evolve(other, [SEED], out="again", replay="run")
 
 

@@ -7,7 +7,7 @@ from ulmus.core.errors import Warn
 from ulmus.core.records import Individual
 from ulmus.core.task import Task
 from ulmus.elites import reading
-from ulmus.elites.header import read_header
+from ulmus.elites.header import Header
 from ulmus.run.log import Log
 from ulmus.run.pictures import PictureWriter
 from ulmus.tasks.fingerprint import fingerprint
@@ -25,7 +25,7 @@ def _shown(log: Log, seeds: int) -> Iterator[Individual]:
     if not (one := log.best()):
         return
     yield one
-    yield from reading.archive_after(len(log), read_header(log), log)
+    yield from reading.archive_after(len(log), Header.read(log), log)
     yield from log.individuals(seeds)
     while one.parents:
         yield (one := log.individual(one.parents[0]))
