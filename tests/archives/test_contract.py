@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ulmus
+from tests.archives import own
 from tests.stand_ins import evolve
 from ulmus.archives import ARCHIVES
 from ulmus.archives.deep_grid import DeepGrid
@@ -21,6 +22,7 @@ from ulmus.archives.front import Front
 from ulmus.archives.genetic import Genetic
 from ulmus.archives.partitions import Grid, Voronoi, centroids_around, centroids_in_cube
 from ulmus.core.records import Individual, Measure, Status
+from ulmus.elites.own_archive import LiveMap, OwnArchive
 from ulmus.run import ledger
 
 AXES = {"a": Measure(0, 1, 3), "b": Measure(0, 1, 3)}
@@ -31,13 +33,33 @@ KINDS = {
     "cvt": lambda **scoring: EliteMap(Voronoi(CENTROIDS, AXES), **scoring),
     "population": lambda **scoring: Genetic(Grid(AXES), size=6, tournament=2, **scoring),
 }
-each_kind = pytest.mark.parametrize("kind", ARCHIVES)
+OWN = {"rings": own.Rings, "latest": own.Latest, "pyribs": own.Ribs}
+each_kind = pytest.mark.parametrize("kind", [*ARCHIVES, *OWN])
 rows = st.lists(st.tuples(st.integers(-5, 5), st.floats(-1, 2), st.floats(0, 1)), min_size=1, max_size=50)
 
 
 def one(id, fitness, a=0.0, b=0.0, **fields):
     fields = {"status": Status.OK, "measures": {"a": a, "b": b}, **fields}
     return Individual(id=id, genome=str(id), fitness=fitness, **fields)
+
+
+class Logged:
+    """The individuals so far, as a user's archive is filled from them again."""
+
+    def __init__(self, everyone):
+        self.everyone = everyone
+
+    def __len__(self):
+        return 0
+
+    def individuals(self, stop):
+        return self.everyone[:stop]
+
+
+def empty(kind, everyone=(), **scoring):
+    if kind in OWN:
+        return LiveMap(Grid(AXES), own=OwnArchive.of(OWN[kind]()), log=Logged(everyone), **scoring)
+    return KINDS[kind](**scoring)
 
 
 def filled(archive, everyone):
@@ -49,7 +71,7 @@ def filled(archive, everyone):
 @each_kind
 @given(rows, st.booleans())
 def test_the_totals_follow_from_the_members(kind, rows, minimize):
-    archive, sign = KINDS[kind](minimize=minimize, offset=1), -1 if minimize else 1
+    archive, sign = empty(kind, minimize=minimize, offset=1), -1 if minimize else 1
     for id, row in enumerate(rows):
         offered = {member.id for member in archive.members()} | {id}
         dropped = [gone.id for gone in archive.add(one(id, *row))]
@@ -60,21 +82,23 @@ def test_the_totals_follow_from_the_members(kind, rows, minimize):
             best[niche] = max(best.get(niche, -math.inf), sign * member.fitness)
         assert len(archive) == len(best)
         assert archive.qd_score == pytest.approx(sum(max(0, quality - sign) for quality in best.values()))
-        assert sign * archive.best.fitness == max(best.values())
+        rivals = [sign * fitness for fitness, *_ in rows[: id + 1]] if kind in OWN else best.values()
+        assert sign * archive.best.fitness == max(rivals)
         qualities = [sign * elite.fitness for elite in archive]
         assert qualities == sorted(qualities, reverse=True)
-        assert archive.sample(Random(id)) in archive.members()
+        assert not best or archive.sample(Random(id)) in archive.members()
 
 
 @each_kind
 @given(rows, rows)
 def test_one_restored_from_a_snapshot_carries_on_alike(kind, before, after):
     everyone = [one(id, *row) for id, row in enumerate(before + after)]
-    original, copy = filled(KINDS[kind](), everyone[: len(before)]), KINDS[kind]()
+    original, copy = filled(empty(kind), everyone[: len(before)]), empty(kind, everyone)
     copy.restore(json.loads(json.dumps(original.snapshot())), everyone.__getitem__)
     for individual in everyone[len(before) :]:
         assert original.add(individual) == copy.add(individual)
-        assert original.sample(Random(individual.id)) == copy.sample(Random(individual.id))
+        if len(original):
+            assert original.sample(Random(individual.id)) == copy.sample(Random(individual.id))
     assert (original.digest(), original.qd_score, list(original)) == (
         copy.digest(),
         copy.qd_score,
@@ -84,7 +108,7 @@ def test_one_restored_from_a_snapshot_carries_on_alike(kind, before, after):
 
 @each_kind
 def test_neither_a_failure_nor_a_member_enters(kind):
-    archive = KINDS[kind]()
+    archive = empty(kind)
     assert archive.add(failure := one(0, None, status=Status.CRASH)) == [failure]
     assert (len(archive), archive.best) == (0, None)
     assert archive.add(one(1, 1.0)) == []
@@ -92,20 +116,15 @@ def test_neither_a_failure_nor_a_member_enters(kind):
 
 
 @each_kind
-def test_a_run_is_the_same_in_sittings_on_any_workers_and_from_its_folder(kind, monkeypatch):
+def test_a_run_is_the_same_in_sessions_on_any_workers_and_from_its_folder(kind, monkeypatch):
     monkeypatch.setattr(ledger, "SNAPSHOT_EVERY", 8)
-    settings = {
-        "archive": kind,
-        "cells": 20,
-        "depth": 2,
-        "population": 5,
-        "islands": 2,
-        "migration_interval": 4,
-    }
+    settings = {"cells": 20, "depth": 2, "population": 5, "islands": 2, "migration_interval": 4}
+    settings = {"archive": OWN[kind]()} if kind in OWN else {"archive": kind, **settings}
     totals = []
     whole = evolve("whole", budget=40, workers=1, callbacks=lambda child, now: totals.append(now), **settings)
     evolve(budget=25, **settings)
-    assert evolve(budget=40, workers=3).digest == whole.digest
+    again = {"archive": OWN[kind]()} if kind in OWN else {}
+    assert evolve(budget=40, workers=3, **again).digest == whole.digest
     assert list(whole.history())[1:] == totals
     assert totals[-1].best == whole.best.fitness
     assert (whole.folder / "best" / "best_program.py").read_text() == whole.best.genome

@@ -1,26 +1,22 @@
 """The map of a run whose archive is the user's own. It follows decisions that are made elsewhere."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from random import Random
 from typing import Any
 
 from ulmus.archives.members import Members
-from ulmus.archives.partitions import Niche, Partition
+from ulmus.archives.partitions import Partition
 from ulmus.core.records import Individual
-
-# Given a newcomer and the members by id, it gives the ids of those that the archive drops.
-Decide = Callable[[Individual, Mapping[int, Individual]], Collection[int]]
 
 
 class DecidedMap(Members):
-    """Holds whatever `decide` keeps: that is the user's archive in a live run, and the log in a stored one.
+    """Holds whatever it is told to: by the user's archive in a live run, and by the log in a stored one.
 
     `best` is the best individual that was ever offered, which need not be a member.
     """
 
-    def __init__(self, partition: Partition, *, decide: Decide, **scoring: Any) -> None:
+    def __init__(self, partition: Partition, **scoring: Any) -> None:
         super().__init__(partition, **scoring)
-        self._decide = decide
         self._by_id: dict[int, Individual] = {}
         self._best: Individual | None = None
 
@@ -40,8 +36,8 @@ class DecidedMap(Members):
             self._enter(member, self.partition.niche(member))
         self._best, self.qd_score = individual(snapshot["best"]), snapshot["qd_score"]
 
-    def _admit(self, individual: Individual, niche: Niche) -> list[Individual]:
-        ids = self._decide(individual, self._by_id)
+    def follow(self, individual: Individual, ids: Collection[int]) -> list[Individual]:
+        """Take a valid newcomer, with the ids of those that the archive drops. Returns those individuals."""
         self._best = min(self._best or individual, individual, key=self._order)
         displaced = [self._by_id.pop(id) for id in sorted(ids) if id in self._by_id]
         for member in displaced:
@@ -49,5 +45,5 @@ class DecidedMap(Members):
         if individual.id in ids:
             return [*displaced, individual]
         self._by_id[individual.id] = individual
-        self._enter(individual, niche)
+        self._enter(individual, self.partition.niche(individual))
         return displaced

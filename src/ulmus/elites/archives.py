@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from ulmus.archives import partitions
+from ulmus.archives.decided import DecidedMap
 from ulmus.archives.deep_grid import DeepGrid
 from ulmus.archives.elites import EliteMap
 from ulmus.archives.genetic import Genetic
@@ -14,14 +15,16 @@ from ulmus.core.records import Individual, Measure
 from ulmus.core.seeding import stream
 from ulmus.core.task import Selection
 from ulmus.elites.header import Header
+from ulmus.elites.own_archive import LiveMap, OwnArchive
 from ulmus.elites.settings import Settings
 from ulmus.run.log import Log
+from ulmus.run.settings import OWN
 
 _MAX_COORDINATES = 10_000_000  # of all centroids together
 
 
 def choose(settings: Settings, axes: Mapping[str, Measure], seed: Individual) -> str:
-    """The kind of archive, if the settings leave it open. `seed` is as its scorer left it."""
+    """Choose the kind of archive, if the settings leave it open. `seed` is as its scorer left it."""
     own = axes.keys() & seed.measures.keys()
     archive = settings.archive or ("cvt" if seed.embedding and not own else "grid")
     dimensions = len(seed.embedding or axes)
@@ -33,8 +36,8 @@ def choose(settings: Settings, axes: Mapping[str, Measure], seed: Individual) ->
     return archive
 
 
-def selection(header: Header, suited: Selection | None, *, small_steps: bool) -> Selection:
-    """If the settings leave it open. `small_steps` is whether only small models and controls edit."""
+def selection(header: Header, suited: Selection | None, *, small_steps: bool) -> str:
+    """Choose the rule, if the settings leave it open. With `small_steps`, no large model makes children."""
     settings = header.settings
     if settings.selection == "pareto" and not header.cases:
         raise UsageError("selection: pareto needs a score for each example. Return Score(..., cases=[...]).")
@@ -47,8 +50,13 @@ def selection(header: Header, suited: Selection | None, *, small_steps: bool) ->
     return settings.selection or usual or "uniform"
 
 
-def maker(header: Header, log: Log, seeds: Sequence[Individual] = ()) -> Callable[[], EliteMap]:
-    """It makes empty archives. Centroids are fitted when the seeds are given, and read from the log after."""
+def maker(
+    header: Header, log: Log, own: OwnArchive | None = None, seeds: Sequence[Individual] = ()
+) -> Callable[[], EliteMap]:
+    """A function that makes empty archives. `own` is the user's, which a reader of the run does without.
+
+    Centroids are fitted when the seeds are given, and read from the log after that.
+    """
     settings = header.settings
     measures = settings.measures or {}
     partition: partitions.Partition = partitions.Grid(measures)
@@ -63,6 +71,15 @@ def maker(header: Header, log: Log, seeds: Sequence[Individual] = ()) -> Callabl
     kinds: dict[str | None, Callable[..., EliteMap]] = {
         "deep-grid": partial(DeepGrid, depth=settings.depth, seed=settings.seed),
         "population": partial(Genetic, size=settings.population, tournament=settings.tournament),
+        OWN: partial(LiveMap, own=own, log=log) if own else DecidedMap,
     }
     kind = kinds.get(settings.archive, EliteMap)
     return partial(kind, partition, minimize=header.identity.minimize, offset=settings.offset or 0.0)
+
+
+def fill_own(own: OwnArchive | None, header: Header, log: Log) -> None:
+    """Offer the user's archive all that the log holds. That raises if it decides otherwise than it did."""
+    if own and own.offered < len(log):
+        archive = maker(header, log, own)()
+        for individual in log.individuals(len(log)):
+            archive.add(individual)

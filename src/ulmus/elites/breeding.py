@@ -61,8 +61,9 @@ def breeder_of(run: Evolution) -> Breeder:
         migration_rate=settings.migration_rate,
     )
     bandit = Bandit([arm for arm in header.lineups.arms if not arm.founding], learns=settings.bandit)
+    own_rule = run.parts.rule(breeding.selection)
     return Breeder(
-        Population(archives.maker(header, run.log), breeding, bandit),
+        Population(archives.maker(header, run.log, run.parts.archive), breeding, bandit, own_rule),
         list(run.log.individuals(run.first)),
         variation_of(run),
         header.lineups,

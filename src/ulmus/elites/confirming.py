@@ -36,7 +36,8 @@ def confirm_afresh(run: Evolution) -> Waits[None]:
     confirmer = _confirmer(run, f"after {len(log)}: ")
     yield from confirmer.begin(list(log.individuals(run.first)))
     left, former, dropped = _CONTENDERS, log.best(), ""
-    for elite in reading.archive_after(len(log), header, log):
+    archive = reading.archive_after(len(log), header, log)
+    for elite in {one.id: one for one in (archive.best, *archive) if one}.values():  # the best may have left
         again = yield from confirmer.consider(elite)
         if former and former.id == elite.id and not again.ok:
             dropped = f"individual {elite.id} is no longer the best: {again.feedback:.300}"

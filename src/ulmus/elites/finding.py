@@ -13,7 +13,7 @@ from ulmus.elites.parts import OwnParts
 from ulmus.elites.settings import Settings
 from ulmus.operators import OPERATORS
 from ulmus.run.config import read_config
-from ulmus.run.settings import validate
+from ulmus.run.settings import OWN, validate
 from ulmus.tasks.built_in import beside, domain_source
 from ulmus.tasks.own import Definition, Scorer, file_source, own_domain_source, own_source
 from ulmus.tasks.settings import GRANTS
@@ -91,11 +91,16 @@ def check_names(source: TaskSource, given: Mapping[str, Any], parts: OwnParts) -
             raise unknown("setting", name, known)
     if source.options is Definition and "seeds" not in given:
         raise UsageError("Give the seeds to start from: seeds=[...].")
-    for operator in validate(Settings, given).operator:
+    for operator in (checked := validate(Settings, given)).operator:
         if operator not in (*OPERATORS, *source.operators, *parts.operators):
             raise unknown("operator", operator, {*OPERATORS, *source.operators, *parts.operators})
-    if "python" in (given.get("selection"), given.get("archive")) and not (
-        parts.selection or parts.archive is not None
+    if (checked.selection == OWN and parts.selection is None) or (
+        checked.archive == OWN and not parts.archive
     ):
         raise UsageError("A selection rule or an archive of your own is given as an object, in Python.")
+    if parts.archive and checked.islands > 1:
+        raise UsageError(
+            "Each island needs an archive, and yours is one object. Give islands=1, and keep any islands "
+            "inside your archive, as examples/funsearch.py does."
+        )
     source.chosen(given)

@@ -8,6 +8,7 @@ from typing import Any
 from ulmus.core.errors import UlmusError
 from ulmus.core.seeding import digest
 from ulmus.core.task import Task
+from ulmus.elites.archives import fill_own
 from ulmus.elites.default_folder import default_folder, stored_origin
 from ulmus.elites.evolution import Evolution
 from ulmus.elites.finding import check_names
@@ -53,6 +54,7 @@ def open_evolution(
     folder = out or default_folder(source, given, named_by, parts.fingerprints())
     with contextlib.closing(source), claim(folder) as log:
         task, header, inputs = _task_and_header(source, given, parts, log, original)
+        fill_own(parts.archive, header, log)
         seeds = _seeds(task, header, log, original)
         if not len(log):
             header = header.model_copy(update={"inherited": len(seeds) - len(task.seeds)})

@@ -5,8 +5,8 @@ A run has to go back to earlier states of it, which it does by emptying the obje
 """
 
 import copy
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from ulmus.archives.archive import Archive
 from ulmus.archives.decided import DecidedMap
@@ -16,6 +16,9 @@ from ulmus.core.records import Individual
 from ulmus.core.scripts import call_part
 from ulmus.run.log import Log
 from ulmus.tasks.fingerprint import present_state
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _ATTRIBUTE = "_ulmus"  # of the user's object, which holds its `OwnArchive`
 
@@ -94,17 +97,24 @@ class OwnArchive:
         """Remember them as a run leaves them, so that emptying never undoes a change of the user's."""
         self._attributes = dict(vars(self.archive))
 
-    def method(self, name: str) -> Callable[..., Any] | None:
-        """`sample` or `draw`, if the user has written it."""
-        is_written = getattr(type(self.archive), name) is not getattr(Archive, name)
-        return getattr(self.archive, name) if is_written else None
+    @property
+    def samples(self) -> bool:
+        return type(self.archive).sample is not Archive.sample
+
+    @property
+    def draws(self) -> bool:
+        return type(self.archive).draw is not Archive.draw
+
+    def draw(self, axes: "Axes") -> None:
+        """Draw a copy of the archive. The clock decides when this is called, so it must change nothing."""
+        copy.deepcopy(self.archive, {id(self): self}).draw(axes)
 
 
 class LiveMap(DecidedMap):
     """The map that the user's archive decides. It starts by emptying that, and holds it to the log."""
 
     def __init__(self, partition: Partition, *, own: OwnArchive, log: Log, **scoring: Any) -> None:
-        super().__init__(partition, decide=self._ask, **scoring)
+        super().__init__(partition, **scoring)
         self._own, self._log, self._logged = own, log, len(log)
         self._turn = own.empty()
 
@@ -112,7 +122,9 @@ class LiveMap(DecidedMap):
         if self._own.turn != self._turn:
             raise UsageError(f"Another run has taken over this {self._own.name}. Give each run its own.")
         self._own.offered = individual.id + 1
-        return super().add(individual)
+        if not individual.ok or individual.id in self._by_id:
+            return [individual]
+        return self.follow(individual, self._ask(individual))
 
     def snapshot(self) -> Any:
         return {**super().snapshot(), "offered": self._own.offered}
@@ -122,7 +134,7 @@ class LiveMap(DecidedMap):
         for one in self._log.individuals(snapshot["offered"]):
             self.add(one)
 
-    def _ask(self, newcomer: Individual, members: Mapping[int, Individual]) -> set[int]:
+    def _ask(self, newcomer: Individual) -> set[int]:
         name = f"The archive's {self._own.name}.add()"
         try:
             dropped = call_part(name, self._own.archive.add, newcomer)
@@ -141,7 +153,7 @@ class LiveMap(DecidedMap):
                 "Give a new archive with the same parameters, and one that uses neither the clock nor "
                 "unseeded random numbers. Or start a new run with another --out."
             )
-        if strangers := [id for id in ids if id != newcomer.id and id not in members]:
+        if strangers := [id for id in ids if id != newcomer.id and id not in self._by_id]:
             raise UlmusError(
                 f"{name} dropped individual {strangers[0]}, which was not in the archive. "
                 "Return each individual once at most: when it is refused, or when it leaves."

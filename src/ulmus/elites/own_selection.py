@@ -1,13 +1,12 @@
 """Calling the user's rule of selection, and checking that a resumed run could repeat its choices."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
 
 from ulmus.core.errors import UlmusError
 from ulmus.core.records import Individual
 from ulmus.core.scripts import call_part
-from ulmus.elites.selection import Rule
 from ulmus.tasks.fingerprint import present_state
 
 
@@ -19,7 +18,7 @@ class OwnRule:
         takes_elites: False for an archive's `sample`, which is given only the random generator.
     """
 
-    def __init__(self, name: str, function: Rule, *, takes_elites: bool = True) -> None:
+    def __init__(self, name: str, function: Callable[..., object], *, takes_elites: bool = True) -> None:
         self._name, self._function, self._takes_elites = name, function, takes_elites
         self._calls = 0
 

@@ -4,21 +4,32 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ulmus.core.errors import UsageError
+from ulmus.elites.own_archive import OwnArchive
+from ulmus.elites.own_selection import OwnRule
 from ulmus.run.settings import OWN
-from ulmus.tasks.fingerprint import fingerprint
+from ulmus.tasks.fingerprint import fingerprint, fingerprint_with_state
 
 
 @dataclass(frozen=True)
 class OwnParts:
     operators: Mapping[str, Any] = field(default_factory=dict)  # by name
     selection: Callable[..., Any] | None = None
-    archive: Any = None
+    archive: OwnArchive | None = None
 
     def fingerprints(self) -> dict[str, str]:
         """For the header, by the words that an error uses for each part."""
-        parts = {f"operator {name}": operator for name, operator in self.operators.items()}
-        parts |= {"selection rule": self.selection, "archive": self.archive}
-        return {name: fingerprint(part) for name, part in parts.items() if part is not None}
+        found = {f"operator {name}": fingerprint(operator) for name, operator in self.operators.items()}
+        parts = {"selection rule": self.selection, "archive": self.archive and self.archive.archive}
+        return found | {name: fingerprint_with_state(one) for name, one in parts.items() if one is not None}
+
+    def rule(self, selection: str) -> OwnRule | None:
+        """The user's rule for choosing parents, if the setting `selection` calls for one."""
+        if self.selection is not None:
+            return OwnRule("The selection rule", self.selection)
+        if (own := self.archive) and own.samples and selection == "uniform":
+            return OwnRule(f"The archive's {own.name}.sample()", own.archive.sample, takes_elites=False)
+        return None
 
 
 def take_parts(given: Mapping[str, Any]) -> tuple[dict[str, Any], OwnParts]:
@@ -28,4 +39,7 @@ def take_parts(given: Mapping[str, Any]) -> tuple[dict[str, Any], OwnParts]:
         name: given[name] for name in ("selection", "archive") if not isinstance(given.get(name, ""), str)
     }
     settings |= dict.fromkeys(objects, OWN)
-    return settings, OwnParts({}, objects.get("selection"), objects.get("archive"))
+    if not callable(rule := objects.get("selection")) and rule is not None:
+        raise UsageError(f"`selection` is a name or a function(elites, rng), and not {rule!r:.60}.")
+    archive = OwnArchive.of(objects["archive"]) if "archive" in objects else None
+    return settings, OwnParts({}, rule, archive)

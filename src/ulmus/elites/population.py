@@ -15,7 +15,6 @@ from ulmus.archives.archive import has_entered
 from ulmus.archives.elites import EliteMap
 from ulmus.archives.front import Front
 from ulmus.core.records import Individual, Status
-from ulmus.core.task import Selection
 from ulmus.elites.bandit import Bandit
 from ulmus.elites.mating import Mating
 from ulmus.elites.selection import ReadOnly, Rule, built_in_rules
@@ -28,7 +27,7 @@ _FORGET_EVERY = 1024
 class Breeding:
     """The settings that decide how parents are chosen."""
 
-    selection: Selection = "uniform"
+    selection: str = "uniform"
     parents: int = 1  # of a crossover
     mating: Mating = "uniform"
     top: int = 0

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from ulmus import domains
+from ulmus.archives.decided import DecidedMap
 from ulmus.archives.elites import EliteMap
 from ulmus.core.confirmation import Confirmation
 from ulmus.core.errors import CandidateError
@@ -19,18 +20,28 @@ UNDRAWABLE = LookupError, TypeError, AttributeError, ValueError, OSError, Candid
 
 
 def archive_after(count: int, header: Header, log: Log) -> EliteMap:
-    """As it stood after so many individuals: the last snapshot, and the entrants since."""
+    """The archive as it stood after so many individuals, from the last snapshot and those since."""
     archive, start = archives.maker(header, log)(), 0
     if latest := log.snapshot(count):
         start, snapshot = latest
         archive.restore(snapshot["archives"][0], log.individual)
-    for entrant in log.individuals(count, start=start, entrants=True):
-        archive.add(entrant)
+    add_logged(archive, log, start, count)
     return archive
 
 
+def add_logged(archive: EliteMap, log: Log, start: int, stop: int) -> None:
+    """Bring an archive from individual `start` to `stop`. What a user's archive decided is in the log."""
+    if isinstance(archive, DecidedMap):
+        for one in log.individuals(stop, start=start):
+            if one.ok:
+                archive.follow(one, log.dropped(one.id))
+    else:
+        for entrant in log.individuals(stop, start=start, entrants=True):
+            archive.add(entrant)
+
+
 def domain_of(header: Header) -> BuiltInDomain | None:
-    """The built-in one, if the run was of a subclass."""
+    """The run's built-in domain, if it has one. For a subclass of one, this is the base."""
     if header.domain not in domains.DOMAINS:
         return None
     kind, options = domains.load(header.domain), header.options
@@ -53,7 +64,7 @@ def goal_of(header: Header) -> Individual | None:
 
 
 def settings_of(header: Header) -> dict[str, Any]:
-    """Those that the run uses, as JSON."""
+    """The settings that the run uses, as JSON."""
     settings = header.settings
     owns = ((spec.name, spec.decisive("name")) for spec in (*settings.model, settings.judge) if spec)
     return {
@@ -78,7 +89,7 @@ def best_after(count: int, header: Header, log: Log) -> Individual | None:
 
 
 def marked(one: Individual, header: Header) -> Individual:
-    """As unverified, if the run's header says so."""
+    """The individual, marked as unverified if the run's header says so."""
     return replace(one, unverified=header.unverified) if header.unverified and not one.unverified else one
 
 
@@ -87,7 +98,7 @@ def summary_of(confirmed: Confirmation | None, header: Header) -> dict[str, Any]
 
 
 def held_out_of(best: Individual | None, header: Header) -> dict[str, Any] | None:
-    """None unless the scores are of this best."""
+    """The held-out scores, if they are of this best."""
     if best and header.held_out and header.held_out.best_id == best.id:
         return header.held_out.model_dump(include={"seed", "best", "feedback", "unverified"})
     return None

@@ -32,7 +32,8 @@ def resumed(stored: Header, wanted: Header, typed: Collection[str], source: Task
     given = {*typed, *edited, *(source.given.keys() & wanted.options.keys())} - {*source.files}
     free = _free(stored, wanted, given, childless=childless)
     _refuse_changes(stored, wanted, given - free, log.folder)
-    open_parts = [name for name in stored.own if name != "archive"] if childless else ()
+    fixed = ("archive",) if "selection" in given else ("archive", "selection rule")
+    open_parts = [name for name in stored.own if name not in fixed] if childless else ()
     stored.refuse_other_parts(wanted.own, log.folder, free=open_parts)
 
     changes = {

@@ -10,6 +10,7 @@ from ulmus.core.errors import Announce
 from ulmus.core.records import Individual, Progress, of_budget
 from ulmus.domains.domain import Domain
 from ulmus.elites import breeding, held_out
+from ulmus.elites.archives import fill_own
 from ulmus.elites.default_folder import origin_of
 from ulmus.elites.driving import drive
 from ulmus.elites.evolution import Evolution
@@ -67,6 +68,7 @@ def evolve(
             drive(run, check_best(run), overtime=math.inf)
         breeding.save_the_best(run)
         run_to_end(MapElites(run), callbacks, progress=progress)
+        fill_own(run.parts.archive, run.header, run.log)  # a session that stops at once leaves it behind
     return as_replay_of(replay, ElitesResult(run.log.folder))
 
 

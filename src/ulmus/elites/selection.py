@@ -8,7 +8,6 @@ from typing import Any
 from ulmus.archives.elites import EliteMap
 from ulmus.archives.front import Front
 from ulmus.core.records import Individual
-from ulmus.core.task import Selection
 from ulmus.elites.mating import pool
 
 Rule = Callable[[Sequence[Individual], Random], Individual | Sequence[Individual]]
@@ -17,7 +16,7 @@ _CONTESTANTS = 6
 _PRESSURE = 3  # half of the contestants come from the best eighth
 
 
-def built_in_rules(archive: EliteMap, front: Front, children: Counter[int]) -> dict[Selection, Rule]:
+def built_in_rules(archive: EliteMap, front: Front, children: Counter[int]) -> dict[str, Rule]:
     """The rules that have names, for one island. `children` counts each parent's children so far."""
 
     def weighted(elites: Sequence[Individual], rng: Random) -> Individual:

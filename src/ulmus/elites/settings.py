@@ -1,7 +1,7 @@
 """The settings of MAP-Elites, and which of them a resumed run may change."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import BeforeValidator, Field, field_validator
 
@@ -47,7 +47,7 @@ class Settings(EvaluationSettings):
     similarity: float | None = Field(None, gt=0, le=1)
     start_from: Text | None = None
     initial: int = Field(12, ge=0)
-    selection: Annotated[Selection, BeforeValidator(lowered)] | None = None
+    selection: str | None = None
     top: int = Field(2, ge=0, le=100)
     diverse: int = Field(1, ge=0, le=100)
     islands: int = Field(1, ge=1, le=1000)
@@ -70,6 +70,13 @@ class Settings(EvaluationSettings):
         """The settings of archives and operators that the run does not use."""
         used = self.archive, *self.operator, self.learn_every and "learning"
         return {name for name, owner in _OWNERS.items() if owner not in used}
+
+    @field_validator("selection")
+    @classmethod
+    def _known_selection(cls, name: str | None) -> str | None:
+        if name is not None and lowered(name) not in (*get_args(Selection), OWN):
+            raise unknown("selection", name, get_args(Selection))
+        return name and lowered(name)
 
     @field_validator("archive")
     @classmethod

@@ -48,7 +48,7 @@ def prepare(run: Evolution, announce: Announce, *, asking: bool = True) -> Waits
     if not is_new:
         session.save()
         return
-    archive = archives.maker(run.header, log, seeds)()
+    archive = archives.maker(run.header, log, run.parts.archive, seeds)()
     if confirmer := confirmer_for(run):
         seeds = yield from confirmer.begin(seeds)
     confirmed = confirmer.state if confirmer else None

@@ -116,8 +116,7 @@ class ElitesView:
         count = self.overview.count
         if self._latest and self._latest[0] and count - self._latest[0] < SNAPSHOT_EVERY:
             start, archive = self._latest
-            for entrant in log.individuals(count, start=start, entrants=True):
-                archive.add(entrant)
+            reading.add_logged(archive, log, start, count)
         else:
             archive = reading.archive_after(count, self._header, log)
         self._latest = count, archive
