@@ -33,6 +33,7 @@ nav:
   - Tutorial: first-task.md
   - How to:
       - Write a task: tasks.md
+      - Write your own operator: operators.md
       - Time a program: timing.md
       - Optimise a prompt: prompts.md
       - Come from OpenEvolve or ShinkaEvolve: openevolve-and-shinka.md

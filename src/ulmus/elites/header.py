@@ -74,6 +74,7 @@ class Header(RunHeader):
     suffix: str = ".py"
     filename: str = "program.py"  # as a diff names a genome
     goal: Any = None
+    own_controls: tuple[str, ...] = ()  # the user's operators that ask no model
 
     # Settled when the seeds are scored
     inherited: int = 0  # how many of the seeds came from an earlier run
@@ -103,7 +104,7 @@ class Header(RunHeader):
     @property
     def only_controls(self) -> bool:
         """Whether operators are named, and none of them uses a model."""
-        return bool(self.settings.operator) and set(self.settings.operator) <= CONTROLS.keys()
+        return bool(self.settings.operator) and set(self.settings.operator) <= {*CONTROLS, *self.own_controls}
 
     @property
     def has_model(self) -> bool:
@@ -111,6 +112,11 @@ class Header(RunHeader):
         if self.arms:
             return any(arm.model for arm in self.arms)
         return not self.only_controls
+
+    @property
+    def can_cross(self) -> bool:
+        """Whether a model, or an operator of the user's, can make a child of two parents."""
+        return self.has_model or any(arm.crosses for arm in self.arms)
 
     @property
     def lineups(self) -> Lineups:

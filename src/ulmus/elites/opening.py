@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from ulmus.elites.parts import OwnParts, take_parts
 from ulmus.elites.replay import header_of_replay
 from ulmus.elites.resuming import resumed
 from ulmus.elites.settings import UNLIMITED, Settings
+from ulmus.operators.variation import needs_model
 from ulmus.report.meter import warn
 from ulmus.run.approvals import Approvals
 from ulmus.run.folder import claim
@@ -42,7 +44,9 @@ def open_evolution(
     original: Original[Header, Log] | None = None,
 ) -> Iterator[Evolution]:
     """Start or resume the run in `out`, or replay `original` there."""
-    given, parts = take_parts({name: value for name, value in settings.items() if value is not None})
+    given, parts = take_parts(
+        {name: value for name, value in settings.items() if value is not None}, source.operators
+    )
     given, objects = _with_model_names(given)
     check_names(source, merged := source.under(given), parts)
     checked = validate(Settings, merged)
@@ -99,6 +103,7 @@ def _task_and_header(
     known = source.storable(earlier.options if earlier and earlier.domain == source.domain else {})
     options = source.chosen(known | values)
     task = source.build(options)
+    task = replace(task, operators=replace(task.operators, own={**task.operators.own, **parts.operators}))
     check_for_secrets(task, source.dumped(options), warn)
     is_observed = not source.domain and bool(task.score or source.evaluator)
     inputs = _unchanged_inputs(source, log) if is_observed else None
@@ -108,6 +113,7 @@ def _task_and_header(
     wanted = Header(
         settings=validate(Settings, {**OWN_LIMITS, **values} if is_observed else values),
         own=parts.fingerprints(),
+        own_controls=tuple(name for name in parts.operators if not needs_model(name, task)),
         name=source.name,
         domain=source.domain,
         options=source.dumped(options),

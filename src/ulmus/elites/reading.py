@@ -66,9 +66,10 @@ def goal_of(header: Header) -> Individual | None:
 def settings_of(header: Header) -> dict[str, Any]:
     """The settings that the run uses, as JSON."""
     settings = header.settings
+    idle = settings.idle() - ({"mating"} if any(arm.crosses for arm in header.arms) else set())
     owns = ((spec.name, spec.decisive("name")) for spec in (*settings.model, settings.judge) if spec)
     return {
-        **settings.model_dump(mode="json", exclude=settings.idle()),
+        **settings.model_dump(mode="json", exclude=idle),
         "measures": settings.measures
         and {
             name: {key: value for key, value in vars(axis).items() if value != ()}

@@ -32,8 +32,7 @@ def resumed(stored: Header, wanted: Header, typed: Collection[str], source: Task
     given = {*typed, *edited, *(source.given.keys() & wanted.options.keys())} - {*source.files}
     free = _free(stored, wanted, given, childless=childless)
     _refuse_changes(stored, wanted, given - free, log.folder)
-    fixed = ("archive",) if "selection" in given else ("archive", "selection rule")
-    open_parts = [name for name in stored.own if name not in fixed] if childless else ()
+    open_parts = [name for name in stored.own if childless and name.split()[0] in given & {*OF_MODELS}]
     stored.refuse_other_parts(wanted.own, log.folder, free=open_parts)
 
     changes = {
@@ -46,7 +45,7 @@ def resumed(stored: Header, wanted: Header, typed: Collection[str], source: Task
     elif "model" not in given or not childless:
         changes["model"] = _models(stored, wanted, given)
     facts: dict[str, Any] = wanted.model_dump(
-        include={"defaults", "defaults_files", "origin", "keyless_scorer", "own"}
+        include={"defaults", "defaults_files", "origin", "keyless_scorer", "own", "own_controls"}
     )
     if childless and given & set(OF_MODELS):
         changes |= {name: value for name, value in wanted.settings if name in stored.chosen}

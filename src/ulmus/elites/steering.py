@@ -28,7 +28,8 @@ class ElitesCommands:
             raise UsageError(
                 f"A Search goes at the pace of the program that calls it, and cannot {command.kind}."
             )
-        check_model(command, has_model=self._session.header.has_model)
+        header = self._session.header
+        check_model(command, has_model=header.has_model, can_cross=header.can_cross)
         return command.named(self._log.find)
 
     def place(self, command: Command, now: int) -> int:

@@ -57,7 +57,7 @@ class ElitesView:
             suffix=now.suffix,
             has_goal=now.goal is not None and not log.pictures_version(),
             can_instruct=now.has_model,
-            can_cross=now.has_model,
+            can_cross=now.can_cross,
             totals={"Held out: the seed": checked["seed"], f"Held out: the best{mark}": checked["best"]}
             if checked
             else {},
@@ -102,7 +102,7 @@ class ElitesView:
         return partial(artist.svg, one)
 
     def check(self, log: Log, command: Command) -> None:
-        check_model(command, has_model=self._header.has_model)
+        check_model(command, has_model=self._header.has_model, can_cross=self._header.can_cross)
         command.named(log.find)
 
     def children(self, logged_commands: Sequence[LoggedCommand]) -> dict[str, int]:

@@ -9,8 +9,8 @@ from ulmus.core.task import Task
 from ulmus.operators.variation import Arm, operator_named
 
 
-def check_model(command: Command, *, has_model: bool, can_cross: bool = False) -> None:
-    """Refuse a command that needs a model, in a run with none. `can_cross` if an operator does that alone."""
+def check_model(command: Command, *, has_model: bool, can_cross: bool) -> None:
+    """Refuse a command that needs a model, in a run that has none."""
     if has_model:
         return
     if command.kind in ("mutate", "cross") and command.instruction:
