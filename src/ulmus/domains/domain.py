@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import (
     AfterValidator,
@@ -49,16 +49,17 @@ class Domain(BaseModel):
         frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, arbitrary_types_allowed=True
     )
 
-    seeds: ClassVar[Any]
-    description: ClassVar[Any]
-    language: ClassVar[Any]
-    minimize: ClassVar[Any]
-    measures: ClassVar[Any]
-    operators: ClassVar[Any]
-    noisy: ClassVar[Any]
-    stages: ClassVar[Any]
-    instruction: ClassVar[Any]
-    name: ClassVar[str]
+    if not TYPE_CHECKING:  # so that a subclass may make each a value, a property or an option
+        seeds: ClassVar[Any]
+        description: ClassVar[Any]
+        language: ClassVar[Any]
+        minimize: ClassVar[Any]
+        measures: ClassVar[Any]
+        operators: ClassVar[Any]
+        noisy: ClassVar[Any]
+        stages: ClassVar[Any]
+        instruction: ClassVar[Any]
+        name: ClassVar[str]
 
     def __init__(self, /, **options: Any) -> None:
         try:
@@ -85,14 +86,15 @@ class BuiltInDomain(Domain):
     So whoever reads the run can make the domain again, and draw from what is stored.
     """
 
+    name: ClassVar[str]
     operators: ClassVar[tuple[str, ...]] = ()  # its methods that are operators
     defaults: ClassVar[Mapping[str, Any]] = {}  # of the run's settings
     files: ClassVar[tuple[str, ...]] = ()  # its options that name a file, whose content is in the fingerprint
     scripts: ClassVar[tuple[str, ...]] = ()  # and those that may name a Python file
     formats: ClassVar[tuple[str, ...]] = ()  # that `export` writes
 
-    seeds: Annotated[tuple[str | Path, ...], BeforeValidator(listed)] = Field((), max_length=10_000)  # type: ignore[misc]
-    instruction: Annotated[Instruction, BeforeValidator(listed)] = ()  # type: ignore[misc]
+    seeds: Annotated[tuple[str | Path, ...], BeforeValidator(listed)] = Field((), max_length=10_000)
+    instruction: Annotated[Instruction, BeforeValidator(listed)] = ()
 
     @abstractmethod
     def task(self) -> Task:
