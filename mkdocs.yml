@@ -34,6 +34,7 @@ nav:
   - How to:
       - Write a task: tasks.md
       - Write your own operator: operators.md
+      - Write a domain: own-domain.md
       - Time a program: timing.md
       - Optimise a prompt: prompts.md
       - Come from OpenEvolve or ShinkaEvolve: openevolve-and-shinka.md

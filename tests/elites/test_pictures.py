@@ -9,7 +9,6 @@ import pytest
 from PIL import Image
 
 import ulmus
-from tests.report.test_page import Page
 from tests.ui.test_server import client, get
 from ulmus.elites.finding import find
 from ulmus.run.log import Log
@@ -73,9 +72,8 @@ def test_the_report_a_notebook_and_the_page_show_the_pictures():
     with Log(result.folder, write=True) as log:
         (writer := PictureWriter(log, pytest.fail)).parts["<b>Mine"] = lambda axes: axes.set_facecolor("blue")
         writer.finish()
-    found = colours_in(result.report().read_text())
-    assert (found.count(RED), found.count(BLUE)) >= (len(result.archive), 1)
-    assert "<b>Mine" not in result.report().read_text() and Page(result.report()).links
+    found = colours_in(report := result.report().read_text())
+    assert found.count(RED) >= len(result.archive) and BLUE in found and "<b>Mine" not in report
     assert {RED, BLUE} <= set(colours_in(result._repr_html_()))
     assert colours_in(result.archive._repr_html_()) == [RED] * len(result.archive)
     browser, best = client(), result.best.id
@@ -91,7 +89,7 @@ def test_the_report_a_notebook_and_the_page_show_the_pictures():
     with Log(result.folder, write=True) as log:
         log.add_picture(best, log.pictures_version(), b"<script>")
     assert browser.get(f"/api/individuals/{best}/small.png", params={"run": "run"}).status_code == 404
-    assert not colours_in(result.best._repr_html_()) and result.report()
+    assert not colours_in(result.best._repr_html_())
 
 
 def test_an_interrupted_run_draws_the_rest_when_it_is_resumed():

@@ -102,6 +102,7 @@ def test_a_live_run_spends_a_bounded_share_of_its_time_on_drawing(log, monkeypat
 
     monkeypatch.setattr(pictures, "time", SimpleNamespace(monotonic=lambda: clock.now))
     monkeypatch.setattr(pictures, "_png", lambda draw, small: spend(0.04) or b"")
+    monkeypatch.setattr(Log, "__len__", lambda log: clock.child)
     writer = PictureWriter(log, pytest.fail, filling("red"), "a", shown)
     for clock.child in range(9000):
         clock.now += 1 / 150
@@ -112,7 +113,7 @@ def test_a_live_run_spends_a_bounded_share_of_its_time_on_drawing(log, monkeypat
 
 @pytest.mark.parametrize("generator", [random, np.random])
 def test_a_function_that_takes_global_random_numbers_waits_for_the_end(log, monkeypatch, generator):
-    monkeypatch.setattr(pictures, "_TURN", 0)
+    monkeypatch.setattr(pictures, "_SHORTEST", 0)
     generator.seed(1)
     expected = generator.random()
     generator.seed(1)

@@ -24,13 +24,17 @@ def steps(run: Evolution, watch: Watch, announce: Announce) -> Waits[None]:
     """All that a run does until it has its children, or is paused or stopped."""
     yield from prepare(run, announce)
     save_the_best(run)
+    run.pictures.start(run.log.individual(0))
     if not run.steering.has_work():
         return
     spending = run.session.spending
     if run.task.held_out and spending.caps and run.header.set_aside is None:
         run.session.save(set_aside=(yield from held_out.price(run)))
     spending.set_aside = Cost(**run.header.set_aside or {})
-    yield from _children(run, watch, announce)
+    for _ in _children(run, watch, announce):
+        run.pictures.keep_up()
+        yield
+    run.pictures.keep_up()  # a paused run may wait long after this
 
 
 def overdue_steps(run: Evolution, watch: Watch) -> Waits[None]:
@@ -45,6 +49,13 @@ def overdue_steps(run: Evolution, watch: Watch) -> Waits[None]:
 def save_the_best(run: Evolution) -> None:
     if best := run.log.best():
         save_best(run.log.folder, best, run.task.suffix)
+
+
+def draw_the_rest(run: Evolution, announce: Announce) -> None:
+    """Draw the pictures that this session had no time for, or that an earlier one left undone."""
+    if len(run.log):
+        run.pictures.start(run.log.individual(0))
+        run.pictures.finish(announce)
 
 
 def breeder_of(run: Evolution) -> Breeder:

@@ -9,6 +9,7 @@ from ulmus.core.task import Task
 from ulmus.elites import measures
 from ulmus.elites.header import Header
 from ulmus.elites.parts import OwnParts
+from ulmus.elites.pictures import picture_writer
 from ulmus.elites.settings import Settings
 from ulmus.elites.steering import ElitesCommands
 from ulmus.run.jobs import Jobs, Trial
@@ -48,6 +49,7 @@ class Evolution:
         self.first = len(seeds)  # the id of the first child
         self.judges = JudgeModels(session.pool, trusts_scorer=not source.domain)
         self.held_out_code = fingerprint(task.held_out)  # before the scorer has run, and changed its state
+        self.pictures = picture_writer(self.log, task, session.pool.warn)
         replayed = original.log.logged_commands() if original else None
         is_told = not task.score and not source.evaluator
         self.steering = ElitesCommands(session, self.first, replayed, driven=is_told)

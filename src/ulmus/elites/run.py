@@ -1,8 +1,10 @@
 """`evolve`: run MAP-Elites on a task to the end of its budget."""
 
 import math
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +46,7 @@ def evolve(
 
     Args:
         task: A scoring function, the path of a task file, the folder of an OpenEvolve or ShinkaEvolve
-            task, or a built-in task such as "sodarace" or `ulmus.domains.Images(picture=...)`. A scorer
+            task, a `Domain`, or the name of a built-in task such as "sodarace". A scorer
             gets a `Program` (a string, with language="text") and returns a number or a `Score`.
         seeds: The programs to start from. Each is a text, a `Path`, or texts by file name.
         out: The run's folder. By default, one under `run/` named after the task and its settings.
@@ -53,7 +55,7 @@ def evolve(
         progress: Whether to show progress on standard error.
         replay: The folder of a run whose individuals are to be scored again, with no model.
         settings: `budget`, `model`, `operator`, `seed`, `workers`, `timeout`, `measures`, `description`,
-            `minimize` and the others in docs/settings.md.
+            `minimize`, `draw` and the others in docs/settings.md.
 
     Raises:
         UlmusError: The setup is broken. A failing candidate is recorded instead.
@@ -69,6 +71,7 @@ def evolve(
         breeding.save_the_best(run)
         run_to_end(MapElites(run), callbacks, progress=progress)
         fill_own(run.parts.archive, run.header, run.log)  # a session that stops at once leaves it behind
+        breeding.draw_the_rest(run, partial(print, file=sys.stderr) if progress else lambda activity: None)
     return as_replay_of(replay, ElitesResult(run.log.folder))
 
 

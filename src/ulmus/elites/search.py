@@ -49,6 +49,7 @@ class Search:
             raise UsageError(f"A Search evaluates nothing itself, so it has no use for {unused[0]}.")
         self._stack = contextlib.ExitStack()
         self._run = self._stack.enter_context(open_evolution(told(), Path(out), {"seeds": seeds, **settings}))
+        self._stack.push(self._draw_the_rest)
         self._steps = self._all_steps()
         self._asked: dict[str, Trial] = {}
         self._advance()
@@ -102,8 +103,12 @@ class Search:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, *exception: Any) -> None:
+        self._stack.__exit__(*exception)
+
+    def _draw_the_rest(self, error_kind: type[BaseException] | None = None, *error: object) -> None:
+        if error_kind is None:
+            breeding.draw_the_rest(self._run, lambda activity: None)
 
     def _evaluation(self, score: Score | float | Exception, trial: Trial) -> Evaluation:
         """A score may have cost a lot, so a malformed one is refused, and can be told again."""
@@ -127,11 +132,12 @@ class Search:
             run.restore_jobs()
             yield from breeding.steps(run, lambda children, progress: None, lambda activity: None)
             goes_on = carries_on(run.session, run.commands, run.steering.has_work, lambda activity: None)
+        self._draw_the_rest()
 
     def _advance(self) -> None:
         try:
             next(self._steps, None)
             self._run.log.flush()
         except BaseException:
-            self.close()
-            raise
+            with self._stack:
+                raise

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 SHARE = 0.05  # of a live run's time, that drawing may take
-_TURN = 0.1  # seconds of drawing at one go, during which the run waits
+_SHORTEST, _LONGEST = 0.1, 0.5  # seconds of drawing in one turn, during which the run waits
 
 
 class PictureWriter:
@@ -51,13 +51,16 @@ class PictureWriter:
     ) -> None:
         self._log, self._warn, self._draw, self._version, self._shown = log, warn, draw, version, shown
         self.parts: dict[str, Callable[[Axes], object]] = {}
-        self._next_turn = time.monotonic() + _TURN / SHARE
+        self._next_turn = time.monotonic() + _SHORTEST / SHARE
+        self._has_started = False
+        self._drawn_for = -1  # how many individuals the log had when nothing was left to draw
         self._failed: set[int | str] = set()
 
     def start(self, seed: Individual) -> None:
-        """Draw a seed, and raise if that fails. No scorer should be running."""
-        if not self._draw:
+        """Draw a seed, and raise if that fails. No scorer should be running. A second call does nothing."""
+        if not self._draw or self._has_started:
             return
+        self._has_started = True
         figures, python_state, numpy_state = _pyplot_figures(), random.getstate(), np.random.get_state()
         try:
             png = _png(partial(self._draw, seed), small=True)
@@ -84,16 +87,21 @@ class PictureWriter:
 
     def keep_up(self) -> None:
         """Draw for a moment, if that keeps drawing within its share of the time."""
-        if (self._draw or self.parts) and (began := time.monotonic()) >= self._next_turn:
+        if not (self._draw or self.parts) or (began := time.monotonic()) < self._next_turn:
+            return
+        self._log.flush()
+        if (count := len(self._log)) != self._drawn_for:
             missing = self._missing()
             self._draw_parts()
-            now = time.monotonic()
-            deadline = now + max(_TURN, now - began)  # or a large archive would only ever be listed
+            now, earned = time.monotonic(), _SHORTEST + SHARE * (began - self._next_turn)
+            deadline = now + max(min(earned, _LONGEST), now - began)  # or a large archive is only ever listed
             for individual in missing:
                 self._draw_individual(individual)
                 if time.monotonic() > deadline:
                     break
-            self._next_turn = began + max(_TURN, time.monotonic() - began) / SHARE
+            else:
+                self._drawn_for = count
+        self._next_turn = began + max(_SHORTEST, time.monotonic() - began) / SHARE
 
     def finish(self, announce: Announce = lambda activity: None) -> None:
         """Draw all that is missing."""
