@@ -103,6 +103,30 @@ def test_a_draw_with_another_meaning_is_in_its_fingerprint(source):
     assert len({fingerprint_of(f"{source}\n    def draw(self):\n        return {n}\n") for n in (1, 2)}) == 2
 
 
+def test_its_operators_are_the_default_and_its_run_resumes_and_replays():
+    class Growing(ulmus.Domain):
+        step: int = 3
+        seeds, language = ("1",), "text"
+
+        @property
+        def operators(self):
+            return [self.grow]
+
+        def grow(self, parents, brief, rng):
+            return str(int(parents[0].genome) + self.step * rng.randint(1, 99))
+
+        def score(self, text):
+            return int(text)
+
+    ulmus.evolve(Growing(), budget=2, out="run")
+    result = ulmus.evolve(Growing(), budget=4, out="run")
+    assert [(one.operator, one.fitness % 3) for one in result.individuals()][1:] == [("grow", 1)] * 4
+    assert ulmus.evolve(Growing(), replay="run").digest == result.digest
+    assert ulmus.evolve(Growing(), operator="jitter", budget=1).summary()["settings"]["operator"] == [
+        "jitter"
+    ]
+
+
 def test_an_option_may_be_an_array():
     class Weighted(ulmus.Domain):
         weights: np.ndarray

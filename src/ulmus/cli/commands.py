@@ -82,7 +82,7 @@ def export(
         str | None,
         Option(
             metavar="NAME",
-            help="jsonl, csv or parquet; svg, into a folder, for a built-in task; p3 or training for "
+            help="jsonl, csv or parquet; svg, into a folder, for a task that draws; p3 or training for "
             "puzzle-pairs; evogym or agents, into a folder, for POET. Default: as --to ends, or jsonl.",
         ),
     ] = None,

@@ -44,6 +44,7 @@ def open_evolution(
     original: Original[Header, Log] | None = None,
 ) -> Iterator[Evolution]:
     """Start or resume the run in `out`, or replay `original` there."""
+    settings = settings if original else {"operator": source.default_operator, **settings}
     given, parts = take_parts(
         {name: value for name, value in settings.items() if value is not None}, source.operators
     )

@@ -26,8 +26,8 @@ def domain_source(kind: type[BuiltInDomain], instance: BuiltInDomain | None = No
         _build,
         {**kind.defaults, **given},
         kind.operators,
-        kind.files,
-        kind.scripts,
+        files=kind.files,
+        scripts=kind.scripts,
         warnings=[
             f"{kind.__name__}.{name} has no effect in a subclass of a built-in task. To choose everything "
             "yourself, subclass ulmus.Domain."

@@ -95,7 +95,8 @@ def own_domain_source(domain: Domain) -> TaskSource:
         if callable(value) and name not in (*_FUNCTIONS, "draw"):
             raise UsageError(f"{kind.__name__}.{name} is a method. Put @property above it.")
     name = re.sub(r"[^\w-]+", "-", str(getattr(kind, "name", kind.__name__.lower())))
-    return own_source(name, domain.score, given)
+    operators = getattr(domain, "operators") if _has(kind, "operators") else None  # noqa: B009
+    return replace(own_source(name, domain.score, given), default_operator=operators)
 
 
 def _has(kind: type[Domain], name: str) -> bool:

@@ -43,6 +43,7 @@ class TaskSource:
     build: Callable[[Any], Task]
     given: Mapping[str, Any]  # what its files, or its domain, set
     operators: Sequence[str] = ()  # its own
+    default_operator: Any = None  # that a `Domain` of the user's gives, which may hold objects
     files: Sequence[str] = ()  # the options that name a file, which may be moved
     scripts: Sequence[str] = ()  # and those that may name a Python file
     file: TaskFile | None = None
