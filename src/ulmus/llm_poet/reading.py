@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ulmus.core.records import Individual, Progress
 from ulmus.core.task import Artist
@@ -10,6 +10,9 @@ from ulmus.llm_poet.agents import unpacked
 from ulmus.llm_poet.pairs import Lineages
 from ulmus.llm_poet.settings import PoetSettings
 from ulmus.run.settings import OWN
+
+if TYPE_CHECKING:
+    from ulmus.llm_poet.terrains.walking import Walking
 
 _LIFE = "born", "retired", "trained", "lineage", "novel"
 
@@ -61,8 +64,13 @@ def artist_of(settings: PoetSettings) -> Artist | None:
     return None if settings.learner == OWN else TerrainArtist()
 
 
-def film(settings: PoetSettings, agent: bytes, terrain: str) -> tuple[str, float]:
-    """An episode as an SVG, and its score."""
+def walking(settings: PoetSettings) -> "Walking":
+    """The built-in learner. It is imported only here, since it needs the extra `simulators`."""
     from ulmus.llm_poet.terrains.walking import Walking
 
-    return Walking(settings.robot, settings.updates).film(unpacked(agent), terrain)
+    return Walking(settings.robot, settings.updates)
+
+
+def film(settings: PoetSettings, agent: bytes, terrain: str) -> tuple[str, float]:
+    """An episode as an SVG, and its score."""
+    return walking(settings).film(unpacked(agent), terrain)
