@@ -49,6 +49,8 @@ def test_every_turn_is_logged_and_a_cohorts_turn_is_one_batch():
     assert {len(prompts_of(child.id, "walk")) for child in children if child.ok} == {2}
     with Log(Path("run")) as log:
         assert log.total().calls == len(model.asked) == sum(sizes) > 70
+        learnt = log.successes("stand-in", len(log), 2)  # a model that learns is shown each turn of a success
+    assert [one.request.prompt for one in learnt] == prompts_of(learnt[0].id, "walk")
     assert len(sizes) < 60 and max(sizes) > 1
 
 

@@ -12,7 +12,10 @@ _EXPLORE = 0.1  # the share of jobs that go by the weights alone, so that no arm
 
 
 class Bandit:
-    """Odds are an arm's weight, times a power of a draw from the Beta posterior of its reward."""
+    """Chooses the arm, an operator with a model, that makes each child.
+
+    An arm's odds are its weight, times a power of a draw from the Beta posterior of its reward.
+    """
 
     def __init__(self, arms: Sequence[Arm], *, learns: bool) -> None:
         """`arms` are all that it will choose among. Those of one operator and model share their evidence."""
@@ -29,7 +32,7 @@ class Bandit:
         return rng.choices(arms, odds)[0]
 
     def learn(self, child: Individual, reward: float) -> None:
-        """The reward is from 0 to 1."""
+        """Credit the arm that made the child with a reward from 0 to 1."""
         for name, evidence in self._evidence.items():
             pulled = name == (child.operator, child.model)
             evidence[0] = _MEMORY * evidence[0] + pulled * reward

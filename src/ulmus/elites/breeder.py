@@ -67,7 +67,7 @@ class Breeder:
     def _commanded(
         self, logged_command: LoggedCommand, arms: Sequence[Arm], job: int, cohort: Cohort
     ) -> Proposal:
-        """The model sees no other elites, so that it attends to the person."""
+        """The job that carries out a command. The model sees no other elites, so it heeds the person."""
         command, parent = logged_command.command, logged_command.parents[0]
         if command.kind == "edit":
             return Proposal(

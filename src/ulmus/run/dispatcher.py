@@ -50,8 +50,9 @@ class _Dismissed(BaseException):
 
 
 class Dispatcher:
-    """A scribe saves each result at once, with any that came meanwhile, and reports to the caller of `work`.
+    """Hands batches and trials to threads, and gives their results back to the caller of `work`.
 
+    One more thread saves each result at once, with any that came meanwhile.
     `evaluate` gets a trial, and the clock of its time limit, to start.
     """
 
@@ -75,7 +76,7 @@ class Dispatcher:
         self._interrupted, self._unfinished = False, 0
         self._evaluators: list[threading.Thread] = []
         self._results: queue.SimpleQueue[_Result | None] = queue.SimpleQueue()
-        self._scribe = self._hire(self._write)
+        self._saver = self._start_thread(self._write)
 
     def work(self) -> bool:
         """Hand out what is waiting, and take in the next results. Says whether any came soon."""
@@ -87,7 +88,7 @@ class Dispatcher:
         self._give_up_on_stuck_scorers()
         if len(self._evaluators) < self._workers and not self._trials.empty():
             wanted = min(self._workers - len(self._evaluators), self._trials.qsize())
-            self._evaluators += [self._hire(self._score) for _ in range(wanted)]
+            self._evaluators += [self._start_thread(self._score) for _ in range(wanted)]
         if self._trials.qsize() > _BACKLOG * self._workers:
             time.sleep(_NAP)
         try:
@@ -121,7 +122,7 @@ class Dispatcher:
         while busy := [thread for thread in (*askers, *self._evaluators) if thread.is_alive()]:
             busy[0].join(_POLL)
             self._give_up_on_stuck_scorers()
-        self._dismiss_scribe()
+        self._stop_saver()
         while not self._reports.empty():
             with contextlib.suppress(Stopped):
                 self._take(self._reports.get())
@@ -129,7 +130,7 @@ class Dispatcher:
     def join(self) -> None:
         """Let work that is all but finished be saved, and replies that are paid for too."""
         started, caller = time.monotonic(), self._jobs.caller
-        waits = self._scribe.is_alive() and caller.waits_for_replies(interrupted=self._interrupted)
+        waits = self._saver.is_alive() and caller.waits_for_replies(interrupted=self._interrupted)
         try:
             with caller.waiting() if waits else contextlib.nullcontext():
                 for name, lane in self._lanes.items():
@@ -140,15 +141,15 @@ class Dispatcher:
             for thread in self._evaluators:
                 thread.join(max(0.0, started + GRACE - time.monotonic()))
         finally:
-            self._dismiss_scribe()
+            self._stop_saver()
 
     def _enqueue(self, trial: Trial | None) -> None:
         """Repeats go first, since no child is committed until they are done. None ends a thread."""
         self._trials.put((not (trial and trial.is_repeat), next(self._arrivals), trial))
 
-    def _dismiss_scribe(self) -> None:
+    def _stop_saver(self) -> None:
         self._results.put(None)
-        self._scribe.join()
+        self._saver.join()
 
     @staticmethod
     def _take(report: Callable[[], None] | BaseException) -> None:
@@ -164,9 +165,9 @@ class Dispatcher:
         lane.batches.put(batch)
         lane.unanswered += 1
         if len(lane.askers) < min(lane.limit, lane.unanswered):
-            lane.askers.append(self._hire(partial(self._ask, lane)))
+            lane.askers.append(self._start_thread(partial(self._ask, lane)))
 
-    def _hire(self, loop: Callable[[], None]) -> threading.Thread:
+    def _start_thread(self, loop: Callable[[], None]) -> threading.Thread:
         def run() -> None:
             try:
                 loop()

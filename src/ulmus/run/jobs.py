@@ -76,7 +76,10 @@ class Trial:
 
 
 class Jobs:
-    """`salt` is all that an evaluation depends on besides the genome. Children have the ids in `children`."""
+    """Keeps track of the jobs in flight, and of the batches and trials that they wait for.
+
+    `salt` is all that an evaluation depends on besides the genome. Children have the ids in `children`.
+    """
 
     def __init__(
         self,
@@ -141,7 +144,7 @@ class Jobs:
         self._log.together(*saves)
 
     def ask(self, batch: Batch, cancel: Event) -> Answered:
-        """Any thread may call this, and save the replies, before the writer calls `replied`."""
+        """Call the model. Any thread may do so, and save the replies, before the writer calls `replied`."""
         first = batch.conversations[0]
         answered = self.caller.ask(self._models[batch.model], batch.calls, cancel, first.can_use)
         for call, reply in zip(batch.calls, answered.replies, strict=True):
@@ -250,7 +253,7 @@ class Jobs:
         return list(filter(None, map(self._log.evaluation, keys)))  # each is saved before its wait ends
 
     def key(self, genome: str, id: int) -> str:
-        """Of that job's first evaluation."""
+        """The key in the log of that job's first evaluation."""
         return digest(self._salt, genome, id if self._noisy else None)
 
     def _take_turn(self, batch: Batch) -> None:
