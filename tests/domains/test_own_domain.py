@@ -143,6 +143,8 @@ def test_a_mistake_is_refused_by_name():
         fingerprint_of(SOURCE, totl=1)
     with pytest.raises(ulmus.UlmusError, match="Sums has no `seeds`"):
         fingerprint_of(SOURCE.replace('seeds, language = ["1 2"],', "language ="))
+    with pytest.raises(ulmus.UlmusError, match=r"Sums\.noisy raised AttributeError on line 18 .* 'goa'"):
+        fingerprint_of(f"{SOURCE}\n    @property\n    def noisy(self):\n        return self.goa\n")
     with pytest.raises(ulmus.UlmusError, match=r"Sums\.description is a method"):
         fingerprint_of(f"{SOURCE}\n    def description(self):\n        return 'Sums'\n")
 

@@ -16,6 +16,7 @@ import ulmus
 from tests.stand_ins import Mover, cli, evaluated, quickly, wait_for
 from ulmus.core.model import Reply
 from ulmus.run.folder import is_live
+from ulmus.run.log import Log
 
 pytestmark = pytest.mark.slow
 
@@ -86,6 +87,29 @@ def press(page, name):
 def click_map(page, across, up):
     box = page.locator(".frame").bounding_box()
     page.mouse.click(box["x"] + across * box["width"], box["y"] + (1 - up) * box["height"])
+
+
+def test_a_tasks_pictures_appear_on_an_open_page_and_follow_its_draw(served):
+    def evolve(colour):
+        def draw(individual, axes):
+            axes.fill([0, 1, 1, 0], [0, 0, 1, 1], colour)
+
+        return ulmus.evolve(
+            float, ["1.5"], language="text", operator="jitter", budget=9, out="run", draw=draw
+        )
+
+    best = evolve("red").best.id
+    with Log(Path("run"), write=True) as log:  # as in a live run, which has not drawn it yet
+        log.together(log._statement("DELETE FROM pictures WHERE name = ?", best))
+    with served("run") as page:
+        page.locator("a.best").click()
+        expect(page.locator("aside h2")).to_contain_text(f"Individual {best} ")
+        expect(picture := page.locator("aside .picture")).to_have_count(0)
+        evolve("red")
+        page.wait_for_function("() => document.querySelector('aside .picture')?.naturalWidth > 0")
+        address = picture.get_attribute("src")
+        evolve("blue")
+        expect(picture).not_to_have_attribute("src", address)
 
 
 def test_looking_at_a_run(served):

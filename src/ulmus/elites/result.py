@@ -1,4 +1,4 @@
-"""A run of MAP-Elites as it stands in its folder."""
+"""The `Result` of a MAP-Elites run, read from its folder."""
 
 import os
 from collections.abc import Iterator

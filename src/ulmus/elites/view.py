@@ -1,4 +1,4 @@
-"""Following a run of MAP-Elites."""
+"""What the live page reads from a run of MAP-Elites."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial

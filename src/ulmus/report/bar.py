@@ -23,6 +23,6 @@ class Bar:
 
 
 def notebook_bar() -> Bar | None:
-    """IPython in a terminal has no kernel, and shows no HTML."""
+    """A bar, if this is a notebook. IPython in a terminal has no kernel, and shows no HTML."""
     ipython = sys.modules.get("IPython")
     return Bar(ipython) if ipython and hasattr(ipython.get_ipython(), "kernel") else None

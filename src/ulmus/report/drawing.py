@@ -133,6 +133,7 @@ def uri(kind: str, content: bytes) -> str:
 
 
 def has_picture(artist: Artist | None, individual: Individual) -> bool:
+    """Whether the artist has something to show for this individual."""
     if isinstance(artist, LoggedArtist):
         return artist.image(individual) is not None
     return artist is not None and individual.ok

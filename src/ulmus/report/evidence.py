@@ -1,4 +1,4 @@
-"""How far a run's best can be believed, in the words that the terminal and the pages share."""
+"""Remarks on how far a run's best score can be trusted, for the terminal, the report and the page."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ from typing import Any
 def evidence(
     confirmation: Mapping[str, Any] | None, unverified: str, held_out: Mapping[str, Any] | None
 ) -> dict[str, str]:
-    """Remarks by their titles. `confirmation` and `held_out` are those of the run's summary."""
+    """The remarks, by title. `confirmation` and `held_out` are those of the run's summary."""
     remarks = {}
     if unverified:
         remarks["unverified"] = f"its score could be forged or wrong: {unverified}"

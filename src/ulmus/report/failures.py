@@ -18,7 +18,7 @@ class Failure:
 
 
 class Failures:
-    """Reasons that differ only in their numbers count as one."""
+    """Counts failed children by status and reason. Reasons that differ only in numbers count as one."""
 
     def __init__(self, individuals: Iterable[Individual] = ()) -> None:
         self._found: dict[str, Failure] = {}
@@ -34,5 +34,5 @@ class Failures:
                 failure.examples.setdefault(reason, individual)
 
     def by_status(self) -> list[tuple[str, Failure]]:
-        """The commonest first."""
+        """Each status with its failures, the commonest first."""
         return sorted(self._found.items(), key=lambda item: -item[1].count)

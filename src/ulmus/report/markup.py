@@ -1,4 +1,4 @@
-"""What the pages share: their templates' environment, and pictures that stand in the page itself."""
+"""The Jinja environment of the HTML templates, and pictures as addresses that a page can embed."""
 
 import io
 

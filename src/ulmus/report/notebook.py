@@ -1,4 +1,4 @@
-"""Results, archives and individuals as they show themselves in a notebook."""
+"""Displaying results, archives and individuals in a notebook."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, Self
@@ -27,7 +27,7 @@ def render(macro: str, **values: Any) -> str:
 
 
 class Individual(records.Individual):
-    """An individual that knows its run's artist. In all else it is a plain one, and a copy of it is that."""
+    """An individual that can display its picture. It equals a plain one, and is copied as a plain one."""
 
     __slots__ = ("_artist",)
     _artist: ArtistOf

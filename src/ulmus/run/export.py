@@ -1,4 +1,4 @@
-"""Individuals as rows, as pictures or in a domain's own format, streamed so that memory stays flat."""
+"""Exporting individuals as rows, pictures or a domain's own format, streamed so that memory stays flat."""
 
 import contextlib
 import csv
@@ -62,7 +62,7 @@ def write_jsonl(individuals: Iterable[Individual], measures: Sequence[str], file
 
 
 def write_csv(individuals: Iterable[Individual], measures: Sequence[str], file: BinaryIO) -> None:
-    """Each measure of the map also has a column of its own."""
+    """Write CSV, in which each measure of the map also has a column of its own."""
     text = io.TextIOWrapper(file, encoding="utf-8", errors="replace", newline="")
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow([*_COLUMNS, *(f"measures.{name}" for name in measures)])
@@ -77,7 +77,7 @@ def write_csv(individuals: Iterable[Individual], measures: Sequence[str], file: 
 
 
 def _inert(cell: object) -> object:
-    """A spreadsheet takes a leading apostrophe to mean text, and so runs no formula."""
+    """Put an apostrophe before a text that a spreadsheet would otherwise run as a formula."""
     if isinstance(cell, str) and (cell.lstrip().startswith(_FORMULA_STARTS) or cell.startswith(("\t", "\r"))):
         return f"'{cell}"
     return cell
@@ -129,7 +129,7 @@ def export(
     artist: Callable[[], Artist | None],
     others: Sequence[str] = (),
 ) -> None:
-    """The caller writes the `others` itself, so they are only named in an error."""
+    """Write the rows in a format. `others` are formats that the caller handles, which an error lists."""
     known = [*WRITERS, *["svg"] * bool(domain or artist()), *(domain.formats if domain else ())]
     ending = to.suffix[1:].lower() if to else ""
     if not format and ending not in ("", *WRITERS, "svg"):

@@ -38,7 +38,7 @@ def domain_source(kind: type[BuiltInDomain], instance: BuiltInDomain | None = No
 
 
 def beside(config: Path, values: Mapping[str, Any], source: TaskSource) -> dict[str, Any]:
-    """The settings of a file, with the files that they name found from its folder. A seed may name one."""
+    """A YAML file's settings, with their paths taken from its folder. A seed may be a file's name."""
 
     def seed(given: Any) -> Any:
         is_file = isinstance(given, str) and os.path.isfile(config.parent / given)

@@ -228,7 +228,7 @@ def _shape(node: ast.AST) -> object:
 
 
 def _lambda(code: CodeType) -> ast.Lambda:
-    """The innermost one around the code's last step. `inspect` would give the whole statement."""
+    """The lambda that compiled to this code, found by its last step. `inspect` gives a whole statement."""
     last = max((line, column) for line, _, column, _ in code.co_positions() if line and column is not None)
     around = (
         node
@@ -289,7 +289,7 @@ def _named_by(function: FunctionType) -> dict[str, object]:
 
 
 def _mutated_in_code(code: CodeType) -> set[str]:
-    """Without source, code that calls any mutating method is taken to mutate all that it names."""
+    """The names that code without source may mutate: all of them, if it calls any mutating method."""
     return {*code.co_names, *code.co_freevars} if _MUTATORS & set(code.co_names) else set()
 
 

@@ -14,6 +14,7 @@ from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat
 from ulmus.core.errors import UsageError
 from ulmus.core.fields import listed, lowered
 from ulmus.core.operator import Brief
+from ulmus.core.scripts import call_part
 from ulmus.core.seeding import digest
 from ulmus.core.task import Instruction, Task
 from ulmus.domains.domain import Domain
@@ -30,7 +31,7 @@ _FUNCTIONS = ("instruction", "held_out")
 
 
 class Definition(BaseModel):
-    """What a user says of a task, besides its scorer."""
+    """All that defines a user's task, besides its scorer."""
 
     seeds: Annotated[tuple[str | Path | dict[str, str], ...], BeforeValidator(listed)] = Field(
         max_length=10_000
@@ -46,7 +47,7 @@ class Definition(BaseModel):
 
 
 def told() -> TaskSource:
-    """A task whose scores are told from outside."""
+    """The task of a `Search`, whose scores are told from outside."""
     return own_source("search", None, {})
 
 
@@ -82,12 +83,14 @@ def own_source(name: str, score: Scorer | None, given: Mapping[str, Any]) -> Tas
 
 
 def own_domain_source(domain: Domain) -> TaskSource:
-    """Its `score` method is the scoring function, whose fingerprint covers the class and the options."""
+    """The task of a user's `Domain`. Its `score` is the scorer, and its fingerprint covers the options."""
     kind, domain = type(domain), domain.model_copy()
     for cached in vars(domain).keys() - kind.model_fields.keys():
         del vars(domain)[cached]  # so the files that it came from are read again, and observed
     given = {
-        name: getattr(domain, name) for name in (*Definition.model_fields, "measures") if _has(kind, name)
+        name: call_part(f"{kind.__name__}.{name}", object.__getattribute__, domain, name)
+        for name in (*Definition.model_fields, "measures", "operators")
+        if hasattr(kind, name) or name in kind.model_fields
     }
     if "seeds" not in given:
         raise UsageError(f'{kind.__name__} has no `seeds`. Add `seeds = ["def ..."]` to the class.')
@@ -95,17 +98,12 @@ def own_domain_source(domain: Domain) -> TaskSource:
         if callable(value) and name not in (*_FUNCTIONS, "draw"):
             raise UsageError(f"{kind.__name__}.{name} is a method. Put @property above it.")
     name = re.sub(r"[^\w-]+", "-", str(getattr(kind, "name", kind.__name__.lower())))
-    operators = getattr(domain, "operators") if _has(kind, "operators") else None  # noqa: B009
+    operators = given.pop("operators", None)
     return replace(own_source(name, domain.score, given), default_operator=operators)
 
 
-def _has(kind: type[Domain], name: str) -> bool:
-    """Asking an instance would hide an AttributeError inside a property."""
-    return hasattr(kind, name) or name in kind.model_fields
-
-
 def file_source(path: Path, settings: Collection[str]) -> TaskSource:
-    """`settings` are the names of the run's settings, which a task file cannot set."""
+    """The task that a task file defines. `settings` are the names of those that such a file cannot set."""
     file = TaskFile(path)
     names = vars(file.module)
     if not callable(score := names.get("score")):
