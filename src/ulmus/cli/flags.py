@@ -9,6 +9,8 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
+from ulmus.core.errors import UsageError
+
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -23,6 +25,9 @@ BudgetTokens = Annotated[str | None, takes("N", "Stop before this many tokens, i
 BudgetDollars = Annotated[str | None, takes("DOLLARS", "Stop before this much is spent.")]
 BudgetTime = Annotated[str | None, takes("TIME", "Stop after this long, such as 90m or 8h.")]
 Price = Annotated[str | None, takes("PROMPT,REPLY", "Dollars for a million tokens of each.")]
+DryRun = Annotated[
+    bool, Option("--dry-run", help="Show the first prompt and the likely cost, and make no child.")
+]
 Config = Annotated[Path | None, takes("FILE", "Settings in YAML. Flags override them.")]
 Replay = Annotated[Path | None, takes("DIR", "Score that run's individuals again, with no model.")]
 AllowUnconfined = Annotated[
@@ -31,6 +36,11 @@ AllowUnconfined = Annotated[
 Cluster = Annotated[str | None, takes("ADDRESS", "Work on this Ray cluster: HOST:PORT, ray://HOST, or auto.")]
 JobCpus = Annotated[float | None, takes("N", "CPUs that each job has there. Default: 1.")]
 JobGpus = Annotated[float | None, takes("N", "GPUs that each job has there. Default: 0.")]
+
+
+def check_dry_run(dry_run: bool, replay: Path | None) -> None:
+    if replay and dry_run:
+        raise UsageError("A replay spends nothing, so it has no --dry-run.")
 
 
 def given(**flags: Any) -> dict[str, Any]:

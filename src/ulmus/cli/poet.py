@@ -16,16 +16,19 @@ from ulmus.cli.flags import (
     BudgetTokens,
     Cluster,
     Config,
+    DryRun,
     JobCpus,
     JobGpus,
     Price,
     Replay,
     Seed,
+    check_dry_run,
     given,
     interruptible,
     takes,
 )
 from ulmus.cli.printing import summary_text, table, tell_of_replay, without_sky
+from ulmus.core.errors import printable
 from ulmus.report.meter import Meter
 
 Model = Annotated[str | None, takes("SPEC", "As for `run`. Default: SmolLM2-135M, tuned on first use.")]
@@ -58,6 +61,7 @@ def poet(
     api_key_env: ApiKeyEnv = None,
     price: Price = None,
     config: Config = None,
+    dry_run: DryRun = False,
     replay: Replay = None,
 ) -> None:
     """Evolve terrains together with soft robots that learn to cross them. The same command resumes."""
@@ -81,8 +85,13 @@ def poet(
         price=price,
     )
     with interruptible(_CARRY_ON):
+        from ulmus.llm_poet.preview import preview
         from ulmus.llm_poet.run import poet
 
+        check_dry_run(dry_run, replay)
+        if dry_run:
+            print(printable(preview(settings, config)))
+            return
         result = poet(out=out, config=config, replay=replay, **settings)
     print(summary_text(result.summary(), genome=False))
     tell_of_replay(replay, result.digest)

@@ -17,10 +17,12 @@ from ulmus.cli.flags import (
     BudgetTokens,
     Cluster,
     Config,
+    DryRun,
     JobCpus,
     JobGpus,
     Price,
     Replay,
+    check_dry_run,
     given,
     interruptible,
     takes,
@@ -41,9 +43,7 @@ def run(
     ],
     out: Annotated[Path | None, takes("DIR", "The run's folder. Default: runs/TASK.")] = None,
     config: Config = None,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Show the seed's score, the first prompt and the likely cost.")
-    ] = False,
+    dry_run: DryRun = False,
     replay: Replay = None,
     start_from: Annotated[str | None, takes("DIR", "Start from that run's elites.", "--from")] = None,
     budget: Annotated[int | None, takes("N", "Children to ask for. Default: 320.")] = None,
@@ -155,8 +155,7 @@ def run(
 
     name = Path(task).resolve().name if Path(task).is_dir() else Path(task).stem
     out = out or unshared(Path("runs", name.lower() + ("-replay" if replay else "")), origin_of(task))
-    if replay and dry_run:
-        raise UsageError("A replay spends nothing, so it has no --dry-run.")
+    check_dry_run(dry_run, replay)
     if start_from and Path(start_from).resolve() == out.resolve() and not dry_run:
         raise UsageError("--from starts a new run, which needs a folder of its own. Give another --out.")
     results = sys.stdout

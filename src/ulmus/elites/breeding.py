@@ -7,6 +7,7 @@ from ulmus.elites.bandit import Bandit
 from ulmus.elites.best import save_best
 from ulmus.elites.breeder import Breeder
 from ulmus.elites.confirming import confirmer_for
+from ulmus.elites.earlier_replies import WithEarlierReplies
 from ulmus.elites.evolution import Evolution
 from ulmus.elites.futility import Futility
 from ulmus.elites.map_elites import map_elites
@@ -119,7 +120,8 @@ def _children(run: Evolution, watch: Watch, announce: Announce) -> Waits[None]:
         assert run.header.window is not None
         operators = ", ".join(dict.fromkeys(arm.operator for arm in run.header.arms))
         announce("Carrying out a command" if held else f"Evolving with {operators}")
-        yield from map_elites(breeder, run.header.window, run.jobs, ledger, len(run.jobs.children), goes_on)
+        propose = WithEarlierReplies.of(breeder, log).propose
+        yield from map_elites(propose, run.header.window, run.jobs, ledger, goes_on)
     log.flush()
     if gave_up:
         raise UlmusError(

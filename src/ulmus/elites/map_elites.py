@@ -6,23 +6,26 @@ cohort at a time, and enter the map in order, a fixed distance behind. So the re
 
 from collections.abc import Callable
 
-from ulmus.elites.breeder import Breeder
-from ulmus.run.jobs import Jobs, Waits
+from ulmus.run.jobs import Jobs, Proposal, Waits
 from ulmus.run.ledger import Ledger
-from ulmus.run.window import Window
+from ulmus.run.window import Cohort, Window
 
 
 def map_elites(
-    breeder: Breeder, window: Window, jobs: Jobs, ledger: Ledger, budget: int, goes_on: Callable[[int], bool]
+    propose: Callable[[int, Cohort], Proposal],
+    window: Window,
+    jobs: Jobs,
+    ledger: Ledger,
+    goes_on: Callable[[int], bool],
 ) -> Waits[None]:
     """`goes_on` is asked before a cohort, with its first id. Jobs that have started are finished."""
-    first = len(breeder.seeds)  # the id of job 0
+    first, budget = jobs.children.start, len(jobs.children)  # the id of job 0, and the number of jobs
     cohort = window.cohort(ledger.logged - first)
     while cohort.start < budget:
         yield from ledger.commit_until(first + cohort.sees)  # earlier children compete for their niches
         if not goes_on(first + cohort.start):
             break
-        children = {first + job: breeder.propose(job, cohort) for job in cohort.jobs}  # select, and vary
+        children = {first + job: propose(job, cohort) for job in cohort.jobs}  # select, and vary
         if not (yield from jobs.start(children)):  # ask the model, and evaluate
             break
         cohort = window.cohort(cohort.stop)

@@ -1,13 +1,11 @@
 """A dry run: the seeds' scores, the first prompt and the likely cost. Only a scorer may ask a model."""
 
-import math
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from random import Random
 from typing import Any
 
-from ulmus.core.errors import UlmusError
 from ulmus.core.model import Request, likely_tokens
 from ulmus.edits.frozen import open_text
 from ulmus.elites.breeder import Breeder
@@ -17,11 +15,9 @@ from ulmus.elites.evolution import Evolution
 from ulmus.elites.finding import find
 from ulmus.elites.opening import open_evolution
 from ulmus.elites.setup import prepare
-from ulmus.models.hosted.model import HostedModel
 from ulmus.operators.conversation import Conversation
 from ulmus.operators.variation import Arm
-from ulmus.report.meter import warn
-from ulmus.run.log import Call
+from ulmus.run.dry_run import NO_PRICE, Estimate, costs, framed, routes
 
 _PROSE = 300  # tokens that a chat model says besides its edit
 _EDITED = {"replace": 0.5}  # replies' share of the open text; other operators write all of it
@@ -36,10 +32,6 @@ def preview(task: str, settings: Mapping[str, Any], config: Path | None) -> str:
         open_evolution(source, Path(out), settings) as run,
     ):
         drive(run, prepare(run, lambda activity: None, asking=False))
-        try:
-            run.session.pool.check_keys()
-        except UlmusError as error:
-            warn(str(error))
         return "\n".join(_lines(run))
 
 
@@ -56,17 +48,17 @@ def _lines(run: Evolution) -> Iterator[str]:
         yield "Its score varies, so each would-be best would be measured several times."
     scores = _scores(run)
     if calls := (spent := run.log.total()).calls:
-        cost = "no known price (see --price)" if spent.dollars is None else f"${spent.dollars / scores:.4f}"
+        cost = NO_PRICE if spent.dollars is None else f"${spent.dollars / scores:.4f}"
         yield f"Each score took about {calls / scores:,.0f} calls to models, at {cost}"
         for call, _ in run.log.calls(0, "judge")[:1]:
-            yield _framed(f"The scorer's first prompt, for {call.model}", call.request)
+            yield framed(f"The scorer's first prompt, for {call.model}", call.request)
     if not run.session.pool.loaded and run.header.has_model and run.source.folder:
         yield "There is no prompt or cost to show without a model and a budget."
         return
     if not run.session.pool.loaded:
         yield "No model would write children" + ("." if calls else ", so the run costs nothing.")
         return
-    yield from (f"Using {m.route}" for m in run.session.pool.loaded.values() if isinstance(m, HostedModel))
+    yield from routes(run.session)
     breeder, window = breeder_of(run), run.header.window
     assert window is not None
     for seed in seeds:
@@ -74,12 +66,11 @@ def _lines(run: Evolution) -> Iterator[str]:
     for job in range(_LOOK_AHEAD):
         first = breeder.propose(job, window.cohort(job))
         if isinstance(first.child, Conversation) and first.child.request:
-            yield _framed(f"The first prompt, of {first.operator} for {first.model}", first.child.request)
-            call = Call(job, first.operator, first.model or "", first.child.request)
-            model = run.session.pool.loaded[call.model]
-            run.jobs.caller.admit({(call,): model})  # which may find a cap short
+            yield framed(f"The first prompt, of {first.operator} for {first.model}", first.child.request)
             break
-    yield from _costs(run, breeder)
+    children = _SAMPLE if run.settings.limit is None else run.settings.limit
+    scoring = None if spent.dollars is None else children * spent.dollars / scores
+    yield from costs(run.session, list(_estimates(run, breeder, children)), children, scoring)
 
 
 def _scores(run: Evolution) -> int:
@@ -88,48 +79,22 @@ def _scores(run: Evolution) -> int:
     return run.first + (confirmed.evaluations if confirmed else 0)
 
 
-def _framed(title: str, request: Request) -> str:
-    return f"\n--- {title} ---\n{request.text}\n--- End of the prompt ---\n"
-
-
-def _costs(run: Evolution, breeder: Breeder) -> Iterator[str]:
+def _estimates(run: Evolution, breeder: Breeder, children: int) -> Iterator[Estimate]:
     """Prompts are taken at their full size, with as many inspirations as the settings allow."""
     settings, arms, seed = run.settings, run.header.arms, breeder.seeds[0]
     top, diverse = [seed] * settings.top, [seed] * settings.diverse
-    scoring = run.log.total().dollars  # of the seeds
-    children = _SAMPLE if settings.limit is None else settings.limit
-    likely = most = children * (scoring or 0.0) / _scores(run)
-    priced = scoring is not None
     founded = min(children, breeder.initial) if any(arm.founding for arm in arms) else 0
     for arm in arms:
         request = breeder.variation.vary(arm, (seed,), Random(0), top=top, diverse=diverse).request
-        if not request or not arm.model:
-            continue
-        model = run.session.pool.loaded[arm.model]
-        alike = sum(other.weight for other in arms if other.founding == arm.founding)
-        calls = (founded if arm.founding else children - founded) * arm.weight / alike
-        prompt, reply = likely_tokens(request.text), _likely_reply(arm, request, seed.genome)
-        each = model.dollars(prompt, reply)
-        priced &= each is not None
-        likely += calls * (each or 0.0)
-        most += calls * (model.dollars(prompt, request.max_tokens) or 0.0)
-        cost = "no known price (see --price)" if each is None else f"${each:.4f}"
-        yield (
-            f"{arm.operator} with {arm.model}{', at first' * arm.founding}: about {calls:,.0f} calls, "
-            f"each of about {prompt:,} tokens in and {reply:,} out, at {cost}"
-        )
-    if priced:
-        yield f"Likely cost of {children:,} children: ${likely:,.2f}"
-    if priced and most:
-        yield f"Reasoning and growing programs add to that. At max_tokens for each reply: ${most:,.2f}"
-        yield "A reply that needs more is asked for again, so only a cap is a ceiling."
-    if run.session.spending.short:
-        refusal = run.session.spending.refusal
-        yield f"The run would make no child: {refusal}. Raise that, or lower --max-tokens."
-    elif settings.budget_dollars is not None:
-        bought = settings.budget_dollars * children / likely if priced and likely else math.inf
-        after = f", which it would reach after about {bought:,.0f} children" * (bought < settings.budget)
-        yield f"The run cannot spend more than ${settings.budget_dollars:,.2f}{after}."
+        if request and arm.model:
+            alike = sum(other.weight for other in arms if other.founding == arm.founding)
+            yield Estimate(
+                f"{arm.operator} with {arm.model}{', at first' * arm.founding}",
+                run.session.pool.loaded[arm.model],
+                request,
+                (founded if arm.founding else children - founded) * arm.weight / alike,
+                _likely_reply(arm, request, seed.genome),
+            )
 
 
 def _likely_reply(arm: Arm, request: Request, genome: str) -> int:

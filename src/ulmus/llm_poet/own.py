@@ -1,4 +1,4 @@
-"""A user's own generator and learner, as POET calls them."""
+"""What a user gives to POET as objects: a generator, a learner and seeds."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,21 +6,22 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
-from ulmus.core.errors import CandidateError, UsageError, failed
-from ulmus.core.records import MAX_GENOME, Individual, Status
-from ulmus.core.secrets import masked
-from ulmus.llm_poet.pairs import Arrays, Birth
+from ulmus.core.errors import CandidateError, UsageError
+from ulmus.core.operator import Operator, OperatorFunction
+from ulmus.core.records import Individual
+from ulmus.llm_poet.pairs import Arrays
 from ulmus.llm_poet.terrains.stretches import read
 from ulmus.tasks.fingerprint import fingerprint
 
-Mutation = Callable[[str, Random], str]
+Mutation = Callable[[str, Random], str]  # from a parent's text to a child's
+OwnGenerator = Operator | OperatorFunction | Mutation
 
 
 @dataclass(frozen=True)
 class OwnParts:
     """What the user gave to `poet` as objects."""
 
-    generator: Mutation | None = None
+    generator: OwnGenerator | None = None
     learner: object = None
     seeds: Sequence[str] | None = None
 
@@ -36,7 +37,10 @@ class OwnParts:
             raise UsageError("`seeds` is a list of texts.")
 
     def fingerprints(self) -> dict[str, str]:
-        parts = {"generator": self.generator, "learner": self.learner, "seeds": self.seeds}
+        generator: object = self.generator
+        if isinstance(generator, Operator):
+            generator = generator.function, generator.parents, generator.name
+        parts = {"generator": generator, "learner": self.learner, "seeds": self.seeds}
         return {name: fingerprint(part) for name, part in parts.items() if part is not None}
 
 
@@ -44,31 +48,6 @@ def as_terrain(individual: Individual, width: int) -> Individual:
     """Whatever text it has, as legal rows."""
     terrain, repairs = read(individual.genome, width)
     return replace(individual, genome=terrain.text, measures=terrain.measures(), data={"repairs": repairs})
-
-
-@dataclass(frozen=True)
-class OwnGenerator:
-    mutate: Mutation
-    width: int | None  # if its children are terrains
-
-    def children(self, births: Sequence[Birth]) -> list[Individual]:
-        return list(map(self._child, births))
-
-    def _child(self, birth: Birth) -> Individual:
-        child = Individual(
-            id=birth.id, genome="", status=Status.OK, parents=(birth.parent.id,), operator="python"
-        )
-        try:
-            if not isinstance(genome := self.mutate(birth.parent.genome, birth.rng), str):
-                raise UsageError(
-                    f"The generator gave a {type(genome).__name__}. It should return a text, such as JSON."
-                )
-            if len(genome) > MAX_GENOME:
-                raise failed(f"it has more than {MAX_GENOME:,} characters", Status.LIMIT)
-            child = replace(child, genome=genome)
-            return as_terrain(child, self.width) if self.width else child
-        except CandidateError as error:
-            return replace(child, status=error.status, feedback=masked(str(error)))
 
 
 @dataclass(frozen=True)

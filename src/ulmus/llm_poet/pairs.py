@@ -29,7 +29,8 @@ class Birth:
     id: int
     parent: Individual
     rng: Random
-    logged_command: LoggedCommand | None = None  # if a person ordered it
+    logged_command: LoggedCommand | None = None  # if a person commanded it
+    mates: Sequence[Individual] = ()  # among which an operator of several parents finds the others
 
     @property
     def instruction(self) -> str:

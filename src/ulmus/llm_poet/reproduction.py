@@ -79,7 +79,7 @@ class Reproduction:
         for id in range(first, first + count):
             rng = stream(self._schedule.seed, id, "birth")
             among = favoured if favoured and rng.random() < FAVOURED_SHARE else parents
-            births.append(Birth(id, rng.choice(among), rng))
+            births.append(Birth(id, rng.choice(among), rng, mates=parents))
         return self._born(births)
 
     def _born(self, births: Sequence[Birth]) -> list[Individual]:

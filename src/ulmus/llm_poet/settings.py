@@ -1,6 +1,7 @@
 """A POET run's settings, its presets and its header."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -10,8 +11,9 @@ from ulmus.core.fields import lowered
 from ulmus.llm_poet.schedule import Schedule
 from ulmus.llm_poet.terrains.terrain import NARROWEST, WIDEST, WIDTH
 from ulmus.models.spec import ModelSpec
+from ulmus.run.config import read_config
 from ulmus.run.header import RunHeader
-from ulmus.run.settings import OWN, RunSettings, tidy, validate
+from ulmus.run.settings import OWN, PathLike, RunSettings, tidy, validate
 
 GENERATORS = "llm", "cppn", "code"
 MODELS = "model", "caption_model"
@@ -52,6 +54,7 @@ class PoetSettings(Schedule, RunSettings):
     generator: Annotated[str, BeforeValidator(lowered)] = "llm"
     learner: str = "ppo"
     caption_model: ModelSpec | None = None
+    description: str = ""  # of the environments, for an operator of one's own
     robot: str | None = None  # as Evolution Gym's JSON
     width: int = Field(WIDTH, ge=NARROWEST, le=WIDEST)
     updates: int = Field(4, ge=1, le=1000)
@@ -67,18 +70,24 @@ class PoetSettings(Schedule, RunSettings):
         if (self.model and self.generator not in ("llm", OWN)) or (
             self.caption_model and self.generator != "llm"
         ):
-            raise UsageError(
-                f"The generator {self.generator} uses no such model. Leave it out, or choose llm."
-            )
+            raise UsageError(f"The generator {self.generator} uses no model. Leave it out, or choose llm.")
+        if self.description and self.generator != OWN:
+            raise UsageError("Only a generator of your own reads `description`. Leave it out.")
         return self
 
     @property
     def specs(self) -> list[ModelSpec]:
         return [*self.model, *filter(None, [self.caption_model])]
 
+    @property
+    def follows_words(self) -> bool:
+        """Whether a person's instruction reaches a model."""
+        return self.generator == "llm" or bool(self.model)
+
     def idle(self) -> set[str]:
         """The settings that the run does not use."""
         unused = {"robot", "updates"} if self.learner == OWN else set()
+        unused |= set() if self.generator == OWN else {"description"}
         return unused | ({"width"} if self.learner == self.generator == OWN else set())
 
 
@@ -94,8 +103,10 @@ class PoetHeader(RunHeader):
     settings: PoetSettings
 
 
-def tidied(given: Mapping[str, Any]) -> dict[str, Any]:
-    values = {tidy(name): value for name, value in given.items() if value is not None}
+def given_settings(given: Mapping[str, Any], config: PathLike | None) -> dict[str, Any]:
+    """The settings that were given outright, over those of the file. An unknown one is refused."""
+    values = read_config(Path(config)) if config else {}
+    values |= {tidy(name): value for name, value in given.items() if value is not None}
     if wrong := next((name for name in values if name not in SETTINGS), None):
         raise unknown("setting", wrong, SETTINGS)
     if "preset" in values:

@@ -22,9 +22,9 @@ def parents_of(command: Command, settings: PoetSettings, state: Lineages) -> tup
     """Raises `UsageError` if the run cannot obey."""
     if command.kind == "cross" and settings.learner == OWN:
         raise UsageError("Only terrains can be crossed. Edit one of the two by hand.")
-    if command.instruction and (command.kind != "mutate" or settings.generator != "llm"):
-        raise UsageError("Words reach only the generator llm, as a child's caption. Leave them out.")
-    if command.instruction:
+    if command.instruction and (command.kind != "mutate" or not settings.follows_words):
+        raise UsageError("Words reach only a generator that asks a model, in a mutation. Leave them out.")
+    if command.instruction and settings.generator == "llm":
         checked(command.instruction, "A caption")
     if strangers := [id for id in command.parents if id not in state.pairs]:
         raise UsageError(f"The run has admitted no environment {strangers[0]}, so that cannot be a parent.")
@@ -56,7 +56,7 @@ class PoetCommands:
 
 
 @dataclass(frozen=True)
-class Obedient:
+class CommandedGenerator:
     """A generator that also makes a person's children, which are born one at a time."""
 
     generator: Generator

@@ -64,7 +64,7 @@ class PoetView:
             ended_by=stored.ended_by,
             measures={name: _around(elites, name) for name in (elites[0].measures if elites else ())},
             suffix=".txt" if settings.learner == OWN else ".rows",
-            can_instruct=settings.generator == "llm",
+            can_instruct=settings.follows_words,
             can_cross=settings.learner != OWN,
             totals={"ANNECS": state.annecs(settings.criterion[1]), "Transfers": len(state.transfers)},
         )

@@ -44,13 +44,16 @@ class LoggedWriter:
             return [reply for batch in batches for reply in asker.ask(self.model, batch)]
 
 
-def writer(spec: ModelSpec | None, session: Session[PoetHeader], meter: Meter) -> LoggedWriter:
-    """Load a model. With no spec, that is the terrain model."""
+def writer(
+    spec: ModelSpec | None, session: Session[PoetHeader], meter: Meter, *, asking: bool = True
+) -> LoggedWriter:
+    """Load a model. With no spec, that is the terrain model. It needs a key only if it is `asking`."""
     name, pool, settings = spec.name if spec else TERRAIN_MODEL, session.pool, session.header.settings
     [(spec, model)] = pool.load(
         [spec or ModelSpec.model_validate(f"hf:{terrain_model(meter)}")], settings, meter.announce
     )
-    pool.check_keys()
+    if asking:
+        pool.check_keys()
     if settings.budget_dollars is not None:
         pool.check_prices(insist=True)
     here = name == TERRAIN_MODEL or Path(name.removeprefix("hf:"), models.FINETUNE).expanduser().is_file()
@@ -59,11 +62,19 @@ def writer(spec: ModelSpec | None, session: Session[PoetHeader], meter: Meter) -
     return LoggedWriter(name, is_instructed(model) and not here, tuned, model, session.caller, sampling)
 
 
-def untuned(spec: ModelSpec | None) -> ModelSpec:
-    """To mutate captions, in place of a model that now only draws."""
-    if spec and spec.name.startswith(_HOSTED_TUNE):
-        return spec.model_copy(update={"name": f"openai:{spec.name.split(':')[2]}"})
-    return ModelSpec.model_validate(models.DEFAULT)
+def caption_writer(
+    painter: LoggedWriter | None, session: Session[PoetHeader], meter: Meter, *, asking: bool = True
+) -> LoggedWriter:
+    """The model that mutates captions. One that was tuned on terrains only draws, so its base stands in."""
+    settings = session.header.settings
+    if settings.caption_model:
+        return writer(settings.caption_model, session, meter, asking=asking)
+    if painter and not painter.tuned:
+        return painter
+    spec = ModelSpec.model_validate(models.DEFAULT)
+    if painter and painter.name.startswith(_HOSTED_TUNE):
+        spec = settings.model[0].model_copy(update={"name": f"openai:{painter.name.split(':')[2]}"})
+    return writer(spec, session, meter, asking=asking)
 
 
 def terrain_model(meter: Meter) -> Path:

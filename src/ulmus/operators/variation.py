@@ -34,7 +34,6 @@ class Arm:
     instructed: bool = False
     writes_diffs: bool = False
     founding: bool = False  # it makes the initial children, and no others
-    room: int = 16_384  # the fewest tokens for a hosted chat. The default is what format 1 had
     parents: int = 1  # that its operator takes
 
     @property
@@ -47,7 +46,7 @@ class Arm:
 
     def fit(self, request: Request, seed: int) -> Request:
         if self.hosted and request.chat:  # many such models take no other temperature
-            tokens = max(request.max_tokens, self.room)
+            tokens = max(request.max_tokens, ROOM_TO_REASON)
             request = replace(request, temperature=1.0, top_p=1.0, max_tokens=tokens)
         tokens = self.max_tokens or request.max_tokens
         return replace(
@@ -85,7 +84,7 @@ def choose_arms(
         sampling = spec.temperature, spec.top_p, spec.max_tokens
         weight = share * spec.weight / total
         traits = is_instructed(model), writes_diffs(model)
-        return Arm(operator, spec.name, weight, model.hosted, *sampling, *traits, room=ROOM_TO_REASON)
+        return Arm(operator, spec.name, weight, model.hosted, *sampling, *traits)
 
     if rewrite_share is None:
         rewrite_share = float(len(task.seeds[0]) <= _LONG)

@@ -43,6 +43,8 @@ class Asker:
         """A model that is not hosted gets them as one batch."""
         if not model.hosted or len(calls) < 2:
             return self._replies(model, calls)
+        if self._caller.goes_alone(model, calls[0]):
+            self._replies(model, calls[:1])  # it is then found in the log
         pool = ThreadPoolExecutor(_AT_ONCE)
         try:
             return [reply for [reply] in pool.map(lambda call: self._replies(model, [call]), calls)]

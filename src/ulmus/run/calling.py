@@ -36,13 +36,16 @@ class Caller:
         if not self.spending.caps or not batches:
             return True
         if self.spending.is_busy and any(
-            isinstance(model, BilledModel) and not self._has_heard(calls[0].model)
-            for calls, model in batches.items()
+            self.goes_alone(model, calls[0]) for calls, model in batches.items()
         ):
-            return None  # a first reply shows how much room the model needs, and what it really costs
+            return None
         return self.spending.admit(
             {calls[0].key: self._most(model, calls) for calls, model in batches.items()}
         )
+
+    def goes_alone(self, model: Model, call: Call) -> bool:
+        """Under a cap, a model's first call does. It shows what a reply needs, and what it really costs."""
+        return bool(self.spending.caps) and isinstance(model, BilledModel) and not self._has_heard(call.model)
 
     def ask(
         self,

@@ -1,0 +1,123 @@
+"""An operator of the user's as POET's generator. It is the same kind of operator that `evolve` takes."""
+
+import contextlib
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from random import Random
+from typing import cast
+
+from ulmus import models
+from ulmus.core.commands import PERSON
+from ulmus.core.errors import CandidateError, UsageError
+from ulmus.core.operator import Brief, Operator, OperatorFunction, Parents
+from ulmus.core.records import MAX_GENOME, Individual, Status
+from ulmus.core.secrets import masked
+from ulmus.core.task import Task, TaskOperators
+from ulmus.llm_poet import reading
+from ulmus.llm_poet.own import Mutation, OwnGenerator, as_terrain
+from ulmus.llm_poet.pairs import Birth, Lineages
+from ulmus.llm_poet.settings import PoetHeader
+from ulmus.llm_poet.writers import LoggedWriter, writer
+from ulmus.models.spec import ModelSpec
+from ulmus.operators.conversation import Conversation
+from ulmus.operators.variation import Arm, Variation, choose_arms, needs_model
+from ulmus.report.meter import Meter
+from ulmus.run.session import Session
+from ulmus.run.settings import OWN
+
+_RECENT = 100  # environments among which a parent's rejected child is looked for
+
+
+@dataclass(frozen=True)
+class OperatorGenerator:
+    variation: Variation
+    arm: Arm
+    model: LoggedWriter | None
+    state: Lineages
+    width: int | None  # if its children are terrains
+
+    @classmethod
+    def of(
+        cls,
+        given: OwnGenerator,
+        seeds: Sequence[Individual],
+        state: Lineages,
+        session: Session[PoetHeader],
+        meter: Meter,
+    ) -> "OperatorGenerator":
+        settings, operator = session.header.settings, _as_operator(given)
+        brief, own = Brief("text", masked(settings.description)), TaskOperators({operator.name: operator})
+        task = Task([seed.genome for seed in seeds], None, "", brief, operators=own)
+        variation, width = Variation(task, MAX_GENOME), None if settings.learner == OWN else settings.width
+        if operator.is_built_in or not needs_model(operator.name, task):
+            if settings.model:
+                raise UsageError(
+                    "The generator asks no model. Leave `model` out, or write it as an operator that yields."
+                )
+            return cls(variation, Arm(operator.name, parents=operator.parents), None, state, width)
+        if not settings.model:
+            session.header = session.header.with_settings(model=(ModelSpec.model_validate(models.DEFAULT),))
+        settings = session.header.settings
+        model = writer(settings.model[0], session, meter)
+        [arm] = choose_arms(
+            [operator.name], session.pool.load(settings.model, settings, meter.announce), task, None
+        )
+        variation.rehearse([arm], seeds, session.pool.loaded)
+        return cls(variation, arm, replace(model, sampling={}), state, width)
+
+    def children(self, births: Sequence[Birth]) -> list[Individual]:
+        """All the births take each turn together, so an embedded model gets them as batches."""
+        parents = [self._parents(birth) for birth in births]
+        talks = list(map(self._start, births, parents))
+        while asking := [
+            (talk, (birth.id, PERSON if birth.logged_command else self.arm.operator, talk.request))
+            for birth, talk in zip(births, talks, strict=True)
+            if talk.request
+        ]:
+            assert self.model is not None
+            replies = self.model.ask([call for _, call in asking])
+            for (talk, _), reply in zip(asking, replies, strict=True):
+                talk.answer(reply)
+        return list(map(self._child, births, parents, talks))
+
+    def _parents(self, birth: Birth) -> Parents:
+        """Each has its agent's best score as its fitness."""
+        others = [one for one in birth.mates if one.id != birth.parent.id]
+        mates = birth.rng.sample(others, min(len(others), self.arm.parents - 1))
+        return tuple(reading.scored(self.state, one.id) for one in (birth.parent, *mates))
+
+    def _start(self, birth: Birth, parents: Parents) -> Conversation:
+        recent = reversed(self.state.environments[-_RECENT:])
+        failure = next((one for one in recent if not one.ok and one.parents[:1] == (birth.parent.id,)), None)
+        return self.variation.vary(
+            self.arm, parents, birth.rng, instruction=birth.instruction, failure=failure
+        )
+
+    def _child(self, birth: Birth, parents: Parents, talk: Conversation) -> Individual:
+        ids, arm = tuple(one.id for one in parents), self.arm
+        child = Individual(
+            id=birth.id, genome="", status=Status.OK, parents=ids, operator=arm.operator, model=arm.model
+        )
+        try:
+            if isinstance(talk.outcome, CandidateError):
+                raise talk.outcome
+            child = replace(child, genome=talk.outcome[0])
+            return as_terrain(child, self.width) if self.width else child
+        except CandidateError as error:
+            return replace(child, status=error.status, feedback=masked(str(error)))
+
+
+def _as_operator(given: OwnGenerator) -> Operator:
+    """A function of two arguments is the short form, from a parent's text and a generator to a text."""
+    if isinstance(given, Operator):
+        return given
+    with contextlib.suppress(TypeError, ValueError):
+        inspect.signature(given).bind("text", "rng")
+        return Operator(partial(_of_text, cast(Mutation, given)), name=OWN)
+    return Operator(cast(OperatorFunction, given))
+
+
+def _of_text(mutate: Mutation, parents: Parents, brief: Brief, rng: Random) -> str:
+    return mutate(parents[0].genome, rng)

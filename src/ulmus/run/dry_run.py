@@ -1,0 +1,74 @@
+"""What every dry run shows: a prompt, and what the calls to models are likely to cost."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ulmus.core.errors import UlmusError
+from ulmus.core.model import Model, Request, likely_tokens
+from ulmus.models.hosted.model import HostedModel
+from ulmus.report.meter import warn
+from ulmus.run.log import Call
+from ulmus.run.session import Session
+
+NO_PRICE = "no known price (see --price)"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One kind of call that the run would make."""
+
+    title: str
+    model: Model
+    request: Request
+    calls: float
+    reply_tokens: int  # that each is likely to take
+
+
+def framed(title: str, request: Request) -> str:
+    return f"\n--- {title} ---\n{request.text}\n--- End of the prompt ---\n"
+
+
+def routes(session: Session[Any]) -> Iterator[str]:
+    """Say where each hosted model is reached, and warn of a key that the run would lack."""
+    try:
+        session.pool.check_keys()
+    except UlmusError as error:
+        warn(str(error))
+    yield from (f"Using {one.route}" for one in session.pool.loaded.values() if isinstance(one, HostedModel))
+
+
+def costs(
+    session: Session[Any], estimates: Sequence[Estimate], children: int, scoring: float | None = 0.0
+) -> Iterator[str]:
+    """The likely cost of so many children, whose scores cost `scoring` dollars. None is an unknown price."""
+    likely = most = scoring or 0.0
+    is_priced = scoring is not None
+    for one in estimates:
+        prompt = likely_tokens(one.request.text)
+        each = one.model.dollars(prompt, one.reply_tokens)
+        is_priced &= each is not None
+        likely += one.calls * (each or 0.0)
+        most += one.calls * (one.model.dollars(prompt, one.request.max_tokens) or 0.0)
+        yield (
+            f"{one.title}: about {one.calls:,.0f} calls, each of about {prompt:,} tokens in and "
+            f"{one.reply_tokens:,} out, at {NO_PRICE if each is None else f'${each:.4f}'}"
+        )
+    if is_priced:
+        yield f"Likely cost of {children:,} children: ${likely:,.2f}"
+    if is_priced and most:
+        yield f"Reasoning and longer replies add to that. At max_tokens for each reply: ${most:,.2f}"
+        yield "A reply that needs more is asked for again, so only a cap is a ceiling."
+    if estimates:
+        first = estimates[0]
+        session.caller.admit({(Call(0, first.title, first.model.name, first.request),): first.model})
+    if session.spending.short:
+        yield f"The run would make no child: {session.spending.refusal}. Raise that, or lower --max-tokens."
+    elif (cap := session.header.settings.budget_dollars) is not None:
+        bought = cap * children / likely if is_priced and likely else math.inf
+        is_reached = bought < children or (
+            bought < session.header.length and session.header.unit == "children"
+        )
+        after = f", which it would reach after about {bought:,.0f} children" * is_reached
+        yield f"The run cannot spend more than ${cap:,.2f}{after}."
