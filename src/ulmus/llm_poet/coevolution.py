@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from ulmus.core.errors import Announce, CandidateError, Spent, UsageError
 from ulmus.core.machine import cores
@@ -24,9 +25,11 @@ from ulmus.llm_poet.writers import caption_writer, writer
 from ulmus.report.meter import Meter
 from ulmus.report.progress import Display
 from ulmus.run.lifecycle import Watch
+from ulmus.run.pictures import PictureWriter
 from ulmus.run.replay import Original
 from ulmus.run.session import Session
 from ulmus.run.settings import OWN
+from ulmus.tasks.fingerprint import fingerprint
 
 
 class Coevolution:
@@ -48,6 +51,11 @@ class Coevolution:
         self.done, self.next_id = state.iteration, len(state.environments)
         self._scores = ""
         self._loop: Poet | None = None
+        self._seeds = _seeds(parts.seeds, session.header.settings)
+        shown = partial(reading.admitted, state)
+        self._pictures = PictureWriter(log, session.pool.warn, parts.draw, fingerprint(parts.draw), shown)
+        self._pictures.start(self._seeds[0])
+        self._pictures.finish()
         if self.done:
             self.commands.listen()
 
@@ -60,14 +68,13 @@ class Coevolution:
     def work(self, watch: Watch, display: Display) -> str | None:
         """A round that a cap cuts short is made again by the next session, from its logged results."""
         session, state = self.session, self._state
-        seeds = _seeds(self._parts.seeds, session.header.settings)
-        self._loop = self._loop or self._start(seeds, display.meter)
+        self._loop = self._loop or self._start(display.meter)
         self.commands.listen()
         while self.has_work():
             if session.is_late():
                 return "budget_time"
             try:
-                one = self._loop.round(seeds, self._steering.stop())
+                one = self._loop.round(self._seeds, self._steering.stop())
             except Spent:
                 return session.spending.cap_reached
             spend = session.spend()
@@ -82,6 +89,7 @@ class Coevolution:
                 display.meter.keep(
                     f"iteration {one.iteration}: admitted {child.id}, a child of {child.parents[0]}{caption}"
                 )
+            self._pictures.finish()
             watch(children, reading.progress_of(state))
             self.commands.listen()
         return None
@@ -100,26 +108,26 @@ class Coevolution:
         length = self.session.header.length
         return self.done / length, f"iteration {self.done}/{length}  best scores {self._scores or '-'}  "
 
-    def _start(self, seeds: Sequence[Individual], meter: Meter) -> Poet:
+    def _start(self, meter: Meter) -> Poet:
         """Load the learner and the models. The header is saved only once they work."""
         session, settings, own = self.session, self.session.header.settings, self._parts.learner
         learner = Walking(settings.robot, settings.updates) if own is None else OwnLearner(own)
         workers = self._resources.enter_context(
             open_workers(learner, settings, session.pool.cluster, min(cores(), settings.population))
         )
-        generator = self._generator(seeds, meter)
+        generator = self._generator(meter)
         self._log.create_tables()
         session.save()
         return Poet(
             settings, generator, LoggedTrainer(self._log, workers), self._state, self.commands.steering
         )
 
-    def _generator(self, seeds: Sequence[Individual], meter: Meter) -> Generator:
+    def _generator(self, meter: Meter) -> Generator:
         if self._original:
             return LoggedEnvironments(self._original.log)
         settings = self.session.header.settings
         generator = (
-            OperatorGenerator.of(self._parts.generator, seeds, self._state, self.session, meter)
+            OperatorGenerator.of(self._parts.generator, self._seeds, self._state, self.session, meter)
             if self._parts.generator
             else _built_in_generator(self.session, meter)
         )

@@ -1,4 +1,4 @@
-"""What a user gives to POET as objects: a generator, a learner and seeds."""
+"""What a user gives to POET as objects: a generator, a learner, seeds and a way to draw."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,6 +9,7 @@ from typing import Any
 from ulmus.core.errors import CandidateError, UsageError
 from ulmus.core.operator import Operator, OperatorFunction
 from ulmus.core.records import Individual
+from ulmus.core.task import Draw
 from ulmus.llm_poet.pairs import Arrays
 from ulmus.llm_poet.terrains.stretches import read
 from ulmus.tasks.fingerprint import fingerprint
@@ -24,11 +25,14 @@ class OwnParts:
     generator: OwnGenerator | None = None
     learner: object = None
     seeds: Sequence[str] | None = None
+    draw: Draw | None = None
 
     def __post_init__(self) -> None:
         seeds = self.seeds
         if self.learner is not None and not (self.generator and seeds):
             raise UsageError("A learner of your own needs `seeds`, and a function as `generator`.")
+        if self.draw is not None and (self.learner is None or not callable(self.draw)):
+            raise UsageError("`draw` is a function(individual, axes), for a run with a learner of your own.")
         if seeds is not None and not self.generator:
             raise UsageError(
                 "The built-in generators start from level ground. Leave `seeds` out, or give your own."

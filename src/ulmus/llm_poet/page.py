@@ -7,6 +7,7 @@ from ulmus.core.task import Artist
 from ulmus.llm_poet.figures import by_descent, caption_of, draw_gains, draw_tree
 from ulmus.llm_poet.pairs import Lineages
 from ulmus.llm_poet.ppo_alone.gains import Gains
+from ulmus.report.drawing import has_picture
 from ulmus.report.failures import Failures
 from ulmus.report.markup import png, svg, templates
 
@@ -31,6 +32,7 @@ def render(
             (state.environments[id], state.pairs[id], generation) for id, generation in by_descent(state)
         ],
         artist=artist,
+        has_picture=has_picture,
         films=films,
         transfers=state.transfers[-_TRANSFERS:],
         failures=Failures(state.environments).by_status(),

@@ -9,6 +9,8 @@ from ulmus.core.task import Artist
 from ulmus.llm_poet.agents import unpacked
 from ulmus.llm_poet.pairs import Lineages
 from ulmus.llm_poet.settings import PoetSettings
+from ulmus.run.log import Log
+from ulmus.run.pictures import logged_artist
 from ulmus.run.settings import OWN
 
 if TYPE_CHECKING:
@@ -58,10 +60,10 @@ def settings_of(settings: PoetSettings, called: Collection[str]) -> dict[str, An
     }
 
 
-def artist_of(settings: PoetSettings) -> Artist | None:
+def artist_of(settings: PoetSettings, log: Log) -> Artist | None:
     from ulmus.llm_poet.terrains.artist import TerrainArtist
 
-    return None if settings.learner == OWN else TerrainArtist()
+    return logged_artist(log) if settings.learner == OWN else TerrainArtist()
 
 
 def walking(settings: PoetSettings) -> "Walking":

@@ -133,7 +133,8 @@ class PoetResult(Result):
         return replace(one, node=self._nodes.get(one.id))
 
     def _artist(self) -> Artist | None:
-        return reading.artist_of(self._settings)
+        with PoetLog(self.folder) as log:
+            return reading.artist_of(self._settings, log)
 
     def _films(self) -> dict[int, tuple[str, float]]:
         pairs = [] if self._settings.learner == OWN else list(self._state.pairs.values())[-_FILMS:]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from ulmus.core.task import Draw
 from ulmus.llm_poet.coevolution import Coevolution
 from ulmus.llm_poet.log import PoetLog
 from ulmus.llm_poet.opening import open_poet
@@ -22,6 +23,7 @@ def poet(
     generator: str | OwnGenerator | None = None,
     learner: object = None,
     seeds: Sequence[str] | None = None,
+    draw: Draw | None = None,
     out: PathLike | None = None,
     config: PathLike | None = None,
     callbacks: Iterable[Callback] | Callback = (),
@@ -38,6 +40,8 @@ def poet(
             the agent after one more iteration, and `score(agent, environment)`. An agent is a dict of NumPy
             arrays, or None at first, and an environment is a text.
         seeds: The first environments, for a generator of your own. By default, level ground.
+        draw: With a learner of your own, a function that draws an environment's `Individual` on a
+            Matplotlib axes, for the report and the page.
         out: The run's folder. By default, one under `run/` named after the settings.
         config: A YAML file of settings.
         callbacks: Called with each child and the run's totals, after the round in which it was born.
@@ -49,7 +53,7 @@ def poet(
     Raises:
         UlmusError: The setup is broken. A child that fails is recorded instead.
     """
-    parts = OwnParts(None if isinstance(generator, str) else generator, learner, seeds)
+    parts = OwnParts(None if isinstance(generator, str) else generator, learner, seeds, draw)
     given = given_settings(settings | {"generator": OWN if parts.generator else generator}, config)
     given |= {} if learner is None else {"learner": OWN}
     with (

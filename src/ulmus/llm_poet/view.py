@@ -14,6 +14,7 @@ from ulmus.llm_poet.log import PoetLog
 from ulmus.llm_poet.pairs import Lineages, Round
 from ulmus.llm_poet.settings import PoetHeader, PoetSettings
 from ulmus.llm_poet.steering import parents_of
+from ulmus.report.drawing import has_picture
 from ulmus.report.layout import Layout, View, lay_out
 from ulmus.run.header import parsed
 from ulmus.run.settings import OWN
@@ -101,12 +102,14 @@ class PoetView:
         return reading.admitted(self.state)
 
     def artist(self, log: PoetLog) -> Artist | None:
-        return reading.artist_of(self._settings)
+        return reading.artist_of(self._settings, log)
 
     def large_picture(self, log: PoetLog, id: int | None) -> Callable[[], str] | None:
         if id is None or not (artist := self.artist(log)) or id >= self.overview.count:
             return None
         one, pair, settings = self.state.environments[id], self.state.pairs.get(id), self._settings
+        if settings.learner == OWN:
+            return partial(artist.svg, one) if has_picture(artist, one) else None
         if not pair or not pair.champion:
             return partial(artist.svg, one) if one.measures else None
         agent = log.agent(pair.champion)

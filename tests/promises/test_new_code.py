@@ -1,0 +1,51 @@
+"""A stored run needs none of the prompts, parsers or defaults that made it."""
+
+import pytest
+
+import ulmus
+from tests.stand_ins import hosted
+from ulmus.core.seeding import digest
+from ulmus.domains import Floorplans
+from ulmus.operators import briefing
+
+
+def reword(monkeypatch):
+    monkeypatch.setattr(briefing, "_INSTRUCTION", "Do better.")
+
+
+def test_a_replay_needs_neither_the_prompts_nor_the_parser(service, monkeypatch):
+    original = hosted(service, budget=6)
+    reword(monkeypatch)
+    monkeypatch.setattr(briefing, "child_in", None)
+    again = hosted(service, "again", budget=6, replay="run")
+    assert list(again.individuals()) == list(original.individuals())
+    assert len(service.calls) == 6
+
+
+@pytest.mark.parametrize("other_parents", [False, True])
+def test_replies_to_an_earlier_prompt_are_not_paid_for_again(other_parents, service, monkeypatch):
+    settings = {"budget": 30, "initial": 0}
+    whole = list(hosted(service, "whole", **settings).individuals())
+    service.calls.clear()
+    made = hosted(service, callbacks=lambda child, progress: child.id == 20, **settings).progress.evaluated
+    paid = len(service.calls)
+    assert made < paid < 30
+    reword(monkeypatch)
+    if other_parents:
+        monkeypatch.setattr("ulmus.elites.breeder.Breeder._parents", lambda self, *_: (self.seeds[0],))
+    resumed = list(hosted(service, **settings).individuals())
+    assert len(service.calls) == 30 and "Do better" in service.calls[-1].text
+    assert sum(ours == theirs for ours, theirs in zip(resumed, whole, strict=True)) > paid
+
+
+def test_a_domains_description_and_defaults_may_change(monkeypatch):
+    settings = {"out": "run", "operator": "random", "progress": False}
+    before = ulmus.evolve("floorplans", budget=2, **settings).summary()["settings"]
+    monkeypatch.setattr(Floorplans, "defaults", {**Floorplans.defaults, "initial": 7, "top": 5})
+    monkeypatch.setattr("ulmus.elites.header.digest", reworded)
+    assert ulmus.evolve("floorplans", budget=3, **settings).summary()["settings"] == before | {"budget": 3}
+
+
+def reworded(value):
+    """The hash of the seeds as it is, and that of a description as if it were another."""
+    return digest(value + "!" if isinstance(value, str) else value)
