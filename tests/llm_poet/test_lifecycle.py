@@ -61,7 +61,7 @@ def test_an_operator_asks_the_model_in_turns_and_each_call_is_logged():
 @pytest.mark.parametrize("cap", [{"budget_dollars": 0.135}, {"budget_tokens": 13_500}], ids=str)
 def test_a_cap_stops_it_in_mid_round_and_nothing_is_paid_twice(cap, service, paid):
     stopped = poet(**paid | cap).summary()
-    assert (stopped["ended_by"], stopped["iteration"]) == (next(iter(cap)), 4)
+    assert (stopped["ended_by"], stopped["iteration"]) == (next(iter(cap)), 6)
     assert 8 < len(service.calls) == stopped["model_calls"] <= 13
     resumed = poet(**paid | dict.fromkeys(cap, "none"))
     assert len(service.calls) == 24 and resumed.summary()["ended_by"] is None

@@ -183,8 +183,8 @@ def test_a_changed_setting_or_learner_is_refused_by_name():
         ({"criterion": None}, "Give criterion"),
         ({"preset": "day"}, "Unknown preset"),
         ({"seeds": "0"}, "list of texts"),
-        ({"model": "hf:any"}, "uses no model"),
-        ({"generator": lambda height, rng: 3, "ready": "half"}, "should return a text"),
+        ({"model": "hf:any"}, "asks no model"),
+        ({"generator": lambda height, rng: 3, "ready": "half"}, "return the child's text"),
     ],
 )
 def test_a_wrong_setting_is_refused(settings, reason):
@@ -208,7 +208,7 @@ def test_a_broken_learner_stops_the_run_and_can_be_mended():
 
 
 def test_a_generator_can_be_mended_until_it_has_made_a_child():
-    with pytest.raises(ZeroDivisionError):
+    with pytest.raises(UlmusError, match=r"ZeroDivisionError on line \d+ of .*test_loop.py"):
         poet(generator=lambda height, rng: 1 / 0)
     assert poet().digest == poet("whole").digest
     with pytest.raises(UsageError, match="generator changed"):

@@ -132,8 +132,8 @@ def test_known_secrets_are_masked_in_prompts_children_and_reasons_but_code_is_ke
 @pytest.mark.parametrize(
     ("function", "problem"),
     [
-        (lambda parents, brief, rng: {}["x"], r"raised KeyError at line \d+ of .*test_conversation.py: 'x'"),
-        (lambda parents, brief, rng: rng.choice([]), r"IndexError at line \d+ of .*test_conversation.py"),
+        (lambda parents, brief, rng: {}["x"], r"raised KeyError on line \d+ of .*test_conversation.py: 'x'"),
+        (lambda parents, brief, rng: rng.choice([]), r"IndexError on line \d+ of .*test_conversation.py"),
         (lambda parent: "x", "raised TypeError: .*takes 1 positional argument"),
         (lambda parents, brief, rng: None, "returned None. Make it return the child's text"),
         (lambda parents, brief, rng: parents[0], "returned Individual"),

@@ -171,7 +171,7 @@ def test_an_operator_that_raises_stops_the_run_and_keeps_the_paid_reply():
     def parse(parents, brief, rng):
         return str(int((yield "A number?")))
 
-    with pytest.raises(ulmus.UlmusError, match=r"operator 'parse' raised ValueError at line \d+ of"):
+    with pytest.raises(ulmus.UlmusError, match=r"operator 'parse' raised ValueError on line \d+ of"):
         ulmus.evolve(
             near_five, ["return 1"], language="text", operator=parse, model=lambda _: "No", out="run"
         )

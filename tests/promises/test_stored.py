@@ -1,6 +1,5 @@
 """What was stored with a release opens, resumes and replays in every later one."""
 
-import contextlib
 import json
 import math
 import tarfile
@@ -19,7 +18,7 @@ from ulmus.training.pairs import read_pairs
 
 pytestmark = pytest.mark.usefixtures("encoders")
 
-HEAVY = "sodarace", "learning", "walkers"  # they compile kernels, and their scores follow the processor
+HEAVY = "sodarace", "learning", "walkers"  # they compile kernels, or load a model
 EACH = [pytest.param(name, marks=[pytest.mark.slow] * (name in HEAVY)) for name in RUNS]
 
 
@@ -37,6 +36,12 @@ def like(old, new):
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         return list(map(like, old, new))
     return new
+
+
+def rounds_as_the_packs_do():
+    from llvmlite import binding
+
+    return binding.get_host_cpu_name() == "znver3"
 
 
 def lineage(rows):
@@ -57,15 +62,10 @@ def test_each_run_resumes(name, expected):
 
 @pytest.mark.parametrize("name", [one for one in EACH if one.values != ("told",)])
 def test_each_run_replays(name, expected):
-    with contextlib.suppress(ulmus.UlmusError) if name in HEAVY else contextlib.nullcontext():
-        RUNS[name]("again", replay=name)  # it fails if the archive differs
-    if name == "walkers":  # which child is admitted follows the scores
-        assert [row["genome"] for row in reading("again")["rows"]] == [
-            row["genome"] for row in expected[name]["rows"]
-        ]
-    else:
-        assert lineage(reading("again")["rows"]) == lineage(expected[name]["rows"])
-    assert name in HEAVY or ulmus.open_run("again").digest == expected[name]["summary"]["digest"]
+    if name in ("sodarace", "walkers") and not rounds_as_the_packs_do():
+        pytest.skip("simulated scores repeat only on one type of processor")
+    assert RUNS[name]("again", replay=name).digest == expected[name]["summary"]["digest"]
+    assert lineage(reading("again")["rows"]) == lineage(expected[name]["rows"])
 
 
 def test_a_folders_best_from_the_first_format_is_unverified_until_it_is_checked(request):

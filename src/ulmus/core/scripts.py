@@ -55,9 +55,15 @@ def call_part(name: str, function: Callable[..., T], *arguments: object) -> T:
     try:
         return function(*arguments)
     except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)[1:]
-        own = [frame for frame in frames if frame.filename == frames[0].filename]
-        where = f" on line {own[-1].lineno} of {own[-1].filename}" if own else ""
-        raise UlmusError(
-            f"{name} raised {type(error).__name__}{where}: {printable(str(error)):.300}"
-        ) from error
+        raise UlmusError(f"{name} {what_was_raised(error)}") from error
+
+
+def what_was_raised(error: BaseException) -> str:
+    """The exception, with the line that the user's function had reached in its own file."""
+    package = os.path.join(Path(__file__).parents[1], "")
+    frames = [
+        one for one in traceback.extract_tb(error.__traceback__) if not one.filename.startswith(package)
+    ]
+    own = [frame for frame in frames if frame.filename == frames[0].filename]
+    where = f" on line {own[-1].lineno} of {own[-1].filename}" if own else ""
+    return f"raised {type(error).__name__}{where}: {printable(str(error)):.300}"

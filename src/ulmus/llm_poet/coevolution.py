@@ -18,7 +18,6 @@ from ulmus.llm_poet.replay import LoggedEnvironments
 from ulmus.llm_poet.settings import PoetHeader, PoetSettings
 from ulmus.llm_poet.steering import CommandedGenerator, PoetCommands
 from ulmus.llm_poet.terrains.generators import CodeGenerator, CppnGenerator, LlmGenerator, level_ground
-from ulmus.llm_poet.terrains.walking import Walking
 from ulmus.llm_poet.trainer import LoggedTrainer
 from ulmus.llm_poet.workers import open_workers
 from ulmus.llm_poet.writers import caption_writer, writer
@@ -111,7 +110,7 @@ class Coevolution:
     def _start(self, meter: Meter) -> Poet:
         """Load the learner and the models. The header is saved only once they work."""
         session, settings, own = self.session, self.session.header.settings, self._parts.learner
-        learner = Walking(settings.robot, settings.updates) if own is None else OwnLearner(own)
+        learner = reading.walking(settings) if own is None else OwnLearner(own)
         workers = self._resources.enter_context(
             open_workers(learner, settings, session.pool.cluster, min(cores(), settings.population))
         )

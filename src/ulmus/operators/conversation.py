@@ -10,7 +10,6 @@ import contextlib
 import functools
 import inspect
 import re
-import traceback
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 from random import Random
@@ -18,10 +17,11 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from ulmus.core.errors import CUT_OFF, CandidateError, UlmusError, failed, unparsed
+from ulmus.core.errors import CUT_OFF, CandidateError, UlmusError, UsageError, failed, unparsed
 from ulmus.core.model import Reply, Request
 from ulmus.core.operator import Brief, Operator, Parents
 from ulmus.core.records import MAX_GENOME, Individual, Status
+from ulmus.core.scripts import what_was_raised
 from ulmus.core.secrets import masked
 from ulmus.edits.answers import said_in
 from ulmus.operators.prompts import room_for
@@ -88,7 +88,7 @@ class Conversation:
         except UlmusError:
             raise
         except Exception as error:
-            raise self._broken(f"raised {type(error).__name__}{_place(error)}: {error}") from error
+            raise self._broken(what_was_raised(error)) from error
 
     def _all_steps(self, rng: Random) -> Generator[Request, Reply, list[str]]:
         made = self._operator.function(self._parents, self._brief, rng)
@@ -148,7 +148,7 @@ class Conversation:
         )
 
     def _broken(self, problem: str) -> UlmusError:
-        return UlmusError(f"The operator {self._operator.name!r} {problem.rstrip('.')}.")
+        return UsageError(f"The operator {self._operator.name!r} {problem.rstrip('.')}.")
 
 
 def asks_a_model(operator: Operator, genome: str, brief: Brief) -> bool:
@@ -164,10 +164,3 @@ def asks_a_model(operator: Operator, genome: str, brief: Brief) -> bool:
 @functools.cache
 def _request_type() -> TypeAdapter[Request]:
     return TypeAdapter(Request)
-
-
-def _place(error: Exception) -> str:
-    """The line that the operator had reached, in the file that defines it."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__]
-    own = [frame for frame in frames if frame.filename == frames[0].filename]
-    return f" at line {own[-1].lineno} of {own[-1].filename}" if own else ""
