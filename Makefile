@@ -9,8 +9,9 @@ demo: .venv/.local
 	$(BIN)/ulmus report runs/demo --picture runs/demo/map.png
 	@echo "Open runs/demo/report.html to watch them walk."
 
+# One worker more than CI has cores, since many tests wait for a deadline or a process.
 test: .venv/.dev compiled
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 3 --dist loadfile
 
 slow: .venv/.dev compiled peers
 	$(BIN)/pytest -q -m slow -n 2 --dist worksteal

@@ -125,6 +125,12 @@ def encoders(monkeypatch):
     monkeypatch.setattr(models, "load_model", with_readers(models.load_model))
 
 
+@pytest.fixture(params=["qwen3", pytest.param("llama", marks=pytest.mark.slow)])
+def each_runner(request, monkeypatch):
+    """The tiny networks run on torch, and then on Ulmus's own kernels, which take 20 s to compile."""
+    monkeypatch.setattr("tests.models.tiny.USUAL", request.param)
+
+
 @pytest.fixture(scope="session")
 def babbler():
     """A tiny random network in the real engine. It keeps to forms, and knows nothing."""

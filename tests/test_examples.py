@@ -13,7 +13,8 @@ SIEVE = """def count_primes(n):
 """
 
 
-@pytest.mark.parametrize(("name", "bound"), [("circle_packing.py", 2.636), ("planter.py", 0.3)])
+@pytest.mark.slow_after(1)
+@pytest.mark.parametrize(("name", "bound"), [("planter.py", 0.3), ("circle_packing.py", 2.636)])
 def test_a_design_improves_and_spreads(name, bound):
     result = ulmus.evolve(EXAMPLES / name, operator="jitter", budget=60, out="run")
     assert result.summary()["best_seed_fitness"] < result.best.fitness < bound

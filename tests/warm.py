@@ -16,7 +16,7 @@ import sys
 
 from ulmus.sandbox import process_tree
 
-_PRELOADED = "ulmus.cli, ulmus.elites.run, ulmus.llm_poet.run, ulmus.results, ulmus.tasks.worker"
+_PRELOADED = "ulmus.cli, ulmus.elites.run, ulmus.results, ulmus.tasks.worker"
 _LONGEST = 600  # seconds to wait for a process
 
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import ulmus
 from tests.archives import own
-from tests.stand_ins import evolve
+from tests.stand_ins import quickly
 from ulmus.archives import ARCHIVES
 from ulmus.archives.deep_grid import DeepGrid
 from ulmus.archives.elites import EliteMap
@@ -121,13 +121,15 @@ def test_a_run_is_the_same_in_sessions_on_any_workers_and_from_its_folder(kind, 
     settings = {"cells": 20, "depth": 2, "population": 5, "islands": 2, "migration_interval": 4}
     settings = {"archive": OWN[kind]()} if kind in OWN else {"archive": kind, **settings}
     totals = []
-    whole = evolve("whole", budget=40, workers=1, callbacks=lambda child, now: totals.append(now), **settings)
-    evolve(budget=25, **settings)
+    whole = quickly(
+        "whole", budget=40, workers=1, callbacks=lambda child, now: totals.append(now), **settings
+    )
+    quickly(budget=25, **settings)
     again = {"archive": OWN[kind]()} if kind in OWN else {}
-    assert evolve(budget=40, workers=3, **again).digest == whole.digest
+    assert quickly(budget=40, workers=3, **again).digest == whole.digest
     assert list(whole.history())[1:] == totals
     assert totals[-1].best == whole.best.fitness
-    assert (whole.folder / "best" / "best_program.py").read_text() == whole.best.genome
+    assert (whole.folder / "best" / "best_program.txt").read_text() == whole.best.genome
     assert whole.plot().axes
 
 
@@ -210,6 +212,7 @@ def test_the_same_centroids_give_the_same_map_as_pyribs(cells, dimensions):
     )
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("dimensions", [1, 2, 5])
 def test_centroids_and_niches_are_the_same_without_scipy(dimensions, monkeypatch):
     def niches():

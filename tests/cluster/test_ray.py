@@ -205,7 +205,7 @@ def test_a_task_folder_and_a_learner_are_confined_and_trained_on_the_nodes(clust
 def test_an_embedded_model_writes_the_same_children_on_the_nodes(cluster):
     from tests.models import tiny
 
-    tiny.network(context=8192).save_pretrained("model")
+    tiny.network("llama", context=8192).save_pretrained("model")
     tiny.tokenizer().save_pretrained("model")
     settings = {"model": f"hf:{Path('model').absolute()}", "budget": 12, "progress": False}
     whole = ulmus.evolve("sodarace", out="whole", **settings)

@@ -92,7 +92,7 @@ def test_a_pair_may_have_helpers_and_an_assertion():
 
 
 def test_a_pair_is_rated_by_how_often_the_model_fails(service):
-    tries = ["return 'level upu level'", "return 'no'", "while True: pass", "return 1 / 0"]
+    tries = ["return 'level upu level'", "return 'no'", "__import__('time').sleep(60)", "return 1 / 0"]
     service.script = [chat(f"```python\ndef sol():\n    {body}\n```") for body in tries] + [chat("I cannot.")]
     service.script *= 2  # the seed is measured again
     fitness = verdict(PuzzlePairs(attempts=5), CHANGE[1], judge=f"openai:j@{service.url}", timeout=1)

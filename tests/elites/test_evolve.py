@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 
 import ulmus
-from tests.stand_ins import MEASURES, ROOT, SEED, Mover, evolve, score, start_python
+from tests.stand_ins import MEASURES, ROOT, SEED, Mover, evolve, quickly, score, start_python
 from ulmus.core import fences
 
 
 def test_search_improves_on_the_seed_and_the_result_agrees_with_the_log():
-    result = evolve(budget=200)
+    result = quickly(budget=200)
     everyone = list(result.individuals())
     assert [one.id for one in everyone] == list(range(201))
     assert (

@@ -204,20 +204,11 @@ EVERYTHING = {
 }
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"islands": 1},
-        {"migration_interval": 9},
-        {"migration_rate": 1},
-        {"selection": "uniform"},
-        {"bandit": False},
-        {"max_length": 11},
-    ],
-    ids=str,
-)
-def test_a_setting_changes_the_search(change):
-    assert on_text("changed", **EVERYTHING | change).digest != on_text(**EVERYTHING).digest
+def test_each_setting_changes_the_search():
+    usual = on_text(**EVERYTHING).digest
+    changes = {"islands": 1, "migration_interval": 9, "migration_rate": 1, "selection": "uniform"}
+    for name, value in (changes | {"bandit": False, "max_length": 11}).items():
+        assert on_text(name, **EVERYTHING | {name: value}).digest != usual, name
 
 
 def test_all_of_it_survives_resumes_from_the_log_and_from_snapshots(monkeypatch):

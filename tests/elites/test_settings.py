@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import ulmus
-from tests.stand_ins import SEED, Mover, evolve, score
+from tests.stand_ins import SEED, Mover, evolve, quickly, score
 from ulmus.core.errors import UsageError
 from ulmus.run.config import read_config
 
@@ -58,7 +58,7 @@ def test_settings_that_are_left_out_keep_their_stored_values():
 
 @pytest.mark.parametrize("change", [{"window": 1}, {"initial": 50}, {"minimize": True}], ids=str)
 def test_a_setting_changes_the_search(change):
-    assert evolve("changed", **change).digest != evolve().digest
+    assert quickly("changed", **change).digest != quickly().digest
 
 
 def test_the_first_children_come_from_the_seeds_and_later_ones_from_the_map():
@@ -79,7 +79,7 @@ def test_the_offset_shifts_the_qd_score():
 
 
 def test_memory_is_limited_as_set():
-    seeds = ["def f(): return len(bytearray(600 * 2**20))"]
+    seeds = ["def f(): return len(bytes(600 * 2**20))"]
     with pytest.raises(ulmus.UlmusError, match="memory"):
         ulmus.evolve(lambda program: program.call("f"), seeds, operator="jitter", budget=0, memory=64)
     assert ulmus.evolve(lambda program: program.call("f"), seeds, operator="jitter", budget=0).best.ok

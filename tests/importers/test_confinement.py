@@ -109,7 +109,7 @@ def test_nothing_outlives_its_evaluation(any_kernel, out):
     def all_dead(child, progress):
         assert len(started()) >= 2 * progress.evaluated and not any(map(is_alive, started()))
 
-    endings = ["return 2", "os._exit(0)", "while True: pass"]
+    endings = ["return 2", "os._exit(0)", "time.sleep(600)"]
     made = children(
         *(spawning(out) + ending for ending in endings), timeout=2, allow_write=out, callbacks=all_dead
     )

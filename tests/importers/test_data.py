@@ -103,6 +103,7 @@ def test_data_is_seen_byte_for_byte_whatever_its_name_or_looks(any_size):
     assert run().best.fitness == expected
 
 
+@pytest.mark.slow_after(2)
 @pytest.mark.parametrize(("encoding", "end"), [("utf-8", "\r"), ("utf-8-sig", "\n"), ("utf-16", "\r\n")])
 def test_no_config_or_env_file_gives_away_a_models_key(any_size, encoding, end):
     config = end.join(["# Mine", "llm:", "  api_key: plain-old!", f"  # api_key: '{KEY}'"]).encode(encoding)
@@ -121,6 +122,7 @@ def test_no_config_or_env_file_gives_away_a_models_key(any_size, encoding, end):
     assert b"plain-old" not in seen and KEY.encode() not in seen
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("how", ["watched", "compared", "unconfined"])
 def test_no_evaluation_alters_the_folder_or_leaves_anything_for_the_next(any_size, how, monkeypatch):
     settings = unconfined(monkeypatch) if how == "unconfined" else {}
@@ -153,6 +155,7 @@ def test_no_evaluation_alters_the_folder_or_leaves_anything_for_the_next(any_siz
     assert state.endswith("123") and snapshot() == before and Path("outside/n").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_large_folder_is_neither_copied_nor_looked_through_again():
     openevolve(**{f"cases/{n // 100}/{n}": "1" for n in range(1000)})
     with Path("task/huge").open("wb") as file:
@@ -166,7 +169,8 @@ def test_a_large_folder_is_neither_copied_nor_looked_through_again():
         assert used("open('cases/9/999').read()")[0] == {"task/cases/9/999"}
 
 
-@pytest.mark.parametrize("sandbox", ["kernel", "unconfined", pytest.param("gvisor", marks=pytest.mark.slow)])
+@pytest.mark.slow_after(2)
+@pytest.mark.parametrize("sandbox", ["kernel", "unconfined", "gvisor"])
 def test_what_is_read_and_listed_is_seen_by_whatever_means(any_size, sandbox, monkeypatch):
     settings = unconfined(monkeypatch) if sandbox == "unconfined" else {"sandbox": sandbox}
     files = ["case_0", "by_cat", "mapped", "part.py", "pack/inner.py", "cases/a", "unread", "old"]
@@ -276,6 +280,7 @@ def test_a_header_that_only_the_compiler_reads_is_seen():
         assert used("subprocess.check_call(['cc', '-E', 'main.c'])")[0] == {"task/main.c", "task/size.h"}
 
 
+@pytest.mark.slow
 def test_a_call_with_no_out_finds_its_run_of_format_1_whose_hash_also_covered_the_data(monkeypatch):
     openevolve()
     with monkeypatch.context() as patch:

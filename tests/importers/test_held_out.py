@@ -22,6 +22,7 @@ def scores(out="run"):
     return held["seed"], held["best"]
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     ("second", "data", "settings"),
     [
@@ -42,6 +43,7 @@ def test_it_scores_the_seed_and_the_best_from_files_that_the_search_cannot_see(
     assert [(child.data["names"], child.data["leaked"]) for child in made] == [(names, False)] * 2
 
 
+@pytest.mark.slow
 def test_a_change_to_it_or_its_data_only_makes_its_scores_stale(capsys):
     config = "held_out: held_out/evaluator.py"
     openevolve(

@@ -469,6 +469,7 @@ def test_a_compiled_program_is_unverified_and_fails_if_it_does_not_compile():
     assert child.status == "error" and "error" in child.feedback
 
 
+@pytest.mark.slow
 def test_an_evaluator_in_a_package_imports_its_neighbours_and_spawns_its_own_functions():
     evaluator = """
         import multiprocessing, runpy, numpy, near, src.near

@@ -46,6 +46,7 @@ UPWARDS = (
 )
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("name", ["common/size", "task/size"])
 @pytest.mark.parametrize("tool", [openevolve, shinka])
 def test_a_seed_finds_the_files_above_it(tool, name):
@@ -56,6 +57,7 @@ def test_a_seed_finds_the_files_above_it(tool, name):
     assert run(allow_read="common").best.fitness == (3 if tool is openevolve else 6)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     "looking",
     [

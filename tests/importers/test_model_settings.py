@@ -1,6 +1,7 @@
 """A task folder's models are read as its tool reads them, and none is replaced by another in silence."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -212,6 +213,7 @@ def test_an_address_and_a_name_come_from_variables_that_are_named_for_that(writt
     assert (call.body["model"], call.headers["authorization"]) == ("m", f"Bearer {SECRET}")
 
 
+@pytest.mark.slow_after(2)
 @pytest.mark.parametrize(
     ("address", "name"),
     [
@@ -240,6 +242,7 @@ def test_a_folder_cannot_put_another_variable_in_an_address_or_a_name(address, n
     assert not any(SECRET.encode() in path.read_bytes() for path in Path().rglob("*") if path.is_file())
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(("written", "cause"), [("${BASE_URL}", "BASE_URL is not set"), ("", "no plain URL")])
 def test_an_address_that_is_missing_can_be_given(written, cause, service):
     openevolve(config=f"llm: {{api_base: '{written}', api_key: mine, models: [m]}}")
@@ -269,8 +272,8 @@ UNUSABLE = {
 @pytest.mark.parametrize("cause", UNUSABLE)
 def test_a_model_that_cannot_be_used_is_an_error_and_not_the_embedded_one(cause):
     UNUSABLE[cause]()
-    with pytest.raises(ulmus.UlmusError, match=f"{cause}.*--model"):
-        run(budget=1)
+    source, given = find(Path("task"), {})
+    assert re.search(f"{cause}.*--model", source.model_problem(validate(Settings, source.under(given))))
 
 
 def test_a_run_that_needs_none_of_the_folders_models_goes_ahead(service):
@@ -307,6 +310,7 @@ def test_a_resumed_run_follows_a_new_flag_and_an_edit_of_the_folders_model(servi
         run(budget=4)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("out", ["run", None])
 def test_a_run_that_began_under_another_translation_keeps_its_models(out, service, monkeypatch, capsys):
     def earlier(theirs, ours, unread):

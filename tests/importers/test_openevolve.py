@@ -171,6 +171,7 @@ def test_an_evaluator_may_be_async_import_siblings_and_use_processes():
     assert run(allow_write="/dev/shm").best.fitness == 42
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 def test_a_program_in_c_is_compiled_and_its_errors_go_to_the_model(service):
     evaluator = """
@@ -213,6 +214,7 @@ def test_python_picks_the_evaluators_environment():
         run()
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("change", [{"part.py": "N = 2"}, {"weights.yaml": "a: 2"}, {"cases/2": ""}], ids=str)
 def test_a_changed_evaluator_is_refused_and_a_changed_comment_is_not(change):
     files = {"part.py": "N = 1", "weights.yaml": "a: 1"}

@@ -24,15 +24,12 @@ from ulmus.operators.rewrite import rewrite
 
 SQUARE = SEEDS[0]
 PROMPTS = [SQUARE, SQUARE, SQUARE[:200], SQUARE[:200] + "x", SQUARE[:203] + "yz", SEEDS[1], "d"]
-ONE_FOR_EACH_RUNNER = ("llama", "qwen3", "codegen")
+QUICK = ("qwen3", "codegen")
 
 
 @pytest.mark.parametrize(
     "architecture",
-    [
-        pytest.param(name, marks=() if name in ONE_FOR_EACH_RUNNER else pytest.mark.slow)
-        for name in tiny.ARCHITECTURES
-    ],
+    [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in tiny.ARCHITECTURES],
 )
 def test_greedy_output_and_log_probabilities_equal_transformers_own(architecture):
     network, words = tiny.network(architecture), tiny.tokenizer()
@@ -59,7 +56,6 @@ def test_bfloat16_weights_give_the_same_log_probabilities(architecture, toleranc
     assert narrow == pytest.approx(tiny.logprobs(tiny.engine(network.float()), pairs), rel=tolerance)
 
 
-@pytest.mark.slow
 def test_rounded_products_stay_close_to_exact_ones_and_cannot_overflow():
     rng = np.random.default_rng(0)
     x, weights = rng.normal(size=(6, 64)).astype("f"), rng.normal(size=(2, 64, WIDE)).astype("f")
@@ -84,6 +80,7 @@ def test_a_rounded_pass_stays_close_to_an_exact_one_however_attention_is_spread(
     assert 0 < abs(rounded - exact).mean() < 0.005 * exact.std()
 
 
+@pytest.mark.usefixtures("each_runner")
 def test_sampling_leaves_no_trace_in_the_log_probabilities():
     engine, pairs = tiny.engine(), [(SQUARE, SEEDS[1])]
     *_, scored = engine.generate([Request(SQUARE, max_tokens=4), Request(SQUARE, continuation=SEEDS[1])])
@@ -92,6 +89,7 @@ def test_sampling_leaves_no_trace_in_the_log_probabilities():
     )
 
 
+@pytest.mark.usefixtures("each_runner")
 def test_rows_are_fed_as_one_until_they_part_and_give_all_their_slots_back():
     requests = [Request("abab", bias=(("a", 100), ("b", 96)), max_tokens=30, seed=n) for n in range(8)]
     together, alone = (tiny.engine(hardware=replace(tiny.HARDWARE, memory=0), drafts=False) for _ in range(2))
@@ -103,6 +101,7 @@ def test_rows_are_fed_as_one_until_they_part_and_give_all_their_slots_back():
     assert filling.prompt_tokens + filling.tokens == together.runner.slots
 
 
+@pytest.mark.usefixtures("each_runner")
 def test_drafts_leave_the_sampling_distribution_unchanged():
     """With three letters, drafts are often right and often wrong, and all 27 texts can be counted."""
     network, words = tiny.network(), tiny.tokenizer()
@@ -132,6 +131,7 @@ def test_drafts_leave_the_sampling_distribution_unchanged():
     assert chisquare([counts[text] for text in chances], [1500 * p for p in chances.values()]).pvalue > 0.001
 
 
+@pytest.mark.usefixtures("each_runner")
 def test_drafts_save_passes_when_the_reply_repeats():
     engine = tiny.engine()
     [reply] = engine.generate([Request("aaaa", bias=(("a", 100),), max_tokens=100)])
@@ -139,6 +139,7 @@ def test_drafts_save_passes_when_the_reply_repeats():
     assert engine.decoder.passes < 20
 
 
+@pytest.mark.usefixtures("each_runner")
 def test_drafts_follow_a_form_through_slots_that_repeat_the_prompt():
     request, passes = Request("x = 0.25;" * 5, form=("x = ", Slot(r"0\.25"), ";") * 4, max_tokens=60), []
     for engine in (tiny.engine(), tiny.engine(drafts=False)):
@@ -147,19 +148,20 @@ def test_drafts_follow_a_form_through_slots_that_repeat_the_prompt():
     assert 3 * passes[0] < passes[1]
 
 
-@pytest.mark.parametrize("architecture", ["llama", pytest.param("qwen3", marks=pytest.mark.slow)])
-def test_a_batch_does_not_depend_on_what_the_cache_holds_or_on_the_room_in_it(architecture):
-    network = tiny.network(architecture, context=260)
+@pytest.mark.usefixtures("each_runner")
+@pytest.mark.parametrize("slots", [260, pytest.param(4000, marks=pytest.mark.slow)])
+def test_a_batch_does_not_depend_on_what_the_cache_holds_or_on_the_room_in_it(slots):
+    network = tiny.network(context=260)
     requests = [Request(text, max_tokens=20, seed=n, logprob=n > 3) for n, text in enumerate(PROMPTS * 2)]
-    for slots in (260, 4000):
-        hardware = replace(tiny.HARDWARE, memory=slots * 1024)
-        used = tiny.engine(network, hardware=hardware)
-        used.generate([Request(prompt, max_tokens=9) for prompt in (*SEEDS, SQUARE[:150])])
-        replies = used.generate(requests)
-        assert replies == tiny.engine(network, hardware=hardware).generate(requests)  # to the last bit
-        assert [reply.text for reply in replies] == [used.generate([request])[0].text for request in requests]
+    hardware = replace(tiny.HARDWARE, memory=slots * 1024)
+    used = tiny.engine(network, hardware=hardware)
+    used.generate([Request(prompt, max_tokens=9) for prompt in (*SEEDS, SQUARE[:150])])
+    replies = used.generate(requests)
+    assert replies == tiny.engine(network, hardware=hardware).generate(requests)  # to the last bit
+    assert [reply.text for reply in replies] == [used.generate([request])[0].text for request in requests]
 
 
+@pytest.mark.usefixtures("each_runner")
 def test_a_shared_prefix_is_read_once():
     engine = tiny.engine()
     replies = engine.generate([Request(SQUARE, max_tokens=1, seed=n) for n in range(8)])
@@ -169,8 +171,9 @@ def test_a_shared_prefix_is_read_once():
     assert engine.decoder.tokens_fed <= replies[0].prompt_tokens + tiny.HARDWARE.block
 
 
+@pytest.mark.slow_after(2)
 @pytest.mark.parametrize(
-    ("architecture", "style"), [("llama", "bytes"), ("llama", "spaces"), ("codegen", "bytes")]
+    ("architecture", "style"), [("qwen3", "spaces"), ("codegen", "bytes"), ("llama", "bytes")]
 )
 def test_a_reply_follows_its_form(architecture, style):
     mark = "é→" if style == "bytes" else "!"
@@ -184,6 +187,7 @@ def test_a_reply_follows_its_form(architecture, style):
     assert len({reply.text for reply in replies}) > 15
 
 
+@pytest.mark.usefixtures("each_runner")
 @pytest.mark.parametrize("rest", [(), ("  # why\n",), (",", Slot("x"))])
 def test_a_line_end_closes_a_slot_whatever_follows_it(rest):
     request = Request("n", form=(" = ", Slot("[0-9]{2,9}"), *rest), bias=(("\n", 99),))
@@ -201,6 +205,7 @@ def test_a_line_end_does_not_repeat_fixed_text_that_the_slot_could_also_hold():
     assert not cursor.past_the_slot() and not cursor.after("if ").past_the_slot()
 
 
+@pytest.mark.usefixtures("each_runner")
 def test_a_reply_ends_at_a_stop_condition_at_its_limit_or_at_the_end_token():
     engine, request = tiny.engine(), Request(SQUARE, max_tokens=60)
     [whole] = engine.generate([request])
@@ -222,7 +227,8 @@ def test_a_prompt_beyond_the_context_loses_its_preamble_and_then_fails_alone():
     assert replies[2].prompt_tokens + replies[2].tokens <= 64
 
 
-@pytest.mark.parametrize("architecture", ["llama", "codegen"])
+@pytest.mark.slow_after(2)
+@pytest.mark.parametrize("architecture", ["qwen3", "codegen", "llama"])
 def test_generation_can_be_cancelled_and_the_engine_used_again(architecture):
     engine, cancel, requests = (
         tiny.engine(tiny.network(architecture)),

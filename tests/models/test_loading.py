@@ -16,6 +16,7 @@ from ulmus.models.embedded.hardware import detect
 from ulmus.models.spec import ModelSpec
 
 
+@pytest.mark.usefixtures("each_runner")
 def test_a_folder_runs_sodarace_and_any_model_writes_valid_walkers():
     tiny.save("model")
     result = ulmus.evolve("sodarace", model="hf:model", budget=16, out="run")

@@ -14,6 +14,7 @@ from ulmus.models.embedded.hardware import cpu
 from ulmus.models.embedded.model import EmbeddedModel
 
 HARDWARE = replace(cpu(torch.float32), block=16, memory=2**23)
+USUAL = "qwen3"  # its runner compiles nothing. See the fixture `each_runner`
 _COMMON = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4, "initializer_range": 0.15}
 _LLAMA = {"intermediate_size": 96, "num_key_value_heads": 2, "head_dim": 32}
 
@@ -64,7 +65,8 @@ def tokenizer(style="bytes"):
     return transformers.PreTrainedTokenizerFast(tokenizer_object=core, eos_token="<end>")
 
 
-def network(architecture="llama", vocabulary=330, context=1024):
+def network(architecture=None, vocabulary=330, context=1024):
+    architecture = architecture or USUAL
     torch.manual_seed(0)
     settings = _COMMON | ARCHITECTURES[architecture][1] | {"max_position_embeddings": context}
     ends = {"eos_token_id": 0, "bos_token_id": 0, "pad_token_id": 0}
@@ -78,7 +80,7 @@ def network(architecture="llama", vocabulary=330, context=1024):
     return made
 
 
-def save(folder, architecture="llama"):
+def save(folder, architecture=None):
     network(architecture).save_pretrained(folder)
     tokenizer().save_pretrained(folder)
 

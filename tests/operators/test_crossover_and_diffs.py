@@ -9,7 +9,7 @@ import pytest
 import ulmus
 from tests.first_turn import FirstTurn
 from tests.services import chat
-from tests.stand_ins import SEED, Mover, evolve, hosted
+from tests.stand_ins import SEED, Mover, evolve, hosted, quickly
 from ulmus.archives import ARCHIVES
 from ulmus.core import bundle
 from ulmus.core.model import Reply, Slot
@@ -96,7 +96,7 @@ def test_a_child_of_crossover_names_that_many_different_parents(parents):
 def test_mates_are_nearer_or_fitter_when_that_is_asked_for():
     apart, fitness = {}, {}
     for mating in ("uniform", "near", "fitness"):
-        run = evolve(mating, operator="crossover", parents=2, mating=mating, budget=90, offset=90)
+        run = quickly(mating, operator="crossover", parents=2, mating=mating, budget=90, offset=90)
         everyone = list(run.individuals())
         pairs = [[everyone[id] for id in child.parents] for child in everyone[40:]]
         apart[mating] = fmean(sum(abs(a.measures[k] - b.measures[k]) for k in "xy") for a, b in pairs)
@@ -105,6 +105,7 @@ def test_mates_are_nearer_or_fitter_when_that_is_asked_for():
     assert fitness["fitness"] > fitness["uniform"] + 1
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("archive", ARCHIVES)
 def test_every_operator_works_with_every_archive(archive, babbler, monkeypatch):
     monkeypatch.setattr(babbler, "chats", True)

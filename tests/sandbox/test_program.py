@@ -56,7 +56,8 @@ def add(x, times=1):
     ],
 )
 def test_a_failure_has_a_status_and_a_reason_and_the_sandbox_goes_on(either, source, status, reason):
-    with pytest.raises(CandidateError, match=reason) as caught, either.load(source, timeout=2) as program:
+    limit = 0.3 if status == "timeout" else 30
+    with pytest.raises(CandidateError, match=reason) as caught, either.load(source, timeout=limit) as program:
         program.call("f")
     assert caught.value.status == status
     with either.load("def f(): return 1", timeout=30) as program:

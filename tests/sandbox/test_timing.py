@@ -95,11 +95,15 @@ def test_timing_starts_again_keeps_the_output_and_lets_calls_go_on(sandbox):
         ("def f(:", "syntax", "line 1"),
         ("import not_installed", "error", r"not_installed.*\(line 1\)"),
         ("def f(): 1 / 0", "error", r"ZeroDivisionError.*\(line 1\)"),
-        ("import time\ndef f(): time.sleep(0.5)", "timeout", "deadline"),  # all timings share the deadline
+        ("import time\ndef f(): time.sleep(0.2)", "timeout", "deadline"),  # all timings share the deadline
     ],
 )
 def test_a_timed_program_fails_as_a_called_one_does(sandbox, source, status, reason):
-    with pytest.raises(CandidateError, match=reason) as caught, sandbox.load(source, timeout=2) as program:
+    limit = 0.8 if status == "timeout" else 30
+    with (
+        pytest.raises(CandidateError, match=reason) as caught,
+        sandbox.load(source, timeout=limit) as program,
+    ):
         for _ in range(5):
             program.time("f")
     assert caught.value.status == status

@@ -24,8 +24,9 @@ def write(files):
         Path(name).write_text(text)
 
 
-def run(budget=6, task="task.py", out="run", **settings):
-    return ulmus.evolve(task, out=out, budget=budget, operator="jitter", progress=False, **settings)
+def run(budget=6, task="task.py", out="run", workers=1, **settings):
+    settings |= {"operator": "jitter", "workers": workers, "progress": False}
+    return ulmus.evolve(task, out=out, budget=budget, **settings)
 
 
 @pytest.mark.parametrize("budget", [6, 9], ids=["finished", "extended"])
@@ -75,7 +76,7 @@ def test_a_change_in_mid_run_stops_it_before_a_score_is_kept():
             write({"goal.txt": "900"})
 
     with pytest.raises(UsageError, match=r"goal\.txt has changed"):
-        run(40, callbacks=change)
+        run(40, callbacks=change, workers=2)
     write({"goal.txt": "2"})
     assert run(40).digest == run(40, out="untouched").digest
 

@@ -152,9 +152,8 @@ def culprit_alone_failed(run):
     return [(one.genome, one.status) for one in failed] == [(Path("first").read_text(), "timeout")]
 
 
-@pytest.mark.parametrize(
-    "how", ["backtrack", *(pytest.param(how, marks=pytest.mark.slow) for how in ("count", "sleep"))]
-)
+@pytest.mark.slow_after(1)
+@pytest.mark.parametrize("how", ["sleep", "backtrack", "count"])
 def test_a_scorer_that_holds_the_interpreters_lock_is_a_timeout_and_the_run_goes_on(how):
     with stuck(how, 1) as run:
         assert culprit_alone_failed(run)

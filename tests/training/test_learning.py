@@ -42,7 +42,8 @@ def base():
     tiny.save("base")
 
 
-@pytest.mark.parametrize("architecture", ["llama", "qwen2", "gpt2", "codegen"])
+@pytest.mark.slow_after(2)
+@pytest.mark.parametrize("architecture", ["gpt2", "codegen", "llama", "qwen2"])
 def test_the_engine_with_an_adapter_is_peft_with_it_and_then_itself_again(architecture):
     engine = tiny.engine(tiny.network(architecture))
     adapted = with_adapter(tiny.network(architecture), 5)
@@ -61,7 +62,8 @@ def test_the_engine_with_an_adapter_is_peft_with_it_and_then_itself_again(archit
     assert tiny.logprobs(engine, TEXTS) == [plain]
 
 
-def test_a_run_that_learns_is_the_same_resumed_replayed_or_with_its_adapters_lost():
+def test_a_run_that_learns_is_the_same_resumed_replayed_or_with_its_adapters_lost(each_runner):
+    tiny.save("base")
     whole = learn("whole", workers=1)
     adapters = [one.adapter for one in whole.individuals()]
     assert adapters == sorted(adapters) and set(adapters) == {0, 1, 2, 3}
