@@ -125,7 +125,7 @@ def open_folder(
         folder=folder.path,
         keys=ours.keys,
         config=theirs[0].name if theirs else None,
-        settings_hash=digest([content_hash(file) for file in ours.files]),
+        settings_hash=digest([content_hash(file) for file in ours.files if file.is_file()]),
         services=ours.models.services,
         why_no_model=ours.why_no_model,
         unaddressed=ours.models.unaddressed,
