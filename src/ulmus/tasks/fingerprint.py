@@ -189,7 +189,7 @@ class _Reader:
             if isinstance(value, FunctionType) and value.__code__.co_name == "<lambda>":
                 tree: ast.AST = _lambda(value.__code__)
             else:
-                tree = ast.parse(textwrap.dedent(inspect.getsource(getattr(value, "__code__", value))))
+                tree = ast.parse(textwrap.dedent(_text_of(getattr(value, "__code__", value))))
         except (OSError, TypeError, SyntaxError, ValueError):
             self._state.update(_mutated_in_code(value.__code__) if isinstance(value, FunctionType) else ())
             return None
@@ -225,6 +225,17 @@ def _shape(node: ast.AST) -> object:
         return type(field).__name__ if isinstance(field, ast.AST) else repr(field)
 
     return [(name, brief(field)) for name, field in ast.iter_fields(node) if field not in (None, [])]
+
+
+def _text_of(code: CodeType | ModuleType) -> str:
+    """For generated code, such as a dataclass's methods, `inspect` would first search every loaded module."""
+    if (
+        isinstance(code, CodeType)
+        and code.co_filename[:1] == "<"
+        and not linecache.getlines(code.co_filename)
+    ):
+        raise OSError("it has no source")
+    return inspect.getsource(code)
 
 
 def _lambda(code: CodeType) -> ast.Lambda:
