@@ -314,8 +314,9 @@ def test_a_server_on_another_port_is_sent_neither_the_cookie_nor_its_path(served
         threading.Thread(target=neighbour.serve_forever, daemon=True).start()
         [cookie], other = page.context.cookies(), page.context.new_page()
         other.goto(page.url)
-        with other.expect_navigation():
-            other.evaluate("(to) => { location = to }", f"http://127.0.0.1:{neighbour.server_port}/")
+        address = f"http://127.0.0.1:{neighbour.server_port}/"
+        with other.expect_navigation(url=address):  # the page may still be changing its own address
+            other.evaluate("(to) => { location = to }", address)
         assert other.evaluate("document.cookie + document.referrer") == ""
         neighbour.shutdown()
     assert heard and not any(cookie["value"] in one or cookie["path"][1:] in one for one in heard)
