@@ -34,6 +34,7 @@ nav:
   - How to:
       - Write a task: tasks.md
       - Write your own operator: operators.md
+      - Write a selection rule or an archive: selection-and-archives.md
       - Write a domain: own-domain.md
       - Time a program: timing.md
       - Optimise a prompt: prompts.md

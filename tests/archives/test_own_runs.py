@@ -14,6 +14,7 @@ from ulmus.report.layout import View
 from ulmus.run import ledger
 from ulmus.run.inbox import Inbox
 from ulmus.run.log import Log
+from ulmus.run.pictures import part_pictures
 
 
 def run(out="run", scorer=read_point, **settings):
@@ -111,8 +112,20 @@ def test_the_page_rebuilds_every_step_from_the_log_alone(monkeypatch):
     with Log(Path("run")) as log:
         view.catch_up(log, log.header())
         layouts = [view.layout(log, View(), step) for step in range(1, 41)]
+        assert list(part_pictures(log)) == ["The archive"]
     assert [ids(one for place in layout.places for one in place.elites) for layout in layouts] == held
     assert [] in held
+
+
+def test_a_picture_that_fails_costs_a_warning_and_cannot_change_the_archive(capsys):
+    class Careless(Rings):
+        def draw(self, axes):
+            self.rings.clear()
+            axes.plot(self.missing)
+
+    result = run(archive=(archive := Careless()), budget=5)
+    assert ids(archive.rings.values()) == ids(result.archive)
+    assert "of test_own_runs.py: 'Careless' object has no attribute 'missing'" in capsys.readouterr().err
 
 
 def test_a_rule_chooses_all_of_an_operators_parents_on_its_island():

@@ -165,7 +165,10 @@ def _png(draw: Callable[["Axes"], object], *, small: bool) -> bytes:
         draw(axes)
         figure.savefig(file := io.BytesIO(), format="png", dpi="figure", transparent=small)
     except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)[1:]
+        ours = f"{Path(__file__).parents[1]}/"
+        frames = [
+            one for one in traceback.extract_tb(error.__traceback__) if not one.filename.startswith(ours)
+        ]
         own = [one for one in frames if one.filename == frames[0].filename and frames[0].name != "savefig"]
         where = f" on line {own[-1].lineno} of {Path(own[-1].filename).name}" if own else ""
         raise UlmusError(
