@@ -41,7 +41,8 @@ def step(parents, brief, rng):
 
 
 def reply_to(request):
-    return Reply(Random(request.seed).choice(["", *"1235789"]), prompt_tokens=1, tokens=5)
+    text = Random(request.seed).choice(["", *"1235789"])
+    return Reply(text, prompt_tokens=request.most_prompt_tokens, tokens=request.max_tokens)
 
 
 def scored(genome):
@@ -185,11 +186,11 @@ def test_the_jobs_in_flight_fill_the_window_and_never_pass_it():
     assert run.widest == WINDOW.limit
 
 
-@pytest.mark.parametrize("cap", [0, 70, 150])
+@pytest.mark.parametrize("cap", [0, 1500, 3000])
 def test_a_cap_is_kept_in_any_order_and_a_higher_one_carries_on(cap):
     whole = Run("whole").session(0)
     for order in range(3):
         made = (run := Run(f"run{order}")).session(order, tokens=cap)
-        assert cap / 3 <= 6 * run.asked.total() <= cap
+        assert cap / 2 <= sum(one.most_prompt_tokens + one.max_tokens for one in run.asked) <= cap
         assert made == whole[: len(made)] != whole
         assert run.session(order) == whole and not run.repeated()

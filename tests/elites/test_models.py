@@ -192,7 +192,12 @@ def test_prompts_that_always_fail_do_not_block_the_run(service, status):
 
 
 def test_replies_on_their_way_are_saved_when_an_error_stops_the_run(service):
-    service.script = [lambda call: time.sleep(1.5) or nudge(call)] * 3 + [error(402)]
+    def after_the_error(call):
+        wait_for(lambda: len(service.calls) > 3)
+        time.sleep(1.5)  # longer than a closing run lingers for replies that it does not need
+        return nudge(call)
+
+    service.script = [after_the_error] * 3 + [error(402)]
     with pytest.raises(ulmus.UlmusError, match="credit"):
         hosted(service)
     assert ulmus.open_run("run").summary()["model_calls"] == 3

@@ -105,10 +105,12 @@ def test_a_run_that_varied_unannounced_replays():
 
 
 def test_a_scorer_that_has_begun_to_vary_is_noticed_on_resume(monkeypatch):
-    rng = Random(0)
+    counts = Counter()
 
     def seconds(text):
-        return float(text.split()[0]) + (rng.uniform(-1, 1) if Path("busy").exists() else 0)
+        counts[text] += 1
+        noise = Random(f"{text} {counts[text]}").uniform(-1, 1)
+        return float(text.split()[0]) + noise * Path("busy").exists()
 
     assert not evolve(seconds, every=8, budget=20).summary()["confirmation"]["varies"]
     Path("busy").touch()
@@ -117,12 +119,14 @@ def test_a_scorer_that_has_begun_to_vary_is_noticed_on_resume(monkeypatch):
     assert result.best.genome.startswith("8 ")
 
 
-def test_a_record_that_arrives_as_the_time_ends_is_still_confirmed():
-    firsts = itertools.count()
+def test_a_record_that_arrives_as_the_time_ends_is_still_confirmed(monkeypatch):
+    ages = [0.0]
+    monkeypatch.setattr("ulmus.run.session.Session.age", lambda self: ages[-1])
 
     def length(text):
-        if text != "10 seed" and not next(firsts):
-            time.sleep(1.5)
+        if text != "10 seed" and not ages[-1]:
+            ages.append(1.5)
+            time.sleep(0.3)  # for the run to notice, which it may also do later
         return float(text.split()[0])
 
     result = evolve(length, every=1, budget_time=1)

@@ -109,8 +109,8 @@ def test_a_failure_that_comes_with_status_200_is_tried_again(service):
 
 @pytest.mark.parametrize("header", ["Retry-After", "retry-after-ms", "date"])
 def test_retry_after_is_obeyed(service, header):
-    date = email.utils.formatdate(time.time() + 1.9, usegmt=True)
     model = load(service)
+    date = email.utils.formatdate(time.time() + 2.5, usegmt=True)
     headers = {"Retry-After": {"Retry-After": 0.4}, "retry-after-ms": {"retry-after-ms": 400}}
     service.script = [error(429, headers=headers.get(header, {"Retry-After": date}))]
     ask(model)

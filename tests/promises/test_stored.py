@@ -1,6 +1,9 @@
 """What was stored with a release opens, resumes and replays in every later one."""
 
+import functools
+import io
 import json
+import lzma
 import math
 import tarfile
 from pathlib import Path
@@ -20,11 +23,17 @@ pytestmark = pytest.mark.usefixtures("encoders")
 
 HEAVY = "sodarace", "learning", "walkers"  # they compile kernels, or load a model
 EACH = [pytest.param(name, marks=[pytest.mark.slow] * (name in HEAVY)) for name in RUNS]
+OLDEST_IS_QUICK = [pytest.param(n, marks=[pytest.mark.slow] * (n > 1)) for n in range(1, FORMAT + 1)]
+
+
+@functools.cache
+def decompressed(format):
+    return lzma.decompress((HERE / f"format-{format}.tar.xz").read_bytes())
 
 
 @pytest.fixture(params=range(1, FORMAT + 1), ids="format {}".format, autouse=True)
 def expected(request, in_a_folder_of_its_own):
-    with tarfile.open(HERE / f"format-{request.param}.tar.xz") as tar:
+    with tarfile.open(fileobj=io.BytesIO(decompressed(request.param))) as tar:
         tar.extractall(filter="data")
     return json.loads(Path("expected.json").read_text())
 
@@ -60,6 +69,7 @@ def test_each_run_resumes(name, expected):
     assert lineage(reading(name)["rows"])[: len(before["rows"])] == lineage(before["rows"])
 
 
+@pytest.mark.parametrize("expected", OLDEST_IS_QUICK, ids="format {}".format, indirect=True)
 @pytest.mark.parametrize("name", [one for one in EACH if one.values != ("told",)])
 def test_each_run_replays(name, expected):
     if name in ("sodarace", "walkers") and not rounds_as_the_packs_do():

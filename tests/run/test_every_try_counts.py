@@ -94,7 +94,7 @@ def test_a_try_that_the_service_turns_down_costs_nothing(service, status):
 
 def test_a_paid_model_that_is_silent_for_too_long_gets_more_time(service, capsys):
     biller = Biller()
-    service.usual = lambda call: time.sleep(0.3) or biller(call)
+    service.usual = lambda call: time.sleep(0.3 if len(service.calls) > 1 else 3) or biller(call)
     assert hosted(service, **PAID | {"budget": 3}, window=1, request_timeout=0.25).progress.valid == 3
     assert len(service.calls) == 4 and "From now on it has 1 s" in " ".join(capsys.readouterr().err.split())
 

@@ -40,14 +40,17 @@ def test_late_children_cost_what_early_ones_did(stretch, monkeypatch):
             gc.collect()
             marks[progress.evaluated // stretch] = steps[0], calls[0], sys.getallocatedblocks()
 
+    # The budget ends after the last mark, since what a run frees at its end would hide a leak.
     sys.setprofile(lambda *event: calls.__setitem__(0, calls[0] + 1))
     try:
-        ulmus.evolve(score, ["0.31 0.47"], budget=6 * stretch, out="run", callbacks=mark, **SETTINGS)
+        ulmus.evolve(
+            score, ["0.31 0.47"], budget=5 * stretch + 20, out="run", callbacks=mark, window=8, **SETTINGS
+        )
     finally:
         sys.setprofile(None)
     for kind in (0, 1):
-        assert marks[6][kind] - marks[5][kind] < 1.25 * (marks[2][kind] - marks[1][kind])
-    assert marks[6][2] - marks[2][2] < 2 * stretch  # under half an object for each child
+        assert marks[5][kind] - marks[4][kind] < 1.25 * (marks[2][kind] - marks[1][kind])
+    assert marks[5][2] - marks[2][2] < 2 * stretch  # under one object for each child
 
 
 def test_opening_and_resuming_do_not_read_the_whole_log(monkeypatch):

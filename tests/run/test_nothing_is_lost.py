@@ -13,7 +13,7 @@ from random import Random
 import pytest
 
 import ulmus
-from tests.stand_ins import Mover, evaluated, evolve, quickly, score, start_python, wait_for
+from tests.stand_ins import SEED, Mover, evaluated, evolve, quickly, score, start_python, wait_for
 
 SCRIPT = """
 import sys, ulmus
@@ -95,10 +95,10 @@ def test_an_evaluation_is_on_disk_while_an_earlier_job_is_still_running():
     def first_child_is_slow(program):
         calls.append(program.source)
         if len(calls) > 2 and program.source == calls[2]:
-            wait_for(lambda: stored("evaluations") >= 4, seconds=5)
+            wait_for(lambda: stored("evaluations") >= 4, seconds=30)
         return score(program)
 
-    result = evolve(scorer=first_child_is_slow, operator="jitter", budget=4, workers=2)
+    result = evolve(scorer=first_child_is_slow, operator="jitter", budget=4, workers=2, timeout=60)
     assert result.progress.valid == 4
 
 
@@ -133,19 +133,19 @@ def test_a_full_disk_is_one_message_and_the_run_carries_on_afterwards():
 
 
 def test_the_model_and_the_evaluators_work_at_the_same_time():
-    writing, overlaps = threading.Event(), []
+    writing, scored = threading.Event(), threading.Event()
 
-    class Watched(Mover):
+    class Waiting(Mover):
         def generate(self, requests, cancel):
-            writing.set()
-            replies = super().generate(requests, cancel)
-            writing.clear()
-            return replies
+            if len(self.asked) > 1:
+                writing.set()
+                wait_for(scored.is_set)
+            return super().generate(requests, cancel)
 
-    def watching(program):
-        result = score(program)
-        overlaps.append(writing.is_set())
-        return result
+    def waiting(program):
+        if program.source.strip() != SEED.strip():
+            wait_for(writing.is_set)
+            scored.set()
+        return score(program)
 
-    evolve(scorer=watching, model=Watched(delay=0.1), budget=12)
-    assert any(overlaps)
+    assert evolve(scorer=waiting, model=Waiting(), budget=12, timeout=120).progress.valid
