@@ -2,12 +2,13 @@
 
 from pathlib import Path
 from random import Random
+from threading import Thread
 
 import pytest
 
 import ulmus
 from tests.archives.own import Latest, Ribs, Rings, tournament
-from tests.stand_ins import MEASURES, SEED, quickly, read_point
+from tests.stand_ins import MEASURES, SEED, quickly, read_point, wait_for
 from ulmus.core.commands import Command
 from ulmus.elites.view import ElitesView
 from ulmus.report.layout import View
@@ -44,12 +45,20 @@ def test_the_same_object_resumes_with_a_rule_that_reads_it():
 
 
 def test_a_pause_changes_no_child():
-    def pause_and_resume(child, progress):
-        if progress.evaluated in (10, 11):
-            Inbox(Path("run")).post(Command(kind="pause" if progress.evaluated == 10 else "resume"))
-            Inbox(Path("run")).post(Command(kind="extend", more=5))
+    inbox = Inbox(Path("run"))
 
-    paused = run(archive=Latest(), budget=30, callbacks=pause_and_resume)
+    def resume():
+        wait_for(lambda: inbox.pause == "paused")
+        inbox.post(Command(kind="resume"))
+
+    def pause(child, progress):
+        if progress.evaluated == 10:
+            inbox.post(Command(kind="pause"))
+            person.start()
+
+    person = Thread(target=resume)
+    paused = run(archive=Latest(), callbacks=pause)
+    person.join()
     assert list(paused.individuals()) == list(run("whole", archive=Latest()).individuals())
 
 
