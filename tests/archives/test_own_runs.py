@@ -137,6 +137,13 @@ def test_a_picture_that_fails_costs_a_warning_and_cannot_change_the_archive(caps
     assert "of test_own_runs.py: 'Careless' object has no attribute 'missing'" in capsys.readouterr().err
 
 
+def test_a_part_that_only_a_task_file_defines_is_not_ignored_in_silence(capsys):
+    task = 'seeds, language = ["1"], "text"\ndef score(text): return 1\ndef selection(elites, rng): ...\n'
+    Path("task.py").write_text(task)
+    ulmus.evolve("task.py", operator="jitter", budget=1)
+    assert "task.py defines `selection`, which is not used" in capsys.readouterr().err
+
+
 def test_a_rule_chooses_all_of_an_operators_parents_on_its_island():
     def ends(elites, rng):
         return [elites[-1], elites[0], elites[0]]

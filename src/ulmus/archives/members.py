@@ -39,3 +39,5 @@ class Members(EliteMap):
         else:
             del self.leaders[niche], self._by_niche[niche]
         self.qd_score += (self._gain(neighbours[0]) if neighbours else 0.0) - before
+        if not self.leaders:
+            self.qd_score = 0.0  # and not the rounding that it has gathered

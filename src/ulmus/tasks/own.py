@@ -144,5 +144,10 @@ def file_source(path: Path, settings: Collection[str]) -> TaskSource:
         warnings.append(
             f"{path} has a draw() that nothing calls. For pictures, write draw(individual, axes)."
         )
+    warnings += [
+        f"{path} defines `{name}`, which is not used. Give it to ulmus.evolve() in Python, as {name}=..."
+        for name in ("operator", "selection", "archive")
+        if name in names and name not in read and not inspect.ismodule(names[name])
+    ]
     file.prepare_workers(fork_server)
     return replace(own_source(path.stem, score, given), file=file, loaded=file.used, warnings=warnings)
