@@ -15,7 +15,7 @@ from ulmus.llm_poet.pairs import Arrays
 from ulmus.llm_poet.policy import Policy
 from ulmus.llm_poet.terrains.stretches import read
 from ulmus.llm_poet.terrains.terrain import Terrain
-from ulmus.llm_poet.terrains.walking import ROBOT, Driven, Walking, lengths
+from ulmus.llm_poet.terrains.walking import ROBOT, PolicyEpisodes, Walking, lengths
 from ulmus.physics.voxels.course import EPISODE, Course, Episodes
 from ulmus.physics.voxels.sleep import recording
 from ulmus.physics.voxels.world import World
@@ -48,7 +48,7 @@ def walker(ground: str) -> Arrays:
 
 def gait(ground: str) -> np.ndarray:
     """The actions of four noisy episodes, by step."""
-    policy, episodes, actions = Policy(walker(ground)), Driven(_WALKING.course(ground), 4), []
+    policy, episodes, actions = Policy(walker(ground)), PolicyEpisodes(_WALKING.course(ground), 4), []
     rng = np.random.default_rng(0)
     seen = episodes.reset(np.ones(4, bool))
     for _ in range(EPISODE):

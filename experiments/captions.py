@@ -17,7 +17,7 @@ from ulmus.llm_poet.terrains import prompts
 from ulmus.llm_poet.terrains.artist import TerrainArtist
 from ulmus.llm_poet.terrains.sketches import Plan
 from ulmus.llm_poet.terrains.terrain import WIDTH, Terrain
-from ulmus.llm_poet.writers import writer
+from ulmus.llm_poet.writers import load_writer
 from ulmus.models.spec import ModelSpec
 from ulmus.report.meter import Meter
 
@@ -43,11 +43,14 @@ _SHUFFLES = 2000
 
 def drawn(captions: list[str], model: str | None) -> list[tuple[Terrain, dict[str, int]]]:
     with scratch_session({"model": model} if model else {}) as session, Meter() as meter:
-        painter, rng = writer(ModelSpec.model_validate(model) if model else None, session, meter), Random(0)
+        writer, rng = (
+            load_writer(ModelSpec.model_validate(model) if model else None, session, meter),
+            Random(0),
+        )
         requests = [
-            prompts.to_draw(one, WIDTH, rng, tuned=painter.tuned, chat=painter.chats) for one in captions
+            prompts.to_draw(one, WIDTH, rng, tuned=writer.tuned, chat=writer.chats) for one in captions
         ]
-        replies = painter.ask([(job, "resample", request) for job, request in enumerate(requests)])
+        replies = writer.ask([(job, "resample", request) for job, request in enumerate(requests)])
     return [prompts.terrain_in(reply, WIDTH) for reply in replies]
 
 

@@ -17,7 +17,7 @@ from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.records import Individual, Status
 from ulmus.llm_poet.algorithm import Poet
 from ulmus.llm_poet.novelty import novelty
-from ulmus.llm_poet.pairs import Agent, Lineages, Outcome, Pair, Round
+from ulmus.llm_poet.pairs import Agent, Outcome, Pair, PoetState, Round
 from ulmus.llm_poet.schedule import Schedule
 
 
@@ -27,18 +27,18 @@ class Scripted:
     def __init__(self, scores, children=()):
         self.scores, self.genomes = scores, children
 
-    def train(self, practices):
-        names = [one.agent.key + "+" * (one.agent.key != one.environment.lower()) for one in practices]
+    def train(self, trainings):
+        names = [one.agent.key + "+" * (one.agent.key != one.environment.lower()) for one in trainings]
         scores = self.score(
-            [(Agent(name, 1), one.environment) for name, one in zip(names, practices, strict=True)]
+            [(Agent(name, 1), one.environment) for name, one in zip(names, trainings, strict=True)]
         )
         return [
             Outcome((score,), Agent(name, 1), Agent(name, 1))
             for name, score in zip(names, scores, strict=True)
         ]
 
-    def score(self, trials):
-        return [self.scores.get(f"{agent.key} {environment}", 0.0) for agent, environment in trials]
+    def score(self, pairings):
+        return [self.scores.get(f"{agent.key} {environment}", 0.0) for agent, environment in pairings]
 
     def children(self, births):
         pairs = zip(births, self.genomes, strict=True)
@@ -56,7 +56,7 @@ def one_iteration(script, retired="", recent=(), **settings):
         Pair(id, 0, agents[name], recent, agents[name], 0, retired=0 if name in retired else None)
         for id, name in names
     ]
-    state = Lineages(
+    state = PoetState(
         [Round(0, pairs, [Individual(id=id, genome=name, status=Status.OK) for id, name in names])]
     )
     usual = {"iterations": 1, "population": 9, "transfer_every": 9, "reproduce_every": 9, "ready": 5}

@@ -14,7 +14,7 @@ from tests.stand_ins import ROOT, cli
 from ulmus import models
 from ulmus.core import fences
 from ulmus.core.errors import UlmusError, UsageError
-from ulmus.llm_poet.one_terrain import paint
+from ulmus.llm_poet.one_terrain import draw_terrain
 from ulmus.llm_poet.policy import Policy
 from ulmus.llm_poet.ppo_alone.compare import compare
 from ulmus.llm_poet.settings import with_preset
@@ -143,7 +143,7 @@ def test_an_exported_agent_walks_as_far_in_the_exported_world_by_the_manuals_cod
 def test_an_embedded_model_is_held_to_the_form_of_a_terrain(babbler, monkeypatch):
     monkeypatch.setattr(models, "load_model", lambda *arguments: babbler)
     for name in ("one.txt", "one.json", "one.png"):
-        terrain = paint("a hill", 30, 0, {"model": "hf:tiny"}, Path(name), Meter())
+        terrain = draw_terrain("a hill", 30, 0, {"model": "hf:tiny"}, Path(name), Meter())
     assert read_terrain(Path("one.txt")) == terrain and Image.open("one.png").width > 500
     assert World.from_json(Path("one.json").read_text(), "").width == 30
 

@@ -57,7 +57,7 @@ def test_lost_tries_count_against_a_cap_in_dollars(service, loss):
     assert get(client(), "status")["unanswered"] == spend["unanswered"]["dollars"]
 
 
-def test_lost_tries_count_against_a_cap_in_tokens_over_all_sittings(service):
+def test_lost_tries_count_against_a_cap_in_tokens_over_all_sessions(service):
     service.usual = losing_every_third(biller := Biller(), LOSSES["hanging up"])
     for cap in (60_000, 60_000, 150_000):
         hosted(service, **PAID, budget_tokens=cap)
@@ -125,7 +125,7 @@ def test_a_service_that_bills_more_than_its_price_is_believed(service, capsys):
     assert "bills 3.0 times its price" in capsys.readouterr().err
 
 
-def test_what_replies_have_cost_is_allowed_for_in_every_sitting(service):
+def test_what_replies_have_cost_is_allowed_for_in_every_session(service):
     """This service does not count reasoning against the limit."""
     usage = {"prompt_tokens": 100, "completion_tokens": 9000}
     service.usual = lambda call: (200, chat(program(call))[1] | {"usage": usage})

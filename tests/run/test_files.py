@@ -100,14 +100,14 @@ def test_an_edited_report_is_kept_and_an_untouched_one_is_replaced_in_a_copy_too
 def test_each_hand_edit_of_the_best_is_kept():
     best = Path("run/best/best_program.txt")
     quickly(budget=0)
-    best.write_text("between sittings")
+    best.write_text("between sessions")
 
     def edit(child, progress):
         if child.id == 1:
             best.write_text("while it runs")
 
     result = quickly(callbacks=edit)
-    assert sorted(texts_in("run/kept").values()) == ["between sittings", "while it runs"]
+    assert sorted(texts_in("run/kept").values()) == ["between sessions", "while it runs"]
     assert best.read_text() == result.best.genome
 
 
@@ -153,7 +153,7 @@ def test_a_live_run_follows_its_folder(move, place, tmp_path):
     assert homes == {tmp_path / "still", result.folder} and not list(tmp_path.rglob("*-wal"))
 
 
-def test_a_renamed_run_takes_its_own_orders_and_leaves_a_new_run_at_its_old_place_alone():
+def test_a_renamed_run_takes_its_own_commands_and_leaves_a_new_run_at_its_old_place_alone():
     def rename():
         os.rename("run", "moved")
         for name, more in (("moved", 5), ("run", 9)):

@@ -1,4 +1,4 @@
-"""A person's orders, given through the inbox as `ulmus ui` gives them."""
+"""A person's commands, given through the inbox as `ulmus ui` gives them."""
 
 import signal
 import sqlite3
@@ -30,7 +30,7 @@ def command(kind, *parents, **more):
 
 
 def at(count, *commands):
-    """A callback that gives the orders after so many children."""
+    """A callback that gives the commands after so many children."""
     return lambda child, progress: progress.evaluated == count and [give() for give in commands]
 
 
@@ -53,7 +53,7 @@ def in_the_background(work):
     assert results
 
 
-def test_ordered_children_are_marked_and_the_run_replays():
+def test_commanded_children_are_marked_and_the_run_replays():
     model = Mover()
     commands = (
         lambda: command("mutate", 0, instruction="Go {north}."),
@@ -86,7 +86,7 @@ def test_an_edit_runs_in_the_sandbox_and_may_mend_a_failure():
     assert (mended.fitness, mended.parents) == (100, (failed.id,))
 
 
-def test_orders_to_a_finished_run_make_only_their_children_and_lose_no_reply():
+def test_commands_to_a_finished_run_make_only_their_children_and_lose_no_reply():
     best = run(budget=101).best  # which ends inside a batch
     command("ban", best.id)
     command("mutate", best.id, instruction="Again.")
@@ -125,7 +125,7 @@ def test_pausing_resuming_and_extending_change_no_child():
     assert list(results[0].individuals()) == list(run("unbroken", budget=75).individuals())
 
 
-def test_a_paused_run_makes_ordered_children_and_no_others():
+def test_a_paused_run_makes_commanded_children_and_no_others():
     with in_the_background(lambda: run(callbacks=at(20, lambda: command("pause")))) as results:
         wait_for(lambda: INBOX.pause == "paused")
         before = evaluated("run")
@@ -137,7 +137,7 @@ def test_a_paused_run_makes_ordered_children_and_no_others():
     assert run("again", replay="run").digest == results[0].digest
 
 
-def test_an_order_is_obeyed_after_the_target_and_not_past_a_cap():
+def test_a_command_is_obeyed_after_the_target_and_not_past_a_cap():
     reached = run(target=95).progress.evaluated
     command("edit", 0, genome=BEST)
     result = run()
@@ -147,7 +147,7 @@ def test_an_order_is_obeyed_after_the_target_and_not_past_a_cap():
     assert (model.asked, result.summary()["ended_by"]) == ([], "budget_tokens")
 
 
-def test_an_order_survives_an_outage_and_is_taken_once():
+def test_a_command_survives_an_outage_and_is_taken_once():
     run(budget=8)
     name = command("mutate", 0, instruction="Once.")
     kept = Path("run/inbox", name).read_bytes()
@@ -167,7 +167,7 @@ def test_the_same_call_carries_on_an_extension_and_another_budget_replaces_it():
     assert run(budget=110, budget_tokens=10**9).progress.evaluated == 110
 
 
-def test_an_order_that_cannot_be_obeyed_is_logged_with_the_reason():
+def test_a_command_that_cannot_be_obeyed_is_logged_with_the_reason():
     run(model=None, operator="jitter")
     command("edit", 0, genome="return nothing")
     [failed] = persons(run(model=None))
@@ -195,7 +195,7 @@ def test_an_order_that_cannot_be_obeyed_is_logged_with_the_reason():
         ({"kind": "mutate", "parents": (1,), "instruction": "use sk-" + "A1" * 20}, "key"),
     ],
 )
-def test_a_malformed_order_is_refused(fields, reason):
+def test_a_malformed_command_is_refused(fields, reason):
     with pytest.raises(ValidationError, match=reason):
         Command(**fields)
 
@@ -222,7 +222,7 @@ def test_a_search_takes_children_and_refuses_a_pause():
     assert "cannot pause" in refusals()[0]
 
 
-def test_a_search_makes_children_that_were_ordered_at_its_very_end():
+def test_a_search_makes_children_that_were_commanded_at_its_very_end():
     with ulmus.Search([SEED], out="run", model=Mover(), budget=6) as search:
         while candidates := search.ask():
             if evaluated("run") > 1 and not Path("run/inbox").exists():
@@ -267,7 +267,7 @@ def test_poet_admits_an_edit_heeds_stances_and_replays(monkeypatch):
     assert poet("again", replay="run", iterations=None).digest == result.digest
 
 
-def test_a_banned_pair_has_no_children_and_a_paused_poet_trains_only_for_an_order():
+def test_a_banned_pair_has_no_children_and_a_paused_poet_trains_only_for_a_command():
     poet(iterations=2)
     command("ban", 0)
     command("pause")

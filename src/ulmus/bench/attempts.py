@@ -98,7 +98,7 @@ class Fixer:
         out: Path | None,
         warn: Warn,
     ) -> Generator[Attempt, None, None]:
-        """One for each, in order. Replies that the folder holds are not asked for again."""
+        """Make one attempt at each bug, in order. Replies that the folder holds are not asked for again."""
         shortest = sorted(bugs, key=lambda bug: len(bug.before))[:_REHEARSED]
         _VARIATION.rehearse([self.arm], list(map(_parent, shortest)), self.loaded, fit=1)
         with _log(out) as log:
@@ -160,7 +160,7 @@ def _parent(bug: Bug) -> Individual:
 
 
 def _check_weights(model: str, log: Log) -> None:
-    """Replies are kept by a model's name, and a folder may have been tuned again under the same one."""
+    """Refuse a model that was tuned again under its name, since replies are kept by that name."""
     if not model.startswith("hf:") or not (folder := Path(model.removeprefix("hf:")).expanduser()).is_dir():
         return
     files = sorted(path for path in folder.iterdir() if path.suffix in (".safetensors", ".bin"))

@@ -30,7 +30,7 @@ _NOT_LIBRARY = {"test", "tests", "idle_test"}  # of the standard library, which 
 
 
 def parity(bugs: int) -> str:
-    """The first four bugs each misname one more bit, and the fifth takes the wrong modulus."""
+    """The 4-Parity function with bugs: the first four misname a bit each, and the fifth is the modulus."""
     bits = ", ".join(f"{'c' if bit <= bugs else 'b'}{bit}" for bit in range(1, 5))
     return (
         "def parity(b1, b2, b3, b4):\n"
@@ -49,7 +49,7 @@ def is_parity(program: Program) -> bool:
 
 
 def read_bugs(data: Path | None, each: int, max_length: int, seed: int) -> tuple[list[Bug], int]:
-    """In a random order, and how many were too long. From a tree, `each` of each kind are made."""
+    """Give bugs in a random order, and how many were too long. A tree gives `each` of each kind."""
     found = (
         _made(data, each, seed)
         if data is None or data.is_dir() or data.suffix == ".py"

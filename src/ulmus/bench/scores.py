@@ -51,7 +51,7 @@ class Benchmark:
         return {"benchmark": "parity", **report, "rows": rows}
 
     def bugs(self, found: Sequence[Bug], samples: int | None) -> dict[str, Any]:
-        """So many samples for each kind of bug, going round its bugs; or one for each bug. Nothing is run."""
+        """Try `samples` bugs of each kind, going round them, or else each bug once. No code is run."""
 
         def if_it_parses(trial: Trial, clock: Clock) -> Evaluation:
             return Evaluation(status=Status.OK if parse(trial.genome) else Status.SYNTAX)
@@ -73,7 +73,7 @@ class Benchmark:
         *,
         alike: bool,
     ) -> dict[str, Any]:
-        """With `alike`, the bugs are a sample of others, so all attempts at one are one observation."""
+        """Try the bugs and report. With `alike`, all attempts at one bug are one observation."""
         fixer = Fixer.of(self.settings, self.announce, self.warn)
         kinds: dict[str, _Tally] = defaultdict(_Tally)
         total, failures = _Tally(), Counter[str]()
@@ -121,7 +121,7 @@ class _Tally:
 
 
 def share(count: int, of: int, independent: int) -> dict[str, float] | None:
-    """With Wilson's interval, for so many independent observations."""
+    """The share `count` of `of`, with Wilson's interval for so many independent observations."""
     if not of:
         return None
     mean, spread = count / of, _Z**2 / independent

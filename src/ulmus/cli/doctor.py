@@ -13,7 +13,7 @@ from ulmus.tasks.settings import OWN_LIMITS
 
 
 def findings() -> Iterator[tuple[str, str]]:
-    """It makes no network request."""
+    """Give each topic with what was found, without any network request."""
     versions = f"{importlib.metadata.version('ulmus')} on Python {platform.python_version()}"
     yield "Ulmus", f"{versions}, {platform.system()} {platform.release()} ({platform.machine()})"
     yield from _sandbox()

@@ -27,7 +27,7 @@ from ulmus.cli.flags import (
     interruptible,
     takes,
 )
-from ulmus.cli.printing import summary_text, table, tell_of_replay, without_sky
+from ulmus.cli.printing import print_replay_outcome, summary_text, table, without_sky
 from ulmus.core.errors import printable
 from ulmus.report.meter import Meter
 
@@ -94,7 +94,7 @@ def poet(
             return
         result = poet(out=out, config=config, replay=replay, **settings)
     print(summary_text(result.summary(), genome=False))
-    tell_of_replay(replay, result.digest)
+    print_replay_outcome(replay, result.digest)
     print(f"See it with: ulmus report {shlex.quote(str(result.folder))}", file=sys.stderr)
 
 
@@ -111,9 +111,9 @@ def terrain(
 ) -> None:
     """Draw a terrain from a caption, as rows of H (hard), S (soft) and - (empty)."""
     with Meter() as meter, interruptible(_CARRY_ON):
-        from ulmus.llm_poet.one_terrain import paint
+        from ulmus.llm_poet.one_terrain import draw_terrain
 
-        drawn = paint(
+        drawn = draw_terrain(
             caption, width, seed, given(model=model, api_base=api_base, api_key_env=api_key_env), to, meter
         )
     print(without_sky(drawn.text))

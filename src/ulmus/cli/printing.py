@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ulmus.core.errors import printable
-from ulmus.core.records import of_budget
+from ulmus.core.records import out_of
 from ulmus.report.evidence import evidence
 
 _YIELD = ("operator", "model", "children", "valid", "elites", "records", "calls", "tokens", "dollars")
@@ -22,7 +22,7 @@ def summary_text(summary: Mapping[str, Any], *, genome: bool) -> str:
         "operator": ", ".join(settings["operator"]),
         "model": ", ".join(settings["model"]),
         "earlier": ", ".join(summary["former_models"]),
-        "evaluated": f"{summary['evaluated']}{of_budget(summary['budget'])}{_stopped(summary)}",
+        "evaluated": f"{summary['evaluated']}{out_of(summary['budget'])}{_stopped(summary)}",
         "valid": summary["valid"],
         "niches": summary["niches"],
         "past range": ", ".join(
@@ -72,7 +72,7 @@ def _stopped(summary: Mapping[str, Any]) -> str:
     return f", stopped by {summary['ended_by']}" if summary["ended_by"] else ""
 
 
-def tell_of_replay(replay: Path | None, digest: str) -> None:
+def print_replay_outcome(replay: Path | None, digest: str) -> None:
     from ulmus.results import open_run
 
     if replay and open_run(replay).digest == digest:
@@ -113,7 +113,7 @@ def _yield(row: Mapping[str, Any]) -> list[str]:
 
 
 def table(rows: Sequence[Sequence[str]], words: int = 1) -> list[str]:
-    """The first `words` columns are set to the left, and the others to the right."""
+    """Lay out rows as lines. The first `words` columns are set to the left, and the others to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
         "  ".join(

@@ -27,7 +27,7 @@ from ulmus.cli.flags import (
     interruptible,
     takes,
 )
-from ulmus.cli.printing import summary_text, tell_of_replay
+from ulmus.cli.printing import print_replay_outcome, summary_text
 from ulmus.core.errors import UsageError, printable
 from ulmus.core.secrets import MaskedStream
 from ulmus.domains import DOMAINS
@@ -169,5 +169,5 @@ def run(
             return
         result = evolve(task, out=out, config=config, replay=replay, **settings)
     print(summary_text(result.summary(), genome=False))
-    tell_of_replay(replay, result.digest)
+    print_replay_outcome(replay, result.digest)
     print(f"See it with: ulmus report {shlex.quote(str(result.folder))}", file=sys.stderr)

@@ -72,18 +72,18 @@ def diffs(
     split = "repository" if split == "repo" else split
     plan = Plan(filters, metadata, stars, any_licence, bugs, split, hold_out, seed, workers)
     with Meter() as meter, interruptible(f"Interrupted. {to} is not written."):
-        census = build(sources, to, plan, meter.announce, meter.warn)
-    kinds = {kind: {side: census.rows[kind, side] for side in (TRAIN, TEST)} for kind, _ in census.rows}
+        totals = build(sources, to, plan, meter.announce, meter.warn)
+    kinds = {kind: {side: totals.rows[kind, side] for side in (TRAIN, TEST)} for kind, _ in totals.rows}
     if as_json:
-        skipped = {reason.name.lower(): census.skipped[reason] for reason in Skip}
-        facts = {"rows": census.rows.total(), "kinds": kinds, "split": census.split}
-        print(json.dumps(facts | {"held_out": census.held_out, "skipped": skipped}, indent=2))
+        skipped = {reason.name.lower(): totals.skipped[reason] for reason in Skip}
+        facts = {"rows": totals.rows.total(), "kinds": kinds, "split": totals.split}
+        print(json.dumps(facts | {"held_out": totals.held_out, "skipped": skipped}, indent=2))
         return
-    held = f"; held out: {', '.join(census.held_out)}" if census.held_out else ""
-    print(printable(f"{to}: {census.rows.total():,} rows, split by {census.split}{held}\n"))
+    held = f"; held out: {', '.join(totals.held_out)}" if totals.held_out else ""
+    print(printable(f"{to}: {totals.rows.total():,} rows, split by {totals.split}{held}\n"))
     rows = [(kind, *(f"{count:,}" for count in counts.values())) for kind, counts in kinds.items()]
     print(*table([("kind", TRAIN, TEST), *rows]), sep="\n")
-    if left_out := [(reason, f"{census.skipped[reason]:,}") for reason in Skip if census.skipped[reason]]:
+    if left_out := [(reason, f"{totals.skipped[reason]:,}") for reason in Skip if totals.skipped[reason]]:
         print("", *table([("left out", ""), *left_out]), sep="\n")
 
 

@@ -29,7 +29,7 @@ def headers_in(text: str) -> list[str]:
 
 
 def join(files: Mapping[str, str]) -> str:
-    """A genome of one file with the name "" is that file's text."""
+    """Join files into one genome. A single file with the name "" is its text alone."""
     if "" in files:
         return files[""]
     return "".join(f"{header(name)}{text}\n" for name, text in files.items())

@@ -16,7 +16,7 @@ _GAP = 0.5  # between two looks, after which the process is taken to have stood 
 
 
 class Clock:
-    """It runs from `start`, so that setting up is not the candidate's time. Nor is waiting for a model.
+    """Counts down an evaluation's time from `start`. Setting up and waiting for a model do not count.
 
     A thread looks at every running clock ten times a second. A gap between looks means that the process was
     suspended, that the machine slept, or that some thread held the interpreter's lock. Of such a gap, only
@@ -34,23 +34,23 @@ class Clock:
         self._sample = 0.0, 0.0  # a time at most a tick before that, and the thread's processor time then
 
     def start(self, seconds: float | None = None) -> Self:
-        """With all its time, or with so many seconds left."""
+        """Start the clock with all its time, or with so many seconds left."""
         with self._lock:
             self._left = self._seconds if seconds is None else seconds
             self._computed, self._looked = _processor_time(), time.monotonic()
             self._sample = self._looked, self._computed()
             self._announce()
-        _looker.add(self)
+        _ticker.add(self)
         return self
 
     def stop(self) -> None:
-        """Until the next start."""
+        """Stop the clock until the next `start`."""
         with self._lock:
             self._left = math.inf
             self._announce()
 
     def left(self) -> float:
-        """Infinite while it is stopped or paused."""
+        """The seconds that are left, which are infinite while the clock is stopped or paused."""
         with self._lock:
             self._advance()
             return self._announce()
@@ -59,7 +59,7 @@ class Clock:
         return self.left() < -GRACE
 
     def spend(self, seconds: float) -> None:
-        """Time that was taken elsewhere, while it was paused."""
+        """Count time that was taken elsewhere, while the clock was paused."""
         with self._lock:
             self._left -= seconds
             self._announce()
@@ -98,7 +98,7 @@ class Clock:
 
 
 def _processor_time() -> Callable[[], float]:
-    """Reads this thread's, from any thread. Where the system cannot, it reads the process's."""
+    """A function that reads this thread's processor time from any thread, or else the process's."""
     if not hasattr(time, "pthread_getcpuclockid"):
         return time.process_time
     clock = time.pthread_getcpuclockid(threading.get_ident())
@@ -112,7 +112,7 @@ def _processor_time() -> Callable[[], float]:
     return read
 
 
-class _Looker:
+class _Ticker:
     """The thread that looks at the clocks. It lives only while some clock is started."""
 
     def __init__(self) -> None:
@@ -142,6 +142,6 @@ class _Looker:
         return bool(started)
 
 
-_looker = _Looker()
+_ticker = _Ticker()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_looker.forget)
+    os.register_at_fork(after_in_child=_ticker.forget)

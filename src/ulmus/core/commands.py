@@ -1,4 +1,4 @@
-"""What a person tells a run to do, and what follows from such orders."""
+"""The commands that a person gives a live run, and the children and preferences that follow from them."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -11,7 +11,7 @@ from ulmus.core import secrets
 from ulmus.core.errors import UsageError
 from ulmus.core.records import MAX_GENOME, Individual
 
-PERSON = "person"  # the operator of a child that a person ordered
+PERSON = "person"  # the operator of a child that a person commanded
 FAVOURED_SHARE = 0.5  # of the children, whose parent is one of the favoured
 MAX_INSTRUCTION = 4000  # characters
 
@@ -30,6 +30,8 @@ _Typed = Annotated[str, AfterValidator(_typed)]
 
 
 class Command(BaseModel):
+    """One command: to make a child, to favour or ban a parent, or to pause or extend the run."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     kind: Kind
@@ -43,10 +45,10 @@ class Command(BaseModel):
         wanted = _PARENTS.get(self.kind, 1)
         if not len(set(self.parents)) == len(self.parents) == wanted:
             names = ("no individual", "one individual", "two different individuals")[wanted]
-            raise ValueError(f"An order to {self.kind} names {names}")
+            raise ValueError(f"A command to {self.kind} names {names}")
         for name, kinds in _TAKEN_BY.items():
             if getattr(self, name) and self.kind not in kinds:
-                raise ValueError(f"An order to {self.kind} takes no {name}")
+                raise ValueError(f"A command to {self.kind} takes no {name}")
         if self.kind == "edit" and not self.genome.strip():
             raise ValueError("The edited genome is empty")
         if self.kind == "extend" and not self.more:
@@ -62,7 +64,7 @@ class Command(BaseModel):
         return self.kind in ("pause", "resume", "extend")
 
     def named(self, find: Callable[[int], Individual | None]) -> tuple[Individual, ...]:
-        """Its parents, if they will do."""
+        """Find the individuals that the command names. Raises `UsageError` if one cannot be a parent."""
         parents = []
         for id in self.parents:
             if (parent := find(id)) is None:
@@ -75,7 +77,7 @@ class Command(BaseModel):
 
 @dataclass(frozen=True)
 class LoggedCommand:
-    """An order as the run's writer took it.
+    """A command as the run took it, with the moment from which it holds or why it was refused.
 
     It holds its parents whole, since a replay comes to it before it has committed them again.
     """
@@ -87,7 +89,7 @@ class LoggedCommand:
     refusal: str = ""
 
     @property
-    def is_birth(self) -> bool:
+    def makes_child(self) -> bool:
         return self.command.breeds and not self.refusal
 
 
@@ -98,23 +100,23 @@ class Preferences:
 
 
 class Steering:
-    """All the rulings so far."""
+    """A run's logged commands, arranged to say which children they make and which parents they prefer."""
 
     def __init__(self, logged_commands: Iterable[LoggedCommand] = ()) -> None:
-        self.births: dict[int, list[LoggedCommand]] = {}  # by their `at`
+        self.commanded: dict[int, list[LoggedCommand]] = {}  # those that make a child, by their `at`
         self._preferences: list[LoggedCommand] = []
         for logged_command in logged_commands:
             self.add(logged_command)
 
     def add(self, logged_command: LoggedCommand) -> None:
-        if logged_command.is_birth:
-            self.births.setdefault(logged_command.at, []).append(logged_command)
+        if logged_command.makes_child:
+            self.commanded.setdefault(logged_command.at, []).append(logged_command)
         elif logged_command.parents:
             self._preferences.append(logged_command)
 
     @property
     def moments(self) -> set[int]:
-        return {*self.births, *(logged_command.at for logged_command in self._preferences)}
+        return {*self.commanded, *(logged_command.at for logged_command in self._preferences)}
 
     def preferences(self, at: float) -> Preferences:
         latest = {one.parents[0].id: one for one in self._preferences if one.at <= at}.values()
@@ -124,7 +126,7 @@ class Steering:
         )
 
     def vacant(self, start: int) -> int:
-        """The first id from `start` on that no ordered child has."""
-        while start in self.births:
+        """The first id from `start` on that no commanded child has."""
+        while start in self.commanded:
             start += 1
         return start

@@ -28,7 +28,7 @@ class Confirmation:
     failures: int = 0  # of the best, when it was measured again
     dropped: str = ""  # an earlier best that failed when a resumed run scored it, and how
     scorer_varies: bool = False  # the task is `noisy`, or the seed's score has varied
-    has_varied: bool = False  # so has any score
+    has_varied: bool = False  # some score has varied, the seed's or a child's
     seed_has_failed: bool = False  # when it was measured again
 
     @property
@@ -44,7 +44,7 @@ class Confirmation:
         return len(self.of_best) > 1
 
     def summary(self, *, minimize: bool) -> dict[str, Any]:
-        """A gain is positive, whichever way fitness runs."""
+        """The evidence as JSON. A gain is positive, whether fitness is maximised or minimised."""
         sign = -1 if minimize else 1
         gains = [sign * (new - old) for new, old in zip(self.of_best, self.of_seed, strict=True)]
         is_shown = self.best != self.seed
@@ -67,14 +67,14 @@ def agree(scores: Sequence[float]) -> bool:
 
 
 def spread(scores: Sequence[float]) -> float:
-    """Their standard deviation."""
+    """The standard deviation of the scores, or zero if they agree."""
     if agree(scores):
         return 0.0
     return math.dist(scores, [fmean(scores)] * len(scores)) / math.sqrt(len(scores) - 1)
 
 
 def interval(values: Sequence[float]) -> list[float] | None:
-    """Student's 95 % interval for their mean, if there are several."""
+    """Student's 95 % interval for the mean of the values, if there are several."""
     if len(values) < 2:
         return None
     reach = critical_t(len(values) - 1, 0.025) * spread(values) / math.sqrt(len(values))
@@ -89,7 +89,7 @@ def critical_t(freedom: int, chance: float) -> float:
     """
 
     def area(angle: float) -> float:
-        """Under that curve from 0, by the reduction formula for powers of the cosine."""
+        """The area under that curve from 0, by the reduction formula for powers of the cosine."""
         sine, cosine = math.sin(angle), math.cos(angle)
         total = angle if freedom % 2 else sine
         for power in range(3 - freedom % 2, freedom, 2):

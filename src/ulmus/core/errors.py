@@ -1,4 +1,4 @@
-"""A bad candidate is data; a broken setup is an error. Each has its own family of exceptions."""
+"""The exceptions: `CandidateError` for a bad candidate, which is recorded, and `UlmusError` for a run."""
 
 import contextlib
 import difflib
@@ -44,12 +44,12 @@ class CandidateError(Exception):
 
 
 def printable(text: str) -> str:
-    """A model's text cannot move the cursor or retitle the window."""
+    """Escape control characters, so that a model's text cannot move the cursor or retitle the window."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def failed(reason: str, status: Status) -> CandidateError:
-    """With a status other than `invalid`, which only Ulmus gives."""
+    """A `CandidateError` with a status other than `invalid`, which only Ulmus gives."""
     error = CandidateError(reason)
     error.status = status
     return error

@@ -25,9 +25,7 @@ PYTHON_ASIDE = re.compile(
     re.DOTALL,
 )
 
-_ASIDE_OR_FENCE = re.compile(
-    rf"{PYTHON_ASIDE.pattern}|```|~~~", re.DOTALL
-)  # so that a scan ends at the fence
+_ASIDE_OR_FENCE = re.compile(rf"{PYTHON_ASIDE.pattern}|```|~~~", re.DOTALL)  # a scan ends at the fence
 _LINE = re.compile(r"^(.*?)(`{3,}|~{3,})(.*)\n?", re.MULTILINE)
 _MARGIN = re.compile(r"[ \t]*+(?:>[ \t]*+|(?:[-+*]|\d{1,9}[.)])[ \t]++){0,4}")
 _LABEL = re.compile(r"[\w+#-]*")
@@ -67,7 +65,7 @@ class _Fence:
 
     @property
     def looks(self) -> Literal["opening", "closing", "either"]:
-        """A block is introduced by a blank line or a colon, and does not start with a blank line."""
+        """Guess what a fence does. A block follows a blank line or a colon, and starts with no blank line."""
         if not self.is_bare:
             return "opening"
         if not self.below:
@@ -161,12 +159,12 @@ def _ends_a_sentence(before: str, run: str, info: str) -> bool:
 
 
 def _label(fence: _Fence) -> str:
-    """The language in such as `Python`, `python title="a.py"`, `python:a.py` and `{.python}`."""
+    """The language that a fence names, as in `Python`, `python title="a"`, `python:a.py` or `{.python}`."""
     return re.split(r"[\s:,}]", fence.info.lstrip("{."))[0].lower()
 
 
 def _can_open(fence: _Fence, following: Sequence[_Fence]) -> bool:
-    """A sentence may speak of a fence, and tildes also underline headings and part stanzas."""
+    """Whether a fence can open a block. A sentence may speak of one, and tildes also underline headings."""
     if fence.glued:
         return bool(fence.below) and all(one.is_bare for one in following)
     return fence.run[0] == "`" or bool(fence.info) or (fence.looks == "opening" and bool(following))
@@ -243,7 +241,7 @@ def _glued_end(text: str, opening: _Fence, language: str) -> int | None:
 
 
 def _content(text: str, opening: _Fence, closing: _Fence) -> str | None:
-    """Without the margin of a list or a quotation. None if some line has left the quotation."""
+    """A block's text without the margin of a list or a quotation. None if a line has left the quotation."""
     content = text[opening.end : closing.start]
     if not opening.margin.strip():
         lines = content.split("\n")

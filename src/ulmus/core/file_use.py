@@ -6,7 +6,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class FileUse:
-    """Absolute paths, as the user has them. Installed libraries and temporary files are left out."""
+    """The absolute paths that a scorer used. Installed libraries and temporary files are left out."""
 
     read: frozenset[str] = frozenset()  # data, and the source of imported modules
     listed: frozenset[str] = frozenset()  # folders whose names were looked through

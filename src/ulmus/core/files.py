@@ -23,7 +23,7 @@ def read_text(path: Path) -> str:
 
 
 def read_list(path: Path, of: str) -> list[Any]:
-    """A JSON list, or a single item."""
+    """Read a JSON file that holds a list, or a single item."""
     try:
         content = json.loads(read_text(path))
     except (ValueError, RecursionError) as error:

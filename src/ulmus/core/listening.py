@@ -12,7 +12,7 @@ from ulmus.core.errors import UlmusError, UsageError
 
 
 def listen(host: str, ports: Iterable[int]) -> socket.socket:
-    """On the first of the ports that is free."""
+    """Open a socket on the first of the ports that is free."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     for port in ports:
         try:

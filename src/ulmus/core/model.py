@@ -58,7 +58,7 @@ class Request:
 
 
 def likely_tokens(text: str) -> int:
-    """For when there is no count. Code runs to about three and a half characters a token."""
+    """Estimate a text's tokens. Code runs to about three and a half characters a token."""
     return -(-2 * len(text) // 7)
 
 
@@ -81,7 +81,7 @@ class Reply:
 
 
 class Cost(NamedTuple):
-    """In the two units of a run's caps. What has no known price counts as free."""
+    """An amount in the two units of a run's caps. What has no known price counts as free."""
 
     tokens: float = 0
     dollars: float = 0.0
@@ -92,7 +92,7 @@ class Cost(NamedTuple):
 
     @classmethod
     def highest(cls, *costs: "Cost") -> "Cost":
-        """In each unit."""
+        """The highest of the costs in each unit."""
         return cls(*map(max, zip(*costs, strict=True)))
 
 
@@ -123,10 +123,10 @@ class Account(Protocol):
         """Log that try, just before it is sent."""
 
     def refund(self) -> None:
-        """The service did no work for it."""
+        """Count the try as free, since the service did no work for it."""
 
     def abandon(self) -> None:
-        """Its bill will never be known, so it counts at the most that it can cost."""
+        """Count the try at the most that it can cost, since its bill will never be known."""
 
 
 @runtime_checkable

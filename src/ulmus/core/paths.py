@@ -6,6 +6,6 @@ from pathlib import Path
 
 
 def outermost(paths: Iterable[str | Path]) -> list[Path]:
-    """Those that exist, and lie in no other, in order."""
+    """The paths that exist and lie in no other, in order."""
     found = {Path(path) for path in paths if os.path.exists(path)}
     return sorted(path for path in found if found.isdisjoint(path.parents))

@@ -15,7 +15,7 @@ _MOST_PASSAGES = 16  # of reasoning, after each of which the fences are paired a
 
 
 def without_reasoning(text: str) -> str:
-    """Some chat templates open the tag themselves, so a closing one alone ends reasoning too.
+    """Remove a reply's reasoning. Some chat templates open the tag, so a closing one alone counts too.
 
     A tag in a fenced block or an edit of the answer is part of the answer.
     """

@@ -10,7 +10,7 @@ from ulmus.core import bundle
 MAX_GENOME = 1_000_000  # characters
 
 
-def of_budget(budget: int | None, joint: str = " of ") -> str:
+def out_of(budget: int | None, joint: str = " of ") -> str:
     return "" if budget is None else f"{joint}{budget}"
 
 
@@ -83,7 +83,7 @@ class Individual(Evaluation):
     island: int = 0
     instruction: str = ""  # what the model was told to do, if that was not the operator's own
     variant: str = ""  # a new wording of it, which half of its children try
-    adapter: int = 0  # how many lessons its model had had, in a run that learns
+    adapter: int = 0  # how often its model had been trained, in a run that learns
     # Its scores, if it was measured again and they varied. `fitness` is then a mean.
     measurements: tuple[float, ...] = ()
     confirmed: bool = False  # it became the best, in a run whose scores vary
@@ -96,7 +96,7 @@ class Individual(Evaluation):
 
 @dataclass(frozen=True)
 class Measure:
-    """One axis of the map: `bins` equal cells from `low` to `high`."""
+    """One axis of the map: `bins` equal intervals from `low` to `high`."""
 
     low: float
     high: float
@@ -125,7 +125,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class Spend:
-    """What a run had used at some moment, over all its sittings. Calls of no known price count as free."""
+    """What a run had used at some moment, over all its sessions. Calls of no known price count as free."""
 
     seconds: float = 0.0
     tokens: int = 0

@@ -21,7 +21,7 @@ SCRIPTS: set[str] = set()  # the modules that were made from files, and so canno
 
 
 def load_script(path: Path, name: str, source: bytes | None = None) -> ModuleType:
-    """It can import the files beside it. `source` stands in for what the file holds now."""
+    """Run a file as a module, which can import those beside it. `source` replaces the file's content."""
     location = str(path.resolve())
     loader = importlib.machinery.SourceFileLoader(name, location)
     module = sys.modules[name] = ModuleType(name)
@@ -59,7 +59,7 @@ def call_part(name: str, function: Callable[..., T], *arguments: object) -> T:
 
 
 def what_was_raised(error: BaseException) -> str:
-    """The exception, with the line that the user's function had reached in its own file."""
+    """Describe an exception, with the line that the user's function had reached in its own file."""
     package = os.path.join(Path(__file__).parents[1], "")
     frames = [
         one for one in traceback.extract_tb(error.__traceback__) if not one.filename.startswith(package)

@@ -67,20 +67,20 @@ def looks_random(value: str) -> bool:
 
 
 def can_be_masked(value: str) -> bool:
-    """Masking a short word or a placeholder, such as the key `ollama`, would garble other text."""
+    """Whether a value is safe to mask. A short word or a placeholder, like `ollama`, would garble text."""
     is_long = len(value) >= 8 or (len(value) >= 6 and not _PLAIN.fullmatch(value))
     return is_long and value.lower() not in _PLACEHOLDERS
 
 
 def is_path(value: str) -> bool:
-    """A key in base64 may start with a slash too."""
+    """Whether a value is a path, and not a key in base64 that starts with a slash."""
     if value.startswith(("~/", "./", "../")) or os.path.exists(value):
         return True
     return value.startswith("/") and (not looks_random(value) or os.path.exists("/" + value.split("/")[1]))
 
 
 def is_secret_variable(name: str, value: str) -> bool:
-    """For the environment and for files like `.env`, where a password may be a plain word."""
+    """Whether a variable of the environment or of `.env` is a secret. A password may be a plain word."""
     is_sure = bool(_SURE_NAME.search(name))
     if not (is_sure or _POSSIBLE_NAME.search(name)) or _ABOUT_A_SECRET.search(name):
         return False
@@ -90,7 +90,7 @@ def is_secret_variable(name: str, value: str) -> bool:
 
 
 def is_secret_setting(name: str, value: str, *, in_a_file: bool = False) -> bool:
-    """For a name and value in text, which may be data. In the user's own files, weaker signs are enough."""
+    """Whether a name and value in a text are a secret. In the user's own files, weaker signs will do."""
     if _SURE_NAME.search(name):
         is_odd = not _PLAIN.fullmatch(value) or (value.isalpha() and len(value) >= 16)
         found = (in_a_file and is_odd) or (len(value) >= 12 and looks_random(value))

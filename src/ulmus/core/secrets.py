@@ -29,7 +29,7 @@ _NUMBERS = {int, float, bool, type(None)}
 
 
 class _Known:
-    """Any thread may use it. Readers take no lock, since the tuples are replaced whole."""
+    """The known secrets, for any thread. Readers take no lock, since the tuples are replaced whole."""
 
     def __init__(self) -> None:
         self.forms: tuple[str, ...] = ()  # each secret, as it is and as it may be escaped
@@ -67,7 +67,7 @@ def add(values: Iterable[str], *, sure: bool = True) -> None:
 
 
 def known() -> tuple[str, ...]:
-    """For another process of the run to `add`."""
+    """The known secrets, for another process of the run to `add`."""
     return _known.forms
 
 
@@ -113,7 +113,7 @@ def masked(text: str, *, by_shape: bool = True) -> str:
 
 
 def masked_evaluation(evaluation: E) -> E:
-    """With every text in it masked. Its numbers, and an individual's genome, stay as they are."""
+    """Mask every text in an evaluation. Its numbers, and an individual's genome, stay as they are."""
     given = evaluation.feedback, evaluation.measures, evaluation.data, evaluation.unverified
     try:
         feedback, measures, data, unverified = safe = tuple(map(masked_json, given))
@@ -125,7 +125,7 @@ def masked_evaluation(evaluation: E) -> E:
 
 
 def holds_a_key(text: str) -> bool:
-    """For text that cannot be masked and has to be refused, such as a seed. It takes stronger signs."""
+    """Whether a text that cannot be masked, such as a seed, holds a key. This takes stronger signs."""
     _known.refresh()
     if any(map(text.__contains__, _known.unmistakable)):
         return True
@@ -135,7 +135,7 @@ def holds_a_key(text: str) -> bool:
 
 
 def hidden(text: str, secrets: Iterable[str]) -> str:
-    """For code: only these secrets, and only long ones, give way to a word that is valid anywhere."""
+    """Replace these secrets in code, if they are long, by a word that is valid anywhere."""
     for secret in secrets:
         text = text.replace(secret, "hidden") if len(secret) >= _UNMISTAKABLE else text
     return text
@@ -162,7 +162,7 @@ class MaskedStream:
 
 
 def masked_json(value: Any) -> Any:
-    """With every text in it masked, and every number as it is."""
+    """Mask every text in a JSON value, and leave every number as it is."""
     if isinstance(value, str):
         return masked(value)
     if isinstance(value, list | tuple):
@@ -173,7 +173,7 @@ def masked_json(value: Any) -> Any:
 
 
 def _masked_name(name: Any) -> Any:
-    """A plain word stays, even if it is someone's password too: the map finds a measure by its name."""
+    """Mask a mapping's key unless it is a plain word, since the map finds a measure by its name."""
     is_word = not isinstance(name, str) or (len(name) < 20 and name.replace("_", "").isalpha())
     return name if is_word else masked(name)
 
@@ -184,7 +184,7 @@ def _masked_entry(name: Any, value: Any) -> Any:
 
 
 def _known_in(text: str) -> Iterator[shapes.Span]:
-    """A sandbox or a library may have cut the text, so the start or the end of a secret counts too."""
+    """Where known secrets stand in a text. It may have been cut, so a secret's start or end counts too."""
     _known.refresh()
     for form in filter(text.__contains__, _known.forms):
         yield from (match.span() for match in re.finditer(re.escape(form), text))
@@ -210,7 +210,7 @@ def _is_one_token(value: str) -> bool:
 
 
 def _escaped(value: str) -> set[str]:
-    """As it stands in a URL, in JSON once or twice, in Python's `repr` and in HTML."""
+    """A value as it stands in a URL, in JSON once or twice, in Python's `repr` and in HTML."""
     raw, in_json = value.encode(errors="replace"), json.dumps(value)[1:-1]
     in_urls = quote(raw), quote(raw, safe=""), quote_plus(raw)
     in_code = in_json, in_json.replace("/", "\\/"), json.dumps(in_json)[1:-1], repr(value)[1:-1]

@@ -25,13 +25,13 @@ _Rows = Iterator[tuple[str, dict[str, str]]]  # each row after its place in the 
 
 
 def column_name(name: str) -> str:
-    """The paper's templates end each name with _str."""
+    """Normalise a column's name, and drop the ending _str that the paper's templates give each."""
     return re.sub(r"[\s-]+", "_", name.strip().casefold()).removesuffix("_str")
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Those that every row has to fill."""
+    """The columns that every row has to fill, and other names for them."""
 
     needed: Sequence[str]
     advice: str  # for when one is missing

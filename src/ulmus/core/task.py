@@ -23,7 +23,7 @@ class TaskOperators:
     for_small: tuple[str, ...] = ()  # for a model that can only continue a text
     for_chat: tuple[str, ...] = ()
     founders: tuple[str, ...] = ()  # make the initial children; `guided` only for a model that it suits
-    obeying: str | None = None  # carries out a person's instruction with a model that only continues
+    for_commands: str | None = None  # carries out a person's instruction with a model that only continues
 
 
 class Artist(Protocol):
@@ -38,6 +38,8 @@ class Artist(Protocol):
 
 @dataclass(frozen=True)
 class Task:
+    """All that a run needs of a problem: its seeds, its scorer, its measures and its operators."""
+
     seeds: Sequence[str]
     score: Callable[[Any], Score | float] | None  # given a Program or a text; None if scores are told
     fingerprint: str  # changes when the scorer does

@@ -18,7 +18,7 @@ class Bandit:
     """
 
     def __init__(self, arms: Sequence[Arm], *, learns: bool) -> None:
-        """`arms` are all that it will choose among. Those of one operator and model share their evidence."""
+        """Start with no evidence. Arms of one operator and model share theirs."""
         self._names = [(arm.operator, arm.model) for arm in arms]
         self._learns = learns
         self._evidence = {name: [0.0, 0.0] for name in self._names}  # wins and losses
@@ -42,5 +42,5 @@ class Bandit:
         return [self._evidence[name] for name in self._names]
 
     def restore(self, snapshot: list[list[float]]) -> None:
-        """Arms that joined the run since then come last, and are not in it."""
+        """Take the evidence from a snapshot. Arms that joined since then come last, and are not in it."""
         self._evidence |= zip(self._names, snapshot, strict=False)

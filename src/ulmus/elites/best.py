@@ -8,12 +8,12 @@ from ulmus.run.run_files import remove_run_files, write_run_file
 
 
 def best_path(folder: Path, best: Individual, suffix: str) -> Path:
-    """A file, or for a genome of several files their folder."""
+    """The path of the best genome's file, or of its folder if it has several files."""
     return folder / "best" / (f"best_program{suffix}" if "" in best.files else "")
 
 
 def save_best(folder: Path, best: Individual, suffix: str) -> None:
-    """Files of an earlier best go, and one that a person has edited is moved to `kept/`."""
+    """Write the best genome. An earlier best's files are removed, or moved to `kept/` if edited."""
     files = {
         f"best/{name or best_path(folder, best, suffix).name}": text
         for name, text in best.files.items()

@@ -11,35 +11,37 @@ from ulmus.core.records import Individual
 from ulmus.core.seeding import stream
 from ulmus.edits.likeness import likeness
 from ulmus.elites import mating
-from ulmus.elites.lineups import Lineups
+from ulmus.elites.arm_history import ArmHistory
 from ulmus.elites.population import Population
-from ulmus.operators.obeying import arm_for
+from ulmus.operators.for_commands import arm_for
 from ulmus.operators.variation import Arm, Variation
 from ulmus.run.jobs import Proposal
 from ulmus.run.window import Cohort
 
-_BROOD = 4  # jobs of a cohort that share a parent, which the model then reads only once
+_SIBLINGS = 4  # jobs of a cohort that share a parent, which the model then reads only once
 _RIVALS = 32  # how many of an island's best a child is compared with, besides its parent
 
 
 @dataclass(frozen=True)
 class Breeder:
+    """Proposes each job: it selects the parents, chooses an operator and a model, and starts them."""
+
     population: Population  # empty: the ledger fills it
     seeds: Sequence[Individual]
     variation: Variation
-    lineups: Lineups
+    arm_history: ArmHistory
     steering: Steering
     seed: int
     initial: int  # how many children come from the seeds, before parents come from the map
-    similarity: float | None = None  # from which a model's child is a near-duplicate
+    similarity: float | None = None  # the likeness from which a model's child is a near-duplicate
     learn_every: int | None = None  # children, after each so many of which a model has a new adapter
 
     def propose(self, job: int, cohort: Cohort) -> Proposal:
         population, variation, id = self.population, self.variation, len(self.seeds) + job
-        lineup, arms = self.lineups.of(id)
-        if id in self.steering.births:
-            return self._commanded(self.steering.births[id][0], arms, job, cohort)
-        rng = stream(self.seed, max(cohort.start, job - job % _BROOD), "parent")
+        arm_set, arms = self.arm_history.of(id)
+        if id in self.steering.commanded:
+            return self._commanded(self.steering.commanded[id][0], arms, job, cohort)
+        rng = stream(self.seed, max(cohort.start, job - job % _SIBLINGS), "parent")
         island = rng.randrange(len(population.islands)) if population.islands else 0
         arm = self._arm(job, arms)
         parent, *_ = parents = self._parents(job, island, arm, self.steering.preferences(id), rng)
@@ -49,16 +51,20 @@ class Breeder:
         child = variation.vary(
             arm, parents, rng, instruction=instruction, top=top, diverse=diverse, failure=failure
         )
-        twin = None
+        near_duplicate = None
         if self.similarity and arm.model:  # a control makes small changes on purpose
-            twin = partial(self._twin, [parent, *population.island(island).ranked[:_RIVALS]])
+            near_duplicate = partial(
+                self._near_duplicate, [parent, *population.island(island).ranked[:_RIVALS]]
+            )
         ids = tuple(one.id for one in parents)
         adapter = self._adapter(arm, cohort)
-        proposal = Proposal(child, arm.operator, ids, arm.model, island, arm.hosted, twin, instruction)
-        return replace(proposal, rewording=rewording, adapter=adapter, lineup=lineup)
+        proposal = Proposal(
+            child, arm.operator, ids, arm.model, island, arm.hosted, near_duplicate, instruction
+        )
+        return replace(proposal, rewording=rewording, adapter=adapter, arm_set=arm_set)
 
     def _arm(self, job: int, arms: Sequence[Arm]) -> Arm:
-        """A task may have arms of its own for the initial children."""
+        """Choose a job's operator and model. A task may have arms of its own for the initial children."""
         rng = stream(self.seed, job, "operator")
         if job < self.initial and (founding := [arm for arm in arms if arm.founding]):
             return rng.choices(founding, [arm.weight for arm in founding])[0]
@@ -111,7 +117,7 @@ class Breeder:
         others = _without(frozenset(one.id for one in chosen), mating.pool(among, rng)) if drawn else among
         return *chosen, *mating.mates(parent, others, count - len(chosen), breeding.mating, archive, rng)
 
-    def _twin(self, rivals: Sequence[Individual], genome: str) -> str | None:
+    def _near_duplicate(self, rivals: Sequence[Individual], genome: str) -> str | None:
         assert self.similarity is not None
         for rival in rivals:
             if likeness(genome, rival.genome, self.variation.task.brief.language) >= self.similarity:

@@ -9,7 +9,7 @@ from ulmus.elites.breeder import Breeder
 from ulmus.elites.confirming import confirmer_for
 from ulmus.elites.earlier_replies import WithEarlierReplies
 from ulmus.elites.evolution import Evolution
-from ulmus.elites.futility import Futility
+from ulmus.elites.failure_streak import FailureStreak
 from ulmus.elites.map_elites import map_elites
 from ulmus.elites.population import Breeding, Population
 from ulmus.elites.replay import LoggedChildren
@@ -22,7 +22,7 @@ from ulmus.run.log import Entry
 
 
 def steps(run: Evolution, watch: Watch, announce: Announce) -> Waits[None]:
-    """All that a run does until it has its children, or is paused or stopped."""
+    """Do all of a run's work, until it has its children or is paused or stopped."""
     yield from prepare(run, announce)
     save_the_best(run)
     run.pictures.start(run.log.individual(0))
@@ -39,7 +39,7 @@ def steps(run: Evolution, watch: Watch, announce: Announce) -> Waits[None]:
 
 
 def overdue_steps(run: Evolution, watch: Watch) -> Waits[None]:
-    """When the time is up: commit the children that only wait to be measured again."""
+    """Commit the children that only wait to be measured again, once the time is up."""
     for _ in _children(run, watch, lambda activity: None):
         if not run.jobs.keep_only_repeats():
             break
@@ -60,7 +60,7 @@ def draw_the_rest(run: Evolution, announce: Announce) -> None:
 
 
 def breeder_of(run: Evolution) -> Breeder:
-    """With an empty population, which the ledger fills from the log."""
+    """Make a run's breeder. Its population is empty until the ledger fills it from the log."""
     header, settings = run.header, run.settings
     breeding = Breeding(
         selection=settings.selection or "uniform",
@@ -72,13 +72,13 @@ def breeder_of(run: Evolution) -> Breeder:
         migration_interval=settings.migration_interval,
         migration_rate=settings.migration_rate,
     )
-    bandit = Bandit([arm for arm in header.lineups.arms if not arm.founding], learns=settings.bandit)
+    bandit = Bandit([arm for arm in header.arm_history.arms if not arm.founding], learns=settings.bandit)
     own_rule = run.parts.rule(breeding.selection)
     return Breeder(
         Population(archives.maker(header, run.log, run.parts.archive), breeding, bandit, own_rule),
         list(run.log.individuals(run.first)),
         variation_of(run),
-        header.lineups,
+        header.arm_history,
         run.commands.steering,
         settings.seed,
         0 if header.inherited else settings.initial,
@@ -89,26 +89,27 @@ def breeder_of(run: Evolution) -> Breeder:
 
 def _children(run: Evolution, watch: Watch, announce: Announce) -> Waits[None]:
     session, log, settings, breeder = run.session, run.log, run.settings, breeder_of(run)
-    saved, held, reached, gave_up = None, run.steering.held, False, False
-    futility = Futility(log, session.pool.loaded)
+    saved, only_commanded, reached, gave_up = None, run.steering.only_commanded, False, False
+    failures = FailureStreak(log, session.pool.loaded)
     sign = -1 if run.header.identity.minimize else 1
 
     def goes_on(id: int) -> bool:
         nonlocal reached, gave_up
-        if gave_up := bool(futility.verdict) and not settings.skip_failing:
+        if gave_up := bool(failures.verdict) and not settings.skip_failing:
             return False
+        if only_commanded:
+            return True
         best, target = ledger.progress.best, settings.target
-        reached = not held and best is not None and target is not None and sign * best >= sign * target
-        if not held and not reached:
+        if not (reached := best is not None and target is not None and sign * best >= sign * target):
             run.commands.listen(id)
-        return held or not (reached or run.commands.paused)
+        return not (reached or run.commands.paused)
 
     def committed(entry: Entry) -> None:
         nonlocal saved
         if entry.best is not None and entry.best != saved:
             log.flush()
             save_best(log.folder, log.individual(saved := entry.best), run.task.suffix)
-        futility.add(entry.individual)
+        failures.add(entry.individual)
         watch([entry.individual], entry.progress)
 
     children = LoggedChildren(run.original.log, run.jobs) if run.original else run.jobs
@@ -119,17 +120,17 @@ def _children(run: Evolution, watch: Watch, announce: Announce) -> Waits[None]:
     else:
         assert run.header.window is not None
         operators = ", ".join(dict.fromkeys(arm.operator for arm in run.header.arms))
-        announce("Carrying out a command" if held else f"Evolving with {operators}")
+        announce("Carrying out a command" if only_commanded else f"Evolving with {operators}")
         propose = WithEarlierReplies.of(breeder, log).propose
         yield from map_elites(propose, run.header.window, run.jobs, ledger, goes_on)
     log.flush()
     if gave_up:
         raise UlmusError(
-            f"Stopped, since nothing is usable. {futility.verdict}. Finished work is saved. The run can "
+            f"Stopped, since nothing is usable. {failures.verdict}. Finished work is saved. The run can "
             "go on with other models or sampling, and --skip-failing turns this check off. Any other "
             "change needs another --out."
         )
-    if not ledger.progress.valid and futility.diagnosis():
-        warn(f"{futility.diagnosis()}.")
+    if not ledger.progress.valid and failures.diagnosis():
+        warn(f"{failures.diagnosis()}.")
     if not run.finished and (cause := session.spending.cap_reached or (reached and "target")):
         session.end(cause)

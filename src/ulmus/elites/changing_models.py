@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from ulmus.core.errors import UsageError
+from ulmus.elites.arm_history import FormerArms
 from ulmus.elites.header import Header
-from ulmus.elites.lineups import FormerArms
 from ulmus.elites.model_history import PER_SERVICE, FormerService, ModelChoice
 from ulmus.elites.settings import Settings
 from ulmus.models.spec import Sampling, decisive
@@ -20,7 +20,7 @@ def models_differ(one: Settings, other: Settings) -> bool:
 
 
 def with_models_changed(stored: Header, resumed: Header, given: Collection[str], log: Log) -> Header:
-    """The resumed header, under which a genome scores as before, and no model takes another's service."""
+    """Adjust a resumed header, so that genomes score as before and no model takes another's address."""
     before, now = stored.settings, resumed.settings
     facts: dict[str, object] = {}
     if log.has_judged() and not stored.judged_with:
@@ -34,7 +34,7 @@ def with_models_changed(stored: Header, resumed: Header, given: Collection[str],
 
 
 def with_arms_retired(stored: Header, resumed: Header, given: Collection[str], log: Log) -> Header:
-    """The resumed header, whose arms are to be chosen anew. What is done or paid for keeps the old ones."""
+    """Clear a resumed header's arms, to be chosen anew. Jobs that are done or paid for keep the old."""
     made, now = log.progress(len(log) - 1).evaluated, resumed.settings
     if made >= now.budget:
         raise UsageError(
@@ -45,7 +45,7 @@ def with_arms_retired(stored: Header, resumed: Header, given: Collection[str], l
     is_chosen = "operator" in stored.chosen and "operator" not in given
     before, after = _writers(stored.settings), _writers(now)
     for name in (name for name, spec in after.items() if before.get(name) != spec):
-        log.forget_room(name)
+        log.forget_limits(name)
     header = resumed.model_copy(
         update={
             "arms": (),

@@ -42,7 +42,10 @@ class _Failed(Exception):
 
 
 class Confirmer:
-    """It is given each individual before that is committed. With no `state`, call `begin` first."""
+    """Decides which individual is the best, seeing each before it is committed.
+
+    With no `state`, call `begin` first.
+    """
 
     def __init__(
         self,
@@ -81,7 +84,7 @@ class Confirmer:
         return [measured if one is seed and varies else one for one in seeds]
 
     def consider(self, child: Individual) -> Waits[Individual]:
-        """The child as it is to be committed: with the mean of its measurements, or as a failure."""
+        """Give the child as it is to be committed: with the mean of its measurements, or as a failure."""
         if self.state.varies and child.id % _REFRESH == 0:
             yield from self._refresh(child.id)
         if not child.ok or child.genome == self._best.genome or not self._is_ahead([_fitness(child)]):
@@ -124,13 +127,13 @@ class Confirmer:
             enough = _FIRST if self.state.has_varied else 2  # coarse scores may agree by chance
             if len(scores) >= enough and agree(scores) and not self.state.scorer_varies:
                 if self._is_ahead(scores):
-                    self._crown(child, scores[:1], [self.state.seed_fitness])
+                    self._make_best(child, scores[:1], [self.state.seed_fitness])
                 return
         if self._odds(scores) > _CLEAR / 3:
             yield from self._test(child, scores)
 
     def _test(self, child: Individual, scores: list[float]) -> Waits[None]:
-        """A paired t-test against the seed, with several looks. The order ABBA cancels a steady drift."""
+        """Test the child against the seed by a paired t-test. The order ABBA cancels a steady drift."""
         is_first_gain, done = self._best.id == self._seed.id, 0
         chance = _CHANCE / (1 + self.state.refuted) if is_first_gain else _CHANCE
         pairs: list[tuple[float, float]] = []
@@ -155,7 +158,7 @@ class Confirmer:
             if not is_first_gain and not self._is_ahead(scores[1:]):
                 return
             if t > critical_t(len(gains) - 1, chance):
-                self._crown(child, new, old)
+                self._make_best(child, new, old)
                 return
             if t < hopeless or (t == 0 and not noise):
                 break
@@ -165,7 +168,7 @@ class Confirmer:
         return self._sign * (fmean(scores) - fmean(self.state.recent)) > 0
 
     def _odds(self, scores: Sequence[float]) -> float:
-        """The log of the odds that these come from a child with a gain, and not from the best's equal."""
+        """The log of the odds that the scores come from a child with a gain, not from the best's equal."""
         recent = self.state.recent
         mine, its = len(scores) - 1, len(recent) - 1
         pooled = (mine * spread(scores) ** 2 + its * spread(recent) ** 2) / max(1, mine + its)
@@ -181,7 +184,7 @@ class Confirmer:
         return min(_CLEAR, _DOUBT * (used**2 - 1))
 
     def _best_of(self, seeds: Sequence[Individual]) -> Waits[Individual]:
-        """By successive halving. A measurement that fails counts for nothing."""
+        """Find the best seed by successive halving. A measurement that fails counts for nothing."""
         scores = {seed.id: [_fitness(seed)] for seed in seeds}
         while len(seeds) > 1:
             turns = [*seeds, *reversed(seeds)] * (_RIVAL_SEEDS // len(seeds) // 2 or 1)
@@ -210,14 +213,14 @@ class Confirmer:
             self._note(scorer_varies=True)
 
     def _passed(self, results: Sequence[Evaluation]) -> list[float]:
-        """A child's scores. One failure ends it, but where the seed fails at times too, about half may."""
+        """The scores of a child's results. One failure is fatal, or about half if the seed fails too."""
         failures = [result for result in results if not result.ok]
         if len(failures) > (len(results) // 2 + 1 if self.state.seed_has_failed else 0):
             raise _Failed(failures[0])
         return _scores(results)
 
     def _remember(self, results: Sequence[Evaluation]) -> None:
-        """New measurements of the best."""
+        """Record new measurements of the best."""
         if not results:
             return
         scores = _scores(results)
@@ -227,7 +230,7 @@ class Confirmer:
             self._saw_seed(results)
             self._note(of_best=recent, of_seed=recent)
 
-    def _crown(self, child: Individual, new: Sequence[float], old: Sequence[float]) -> None:
+    def _make_best(self, child: Individual, new: Sequence[float], old: Sequence[float]) -> None:
         self._best = child
         self._note(best=child.id, of_best=tuple(new), of_seed=tuple(old), recent=tuple(new[-_RECENT:]))
         self._note(failures=0)
@@ -242,12 +245,12 @@ def _fitness(evaluation: Evaluation) -> float:
 
 
 def _scores(results: Sequence[Evaluation]) -> list[float]:
-    """Of those that did not fail."""
+    """The fitness of each result that did not fail."""
     return [_fitness(result) for result in results if result.ok]
 
 
 def _since_the_last_shift(scores: tuple[float, ...]) -> tuple[float, ...]:
-    """Without the older ones, if all the newer ones lie far to one side of them."""
+    """Drop the older scores, if all the newer ones lie far to one side of them."""
     for cut in range(len(scores) - _FIRST, _FIRST - 1, -1):
         older, newer = scores[:cut], scores[cut:]
         if max(min(newer) - max(older), min(older) - max(newer)) > max(spread(older), spread(newer)):

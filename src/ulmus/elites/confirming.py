@@ -31,7 +31,7 @@ def _confirmer(run: Evolution, occasion: str = "") -> Confirmer:
 
 
 def confirm_afresh(run: Evolution) -> Waits[None]:
-    """For a run whose best was believed on one score, or on scores that have since begun to vary."""
+    """Find the best anew, in a run that believed one score or whose scores have begun to vary."""
     log, header = run.log, run.header
     confirmer = _confirmer(run, f"after {len(log)}: ")
     yield from confirmer.begin(list(log.individuals(run.first)))

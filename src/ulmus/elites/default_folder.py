@@ -21,7 +21,7 @@ from ulmus.tasks.source import TaskSource
 def default_folder(
     source: TaskSource, given: Mapping[str, Any], settings: Settings, own: Mapping[str, str]
 ) -> Path:
-    """It is named after the task, its settings and the user's parts, so that the same call resumes."""
+    """A folder named after the task, its settings and the user's parts, so that the same call resumes."""
     options = source.chosen(source.under(given))
     identity = Identity.of(source.build(options))
 
@@ -55,12 +55,12 @@ def origin_of(task: object) -> Path | None:
 
 
 def stored_origin(origin: Path | None, out: Path) -> str | None:
-    """From the run's folder, so that the two can be moved together."""
+    """The task's path relative to the run's folder, so that the two can be moved together."""
     return os.path.relpath(origin, out.resolve()) if origin else None
 
 
 def unshared(out: Path, origin: Path | None) -> Path:
-    """Among `out`, `out`-2, `out`-3 and so on: this task's own run, or the first that is no other's."""
+    """Find this task's run among `out`, `out`-2 and so on, or else the first that no other task has."""
     folders = (out.with_name(f"{out.name}-{number}") if number > 1 else out for number in itertools.count(1))
     free = None
     for folder in folders:

@@ -17,7 +17,7 @@ from ulmus.elites.replay import keeps_its_scores
 from ulmus.importers.seed_check import Evaluate, with_logged_isolation
 from ulmus.judges import context
 from ulmus.report.meter import warn
-from ulmus.run.asking import Asker
+from ulmus.run.blocking import BlockingCaller
 from ulmus.run.dispatcher import Dispatcher
 from ulmus.run.idling import Idling
 from ulmus.run.jobs import Trial, Waits
@@ -48,8 +48,8 @@ def drive(
         if run.original
         else partial(run.judges.load, settings=run.header.scoring_settings, announce=announce)
     )
-    asker = Asker(run.jobs.caller)
-    evaluator = _evaluator(run, ScorerModels(asker, load, judge_sampling(run.header.scoring_settings)))
+    caller = BlockingCaller(run.jobs.caller)
+    evaluator = _evaluator(run, ScorerModels(caller, load, judge_sampling(run.header.scoring_settings)))
     is_kept = run.original and keeps_its_scores(run.original, run.header, is_folder=bool(source.folder))
     recorded = run.original.log if run.original and is_kept else None
 
@@ -69,20 +69,20 @@ def drive(
     dispatcher = Dispatcher(
         run.jobs, run.session.pool.loaded, evaluate, workers=workers, timeout=settings.timeout
     )
-    with asker, context.running():
+    with caller, context.running():
         try:
             for _ in steps:
                 if run.jobs.has_more:
                     room = evaluator.room() if run.session.pool.cluster else workers
                     idling.note(dispatcher.load(), min(room, settings.workers or room))
                 if cap := _work(run, dispatcher, overtime):
-                    asker.closing.set()  # or a scorer could wait for money that is never freed
+                    caller.closing.set()  # or a scorer could wait for money that is never freed
                     dispatcher.wind_down()
                     next(steps, None)  # commits what has finished
                     return cap
             return None
         finally:
-            asker.closing.set()
+            caller.closing.set()
             dispatcher.stop(interrupted=isinstance(sys.exception(), KeyboardInterrupt))
             evaluator.close()
             dispatcher.join()
@@ -98,10 +98,8 @@ def _no_model(role: Role, name: str | None) -> Model:
 def _evaluator(run: Evolution, scorer_models: ScorerModels) -> Evaluator:
     source, task, settings = run.source, run.task, run.settings
     if run.session.pool.cluster:
-        if (
-            settings.job_gpus and settings.judge and not run.original
-        ):  # or the jobs that wait for it could hold every GPU
-            scorer_models.load("judge", None)
+        if settings.job_gpus and settings.judge and not run.original:
+            scorer_models.load("judge", None)  # now, or the jobs that wait for it could hold every GPU
         return ClusterEvaluator(run.session.pool.cluster, run.bundle, settings, scorer_models)
     if source.evaluator:
         return source.evaluator(task, settings, warn)
@@ -110,7 +108,7 @@ def _evaluator(run: Evolution, scorer_models: ScorerModels) -> Evaluator:
 
 
 def _observed(run: Evolution, evaluator: Evaluator, trial: Trial, clock: Clock) -> Evaluation:
-    """Raises if it met a file that has changed, so that its score is not logged."""
+    """Evaluate a trial and watch the files that it reads. Raises if one changed, so no score is logged."""
     if not (inputs := run.inputs):
         return _despite_losses(partial(evaluator, trial, clock))
     with inputs.evaluation(evaluator.files_used, held_out=trial.held_out, is_recheck=trial.is_recheck):
@@ -131,14 +129,14 @@ def _observed(run: Evolution, evaluator: Evaluator, trial: Trial, clock: Clock) 
 
 
 def _despite_losses(evaluate: Callable[[], Evaluation]) -> Evaluation:
-    """A candidate that was killed from outside is to blame only if that happens twice."""
+    """Evaluate, and retry if a worker is lost. A candidate killed from outside gets a second chance."""
     evaluation = retried(evaluate)
     is_suspect = evaluation.status == Status.CRASH and was_killed(evaluation.feedback)
     return retried(evaluate) if is_suspect else evaluation
 
 
 def _work(run: Evolution, dispatcher: Dispatcher, overtime: float) -> str | None:
-    """One turn. Gives the cap that ends the session, if one does."""
+    """Let the dispatcher take one turn. Gives the cap that ends the session, if one does."""
     if run.session.is_late(overtime) and len(run.log):
         return "budget_time"
     try:

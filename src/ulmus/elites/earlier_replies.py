@@ -53,4 +53,6 @@ class WithEarlierReplies:
             child = variation.edited(child_in(reply, parent, variation.task.brief.language), parent)
         except CandidateError as error:
             child = error
-        return Proposal(child, call.operator, (parent.id,), call.model, parent.island, twin=today.twin)
+        return Proposal(
+            child, call.operator, (parent.id,), call.model, parent.island, near_duplicate=today.near_duplicate
+        )

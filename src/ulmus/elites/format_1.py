@@ -13,7 +13,7 @@ _READ_OTHERWISE = "model", "bandit", *Sampling.model_fields
 
 
 def migrated(stored: Any) -> Any:
-    """The evaluator's fingerprint was made in another way too, so it is unknown until the run is resumed."""
+    """Update a stored header. Its evaluator's fingerprint stays unknown until the run is resumed."""
     match stored:
         case {
             "domain": None,

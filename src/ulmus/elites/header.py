@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, model_validator
 from ulmus.core.seeding import digest
 from ulmus.core.task import Task
 from ulmus.elites import format_1
-from ulmus.elites.lineups import FormerArms, Lineups
+from ulmus.elites.arm_history import ArmHistory, FormerArms
 from ulmus.elites.model_history import FormerService, ModelChoice, for_scoring, for_writing
 from ulmus.elites.settings import Settings
 from ulmus.models.spec import ModelSpec
@@ -43,17 +43,19 @@ class Identity(BaseModel):
 
 
 class HeldOut(BaseModel):
-    """Fitness by the scorer that steers nothing, or None for a failure."""
+    """The fitness of the first seed and of the best by the held-out scorer, or None for a failure."""
 
     seed: float | None
     best: float | None
     best_id: int
     feedback: dict[str, str]
     scorer: str  # its fingerprint. It may change, and the two are then scored again
-    unverified: str = ""  # why the best's is
+    unverified: str = ""  # why the best's score is unverified, if it is
 
 
 class Header(RunHeader):
+    """The header of a MAP-Elites run: its settings, its task, and what was settled on the way."""
+
     length_setting: ClassVar[str] = "budget"
     unit: ClassVar[str] = "children"
     new_run: ClassVar[str] = "start a new run with another --out, and --from this one to keep its elites."
@@ -68,9 +70,9 @@ class Header(RunHeader):
     keyless_scorer: str = ""  # a fingerprint that is blind to keys
     evaluation_salt: str = ""  # in the key of each evaluation, and so in its random seed
     defaults: dict[str, str] = Field(default_factory=dict)  # hashes of what the task's own files set
-    defaults_files: str = ""  # and one of those files
+    defaults_files: str = ""  # a hash of those files
     config: str | None = None
-    origin: str | None = None  # the task's file or folder, from the run's
+    origin: str | None = None  # the task's file or folder, relative to the run's folder
     suffix: str = ".py"
     filename: str = "program.py"  # as a diff names a genome
     goal: Any = None
@@ -97,7 +99,7 @@ class Header(RunHeader):
 
     # Only for a task folder's run that began in format 1
     format_1_scorer: str = ""  # the fingerprint that its evaluator had then
-    unverified: str = ""  # why its scores are, which their rows do not say
+    unverified: str = ""  # why its scores are unverified, which their rows do not say
 
     _migrate = model_validator(mode="before")(format_1.migrated)
 
@@ -119,8 +121,8 @@ class Header(RunHeader):
         return self.has_model or any(arm.crosses for arm in self.arms)
 
     @property
-    def lineups(self) -> Lineups:
-        return Lineups(self.arms, self.former)
+    def arm_history(self) -> ArmHistory:
+        return ArmHistory(self.arms, self.former)
 
     @property
     def writers(self) -> tuple[ModelSpec, ...]:

@@ -1,4 +1,4 @@
-"""Scoring the first seed and the best by the task's other scorer, and keeping money for that."""
+"""Scoring the first seed and the best by the task's held-out scorer, and keeping money for that."""
 
 from ulmus.core.model import Cost
 from ulmus.core.seeding import digest
@@ -10,7 +10,7 @@ _GROWTH = 2  # the best's score may cost this many times the seed's
 
 
 def is_due(run: Evolution) -> bool:
-    """Whether the task has such a scorer, and its present form has not scored the present best."""
+    """Whether the task has a held-out scorer whose present version has not scored the present best."""
     if not run.task.held_out or not (best := run.log.best()):
         return False
     scores = run.header.held_out
@@ -33,7 +33,7 @@ def check(run: Evolution) -> Waits[None]:
 
 
 def price(run: Evolution) -> Waits[dict[str, float]]:
-    """How much of each cap to keep for the best's score. The seed's is made now, and shows that."""
+    """How much of each cap to keep for the best's score, judging by the seed's, which is made now."""
     spending = run.session.spending
     before = spending.spent
     yield from run.jobs.held_out([run.log.individual(0)], _fingerprint(run))
@@ -42,6 +42,6 @@ def price(run: Evolution) -> Waits[dict[str, float]]:
 
 
 def _fingerprint(run: Evolution) -> str:
-    """Of the held-out scorer, with those of its files that have changed."""
+    """The fingerprint of the held-out scorer, including those of its files that have changed."""
     changed = run.inputs.held_out_hashes() if run.inputs else []
     return digest(run.held_out_code, changed) if changed else run.held_out_code

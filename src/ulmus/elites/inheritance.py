@@ -12,11 +12,9 @@ _MAX_ELITES = 10_000
 
 
 def inherited(folder: str, task: Task) -> tuple[str, ...]:
-    """Best first. Frozen text may hold the new scoring, so it is taken from the new task."""
+    """The genomes of an earlier run's elites, best first, with the frozen text of the new task."""
     earlier = ElitesResult(Path(folder))
-    elites = (
-        [earlier.best, *earlier.archive[:_MAX_ELITES]] if earlier.best else []
-    )  # it may have left the map
+    elites = [earlier.best, *earlier.archive[:_MAX_ELITES]] if earlier.best else []  # it may not be an elite
     genomes = []
     for elite in elites:
         with contextlib.suppress(CandidateError):

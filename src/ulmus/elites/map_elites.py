@@ -18,7 +18,7 @@ def map_elites(
     ledger: Ledger,
     goes_on: Callable[[int], bool],
 ) -> Waits[None]:
-    """`goes_on` is asked before a cohort, with its first id. Jobs that have started are finished."""
+    """Make the run's children. `goes_on` gets each cohort's first id; started jobs are always finished."""
     first, budget = jobs.children.start, len(jobs.children)  # the id of job 0, and the number of jobs
     cohort = window.cohort(ledger.logged - first)
     while cohort.start < budget:

@@ -26,7 +26,7 @@ def _diversity(genome: str, evaluation: Evaluation, task: Task) -> float:
     return math.sqrt(1 - likeness(genome, task.seeds[0], task.brief.language))
 
 
-# The square roots give small edits cells of their own.
+# The square roots give small edits niches of their own.
 # The names are OpenEvolve's, whose settings use them. A scorer's own measure of the same name comes first.
 BUILT_IN: dict[str, Callable[[str, Evaluation, Task], float]] = {
     "complexity": _complexity,
@@ -49,7 +49,7 @@ def placed(evaluation: E, genome: str, task: Task, names: Iterable[str]) -> E:
 
 
 def shaped(evaluation: E, embedding: int, cases: int) -> E:
-    """A failure, unless these two are as long as the first seed's."""
+    """The evaluation, or a failure if its embedding or cases differ in length from the first seed's."""
     for name, length in (("embedding", embedding), ("cases", cases)):
         if evaluation.ok and (found := len(getattr(evaluation, name))) != length:
             return _rejected(
@@ -70,7 +70,7 @@ def _rejected(evaluation: E, reason: str) -> E:
 def choose_measures(
     task: Task, given: dict[str, Measure] | None, seeds: Sequence[Individual]
 ) -> dict[str, Measure]:
-    """`seeds` are the task's own. A measure with no range runs from zero to twice the farthest of them."""
+    """Choose the map's axes. One with no range runs from zero to twice the farthest of the task's seeds."""
     if given is None and task.measures:
         given = dict(task.measures)
     bins = (
@@ -103,5 +103,5 @@ def warn_of_ranges(seeds: Sequence[Individual], axes: Mapping[str, Measure], war
 
 
 def offset_below(seeds: Sequence[Individual], minimize: bool) -> float:
-    """Zero if no seed is worse than that, or else twice the worst seed's fitness."""
+    """The offset of the QD score: zero if no seed is worse than that, or twice the worst seed's fitness."""
     return (max if minimize else min)(0.0, *(2 * (seed.fitness or 0.0) for seed in seeds))

@@ -28,7 +28,7 @@ class FormerService(BaseModel):
 
 
 def recalled(spec: ModelSpec, history: Sequence[FormerService]) -> ModelSpec:
-    """With the latest values that the run had for this model, or else the address and key of its kind."""
+    """Fill in a spec from what the run last had for this model, or the address and key of its kind."""
     kind = f"{spec.name.partition(':')[0]}:"
     own = [one for one in reversed(history) if spec.name in one.names]
     alike = [one for one in reversed(history) if any(name.startswith(kind) for name in one.names)]
@@ -36,7 +36,7 @@ def recalled(spec: ModelSpec, history: Sequence[FormerService]) -> ModelSpec:
 
 
 def for_writing(settings: Settings, history: Sequence[FormerService]) -> tuple[ModelSpec, ...]:
-    """The run's models. What is given for the run today comes before what it once had."""
+    """The models that make children. What is given for the run today comes before what it once had."""
     today = Service.model_construct(**_per_service(settings))
     return (
         tuple(recalled(spec.over(today), history) for spec in settings.model) if history else settings.model

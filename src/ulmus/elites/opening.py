@@ -1,4 +1,4 @@
-"""From the settings that were given to a run in a claimed folder. Wrong settings leave no folder behind."""
+"""Opening a run of MAP-Elites in a claimed folder, from its settings. Wrong ones leave no folder behind."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -25,7 +25,7 @@ from ulmus.run.approvals import Approvals
 from ulmus.run.folder import claim
 from ulmus.run.header import is_poet
 from ulmus.run.log import Log
-from ulmus.run.model_pool import check_model_names, named
+from ulmus.run.model_pool import check_model_names, with_model_names
 from ulmus.run.replay import Original
 from ulmus.run.session import open_session
 from ulmus.run.settings import Caps, validate
@@ -48,7 +48,7 @@ def open_evolution(
     given, parts = take_parts(
         {name: value for name, value in settings.items() if value is not None}, source.operators
     )
-    given, objects = _with_model_names(given)
+    given, objects = with_model_names(given, "judge")
     check_names(source, merged := source.under(given), parts)
     checked = validate(Settings, merged)
     collect_secrets(source, checked)
@@ -78,17 +78,6 @@ def open_evolution(
                         f"To go on with this run under other settings, give out={str(log.folder)!r}."
                     )
                 raise
-
-
-def _with_model_names(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The settings with a name in place of each model that is a Python object, and those objects by name."""
-    settings, objects = dict(given), dict[str, Any]()
-    if "model" in given:
-        settings["model"], objects = named(given["model"])
-    if "judge" in given:
-        [settings["judge"]], judges = named([given["judge"]], taken=objects)
-        objects |= judges
-    return settings, objects
 
 
 def _task_and_header(
@@ -138,7 +127,7 @@ def _task_and_header(
 
 
 def _over_the_tasks_own(source: TaskSource, given: Mapping[str, Any]) -> dict[str, Any]:
-    """A cap lifts the default budget of children, but not one that the user or their files set."""
+    """Lay the given settings over the task's. A cap lifts the budget of children if that is a default."""
     values = source.under(given)
     if validate(Caps, given).model_dump(exclude_none=True):
         values["budget"] = (given if source.domain else values).get("budget", UNLIMITED)
@@ -146,7 +135,7 @@ def _over_the_tasks_own(source: TaskSource, given: Mapping[str, Any]) -> dict[st
 
 
 def _salted(header: Header, source: TaskSource) -> Header:
-    """With a hash of all that an evaluation depends on besides the genome. A run keeps its first."""
+    """Add a hash of all that an evaluation depends on besides the genome. A run keeps its first one."""
     settings, identity = header.settings, header.identity
     salt = header.evaluation_salt or digest(
         header.format_1_scorer or identity.scorer,

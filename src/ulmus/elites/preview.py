@@ -80,7 +80,7 @@ def _scores(run: Evolution) -> int:
 
 
 def _estimates(run: Evolution, breeder: Breeder, children: int) -> Iterator[Estimate]:
-    """Prompts are taken at their full size, with as many inspirations as the settings allow."""
+    """Estimate each arm's calls, with prompts that show as many other elites as the settings allow."""
     settings, arms, seed = run.settings, run.header.arms, breeder.seeds[0]
     top, diverse = [seed] * settings.top, [seed] * settings.diverse
     founded = min(children, breeder.initial) if any(arm.founding for arm in arms) else 0

@@ -15,34 +15,34 @@ _SAME = 1e-6  # relative. Another processor may round single precision different
 
 
 def check_best(run: Evolution) -> Waits[None]:
-    """Once in a session that resumes: check that today's scorer agrees with the log, and the best is real."""
+    """Check that today's scorer agrees with the log and that the best is real, once after a resume."""
     if not run.owes_check:
         return
     log, inputs = run.log, run.inputs
     # A folder's best from format 1 may have cheated, so its seed shows whether the evaluator is the same.
     is_old = bool(run.header.unverified or not run.header.identity.scorer)
-    witness = log.individual(0) if is_old else log.best()
-    assert witness is not None
-    again = inputs and (yield from _recheck(log, run.jobs, inputs, witness))
+    rescored = log.individual(0) if is_old else log.best()
+    assert rescored is not None
+    again = inputs and (yield from _recheck(log, run.jobs, inputs, rescored))
     if inputs:
         inputs.accept()
     if not again or not log.confirmation():
         yield from confirm_afresh(run)
     if is_old:
-        unverified = (yield from run.jobs.recheck(log.best() or witness)).unverified
+        unverified = (yield from run.jobs.recheck(log.best() or rescored)).unverified
         run.session.save(identity=Identity.of(run.task), unverified=unverified)
     run.owes_check = False
 
 
 def is_as_logged(again: Evaluation, logged: Individual) -> bool:
-    """A timeout may come from a busy machine, so it shows no change."""
+    """Whether a new evaluation agrees with the log. A timeout does, since the machine may be busy."""
     if again.fitness is None or logged.fitness is None:
         return again.status == Status.TIMEOUT
     return math.isclose(again.fitness, logged.fitness, rel_tol=_SAME)
 
 
 def _recheck(log: Log, jobs: Jobs, inputs: Inputs, best: Individual) -> Waits[Evaluation | None]:
-    """Raises if the scorer has changed. Gives the new evaluation, or None if scores have begun to vary."""
+    """Score the best again, and raise if the scorer has changed. None if scores have begun to vary."""
     confirmed = log.confirmation()
     first = yield from jobs.recheck(best)
     if is_as_logged(first, best) or (first.ok and confirmed and confirmed.varies):

@@ -65,7 +65,7 @@ def resumed(stored: Header, wanted: Header, typed: Collection[str], source: Task
 
 
 def _edited_in_task_file(stored: Header, wanted: Header) -> set[str]:
-    """A domain's defaults belong to the release, so a change in them is no edit."""
+    """The settings that were edited in the task's file. A domain's new defaults count as no edit."""
     return (
         set()
         if wanted.domain
@@ -74,7 +74,7 @@ def _edited_in_task_file(stored: Header, wanted: Header) -> set[str]:
 
 
 def _edited_in_files(stored: Header, wanted: Header, typed: Collection[str]) -> set[str]:
-    """What the user has changed in a folder's files. A release that reads them otherwise changes nothing."""
+    """The settings that the user edited in a folder. A release that reads it otherwise makes no edit."""
     if stored.defaults_files == wanted.defaults_files:
         return set()
     unknown = {name for name, then in stored.defaults.items() if then == format_1.UNKNOWN}
@@ -90,9 +90,7 @@ def _free(stored: Header, wanted: Header, given: Collection[str], *, childless: 
     """The settings that this session may change."""
     free = {*CHANGEABLE, *(OF_MODELS if childless else ())}
     if stored.has_model and not stored.settings.learn_every:  # what a model has learnt is its own
-        is_replaced = "model" in given and _names(stored) != _names(
-            wanted
-        )  # its operators may not suit another
+        is_replaced = "model" in given and _names(stored) != _names(wanted)  # the operators may not suit it
         free |= {*ModelChoice.model_fields, *(("operator", "rewrite_share") if is_replaced else ())}
     return free
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ulmus.core.errors import Announce
-from ulmus.core.records import Individual, Progress, of_budget
+from ulmus.core.records import Individual, Progress, out_of
 from ulmus.domains.domain import Domain
 from ulmus.elites import breeding, held_out
 from ulmus.elites.archives import fill_own
@@ -49,7 +49,7 @@ def evolve(
             task, a `Domain`, or the name of a built-in task such as "sodarace". A scorer
             gets a `Program` (a string, with language="text") and returns a number or a `Score`.
         seeds: The programs to start from. Each is a text, a `Path`, or texts by file name.
-        out: The run's folder. By default, one under `run/` named after the task and its settings.
+        out: The run's folder. By default, one under `runs/` named after the task and its settings.
         config: A YAML file of settings. For a task folder, it may be one of that tool's.
         callbacks: Called with each child and the run's totals, in order. One that returns True stops the run.
         progress: Whether to show progress on standard error.
@@ -122,6 +122,6 @@ class MapElites:
         now, budget = progress or self._before, self._run.settings.limit
         best = ("-" if now.best is None else f"{now.best:.5g}") + " (unverified)" * self._is_unverified
         return now.evaluated / budget if budget else 0.0, (
-            f"evaluated {now.evaluated}{of_budget(budget, '/')}  valid {now.valid}  "
+            f"evaluated {now.evaluated}{out_of(budget, '/')}  valid {now.valid}  "
             f"niches {now.niches}  QD score {now.qd_score:.5g}  best {best}  "
         )

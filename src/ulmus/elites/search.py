@@ -111,7 +111,7 @@ class Search:
             breeding.draw_the_rest(self._run, lambda activity: None)
 
     def _evaluation(self, score: Score | float | Exception, trial: Trial) -> Evaluation:
-        """A score may have cost a lot, so a malformed one is refused, and can be told again."""
+        """Check a told score. It may have cost a lot, so a malformed one is refused and can be told again."""
         if isinstance(score, Exception):
             return scoring.failure(score if isinstance(score, CandidateError) else CandidateError(str(score)))
         try:

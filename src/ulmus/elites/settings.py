@@ -28,7 +28,7 @@ _OWNERS = {
 
 
 class Settings(EvaluationSettings):
-    """Those left empty are settled when the run begins, and then stored."""
+    """The settings of `evolve`. Those left empty are settled when the run begins, and then stored."""
 
     budget: int = Field(320, ge=0, le=UNLIMITED)
     target: Annotated[float | None, OrNone] = None

@@ -6,13 +6,13 @@ from ulmus.core.commands import Command, LoggedCommand
 from ulmus.core.errors import UsageError
 from ulmus.core.records import Individual
 from ulmus.elites.header import Header
-from ulmus.operators.obeying import check_model
+from ulmus.operators.for_commands import check_model
 from ulmus.run.command_queue import CommandQueue
 from ulmus.run.session import Session
 
 
 class ElitesCommands:
-    """`first` is the id of the first child. A run that is `driven` by a `Search` has no pace of its own."""
+    """The `CommandRules` of MAP-Elites. `first` is the first child's id; a `Search` is `driven`."""
 
     def __init__(
         self, session: Session[Header], first: int, replayed: Sequence[LoggedCommand] | None, *, driven: bool
@@ -33,7 +33,7 @@ class ElitesCommands:
         return command.named(self._log.find)
 
     def place(self, command: Command, now: int) -> int:
-        """A commanded child takes the next job. A favour or a ban spares those whose replies are logged."""
+        """Give a commanded child the next job. A favour or a ban starts after the last logged reply."""
         settings, now = self._session.header.settings, max(now, len(self._log))
         at = self.queue.steering.vacant(now) if command.breeds else max(now, self._log.unasked())
         if settings.limit is not None:
@@ -43,14 +43,14 @@ class ElitesCommands:
         return at
 
     @property
-    def held(self) -> bool:
+    def only_commanded(self) -> bool:
         """Whether the run makes no children but those that a person commands."""
         return self.queue.paused or self._session.header.ended_by == "target"
 
     def stop(self) -> int:
         """The id before which the next steps end."""
         end = self._first + self._session.header.length
-        return min(end, self.queue.steering.vacant(len(self._log))) if self.held else end
+        return min(end, self.queue.steering.vacant(len(self._log))) if self.only_commanded else end
 
     def has_work(self) -> bool:
         return len(self._log) < self.stop()

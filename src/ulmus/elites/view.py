@@ -11,7 +11,7 @@ from ulmus.core.task import Artist
 from ulmus.domains import DOMAINS
 from ulmus.elites import reading
 from ulmus.elites.header import Header
-from ulmus.operators.obeying import check_model
+from ulmus.operators.for_commands import check_model
 from ulmus.report.drawing import TextArtist, has_picture
 from ulmus.report.evidence import evidence
 from ulmus.report.layout import Layout, View, of_archive
@@ -109,7 +109,7 @@ class ElitesView:
         return {
             logged_command.name: logged_command.at
             for logged_command in logged_commands
-            if logged_command.is_birth
+            if logged_command.makes_child
         }
 
     def _archive(self, log: Log) -> EliteMap:

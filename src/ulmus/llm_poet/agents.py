@@ -11,7 +11,7 @@ from ulmus.llm_poet.pairs import Arrays
 
 
 def packed(agent: Arrays) -> bytes:
-    """Equal agents give equal bytes, since NumPy stamps no time on an archive."""
+    """Pack an agent as bytes. Equal agents give equal bytes, since NumPy stamps no time on an archive."""
     try:
         arrays = {name: np.asarray(agent[name], order="C") for name in sorted(agent.keys())}
         np.savez(file := io.BytesIO(), allow_pickle=False, **arrays)

@@ -12,12 +12,12 @@ from ulmus.core.seeding import stream
 from ulmus.llm_poet.pairs import (
     Agent,
     Generator,
-    Lineages,
     Outcome,
     Pair,
-    Practice,
+    PoetState,
     Round,
     Trainer,
+    Training,
     Transfer,
     trained,
 )
@@ -28,20 +28,22 @@ _LONGEST_ROUND = 16  # iterations, which bounds the work that is under way
 
 
 class Poet:
+    """The loop of POET: train the agents, transfer them, and make new environments."""
+
     def __init__(
-        self, schedule: Schedule, generator: Generator, trainer: Trainer, state: Lineages, steering: Steering
+        self, schedule: Schedule, generator: Generator, trainer: Trainer, state: PoetState, steering: Steering
     ) -> None:
         self._schedule, self._trainer, self._state, self._steering = schedule, trainer, state, steering
         self._reproduction = Reproduction(schedule, generator, trainer, state)
 
     def round(self, seeds: Sequence[Individual], last: int) -> Round:
-        """From where the state stands, which this keeps up to date, to the next event or iteration `last`."""
+        """Advance the state to the next event or to iteration `last`, and give what has changed."""
         schedule, state = self._schedule, self._state
         before, born, moved = dict(state.pairs), len(state.environments), len(state.transfers)
         if not state.pairs:
-            self._reproduction.found(seeds)
-        for logged_command in self._steering.births.get(state.iteration, ()):
-            self._reproduction.obey(logged_command)
+            self._reproduction.add_first_pairs(seeds)
+        for logged_command in self._steering.commanded.get(state.iteration, ()):
+            self._reproduction.carry_out(logged_command)
         preferences = self._steering.preferences(state.iteration)
         self._optimise(self._next_stop(last))  # each agent trains in its own environment
         if state.iteration % schedule.transfer_every == 0:
@@ -54,14 +56,14 @@ class Poet:
     def _next_stop(self, last: int) -> int:
         now, schedule = self._state.iteration, self._schedule
         events = (now + every - now % every for every in (schedule.transfer_every, schedule.reproduce_every))
-        orders = (at for at in self._steering.moments if at > now)  # which a replay knows beforehand
-        return min(*events, *orders, now + _LONGEST_ROUND, last)
+        commands = (at for at in self._steering.moments if at > now)  # which a replay knows beforehand
+        return min(*events, *commands, now + _LONGEST_ROUND, last)
 
     def _optimise(self, stop: int) -> None:
         state, pairs = self._state, self._state.living
         iterations = range(state.iteration, stop)
         outcomes = self._trainer.train(
-            [self._practice(pair.agent, pair, iterations, "train") for pair in pairs]
+            [self._training(pair.agent, pair, iterations, "train") for pair in pairs]
         )
         for pair, outcome in zip(pairs, outcomes, strict=True):
             state.pairs[pair.id] = pair.after(outcome)
@@ -73,7 +75,7 @@ class Poet:
         state.iteration = stop
 
     def _transfer(self) -> None:
-        """An outsider has to beat the incumbent as it is, and again after an iteration of training."""
+        """Move agents between environments. An outsider has to beat the incumbent, also after training."""
         state, enhanced = self._state, self._schedule.enhanced
         moves = list(permutations(state.living, 2))
         scores = self._trainer.score(
@@ -87,7 +89,7 @@ class Poet:
             now = range(state.iteration, state.iteration + 1)
             outcomes = self._trainer.train(
                 [
-                    self._practice(source.agent, target, now, f"from {source.id}")
+                    self._training(source.agent, target, now, f"from {source.id}")
                     for source, target, _ in passed
                 ]
             )
@@ -102,6 +104,6 @@ class Poet:
                 state.pairs[target.id] = replace(target, recent=()).after(outcome, trained=enhanced)
                 bars[target.id] = math.inf
 
-    def _practice(self, agent: Agent | None, pair: Pair, iterations: range, purpose: str) -> Practice:
+    def _training(self, agent: Agent | None, pair: Pair, iterations: range, purpose: str) -> Training:
         rngs = (stream(self._schedule.seed, pair.id, f"{purpose} {iteration}") for iteration in iterations)
-        return Practice(agent, self._state.genome(pair), tuple(rng.getrandbits(32) for rng in rngs))
+        return Training(agent, self._state.genome(pair), tuple(rng.getrandbits(32) for rng in rngs))

@@ -13,14 +13,14 @@ from ulmus.llm_poet.algorithm import Poet
 from ulmus.llm_poet.log import PoetLog
 from ulmus.llm_poet.operator_generator import OperatorGenerator
 from ulmus.llm_poet.own import OwnLearner, OwnParts, as_terrain
-from ulmus.llm_poet.pairs import Generator, Lineages
+from ulmus.llm_poet.pairs import Generator, PoetState
 from ulmus.llm_poet.replay import LoggedEnvironments
 from ulmus.llm_poet.settings import PoetHeader, PoetSettings
 from ulmus.llm_poet.steering import CommandedGenerator, PoetCommands
 from ulmus.llm_poet.terrains.generators import CodeGenerator, CppnGenerator, LlmGenerator, level_ground
 from ulmus.llm_poet.trainer import LoggedTrainer
 from ulmus.llm_poet.workers import open_workers
-from ulmus.llm_poet.writers import caption_writer, writer
+from ulmus.llm_poet.writers import load_caption_writer, load_writer
 from ulmus.report.meter import Meter
 from ulmus.report.progress import Display
 from ulmus.run.lifecycle import Watch
@@ -38,7 +38,7 @@ class Coevolution:
         self,
         session: Session[PoetHeader],
         log: PoetLog,
-        state: Lineages,
+        state: PoetState,
         parts: OwnParts,
         original: Original[PoetHeader, PoetLog] | None,
         resources: contextlib.ExitStack,
@@ -65,7 +65,7 @@ class Coevolution:
         return self.done < self._steering.stop()
 
     def work(self, watch: Watch, display: Display) -> str | None:
-        """A round that a cap cuts short is made again by the next session, from its logged results."""
+        """Make rounds. One that a cap cuts short is made again by the next session, from its results."""
         session, state = self.session, self._state
         self._loop = self._loop or self._start(display.meter)
         self.commands.listen()
@@ -153,5 +153,5 @@ def _built_in_generator(session: Session[PoetHeader], meter: Meter) -> Generator
     settings = session.header.settings
     if settings.generator != "llm":
         return (CppnGenerator if settings.generator == "cppn" else CodeGenerator)(settings.width)
-    painter = writer(next(iter(settings.model), None), session, meter)
-    return LlmGenerator(settings.width, painter, caption_writer(painter, session, meter))
+    terrain_writer = load_writer(next(iter(settings.model), None), session, meter)
+    return LlmGenerator(settings.width, terrain_writer, load_caption_writer(terrain_writer, session, meter))

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from ulmus.core.errors import printable
 from ulmus.core.records import Individual
 from ulmus.core.task import Artist
-from ulmus.llm_poet.pairs import Lineages
+from ulmus.llm_poet.pairs import PoetState
 from ulmus.report.drawing import GREEN, INK, RED, bare, styled
 
 _MOST = 120  # environments in a figure; the latest, if there are more
@@ -21,7 +21,7 @@ def caption_of(one: Individual) -> str:
     return printable(str((one.data or {}).get("caption", "")))
 
 
-def by_descent(state: Lineages) -> list[tuple[int, int]]:
+def by_descent(state: PoetState) -> list[tuple[int, int]]:
     """The id of each admitted environment and its generation, with children after their parent."""
     young: dict[int | None, list[int]] = {}
     for id in state.pairs:
@@ -34,8 +34,8 @@ def by_descent(state: Lineages) -> list[tuple[int, int]]:
 
 
 @styled()
-def draw_tree(state: Lineages, artist: Artist | None) -> Figure:
-    """A line for each environment's life, which starts at its parent's."""
+def draw_tree(state: PoetState, artist: Artist | None) -> Figure:
+    """Draw the family tree: a line for each environment's life, which starts at its parent's."""
     latest = list(state.pairs)[-_MOST:]
     rows = {id: row for row, id in enumerate(id for id, _ in by_descent(state) if id in latest)}
     height = 0.45 * max(1, len(rows))
@@ -72,7 +72,7 @@ def draw_tree(state: Lineages, artist: Artist | None) -> Figure:
     return figure
 
 
-def draw_gallery(state: Lineages, artist: Artist) -> Figure:
+def draw_gallery(state: PoetState, artist: Artist) -> Figure:
     shown = [state.environments[id] for id in list(state.pairs)[-_MOST:]]
     return draw_all([(one, f"{one.id}  {caption_of(one)}") for one in shown], artist)
 

@@ -24,7 +24,7 @@ _held: Any = None
 
 class Workers(Protocol):
     def results(self, jobs: Iterable[Job]) -> Iterator[Done]:
-        """Each as soon as it is there."""
+        """Do the jobs, and give each result as soon as it is there."""
 
     def close(self) -> None: ...
 
@@ -32,7 +32,7 @@ class Workers(Protocol):
 def as_they_finish(
     jobs: Iterable[Job], submit: Callable[..., Future[Any]], most: int
 ) -> Iterator[tuple[Any, Any]]:
-    """Tags and results, with at most so many jobs submitted. Results that came with a failure go first."""
+    """Give tags and results, with at most `most` jobs submitted. A failure comes after other results."""
     waiting = iter(jobs)
     running: dict[Future[Any], Any] = {}
     while True:
@@ -46,7 +46,7 @@ def as_they_finish(
 
 
 class LocalWorkers:
-    """With one worker, this process does the work. Matrix products take one thread, so they round alike."""
+    """Workers on this machine; one is this process. Matrix products take one thread, to round alike."""
 
     def __init__(self, held: object, workers: int) -> None:
         self._held, self._workers = held, workers
@@ -82,20 +82,20 @@ class LocalWorkers:
                     f"The learner cannot be copied to other processes: {error}. Give workers=1."
                 ) from None
             self._pool = loky.ProcessPoolExecutor(
-                self._workers, initializer=_hire, initargs=(bytes(copy), os.getpid())
+                self._workers, initializer=_start_worker, initargs=(bytes(copy), os.getpid())
             )
         return self._pool.submit(_work, function, arguments)
 
 
-def _hire(copy: bytes, employer: int) -> None:
+def _start_worker(copy: bytes, parent: int) -> None:
     def watch() -> None:
-        while os.getppid() == employer:
+        while os.getppid() == parent:
             time.sleep(0.2)
         os._exit(1)
 
     global _held
     with contextlib.suppress(ValueError):
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the employer ends its workers
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent process ends its workers
     threading.Thread(target=watch, daemon=True).start()
     _held = loky.backend.reduction.loads(copy)
     ThreadpoolController().limit(limits=1)

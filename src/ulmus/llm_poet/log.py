@@ -19,7 +19,7 @@ _SCHEMA = (
 
 class PoetLog(Log):
     def create_tables(self) -> None:
-        """Call it before the first header is saved, since readers look for the rounds from then on."""
+        """Create POET's tables. Call it before saving the first header, after which readers need them."""
         self.together(*map(self._statement, _SCHEMA))
 
     def forget_results(self) -> None:
@@ -34,11 +34,11 @@ class PoetLog(Log):
         return self._read(_round, "SELECT body FROM rounds WHERE iteration > ? ORDER BY iteration", after)
 
     def first_round(self) -> str:
-        """As it is stored, or empty."""
+        """The first round as it is stored, or an empty text if there is none."""
         return "".join(body for [body] in self._select("SELECT body FROM rounds ORDER BY iteration LIMIT 1"))
 
     def add_results(self, results: dict[str, Any], agents: dict[str, bytes], node: str | None = None) -> None:
-        """With the agents that they name, and the node that trained those."""
+        """Log results with the agents that they name, and the node that trained those."""
         results = results | {f"node {key}": node for key in agents if node}
         self.together(
             *(self._statement("INSERT OR IGNORE INTO agents VALUES (?, ?)", *row) for row in agents.items()),

@@ -11,14 +11,14 @@ from ulmus.llm_poet.opening import scratch_session
 from ulmus.llm_poet.terrains import prompts
 from ulmus.llm_poet.terrains.artist import TerrainArtist
 from ulmus.llm_poet.terrains.terrain import Terrain
-from ulmus.llm_poet.writers import writer
+from ulmus.llm_poet.writers import load_writer
 from ulmus.report.meter import Meter
 from ulmus.run.output_files import check_replaceable, replacing
 
 _ENDINGS = ".txt", ".json", ".svg", ".png"
 
 
-def paint(
+def draw_terrain(
     caption: str, width: int, seed: int, settings: Mapping[str, Any], to: Path | None, meter: Meter
 ) -> Terrain:
     caption = prompts.checked(caption, "The caption")
@@ -27,11 +27,11 @@ def paint(
     if to:
         check_replaceable(to)  # before a model is paid
     with scratch_session(settings) as session:
-        painter = writer(next(iter(session.header.settings.model), None), session, meter)
+        writer = load_writer(next(iter(session.header.settings.model), None), session, meter)
         request = prompts.to_draw(
-            caption, width, stream(seed, 0, "terrain"), tuned=painter.tuned, chat=painter.chats
+            caption, width, stream(seed, 0, "terrain"), tuned=writer.tuned, chat=writer.chats
         )
-        [reply] = painter.ask([(0, "resample", request)])
+        [reply] = writer.ask([(0, "resample", request)])
     try:
         terrain, repairs = prompts.terrain_in(reply, width)
     except CandidateError as error:

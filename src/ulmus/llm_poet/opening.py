@@ -1,4 +1,4 @@
-"""From the settings that were given to a POET run in a claimed folder. Wrong ones leave no folder behind."""
+"""Opening a POET run in a claimed folder, from its settings. Wrong ones leave no folder behind."""
 
 import contextlib
 import tempfile
@@ -11,14 +11,14 @@ from ulmus.core.errors import UsageError
 from ulmus.core.seeding import digest
 from ulmus.llm_poet.log import PoetLog
 from ulmus.llm_poet.own import OwnParts
-from ulmus.llm_poet.pairs import Lineages
+from ulmus.llm_poet.pairs import PoetState
 from ulmus.llm_poet.settings import MODELS, PoetHeader, PoetSettings, with_preset
 from ulmus.llm_poet.terrains.files import read_robot
 from ulmus.models.spec import ModelSpec, Sampling, Service
 from ulmus.physics.voxels.world import World
 from ulmus.run.approvals import Approvals
 from ulmus.run.folder import reserved
-from ulmus.run.model_pool import check_model_names, named
+from ulmus.run.model_pool import check_model_names, with_model_names
 from ulmus.run.replay import Original
 from ulmus.run.session import Session, open_session
 from ulmus.run.settings import CHANGEABLE, OWN, PER_SESSION, validate
@@ -30,7 +30,7 @@ def open_poet(
     parts: OwnParts,
     out: Path | None,
     original: Original[PoetHeader, PoetLog] | None = None,
-) -> Iterator[tuple[Session[PoetHeader], PoetLog, Lineages]]:
+) -> Iterator[tuple[Session[PoetHeader], PoetLog, PoetState]]:
     """Start or resume the run in `out`, or replay `original` there. Gives the state that its log holds."""
     given, objects = _as_stored(settings)
     own = parts.fingerprints()
@@ -43,7 +43,7 @@ def open_poet(
     assert out is not None
     with reserved(out), PoetLog(out, write=True) as log:
         stored = PoetHeader.read(log) if log.header() else None
-        state = Lineages(log.rounds() if stored else ())
+        state = PoetState(log.rounds() if stored else ())
         if original:
             given_here, own = dict(replayed.settings), replayed.own
             header = _resumed(stored, given_here, own, state, log) if stored else replayed
@@ -72,20 +72,15 @@ def scratch_session(settings: Mapping[str, Any]) -> Iterator[Session[PoetHeader]
 
 def _as_stored(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The settings with the robot as JSON and a name for each model, and the models that are objects."""
-    given, objects = dict(settings), dict[str, Any]()
+    given = dict(settings)
     if "robot" in given:
         robot = read_robot(given["robot"]).at((0, 0))
         given["robot"] = World(*robot.bounds()[2:], (replace(robot, name="robot"),)).to_json()
-    if "model" in given:
-        given["model"], objects = named(given["model"])
-    if "caption_model" in given:
-        [given["caption_model"]], others = named([given["caption_model"]], taken=objects)
-        objects |= others
-    return given, objects
+    return with_model_names(given, "caption_model")
 
 
 def _default_folder(settings: PoetSettings, own: Mapping[str, str]) -> Path:
-    """It is named after the settings and the user's parts, so that the same call resumes."""
+    """A folder named after the settings and the user's parts, so that the same call resumes."""
     plain = settings.model_dump(exclude={"iterations", *MODELS, *CHANGEABLE}, exclude_defaults=True)
     label = digest(plain, str(next(iter(settings.model), None)), str(settings.caption_model), own)
     return Path("runs", f"poet-{settings.generator}-{label[:8]}")
@@ -106,9 +101,9 @@ def _header_of_replay(
 
 
 def _resumed(
-    stored: PoetHeader, given: Mapping[str, Any], own: dict[str, str], state: Lineages, log: PoetLog
+    stored: PoetHeader, given: Mapping[str, Any], own: dict[str, str], state: PoetState, log: PoetLog
 ) -> PoetHeader:
-    """What is left out is as the run has it. Its models may change until one has answered."""
+    """The header of a resumed run, which keeps what is left out. Models may change until one answers."""
     has_bred = any(one.parents for one in state.environments)
     stored.refuse_other_parts(own, log.folder, free=["generator"] * ("generator" in own and not has_bred))
     kept = {name: value for name, value in stored.settings if name not in PER_SESSION}

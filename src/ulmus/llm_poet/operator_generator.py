@@ -17,9 +17,9 @@ from ulmus.core.secrets import masked
 from ulmus.core.task import Task, TaskOperators
 from ulmus.llm_poet import reading
 from ulmus.llm_poet.own import Mutation, OwnGenerator, as_terrain
-from ulmus.llm_poet.pairs import Birth, Lineages
+from ulmus.llm_poet.pairs import Birth, PoetState
 from ulmus.llm_poet.settings import PoetHeader
-from ulmus.llm_poet.writers import LoggedWriter, writer
+from ulmus.llm_poet.writers import LoggedWriter, load_writer
 from ulmus.models.spec import ModelSpec
 from ulmus.operators.conversation import Conversation
 from ulmus.operators.variation import Arm, Variation, choose_arms, needs_model
@@ -35,7 +35,7 @@ class OperatorGenerator:
     variation: Variation
     arm: Arm
     model: LoggedWriter | None
-    state: Lineages
+    state: PoetState
     width: int | None  # if its children are terrains
 
     @classmethod
@@ -43,7 +43,7 @@ class OperatorGenerator:
         cls,
         given: OwnGenerator,
         seeds: Sequence[Individual],
-        state: Lineages,
+        state: PoetState,
         session: Session[PoetHeader],
         meter: Meter,
     ) -> "OperatorGenerator":
@@ -60,7 +60,7 @@ class OperatorGenerator:
         if not settings.model:
             session.header = session.header.with_settings(model=(ModelSpec.model_validate(models.DEFAULT),))
         settings = session.header.settings
-        model = writer(settings.model[0], session, meter)
+        model = load_writer(settings.model[0], session, meter)
         [arm] = choose_arms(
             [operator.name], session.pool.load(settings.model, settings, meter.announce), task, None
         )
@@ -68,7 +68,7 @@ class OperatorGenerator:
         return cls(variation, arm, replace(model, sampling={}), state, width)
 
     def children(self, births: Sequence[Birth]) -> list[Individual]:
-        """All the births take each turn together, so an embedded model gets them as batches."""
+        """Make the children. All take each turn together, so an embedded model gets them as batches."""
         parents = [self._parents(birth) for birth in births]
         talks = list(map(self._start, births, parents))
         while asking := [
@@ -83,7 +83,7 @@ class OperatorGenerator:
         return list(map(self._child, births, parents, talks))
 
     def _parents(self, birth: Birth) -> Parents:
-        """Each has its agent's best score as its fitness."""
+        """Choose a child's parents, each with its agent's best score as its fitness."""
         others = [one for one in birth.mates if one.id != birth.parent.id]
         mates = birth.rng.sample(others, min(len(others), self.arm.parents - 1))
         return tuple(reading.scored(self.state, one.id) for one in (birth.parent, *mates))
@@ -110,7 +110,7 @@ class OperatorGenerator:
 
 
 def _as_operator(given: OwnGenerator) -> Operator:
-    """A function of two arguments is the short form, from a parent's text and a generator to a text."""
+    """Wrap a generator as an operator. One of two arguments takes a parent's text and a `Random`."""
     if isinstance(given, Operator):
         return given
     with contextlib.suppress(TypeError, ValueError):

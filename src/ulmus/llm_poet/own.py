@@ -49,7 +49,7 @@ class OwnParts:
 
 
 def as_terrain(individual: Individual, width: int) -> Individual:
-    """Whatever text it has, as legal rows."""
+    """The individual with its text repaired into the rows of a legal terrain."""
     terrain, repairs = read(individual.genome, width)
     return replace(individual, genome=terrain.text, measures=terrain.measures(), data={"repairs": repairs})
 

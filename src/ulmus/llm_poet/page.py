@@ -5,7 +5,7 @@ from typing import Any
 
 from ulmus.core.task import Artist
 from ulmus.llm_poet.figures import by_descent, caption_of, draw_gains, draw_tree
-from ulmus.llm_poet.pairs import Lineages
+from ulmus.llm_poet.pairs import PoetState
 from ulmus.llm_poet.ppo_alone.gains import Gains
 from ulmus.report.drawing import has_picture
 from ulmus.report.failures import Failures
@@ -16,12 +16,12 @@ _TRANSFERS = 1000  # the latest, if there are more
 
 def render(
     summary: Mapping[str, Any],
-    state: Lineages,
+    state: PoetState,
     artist: Artist | None,
     films: Mapping[int, tuple[str, float]],
     gains: Sequence[Gains],
 ) -> str:
-    """`films` has, by environment, its best agent's episode as an SVG, and that episode's score."""
+    """Render the report. `films` has each environment's best episode as an SVG, with its score."""
     environment = templates()
     environment.filters |= {"svg": svg, "caption": caption_of}
     differences = {f"with the {one.match}'s steps": one.differences for one in gains}

@@ -19,7 +19,7 @@ class Learner(Protocol):
         """The agent after one more iteration. None stands for a new one."""
 
     def scores(self, agents: Sequence[Arrays], environment: str) -> Sequence[float]:
-        """Higher is better. No score depends on the other agents."""
+        """Score each agent in the environment, independently of the others. Higher is better."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Birth:
 
 class Generator(Protocol):
     def children(self, births: Sequence[Birth]) -> list[Individual]:
-        """Each with its birth's id and parent, and the status `ok` or that of a failure to make it."""
+        """Make a child for each birth, with its id and parent, and the status `ok` or that of a failure."""
 
 
 @dataclass(frozen=True)
@@ -54,12 +54,12 @@ def trained(agent: Agent | None) -> Agent:
 
 
 @dataclass(frozen=True)
-class Practice:
+class Training:
     """Some iterations of training in one environment."""
 
     agent: Agent | None
     environment: str
-    seeds: tuple[int, ...]  # one for each
+    seeds: tuple[int, ...]  # one for each iteration
 
 
 @dataclass(frozen=True)
@@ -70,15 +70,17 @@ class Outcome:
 
 
 class Trainer(Protocol):
-    """It does a learner's work, or remembers it."""
+    """Trains and scores agents through a learner, or recalls results that are logged."""
 
-    def train(self, practices: Sequence[Practice]) -> list[Outcome]: ...
+    def train(self, trainings: Sequence[Training]) -> list[Outcome]: ...
 
-    def score(self, trials: Sequence[tuple[Agent, str]]) -> list[float]: ...
+    def score(self, pairings: Sequence[tuple[Agent, str]]) -> list[float]: ...
 
 
 @dataclass(frozen=True)
 class Pair:
+    """An admitted environment, with the agent that trains in it and the best that it has had."""
+
     id: int  # of its environment
     born: int  # the iteration
     agent: Agent | None = None
@@ -125,8 +127,8 @@ class Round:
     dollars: float = 0.0
 
 
-class Lineages:
-    """The state that some rounds lead to."""
+class PoetState:
+    """The environments, pairs and transfers of a run, as its rounds have left them."""
 
     def __init__(self, rounds: Sequence[Round] = ()) -> None:
         self.iteration, self.seconds = 0, 0.0

@@ -39,7 +39,7 @@ class Moments:
 
 
 class Network:
-    """Its matrices and biases are views of a vector."""
+    """A network of tanh layers, whose matrices and biases are views of one vector."""
 
     def __init__(self, vector: Singles, sizes: tuple[int, ...]) -> None:
         self.blocks: list[Singles] = []  # each a matrix, with its bias as the last row
@@ -59,7 +59,7 @@ class Network:
         return values
 
     def backward(self, values: list[Singles], slope: Singles, gradient: "Network") -> None:
-        """From the slope of the loss in the outputs."""
+        """Fill in the `gradient`, from the slope of the loss in the outputs."""
         for depth in reversed(range(len(self.layers))):
             of_matrix, of_bias = gradient.layers[depth]
             np.dot(values[depth].T, slope, of_matrix)
@@ -86,7 +86,7 @@ class Weights:
 
 
 class Policy:
-    """It sees standardised observations, and its actions are meant to lie from -1 to 1."""
+    """A controller that sees standardised observations, and whose actions should lie from -1 to 1."""
 
     def __init__(self, agent: Arrays) -> None:
         self.seen, self.returns = Moments(agent["seen"]), Moments(agent["returns"])
@@ -96,7 +96,7 @@ class Policy:
 
     @classmethod
     def new(cls, senses: int, actions: int, rng: np.random.Generator) -> Self:
-        """Orthogonal matrices, with the gains that Stable-Baselines3 uses."""
+        """A new policy, with orthogonal matrices and the gains that Stable-Baselines3 uses."""
         weights = Weights(senses, actions)
         for network, last in ((weights.actor, 0.01), (weights.critic, 1.0)):
             for (matrix, _), gain in zip(network.layers, (math.sqrt(2), math.sqrt(2), last), strict=True):
@@ -108,5 +108,5 @@ class Policy:
         return {**self.weights.parts(), "seen": self.seen.rows, "returns": self.returns.rows}
 
     def act(self, observations: Doubles) -> Singles:
-        """With no noise."""
+        """The actions for the observations, with no noise."""
         return self.weights.actor.forward(self.seen.standard(observations))[-1]

@@ -20,7 +20,7 @@ class Environments(Protocol):
     count: int
 
     def reset(self, which: Flags) -> Doubles:
-        """Gives the observations of all."""
+        """Restart the chosen episodes, and give the observations of all."""
 
     def step(self, actions: Singles) -> tuple[Doubles, Doubles, Flags]:
         """Observations, rewards, and which episodes have ended other than by time."""
@@ -37,7 +37,7 @@ class Batch(NamedTuple):
 def train(
     policy: Policy, environments: Environments, updates: int, limit: int, rng: np.random.Generator
 ) -> None:
-    """From new episodes of at most `limit` steps. Adam starts anew too, so a policy is all that lasts."""
+    """Train a policy on new episodes of at most `limit` steps. Adam starts anew at each call."""
     collector, adam = _Collector(environments, limit), _Adam(policy.weights.vector)
     gradient = Weights(*policy.weights.shape)
     for _ in range(updates):
@@ -49,7 +49,7 @@ def train(
 
 
 def differentiate(weights: Weights, batch: Batch, gradient: Weights) -> None:
-    """Of the clipped objective, the critic's squared error and the entropy."""
+    """Fill in the `gradient` of the clipped objective, the critic's squared error and the entropy."""
     advantages = (batch.advantages - batch.advantages.mean()) / (batch.advantages.std(ddof=1) + 1e-8)
     acted, judged = weights.actor.forward(batch.observations), weights.critic.forward(batch.observations)
     precision = np.exp(-weights.log_spread)
@@ -65,7 +65,7 @@ def differentiate(weights: Weights, batch: Batch, gradient: Weights) -> None:
 
 
 def _log_density(noise: Singles, weights: Weights) -> Singles:
-    """But for a constant."""
+    """The log-density of actions with this standardised noise, but for a constant."""
     density: Singles = -0.5 * np.square(noise).sum(-1) - weights.log_spread.sum()
     return density
 
@@ -77,7 +77,7 @@ class _Collector:
         self._age, self._earned = np.zeros(environments.count, int), np.zeros(environments.count)
 
     def collect(self, policy: Policy, rng: np.random.Generator) -> Batch:
-        """The policy's statistics hold still meanwhile, and take in what it saw at the end."""
+        """Collect one batch of steps. The policy's statistics are updated only at the end."""
         weights, count, (senses, actions) = policy.weights, self._environments.count, policy.weights.shape
         noise = rng.standard_normal((STEPS, count, actions), np.float32)
         taken = noise * np.exp(weights.log_spread)

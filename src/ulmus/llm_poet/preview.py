@@ -10,7 +10,7 @@ from ulmus.llm_poet.opening import scratch_session
 from ulmus.llm_poet.settings import PoetHeader, given_settings
 from ulmus.llm_poet.terrains import prompts
 from ulmus.llm_poet.terrains.generators import level_ground
-from ulmus.llm_poet.writers import caption_writer, writer
+from ulmus.llm_poet.writers import load_caption_writer, load_writer
 from ulmus.report.meter import Meter
 from ulmus.run.dry_run import Estimate, costs, framed, routes
 from ulmus.run.session import Session
@@ -24,7 +24,7 @@ def preview(settings: Mapping[str, Any], config: Path | None) -> str:
 
 
 def _lines(session: Session[PoetHeader]) -> Iterator[str]:
-    """The terrain model is not loaded, since its first use tunes it."""
+    """The lines of the dry run. The terrain model is not loaded, since its first use tunes it."""
     settings, meter = session.header.settings, Meter(shown=False)
     children = settings.initial - 1 + settings.iterations // settings.reproduce_every * settings.children
     yield (
@@ -34,20 +34,20 @@ def _lines(session: Session[PoetHeader]) -> Iterator[str]:
     if not settings.specs:
         yield "No hosted model would be asked, so the run costs nothing."
         return
-    painter = writer(settings.model[0], session, meter, asking=False) if settings.model else None
-    editor = caption_writer(painter, session, meter, asking=False)
+    terrains = load_writer(settings.model[0], session, meter, asking=False) if settings.model else None
+    captions = load_caption_writer(terrains, session, meter, asking=False)
     yield from routes(session)
     caption, rng = level_ground(settings.width).data["caption"], Random(0)
     # About half of the children get a new caption, and then each is drawn.
-    request = replace(prompts.to_mutate(caption, rng, chat=editor.chats), **editor.sampling)
+    request = replace(prompts.to_mutate(caption, rng, chat=captions.chats), **captions.sampling)
     estimates = [
-        Estimate(f"captions with {editor.name}", editor.model, request, children / 2, _CAPTION_TOKENS)
+        Estimate(f"captions with {captions.name}", captions.model, request, children / 2, _CAPTION_TOKENS)
     ]
-    if painter:
-        request = prompts.to_draw(caption, settings.width, rng, tuned=painter.tuned, chat=painter.chats)
-        request = replace(request, **painter.sampling)
+    if terrains:
+        request = prompts.to_draw(caption, settings.width, rng, tuned=terrains.tuned, chat=terrains.chats)
+        request = replace(request, **terrains.sampling)
         estimates += [
-            Estimate(f"terrains with {painter.name}", painter.model, request, children, settings.width)
+            Estimate(f"terrains with {terrains.name}", terrains.model, request, children, settings.width)
         ]
     yield from (framed(f"The first prompt, for {one.title}", one.request) for one in estimates)
     yield from costs(session, estimates, children)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ulmus.core.records import Individual, Progress
 from ulmus.core.task import Artist
 from ulmus.llm_poet.agents import unpacked
-from ulmus.llm_poet.pairs import Lineages
+from ulmus.llm_poet.pairs import PoetState
 from ulmus.llm_poet.settings import PoetSettings
 from ulmus.run.log import Log
 from ulmus.run.pictures import logged_artist
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _LIFE = "born", "retired", "trained", "lineage", "novel"
 
 
-def scored(state: Lineages, id: int) -> Individual:
+def scored(state: PoetState, id: int) -> Individual:
     """An environment, with its agent's best score and its pair's life if it was admitted."""
     one, pair = state.environments[id], state.pairs.get(id)
     if not pair:
@@ -29,18 +29,18 @@ def scored(state: Lineages, id: int) -> Individual:
     )
 
 
-def admitted(state: Lineages) -> list[Individual]:
-    """The best first."""
+def admitted(state: PoetState) -> list[Individual]:
+    """The admitted environments with their scores, the best first."""
     return sorted((scored(state, id) for id in sorted(state.pairs)), key=lambda one: -(one.fitness or 0.0))
 
 
 def best_of(ranked: Iterable[Individual]) -> Individual | None:
-    """A child once there is one, since a seed is meant to be easy."""
+    """The best of the ranked environments: a child once there is one, since a seed is meant to be easy."""
     return min(ranked, key=lambda one: not one.parents, default=None)
 
 
-def progress_of(state: Lineages) -> Progress:
-    """A score below zero adds nothing to the QD score."""
+def progress_of(state: PoetState) -> Progress:
+    """The run's totals. A score below zero adds nothing to the QD score."""
     children = [one for one in state.environments if one.parents]
     total, best = sum((max(0.0, pair.best) for pair in state.pairs.values()), 0.0), best_of(admitted(state))
     return Progress(
@@ -53,7 +53,7 @@ def progress_of(state: Lineages) -> Progress:
 
 
 def settings_of(settings: PoetSettings, called: Collection[str]) -> dict[str, Any]:
-    """Those that the run uses, as JSON. `called` are the models that it has asked."""
+    """The settings that the run uses, as JSON. `called` are the models that it has asked."""
     return {
         **settings.model_dump(mode="json", exclude=settings.idle() | {"robot"}),
         "model": sorted(called) or [spec.name for spec in settings.model],

@@ -6,17 +6,17 @@ from dataclasses import replace
 from ulmus.core.errors import UlmusError
 from ulmus.core.records import Individual, Status
 from ulmus.llm_poet.log import PoetLog
-from ulmus.llm_poet.pairs import Birth, Lineages
+from ulmus.llm_poet.pairs import Birth, PoetState
 
 
 class LoggedEnvironments:
     """A generator that gives the children of the run that is replayed."""
 
     def __init__(self, original: PoetLog) -> None:
-        self._folder, self._state = original.folder, Lineages(original.rounds())
+        self._folder, self._state = original.folder, PoetState(original.rounds())
 
     def children(self, births: Sequence[Birth]) -> list[Individual]:
-        """As they were before they were judged."""
+        """Give the logged children as they were made, before they were admitted or rejected."""
         logged = self._state.environments[births[0].id :][: len(births)]
         if [one.parents[:1] for one in logged] != [(birth.parent.id,) for birth in births]:
             raise UlmusError(

@@ -8,24 +8,16 @@ from ulmus.core.commands import FAVOURED_SHARE, LoggedCommand, Preferences
 from ulmus.core.records import Individual, Status
 from ulmus.core.seeding import stream
 from ulmus.llm_poet.novelty import novelty
-from ulmus.llm_poet.pairs import (
-    Birth,
-    Generator,
-    Lineages,
-    Outcome,
-    Pair,
-    Trainer,
-    trained,
-)
+from ulmus.llm_poet.pairs import Birth, Generator, Outcome, Pair, PoetState, Trainer, trained
 from ulmus.llm_poet.schedule import Schedule
 
 
 class Reproduction:
-    def __init__(self, schedule: Schedule, generator: Generator, trainer: Trainer, state: Lineages) -> None:
+    def __init__(self, schedule: Schedule, generator: Generator, trainer: Trainer, state: PoetState) -> None:
         self._schedule, self._generator, self._trainer, self._state = schedule, generator, trainer, state
 
     def reproduce(self, preferences: Preferences) -> None:
-        """Of the children that are neither too hard nor too easy, the most novel is admitted."""
+        """Make children, and admit the most novel of those that are neither too hard nor too easy."""
         schedule, state = self._schedule, self._state
         ranked = sorted(state.living, key=lambda pair: -pair.best)
         ready = ranked[(len(ranked) - 1) // 2].best if schedule.ready == "half" else schedule.ready
@@ -43,15 +35,14 @@ class Reproduction:
                 self._state.reject(pair.id, "a sibling was admitted instead")
         self._admit(chosen)
 
-    def found(self, seeds: Sequence[Individual]) -> None:
-        """The first pairs."""
+    def add_first_pairs(self, seeds: Sequence[Individual]) -> None:
         state = self._state
         state.environments += seeds
         state.environments += self._children(seeds, self._schedule.initial - len(seeds))
         state.pairs |= {one.id: Pair(one.id, born=0) for one in state.environments if one.ok}
 
-    def obey(self, logged_command: LoggedCommand) -> None:
-        """A person's environment is admitted however hard or easy, with the agent that does best there."""
+    def carry_out(self, logged_command: LoggedCommand) -> None:
+        """Make a commanded child, and admit it however hard or easy, with the agent that does best there."""
         state, (low, high), id = self._state, self._schedule.criterion, len(self._state.environments)
         parent = state.environments[logged_command.parents[0].id]
         [child] = self._born([Birth(id, parent, stream(self._schedule.seed, id, "birth"), logged_command)])
@@ -83,17 +74,17 @@ class Reproduction:
         return self._born(births)
 
     def _born(self, births: Sequence[Birth]) -> list[Individual]:
-        # One that was too hard may suit a later agent, so only admitted ones and siblings are twins.
+        # One that was too hard may suit a later agent, so only admitted ones and siblings are compared.
         known = {one.genome: one.id for one in self._state.environments if one.ok}
         children = []
         for child in self._generator.children(births) if births else ():
-            if child.ok and (twin := known.setdefault(child.genome, child.id)) != child.id:
-                child = replace(child, status=Status.DUPLICATE, feedback=f"the same as individual {twin}")
+            if child.ok and (first := known.setdefault(child.genome, child.id)) != child.id:
+                child = replace(child, status=Status.DUPLICATE, feedback=f"the same as individual {first}")
             children.append(child)
         return children
 
     def _viable(self, children: Sequence[Individual]) -> list[Pair]:
-        """The minimal criterion, with the parent's agent and then with the best living one."""
+        """Pair the children that meet the minimal criterion, with the parent's agent and then the best."""
         state, (low, high), enhanced = self._state, self._schedule.criterion, self._schedule.enhanced
 
         def suits(child: Individual, score: float, whose: str) -> bool:
@@ -105,8 +96,8 @@ class Reproduction:
                 )
             return state.environments[child.id].ok
 
-        heirs = {child.id: trained(state.pairs[child.parents[0]].champion) for child in children}
-        first = self._trainer.score([(heirs[child.id], child.genome) for child in children])
+        inherited = {child.id: trained(state.pairs[child.parents[0]].champion) for child in children}
+        first = self._trainer.score([(inherited[child.id], child.genome) for child in children])
         kept = [
             (one, score)
             for one, score in zip(children, first, strict=True)
@@ -114,7 +105,7 @@ class Reproduction:
         ]
         viable = []
         for (child, score), row in zip(kept, self._table([child.genome for child, _ in kept]), strict=True):
-            agent = heirs[child.id]
+            agent = inherited[child.id]
             for pair, other in zip(state.pairs.values(), row, strict=True):
                 if enhanced and pair.retired is None and other > score:
                     agent, score = trained(pair.champion), other

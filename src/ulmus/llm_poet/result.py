@@ -13,7 +13,7 @@ from ulmus.core.seeding import digest
 from ulmus.core.task import Artist
 from ulmus.llm_poet import reading
 from ulmus.llm_poet.log import PoetLog
-from ulmus.llm_poet.pairs import Lineages
+from ulmus.llm_poet.pairs import PoetState
 from ulmus.llm_poet.ppo_alone.files import read_gains
 from ulmus.llm_poet.settings import PoetHeader
 from ulmus.report import notebook
@@ -30,7 +30,7 @@ OWN_FORMATS = "evogym", "agents"
 
 
 class PoetResult(Result):
-    """Its individuals are the environments, and its archive those that were admitted, retired ones too.
+    """The `Result` of POET, whose individuals are environments and whose archive is all admitted ones.
 
     The best is a child once there is one, since a seed is meant to be easy.
     """
@@ -44,7 +44,7 @@ class PoetResult(Result):
             champions = {pair.id: pair.champion for one in rounds for pair in one.pairs}
             self._nodes = {id: log.node(agent) for id, agent in champions.items() if agent}
         self._ended_by, self._seconds = header.ended_by, header.seconds
-        self._settings, self._state, self._history = header.settings, Lineages(), []
+        self._settings, self._state, self._history = header.settings, PoetState(), []
         for one in rounds:
             self._state.add(one)
             self._history.append(reading.progress_of(self._state))

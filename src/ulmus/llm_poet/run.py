@@ -42,7 +42,7 @@ def poet(
         seeds: The first environments, for a generator of your own. By default, level ground.
         draw: With a learner of your own, a function that draws an environment's `Individual` on a
             Matplotlib axes, for the report and the page.
-        out: The run's folder. By default, one under `run/` named after the settings.
+        out: The run's folder. By default, one under `runs/` named after the settings.
         config: A YAML file of settings.
         callbacks: Called with each child and the run's totals, after the round in which it was born.
             One that returns True stops the run.

@@ -19,7 +19,7 @@ GENERATORS = "llm", "cppn", "code"
 MODELS = "model", "caption_model"
 
 # A score of 1 is ten voxels. The thresholds of `hour` and `paper` are those of Oka et al. 2023.
-_OF_THE_BOOK = {
+_EVOLUTION_GYM = {
     "population": 10,
     "transfer_every": 15,
     "reproduce_every": 30,
@@ -36,8 +36,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "ready": 3.0,
         "criterion": (0.5, 5.0),
     },
-    "hour": _OF_THE_BOOK | {"iterations": 1500, "ready": 5.0},
-    "paper": _OF_THE_BOOK
+    "hour": _EVOLUTION_GYM | {"iterations": 1500, "ready": 5.0},
+    "paper": _EVOLUTION_GYM
     | {
         "iterations": 3000,
         "initial": 10,
@@ -122,7 +122,7 @@ def with_preset(given: Mapping[str, Any]) -> PoetSettings:
 
 
 def _preset(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Its thresholds are a robot's scores, and follow the width of the course."""
+    """The preset's settings. Its thresholds are a robot's scores, and follow the width of the course."""
     preset = PRESETS[name := given.get("preset", "quick")] | {"preset": name}
     if given.get("learner") == OWN:
         if "criterion" not in given:

@@ -9,7 +9,7 @@ from ulmus.core.commands import PERSON, Command, LoggedCommand
 from ulmus.core.errors import CandidateError, UsageError
 from ulmus.core.records import Individual, Status
 from ulmus.llm_poet.own import as_terrain
-from ulmus.llm_poet.pairs import Birth, Generator, Lineages
+from ulmus.llm_poet.pairs import Birth, Generator, PoetState
 from ulmus.llm_poet.settings import PoetHeader, PoetSettings
 from ulmus.llm_poet.terrains.prompts import checked
 from ulmus.llm_poet.terrains.terrain import START, Terrain
@@ -18,8 +18,8 @@ from ulmus.run.session import Session
 from ulmus.run.settings import OWN
 
 
-def parents_of(command: Command, settings: PoetSettings, state: Lineages) -> tuple[Individual, ...]:
-    """Raises `UsageError` if the run cannot obey."""
+def parents_of(command: Command, settings: PoetSettings, state: PoetState) -> tuple[Individual, ...]:
+    """The environments that a command names. Raises `UsageError` if the run cannot obey it."""
     if command.kind == "cross" and settings.learner == OWN:
         raise UsageError("Only terrains can be crossed. Edit one of the two by hand.")
     if command.instruction and (command.kind != "mutate" or not settings.follows_words):
@@ -33,7 +33,7 @@ def parents_of(command: Command, settings: PoetSettings, state: Lineages) -> tup
 
 class PoetCommands:
     def __init__(
-        self, session: Session[PoetHeader], state: Lineages, replayed: Sequence[LoggedCommand] | None
+        self, session: Session[PoetHeader], state: PoetState, replayed: Sequence[LoggedCommand] | None
     ) -> None:
         self._session, self._state = session, state
         self.queue = CommandQueue(session.log, self, replayed)
@@ -45,14 +45,14 @@ class PoetCommands:
         return parents_of(command, self._session.header.settings, self._state)
 
     def place(self, command: Command, now: int) -> int:
-        """A commanded child is born at the start of the next round."""
+        """Place a command at the start of the next round, and extend the run if that is needed."""
         self._session.extend_to(max(self._session.header.length, now + command.breeds) + command.more)
         return now
 
     def stop(self) -> int:
         """The iteration to stop at. While the run is paused, only commanded births get one."""
         now, end = self._state.iteration, self._session.header.length
-        return min(end, now + (now in self.queue.steering.births)) if self.queue.paused else end
+        return min(end, now + (now in self.queue.steering.commanded)) if self.queue.paused else end
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class CommandedGenerator:
         return [replace(child, operator=PERSON, parents=command.parents, instruction=command.instruction)]
 
     def _drawn(self, birth: Birth, logged_command: LoggedCommand) -> Individual:
-        """It keeps its parent's caption and network, which the generator needs for its children."""
+        """Make an edited or crossed child. It keeps its parent's caption and network for the generator."""
         genome = (
             _spliced(birth, logged_command.parents[1])
             if logged_command.command.kind == "cross"
@@ -89,7 +89,7 @@ class CommandedGenerator:
 
 
 def _spliced(birth: Birth, mate: Individual) -> str:
-    """The start of one and the end of the other, joined near the middle."""
+    """Join the start of one terrain to the end of the other, near the middle."""
     left, right = Terrain(birth.parent.genome).cells, Terrain(mate.genome).cells
     cut = START + round((len(left) - START) * birth.rng.uniform(1 / 3, 2 / 3))
     return Terrain.of(np.concatenate([left[:cut], right[cut:]])).text

@@ -8,24 +8,24 @@ from ulmus.core.seeding import digest
 from ulmus.llm_poet.agents import key_of, packed, unpacked
 from ulmus.llm_poet.local_workers import Job, Workers
 from ulmus.llm_poet.log import PoetLog
-from ulmus.llm_poet.pairs import Agent, Learner, Outcome, Practice
+from ulmus.llm_poet.pairs import Agent, Learner, Outcome, Training
 
 _TOGETHER = 16  # agents that are scored in one call
 
 
 class LoggedTrainer:
-    """The workers hold the learner."""
+    """A `Trainer` that takes results from the log, or else from the workers, which hold the learner."""
 
     def __init__(self, log: PoetLog, workers: Workers) -> None:
         self._log, self._workers = log, workers
 
-    def train(self, practices: Sequence[Practice], tick: Callable[[], None] = lambda: None) -> list[Outcome]:
-        keys = [digest("practice", asdict(practice)) for practice in practices]
+    def train(self, trainings: Sequence[Training], tick: Callable[[], None] = lambda: None) -> list[Outcome]:
+        keys = [digest("practice", asdict(training)) for training in trainings]
 
         def jobs() -> Iterator[Job]:
-            for key, practice in zip(keys, practices, strict=True):
+            for key, training in zip(keys, trainings, strict=True):
                 if self._log.result(key) is None:
-                    yield key, _practise, (practice, practice.agent and self._log.agent(practice.agent))
+                    yield key, _train, (training, training.agent and self._log.agent(training.agent))
                 else:
                     tick()
 
@@ -35,10 +35,10 @@ class LoggedTrainer:
         results = map(self._log.result, keys)
         return [Outcome(tuple(one["scores"]), Agent(**one["last"]), Agent(**one["best"])) for one in results]
 
-    def score(self, trials: Sequence[tuple[Agent, str]]) -> list[float]:
-        keys = [digest("score", agent.key, environment) for agent, environment in trials]
+    def score(self, pairings: Sequence[tuple[Agent, str]]) -> list[float]:
+        keys = [digest("score", agent.key, environment) for agent, environment in pairings]
         waiting: dict[str, dict[str, Agent]] = {}  # by environment, and by key
-        for key, (agent, environment) in zip(keys, trials, strict=True):
+        for key, (agent, environment) in zip(keys, pairings, strict=True):
             if self._log.result(key) is None:
                 waiting.setdefault(environment, {})[key] = agent
 
@@ -58,17 +58,17 @@ def _scores(learner: Learner, agents: Sequence[bytes], environment: str) -> list
     return [float(score) if math.isfinite(score) else -math.inf for score in scores]
 
 
-def _practise(learner: Learner, practice: Practice, body: bytes | None) -> tuple[Outcome, dict[str, bytes]]:
-    """An agent goes through bytes at every iteration, so it makes no difference where a practice ends."""
-    age = practice.agent.age if practice.agent else 0
+def _train(learner: Learner, training: Training, body: bytes | None) -> tuple[Outcome, dict[str, bytes]]:
+    """Train an agent. It is packed at every iteration, so it makes no difference where a training ends."""
+    age = training.agent.age if training.agent else 0
     scores: list[float] = []
     best = None
-    for start in range(0, len(practice.seeds), _TOGETHER):
+    for start in range(0, len(training.seeds), _TOGETHER):
         bodies = []
-        for seed in practice.seeds[start : start + _TOGETHER]:
-            body = packed(learner.train(unpacked(body) if body else None, practice.environment, seed))
+        for seed in training.seeds[start : start + _TOGETHER]:
+            body = packed(learner.train(unpacked(body) if body else None, training.environment, seed))
             bodies.append(body)
-        scores += _scores(learner, bodies, practice.environment)
+        scores += _scores(learner, bodies, training.environment)
         if (first := scores.index(max(scores))) >= start:
             best = bodies[first - start]
     assert best and body

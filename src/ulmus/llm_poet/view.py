@@ -1,4 +1,4 @@
-"""Following a run of POET."""
+"""What the live page reads from a run of POET."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,7 +11,7 @@ from ulmus.core.records import Individual, Measure, Progress, Spend, Tally
 from ulmus.core.task import Artist
 from ulmus.llm_poet import reading
 from ulmus.llm_poet.log import PoetLog
-from ulmus.llm_poet.pairs import Lineages, Round
+from ulmus.llm_poet.pairs import PoetState, Round
 from ulmus.llm_poet.settings import PoetHeader, PoetSettings
 from ulmus.llm_poet.steering import parents_of
 from ulmus.report.drawing import has_picture
@@ -24,13 +24,13 @@ _BINS = 8
 
 
 class PoetView:
-    """Its map holds the admitted environments, by their measures, their birth and their agent's score."""
+    """The `RunView` of POET. Its map places admitted environments by measures, birth and score."""
 
     overview: Overview
     _settings: PoetSettings
 
     def __init__(self) -> None:
-        self.state = Lineages()
+        self.state = PoetState()
         self._rounds: list[Round] = []
         self._history: list[tuple[Progress, Spend]] = []
         self._body = ""
@@ -75,7 +75,7 @@ class PoetView:
 
     def layout(self, log: PoetLog, view: View, step: int | None) -> Layout:
         state = (
-            self.state if step is None else Lineages([one for one in self._rounds if one.iteration <= step])
+            self.state if step is None else PoetState([one for one in self._rounds if one.iteration <= step])
         )
         elites = _placed(state)
         title = f"The seeds and the admitted children: {len(elites):,} in all"
@@ -85,7 +85,7 @@ class PoetView:
         return self._history[:: -1 - len(self._history) // CURVE_POINTS][::-1]
 
     def tallies(self, log: PoetLog) -> Mapping[tuple[str, str | None], Tally]:
-        """The log has only the calls. A record is a best score that no earlier child has."""
+        """Add the children to the log's tallies of calls. A record is a score above every earlier child."""
         tallies, record = log.tallies(), -math.inf
         for child in (one for one in self.individuals(log, 0, self.overview.count) if one.parents):
             old = tallies.get(key := (child.operator, child.model), Tally())
@@ -119,12 +119,12 @@ class PoetView:
         parents_of(command, self._settings, self.state)
 
     def children(self, logged_commands: Sequence[LoggedCommand]) -> dict[str, int]:
-        births = sorted((one for one in logged_commands if one.is_birth), key=lambda one: one.at)
+        births = sorted((one for one in logged_commands if one.makes_child), key=lambda one: one.at)
         ids = (one.id for one in self.state.environments if one.operator == PERSON)
         return dict(zip((logged_command.name for logged_command in births), ids, strict=False))
 
 
-def _placed(state: Lineages) -> list[Individual]:
+def _placed(state: PoetState) -> list[Individual]:
     return [
         replace(one, measures={"score": one.fitness or 0.0, "born": one.data["born"], **one.measures})
         for one in reading.admitted(state)

@@ -13,7 +13,7 @@ from ulmus.llm_poet.settings import PoetHeader
 from ulmus.llm_poet.terrains.dataset import write_set
 from ulmus.models.spec import ModelSpec
 from ulmus.report.meter import Meter
-from ulmus.run.asking import Asker
+from ulmus.run.blocking import BlockingCaller
 from ulmus.run.calling import Caller
 from ulmus.run.log import Call
 from ulmus.run.session import Session
@@ -40,14 +40,14 @@ class LoggedWriter:
         ]
         size = max(1, len(calls)) if self.model.hosted else self.model.batch
         batches = (calls[start : start + size] for start in range(0, len(calls), size))
-        with Asker(self.caller) as asker:
-            return [reply for batch in batches for reply in asker.ask(self.model, batch)]
+        with BlockingCaller(self.caller) as caller:
+            return [reply for batch in batches for reply in caller.ask(self.model, batch)]
 
 
-def writer(
+def load_writer(
     spec: ModelSpec | None, session: Session[PoetHeader], meter: Meter, *, asking: bool = True
 ) -> LoggedWriter:
-    """Load a model. With no spec, that is the terrain model. It needs a key only if it is `asking`."""
+    """Load a model, or with no spec the terrain model. It needs a key only if it is `asking`."""
     name, pool, settings = spec.name if spec else TERRAIN_MODEL, session.pool, session.header.settings
     [(spec, model)] = pool.load(
         [spec or ModelSpec.model_validate(f"hf:{terrain_model(meter)}")], settings, meter.announce
@@ -62,19 +62,19 @@ def writer(
     return LoggedWriter(name, is_instructed(model) and not here, tuned, model, session.caller, sampling)
 
 
-def caption_writer(
-    painter: LoggedWriter | None, session: Session[PoetHeader], meter: Meter, *, asking: bool = True
+def load_caption_writer(
+    terrain_writer: LoggedWriter | None, session: Session[PoetHeader], meter: Meter, *, asking: bool = True
 ) -> LoggedWriter:
     """The model that mutates captions. One that was tuned on terrains only draws, so its base stands in."""
     settings = session.header.settings
     if settings.caption_model:
-        return writer(settings.caption_model, session, meter, asking=asking)
-    if painter and not painter.tuned:
-        return painter
+        return load_writer(settings.caption_model, session, meter, asking=asking)
+    if terrain_writer and not terrain_writer.tuned:
+        return terrain_writer
     spec = ModelSpec.model_validate(models.DEFAULT)
-    if painter and painter.name.startswith(_HOSTED_TUNE):
-        spec = settings.model[0].model_copy(update={"name": f"openai:{painter.name.split(':')[2]}"})
-    return writer(spec, session, meter, asking=asking)
+    if terrain_writer and terrain_writer.name.startswith(_HOSTED_TUNE):
+        spec = settings.model[0].model_copy(update={"name": f"openai:{terrain_writer.name.split(':')[2]}"})
+    return load_writer(spec, session, meter, asking=asking)
 
 
 def terrain_model(meter: Meter) -> Path:

@@ -22,12 +22,14 @@ _DIFF_ACROSS = 1000  # lines, from the first change to the last
 
 
 def sentence(words: str) -> str:
-    """With an end, so that it does not run into what follows."""
+    """Add a full stop if the words lack an end, so that they do not run into what follows."""
     return words + "." * words[-1:].isalnum()
 
 
-def ask_for_edit(parent: Individual, brief: Brief, *, rules: str, order: str, one_block: bool) -> Asking[str]:
-    """Asks for a new version. `rules` are the same for a whole run, and `order` ends the prompt."""
+def ask_for_edit(
+    parent: Individual, brief: Brief, *, rules: str, closing: str, one_block: bool
+) -> Asking[str]:
+    """Ask for a new version. `rules` are the same for a whole run, and `closing` ends the prompt."""
     thing = noun(brief)
     facts = [f"It scores {parent.fitness:.6g}, and {'lower' if brief.minimize else 'higher'} is better."]
     facts += [
@@ -37,7 +39,7 @@ def ask_for_edit(parent: Individual, brief: Brief, *, rules: str, order: str, on
     prompt = (
         f"Here is a {thing}.\n\n{fenced(parent.genome, brief.language)}\n\n{' '.join(facts)}\n\n"
         f"{sentence(brief.instruction or _INSTRUCTION)} "
-        f"{'Keep the names and arguments of its functions. ' * (thing == 'program')}{order}"
+        f"{'Keep the names and arguments of its functions. ' * (thing == 'program')}{closing}"
     )
     background = (
         _gallery(f"These are among the best {thing}s so far.", brief.top, brief),

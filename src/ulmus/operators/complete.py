@@ -46,7 +46,7 @@ def _function(source: Source, function: ast.FunctionDef, brief: Brief) -> Asking
 
 
 def _block(genome: str, start: int, end: int, brief: Brief) -> Asking[str]:
-    """The open text is written again, up to the line that followed it."""
+    """Ask for the open text again, up to the line that followed it."""
     following = genome[end:].strip("\n").partition("\n")[0]
 
     instruction = note(brief.instruction or "A different and better version:", brief)

@@ -18,7 +18,7 @@ _MENDED = 2  # shorter versions that are tried, if a program fails
 
 
 def crossover(parents: Parents, brief: Brief, rng: Random) -> Asking[str | list[str]]:
-    """The best parent stands last, where a model heeds it most."""
+    """Show the parents and ask for the next. The best stands last, where a model heeds it most."""
     sign = -1 if brief.minimize else 1
     distinct = {id(one): one for one in parents}.values()  # a lone parent is given twice
     genomes = [

@@ -51,7 +51,7 @@ def diff(parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
 
 
 def _diff_in(reply: Reply) -> str:
-    """Hunks in several blocks make one diff. A block whose lines a later one also changes is a draft."""
+    """Join a reply's hunks into one diff. A block whose lines a later one also changes is a draft."""
     said, cut_off = without_reasoning(reply.text), reply.finish == "length"
     blocks = fences.blocks(said, "diff")
     if not cut_off and (not blocks or unified.has_hunks(blocks[0].lead)):  # any fence is the file's own

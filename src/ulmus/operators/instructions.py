@@ -26,7 +26,7 @@ _REWORDINGS = (
 
 
 def choose(given: Instruction, parent: Individual, rng: Random, *, inherited: bool) -> str:
-    """An inherited instruction is the one that made the parent, or the variant that the parent carries."""
+    """Choose a child's instruction. An inherited one made the parent, or is the variant that it carries."""
     if inherited and parent.instruction:
         return rng.choice([parent.instruction, parent.variant or parent.instruction])
     if not callable(given):

@@ -16,7 +16,7 @@ def note(text: str, brief: Brief) -> str:
 
 
 def preamble(brief: Brief, instruction: str = "") -> str:
-    """All but its end is the same for every request of a run, so that a model reads it once."""
+    """The task's description and examples, then the instruction. Only that end varies within a run."""
     pieces = [note(brief.description, brief), *brief.examples]
     separator = "\n---\n" if brief.language == "text" else "\n\n"
     return "".join(piece.rstrip("\n") + "\n" + separator for piece in pieces if piece) + note(

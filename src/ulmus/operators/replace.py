@@ -15,5 +15,5 @@ def replace(parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
     )
     if "" not in bundle.spans(parents[0].genome):
         rules += " Put the name of the file on the line above each block."
-    order = "Reply with SEARCH/REPLACE blocks."
-    return (yield from ask_for_edit(parents[0], brief, rules=rules, order=order, one_block=False))
+    closing = "Reply with SEARCH/REPLACE blocks."
+    return (yield from ask_for_edit(parents[0], brief, rules=rules, closing=closing, one_block=False))

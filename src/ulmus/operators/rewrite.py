@@ -9,7 +9,7 @@ from ulmus.operators.briefing import ask_for_edit, noun
 
 def rewrite(parents: Parents, brief: Brief, rng: Random) -> Asking[str]:
     if "" in bundle.spans(parents[0].genome):
-        order = f"Reply with the whole new {noun(brief)} in one fenced block."
+        closing = f"Reply with the whole new {noun(brief)} in one fenced block."
     else:
-        order = "Reply with one fenced block that holds each file that you change, whole, under its header."
-    return (yield from ask_for_edit(parents[0], brief, rules="", order=order, one_block=True))
+        closing = "Reply with one fenced block that holds each file that you change, whole, under its header."
+    return (yield from ask_for_edit(parents[0], brief, rules="", closing=closing, one_block=True))

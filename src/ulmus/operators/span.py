@@ -85,7 +85,7 @@ def span(parents: Parents, brief: Brief, rng: Random) -> Asking[list[str]]:
 
 
 def open_gaps(genome: str, start: int, text: str, brief: Brief) -> dict[int, list[Gap]]:
-    """By the lines that are not frozen, of a text that stands at `start` in the genome."""
+    """The gaps that may be edited, by line, in a text that stands at `start` in the genome."""
     gaps = {"python": python_gaps, "text": text_gaps}.get(brief.language, code_gaps)(text)
     starts = list(itertools.accumulate((len(line) + 1 for line in text.split("\n")), initial=start))
     gaps = {row: gaps[row] for row in gaps if is_open(genome, starts[row], starts[row + 1] - 1)}
@@ -113,7 +113,7 @@ def _weight(gap: Gap) -> int:
 
 
 def _unspaced(text: str) -> str:
-    """Spaces in a string count."""
+    """The text without its spaces, except for those in strings."""
     return re.sub(r"""("[^"\n]*"|'[^'\n]*')| """, r"\1", text)
 
 

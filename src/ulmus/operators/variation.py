@@ -72,7 +72,7 @@ def choose_arms(
     task: Task,
     rewrite_share: float | None,
 ) -> tuple[Arm, ...]:
-    """Every operator with every model. With no operator named, those that suit each model."""
+    """Pair every operator with every model. With no operator named, take those that suit each model."""
     total = sum(spec.weight for spec, _ in models)
 
     def arm(operator: str, spec: ModelSpec, model: Model, share: float = 1.0) -> Arm:
@@ -144,7 +144,7 @@ class Variation:
         return child
 
     def edited(self, genome: str, parent: Individual) -> str | CandidateError:
-        """A person's version of the parent."""
+        """Check a person's version of the parent, and give the child or why there is none."""
         try:
             return self._sound(genome, parent)
         except CandidateError as error:

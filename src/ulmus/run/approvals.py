@@ -1,4 +1,4 @@
-"""Which keys and addresses the user has named, now or earlier, as opposed to a task's folder or a stored run.
+"""Tracks which keys and addresses the user has named, as opposed to a task's folder or a stored run.
 
 They are remembered outside any run's folder, since whoever made that could have written anything in it.
 """
@@ -21,7 +21,7 @@ _MODELS = "model", "judge", "caption_model"
 
 
 class Approvals:
-    """`given` are the settings that the user gave for this sitting."""
+    """The addresses and keys that the user has approved, in the `given` settings or an earlier session."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         self._of_all = validate(Service, given)
@@ -44,7 +44,7 @@ class Approvals:
             _remember(origin(address))
 
     def checked(self, spec: ModelSpec) -> ModelSpec:
-        """The spec, marked as unapproved unless the user chose its key. Such a choice is remembered."""
+        """Give the spec, marked as unapproved unless the user chose its key. Remembers such a choice."""
         place = origin(spec.api_base) if spec.api_base else spec.name.partition(":")[0]
         is_users_address = place in self._addresses or os.path.exists(_record(place))
         if variable := spec.api_key_env:
@@ -59,7 +59,7 @@ class Approvals:
 
 
 def _record(choice: str) -> Path:
-    """An empty file for each choice, so that runs which start together need no lock."""
+    """The path of the empty file that records a choice. With a file each, runs need no lock."""
     home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     return Path(home, "ulmus", "approved", hashlib.sha256(choice.encode(errors="replace")).hexdigest())
 

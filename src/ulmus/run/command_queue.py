@@ -1,4 +1,4 @@
-"""The writer's side of steering: it takes each command from the inbox and logs it, and it can be paused."""
+"""Takes a person's commands from a live run's inbox, logs them, and holds the run while it is paused."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -24,7 +24,7 @@ class CommandRules(Protocol):
         """The individuals that the command names. Raises `UsageError` if the run cannot obey it."""
 
     def place(self, command: Command, now: int) -> int:
-        """The id or iteration from which it holds. The run is made longer if the command needs that."""
+        """The id or iteration from which the command holds. Extends the run if the command needs that."""
 
 
 class CommandQueue:
@@ -47,7 +47,7 @@ class CommandQueue:
             self._inbox.remove(name)
 
     def wait(self, has_work: Callable[[], bool], announce: Announce) -> float:
-        """Listen, for as long as the run is paused and has no commanded child to make. Gives the seconds."""
+        """Take commands for as long as the run is paused and has no work. Gives the seconds waited."""
         began = time.monotonic()
         self.listen()
         if self.paused and not has_work():

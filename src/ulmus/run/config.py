@@ -12,7 +12,7 @@ _MAX_SIZE = 1_000_000  # bytes
 
 
 def read_yaml(path: Path) -> tuple[dict[Any, Any], list[str]]:
-    """The file's mapping, and its names with any repeats. No error quotes a line, which may hold a key."""
+    """Give a file's mapping, and its keys with any repeats. No error quotes a line, which may be secret."""
     try:
         with path.open("rb") as file:
             content = file.read(_MAX_SIZE + 1)
@@ -39,7 +39,7 @@ def read_yaml(path: Path) -> tuple[dict[Any, Any], list[str]]:
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    """Ulmus's own settings. Letter case, and dashes for underscores, do not matter in their names."""
+    """Read a file of Ulmus's settings. Letter case, and dashes for underscores, do not matter in names."""
     values, written = read_yaml(path)
     names = list(map(tidy, written))
     if twice := next((name for name in names if names.count(name) > 1), None):

@@ -66,7 +66,7 @@ def has_log(folder: Path) -> bool:
 
 
 class Database:
-    """Any thread may call any method. Opening it to write brings it to the present format."""
+    """A connection to a run's file, for any thread. Opening it to write updates it to today's format."""
 
     def __init__(self, folder: Path, *, write: bool = False) -> None:
         self.location: Path | Location = folder  # a writer's follows the folder if that is renamed
@@ -144,7 +144,7 @@ class Database:
         return self._guarded(lambda: self._db.execute(query, parameters).fetchall())
 
     def _read(self, decode: Callable[..., T], query: str, *parameters: object) -> list[T]:
-        """Each row as `decode` makes it of the columns."""
+        """Run a query, and give each row as `decode` makes it from the columns."""
         rows = self._select(query, *parameters)
         try:
             return [decode(*row) for row in rows]
@@ -152,7 +152,7 @@ class Database:
             raise self._damaged() from None
 
     def _guarded(self, work: Callable[[], T]) -> T:
-        """Not a context manager: Ctrl-C can land between its halves, and leave the lock held."""
+        """Do the work under the lock. In a context manager, Ctrl-C could leave the lock held."""
         with self._lock:
             if self._closed:
                 raise Stopped("The run is closed.")

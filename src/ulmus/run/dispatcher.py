@@ -19,18 +19,18 @@ from ulmus.run.jobs import STUCK, Batch, Jobs, Trial
 _POLL = 0.25  # seconds; also lets Ctrl-C through on Windows
 _SIGNAL_LAG = 0.01  # for Ctrl-C to reach us, if that is what made a scorer fail
 _LINGER = 1.0  # for a reply that is about to arrive when the run closes
-# While each worker has this many trials waiting, results are let gather: in bursts, they cost less to handle.
+# While each worker has this many trials waiting, results are left to gather, since bursts cost less.
 _BACKLOG, _NAP = 12, 0.04
-_MAX_ASKERS = 1024  # for each model elsewhere
+_MAX_THREADS = 1024  # for each model that runs elsewhere
 
 
 @dataclass
-class _Lane:
-    """The batches of one model elsewhere, or of all embedded ones, which take turns on the device."""
+class _ModelQueue:
+    """The batches and threads of one remote model, or of all embedded ones, which share the device."""
 
     limit: int
     batches: queue.SimpleQueue[Batch | None] = field(default_factory=queue.SimpleQueue)
-    askers: list[threading.Thread] = field(default_factory=list)
+    threads: list[threading.Thread] = field(default_factory=list)
     unanswered: int = 0
 
 
@@ -45,7 +45,7 @@ def _take_in(results: list[_Result]) -> None:
         result.take_in()
 
 
-class _Dismissed(BaseException):
+class _Abandoned(BaseException):
     """Raised inside a thread that has been given up on."""
 
 
@@ -68,7 +68,7 @@ class Dispatcher:
         self._jobs, self._models, self._evaluate = jobs, models, evaluate
         self._workers, self._timeout = workers, timeout
         self._closing = threading.Event()
-        self._lanes: dict[str | None, _Lane] = {None: _Lane(1)}
+        self._model_queues: dict[str | None, _ModelQueue] = {None: _ModelQueue(1)}
         self._trials: queue.PriorityQueue[tuple[bool, int, Trial | None]] = queue.PriorityQueue()
         self._arrivals = itertools.count()
         self._reports: queue.SimpleQueue[Callable[[], None] | BaseException] = queue.SimpleQueue()
@@ -101,25 +101,25 @@ class Dispatcher:
 
     def load(self) -> int | None:
         """How many evaluations there are to do, or None while it is a model that holds them up."""
-        if self._jobs.batches or any(lane.unanswered for lane in self._lanes.values()):
+        if self._jobs.batches or any(model.unanswered for model in self._model_queues.values()):
             return None
         return self._unfinished + len(self._jobs.trials)
 
     def stop(self, *, interrupted: bool) -> None:
-        """Start nothing more. Ctrl-C also hits a scorer's subprocesses, so no score is trusted after it."""
+        """Start nothing more. After Ctrl-C no score is trusted, since it also hits a scorer's children."""
         self._interrupted = interrupted
         self._closing.set()
-        for lane in self._lanes.values():
-            for _ in lane.askers:
-                lane.batches.put(None)
+        for model in self._model_queues.values():
+            for _ in model.threads:
+                model.batches.put(None)
         for _ in self._evaluators:
             self._enqueue(None)
 
     def wind_down(self) -> None:
         """Start nothing more, wait for the calls and evaluations in progress, and take them in."""
         self.stop(interrupted=False)
-        askers = [asker for lane in self._lanes.values() for asker in lane.askers]
-        while busy := [thread for thread in (*askers, *self._evaluators) if thread.is_alive()]:
+        callers = [thread for model in self._model_queues.values() for thread in model.threads]
+        while busy := [thread for thread in (*callers, *self._evaluators) if thread.is_alive()]:
             busy[0].join(_POLL)
             self._give_up_on_stuck_scorers()
         self._stop_saver()
@@ -128,13 +128,12 @@ class Dispatcher:
                 self._take(self._reports.get())
 
     def join(self) -> None:
-        """Let work that is all but finished be saved, and replies that are paid for too."""
+        """Wait briefly for work that is all but finished, and for paid replies, so that they are saved."""
         started, caller = time.monotonic(), self._jobs.caller
-        waits = self._saver.is_alive() and caller.waits_for_replies(interrupted=self._interrupted)
         try:
-            with caller.waiting() if waits else contextlib.nullcontext():
-                for name, lane in self._lanes.items():
-                    for thread in lane.askers:  # the embedded engine has to stop before the interpreter does
+            with caller.last_replies(interrupted=self._interrupted, can_save=self._saver.is_alive()) as waits:
+                for name, model in self._model_queues.items():
+                    for thread in model.threads:  # the embedded engine has to stop before Python does
                         thread.join(
                             None if waits or not name else max(0.0, started + _LINGER - time.monotonic())
                         )
@@ -144,7 +143,7 @@ class Dispatcher:
             self._stop_saver()
 
     def _enqueue(self, trial: Trial | None) -> None:
-        """Repeats go first, since no child is committed until they are done. None ends a thread."""
+        """Queue a trial, or None to end a thread. Repeats go first, since commits wait for them."""
         self._trials.put((not (trial and trial.is_repeat), next(self._arrivals), trial))
 
     def _stop_saver(self) -> None:
@@ -159,19 +158,19 @@ class Dispatcher:
 
     def _hand_out(self, batch: Batch) -> None:
         name = None if runs_here(self._models[batch.model]) else batch.model
-        if name not in self._lanes:
-            self._lanes[name] = _Lane(_MAX_ASKERS)
-        lane = self._lanes[name]
-        lane.batches.put(batch)
-        lane.unanswered += 1
-        if len(lane.askers) < min(lane.limit, lane.unanswered):
-            lane.askers.append(self._start_thread(partial(self._ask, lane)))
+        if name not in self._model_queues:
+            self._model_queues[name] = _ModelQueue(_MAX_THREADS)
+        model = self._model_queues[name]
+        model.batches.put(batch)
+        model.unanswered += 1
+        if len(model.threads) < min(model.limit, model.unanswered):
+            model.threads.append(self._start_thread(partial(self._ask, model)))
 
     def _start_thread(self, loop: Callable[[], None]) -> threading.Thread:
         def run() -> None:
             try:
                 loop()
-            except _Dismissed:
+            except _Abandoned:
                 pass
             except BaseException as error:
                 self._reports.put(error)
@@ -180,13 +179,13 @@ class Dispatcher:
         thread.start()
         return thread
 
-    def _ask(self, lane: _Lane) -> None:
-        while (batch := lane.batches.get()) and not self._closing.is_set():
+    def _ask(self, model: _ModelQueue) -> None:
+        while (batch := model.batches.get()) and not self._closing.is_set():
             replies, save = self._jobs.ask(batch, self._closing)
-            self._results.put(_Result(save, partial(self._answered, lane, batch, replies)))
+            self._results.put(_Result(save, partial(self._answered, model, batch, replies)))
 
-    def _answered(self, lane: _Lane, batch: Batch, replies: list[Reply]) -> None:
-        lane.unanswered -= 1
+    def _answered(self, model: _ModelQueue, batch: Batch, replies: list[Reply]) -> None:
+        model.unanswered -= 1
         self._jobs.replied(batch, replies)
 
     def _score(self) -> None:
@@ -196,8 +195,8 @@ class Dispatcher:
             try:
                 evaluation = self._evaluate(trial, clock)
             finally:  # a trial that is given up has not timed out
-                dismissed = self._running.pop(trial, None) is None
-            if dismissed:
+                abandoned = self._running.pop(trial, None) is None
+            if abandoned:
                 return
             if evaluation.status == Status.INVALID:
                 self._closing.wait(_SIGNAL_LAG)
@@ -222,10 +221,10 @@ class Dispatcher:
             self._reports.put(partial(_take_in, results))
 
     def _give_up_on_stuck_scorers(self) -> None:
-        """A thread cannot be killed. One that runs Python is asked to exit, and another takes its place."""
+        """Time out overdue scorers. A thread cannot be killed, so it is asked to exit and is replaced."""
         for trial, (thread, clock) in self._running.copy().items():
             if clock.is_overdue() and self._running.pop(trial, None) is not None:
                 self._evaluators.remove(thread)
                 ident = ctypes.c_ulong(thread.ident or 0)
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(_Dismissed))
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(_Abandoned))
                 self._conclude(trial, STUCK)

@@ -42,7 +42,7 @@ def routes(session: Session[Any]) -> Iterator[str]:
 def costs(
     session: Session[Any], estimates: Sequence[Estimate], children: int, scoring: float | None = 0.0
 ) -> Iterator[str]:
-    """The likely cost of so many children, whose scores cost `scoring` dollars. None is an unknown price."""
+    """Describe the likely cost of the children. Scoring them costs `scoring` dollars, or None if unknown."""
     likely = most = scoring or 0.0
     is_priced = scoring is not None
     for one in estimates:

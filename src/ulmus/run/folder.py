@@ -28,7 +28,7 @@ def claim(folder: Path) -> Iterator[Log]:
 
 
 def is_live(folder: Path) -> bool:
-    """Whether some process has claimed it."""
+    """Whether some process has claimed the folder."""
     try:
         if (folder / _LOCK).is_file():
             with filelock.FileLock(folder / _LOCK, timeout=0.01, poll_interval=0.005):
@@ -46,7 +46,7 @@ def leave_warning(folder: Path, text: str) -> None:
 
 
 def with_watchers(warn: Warn, folder: os.PathLike[str]) -> Warn:
-    """For the writer of the run in that folder. Its warnings also reach whoever watches the run."""
+    """Wrap `warn`, so that each warning is also left in the run's folder for whoever watches the run."""
 
     def warn_all(message: str) -> None:
         warn(message)
@@ -57,7 +57,7 @@ def with_watchers(warn: Warn, folder: os.PathLike[str]) -> Warn:
 
 
 def latest_warning(folder: Path) -> tuple[str, float] | None:
-    """With its age in seconds, while it is fresh."""
+    """The run's last warning and its age in seconds, or None if it is no longer fresh."""
     path = folder / _WARNING
     with contextlib.suppress(OSError):
         if path.is_file() and not path.is_symlink() and (age := time.time() - path.stat().st_mtime) < _FRESH:
@@ -72,7 +72,7 @@ def reserved(folder: Path) -> contextlib.AbstractContextManager[None]:
 
 @contextlib.contextmanager
 def locked(folder: Path, mark: str, kind: str, remedy: str = "Stop") -> Iterator[None]:
-    """The folder is new or empty, or is of this kind, which a file named `mark` shows."""
+    """Lock a folder for writing. It has to be new, empty, or of this `kind`, as a file `mark` shows."""
     lock = filelock.FileLock(folder / _LOCK, timeout=_PATIENCE, thread_local=False)
     try:
         if folder.is_file():

@@ -9,7 +9,7 @@ _AMPLE = 32  # jobs in the window for each worker, which a long tail of times ne
 
 
 class Idling:
-    """Warns once."""
+    """Measures how long the workers are idle, and warns once if a wider window would help."""
 
     def __init__(self, window: int, warn: Callable[[str], None]) -> None:
         self._window, self._warn = window, warn
@@ -18,7 +18,7 @@ class Idling:
         self._has_warned = False
 
     def note(self, load: int | None, workers: int) -> None:
-        """How things stand from now on. `load` is None unless only the window holds new jobs back."""
+        """Record the load from now on. `load` is None unless only the window holds new jobs back."""
         elapsed, self._at = (now := time.monotonic()) - self._at, now
         self._idle += elapsed * self._share
         self._watched += elapsed

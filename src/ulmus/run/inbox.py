@@ -1,4 +1,4 @@
-"""How orders reach a run's one writer from other processes: as files in its folder, which it takes away."""
+"""The inbox: files in a run's folder, by which other processes send commands to the live run."""
 
 import contextlib
 import os
@@ -22,7 +22,7 @@ _PAUSES: tuple[Pause, ...] = "paused", "pausing"
 
 
 class Inbox:
-    """The folder may be someone else's, so no link is followed, and no file of another name is touched."""
+    """Posts and reads commands. The folder may be untrusted, so links and other files are left alone."""
 
     def __init__(self, run: os.PathLike[str]) -> None:
         self._run = run
@@ -32,11 +32,11 @@ class Inbox:
         return Path(self._run, "inbox")
 
     def post(self, command: Command) -> str:
-        """It is on disk, whole, when this returns its name."""
+        """Write a command to the disk, whole, and give its name."""
         if self._folder.is_symlink():
             raise UsageError(f"{self._folder} is a link, which may lead anywhere. Remove it.")
         if len(names := self._names()) >= _MAX_WAITING:
-            raise UsageError(f"{_MAX_WAITING} orders are waiting already. Let the run take them first.")
+            raise UsageError(f"{_MAX_WAITING} commands are waiting already. Let the run take them first.")
         moment = max([time.time_ns(), *(int(name[:20]) + 1 for name in names)])
         name = f"{moment:020d}-{secrets.token_hex(4)}.order"
         try:
@@ -51,7 +51,7 @@ class Inbox:
         return name
 
     def waiting(self) -> dict[str, Command]:
-        """By name, the oldest first."""
+        """The commands that have not been taken yet, by name, the oldest first."""
         commands = {}
         for name in self._names()[:_MAX_WAITING]:
             with contextlib.suppress(OSError, ValidationError), (self._folder / name).open("rb") as file:
@@ -64,7 +64,7 @@ class Inbox:
 
     @property
     def pause(self) -> Pause:
-        """What the writer last said of itself. It means nothing once that has gone."""
+        """Whether the run last said that it is pausing or paused. Means nothing unless the run is live."""
         return next((state for state in _PAUSES if os.path.lexists(self._mark(state))), "")
 
     @pause.setter

@@ -25,7 +25,7 @@ Waits = Generator[None, None, T]  # yields whenever it needs a batch or a trial 
 
 STUCK = Evaluation(status=Status.TIMEOUT, feedback="the scorer was still running at the deadline")
 
-REWORDING = "adapt"  # what such calls are counted under
+REWORDING = "adapt"  # the purpose under which calls that reword an instruction are counted
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,11 @@ class Proposal:
     model: str | None = None
     island: int = 0
     alone: bool = False  # its request is not batched with those of its cohort
-    twin: Callable[[str], str | None] | None = None  # says why a genome is too like another to evaluate
+    near_duplicate: Callable[[str], str | None] | None = None  # says why a genome is too like another
     instruction: str = ""
     rewording: Conversation | None = None  # of the instruction, for the child to hand down
     adapter: int = 0  # that its requests are for
-    lineup: int = 0  # how often the run's models had been changed. A batch never spans a change
+    arm_set: int = 0  # how often the run's models had been changed. A batch never spans a change
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class Trial:
-    """One genome to evaluate. Its key, and the random seed made from it, are the same for its twins."""
+    """One genome to evaluate. Equal genomes share a key and a random seed, unless the task is noisy."""
 
     key: str
     genome: str
@@ -71,7 +71,7 @@ class Trial:
 
     @property
     def is_new_seed(self) -> bool:
-        """Whether it is a seed that has yet to pass."""
+        """Whether this is a seed that has not yet been scored successfully."""
         return self.is_seed and not self.is_recheck
 
 
@@ -101,7 +101,7 @@ class Jobs:
         self._outcomes: dict[int, tuple[str, Evaluation]] = {}
         self._waiting: dict[str, list[int]] = {}
         self._variants: dict[int, str] = {}
-        self._repeats: set[str] = set()  # the keys of the latest
+        self._repeats: set[str] = set()  # the keys of the latest trials that measure again
         self._rechecked: dict[Trial, Evaluation] = {}
 
     def start(self, proposals: Mapping[int, Proposal]) -> Waits[bool]:
@@ -175,7 +175,7 @@ class Jobs:
             self._take_turn(Batch(*zip(*going_on, strict=True)))
 
     def save_evaluation(self, trial: Trial, evaluation: Evaluation) -> None:
-        """Any thread may call this, before the writer calls `evaluated`."""
+        """Log an evaluation. Any thread may do so, before the writer calls `evaluated`."""
         mendable = trial.is_seed and not evaluation.ok  # the setup's failure, so it is tried again
         if not trial.is_recheck:
             self._log.add_evaluation(attempt(self._log, trial) if mendable else trial.key, evaluation)
@@ -188,7 +188,7 @@ class Jobs:
             self._settle(id, evaluation)
 
     def result(self, id: int) -> Waits[Individual]:
-        """The job's individual. Ask in order, and log each before the next: that makes twins duplicates."""
+        """Wait for a job's individual. Ask in order and log each, so that later copies are duplicates."""
         while id not in self._outcomes or id in self._versions:
             yield
         while self._proposals[id].rewording and id not in self._variants:
@@ -211,7 +211,7 @@ class Jobs:
         )
 
     def held_out(self, individuals: Sequence[Individual], scorer: str) -> Waits[list[Evaluation]]:
-        """Their scores by the task's other scorer, which steers nothing, and has that fingerprint."""
+        """Score individuals by the task's held-out scorer, whose fingerprint is `scorer`."""
         return self._evaluations(
             [
                 Trial(digest(self._salt, one.genome, scorer), one.genome, False, one.id, held_out=True)
@@ -226,7 +226,7 @@ class Jobs:
         )
 
     def measure_again(self, occasion: str, individuals: Sequence[Individual]) -> Waits[list[Evaluation]]:
-        """Each gets a random seed of its own, which follows from the occasion and its place in the list."""
+        """Score individuals again, each with a random seed made from the occasion and its position."""
         trials = [
             Trial(digest(self._salt, one.genome, occasion, at), one.genome, False, one.id, is_repeat=True)
             for at, one in enumerate(individuals)
@@ -235,7 +235,7 @@ class Jobs:
         return self._evaluations(trials)
 
     def recheck(self, one: Individual) -> Waits[Evaluation]:
-        """By today's scorer, with the random seed that it first had. That is not logged."""
+        """Score an individual by today's scorer, with its first random seed. The result is not logged."""
         trial = Trial(self.key(one.genome, one.id), one.genome, not one.parents, one.id, is_recheck=True)
         self.trials.append(trial)
         while trial not in self._rechecked:
@@ -265,7 +265,7 @@ class Jobs:
             self.batches.append(batch)
 
     def _logged(self, batch: Batch) -> list[Reply] | None:
-        """Its replies, if the log has them. A model that has been replaced refuses any new request."""
+        """A batch's replies, if the log has them. A model that was replaced refuses any new request."""
         if (replies := self._log.replies(batch.calls)) or batch.model in self._models:
             return replies
         replies = [Reply(f"{batch.model} had been replaced", "refused")] * len(batch.calls)
@@ -282,7 +282,7 @@ class Jobs:
     def _evaluate_next(self, id: int) -> None:
         genome, proposal = self._versions[id][0], self._proposals[id]
         key = self.key(genome, id)
-        if proposal.twin and (reason := proposal.twin(genome)):
+        if proposal.near_duplicate and (reason := proposal.near_duplicate(genome)):
             self._settle(id, Evaluation(status=Status.DUPLICATE, feedback=reason))
         elif key in self._waiting:
             self._waiting[key].append(id)
@@ -304,7 +304,7 @@ class Jobs:
 
 
 def attempt(log: Log, trial: Trial) -> str:
-    """Names this try at the trial. Only a seed that has failed gets another."""
+    """The name of this try at the trial. Only a seed that has failed gets another try."""
     names = (f"{trial.key} try {number}" for number in itertools.count())
     return next(name for name in names if not log.evaluation(name)) if trial.is_seed else trial.key
 
@@ -317,6 +317,6 @@ def _first_batches(proposals: Mapping[int, Proposal]) -> list[Batch]:
             if isinstance(talk, Conversation) and (request := talk.request):
                 assert proposal.model is not None
                 request = replace(request, adapter=proposal.adapter) if proposal.adapter else request
-                group = proposal.model, proposal.lineup, proposal.alone and (id, purpose)
+                group = proposal.model, proposal.arm_set, proposal.alone and (id, purpose)
                 groups.setdefault(group, []).append((Call(id, purpose, proposal.model, request), talk))
     return [Batch(*zip(*asked, strict=True)) for asked in groups.values()]

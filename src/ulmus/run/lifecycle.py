@@ -102,7 +102,7 @@ def _watch(
 
 
 def _status(run: Algorithm, progress: Progress | None) -> tuple[float, str]:
-    """The run is as far on as its length or its tightest cap says."""
+    """The share of the run that is done, by its length or its tightest cap, and its totals in words."""
     session, (share, words) = run.session, run.describe(progress)
     spending, time = session.spending, session.header.settings.budget_time
     used = [spending.counted._asdict()[unit] / cap for unit, cap in spending.caps.items() if cap]

@@ -58,7 +58,7 @@ class _Inside:
 
 
 def _path_of(descriptor: int) -> str:
-    """Empty if the system cannot say."""
+    """The present path of an open folder, or an empty text if the system cannot say."""
     with contextlib.suppress(OSError):
         if sys.platform == "darwin":
             import fcntl

@@ -46,7 +46,7 @@ _PAGE = 500
 
 
 def request_key(model: str, request: Request) -> str:
-    """A request holds its job's seed, so siblings never share a reply.
+    """The key of a request in the log. A request holds its job's seed, so siblings never share a reply.
 
     Fields at their defaults are left out, so that a later field does not lose the replies of stored runs.
     """
@@ -56,6 +56,8 @@ def request_key(model: str, request: Request) -> str:
 
 @dataclass(frozen=True)
 class Call:
+    """A request to a model for one job. `operator` is the purpose under which it is counted."""
+
     job: int
     operator: str
     model: str
@@ -90,9 +92,10 @@ class Success:
 
 
 class Log(Database):
-    """Any thread may call any method. What a method adds is on disk when it returns, but for individuals.
+    """Reads and writes a run's records, from any thread. An addition is on disk when its method returns.
 
-    Those follow from the replies and evaluations, so they wait for the next write, or for `flush`.
+    Individuals are the exception. They follow from the replies and evaluations, so they wait for the next
+    write, or for `flush`.
     """
 
     def __init__(self, folder: Path, *, write: bool = False) -> None:
@@ -107,7 +110,7 @@ class Log(Database):
             super().close()
 
     def together(self, *writes: Callable[[], object]) -> None:
-        """What they add goes to the disk at once, all or none."""
+        """Do the writes in one transaction, so that all of them reach the disk or none."""
         self._guarded(partial(self._transact, writes))
 
     def _transact(self, writes: Sequence[Callable[[], object]]) -> None:
@@ -133,7 +136,7 @@ class Log(Database):
             self.together()
 
     def add_header(self, header: str, seeds: Iterable[Entry] = ()) -> None:
-        """The latest header is in force. Seeds land together with the header that fixes the run."""
+        """Log a header, which replaces earlier ones, and any seeds in the same transaction."""
         inserts = (partial(self._insert, seed) for seed in seeds)
         self.together(self._statement("INSERT INTO headers VALUES (?)", header), *inserts)
 
@@ -142,16 +145,16 @@ class Log(Database):
         return found[0][0] if found else None
 
     def add_replies(self, calls: Sequence[Call], replies: Sequence[Reply], sent: int | None = None) -> None:
-        """All of a batch, or none of it. `sent` is the row of the unanswered try that they answer."""
+        """Log a batch's replies, all or none. `sent` is the row of the unanswered try that they answer."""
         writes = [partial(self.remove_unanswered, sent)]
         for call, reply in zip(calls, replies, strict=True):
             row = call.key, call.job, call.operator, call.model, rows.packed(call.request), as_json(reply)
             writes.append(partial(self._add_paid, "OR IGNORE INTO replies", row, call, reply))
         self.together(*writes)
 
-    def add_cut_off(self, call: Call, reply: Reply, room: int, sent: int | None) -> None:
-        """A reply that was lost to the token limit, and the limit that the model has from now on."""
-        row = call.job, call.operator, call.model, call.request.max_tokens, room, as_json(reply)
+    def add_cut_off(self, call: Call, reply: Reply, limit: int, sent: int | None) -> None:
+        """Log a reply that was lost to the token limit, and the limit that the model has from now on."""
+        row = call.job, call.operator, call.model, call.request.max_tokens, limit, as_json(reply)
         self.together(
             partial(self.remove_unanswered, sent), partial(self._add_paid, "INTO cut_off", row, call, reply)
         )
@@ -161,16 +164,16 @@ class Log(Database):
         spend = reply.prompt_tokens, reply.cached_tokens, reply.tokens, reply.dollars or 0.0
         self._db.execute(_TALLY, (call.operator, call.model, 0, 0, 0, 0, 1, *spend, reply.dollars is None))
 
-    def rooms(self) -> Sequence[tuple[str, int, int]]:
+    def raised_limits(self) -> Sequence[tuple[str, int, int]]:
         """Each model whose replies were cut off, the limit that was asked for, and the one that it got."""
         return self._select("SELECT model, asked, max(room) FROM cut_off GROUP BY model, asked")
 
-    def forget_room(self, model: str) -> None:
-        """Its cut-off replies say nothing of what it needs under other settings."""
+    def forget_limits(self, model: str) -> None:
+        """Forget a model's raised limits, which say nothing of what it needs under other settings."""
         self.together(self._statement("UPDATE cut_off SET room = 0 WHERE model = ?", model))
 
     def recent_replies(self, model: str) -> list[tuple[str, Reply]]:
-        """That model's latest, with those that were cut off: each with its purpose, and without its text."""
+        """A model's latest replies, cut-off ones too, each with its purpose and without its text."""
         query = (
             "SELECT operator, json_replace(body, '$.text', '', '$.values', json('[]')) FROM {} "
             "model = ? ORDER BY rowid DESC LIMIT 50"
@@ -184,7 +187,7 @@ class Log(Database):
         ]
 
     def add_unanswered(self, call: Call, most: Cost) -> int:
-        """A try that is about to be sent, with the most that it can cost. Gives its row."""
+        """Log a try that is about to be sent, with the most that it can cost. Gives its row."""
         query = "INSERT INTO unanswered VALUES (NULL, ?, ?, ?, ?, ?)"
         row, ids = (call.job, call.operator, call.model, *most), []
         self.together(lambda: ids.append(self._db.execute(query, row).lastrowid or 0))
@@ -205,7 +208,7 @@ class Log(Database):
         return _first(self._read(rows.reply, "SELECT body FROM replies WHERE key = ?", key))
 
     def replies(self, calls: Sequence[Call]) -> list[Reply] | None:
-        """Those of a batch, if it has been answered."""
+        """The replies to a batch, or None unless all of them are logged."""
         replies = [reply for call in calls if (reply := self.reply(call.key))]
         return replies if len(replies) == len(calls) else None
 
@@ -239,18 +242,18 @@ class Log(Database):
         )
 
     def logged_commands(self, start: int = 0) -> list[LoggedCommand]:
-        """In the order in which they were taken, without the first `start`."""
+        """The commands in the order in which they were taken, without the first `start`."""
         return self._read(
             rows.logged_command, "SELECT body FROM orders WHERE rowid > ? ORDER BY rowid", start
         )
 
     def successes(self, model: str, stop: int, count: int) -> list[Success]:
-        """That model's latest before individual `stop`, the newest first."""
+        """A model's latest calls that made an elite before individual `stop`, the newest first."""
         self.flush()
         return self._read(_success, _SUCCESSES, stop, model, count)
 
     def tallies(self) -> dict[tuple[str, str | None], Tally]:
-        """By operator and model."""
+        """What the run's children cost and yielded, by operator and model."""
         found = self._select(f"SELECT operator, model, {', '.join(COUNTS)} FROM tallies ORDER BY 1, 2")
         return {(operator, model or None): _tally(*counts) for operator, model, *counts in found}
 
@@ -259,13 +262,13 @@ class Log(Database):
         return any(purpose in get_args(Role) for purpose, _ in self.tallies())
 
     def total(self, *, priced: bool = False) -> Tally:
-        """With `priced`, calls of no known price count as free."""
+        """The sum of all tallies. With `priced`, calls of no known price count as free."""
         sums = ", ".join(f"coalesce(sum({count}), 0)" for count in COUNTS)
         *counts, unpriced = self._select(f"SELECT {sums} FROM tallies")[0]
         return _tally(*counts, unpriced and not priced)
 
     def spend(self, id: int) -> Spend:
-        """As it stood when this individual was committed."""
+        """What the run had used when this individual was committed."""
         found = self._select("SELECT seconds, tokens, dollars FROM individuals WHERE id = ?", id)
         return Spend(*found[0]) if found else Spend()
 
@@ -273,7 +276,7 @@ class Log(Database):
         self.together(self._statement("INSERT INTO snapshots VALUES (?, ?)", count, as_json(snapshot)))
 
     def snapshot(self, count: int) -> tuple[int, Any] | None:
-        """The latest one that was taken after at most `count` individuals, and after how many."""
+        """The latest snapshot of at most `count` individuals, with the number that it holds."""
         query = "SELECT * FROM snapshots WHERE count <= ? ORDER BY count DESC LIMIT 1"
         return _first(self._read(lambda after, body: (after, json.loads(body)), query, count))
 
@@ -291,7 +294,7 @@ class Log(Database):
             raise UlmusError(f"{self.folder / FILENAME} is damaged: its {name} cannot be read.") from None
 
     def add_picture(self, name: int | str, version: str, png: bytes) -> None:
-        """Its name is the id of an individual, or the title of a part of the run."""
+        """Log a picture, whose name is the id of an individual or the title of a part of the run."""
         self.together(self._statement("INSERT OR REPLACE INTO pictures VALUES (?, ?, ?)", name, version, png))
 
     def picture(self, name: int | str, most_bytes: int) -> bytes | None:
@@ -302,11 +305,11 @@ class Log(Database):
         return bool(self._select("SELECT 1 FROM pictures WHERE name = ? AND version = ?", id, version))
 
     def forget_pictures(self, but_version: str = "") -> None:
-        """Those of individuals. SQLite sorts all numbers before any text."""
+        """Delete the pictures of individuals. The query relies on SQLite sorting numbers before texts."""
         self.together(self._statement("DELETE FROM pictures WHERE name < '' AND version != ?", but_version))
 
     def pictures_version(self) -> str | None:
-        """That of the individuals' pictures, if there are any."""
+        """The version of `draw` that made the pictures of individuals, if there are any."""
         return _first(self._read(str, "SELECT version FROM pictures WHERE name < '' LIMIT 1"))
 
     def last_picture(self) -> int:
@@ -314,7 +317,7 @@ class Log(Database):
         return int(self._select("SELECT coalesce(max(rowid), 0) FROM pictures")[0][0])
 
     def part_versions(self) -> dict[str, str]:
-        """By title, for the parts that have a picture."""
+        """The version of each picture of a part of the run, by its title."""
         query = "SELECT name, version FROM pictures WHERE name >= '' ORDER BY name LIMIT 8"
         return {str(title): str(version) for title, version in self._select(query)}
 
@@ -335,28 +338,28 @@ class Log(Database):
         self.together(*(self._statement("INSERT INTO inputs VALUES (?)", as_json(one)) for one in inputs))
 
     def inputs(self) -> list[Input]:
-        """The oldest first."""
+        """The files that the scorer was seen to use, the oldest first."""
         return self._read(rows.input_file, "SELECT body FROM inputs ORDER BY rowid")
 
     def forget_seed_scores(self) -> None:
-        """And the files that they came from. Only until the seeds are in. Their failed tries are kept."""
+        """Delete the scores and their input files, before the seeds are in. Failed tries are kept."""
         self.together(
             self._statement("DELETE FROM evaluations WHERE key NOT LIKE '% try %'"),
             self._statement("DELETE FROM inputs"),
         )
 
     def add_confirmation(self, id: int, confirmation: Confirmation) -> None:
-        """It holds from this individual on, until the next."""
+        """Log a confirmation of the best, which holds from this individual until the next one."""
         row = id, confirmation.fitness, as_json(confirmation)
         self.together(self._statement("INSERT OR REPLACE INTO confirmations VALUES (?, ?, ?)", *row))
 
     def confirmation(self, id: int | None = None) -> Confirmation | None:
-        """After this individual, or else the last. None if the run has not measured its best again."""
+        """The confirmation after this individual, or the last. None if the best was not measured again."""
         query = f"SELECT body {_CONFIRMED}"
         return _first(self._read(rows.confirmation, query, len(self) - 1 if id is None else id))
 
     def add_individual(self, entry: Entry) -> None:
-        """Until it is flushed, only `original` sees it."""
+        """Queue an individual for the next write. Until then, only `original` sees it."""
         with self._lock:
             self._waiting.append(entry)
         if len(self._waiting) >= _PAGE:
@@ -372,7 +375,7 @@ class Log(Database):
         return self.individual(id) if 0 <= id < len(self) else None
 
     def individuals(self, stop: int, *, start: int = 0, entrants: bool = False) -> Iterator[Individual]:
-        """Those with ids below `stop`, in order; with `entrants`, only those that entered the archive."""
+        """The individuals with ids below `stop`, in order; with `entrants`, only those the archive took."""
         query = f"SELECT body FROM individuals WHERE id > ? AND id < ? {'AND entered' * entrants} ORDER BY id"
         last = start - 1
         while page := self._read(rows.individual, f"{query} LIMIT {_PAGE}", last, stop):
@@ -388,7 +391,7 @@ class Log(Database):
         return {found for (found,) in self._select(query, id)}
 
     def best(self, id: int | None = None) -> Individual | None:
-        """After this individual, or else the last. Where scores vary, it has its freshly measured fitness."""
+        """The best after this individual, or the last. Where scores vary, it has its confirmed fitness."""
         id = len(self) - 1 if id is None else id
         if confirmed := self.confirmation(id):
             return replace(self.individual(confirmed.best), fitness=confirmed.fitness)
@@ -409,7 +412,7 @@ class Log(Database):
         return Progress(*found[0]) if found else Progress()
 
     def _insert(self, entry: Entry) -> bool:
-        """It is there already if Ctrl-C came just after a commit."""
+        """Insert an individual, and say whether it was new. It is not if Ctrl-C came just after a commit."""
         one, totals = entry.individual, vars(entry.progress).values()
         row = (
             one.id,

@@ -15,7 +15,18 @@ from ulmus.run.cluster_model import ClusterModel
 from ulmus.run.settings import RunSettings
 
 
-def named(given: Any, taken: Mapping[str, Any] | None = None) -> tuple[list[Any], dict[str, Any]]:
+def with_model_names(given: Mapping[str, Any], other: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Put a name in place of each Python object in `model` and `other`, and give the objects by name."""
+    settings, objects = dict(given), dict[str, Any]()
+    if "model" in given:
+        settings["model"], objects = _named(given["model"])
+    if other in given:
+        [settings[other]], others = _named([given[other]], taken=objects)
+        objects |= others
+    return settings, objects
+
+
+def _named(given: Any, taken: Mapping[str, Any] | None = None) -> tuple[list[Any], dict[str, Any]]:
     """The setting `model` with a name in place of each Python object, and those objects by name."""
     entries: list[Any] = []
     objects: dict[str, Any] = {}

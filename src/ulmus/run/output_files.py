@@ -16,7 +16,7 @@ from ulmus.run.written_files import WrittenFiles, matches_stamp, stamp
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file at a path that the user gave. It may only replace an earlier output that nobody has edited."""
+    """Open a file to write at a user's path. It may only replace an unedited output of Ulmus."""
     with explained(path):
         if path.is_char_device() or path.is_fifo():  # such as /dev/stdout
             with path.open("wb") as stream:
@@ -29,7 +29,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def check_replaceable(path: Path) -> None:
-    """Raises if writing there would lose something. An empty file, as `mktemp` makes, holds nothing."""
+    """Raise if writing at the path would lose something. An empty file, as from `mktemp`, may go."""
     target = Path(os.path.realpath(path))
     if target.name.startswith(FILENAME):
         raise UsageError(f"{path} would replace a run's log. Give another name.")
@@ -45,7 +45,7 @@ def check_replaceable(path: Path) -> None:
 
 @contextlib.contextmanager
 def drafted(target: Path, prepare: Callable[[Path], None] = lambda draft: None) -> Iterator[BinaryIO]:
-    """A file that takes the place of `target`, whatever that holds, once it is whole and prepared."""
+    """Open a draft that replaces `target`, whatever that holds, once it is whole and prepared."""
     draft = target.parent / f".ulmus-draft-{secrets.token_hex(4)}"
     try:
         with draft.open("xb") as file:

@@ -28,7 +28,7 @@ class Original(Generic[H, L]):
     log: L
 
     def header_of_replay(self, given: Mapping[str, Any], changeable: Collection[str], done: int) -> H:
-        """The original's header, as long as it has `done`. Only the `changeable` settings may differ."""
+        """The original's header, with the length `done`. Only the `changeable` settings may differ."""
         header, length = self.header, self.header.length_setting
         stored = {name: value for name, value in header.settings if name not in changeable}
         wanted = dict(validate(type(header.settings), {**stored, length: done, **given}))
@@ -59,7 +59,7 @@ def open_original(
 
 
 def as_replay_of(replay: PathLike | None, result: Result) -> Result:
-    """The result, unless it has come as far as the run that it replays and to another archive."""
+    """Give the result, but raise if it is a replay that ended with another archive than its original."""
     if replay and (original := type(result)(Path(replay))).digest != result.digest:
         ours, theirs = (
             (one.progress.evaluated, one.summary().get("iteration")) for one in (result, original)

@@ -34,7 +34,7 @@ def reply(body: str) -> Reply:
 
 
 def logged_command(body: str) -> LoggedCommand:
-    """Its command is not checked again: what was once obeyed has to replay under any later rules."""
+    """Read a logged command without checking it, since what was once obeyed has to replay later too."""
     values = json.loads(body)
     command = values.pop("order")
     parts: dict[str, Any] = {

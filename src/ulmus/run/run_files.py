@@ -19,15 +19,13 @@ from ulmus.run.written_files import WrittenFiles
 
 
 def write_run_file(folder: Path, name: str, content: bytes) -> Path:
-    """`name` is relative to the folder, with slashes."""
+    """Write a file in a run's folder, and give its path. `name` is relative, with slashes."""
     path, written = _inside(folder, name), WrittenFiles(folder)
     with explained(path):
         is_same = _holds(path, content)
         if is_same and written.is_untouched(name):
             return path
-        for parent in reversed(
-            Path(name).parents[:-1]
-        ):  # never the run's folder, which may have been renamed
+        for parent in reversed(Path(name).parents[:-1]):  # not the run's folder, which may have been renamed
             if (folder / parent).is_file():
                 _keep(folder, parent.as_posix())
             (folder / parent).mkdir(exist_ok=True)

@@ -26,7 +26,7 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def seconds(given: Any) -> Any:
-    """A number of seconds, or a text such as 90m, 1h30m or 1:30:00."""
+    """Read a duration: a number of seconds, or a text such as 90m, 1h30m or 1:30:00."""
     text = lowered(given)
     if re.fullmatch(r"\d+:\d\d:\d\d", text):
         return sum(int(part) * unit for part, unit in zip(text.split(":"), (3600, 60, 1), strict=True))

@@ -11,14 +11,14 @@ _LOOK = 0.05  # seconds between looks at whether the run is closing
 
 
 class Shortage(Exception):
-    """A try does not fit the cap in this unit, and never will."""
+    """Raised when a try does not fit the cap in this unit, and never will."""
 
     def __init__(self, unit: str, need: float) -> None:
         self.unit, self.need = unit, need
 
 
 class Spending:
-    """Any thread may call any method.
+    """Counts what a run has spent and holds it to its caps. Any thread may call any method.
 
     A call is first `admit`ted, which keeps a run from starting jobs that it could not pay for. Each try at
     it then `hold`s its cost, which is what keeps the caps.
@@ -38,7 +38,7 @@ class Spending:
 
     @property
     def counted(self) -> Cost:
-        """What the caps take as gone."""
+        """What the caps count as spent, which includes tries whose bill is not known."""
         return Cost.of_all([self.spent, self.unanswered])
 
     @property
@@ -68,11 +68,11 @@ class Spending:
         return why
 
     def could_pay(self, cost: Cost) -> bool:
-        """If nothing else were spent."""
+        """Whether the cost would fit the caps, leaving aside the calls in flight."""
         return self._shortage([cost]) is None
 
     def admit(self, most: Mapping[str, Cost]) -> bool | None:
-        """None if the calls may yet fit, once those in flight have cost less than they might."""
+        """Admit the calls if they fit the caps. None if they may fit once those in flight are settled."""
         with self._change:
             if shortage := self._shortage((self._admitted | dict(most)).values()):
                 if self._admitted:
@@ -106,8 +106,8 @@ class Spending:
                 self.spent = Cost.of_all([self.spent, bill])
             self._change.notify_all()
 
-    def dismiss(self, key: str) -> None:
-        """No more tries will be made at the call."""
+    def release(self, key: str) -> None:
+        """End a call's admission, since no more tries will be made at it."""
         with self._change:
             self._admitted.pop(key, None)
 

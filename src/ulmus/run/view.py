@@ -17,11 +17,11 @@ L = TypeVar("L", bound=Log, contravariant=True)
 
 @dataclass(frozen=True, kw_only=True)
 class Overview:
-    """Its steps are children, or POET's iterations."""
+    """The state of a run at a glance, as the live page shows it."""
 
     task: str
     built_in: bool
-    unit: str  # the word for its steps
+    unit: str  # the word for its steps: children, or POET's iterations
     step: int
     budget: int | None  # none if only a cap ends the run
     finished: bool
@@ -37,12 +37,12 @@ class Overview:
     has_goal: bool = False
     can_instruct: bool
     can_cross: bool
-    totals: Mapping[str, float | None] = field(default_factory=dict)  # others that it has, by their titles
-    evidence: Mapping[str, str] = field(default_factory=dict)  # for the best, by titles too
+    totals: Mapping[str, float | None] = field(default_factory=dict)  # further totals, by their titles
+    evidence: Mapping[str, str] = field(default_factory=dict)  # what supports the best score, by titles
 
 
 class RunView(Protocol[L]):
-    """Each method works on the run as `catch_up` last found it."""
+    """Reads one run for the live page. Each method sees the run as `catch_up` last found it."""
 
     overview: Overview
 
@@ -51,10 +51,10 @@ class RunView(Protocol[L]):
     def settings(self, log: L) -> dict[str, Any]: ...
 
     def layout(self, log: L, view: View, step: int | None) -> Layout:
-        """After that step, or else the latest."""
+        """The map after that step, or else the latest."""
 
     def history(self, log: L) -> list[tuple[Progress, Spend]]:
-        """At up to about `CURVE_POINTS` moments."""
+        """The run's totals and spend, at up to about `CURVE_POINTS` moments."""
 
     def tallies(self, log: L) -> Mapping[tuple[str, str | None], Tally]: ...
 
@@ -68,7 +68,7 @@ class RunView(Protocol[L]):
         """A function that makes the SVG of an individual, or with None of the task's goal. It is slow."""
 
     def check(self, log: L, command: Command) -> None:
-        """Raises `UsageError` if the run would refuse it."""
+        """Raise `UsageError` if the run would refuse the command."""
 
     def children(self, logged_commands: Sequence[LoggedCommand]) -> dict[str, int]:
-        """By a ruling's name, the id of its child where that is known, made yet or not."""
+        """The id of each command's child where that is known, made yet or not, by the command's name."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Cohort:
-    """Jobs `start` to `stop` - 1. They choose parents after the first `sees` jobs, and form one batch."""
+    """Jobs `start` to `stop` - 1, which form one batch. They take parents from the first `sees` jobs."""
 
     start: int
     stop: int
@@ -18,7 +18,7 @@ class Cohort:
 
 @dataclass(frozen=True)
 class Window:
-    """Holds `first` jobs at the start, so that short runs have many generations, and grows to `limit`."""
+    """How many jobs may be in flight: `first` at the start, for many generations, and later `limit`."""
 
     limit: int
     batch: int = 1  # the largest cohort
@@ -27,7 +27,7 @@ class Window:
 
     @classmethod
     def up_to(cls, limit: int, batch: int) -> "Window":
-        """A wide window is asked for to keep many jobs in flight, so it starts wider and grows faster."""
+        """The window for a limit. A wide one starts wider and grows faster, to keep many workers busy."""
         return cls(limit, batch, first=max(4, limit // 16), every=max(2, min(6, 384 // limit)))
 
     def width(self, job: int) -> int:

@@ -55,7 +55,7 @@ class WrittenFiles:
         return bool(record) and path.is_file() and not path.is_symlink() and content_hash(path) in record[1:]
 
     def expect(self, name: str, draft: Path) -> None:
-        """Call it before the draft replaces the file. Both then count, in case the process dies between."""
+        """Record a draft before it replaces the file. Both hashes count, in case the process dies between."""
         path, record = self._folder / name, self._records / digest(name)
         hashes = [content_hash(one) for one in (draft, path) if one.is_file()]
         self._records.mkdir(exist_ok=True)

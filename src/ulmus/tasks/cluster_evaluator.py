@@ -37,7 +37,7 @@ class ClusterEvaluator:
         self, cluster: Cluster, bundle: TaskBundle, settings: EvaluationSettings, scorer_models: ScorerModels
     ) -> None:
         self._scorer_models, self._silence = scorer_models, settings.timeout + _SILENCE
-        self._pool = job_pool(bundle, cluster, settings, scorer_models.asker.closing)
+        self._pool = job_pool(bundle, cluster, settings, scorer_models.caller.closing)
         self.room = self._pool.room
         self._used = FileWatch()
 

@@ -13,7 +13,7 @@ from ulmus.core.secrets import masked
 from ulmus.core.seeding import digest
 from ulmus.judges.context import Array
 from ulmus.models.spec import Sampling
-from ulmus.run.asking import Asker
+from ulmus.run.blocking import BlockingCaller
 from ulmus.run.jobs import Trial, attempt
 from ulmus.run.log import Call
 from ulmus.sandbox import Program
@@ -25,7 +25,7 @@ from ulmus.tasks.observing import unobserved
 class ScorerModels:
     """What the scorers of one session share in order to load and ask models."""
 
-    asker: Asker
+    caller: BlockingCaller
     load: Callable[[Role, str | None], Model]
     sampling: Sampling  # of judges
 
@@ -86,17 +86,17 @@ class LoggedAccess:
     def __init__(self, scorer_models: ScorerModels, trial: Trial) -> None:
         self._scorer_models, self._trial = scorer_models, trial
         self._numbers = itertools.count()
-        self._attempt = attempt(scorer_models.asker.log, trial)
+        self._attempt = attempt(scorer_models.caller.log, trial)
 
     def model(self, role: Role, name: str | None) -> Model:
         return self._scorer_models.load(role, name)
 
     def fitted(self, name: str, fit: Callable[[], Array]) -> Array:
-        return self._scorer_models.asker.log.fitted(name, fit)
+        return self._scorer_models.caller.log.fitted(name, fit)
 
     def ask(self, role: Role, model: Model, requests: Sequence[Request]) -> list[Reply]:
         calls = [Call(self._trial.job, role, model.name, self._fit(request, role)) for request in requests]
-        return self._scorer_models.asker.ask(model, calls)
+        return self._scorer_models.caller.ask(model, calls)
 
     def _fit(self, request: Request, role: Role) -> Request:
         sampling = self._scorer_models.sampling if role == "judge" and request.continuation is None else None

@@ -34,7 +34,7 @@ class Catalogue:
             self._by_name.setdefault(parts[-1], []).append((parts, facts))
 
     def find(self, folder: Path) -> Facts | None:
-        """By the folder's name, and by that of the folder above if several owners have such a repository."""
+        """Find a repository by its folder's name, and by the folder above if several owners have one."""
         own = _parts(folder.resolve().as_posix())
         rows = self._by_name.get(own[-1], [])
         found = {facts for parts, facts in rows if parts[-2:] == own[-2:]} or {facts for _, facts in rows}
@@ -60,6 +60,6 @@ def _parts(name: str) -> list[str]:
 
 
 def _licence(cell: str) -> str:
-    """GitHub's API gives an object, and a name of its own for a licence that it does not know."""
+    """Read a licence's name. GitHub's API gives an object, and its own name for an unknown licence."""
     name = found[1] if (found := re.search(r'"spdx_id": "(.*?)"', cell)) else cell
     return "" if name.lower() in ("noassertion", "other") else name

@@ -50,7 +50,7 @@ class Plan:
 
 
 @dataclass
-class Census:
+class RowCounts:
     split: str
     rows: Counter[tuple[str, str]] = field(default_factory=Counter)  # by kind and split
     skipped: Counter[Skip] = field(default_factory=Counter)
@@ -65,40 +65,40 @@ class _Source:
     licence: str = ""
 
 
-def build(folders: Sequence[Path], to: Path, plan: Plan, announce: Announce, warn: Warn) -> Census:
+def build(folders: Sequence[Path], to: Path, plan: Plan, announce: Announce, warn: Warn) -> RowCounts:
     if to.suffix.lower() != ".parquet":
         raise UsageError(f"The data set is Parquet, so {to} should end in .parquet.")
     skipped: Counter[Skip] = Counter()
     sources = list(_admitted(_sources(folders), plan, skipped, warn))
     usual = "repository" if len(sources) >= _ENOUGH_TO_HOLD_OUT else "commit"
-    census = Census(plan.split or usual, skipped=skipped)
+    totals = RowCounts(plan.split or usual, skipped=skipped)
     if sources and plan.held_out:
-        census.held_out = _hold_out(sources, census.split, plan)
+        totals.held_out = _hold_out(sources, totals.split, plan)
     with (
         replacing(to) as file,
         contextlib.closing(Writer(file)) as writer,
         contextlib.closing(Seen()) as seen,
     ):
         for source in sources:
-            share = 1 if source.name in census.held_out else plan.held_out * (census.split == "commit")
+            share = 1 if source.name in totals.held_out else plan.held_out * (totals.split == "commit")
             found = map(_unless_secret, _found(source, share, plan, seen, skipped))
             while page := list(itertools.islice(found, PAGE)):
                 writer.write(rows := [row for row in page if isinstance(row, Row)])
-                census.rows.update((row.kind, row.split) for row in rows)
+                totals.rows.update((row.kind, row.split) for row in rows)
                 skipped.update(reason for reason in page if isinstance(reason, Skip))
-                announce(f"{source.name}: {census.rows.total():,} rows so far")
-        if not census.rows:
+                announce(f"{source.name}: {totals.rows.total():,} rows so far")
+        if not totals.rows:
             causes = (
                 f"{reason}: {count:,}" + (f" (see {_REMEDIES[reason]})" if reason in _REMEDIES else "")
                 for reason, count in (+skipped).most_common()
             )
             why = f"Left out: {'; '.join(causes)}" if +skipped else "The sources hold no change"
             raise UsageError(f"No row is left, so {to} is not written. {why}.")
-    return census
+    return totals
 
 
 def _unless_secret(row: Row | Skip) -> Row | Skip:
-    """A history keeps the keys that were committed by mistake, and a model would learn them."""
+    """Skip a row that holds a key, since a history keeps such mistakes and a model would learn them."""
     if isinstance(row, Skip):
         return row
     before = row.before if isinstance(row.before, str) else row.before.decode()
@@ -106,7 +106,7 @@ def _unless_secret(row: Row | Skip) -> Row | Skip:
 
 
 def _sources(folders: Sequence[Path]) -> Iterator[_Source]:
-    """Each is named after its folder, and after the ones above only as far as tells it from the others."""
+    """Name each source after its folder, and after as many folders above as tell it from the others."""
     for folder in folders:
         if not folder.is_dir():
             remedy = "Clone it first" if re.match(r"\w+:/|git@", str(folder)) else "Check the path"
@@ -170,7 +170,7 @@ def _hold_out(sources: Sequence[_Source], split: str, plan: Plan) -> list[str]:
 def _found(
     source: _Source, share: float, plan: Plan, seen: Seen, skipped: Counter[Skip]
 ) -> Iterator[Row | Skip]:
-    """The newest `share` of the source is held out."""
+    """Give a source's rows, of which the newest `share` are held out."""
     if not (repository := source.repository):
         from ulmus.training.improvements import improvements  # which takes a while to import
 

@@ -33,7 +33,10 @@ class Record(BaseModel):
 def finetune(
     data: Path, out: Path, given: Mapping[str, Any], announce: Announce, watch: Callable[..., None]
 ) -> Record | None:
-    """`watch` gets each step and the number of steps. Of several processes, only the first gives a record."""
+    """Start or resume a fine-tune. Of several processes, only the first gives a record.
+
+    `watch` gets each step and the number of steps.
+    """
     is_first = os.environ.get("RANK", "0") == "0"
     with locked(out, models.FINETUNE, "fine-tune") if is_first else contextlib.nullcontext():
         stored = _stored(out)
@@ -69,7 +72,7 @@ def is_finished(out: Path) -> bool:
 
 
 def _recipe(given: Mapping[str, Any], stored: Record | None, out: Path) -> Recipe:
-    """What is left out is as it was when the fine-tune began."""
+    """The recipe from the given settings. What is left out is as it was when the fine-tune began."""
     given = {name: value for name, value in given.items() if value is not None}
     if (preset := given.pop("preset", "short").strip().lower()) not in PRESETS:
         raise unknown("preset", preset, PRESETS)
@@ -97,7 +100,7 @@ def _recipe(given: Mapping[str, Any], stored: Record | None, out: Path) -> Recip
 
 
 def _stored(out: Path) -> Record | None:
-    """Until there is a checkpoint, anything may change."""
+    """The folder's record, or None until there is a checkpoint, since anything may change before that."""
     if not (out / models.FINETUNE).exists():
         return None
     with contextlib.suppress(ValidationError):

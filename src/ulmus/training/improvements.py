@@ -24,7 +24,7 @@ class _Header(BaseModel):
 def improvements(
     folder: Path, name: str, held_out: float, filters: Filters, seen: Seen
 ) -> Iterator[Row | Skip]:
-    """The last `held_out` of the run's children, as a share, are the test split."""
+    """Give a row for each file that a fitter child changed. The last share `held_out` is the test split."""
     with Log(folder) as log:
         header, count = read_header(_Header, log), len(log)
         sign = -1 if header.minimize else 1

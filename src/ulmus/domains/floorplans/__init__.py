@@ -106,7 +106,7 @@ class Floorplans(BuiltInDomain):
                 for_small=("extend", "design"),
                 for_chat=("design", "rewrite"),
                 founders=("design",),
-                obeying="revise",
+                for_commands="revise",
             ),
         )
 

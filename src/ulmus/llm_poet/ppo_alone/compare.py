@@ -12,7 +12,7 @@ from ulmus.core.machine import cores
 from ulmus.core.seeding import stream
 from ulmus.llm_poet.figures import draw_gains, draw_gallery
 from ulmus.llm_poet.log import PoetLog
-from ulmus.llm_poet.pairs import Agent, Lineages, Pair, Practice
+from ulmus.llm_poet.pairs import Agent, Pair, PoetState, Training
 from ulmus.llm_poet.ppo_alone.files import write_gains
 from ulmus.llm_poet.ppo_alone.gains import Gain, Gains
 from ulmus.llm_poet.result import PoetResult
@@ -34,12 +34,12 @@ _MATCHES = "pair", "lineage"
 def compare(
     folder: Path, match: str, terrains: int | None, controls: int, placement: Placement, meter: Meter
 ) -> Gains:
-    """A larger sample, more controls or more steps keep what has been done."""
+    """Train controls by PPO alone, and give POET's gains. Training that is logged is not repeated."""
     if (match := match.strip().lower()) not in _MATCHES:
         raise unknown("choice of --match", match, _MATCHES)
     PoetResult(folder)  # it has to be one, before it is claimed
     with reserved(folder), PoetLog(folder, write=True) as log:
-        header, state, digest = PoetHeader.read(log), Lineages(log.rounds()), PoetResult(folder).digest
+        header, state, digest = PoetHeader.read(log), PoetState(log.rounds()), PoetResult(folder).digest
         pairs = _sample(state, header.settings, folder)[:terrains]
         learner = Walking(header.settings.robot, header.settings.updates)
         stages = {pair.id: _stages(pair, match) for pair in sorted(pairs, key=lambda pair: pair.id)}
@@ -65,8 +65,8 @@ def compare(
     return gains
 
 
-def _sample(state: Lineages, settings: PoetSettings, folder: Path) -> list[Pair]:
-    """Those that the generator made and an agent trained on, in a random order."""
+def _sample(state: PoetState, settings: PoetSettings, folder: Path) -> list[Pair]:
+    """The pairs whose terrains the generator made and an agent trained on, in a random order."""
     if settings.learner == OWN:
         raise UsageError(f"The run in {folder} has a learner of its own, so PPO is no control for it.")
     if state.iteration < settings.iterations:
@@ -81,13 +81,13 @@ def _sample(state: Lineages, settings: PoetSettings, folder: Path) -> list[Pair]
 
 
 def _stages(pair: Pair, match: str) -> tuple[int, int]:
-    """Iterations. A control of the lineage goes on from that of the pair."""
+    """The iterations of a control's two stages: the pair's own, and then the rest of its lineage's."""
     return pair.trained, max(0, pair.lineage - pair.trained) * (match == "lineage")
 
 
 def _controls(
     trainer: LoggedTrainer,
-    state: Lineages,
+    state: PoetState,
     stages: Mapping[int, tuple[int, int]],
     each: int,
     seed: int,
@@ -99,12 +99,12 @@ def _controls(
     best = {id: [-math.inf] * each for id in stages}
     done, total = count(1), each * sum(bool(length) for both in stages.values() for length in both)
     for stage in range(2):
-        practices = {
-            key: Practice(agents[key], state.environments[key[0]].genome, seeds)
+        trainings = {
+            key: Training(agents[key], state.environments[key[0]].genome, seeds)
             for key, rng in rngs.items()
             if (seeds := tuple(rng.getrandbits(32) for _ in range(stages[key[0]][stage])))
         }
-        outcomes = trainer.train(list(practices.values()), lambda: meter.count("training", next(done), total))
-        for (id, number), outcome in zip(practices, outcomes, strict=True):
+        outcomes = trainer.train(list(trainings.values()), lambda: meter.count("training", next(done), total))
+        for (id, number), outcome in zip(trainings, outcomes, strict=True):
             agents[id, number], best[id][number] = outcome.last, max(best[id][number], *outcome.scores)
     return best

@@ -14,7 +14,7 @@ def write_gains(folder: Path, gains: Gains) -> None:
 
 
 def read_gains(folder: Path, digest: str) -> list[Gains]:
-    """Those that were measured on the run as it now stands."""
+    """Read the comparisons that were measured on the run as it now stands."""
     found = []
     for match in ("pair", "lineage"):
         with contextlib.suppress(OSError, ValidationError):

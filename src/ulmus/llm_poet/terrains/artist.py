@@ -59,7 +59,7 @@ class TerrainArtist:
 
 
 def animation(mesh: "Mesh", frames: Sequence["Floats"]) -> str:
-    """An SVG that needs no script. It rests on its last frame for a second."""
+    """Animate the frames as an SVG that needs no script, and rests on the last one for a second."""
     poses = np.array([*frames, *[frames[-1]] * round(1 / _FRAME)])
     moves = (np.abs(poses - poses[0]).max(axis=(0, 2)) > _STILL)[mesh.quads].any(axis=1)
     points = np.rint(poses * (_FINE / SIZE, -_FINE / SIZE)).astype(int)
@@ -77,7 +77,7 @@ def animation(mesh: "Mesh", frames: Sequence["Floats"]) -> str:
 
 
 def snapshot(mesh: "Mesh", pose: "Floats") -> NDArray[np.uint8]:
-    """Red, green and blue pixels, around the robot."""
+    """Draw the scene around the robot as red, green and blue pixels."""
     width, height = (side * _PIXELS for side in _VIEW)
     points = (pose - pose[mesh.robot].mean(0)) * (_PIXELS / SIZE, -_PIXELS / SIZE) + (width / 2, height / 2)
     pen = ImageDraw.Draw(image := Image.new("RGB", (width, height), _SKY))

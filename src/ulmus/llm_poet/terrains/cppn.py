@@ -23,7 +23,7 @@ _MOST_WEIGHT = 8.0
 
 
 class Cppn(BaseModel):
-    """With no links, it draws level ground."""
+    """A network of hidden nodes and weighted links. With no links, it draws level ground."""
 
     hidden: list[str] = []  # the activation of each node after the first seven
     links: list[tuple[int, int, float]] = []  # from, to and weight

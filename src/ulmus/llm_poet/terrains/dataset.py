@@ -46,7 +46,7 @@ def write_set(
     *,
     tests: int | None = None,
 ) -> int:
-    """Gives the number of rows. A chat has no split, so it leaves out what is held out.
+    """Write captioned terrains, and give the number of rows. A chat leaves out what is held out.
 
     Of the held-out rows, only the first `tests` are kept, if that is given.
     """
@@ -65,7 +65,7 @@ def write_set(
 
 
 def captioned(table: Path, warn: Warn) -> Iterator[Sketch]:
-    """A user's own. Their files are found from the table's folder."""
+    """Read a user's table of terrains and captions. Its paths are relative to the table's folder."""
     for row in read_rows(table, _COLUMNS):
         given = read_terrain(path := table.parent / Path(row["file"]).expanduser())
         if not NARROWEST <= (width := len(given.cells)) <= WIDEST:

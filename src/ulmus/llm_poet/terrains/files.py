@@ -30,7 +30,7 @@ def read_robot(given: Given) -> Body:
 
 
 def read_terrain(path: Path) -> Terrain:
-    """The design tool's file, or rows of H, S and -."""
+    """Read a terrain from the design tool's file, or from rows of H, S and -."""
     if _is_json(path):
         if not (world := read_world(path)).bodies:
             raise UsageError(f"{path} has no voxels.")

@@ -83,17 +83,17 @@ class Writer(Protocol):
     tuned: bool  # on terrains
 
     def ask(self, requests: Sequence[tuple[int, str, Request]]) -> list[Reply]:
-        """Each request comes after its job and its operator."""
+        """Give a reply to each request, which comes after its job and its operator."""
 
 
 @dataclass(frozen=True)
 class LlmGenerator:
     width: int
-    painter: Writer
-    editor: Writer  # of captions
+    terrain_writer: Writer
+    caption_writer: Writer  # of captions
 
     def children(self, births: Sequence[Birth]) -> list[Individual]:
-        """A person's instruction is the child's caption."""
+        """Draw each child from its parent's caption, a mutation of that, or a person's instruction."""
         edited = [birth for birth in births if not birth.instruction and _recaptions(birth)]
         operators = {
             birth.id: PERSON if birth.logged_command else _OPERATORS[birth in edited] for birth in births
@@ -108,38 +108,40 @@ class LlmGenerator:
             asked = [(one.id, operators[one.id], request(str(captions[one.id]), one.rng)) for one in some]
             return dict(zip((one.id for one in some), writer.ask(asked), strict=True))
 
-        for id, reply in ask(self.editor, edited, self._to_mutate).items():
+        for id, reply in ask(self.caption_writer, edited, self._to_mutate).items():
             try:
                 captions[id] = prompts.caption_in(reply)
             except CandidateError as error:
                 captions[id] = error
         replies = ask(
-            self.painter, [one for one in births if isinstance(captions[one.id], str)], self._to_draw
+            self.terrain_writer, [one for one in births if isinstance(captions[one.id], str)], self._to_draw
         )
         return [self._child(one, operators[one.id], captions[one.id], replies.get(one.id)) for one in births]
 
     def _to_mutate(self, caption: str, rng: Random) -> Request:
-        return prompts.to_mutate(caption, rng, chat=self.editor.chats)
+        return prompts.to_mutate(caption, rng, chat=self.caption_writer.chats)
 
     def _to_draw(self, caption: str, rng: Random) -> Request:
-        return prompts.to_draw(caption, self.width, rng, tuned=self.painter.tuned, chat=self.painter.chats)
+        return prompts.to_draw(
+            caption, self.width, rng, tuned=self.terrain_writer.tuned, chat=self.terrain_writer.chats
+        )
 
     def _child(
         self, birth: Birth, operator: str, caption: str | CandidateError, reply: Reply | None
     ) -> Individual:
         if isinstance(caption, CandidateError):
-            return child(birth, operator, caption, self.editor.name)
+            return child(birth, operator, caption, self.caption_writer.name)
         assert reply is not None
         try:
             terrain, repairs = prompts.terrain_in(reply, self.width)
         except CandidateError as error:
-            return child(birth, operator, error, self.painter.name, caption=caption)
-        return child(birth, operator, terrain, self.painter.name, caption=caption, repairs=repairs)
+            return child(birth, operator, error, self.terrain_writer.name, caption=caption)
+        return child(birth, operator, terrain, self.terrain_writer.name, caption=caption, repairs=repairs)
 
 
 _OPERATORS = "resample", "recaption"
 
 
 def _recaptions(birth: Birth) -> bool:
-    """At even odds, as in the paper; but always for level ground, which would come out the same."""
+    """Whether a child gets a new caption: at even odds, as in the paper, but always after level ground."""
     return birth.rng.random() < 0.5 or not birth.parent.parents

@@ -33,7 +33,7 @@ _MUTATING = "Each description of a terrain is changed a little, to give a new an
 
 
 def checked(caption: str, what: str) -> str:
-    """A user's own, on one line."""
+    """Check the length of a user's caption, and put it on one line."""
     if not 0 < len(caption := " ".join(caption.encode(errors="replace").decode().split())) <= MAX_CAPTION:
         raise UsageError(f"{what} should have from 1 to {MAX_CAPTION} characters.")
     return caption
@@ -52,7 +52,7 @@ def example(sketch: Sketch) -> tuple[str, str]:
 
 
 def to_draw(caption: str, width: int, rng: Random, *, tuned: bool, chat: bool) -> Request:
-    """A model that was not tuned is told the form, and shown examples."""
+    """The request to draw a caption. A model that was not tuned is told the form, and shown examples."""
     shots = "".join("\n" + "".join(example(one)) for one in islice(sketches(Random(0)), _SHOTS * (not tuned)))
     return Request(
         heading(caption, width),
@@ -81,7 +81,7 @@ def to_mutate(caption: str, rng: Random, *, chat: bool) -> Request:
 
 
 def terrain_in(reply: Reply, width: int) -> tuple[Terrain, dict[str, int]]:
-    """Of a reply that was cut off, only a closed block or stretches enough for the whole width."""
+    """Read a reply's terrain. If it was cut off, it needs a closed block or stretches for the full width."""
     said = _said(reply)
     if reply.finish == "length" and START + columns_in(stretches_in(said)) < width:
         said = "".join(block.text for block in blocks(said, cut_off=True) if block.closed)
@@ -91,7 +91,7 @@ def terrain_in(reply: Reply, width: int) -> tuple[Terrain, dict[str, int]]:
 
 
 def caption_in(reply: Reply) -> str:
-    """What follows the last "After:", or else the first line that introduces nothing."""
+    """Read a reply's caption: what follows the last "After:", or the first line that introduces nothing."""
     said = re.sub(r"(?m)^[ \t]*(?:```+|~~~+)[\w-]*[ \t\r]*$", "", _said(reply))
     rest = re.split(r"(?im)^\W*after\W*?:", said)[-1]
     if reply.finish == "length":

@@ -10,9 +10,7 @@ from typing import Self
 from ulmus.llm_poet.terrains.stretches import Stretch, columns_in, describe, draw
 from ulmus.llm_poet.terrains.terrain import START, Terrain
 
-_Motif = Callable[
-    [Callable[[int, int], int], int], list[Stretch]
-]  # of `randint`, and the difficulty from 0 to 2
+_Motif = Callable[[Callable[[int, int], int], int], list[Stretch]]  # of `randint` and a difficulty, 0 to 2
 
 _DIFFICULTIES = (("an easy", "a simple", "a gentle"), ("a medium", "a moderate"), ("a hard", "a difficult"))
 _NOUNS = "terrain", "course", "environment"
@@ -105,7 +103,7 @@ class Plan:
         return len(self.features) > 1 and zlib.crc32(repr(sorted(self.features)).encode()) % _HELD_OUT == 0
 
     def mutated(self, rng: Random) -> Self:
-        """With one feature more or changed, or another difficulty."""
+        """A plan with one feature added or changed, or with another difficulty."""
         if self.features and rng.random() < 0.25:
             return replace(self, difficulty=(self.difficulty + rng.randint(1, 2)) % len(_DIFFICULTIES))
         kept = list(self.features)
@@ -123,7 +121,7 @@ class Plan:
         return f"{rng.choice(_DIFFICULTIES[self.difficulty])} {rng.choice(_NOUNS)} with {shape}"
 
     def draw(self, width: int, rng: Random) -> Terrain:
-        """The features come in their order, and then those that repeat fill the rest."""
+        """Draw the features in their order, and fill the rest with those that repeat."""
         features = [_FEATURES[name] for name in self.features]
         stretches: list[Stretch] = [("flat", rng.randint(1, 5))]
         for feature in (*features, *[one for one in features if one.gap] * width):
@@ -146,7 +144,7 @@ class Sketch:
 
 
 def sketches(rng: Random) -> Iterator[Sketch]:
-    """Without end. The usual width is the commonest."""
+    """Make captioned terrains without end, most often of the usual width."""
     for width in cycle((100, 60, 100, 40, 80)):
         plan = Plan.random(rng)
         yield Sketch(plan.caption(rng), plan.draw(width, rng), plan.held_out)

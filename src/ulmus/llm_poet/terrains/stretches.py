@@ -82,7 +82,7 @@ def draw(stretches: Sequence[Stretch], width: int) -> Terrain:
 
 
 def _drawn(stretches: Sequence[Stretch], width: int, repairs: Counter[str]) -> Cells:
-    """After the start. A level that would pass the top or the bottom stays where it can."""
+    """Draw the stretches after the level start. Ground that would pass the top or bottom stays inside."""
     columns = [("flat", 0, 0)] * START
     height = low = high = roof = 0
     for word, number in stretches:
@@ -108,7 +108,7 @@ def _drawn(stretches: Sequence[Stretch], width: int, repairs: Counter[str]) -> C
 
 
 def describe(terrain: Terrain) -> list[Stretch]:
-    """What follows its start. Of a column it keeps the lowest surface, and the underside of the next."""
+    """The stretches after a terrain's start. Only a column's lowest surface and the next roof are kept."""
     cells = terrain.cells
     height = next(filter(None, map(level, cells[START - 1 :])), 0)
     stretches: list[Stretch] = []

@@ -34,7 +34,7 @@ class Terrain:
 
     @classmethod
     def of_world(cls, world: World) -> Self:
-        """Without the empty rows below it. All but soft voxels become hard."""
+        """The terrain of a world, without the empty rows below it. All but soft voxels become hard."""
         types = world.grid()[::-1].T
         cells = np.where(types == Voxel.SOFT, SOFT, np.where(types, HARD, EMPTY))
         return cls.of(cells[:, types.any(axis=0).argmax() :])
@@ -44,7 +44,7 @@ class Terrain:
         return np.array([list(row) for row in reversed(self.text.split())]).T
 
     def world(self) -> World:
-        """Hard voxels are pinned, since rigid ones would fall."""
+        """The terrain for the simulator. Hard voxels are pinned, since rigid ones would fall."""
         types = np.select([self.cells == HARD, self.cells == SOFT], [Voxel.PINNED, Voxel.SOFT])
         return World.of(np.pad(types, ((0, 0), (_RAISE, _HEADROOM))).T[::-1])
 
@@ -62,13 +62,13 @@ class Terrain:
 
 
 def level(column: Cells) -> int:
-    """The top of its lowest run of voxels, or 0."""
+    """The top of a column's lowest run of voxels, or 0 if it is empty."""
     found = re.match(f"{EMPTY}*[^{EMPTY}]+", "".join(column))
     return found.end() if found else 0
 
 
 def rows_in(text: str) -> list[str]:
-    """The words that are mostly H, S and -, and their like."""
+    """Find the rows in a text: the words that are mostly H, S and -, and others like them."""
     words = [word.strip("\"',[]`|").upper() for word in _ROW.findall(text)]
     sure = {word for word in words if sum(map(word.count, "HS-")) >= 0.7 * len(word) >= 1}
     lengths = set(map(len, sure))
@@ -76,7 +76,7 @@ def rows_in(text: str) -> list[str]:
 
 
 def read_rows(text: str, repairs: Counter[str]) -> Cells:
-    """Any other symbol stands for an empty cell."""
+    """Read the rows in a text as cells. Any symbol but H and S stands for an empty cell."""
     rows = [row[:WIDEST] for row in rows_in(text)[-10 * HEIGHT :]]
     if not any(HARD in row or SOFT in row for row in rows):
         raise unparsed("it has no terrain: neither rows of H, S and -, nor stretches such as flat5")
@@ -90,7 +90,7 @@ def read_rows(text: str, repairs: Counter[str]) -> Cells:
 
 
 def mended(cells: Cells, width: int, repairs: Counter[str]) -> Terrain:
-    """Of that width and the usual height, with a start and nothing that falls."""
+    """Repair cells into a terrain of that width and the usual height, with a start and nothing loose."""
     with needs_extra("making a terrain", "simulators"):
         from scipy import ndimage
 

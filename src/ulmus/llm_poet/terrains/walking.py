@@ -27,13 +27,13 @@ def lengths(actions: Singles) -> Singles:
     return _MIDDLE + _REACH * actions
 
 
-class Driven(Episodes):
+class PolicyEpisodes(Episodes):
     def step(self, actions: Singles) -> Steps:  # type: ignore[override]
         return super().step(lengths(actions))
 
 
-def trials(policies: Sequence[Policy], episodes: Driven) -> Iterator[Steps]:
-    """One episode of each policy with no noise, step by step."""
+def play(policies: Sequence[Policy], episodes: PolicyEpisodes) -> Iterator[Steps]:
+    """Play one episode of each policy with no noise, step by step."""
     seen = episodes.reset(np.ones(len(policies), bool))
     for _ in range(EPISODE):
         steps = episodes.step(np.array([one.act(row) for one, row in zip(policies, seen, strict=True)]))
@@ -50,7 +50,7 @@ class Walking:
 
     @property
     def steps(self) -> int:
-        """In an iteration."""
+        """How many steps of the simulator one iteration trains on."""
         return self.updates * ppo.ENVIRONMENTS * ppo.STEPS
 
     def course(self, environment: str) -> Course:
@@ -59,19 +59,19 @@ class Walking:
     def train(self, agent: Arrays | None, environment: str, seed: int) -> Arrays:
         course, rng = self.course(environment), np.random.default_rng(seed)
         policy = Policy(agent) if agent else Policy.new(course.senses, course.actuators, rng)
-        ppo.train(policy, Driven(course, ppo.ENVIRONMENTS), self.updates, EPISODE, rng)
+        ppo.train(policy, PolicyEpisodes(course, ppo.ENVIRONMENTS), self.updates, EPISODE, rng)
         return policy.arrays()
 
     def scores(self, agents: Sequence[Arrays], environment: str) -> list[float]:
-        episodes = Driven(self.course(environment), len(agents))
-        rewards = (steps.rewards for steps in trials(list(map(Policy, agents)), episodes))
+        episodes = PolicyEpisodes(self.course(environment), len(agents))
+        rewards = (steps.rewards for steps in play(list(map(Policy, agents)), episodes))
         return list(sum(rewards, np.zeros(len(agents))))
 
     def film(self, agent: Arrays, environment: str) -> tuple[str, float]:
-        """Its episode as an animation, and its score, which other hardware may make differ from the run's."""
-        episodes = Driven(course := self.course(environment), 1)
+        """Animate an agent's episode, and give its score, which may differ on other hardware."""
+        episodes = PolicyEpisodes(course := self.course(environment), 1)
         frames, score = [episodes.positions()], 0.0
-        for number, steps in enumerate(trials([Policy(agent)], episodes), 1):
+        for number, steps in enumerate(play([Policy(agent)], episodes), 1):
             score += float(steps.rewards[0])
             if number % _FRAME == 0 and not steps.ended[0]:
                 frames.append(episodes.positions())

@@ -22,8 +22,8 @@ _REMEDIES = {
 _USUAL_REMEDY = "Say in the task's description what a child has to do, and what it may import"
 
 
-class Futility:
-    """Follows the children that hosted models make in one session, in order."""
+class FailureStreak:
+    """Counts the failures in a row among the children that hosted models make in one session."""
 
     def __init__(self, log: Log, models: Mapping[str, Model]) -> None:
         self._log, self._models = log, models

@@ -4,7 +4,6 @@ Scorers and POET's generators ask in this way. The children of MAP-Elites go thr
 never waits.
 """
 
-import contextlib
 import sys
 import time
 from collections.abc import Sequence
@@ -20,8 +19,11 @@ _AT_ONCE = 16  # requests of one caller to a hosted model
 _POLL = 0.02  # seconds
 
 
-class Asker:
-    """Any number of threads may share it. Once `closing` is set, a new request raises `Stopped`."""
+class BlockingCaller:
+    """Asks models and waits for their replies. Any number of threads may share it.
+
+    Once `closing` is set, a new request raises `Stopped`.
+    """
 
     def __init__(self, caller: Caller) -> None:
         self.log, self.closing = caller.log, Event()
@@ -32,15 +34,14 @@ class Asker:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        """Replies that are paid for get saved. An engine has to stop before Python does."""
+        """Wait until paid replies are saved, and embedded engines have stopped."""
         self.closing.set()
-        waits = self._caller.waits_for_replies(interrupted=isinstance(sys.exception(), KeyboardInterrupt))
-        with self._caller.waiting() if waits else contextlib.nullcontext():
+        with self._caller.last_replies(interrupted=isinstance(sys.exception(), KeyboardInterrupt)) as waits:
             while any(waits or not model.hosted for model in self._asking.copy()):
                 time.sleep(_POLL)
 
     def ask(self, model: Model, calls: Sequence[Call]) -> list[Reply]:
-        """A model that is not hosted gets them as one batch."""
+        """Give a reply to each call. A model that is not hosted gets the calls as one batch."""
         if not model.hosted or len(calls) < 2:
             return self._replies(model, calls)
         if self._caller.goes_alone(model, calls[0]):

@@ -16,7 +16,7 @@ class FormerArms:
 
 
 @dataclass(frozen=True)
-class Lineups:
+class ArmHistory:
     """A run's sets of arms, the oldest first."""
 
     present: Sequence[Arm]  # empty from a change until the next child is wanted
@@ -27,7 +27,7 @@ class Lineups:
         return [*(arm for one in self.former for arm in one.arms), *self.present]
 
     def of(self, id: int) -> tuple[int, Sequence[Arm]]:
-        """The number of the lineup that makes this individual, and its arms."""
+        """The number of the set of arms that makes this individual, and its arms."""
         for number, one in enumerate(self.former):
             if id < one.stop or id in one.answered:
                 return number, one.arms

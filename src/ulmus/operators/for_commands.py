@@ -40,4 +40,4 @@ def arm_for(command: Command, arms: Sequence[Arm], task: Task) -> Arm:
         return replace(arm, operator="crossover")
     if arm.instructed:
         return arm if arm.operator == "replace" else replace(arm, operator="rewrite")
-    return replace(arm, operator=task.operators.obeying or arm.operator)
+    return replace(arm, operator=task.operators.for_commands or arm.operator)
