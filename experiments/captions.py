@@ -43,10 +43,8 @@ _SHUFFLES = 2000
 
 def drawn(captions: list[str], model: str | None) -> list[tuple[Terrain, dict[str, int]]]:
     with scratch_session({"model": model} if model else {}) as session, Meter() as meter:
-        writer, rng = (
-            load_writer(ModelSpec.model_validate(model) if model else None, session, meter),
-            Random(0),
-        )
+        writer = load_writer(ModelSpec.model_validate(model) if model else None, session, meter)
+        rng = Random(0)
         requests = [
             prompts.to_draw(one, WIDTH, rng, tuned=writer.tuned, chat=writer.chats) for one in captions
         ]

@@ -105,7 +105,7 @@ class Measure:
 
     @classmethod
     def among(cls, labels: Sequence[str]) -> "Measure":
-        """Its values are the labels' numbers, from 0."""
+        """An axis that is a choice among labels. Its values are the labels' numbers, from 0."""
         return cls(-0.5, len(labels) - 0.5, len(labels), tuple(labels))
 
     def label(self, value: float) -> str:

@@ -51,16 +51,12 @@ class Breeder:
         child = variation.vary(
             arm, parents, rng, instruction=instruction, top=top, diverse=diverse, failure=failure
         )
-        near_duplicate = None
+        too_like = None
         if self.similarity and arm.model:  # a control makes small changes on purpose
-            near_duplicate = partial(
-                self._near_duplicate, [parent, *population.island(island).ranked[:_RIVALS]]
-            )
+            too_like = partial(self._too_like, [parent, *population.island(island).ranked[:_RIVALS]])
         ids = tuple(one.id for one in parents)
         adapter = self._adapter(arm, cohort)
-        proposal = Proposal(
-            child, arm.operator, ids, arm.model, island, arm.hosted, near_duplicate, instruction
-        )
+        proposal = Proposal(child, arm.operator, ids, arm.model, island, arm.hosted, too_like, instruction)
         return replace(proposal, rewording=rewording, adapter=adapter, arm_set=arm_set)
 
     def _arm(self, job: int, arms: Sequence[Arm]) -> Arm:
@@ -117,7 +113,7 @@ class Breeder:
         others = _without(frozenset(one.id for one in chosen), mating.pool(among, rng)) if drawn else among
         return *chosen, *mating.mates(parent, others, count - len(chosen), breeding.mating, archive, rng)
 
-    def _near_duplicate(self, rivals: Sequence[Individual], genome: str) -> str | None:
+    def _too_like(self, rivals: Sequence[Individual], genome: str) -> str | None:
         assert self.similarity is not None
         for rival in rivals:
             if likeness(genome, rival.genome, self.variation.task.brief.language) >= self.similarity:

@@ -42,10 +42,7 @@ class _Failed(Exception):
 
 
 class Confirmer:
-    """Decides which individual is the best, seeing each before it is committed.
-
-    With no `state`, call `begin` first.
-    """
+    """Decides which individual is the best, seeing each before its commit. With no `state`, call `begin`."""
 
     def __init__(
         self,

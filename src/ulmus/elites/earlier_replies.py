@@ -54,5 +54,5 @@ class WithEarlierReplies:
         except CandidateError as error:
             child = error
         return Proposal(
-            child, call.operator, (parent.id,), call.model, parent.island, near_duplicate=today.near_duplicate
+            child, call.operator, (parent.id,), call.model, parent.island, too_like=today.too_like
         )

@@ -21,7 +21,7 @@ from ulmus.run.settings import MAX_WORKERS, Placement
 def open_workers(
     learner: object, placement: Placement, cluster: Cluster | None, workers: int
 ) -> Iterator[Workers]:
-    """`workers` is the default on one machine."""
+    """Open workers that hold the learner. `workers` is their default number on one machine."""
     work = (
         ClusterWorkers(learner, cluster, placement)
         if cluster

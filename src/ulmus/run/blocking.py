@@ -20,10 +20,7 @@ _POLL = 0.02  # seconds
 
 
 class BlockingCaller:
-    """Asks models and waits for their replies. Any number of threads may share it.
-
-    Once `closing` is set, a new request raises `Stopped`.
-    """
+    """Asks models and waits, for any number of threads. Once `closing` is set, it raises `Stopped`."""
 
     def __init__(self, caller: Caller) -> None:
         self.log, self.closing = caller.log, Event()

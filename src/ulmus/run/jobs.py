@@ -38,7 +38,7 @@ class Proposal:
     model: str | None = None
     island: int = 0
     alone: bool = False  # its request is not batched with those of its cohort
-    near_duplicate: Callable[[str], str | None] | None = None  # says why a genome is too like another
+    too_like: Callable[[str], str | None] | None = None  # says why a genome is too like another
     instruction: str = ""
     rewording: Conversation | None = None  # of the instruction, for the child to hand down
     adapter: int = 0  # that its requests are for
@@ -282,7 +282,7 @@ class Jobs:
     def _evaluate_next(self, id: int) -> None:
         genome, proposal = self._versions[id][0], self._proposals[id]
         key = self.key(genome, id)
-        if proposal.near_duplicate and (reason := proposal.near_duplicate(genome)):
+        if proposal.too_like and (reason := proposal.too_like(genome)):
             self._settle(id, Evaluation(status=Status.DUPLICATE, feedback=reason))
         elif key in self._waiting:
             self._waiting[key].append(id)

@@ -90,7 +90,7 @@ class Writer(Protocol):
 class LlmGenerator:
     width: int
     terrain_writer: Writer
-    caption_writer: Writer  # of captions
+    caption_writer: Writer
 
     def children(self, births: Sequence[Birth]) -> list[Individual]:
         """Draw each child from its parent's caption, a mutation of that, or a person's instruction."""
@@ -122,9 +122,8 @@ class LlmGenerator:
         return prompts.to_mutate(caption, rng, chat=self.caption_writer.chats)
 
     def _to_draw(self, caption: str, rng: Random) -> Request:
-        return prompts.to_draw(
-            caption, self.width, rng, tuned=self.terrain_writer.tuned, chat=self.terrain_writer.chats
-        )
+        writer = self.terrain_writer
+        return prompts.to_draw(caption, self.width, rng, tuned=writer.tuned, chat=writer.chats)
 
     def _child(
         self, birth: Birth, operator: str, caption: str | CandidateError, reply: Reply | None
