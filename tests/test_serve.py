@@ -111,6 +111,7 @@ def test_a_server_that_stays_away_stops_the_run_and_blames_no_candidate():
     assert list(evolve().individuals()) == list(evolve("whole").individuals())
 
 
+@pytest.mark.cold
 @pytest.mark.parametrize("kind", ["kernel", pytest.param("gvisor", marks=pytest.mark.slow)])
 def test_a_sandbox_that_is_killed_is_started_again(kind):
     def disturb(child, progress):

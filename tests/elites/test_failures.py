@@ -89,7 +89,6 @@ def test_a_scorer_that_fails_on_a_seed_stops_the_run_before_the_model_is_asked(s
     assert evolve(budget=4).progress.evaluated == 4  # the folder takes the mended scorer
 
 
-@pytest.mark.slow
 def test_a_setup_that_breaks_later_stops_the_run_and_costs_no_child():
     def needs_a_file(program):
         Path("data").stat()  # which is not seen as reading it

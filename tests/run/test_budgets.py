@@ -31,7 +31,6 @@ def test_a_cap_allows_for_requests_in_flight_and_keeps_all_that_was_paid_for(ser
     assert summary["evaluated"] == summary["model_calls"] == len(service.calls)
 
 
-@pytest.mark.slow
 def test_a_cap_only_chooses_the_length_of_the_run(service):
     whole = list(hosted(service, "whole", **PRICED | {"budget": 40}).individuals())
     capped = list(hosted(service, **PRICED | {"budget": 40}, budget_dollars=4).individuals())

@@ -209,7 +209,6 @@ def run_with_requests_in_flight(service, biller, *flags):
             answering.set()
 
 
-@pytest.mark.slow
 def test_requests_in_flight_at_a_kill_count(service):
     with run_with_requests_in_flight(service, biller := Biller(limit), "--budget-dollars", "1.85"):
         pass

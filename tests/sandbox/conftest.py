@@ -14,6 +14,11 @@ SMALL = Limits(memory=256 * MB, scratch=4 * MB, result=2 * MB)
 BACK_ENDS = ["kernel", *(pytest.param(name, marks=pytest.mark.slow) for name in ("gvisor", "served"))]
 
 
+@pytest.fixture(autouse=True)
+def with_quick_starts():
+    """Every test here is cold, since many change how a sandbox starts or watch it end."""
+
+
 @pytest.fixture(scope="module")
 def opened():
     """Gives an open sandbox of a back end: the last one, unless a test has closed that."""
