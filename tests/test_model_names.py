@@ -13,6 +13,8 @@ import pytest
 
 from tests.stand_ins import ROOT
 
+pytestmark = pytest.mark.slow  # the SDKs take seconds to import
+
 TEXTS = {".md", ".py", ".txt", ".ipynb", ".yaml", ".yml", ".jinja", ".html", ".js"}
 NAMED = re.compile(r"(?<![\w/.-])(openai|anthropic|claude|codex|azure|openrouter|bedrock):([a-z][\w./:-]*\w)")
 MAKERS = {"anthropic": "anthropic", "claude": "anthropic"}
@@ -31,7 +33,7 @@ def marked(module):
 
 @functools.cache
 def current():
-    """By maker. The SDKs take seconds to import, so only the worker that runs these tests does that."""
+    """By maker. The imports are here so that the quick tests do not pay for them."""
     from anthropic._data import DEPRECATED_MODELS
     from anthropic.types import Model
     from openai.types.shared import chat_model, responses_model

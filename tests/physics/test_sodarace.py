@@ -62,6 +62,7 @@ def test_a_stick_that_falls_over_scores_about_nothing(top):
     assert distance(poses) < 1
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("terrain", ["slope", "bumps", "tunnel"])
 def test_each_terrain_is_harder_than_flat_ground_and_cannot_be_passed_through(walkers, terrain):
     best = sorted(walkers, key=lambda body: -distance(trial(body, FLAT)))[:20]

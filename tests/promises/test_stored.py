@@ -61,6 +61,7 @@ def test_each_run_opens_whole(expected):
     assert like(expected, {name: reading(name) for name in expected}) == expected
 
 
+@pytest.mark.parametrize("expected", OLDEST_IS_QUICK, ids="format {}".format, indirect=True)
 @pytest.mark.parametrize("name", EACH)
 def test_each_run_resumes(name, expected):
     before = expected[name]

@@ -51,6 +51,7 @@ def test_the_page_explains_failures_and_the_edits_to_the_best():
     assert f"+{result.best.genome.splitlines()[1]}" in text
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("terrain", ["flat", "tunnel"])
 def test_the_best_walkers_are_animated(terrain):
     page = Page(ulmus.evolve("sodarace", operator="random", budget=12, terrain=terrain).report())

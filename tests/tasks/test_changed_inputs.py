@@ -29,6 +29,7 @@ def run(budget=6, task="task.py", out="run", workers=1, **settings):
     return ulmus.evolve(task, out=out, budget=budget, **settings)
 
 
+@pytest.mark.slow_after(2)
 @pytest.mark.parametrize("budget", [6, 9], ids=["finished", "extended"])
 @pytest.mark.parametrize(
     ("change", "said"),
