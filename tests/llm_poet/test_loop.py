@@ -227,12 +227,12 @@ def test_a_run_that_admits_nothing_says_why(settings, hint, capsys):
     assert not poet(progress=True, **settings).progress.valid and hint in capsys.readouterr().err
 
 
-def test_the_manuals_jumper_raises_the_bar(capsys):
-    [example] = [
-        one.text for one in fences.blocks((ROOT / "docs/poet.md").read_text()) if "Jumper" in one.text
-    ]
-    exec(example.replace("iterations=120", "iterations=120, workers=1"), {})
-    assert float(capsys.readouterr().out) > 10
+def test_the_manuals_jumper_raises_the_bar():
+    blocks, names = fences.blocks((ROOT / "docs/poet.md").read_text()), {}
+    plain, with_a_model = (one.text for one in blocks if "Jumper" in one.text)
+    for example in (plain, with_a_model):
+        exec(example.replace("iterations=120", "iterations=120, workers=1"), names)
+        assert max(float(one.genome) for one in names["result"].archive) > 10
 
 
 def test_show_export_and_report_work_on_it():

@@ -227,7 +227,7 @@ def _shape(node: ast.AST) -> object:
     return [(name, brief(field)) for name, field in ast.iter_fields(node) if field not in (None, [])]
 
 
-def _text_of(code: CodeType | ModuleType) -> str:
+def _text_of(code: CodeType | FunctionType | ModuleType) -> str:
     """For generated code, such as a dataclass's methods, `inspect` would first search every loaded module."""
     if (
         isinstance(code, CodeType)
