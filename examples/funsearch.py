@@ -54,4 +54,6 @@ def best_shot(parents, brief, rng):
 
 if __name__ == "__main__":
     method = {"archive": Islands(), "operator": ulmus.Operator(best_shot, parents=2), "initial": 0}
-    print(ulmus.evolve(score, [SEED], model=sys.argv[1:] or None, budget=200, window=8, **method).best.genome)
+    limits = {"budget": 200, "window": 8, "timeout": 2}  # a small model writes many endless loops
+    result = ulmus.evolve(score, [SEED], model=sys.argv[1:] or None, **method, **limits)
+    print(result.best.genome)

@@ -66,7 +66,7 @@ def test_funsearch_shows_two_versions_worst_first_and_asks_for_the_third():
 
 @pytest.mark.slow
 def test_funsearch_runs_with_the_default_model():
-    Path("short.py").write_text((EXAMPLES / "funsearch.py").read_text().replace("budget=200", "budget=16"))
+    Path("short.py").write_text((EXAMPLES / "funsearch.py").read_text().replace(": 200,", ": 16,"))
     assert printed_by(Path("short.py").absolute()).startswith("def guess(n):")
     assert ulmus.open_run(*Path("runs").iterdir()).progress.valid > 0
 
