@@ -159,7 +159,18 @@ def test_a_rule_chooses_all_of_an_operators_parents_on_its_island():
     assert len(set(everyone[-1].parents)) == 2
 
 
-def test_a_search_and_a_replay_take_the_parts_too():
+def test_a_ban_overrules_a_rule():
+    def best_two(elites, rng):
+        return elites[:2]
+
+    settings = {"selection": best_two, "initial": 0}
+    banned = run(budget=24, **settings).best.id
+    Inbox(Path("run")).post(Command(kind="ban", parents=(banned,)))
+    later = list(run(**settings).individuals())[33:]
+    assert later and not any(banned in child.parents for child in later)
+
+
+def test_a_search_takes_the_parts_too_and_a_replay_needs_only_the_archive():
     parts = {"archive": Latest(), "selection": tournament}
     settings = {"language": "text", "operator": "jitter", "measures": MEASURES, "budget": 40, "window": 8}
     for _ in range(2):
@@ -168,4 +179,4 @@ def test_a_search_and_a_replay_take_the_parts_too():
                 for candidate in candidates:
                     search.tell(candidate, read_point(candidate.genome))
     digest = run(**parts).digest
-    assert ulmus.open_run("told").digest == quickly("again", replay="run", **parts).digest == digest
+    assert ulmus.open_run("told").digest == quickly("again", replay="run", archive=Latest()).digest == digest

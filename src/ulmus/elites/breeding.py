@@ -19,6 +19,7 @@ from ulmus.run.jobs import Waits
 from ulmus.run.ledger import Ledger
 from ulmus.run.lifecycle import Watch
 from ulmus.run.log import Entry
+from ulmus.run.settings import OWN
 
 
 def steps(run: Evolution, watch: Watch, announce: Announce) -> Waits[None]:
@@ -62,8 +63,9 @@ def draw_the_rest(run: Evolution, announce: Announce) -> None:
 def breeder_of(run: Evolution) -> Breeder:
     """Make a run's breeder. Its population is empty until the ledger fills it from the log."""
     header, settings = run.header, run.settings
+    selection = settings.selection
     breeding = Breeding(
-        selection=settings.selection or "uniform",
+        selection=selection if selection and selection != OWN else "uniform",  # a replay needs no rule
         parents=settings.parents,
         mating=settings.mating,
         top=settings.top,
