@@ -22,8 +22,8 @@ from ulmus.archives.front import Front
 from ulmus.archives.genetic import Genetic
 from ulmus.archives.partitions import Grid, Voronoi, centroids_around, centroids_in_cube
 from ulmus.core.records import Individual, Measure, Status
+from ulmus.elites import ledger
 from ulmus.elites.own_archive import LiveMap, OwnArchive
-from ulmus.run import ledger
 
 AXES = {"a": Measure(0, 1, 3), "b": Measure(0, 1, 3)}
 CENTROIDS = centroids_in_cube(9, 2, np.random.default_rng(0))

@@ -10,9 +10,9 @@ import ulmus
 from tests.archives.own import Latest, Ribs, Rings, tournament
 from tests.stand_ins import MEASURES, SEED, quickly, read_point, wait_for
 from ulmus.core.commands import Command
+from ulmus.elites import ledger
 from ulmus.elites.view import ElitesView
 from ulmus.report.layout import View
-from ulmus.run import ledger
 from ulmus.run.inbox import Inbox
 from ulmus.run.log import Log
 from ulmus.run.pictures import part_pictures

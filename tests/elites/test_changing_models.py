@@ -8,7 +8,7 @@ import ulmus
 from tests.billing import limit
 from tests.services import Service, chat, error, nudge
 from tests.stand_ins import hosted, near_five
-from ulmus.run import ledger
+from ulmus.elites import ledger
 
 GONE = error(404, "The model `old` does not exist.", code="model_not_found")
 

@@ -16,14 +16,14 @@ from ulmus.core.errors import CandidateError, Spent
 from ulmus.core.model import Reply, Request
 from ulmus.core.operator import Brief, Operator
 from ulmus.core.records import Evaluation, Individual, Measure, Spend, Status
+from ulmus.elites import ledger
 from ulmus.elites.map_elites import map_elites
+from ulmus.elites.window import Window
 from ulmus.operators.conversation import Conversation
-from ulmus.run import ledger
 from ulmus.run.calling import Caller
 from ulmus.run.folder import claim
 from ulmus.run.jobs import Jobs, Proposal
 from ulmus.run.spending import Spending
-from ulmus.run.window import Window
 
 WINDOW = Window(limit=12, batch=4, every=2)
 BUDGET = 45  # which ends inside a cohort
@@ -104,7 +104,7 @@ class Run(Free):
             state = SimpleNamespace(
                 archive=archive, add=archive.add, snapshot=archive.snapshot, restore=archive.restore
             )
-            book = ledger.Ledger(log, jobs, state, None, lambda entry: None, Spend)
+            book = ledger.Ledger(log, jobs.result, state, None, lambda entry: None, Spend)
 
             def propose(job, cohort):
                 self.widest = max(self.widest, job + 1 - book.progress.evaluated)

@@ -13,9 +13,9 @@ from tests.stand_ins import Mover, hosted, near_five, number, quickly
 from ulmus.archives.elites import EliteMap
 from ulmus.archives.partitions import Grid
 from ulmus.core.records import Individual, Measure, Status
+from ulmus.elites import ledger
 from ulmus.elites.bandit import Bandit
 from ulmus.elites.population import Breeding, Population
-from ulmus.run import ledger
 
 
 def step(prompt, seed):

@@ -16,7 +16,7 @@ import ulmus
 from tests.stand_ins import with_readers
 from ulmus import models
 from ulmus.core.commands import Command
-from ulmus.run import ledger
+from ulmus.elites import ledger
 from ulmus.run.database import FORMAT
 from ulmus.run.inbox import Inbox
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import ulmus
-from ulmus.run import ledger
+from ulmus.elites import ledger
 
 SETTINGS = {"language": "text", "operator": "jitter", "measures": {"x": (0, 1, 5)}, "progress": False}
 

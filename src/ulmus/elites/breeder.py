@@ -13,10 +13,10 @@ from ulmus.edits.likeness import likeness
 from ulmus.elites import mating
 from ulmus.elites.arm_history import ArmHistory
 from ulmus.elites.population import Population
+from ulmus.elites.window import Cohort
 from ulmus.operators.for_commands import arm_for
 from ulmus.operators.variation import Arm, Variation
 from ulmus.run.jobs import Proposal
-from ulmus.run.window import Cohort
 
 _SIBLINGS = 4  # jobs of a cohort that share a parent, which the model then reads only once
 _RIVALS = 32  # how many of an island's best a child is compared with, besides its parent

@@ -10,13 +10,13 @@ from ulmus.elites.confirming import confirmer_for
 from ulmus.elites.earlier_replies import WithEarlierReplies
 from ulmus.elites.evolution import Evolution
 from ulmus.elites.failure_streak import FailureStreak
+from ulmus.elites.ledger import Ledger
 from ulmus.elites.map_elites import map_elites
 from ulmus.elites.population import Breeding, Population
 from ulmus.elites.replay import LoggedChildren
 from ulmus.elites.setup import prepare, variation_of
 from ulmus.report.meter import warn
 from ulmus.run.jobs import Waits
-from ulmus.run.ledger import Ledger
 from ulmus.run.lifecycle import Watch
 from ulmus.run.log import Entry
 from ulmus.run.settings import OWN
@@ -115,7 +115,7 @@ def _children(run: Evolution, watch: Watch, announce: Announce) -> Waits[None]:
         watch([entry.individual], entry.progress)
 
     children = LoggedChildren(run.original.log, run.jobs) if run.original else run.jobs
-    ledger = Ledger(log, children, breeder.population, confirmer_for(run), committed, session.spend)
+    ledger = Ledger(log, children.result, breeder.population, confirmer_for(run), committed, session.spend)
     if run.original:
         announce(f"Scoring the children of {run.original.log.folder} again")
         yield from ledger.commit_until(run.jobs.children.stop)

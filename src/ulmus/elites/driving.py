@@ -12,6 +12,7 @@ from ulmus.core.records import Evaluation, Status
 from ulmus.core.retrying import retried
 from ulmus.core.secrets import masked_evaluation
 from ulmus.elites.evolution import Evolution
+from ulmus.elites.idling import Idling
 from ulmus.elites.recheck import is_as_logged
 from ulmus.elites.replay import keeps_its_scores
 from ulmus.importers.seed_check import Evaluate, with_logged_isolation
@@ -19,7 +20,6 @@ from ulmus.judges import context
 from ulmus.report.meter import warn
 from ulmus.run.blocking import BlockingCaller
 from ulmus.run.dispatcher import Dispatcher
-from ulmus.run.idling import Idling
 from ulmus.run.jobs import Trial, Waits
 from ulmus.run.settings import MAX_WORKERS
 from ulmus.sandbox.runner import was_killed

@@ -7,10 +7,10 @@ from ulmus.core.errors import CandidateError
 from ulmus.core.model import Reply
 from ulmus.edits.answers import child_in
 from ulmus.elites.breeder import Breeder
+from ulmus.elites.window import Cohort
 from ulmus.operators.conversation import Conversation
 from ulmus.run.jobs import Proposal
 from ulmus.run.log import Call, Log, request_key
-from ulmus.run.window import Cohort
 
 _EDITS = "rewrite", "replace", "crossover", PERSON  # whose one reply is a new version of a parent
 

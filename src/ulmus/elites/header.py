@@ -10,11 +10,11 @@ from ulmus.elites import format_1
 from ulmus.elites.arm_history import ArmHistory, FormerArms
 from ulmus.elites.model_history import FormerService, ModelChoice, for_scoring, for_writing
 from ulmus.elites.settings import Settings
+from ulmus.elites.window import Window
 from ulmus.models.spec import ModelSpec
 from ulmus.operators import CONTROLS
 from ulmus.operators.variation import Arm
 from ulmus.run.header import RunHeader
-from ulmus.run.window import Window
 from ulmus.tasks.fingerprint import fingerprint
 
 

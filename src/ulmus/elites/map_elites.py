@@ -6,9 +6,9 @@ cohort at a time, and enter the map in order, a fixed distance behind. So the re
 
 from collections.abc import Callable
 
+from ulmus.elites.ledger import Ledger
+from ulmus.elites.window import Cohort, Window
 from ulmus.run.jobs import Jobs, Proposal, Waits
-from ulmus.run.ledger import Ledger
-from ulmus.run.window import Cohort, Window
 
 
 def map_elites(

@@ -9,17 +9,16 @@ from ulmus.core.errors import Announce, UlmusError, UsageError
 from ulmus.core.records import Individual, Status
 from ulmus.core.secrets import masked
 from ulmus.edits.python import parse
-from ulmus.elites import archives, measures
+from ulmus.elites import archives, ledger, measures
 from ulmus.elites.confirming import confirmer_for
 from ulmus.elites.evolution import Evolution
 from ulmus.elites.learning import teach
 from ulmus.elites.recheck import check_best
+from ulmus.elites.window import Window
 from ulmus.models.spec import ModelSpec
 from ulmus.operators.variation import Variation, choose_arms
 from ulmus.report.meter import warn
-from ulmus.run import ledger
 from ulmus.run.jobs import Proposal, Waits
-from ulmus.run.window import Window
 
 
 def prepare(run: Evolution, announce: Announce, *, asking: bool = True) -> Waits[None]:

@@ -11,12 +11,12 @@ from ulmus.core.task import Artist
 from ulmus.domains import DOMAINS
 from ulmus.elites import reading
 from ulmus.elites.header import Header
+from ulmus.elites.ledger import SNAPSHOT_EVERY
 from ulmus.operators.for_commands import check_model
 from ulmus.report.drawing import TextArtist, has_picture
 from ulmus.report.evidence import evidence
 from ulmus.report.layout import Layout, View, of_archive
 from ulmus.run.header import parsed
-from ulmus.run.ledger import SNAPSHOT_EVERY
 from ulmus.run.log import Log
 from ulmus.run.pictures import logged_artist
 from ulmus.run.view import CURVE_POINTS, Overview

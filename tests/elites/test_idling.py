@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.stand_ins import evolve, quickly, score
-from ulmus.run import idling
+from ulmus.elites import idling
 
 
 def test_more_workers_than_the_window_holds_is_a_warning_at_once(capsys):

@@ -2,47 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Protocol
 
+from ulmus.archives.elites import EliteMap
 from ulmus.core.confirmation import Confirmation
 from ulmus.core.records import Individual, Progress, Spend
+from ulmus.elites.population import Population
 from ulmus.run.jobs import Waits
 from ulmus.run.log import Entry, Log
 
 SNAPSHOT_EVERY = 1024  # individuals; a resume replays at most this many
-
-
-class ArchiveView(Protocol):
-    """What the ledger needs of an archive."""
-
-    qd_score: float
-
-    @property
-    def best(self) -> Individual | None: ...
-
-    def add(self, individual: Individual) -> Sequence[Individual]: ...
-
-    def __len__(self) -> int: ...
-
-
-class SearchState(Protocol):
-    """All that an algorithm learns from the individuals so far, which it is given in order."""
-
-    @property
-    def archive(self) -> ArchiveView: ...
-
-    def add(self, individual: Individual) -> Sequence[Individual]:
-        """Learn from the next individual, and return those that the archive drops."""
-
-    def snapshot(self) -> Any:
-        """The state as JSON, with ids in place of individuals."""
-
-    def restore(self, snapshot: Any, individual: Callable[[int], Individual]) -> None: ...
-
-
-class Children(Protocol):
-    def result(self, id: int) -> Waits[Individual]:
-        """The child with this id, once it is scored."""
 
 
 class Confirms(Protocol):
@@ -58,7 +27,7 @@ class Confirms(Protocol):
 def _entry(
     individual: Individual,
     dropped: Sequence[Individual],
-    archive: ArchiveView,
+    archive: EliteMap,
     evaluated: int,
     valid: int,
     spend: Spend,
@@ -74,7 +43,7 @@ def begin(
     log: Log,
     header: str,
     seeds: Sequence[Individual],
-    archive: ArchiveView,
+    archive: EliteMap,
     spend: Spend,
     confirmation: Confirmation | None,
 ) -> None:
@@ -86,20 +55,20 @@ def begin(
 class Ledger:
     """Adds each finished child to the population and to the log, in order of id. Nothing else does.
 
-    With no `confirmer`, the best is the archive's. `watch` gets each entry. What `spend` gives is logged,
-    and decides nothing.
+    `scored` waits for the child with an id. With no `confirmer`, the best is the archive's. `watch` gets each
+    entry. What `spend` gives is logged, and decides nothing.
     """
 
     def __init__(
         self,
         log: Log,
-        jobs: Children,
-        population: SearchState,
+        scored: Callable[[int], Waits[Individual]],
+        population: Population,
         confirmer: Confirms | None,
         watch: Callable[[Entry], None],
         spend: Callable[[], Spend],
     ) -> None:
-        self._log, self._jobs, self._population, self._confirmer = log, jobs, population, confirmer
+        self._log, self._scored, self._population, self._confirmer = log, scored, population, confirmer
         self._watch, self._spend = watch, spend
         self.logged = len(log)  # how many individuals the log held at the start
         self.progress = Progress()  # of the population, which may still be behind the log
@@ -112,7 +81,7 @@ class Ledger:
             self._recall(logged)
         archive = self._population.archive
         for id in range(self._next, stop):
-            child = yield from self._jobs.result(id)
+            child = yield from self._scored(id)
             if self._confirmer:
                 child = yield from self._confirmer.consider(child)
             self._next = id + 1

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ulmus.run.window import Window
+from ulmus.elites.window import Window
 
 
 @given(st.integers(1, 300), st.integers(1, 64))
