@@ -15,7 +15,8 @@ from ulmus.archives.partitions import Grid
 from ulmus.core.records import Individual, Measure, Status
 from ulmus.elites import ledger
 from ulmus.elites.bandit import Bandit
-from ulmus.elites.population import Breeding, Population
+from ulmus.elites.population import Population
+from ulmus.elites.settings import Settings
 
 
 def step(prompt, seed):
@@ -116,9 +117,9 @@ def individual(id, fitness, island=0, parents=(0,)):
     )
 
 
-def population(**breeding):
+def population(**settings):
     made = Population(
-        lambda: EliteMap(Grid({"x": Measure(0, 1000, 1000)})), Breeding(**breeding), Bandit([], learns=False)
+        lambda: EliteMap(Grid({"x": Measure(0, 1000, 1000)})), Settings(**settings), Bandit([], learns=False)
     )
     made.add(individual(0, -100, parents=()))
     return made

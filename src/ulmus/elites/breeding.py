@@ -12,14 +12,13 @@ from ulmus.elites.evolution import Evolution
 from ulmus.elites.failure_streak import FailureStreak
 from ulmus.elites.ledger import Ledger
 from ulmus.elites.map_elites import map_elites
-from ulmus.elites.population import Breeding, Population
+from ulmus.elites.population import Population
 from ulmus.elites.replay import LoggedChildren
 from ulmus.elites.setup import prepare, variation_of
 from ulmus.report.meter import warn
 from ulmus.run.jobs import Waits
 from ulmus.run.lifecycle import Watch
 from ulmus.run.log import Entry
-from ulmus.run.settings import OWN
 
 
 def steps(run: Evolution, watch: Watch, announce: Announce) -> Waits[None]:
@@ -63,29 +62,16 @@ def draw_the_rest(run: Evolution, announce: Announce) -> None:
 def breeder_of(run: Evolution) -> Breeder:
     """Make a run's breeder. Its population is empty until the ledger fills it from the log."""
     header, settings = run.header, run.settings
-    selection = settings.selection
-    breeding = Breeding(
-        selection=selection if selection and selection != OWN else "uniform",  # a replay needs no rule
-        parents=settings.parents,
-        mating=settings.mating,
-        top=settings.top,
-        diverse=settings.diverse,
-        islands=settings.islands,
-        migration_interval=settings.migration_interval,
-        migration_rate=settings.migration_rate,
-    )
     bandit = Bandit([arm for arm in header.arm_history.arms if not arm.founding], learns=settings.bandit)
-    own_rule = run.parts.rule(breeding.selection)
+    own_rule = run.parts.rule(settings.selection)
     return Breeder(
-        Population(archives.maker(header, run.log, run.parts.archive), breeding, bandit, own_rule),
+        Population(archives.maker(header, run.log, run.parts.archive), settings, bandit, own_rule),
         list(run.log.individuals(run.first)),
         variation_of(run),
         header.arm_history,
         run.commands.steering,
-        settings.seed,
+        settings,
         0 if header.inherited else settings.initial,
-        settings.similarity,
-        settings.learn_every,
     )
 
 

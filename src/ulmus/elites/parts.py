@@ -28,11 +28,11 @@ class OwnParts:
         parts = {"selection rule": self.selection, "archive": self.archive and self.archive.archive}
         return found | {name: fingerprint_with_state(one) for name, one in parts.items() if one is not None}
 
-    def rule(self, selection: str) -> OwnRule | None:
+    def rule(self, selection: str | None) -> OwnRule | None:
         """The user's rule for choosing parents, if the setting `selection` calls for one."""
         if self.selection is not None:
             return OwnRule("The selection rule", self.selection)
-        if (own := self.archive) and own.samples and selection == "uniform":
+        if (own := self.archive) and own.samples and selection in (None, "uniform"):
             return OwnRule(f"The archive's {own.name}.sample()", own.archive.sample, takes_elites=False)
         return None
 

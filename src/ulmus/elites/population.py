@@ -7,7 +7,6 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from random import Random
 from typing import Any
 
@@ -16,53 +15,39 @@ from ulmus.archives.elites import EliteMap
 from ulmus.archives.front import Front
 from ulmus.core.records import Individual, Status
 from ulmus.elites.bandit import Bandit
-from ulmus.elites.mating import Mating
-from ulmus.elites.selection import ReadOnly, Rule, built_in_rules
+from ulmus.elites.selection import ReadOnly, Rule, built_in_rule
+from ulmus.elites.settings import Settings
 
 _RECENT = 4  # children for which a failure is news to any parent
 _FORGET_EVERY = 1024
 
 
-@dataclass(frozen=True)
-class Breeding:
-    """The settings that decide how parents are chosen."""
-
-    selection: str = "uniform"
-    parents: int = 1  # of a crossover
-    mating: Mating = "uniform"
-    top: int = 0
-    diverse: int = 0
-    islands: int = 1
-    migration_interval: int = 25  # children for each island
-    migration_rate: float = 0.1
-
-
 class Population:
     """The archive and its islands, from which parents are drawn. Every seed starts on every island.
 
-    `archive` holds the elites of all islands. `own_rule` is the user's, and replaces `breeding.selection`.
+    `archive` holds the elites of all islands. `own_rule` is the user's, and replaces `settings.selection`.
     """
 
     def __init__(
         self,
         new_archive: Callable[[], EliteMap],
-        breeding: Breeding,
+        settings: Settings,
         bandit: Bandit,
         own_rule: Rule | None = None,
     ) -> None:
         self.archive = new_archive()
-        self.islands = [new_archive() for _ in range(breeding.islands)] if breeding.islands > 1 else []
+        self.islands = [new_archive() for _ in range(settings.islands)] if settings.islands > 1 else []
         self.bandit = bandit
-        self.breeding = breeding
+        self.settings = settings
         self.has_own_rule = own_rule is not None
-        fronts = [Front(minimize=self.archive.minimize) for _ in range(breeding.islands)]
-        self._fronts = fronts if breeding.selection == "pareto" else []  # no other rule needs them filled
+        fronts = [Front(minimize=self.archive.minimize) for _ in range(settings.islands)]
+        self._fronts = fronts if settings.selection == "pareto" else []  # no other rule needs them filled
         self._born = 0
         self._children: Counter[int] = Counter()
         self._failures: dict[int, Individual] = {}  # by parent
         self._news: tuple[int, Individual] | None = None  # the latest failure, and when it was born
         self._rules = [
-            own_rule or built_in_rules(self.island(number), front, self._children)[breeding.selection]
+            own_rule or built_in_rule(settings.selection, self.island(number), front, self._children)
             for number, front in enumerate(fronts)
         ]
 
@@ -85,12 +70,12 @@ class Population:
         self, parent: Individual, island: int, rng: Random
     ) -> tuple[list[Individual], list[Individual], Individual | None]:
         """What a child's brief holds as `top`, `diverse` and `failure`."""
-        ranked, breeding = self.island(island).ranked, self.breeding
-        top = [elite for elite in ranked[: breeding.top + 1] if elite.id != parent.id][: breeding.top]
-        rest = range(breeding.top, len(ranked))
-        drawn = [ranked[rank] for rank in rng.sample(rest, min(len(rest), breeding.diverse + 2))]
+        ranked, settings = self.island(island).ranked, self.settings
+        top = [elite for elite in ranked[: settings.top + 1] if elite.id != parent.id][: settings.top]
+        rest = range(settings.top, len(ranked))
+        drawn = [ranked[rank] for rank in rng.sample(rest, min(len(rest), settings.diverse + 2))]
         shown = {elite.id for elite in (parent, *top)}
-        diverse = [elite for elite in drawn if elite.id not in shown][: breeding.diverse]
+        diverse = [elite for elite in drawn if elite.id not in shown][: settings.diverse]
         news = self._news[1] if self._news and self._born - self._news[0] < _RECENT else None
         top.sort(key=lambda elite: elite.id)  # a newcomer then changes only the end of a cached prefix
         return top, diverse, self._failures.get(parent.id, news)
@@ -110,7 +95,7 @@ class Population:
         settled = has_entered(individual, home.add(individual) if self.islands else dropped)
         self.bandit.learn(individual, 1 - 0.75 * home.rank(individual) / len(home.ranked) if settled else 0)
         self._note(individual)
-        if self.islands and self._born % (self.breeding.migration_interval * len(self.islands)) == 0:
+        if self.islands and self._born % (self.settings.migration_interval * len(self.islands)) == 0:
             self._migrate()
         if self._born % _FORGET_EVERY == 0:
             self._forget()
@@ -150,7 +135,7 @@ class Population:
 
     def _migrate(self) -> None:
         """Copy the best of each island to the next, round a ring."""
-        rate = self.breeding.migration_rate
+        rate = self.settings.migration_rate
         leaving = [island.ranked[: math.ceil(rate * len(island.ranked))] for island in self.islands]
         for number, island in enumerate(self.islands):
             for migrant in leaving[number - 1]:

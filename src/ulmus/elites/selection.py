@@ -16,20 +16,20 @@ _CONTESTANTS = 6
 _PRESSURE = 3  # half of the contestants come from the best eighth
 
 
-def built_in_rules(archive: EliteMap, front: Front, children: Counter[int]) -> dict[str, Rule]:
-    """The rules that have names, for one island. `children` counts each parent's children so far."""
+def built_in_rule(name: str | None, archive: EliteMap, front: Front, children: Counter[int]) -> Rule:
+    """A rule by its name, for one island. `children` counts each parent's children so far."""
 
     def weighted(elites: Sequence[Individual], rng: Random) -> Individual:
         """The odds rise with rank, and fall with the number of children so far."""
         contestants = [elites[int(len(elites) * rng.random() ** _PRESSURE)] for _ in range(_CONTESTANTS)]
         return rng.choices(contestants, [1 / (1 + children[elite.id]) for elite in contestants])[0]
 
-    return {
-        "uniform": lambda elites, rng: archive.sample(rng),
+    rules: dict[str | None, Rule] = {
         "weighted": weighted,
         "proportional": lambda elites, rng: archive.proportional(pool(elites, rng), rng),
         "pareto": lambda elites, rng: front.sample(rng),
     }
+    return rules.get(name, lambda elites, rng: archive.sample(rng))  # which is called "uniform"
 
 
 class ReadOnly(Sequence[Individual]):
