@@ -66,9 +66,14 @@ def test_only_what_is_missing_is_drawn_until_the_function_changes(log):
 
 def test_a_failure_on_the_seed_is_an_error_and_keeps_the_old_pictures(log):
     artist = session(log, filling("red"), "a", [one(1)])
-    with pytest.raises(UlmusError, match=r"Seed 0 .* TypeError on line \d+ of test_pictures.py"):
+    with pytest.raises(UlmusError, match=r"Seed 0 .* TypeError on line \d+ of .*test_pictures.py"):
         session(log, lambda individual, axes: individual.data["x"], "b", [])
     assert has_picture(artist, one(1))
+
+
+def test_a_drawing_that_cannot_be_rendered_blames_no_line_of_matplotlib(log):
+    with pytest.raises(UlmusError, match=r"cannot be drawn: Matplotlib cannot render what draw\(\) made"):
+        session(log, lambda individual, axes: axes.text(0, 0, r"$\frac$"), "a", [])
 
 
 def test_a_later_failure_costs_its_picture_and_one_warning(log):

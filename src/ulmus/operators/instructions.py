@@ -10,6 +10,7 @@ from ulmus.core.fences import fenced
 from ulmus.core.model import Request, Slot
 from ulmus.core.operator import Asking, Brief, Parents
 from ulmus.core.records import Individual
+from ulmus.core.scripts import call_part
 from ulmus.core.secrets import masked
 from ulmus.core.task import Instruction
 from ulmus.edits.answers import text_in
@@ -31,12 +32,7 @@ def choose(given: Instruction, parent: Individual, rng: Random, *, inherited: bo
         return rng.choice([parent.instruction, parent.variant or parent.instruction])
     if not callable(given):
         return masked(rng.choice(given or [_FIRST if inherited else ""]))
-    try:
-        instruction: object = given(parent)
-    except Exception as error:
-        raise UlmusError(
-            f"The function `instruction` raised {type(error).__name__} for individual {parent.id}: {error}."
-        ) from None
+    instruction: object = call_part(f"For individual {parent.id}, the function `instruction`", given, parent)
     if not isinstance(instruction, str):
         raise UlmusError(f"The function `instruction` returned {instruction!r:.60}. Make it return a text.")
     return masked(instruction)

@@ -4,7 +4,6 @@ import io
 import random
 import sys
 import time
-import traceback
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 
 from ulmus.core.errors import Announce, UlmusError, Warn, printable
 from ulmus.core.records import Individual
+from ulmus.core.scripts import call_part
 from ulmus.core.task import Draw
 from ulmus.report.drawing import MAX_PNG_BYTES, LoggedArtist, decoded
 from ulmus.run.log import Log
@@ -161,19 +161,11 @@ def _png(draw: Callable[["Axes"], object], *, small: bool) -> bytes:
     figure = Figure((3, 3) if small else (6.4, 4.8), dpi=160, layout="constrained")
     axes = figure.add_subplot()
     axes.axis(not small)
+    call_part("draw()", draw, axes)
     try:
-        draw(axes)
         figure.savefig(file := io.BytesIO(), format="png", dpi="figure", transparent=small)
-    except (Exception, SystemExit) as error:
-        ours = f"{Path(__file__).parents[1]}/"
-        frames = [
-            one for one in traceback.extract_tb(error.__traceback__) if not one.filename.startswith(ours)
-        ]
-        own = [one for one in frames if one.filename == frames[0].filename and frames[0].name != "savefig"]
-        where = f" on line {own[-1].lineno} of {Path(own[-1].filename).name}" if own else ""
-        raise UlmusError(
-            f"draw() raised {type(error).__name__}{where}: {printable(str(error)):.300}"
-        ) from None
+    except Exception as error:
+        raise UlmusError(f"Matplotlib cannot render what draw() made: {printable(str(error)):.300}") from None
     if not decoded(file.getvalue()):
         raise UlmusError("draw() made a picture of more than 2 MB or 4 million pixels")
     return file.getvalue()
