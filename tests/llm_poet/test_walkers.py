@@ -163,7 +163,7 @@ def test_controls_get_the_steps_of_the_pair_or_its_lineage_and_are_not_trained_t
     for short, long in zip(pair.terrains, longer.terrains, strict=True):
         assert short.steps < long.steps == 512 * trained[long.id]["lineage"]
         assert max(long.controls) >= max(short.controls)
-    monkeypatch.setattr("ulmus.llm_poet.trainer._practise", None)
+    monkeypatch.setattr("ulmus.llm_poet.trainer._train", None)
     assert compare(result.folder, "pair", None, 2, Placement(workers=1), Meter()) == pair
     assert f"{pair.mean:.2f} ± {pair.margin:.2f}" in result.report().read_text()
     assert Image.open("run/figure6.png") and Image.open("run/figure7-pair.png")

@@ -16,13 +16,13 @@ from ulmus.llm_poet.pairs import (
     Pair,
     PoetState,
     Round,
-    Trainer,
     Training,
     Transfer,
     trained,
 )
 from ulmus.llm_poet.reproduction import Reproduction
 from ulmus.llm_poet.schedule import Schedule
+from ulmus.llm_poet.trainer import Trainer
 
 _LONGEST_ROUND = 16  # iterations, which bounds the work that is under way
 

@@ -18,7 +18,7 @@ from ulmus.llm_poet.replay import LoggedEnvironments
 from ulmus.llm_poet.settings import PoetHeader, PoetSettings
 from ulmus.llm_poet.steering import CommandedGenerator, PoetCommands
 from ulmus.llm_poet.terrains.generators import CodeGenerator, CppnGenerator, LlmGenerator, level_ground
-from ulmus.llm_poet.trainer import LoggedTrainer
+from ulmus.llm_poet.trainer import Trainer
 from ulmus.llm_poet.workers import open_workers
 from ulmus.llm_poet.writers import load_caption_writer, load_writer
 from ulmus.report.meter import Meter
@@ -117,9 +117,7 @@ class Coevolution:
         generator = self._generator(meter)
         self._log.create_tables()
         session.save()
-        return Poet(
-            settings, generator, LoggedTrainer(self._log, workers), self._state, self.commands.steering
-        )
+        return Poet(settings, generator, Trainer(self._log, workers), self._state, self.commands.steering)
 
     def _generator(self, meter: Meter) -> Generator:
         if self._original:

@@ -69,14 +69,6 @@ class Outcome:
     best: Agent  # the first with the highest score
 
 
-class Trainer(Protocol):
-    """Trains and scores agents through a learner, or recalls results that are logged."""
-
-    def train(self, trainings: Sequence[Training]) -> list[Outcome]: ...
-
-    def score(self, pairings: Sequence[tuple[Agent, str]]) -> list[float]: ...
-
-
 @dataclass(frozen=True)
 class Pair:
     """An admitted environment, with the agent that trains in it and the best that it has had."""

@@ -8,8 +8,9 @@ from ulmus.core.commands import FAVOURED_SHARE, LoggedCommand, Preferences
 from ulmus.core.records import Individual, Status
 from ulmus.core.seeding import stream
 from ulmus.llm_poet.novelty import novelty
-from ulmus.llm_poet.pairs import Birth, Generator, Outcome, Pair, PoetState, Trainer, trained
+from ulmus.llm_poet.pairs import Birth, Generator, Outcome, Pair, PoetState, trained
 from ulmus.llm_poet.schedule import Schedule
+from ulmus.llm_poet.trainer import Trainer
 
 
 class Reproduction:

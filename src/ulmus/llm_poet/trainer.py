@@ -13,8 +13,8 @@ from ulmus.llm_poet.pairs import Agent, Learner, Outcome, Training
 _TOGETHER = 16  # agents that are scored in one call
 
 
-class LoggedTrainer:
-    """A `Trainer` that takes results from the log, or else from the workers, which hold the learner."""
+class Trainer:
+    """Trains and scores agents. It takes results from the log, or else from the learner's workers."""
 
     def __init__(self, log: PoetLog, workers: Workers) -> None:
         self._log, self._workers = log, workers

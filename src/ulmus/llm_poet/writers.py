@@ -27,14 +27,17 @@ _HOSTED_TUNE = "openai:ft:"  # and then its base model, its owner and its id
 
 @dataclass
 class LoggedWriter:
+    """A model, whose replies are logged."""
+
     name: str
-    chats: bool
-    tuned: bool
+    chats: bool  # whether it is to be asked in a chat
+    tuned: bool  # on terrains
     model: Model
     caller: Caller
     sampling: dict[str, Any]
 
     def ask(self, requests: Sequence[tuple[int, str, Request]]) -> list[Reply]:
+        """Give a reply to each request, which comes after its job and its operator."""
         calls = [
             Call(job, operator, self.name, replace(one, **self.sampling)) for job, operator, one in requests
         ]

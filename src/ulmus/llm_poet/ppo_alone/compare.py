@@ -19,7 +19,7 @@ from ulmus.llm_poet.result import PoetResult
 from ulmus.llm_poet.settings import PoetHeader, PoetSettings
 from ulmus.llm_poet.terrains.artist import TerrainArtist
 from ulmus.llm_poet.terrains.walking import Walking
-from ulmus.llm_poet.trainer import LoggedTrainer
+from ulmus.llm_poet.trainer import Trainer
 from ulmus.llm_poet.workers import open_workers
 from ulmus.report.drawing import styled
 from ulmus.report.meter import Meter
@@ -49,9 +49,7 @@ def compare(
             cluster_of(placement, meter.warn) or contextlib.nullcontext() as cluster,
             open_workers(learner, placement, cluster, cores()) as workers,
         ):
-            best = _controls(
-                LoggedTrainer(log, workers), state, stages, controls, header.settings.seed, meter
-            )
+            best = _controls(Trainer(log, workers), state, stages, controls, header.settings.seed, meter)
         rows = [Gain(id=id, steps=steps[id], poet=state.pairs[id].best, controls=best[id]) for id in stages]
         write_gains(log.folder, gains := Gains(digest=digest, match=match, terrains=rows))
     with styled():
@@ -86,7 +84,7 @@ def _stages(pair: Pair, match: str) -> tuple[int, int]:
 
 
 def _controls(
-    trainer: LoggedTrainer,
+    trainer: Trainer,
     state: PoetState,
     stages: Mapping[int, tuple[int, int]],
     each: int,

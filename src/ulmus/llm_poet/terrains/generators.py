@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from random import Random
-from typing import Any, Protocol
+from typing import Any
 
 from ulmus.core.commands import PERSON
 from ulmus.core.errors import CandidateError
@@ -15,6 +15,7 @@ from ulmus.llm_poet.terrains.cppn import Cppn
 from ulmus.llm_poet.terrains.sketches import Plan
 from ulmus.llm_poet.terrains.stretches import draw
 from ulmus.llm_poet.terrains.terrain import Terrain
+from ulmus.llm_poet.writers import LoggedWriter
 
 _FIRST_CAPTION = "an easy terrain with flat ground"
 _TRIES = 20  # for a mutation that shows
@@ -75,22 +76,11 @@ class CodeGenerator:
         return child(birth, _OPERATORS[is_new], plan.draw(self.width, rng), caption=caption, plan=fields)
 
 
-class Writer(Protocol):
-    """A model, whose replies are logged."""
-
-    name: str
-    chats: bool  # whether it is to be asked in a chat
-    tuned: bool  # on terrains
-
-    def ask(self, requests: Sequence[tuple[int, str, Request]]) -> list[Reply]:
-        """Give a reply to each request, which comes after its job and its operator."""
-
-
 @dataclass(frozen=True)
 class LlmGenerator:
     width: int
-    terrain_writer: Writer
-    caption_writer: Writer
+    terrain_writer: LoggedWriter
+    caption_writer: LoggedWriter
 
     def children(self, births: Sequence[Birth]) -> list[Individual]:
         """Draw each child from its parent's caption, a mutation of that, or a person's instruction."""
@@ -103,7 +93,7 @@ class LlmGenerator:
         }
 
         def ask(
-            writer: Writer, some: list[Birth], request: Callable[[str, Random], Request]
+            writer: LoggedWriter, some: list[Birth], request: Callable[[str, Random], Request]
         ) -> dict[int, Reply]:
             asked = [(one.id, operators[one.id], request(str(captions[one.id]), one.rng)) for one in some]
             return dict(zip((one.id for one in some), writer.ask(asked), strict=True))
