@@ -23,12 +23,14 @@ from ulmus.run.dispatcher import Dispatcher
 from ulmus.run.jobs import Trial, Waits
 from ulmus.run.settings import MAX_WORKERS
 from ulmus.sandbox.runner import was_killed
-from ulmus.tasks.choosing import scorer_evaluator
 from ulmus.tasks.cluster_evaluator import ClusterEvaluator
 from ulmus.tasks.inputs import changed_task
 from ulmus.tasks.judge_models import judge_sampling
 from ulmus.tasks.model_access import LoggedAccess, ScorerModels
+from ulmus.tasks.scoring import ScorerEvaluator
 from ulmus.tasks.source import Evaluator
+from ulmus.tasks.threads import ThreadEvaluator
+from ulmus.tasks.workers import WorkerEvaluator
 
 
 def drive(
@@ -96,6 +98,7 @@ def _no_model(role: Role, name: str | None) -> Model:
 
 
 def _evaluator(run: Evolution, scorer_models: ScorerModels) -> Evaluator:
+    """Choose where scorers run: on a cluster, in a task file's workers, or on threads of this process."""
     source, task, settings = run.source, run.task, run.settings
     if run.session.pool.cluster:
         if settings.job_gpus and settings.judge and not run.original:
@@ -104,7 +107,13 @@ def _evaluator(run: Evolution, scorer_models: ScorerModels) -> Evaluator:
     if source.evaluator:
         return source.evaluator(task, settings, warn)
     access = partial(LoggedAccess, scorer_models)
-    return scorer_evaluator(source.file, task, settings, warn, access, run.log.folder)
+    if not task.is_own:
+        return ScorerEvaluator(task, settings, warn, access)
+    file, here = source.file, partial(ThreadEvaluator, task, settings, warn, access, run.log.folder)
+    # Stages that were given to `evolve` are the caller's functions, and share a candidate with the scorer.
+    if file and sys.platform == "linux" and all(stage in file.scorers for stage, _ in task.stages):
+        return WorkerEvaluator(file, task, settings, warn, access, here)
+    return here()
 
 
 def _observed(run: Evolution, evaluator: Evaluator, trial: Trial, clock: Clock) -> Evaluation:

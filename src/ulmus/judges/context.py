@@ -22,7 +22,9 @@ Array = NDArray[np.float64]
 _TIMEOUT = 10.0  # seconds for a program, outside a run
 
 
-class Context(Protocol):
+class ModelAccess(Protocol):
+    """A scorer's access to the run's models and fitted arrays, from whichever process it runs in."""
+
     def model(self, role: Role, name: str | None) -> Model:
         """With no name, the run's judge."""
 
@@ -30,6 +32,8 @@ class Context(Protocol):
 
     def fitted(self, name: str, fit: Callable[[], Array]) -> Array: ...
 
+
+class Context(ModelAccess, Protocol):
     def program(self, source: str, prelude: str = "") -> contextlib.AbstractContextManager[Program]:
         """In a confined process of its own, and with a time limit of its own."""
 

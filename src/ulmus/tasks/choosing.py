@@ -7,8 +7,8 @@ from pathlib import Path
 
 from ulmus.core.errors import Warn
 from ulmus.core.task import Task
+from ulmus.judges.context import ModelAccess
 from ulmus.run.jobs import Trial
-from ulmus.tasks.model_access import ModelAccess
 from ulmus.tasks.scoring import ScorerEvaluator
 from ulmus.tasks.settings import EvaluationSettings
 from ulmus.tasks.task_file import TaskFile

@@ -5,13 +5,12 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
 
 from ulmus.core.clock import Clock
 from ulmus.core.model import Model, Reply, Request, Role
 from ulmus.core.secrets import masked
 from ulmus.core.seeding import digest
-from ulmus.judges.context import Array
+from ulmus.judges.context import Array, ModelAccess
 from ulmus.models.spec import Sampling
 from ulmus.run.blocking import BlockingCaller
 from ulmus.run.jobs import Trial, attempt
@@ -28,16 +27,6 @@ class ScorerModels:
     caller: BlockingCaller
     load: Callable[[Role, str | None], Model]
     sampling: Sampling  # of judges
-
-
-class ModelAccess(Protocol):
-    """A scorer's access to the run's models and fitted arrays, from whichever process it runs in."""
-
-    def model(self, role: Role, name: str | None) -> Model: ...
-
-    def ask(self, role: Role, model: Model, requests: Sequence[Request]) -> list[Reply]: ...
-
-    def fitted(self, name: str, fit: Callable[[], Array]) -> Array: ...
 
 
 @dataclass(frozen=True)

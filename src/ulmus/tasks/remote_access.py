@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ulmus.core.model import Model, Reply, Request, Role, Traits
-from ulmus.judges.context import Array
+from ulmus.judges.context import Array, ModelAccess
 from ulmus.judges.embedder import ShowsTokens
 from ulmus.run.jobs import Trial
-from ulmus.tasks.model_access import ModelAccess
 
 
 class _Unfitted(Exception):

@@ -20,9 +20,10 @@ from ulmus.core.machine import cores
 from ulmus.core.records import Evaluation, Score, Status
 from ulmus.core.task import Task
 from ulmus.judges import context
+from ulmus.judges.context import ModelAccess
 from ulmus.run.jobs import STUCK, Trial
 from ulmus.sandbox import Program, limits_for, open_sandbox
-from ulmus.tasks.model_access import ModelAccess, TimedContext
+from ulmus.tasks.model_access import TimedContext
 from ulmus.tasks.observing import FileWatch
 from ulmus.tasks.settings import MAX_DIMENSIONS, EvaluationSettings
 

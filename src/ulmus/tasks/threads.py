@@ -9,10 +9,10 @@ from ulmus.core.clock import Clock
 from ulmus.core.errors import Warn
 from ulmus.core.records import Evaluation
 from ulmus.core.task import Task
+from ulmus.judges.context import ModelAccess
 from ulmus.run.jobs import STUCK, Trial
 from ulmus.sandbox import Program
 from ulmus.tasks import random_state
-from ulmus.tasks.model_access import ModelAccess
 from ulmus.tasks.scoring import ScorerEvaluator
 from ulmus.tasks.settings import EvaluationSettings
 from ulmus.tasks.stalls import StallGuard
