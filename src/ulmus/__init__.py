@@ -6,52 +6,30 @@ from typing import TYPE_CHECKING
 from ulmus import domains as domains
 
 if TYPE_CHECKING:
-    from ulmus.archives.archive import Archive
-    from ulmus.core.errors import CandidateError, UlmusError
-    from ulmus.core.model import Reply, Request
-    from ulmus.core.operator import Brief, Operator
-    from ulmus.core.records import Individual, Progress, Score
-    from ulmus.domains.domain import Domain
-    from ulmus.edits.answers import child_in
-    from ulmus.elites.run import evolve
-    from ulmus.elites.search import Candidate, Search
-    from ulmus.judges.classifier import Classifier
-    from ulmus.judges.embedder import Embedder
-    from ulmus.judges.judge import Judge
-    from ulmus.llm_poet.run import poet
-    from ulmus.llm_poet.terrains.gym import VoxelEnv
-    from ulmus.results import open_run
-    from ulmus.run.result import Result
-    from ulmus.sandbox.program import Program, Timing
-
-__all__ = [
-    "Archive",
-    "Brief",
-    "Candidate",
-    "CandidateError",
-    "Classifier",
-    "Domain",
-    "Embedder",
-    "Individual",
-    "Judge",
-    "Operator",
-    "Program",
-    "Progress",
-    "Reply",
-    "Request",
-    "Result",
-    "Score",
-    "Search",
-    "Timing",
-    "UlmusError",
-    "VoxelEnv",
-    "child_in",
-    "evolve",
-    "open_run",
-    "poet",
-]
-if not all(map(importlib.util.find_spec, ("gymnasium", "numba", "scipy"))):
-    __all__.remove("VoxelEnv")  # `help(ulmus)` and `import *` work without the extra `simulators`
+    from ulmus.archives.archive import Archive as Archive
+    from ulmus.core.errors import CandidateError as CandidateError
+    from ulmus.core.errors import UlmusError as UlmusError
+    from ulmus.core.model import Reply as Reply
+    from ulmus.core.model import Request as Request
+    from ulmus.core.operator import Brief as Brief
+    from ulmus.core.operator import Operator as Operator
+    from ulmus.core.records import Individual as Individual
+    from ulmus.core.records import Progress as Progress
+    from ulmus.core.records import Score as Score
+    from ulmus.domains.domain import Domain as Domain
+    from ulmus.edits.answers import child_in as child_in
+    from ulmus.elites.run import evolve as evolve
+    from ulmus.elites.search import Candidate as Candidate
+    from ulmus.elites.search import Search as Search
+    from ulmus.judges.classifier import Classifier as Classifier
+    from ulmus.judges.embedder import Embedder as Embedder
+    from ulmus.judges.judge import Judge as Judge
+    from ulmus.llm_poet.run import poet as poet
+    from ulmus.llm_poet.terrains.gym import VoxelEnv as VoxelEnv
+    from ulmus.results import open_run as open_run
+    from ulmus.run.result import Result as Result
+    from ulmus.sandbox.program import Program as Program
+    from ulmus.sandbox.program import Timing as Timing
 
 # Each name is imported when it is first used, so that `import ulmus` is instant.
 _HOMES = {
@@ -82,12 +60,14 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:
+    __all__ = list(_HOMES)
+    if not all(map(importlib.util.find_spec, ("gymnasium", "numba", "scipy"))):
+        __all__.remove("VoxelEnv")  # `help(ulmus)` and `import *` work without the extra `simulators`
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'ulmus' has no attribute {name!r}")
         return getattr(importlib.import_module(f"ulmus.{_HOMES[name]}"), name)
 
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        return __all__

@@ -15,7 +15,7 @@ from ulmus.elites.view import ElitesView
 from ulmus.report.layout import View
 from ulmus.run.inbox import Inbox
 from ulmus.run.log import Log
-from ulmus.run.pictures import part_pictures
+from ulmus.run.pictures import archive_picture
 
 
 def run(out="run", scorer=read_point, **settings):
@@ -121,7 +121,7 @@ def test_the_page_rebuilds_every_step_from_the_log_alone(monkeypatch):
     with Log(Path("run")) as log:
         view.catch_up(log, log.header())
         layouts = [view.layout(log, View(), step) for step in range(1, 41)]
-        assert list(part_pictures(log)) == ["The archive"]
+        assert archive_picture(log)
     assert [ids(one for place in layout.places for one in place.elites) for layout in layouts] == held
     assert [] in held
 

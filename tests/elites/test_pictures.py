@@ -70,21 +70,20 @@ def test_what_is_shown_is_drawn_and_a_finished_run_may_get_other_pictures():
 def test_the_report_a_notebook_and_the_page_show_the_pictures():
     result = evolve(draw=red, budget=6)
     with Log(result.folder, write=True) as log:
-        (writer := PictureWriter(log, pytest.fail)).parts["<b>Mine"] = lambda axes: axes.set_facecolor("blue")
-        writer.finish()
-    found = colours_in(report := result.report().read_text())
-    assert found.count(RED) >= len(result.archive) and BLUE in found and "<b>Mine" not in report
+        PictureWriter(log, pytest.fail, draw_archive=lambda axes: axes.set_facecolor("blue")).finish()
+    found = colours_in(result.report().read_text())
+    assert found.count(RED) >= len(result.archive) and BLUE in found
     assert {RED, BLUE} <= set(colours_in(result._repr_html_()))
     assert colours_in(result.archive._repr_html_()) == [RED] * len(result.archive)
     browser, best = client(), result.best.id
     status = get(browser, "status")
-    assert (status["small"], list(status["pictures"]["parts"])) == ("picture", ["<b>Mine"])
+    assert status["small"] == "picture" and status["pictures"]["archive"]
     for path, kind, expected in (
         (f"individuals/{best}/small.png", "image/png", RED),
         (f"individuals/{best}/large.svg", "image/svg+xml", RED),
-        ("part.png", "image/png", BLUE),
+        ("archive.png", "image/png", BLUE),
     ):
-        response = browser.get(f"/api/{path}", params={"run": "run", "title": "<b>Mine"})
+        response = browser.get(f"/api/{path}", params={"run": "run"})
         assert (response.headers["content-type"], colour(response.content)) == (kind, expected)
     with Log(result.folder, write=True) as log:
         log.add_picture(best, log.pictures_version(), b"<script>")

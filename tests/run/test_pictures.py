@@ -14,7 +14,7 @@ from ulmus.core.records import Individual, Status
 from ulmus.report.drawing import has_picture
 from ulmus.run import pictures
 from ulmus.run.log import Log
-from ulmus.run.pictures import PictureWriter, logged_artist, part_pictures
+from ulmus.run.pictures import ARCHIVE, PictureWriter, archive_picture, logged_artist
 
 
 def one(id, status=Status.OK):
@@ -127,17 +127,17 @@ def test_a_function_that_takes_global_random_numbers_waits_for_the_end(log, monk
     writer.keep_up()
     assert generator.random() == expected
     writer.finish()
-    assert log.has_picture(1, "a")
+    assert log.picture_version(1) == "a"
 
 
-def test_a_part_is_drawn_anew_and_is_no_individuals_picture(log):
-    writer, versions = PictureWriter(log, pytest.fail), []
-    for colour in ("red", "blue"):
-        writer.parts["1"] = lambda axes, colour=colour: axes.set_facecolor(colour)
+def test_an_archive_is_drawn_anew_and_is_no_individuals_picture(log):
+    colours, versions = ["blue", "red"], []
+    writer = PictureWriter(log, pytest.fail, draw_archive=lambda axes: axes.set_facecolor(colours.pop()))
+    while colours:
         writer.finish()
-        versions.append(log.part_versions()["1"])
+        versions.append(log.picture_version(ARCHIVE))
     log.forget_pictures()
-    assert middle(Image.open(io.BytesIO(part_pictures(log)["1"]))) == (0, 0, 255)
+    assert middle(Image.open(io.BytesIO(archive_picture(log)))) == (0, 0, 255)
     assert versions[0] != versions[1] and logged_artist(log) is None
 
 
@@ -153,4 +153,4 @@ def test_a_damaged_picture_is_a_missing_one(log, stored):
     db.close()
     artist = logged_artist(log)
     assert has_picture(artist, one(0)) and not has_picture(artist, one(1))
-    assert part_pictures(log) == {}
+    assert archive_picture(log) is None

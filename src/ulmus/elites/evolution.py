@@ -49,9 +49,7 @@ class Evolution:
         self.first = len(seeds)  # the id of the first child
         self.judges = JudgeModels(session.pool, trusts_scorer=not source.domain)
         self.held_out_code = fingerprint(task.held_out)  # before the scorer has run, and changed its state
-        self.pictures = picture_writer(self.log, task, session.pool.warn)
-        if parts.archive and parts.archive.draws:
-            self.pictures.parts["The archive"] = parts.archive.draw
+        self.pictures = picture_writer(self.log, task, parts.archive, session.pool.warn)
         replayed = original.log.logged_commands() if original else None
         is_told = not task.score and not source.evaluator
         self.steering = ElitesCommands(session, self.first, replayed, driven=is_told)

@@ -8,16 +8,19 @@ from ulmus.core.records import Individual
 from ulmus.core.task import Task
 from ulmus.elites import reading
 from ulmus.elites.header import Header
+from ulmus.elites.own_archive import OwnArchive
 from ulmus.run.log import Log
 from ulmus.run.pictures import PictureWriter
 from ulmus.tasks.fingerprint import fingerprint
 
 
-def picture_writer(log: Log, task: Task, warn: Warn) -> PictureWriter:
+def picture_writer(log: Log, task: Task, archive: OwnArchive | None, warn: Warn) -> PictureWriter:
     """The writer for one session. A built-in domain that has lost its subclass's `draw` gets its own back."""
     if not task.draw and not task.is_own and log.pictures_version():
         log.forget_pictures()
-    return PictureWriter(log, warn, task.draw, fingerprint(task.draw), partial(_shown, log, len(task.seeds)))
+    shown = partial(_shown, log, len(task.seeds))
+    draw_archive = archive.draw if archive and archive.draws else None
+    return PictureWriter(log, warn, task.draw, fingerprint(task.draw), shown, draw_archive)
 
 
 def _shown(log: Log, seeds: int) -> Iterator[Individual]:

@@ -104,10 +104,10 @@ class ElitesResult(Result):
             lineage = [self.best] if self.best else []
             while lineage and lineage[-1].parents and lineage[-1].parents[0] < lineage[-1].id:
                 lineage.append(log.individual(lineage[-1].parents[0]))
-        artist, parts = self._artist(), self._part_pictures()
+        artist, drawn = self._artist(), self._archive_picture()
         goal = None if isinstance(artist, LoggedArtist) else reading.goal_of(self._header)
         return render(
-            self.summary(), self._archive, history, self.individuals(), lineage[::-1], artist, goal, parts
+            self.summary(), self._archive, history, self.individuals(), lineage[::-1], artist, goal, drawn
         )
 
     def export(self, to: str | os.PathLike[str] | None, format: str = "", *, elites: bool = False) -> None:

@@ -27,9 +27,9 @@ def render(
     lineage: Sequence[Individual],
     artist: Artist | None,
     goal: Individual | None,
-    parts: Mapping[str, bytes],
+    drawn_archive: bytes | None,
 ) -> str:
-    """The report as HTML. `lineage` runs from a seed to the best, and `parts` are PNGs by their titles."""
+    """The report as HTML. `lineage` runs from a seed to the best, and `drawn_archive` is a PNG."""
     environment = templates()
     environment.filters["picture"] = lambda one: artist and has_picture(artist, one) and svg(artist.svg(one))
     equals = itertools.groupby(archive, lambda elite: elite.fitness)  # of which the newest have come furthest
@@ -48,7 +48,7 @@ def render(
         curves=png(draw_curves(history)) if summary["evaluated"] else None,
         elites=elites,
         goal=goal,
-        parts=parts,
+        drawn_archive=drawn_archive,
         measures=archive.partition.measures,
         failures=Failures(individuals).by_status(),
         lineage=lineage,

@@ -294,15 +294,15 @@ class Log(Database):
             raise UlmusError(f"{self.folder / FILENAME} is damaged: its {name} cannot be read.") from None
 
     def add_picture(self, name: int | str, version: str, png: bytes) -> None:
-        """Log a picture, whose name is the id of an individual or the title of a part of the run."""
+        """Log a picture, whose name is the id of an individual or a text for that of the archive."""
         self.together(self._statement("INSERT OR REPLACE INTO pictures VALUES (?, ?, ?)", name, version, png))
 
     def picture(self, name: int | str, most_bytes: int) -> bytes | None:
         query = "SELECT png FROM pictures WHERE name = ? AND typeof(png) = 'blob' AND length(png) <= ?"
         return _first(self._read(bytes, query, name, most_bytes))
 
-    def has_picture(self, id: int, version: str) -> bool:
-        return bool(self._select("SELECT 1 FROM pictures WHERE name = ? AND version = ?", id, version))
+    def picture_version(self, name: int | str) -> str | None:
+        return _first(self._read(str, "SELECT version FROM pictures WHERE name = ?", name))
 
     def forget_pictures(self, but_version: str = "") -> None:
         """Delete the pictures of individuals. The query relies on SQLite sorting numbers before texts."""
@@ -315,11 +315,6 @@ class Log(Database):
     def last_picture(self) -> int:
         """A number that changes when a picture is added."""
         return int(self._select("SELECT coalesce(max(rowid), 0) FROM pictures")[0][0])
-
-    def part_versions(self) -> dict[str, str]:
-        """The version of each picture of a part of the run, by its title."""
-        query = "SELECT name, version FROM pictures WHERE name >= '' ORDER BY name LIMIT 8"
-        return {str(title): str(version) for title, version in self._select(query)}
 
     def copy_fitted(self, other: "Log") -> None:
         """Take every array that another run has fitted."""

@@ -21,6 +21,7 @@ from ulmus.run.log import Log
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+ARCHIVE = "The archive"  # the name of its picture in the log
 SHARE = 0.05  # of a live run's time, that drawing may take
 _SHORTEST, _LONGEST = 0.1, 0.5  # seconds of drawing in one turn, during which the run waits
 
@@ -35,10 +36,7 @@ class PictureWriter:
         version: Its fingerprint. The pictures of any other version are made again.
         shown: Gives the individuals that should have a picture now, the most wanted first. They should be
             read from the log, so that `draw` cannot change the search's own.
-
-    Attributes:
-        parts: By title, functions that draw a whole part of the run, such as its archive, on an axes.
-            Each is drawn anew at every turn.
+        draw_archive: Draws the user's archive on an axes, anew at every turn.
     """
 
     def __init__(
@@ -48,9 +46,10 @@ class PictureWriter:
         draw: Draw | None = None,
         version: str = "",
         shown: Callable[[], Iterable[Individual]] = tuple,
+        draw_archive: Callable[["Axes"], object] | None = None,
     ) -> None:
         self._log, self._warn, self._draw, self._version, self._shown = log, warn, draw, version, shown
-        self.parts: dict[str, Callable[[Axes], object]] = {}
+        self._archive = draw_archive
         self._next_turn = time.monotonic() + _SHORTEST / SHARE
         self._has_started = False
         self._drawn_for = -1  # how many individuals the log had when nothing was left to draw
@@ -87,12 +86,12 @@ class PictureWriter:
 
     def keep_up(self) -> None:
         """Draw for a moment, if that keeps drawing within its share of the time."""
-        if not (self._draw or self.parts) or (began := time.monotonic()) < self._next_turn:
+        if not (self._draw or self._archive) or (began := time.monotonic()) < self._next_turn:
             return
         self._log.flush()
         if (count := len(self._log)) != self._drawn_for:
             missing = self._missing()
-            self._draw_parts()
+            self._draw_archive()
             now, earned = time.monotonic(), _SHORTEST + SHARE * (began - self._next_turn)
             deadline = now + max(min(earned, _LONGEST), now - began)  # or a large archive is only ever listed
             for individual in missing:
@@ -109,29 +108,29 @@ class PictureWriter:
             announce(f"Drawing {len(missing):,} picture{'s' * (len(missing) > 1)}")
         for individual in missing:
             self._draw_individual(individual)
-        self._draw_parts()
+        self._draw_archive()
 
     def _missing(self) -> list[Individual]:
         if not self._draw:
             return []
         self._log.flush()
         wanted = {one.id: one for one in self._shown() if one.ok and one.id not in self._failed}
-        return [one for id, one in wanted.items() if not self._log.has_picture(id, self._version)]
+        return [one for id, one in wanted.items() if self._log.picture_version(id) != self._version]
 
     def _draw_individual(self, individual: Individual) -> None:
         assert self._draw is not None
         self._add(individual.id, self._version, partial(self._draw, individual))
 
-    def _draw_parts(self) -> None:
-        for title, draw in self.parts.items():
-            self._add(title, str(time.time_ns()), draw)
+    def _draw_archive(self) -> None:
+        if self._archive:
+            self._add(ARCHIVE, str(time.time_ns()), self._archive)
 
     def _add(self, name: int | str, version: str, draw: Callable[["Axes"], object]) -> None:
         try:
             png = _png(draw, small=isinstance(name, int))
         except UlmusError as error:
             if not self._failed:
-                what = f"Individual {name}" if isinstance(name, int) else repr(name)
+                what = f"Individual {name}" if isinstance(name, int) else name
                 self._warn(f"{what} has no picture: {error}. Other failures to draw are not reported.")
             self._failed.add(name)
         else:
@@ -143,10 +142,10 @@ def logged_artist(log: Log) -> LoggedArtist | None:
     return LoggedArtist(partial(_read, log.folder)) if log.pictures_version() else None
 
 
-def part_pictures(log: Log) -> dict[str, bytes]:
-    """The sound PNGs of the run's parts, by title."""
-    found = ((title, log.picture(title, MAX_PNG_BYTES)) for title in log.part_versions())
-    return {title: png for title, png in found if png and decoded(png)}
+def archive_picture(log: Log) -> bytes | None:
+    """The PNG that the user's archive drew of itself, if there is a sound one."""
+    png = log.picture(ARCHIVE, MAX_PNG_BYTES)
+    return png if png and decoded(png) else None
 
 
 def _read(folder: Path, id: int) -> bytes | None:

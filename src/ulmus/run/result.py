@@ -12,7 +12,7 @@ from ulmus.core.task import Artist
 from ulmus.report import notebook
 from ulmus.run.export import as_frame
 from ulmus.run.log import Log
-from ulmus.run.pictures import part_pictures
+from ulmus.run.pictures import archive_picture
 from ulmus.run.run_files import write_run_file
 
 if TYPE_CHECKING:
@@ -85,12 +85,12 @@ class Result(ABC):
             best=self.best,
             artist=self._artist(),
             evidence=self._evidence(),
-            parts=self._part_pictures(),
+            drawn_archive=self._archive_picture(),
         )
 
-    def _part_pictures(self) -> dict[str, bytes]:
+    def _archive_picture(self) -> bytes | None:
         with Log(self.folder) as log:
-            return part_pictures(log)
+            return archive_picture(log)
 
     def _evidence(self) -> dict[str, str]:
         return {}

@@ -14,6 +14,7 @@ from ulmus.edits.frozen import has_markers
 from ulmus.llm_poet.log import PoetLog
 from ulmus.report.drawing import TextArtist, excerpt
 from ulmus.report.layout import SHADES, Layout
+from ulmus.run.pictures import ARCHIVE
 from ulmus.run.view import RunView
 from ulmus.ui.individual_filter import IndividualFilter
 from ulmus.ui.watcher import Watcher
@@ -56,7 +57,7 @@ def overview(watcher: Watcher) -> Json:
             "pictures": {
                 "version": log.pictures_version(),
                 "last": log.last_picture(),
-                "parts": log.part_versions(),
+                "archive": log.picture_version(ARCHIVE),
             },
             "cost": log.total(),
             "unanswered": log.unanswered()[1].dollars,

@@ -167,9 +167,9 @@ def goal(run: Run) -> Response:
     return _picture(pictures.large(run.watcher, None), "image/svg+xml")
 
 
-@api.get("/part.png")
-def part(run: Run, title: str) -> Response:
-    return _picture(pictures.of_part(run.watcher, title), "image/png")
+@api.get("/archive.png")
+def archive(run: Run) -> Response:
+    return _picture(pictures.of_archive(run.watcher), "image/png")
 
 
 def _picture(content: bytes | None, kind: str) -> Response:

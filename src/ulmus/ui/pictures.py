@@ -8,7 +8,7 @@ from ulmus.core.records import Individual
 from ulmus.core.task import Artist
 from ulmus.elites.reading import UNDRAWABLE
 from ulmus.report.drawing import LoggedArtist, has_picture, thumbnail
-from ulmus.run.pictures import part_pictures
+from ulmus.run.pictures import archive_picture
 from ulmus.ui.answers import found
 from ulmus.ui.watcher import Watcher
 
@@ -30,10 +30,10 @@ def large(watcher: Watcher, id: int | None) -> bytes | None:
     return _drawn(lambda: draw().encode(errors="replace")) if draw else None
 
 
-def of_part(watcher: Watcher, title: str) -> bytes | None:
-    """The PNG that a part of the user's, such as an archive, drew of itself."""
+def of_archive(watcher: Watcher) -> bytes | None:
+    """The PNG that the user's archive drew of itself."""
     with watcher.opened() as (_, log):
-        return part_pictures(log).get(title)
+        return archive_picture(log)
 
 
 def _subject(watcher: Watcher, id: int) -> tuple[Artist | None, Individual]:

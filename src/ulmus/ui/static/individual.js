@@ -25,15 +25,13 @@ export function Panel({ run, route, id, answer }) {
 
 function Welcome({ run }) {
   const onSubmit = submitting((fields) => go({ id: whole(fields.number.value) }));
+  const archive = address("archive.png", { run: run.name, v: run.pictures.archive });
   return html`
     <h2 tabindex="-1">Pick an elite</h2>
     <p class="quiet">Click a place on the map to see what is there, how it was made, and to ask for a change. Scroll to zoom, and drag to pan.</p>
     <a class="best" href=${link({ id: run.best })}><${Thumbnail} run=${run} id=${run.best} /><span><b>The best so far</b><br />individual ${run.best}, with ${number(run.progress.best)}</span></a>
     ${run.has_goal && html`<h3>The target</h3><img class="picture" alt="The target" src=${address("goal.svg", { run: run.name, v: run.epoch })} />`}
-    ${Object.entries(run.pictures.parts).map(([title, v]) => {
-      const src = address("part.png", { run: run.name, title, v });
-      return html`<h3>${title}</h3><a href=${src} target="_blank"><${Picture} run=${run} class="picture" alt=${title} src=${src} /></a>`;
-    })}
+    ${run.pictures.archive && html`<h3>The archive</h3><a href=${archive} target="_blank"><${Picture} run=${run} class="picture" alt="The archive" src=${archive} /></a>`}
     <form class="row" onSubmit=${onSubmit}>
       <label class="choice"><span>Individual</span><input name="number" type="number" min="0" max=${run.count - 1} required /></label>
       <button>Open</button>
