@@ -134,7 +134,7 @@ def test_a_picture_that_fails_costs_a_warning_and_cannot_change_the_archive(caps
 
     result = run(archive=(archive := Careless()), budget=5)
     assert ids(archive.rings.values()) == ids(result.archive)
-    assert "of test_own_runs.py: 'Careless' object has no attribute 'missing'" in capsys.readouterr().err
+    assert "test_own_runs.py: 'Careless' object has no attribute 'missing'" in capsys.readouterr().err
 
 
 def test_a_part_that_only_a_task_file_defines_is_not_ignored_in_silence(capsys):
