@@ -1,8 +1,11 @@
 """A stored run needs none of the prompts, parsers or defaults that made it."""
 
+from importlib import import_module
+
 import pytest
 
 import ulmus
+from tests.services import chat
 from tests.stand_ins import hosted
 from ulmus.core.seeding import digest
 from ulmus.domains import Floorplans
@@ -11,6 +14,11 @@ from ulmus.operators import briefing
 
 def reword(monkeypatch):
     monkeypatch.setattr(briefing, "_INSTRUCTION", "Do better.")
+
+
+def with_replies_pending(service, children):
+    """A callback that stops a run of at least so many children, once a later one has been asked for."""
+    return lambda child, progress: children <= progress.evaluated < len(service.calls)
 
 
 def test_a_replay_needs_neither_the_prompts_nor_the_parser(service, monkeypatch):
@@ -27,7 +35,7 @@ def test_replies_to_an_earlier_prompt_are_not_paid_for_again(other_parents, serv
     settings = {"budget": 30, "initial": 0}
     whole = list(hosted(service, "whole", **settings).individuals())
     service.calls.clear()
-    made = hosted(service, callbacks=lambda child, progress: child.id == 20, **settings).progress.evaluated
+    made = hosted(service, callbacks=with_replies_pending(service, 16), **settings).progress.evaluated
     paid = len(service.calls)
     assert made < paid < 30
     reword(monkeypatch)
@@ -49,3 +57,25 @@ def test_a_domains_description_and_defaults_may_change(monkeypatch):
 def reworded(value):
     """The hash of the seeds as it is, and that of a description as if it were another."""
     return digest(value + "!" if isinstance(value, str) else value)
+
+
+@pytest.mark.parametrize(("operator", "end"), [("rewrite", "  \n"), ("crossover", "\n")])
+def test_a_reply_to_an_earlier_prompt_keeps_all_its_parents(operator, end, service, monkeypatch):
+    service.usual = lambda call: chat(f"```\nword {call.body['seed']}\n```")
+    settings = {"model": "openai:m", "api_base": service.url, "operator": operator, "initial": 9, "budget": 9}
+
+    def run(out, **more):
+        seeds = [f"one{end}", f"two\nand three{end}"]
+        return ulmus.evolve(
+            lambda text: 1, seeds, language="text", out=out, progress=False, **settings | more
+        )
+
+    whole = [one.parents for one in run("whole").individuals()]
+    service.calls.clear()
+    with monkeypatch.context() as earlier:
+        for module in ("briefing", "crossover"):
+            earlier.setattr(import_module(f"ulmus.operators.{module}"), "noun", lambda brief: "thing")
+        run("run", callbacks=with_replies_pending(service, 1))
+    assert len(service.calls) > 1
+    assert [one.parents for one in run("run").individuals()] == whole
+    assert len(service.calls) == 9

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from ulmus.core.commands import PERSON
 from ulmus.core.errors import CandidateError
+from ulmus.core.fences import fenced
 from ulmus.core.model import Reply
+from ulmus.core.records import Individual
 from ulmus.edits.answers import child_in
 from ulmus.elites.breeder import Breeder
 from ulmus.elites.window import Cohort
@@ -17,7 +19,7 @@ _EDITS = "rewrite", "replace", "crossover", PERSON  # whose one reply is a new v
 
 @dataclass(frozen=True)
 class WithEarlierReplies:
-    """A breeder whose jobs read such a reply as an edit of the individual that its prompt shows."""
+    """A breeder whose jobs read such a reply as an edit of the individuals that its prompt shows."""
 
     breeder: Breeder
     log: Log
@@ -38,21 +40,18 @@ class WithEarlierReplies:
         is_asked_again = request and self.log.reply(request_key(today.model or "", request))
         if is_asked_again or (call.operator == PERSON) != (today.operator == PERSON):
             return today
-        candidates = [
-            *map(self.log.find, today.parents),
-            *self.breeder.seeds,
-            *self.breeder.population.archive,
-        ]
-        shown = [
-            one for one in candidates if one and f"\n{one.genome.strip(chr(10))}\n```" in call.request.prompt
-        ]
+        variation, language = self.breeder.variation, self.breeder.variation.task.brief.language
+        known = *map(self.log.find, today.parents), *self.breeder.seeds, *self.breeder.population.archive
+        shown: dict[str, Individual] = {}  # by genome
+        for one in known:
+            if one and fenced(one.genome, language) in call.request.prompt:
+                shown.setdefault(one.genome, one)
         if not shown or call.model.startswith("hf:") or reply.finish in ("refused", "too_long"):
             return today
-        parent, variation = max(shown, key=lambda one: len(one.genome)), self.breeder.variation
+        parent, *_ = parents = list(shown.values())
         try:
-            child = variation.edited(child_in(reply, parent, variation.task.brief.language), parent)
+            child = variation.edited(child_in(reply, parent, language), parent)
         except CandidateError as error:
             child = error
-        return Proposal(
-            child, call.operator, (parent.id,), call.model, parent.island, too_like=today.too_like
-        )
+        ids = tuple(one.id for one in parents)
+        return Proposal(child, call.operator, ids, call.model, parent.island, too_like=today.too_like)
