@@ -119,7 +119,7 @@ def test_its_operators_are_the_default_and_its_run_resumes_and_replays():
             return int(text)
 
     ulmus.evolve(Growing(), budget=2, out="run")
-    result = ulmus.evolve(Growing(), budget=4, out="run")
+    result = ulmus.evolve(Growing(), budget=4, out="run", operator=None)
     assert [(one.operator, one.fitness % 3) for one in result.individuals()][1:] == [("grow", 1)] * 4
     assert ulmus.evolve(Growing(), replay="run").digest == result.digest
     assert ulmus.evolve(Growing(), operator="jitter", budget=1).summary()["settings"]["operator"] == [

@@ -44,10 +44,10 @@ def open_evolution(
     original: Original[Header, Log] | None = None,
 ) -> Iterator[Evolution]:
     """Start or resume the run in `out`, or replay `original` there."""
-    settings = settings if original else {"operator": source.default_operator, **settings}
-    given, parts = take_parts(
-        {name: value for name, value in settings.items() if value is not None}, source.operators
-    )
+    given = {name: value for name, value in settings.items() if value is not None}
+    if source.default_operator is not None and not original:
+        given.setdefault("operator", source.default_operator)
+    given, parts = take_parts(given, source.operators)
     given, objects = with_model_names(given, "judge")
     check_names(source, merged := source.under(given), parts)
     checked = validate(Settings, merged)
