@@ -9,9 +9,12 @@ import pytest
 import ulmus
 from tests.billing import PRICE
 from tests.llm_poet.jumps import poet
-from tests.services import chat
+from tests.services import Service, chat
 from ulmus.core.commands import Command
+from ulmus.llm_poet.opening import scratch_session
 from ulmus.llm_poet.preview import preview
+from ulmus.llm_poet.writers import load_caption_writer, load_writer
+from ulmus.report.meter import Meter
 from ulmus.run.inbox import Inbox
 
 SHORT = {"iterations": 12, "ready": -9}
@@ -141,3 +144,52 @@ def test_a_dry_run_prices_the_calls_and_makes_none(service):
     assert "You design terrains" in said and "would make no child" in said
     assert not service.calls and not Path("runs").exists()
     assert "costs nothing" in preview({}, None)
+
+
+def test_a_cap_that_is_given_to_a_finished_run_holds_when_it_is_extended(service, paid):
+    poet(**paid | {"iterations": 4})
+    poet(**paid | {"iterations": 4}, budget_dollars=0.1)
+    assert poet(**paid).summary()["ended_by"] == "budget_dollars"
+    assert len(service.calls) <= 10
+
+
+def test_the_same_call_again_reaches_a_model_at_its_own_address_and_price(service, paid):
+    own = {"name": "openai:m", "api_base": service.url, "price": PRICE}
+    with Service() as other:
+        settings = paid | {"model": own, "api_base": other.url, "price": (0, 0)}
+        poet(**settings | {"iterations": 4})
+        poet(**settings | {"iterations": 8})
+        del settings["model"]
+        assert poet(**settings).summary()["spend"]["dollars"] == pytest.approx(0.24)
+        assert not other.calls
+
+
+def test_a_model_does_not_take_the_price_of_the_one_that_it_replaces(service, paid):
+    poet(**paid | {"iterations": 2}, budget_dollars=1)
+    with pytest.raises(ulmus.UlmusError, match="price of openai:dear is not known"):
+        poet(**paid | {"model": "openai:dear", "price": None})
+
+
+def test_two_models_of_one_name_keep_their_own_addresses():
+    names = {"model": "openai:m@http://127.0.0.1:1/v1", "caption_model": "openai:m@http://127.0.0.1:2/v1"}
+    with scratch_session(names) as session:
+        meter = Meter(shown=False)
+        terrains = load_writer(session.header.settings.model[0], session, meter, asking=False)
+        captions = load_caption_writer(terrains, session, meter, asking=False)
+    assert ":1/" in terrains.model.route and ":2/" in captions.model.route
+
+
+def test_a_replay_leaves_another_run_with_the_same_settings_alone(service, paid):
+    poet(**paid)
+    service.usual = chat("1.5")
+    other = poet("other", **paid | {"iterations": 4}).digest
+    poet("replay", generator=two_turns, replay="other", **SHORT)
+    for out in ("other", "replay"):
+        with pytest.raises(ulmus.UlmusError, match="holds another run"):
+            poet(out, generator=two_turns, replay="run", **SHORT)
+        assert ulmus.open_run(out).digest == other
+
+
+def test_a_misspelt_effort_is_refused_in_a_dry_run_too():
+    with pytest.raises(ulmus.UlmusError, match="high"):
+        preview({"model": "openai:m", "reasoning_effort": "hihg"}, None)

@@ -31,10 +31,10 @@ def header_of_replay(
         raise UsageError(f"The task's seeds are not those of the run in {folder}, so it cannot be replayed.")
     if not len(log):
         log.forget_seed_scores()  # the scorer may have been mended since they were made
-    elif (last := log.individual(len(log) - 1)).genome != (original.log.find(last.id) or last).genome or (
-        Header.read(log).identity != today.identity or len(log) > count
-    ):
-        raise UsageError(f"{log.folder} holds another run than this replay. Give another --out.")
+    else:
+        original.refuse_other_run(log, CHANGEABLE, lambda of: (one.genome for one in of.individuals(len(of))))
+        if (ours := Header.read(log)).identity != today.identity or ours.options != theirs.options:
+            raise UsageError(f"{log.folder} holds a run of another version of the task. Give another --out.")
     theirs.refuse_other_parts(today.own, folder, free=[name for name in theirs.own if name != "archive"])
     original.refuse(
         [name for name, then in theirs.options.items() if name in given and today.options.get(name) != then]

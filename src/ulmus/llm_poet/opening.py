@@ -17,11 +17,12 @@ from ulmus.llm_poet.terrains.files import read_robot
 from ulmus.models.spec import ModelSpec, Sampling, Service
 from ulmus.physics.voxels.world import World
 from ulmus.run.approvals import Approvals
+from ulmus.run.database import FILENAME
 from ulmus.run.folder import reserved
 from ulmus.run.model_pool import check_model_names, with_model_names
 from ulmus.run.replay import Original
 from ulmus.run.session import Session, open_session
-from ulmus.run.settings import CHANGEABLE, OWN, PER_SESSION, validate
+from ulmus.run.settings import CHANGEABLE, OWN, PER_SESSION, Caps, validate
 
 
 @contextlib.contextmanager
@@ -36,7 +37,7 @@ def open_poet(
     own = parts.fingerprints()
     if original:
         replayed = _header_of_replay(original, given, own, out)
-    elif not (out and out.exists()):
+    elif not (out and (out / FILENAME).exists()):
         new = with_preset(given)
         check_model_names(new.specs, new, objects)
         out = out or _default_folder(new, own)
@@ -45,8 +46,9 @@ def open_poet(
         stored = PoetHeader.read(log) if log.header() else None
         state = PoetState(log.rounds() if stored else ())
         if original:
-            given_here, own = dict(replayed.settings), replayed.own
-            header = _resumed(stored, given_here, own, state, log) if stored else replayed
+            header = replayed
+            if stored:
+                original.refuse_other_run(log, CHANGEABLE, _genomes)
         elif stored and (state.iteration or stored.own == own or not own):
             header = _resumed(stored, given, own, state, log)
         else:
@@ -100,6 +102,10 @@ def _header_of_replay(
     return original.header_of_replay(given, CHANGEABLE, rounds[-1].iteration)
 
 
+def _genomes(log: PoetLog) -> list[str]:
+    return [one.genome for one in PoetState(log.rounds()).environments]
+
+
 def _resumed(
     stored: PoetHeader, given: Mapping[str, Any], own: dict[str, str], state: PoetState, log: PoetLog
 ) -> PoetHeader:
@@ -113,14 +119,22 @@ def _resumed(
     if added := sorted(own.keys() - stored.own.keys()):
         raise UsageError(f"The run in {log.folder} began with no {added[0]} of its own. Give another --out.")
 
-    def reached(spec: ModelSpec, before: ModelSpec | None) -> ModelSpec:
-        """An address or a price that is given for the run replaces the one that the model had."""
-        replaced = dict.fromkeys(given.keys() & Service.model_fields.keys())
-        return spec.over(before).model_copy(update=replaced)
+    before, service = stored.settings, given.keys() & Service.model_fields.keys()
+    # An address or a price that is new for the run replaces the one that a model had.
+    stale = {name for name in service if dict(wanted)[name] != dict(before)[name]}
+    changes = dict(wanted)
+    if [spec.name for spec in wanted.specs] != [spec.name for spec in before.specs]:
+        stale.add("price")
+        changes["price"] = wanted.price if "price" in given else None
 
-    changes = dict(wanted) | {
-        "model": tuple(reached(spec, next(iter(stored.settings.model), None)) for spec in wanted.model),
-        "caption_model": wanted.caption_model
-        and reached(wanted.caption_model, stored.settings.caption_model),
-    }
+    def reached(setting: str, spec: ModelSpec, earlier: ModelSpec | None) -> ModelSpec:
+        earlier = earlier and earlier.model_copy(update=dict.fromkeys(stale))
+        return spec.over(earlier) if setting in given or not earlier else earlier
+
+    changes["model"] = tuple(reached("model", spec, next(iter(before.model), None)) for spec in wanted.model)
+    if wanted.caption_model:
+        changes["caption_model"] = reached("caption_model", wanted.caption_model, before.caption_model)
+    # The rest of the header is saved only once the models work, and never if the run is complete.
+    if (capped := stored.with_settings(**dict(Caps(**changes)))) != stored:
+        log.add_header(capped.model_dump_json())
     return stored.resumed_with(changes).model_copy(update={"own": own})

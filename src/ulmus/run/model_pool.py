@@ -77,7 +77,7 @@ class ModelPool:
     ) -> None:
         self.warn, self.cluster, self.approvals = warn, cluster, approvals
         self.loaded: dict[str, Model] = {}  # those that write children
-        self.efforts: dict[str, str | None] = {}  # their reasoning efforts, which a request does not carry
+        self.specs: dict[str, ModelSpec] = {}  # their whole settings
         self._objects, self._services = objects or {}, services or {}
 
     def load(
@@ -85,9 +85,10 @@ class ModelPool:
     ) -> list[tuple[ModelSpec, Model]]:
         """Load the models that write children, and give each with its whole settings."""
         whole = [self._completed(spec, settings) for spec in specs if spec.weight]
-        for spec in (spec for spec in whole if spec.name not in self.loaded):
-            self.loaded[spec.name] = self.open(spec, "judge", settings, announce, here=here)
-            self.efforts[spec.name] = spec.reasoning_effort
+        for spec in whole:  # POET's two hosted models may share a name, and differ in address or effort
+            if not (model := self.loaded.get(spec.name)) or (model.hosted and spec != self.specs[spec.name]):
+                self.loaded[spec.name] = self.open(spec, "judge", settings, announce, here=here)
+                self.specs[spec.name] = spec
         return [(spec, self.loaded[spec.name]) for spec in whole]
 
     def open(

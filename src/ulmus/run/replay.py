@@ -4,8 +4,9 @@ It asks no model and runs no operator, so it does not depend on the prompts or t
 """
 
 import contextlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -38,6 +39,17 @@ class Original(Generic[H, L]):
         return header.with_settings(**settings).model_copy(
             update={"raised_from": None, "ended_by": None, "seconds": 0.0}
         )
+
+    def refuse_other_run(
+        self, log: L, changeable: Collection[str], genomes: Callable[[L], Iterable[str]]
+    ) -> None:
+        """Raise unless the run in `log` is the start of this replay, which would overwrite any other."""
+        headers = self.header.read(log), self.header
+        free = {*changeable, self.header.length_setting}
+        ours, theirs = ((one.settings.model_dump(exclude=free), one.own) for one in headers)
+        pairs = zip(genomes(log), chain(genomes(self.log), [None]), strict=False)
+        if log.total().calls or ours != theirs or any(one != other for one, other in pairs):
+            raise UsageError(f"{log.folder} holds another run than this replay. Give another --out.")
 
     def refuse(self, differing: Collection[str]) -> None:
         if names := ", ".join(sorted(differing)):

@@ -51,10 +51,11 @@ class JudgeModels:
         role = role if models.is_encoder(spec.name, role) else "judge"
         with self._lock:
             if (spec.name, role) not in self._loaded:
-                is_alike = pool.efforts.get(spec.name) == spec.over(settings).reasoning_effort
+                whole = spec.over(settings)  # a request does not carry its effort
+                is_alike = pool.specs.get(spec.name, whole).reasoning_effort == whole.reasoning_effort
                 shared = pool.loaded.get(spec.name) if role == "judge" else None
                 shared = shared if is_alike or not isinstance(shared, HostedModel) else None
-                model = shared or pool.open(spec.over(settings), role, settings, announce)
+                model = shared or pool.open(whole, role, settings, announce)
                 pool.check_keys([model])
                 if settings.budget_dollars is not None:
                     pool.check_prices([model], insist=True)
