@@ -1,12 +1,14 @@
 """Whole runs with a user's operator, which keeps the guarantees that a built-in one has."""
 
+import random
+import re
 from functools import partial
 from pathlib import Path
 
 import pytest
 
 import ulmus
-from tests.billing import PRICE, Biller
+from tests.billing import PRICE, Biller, limit
 from tests.services import chat
 from tests.stand_ins import MEASURES, SEED, Mover, hosted, near_five, quickly, read_point
 from ulmus.core.commands import Command
@@ -167,15 +169,58 @@ def test_a_search_takes_an_operator_of_several_turns():
     assert ulmus.open_run("told").digest == quickly(**settings).digest
 
 
-def test_an_operator_that_raises_stops_the_run_and_keeps_the_paid_reply():
-    def parse(parents, brief, rng):
-        return str(int((yield "A number?")))
+def counting(**settings):
+    usual = {"language": "text", "out": "run", "budget": 8, "progress": False}
+    return ulmus.evolve(near_five, ["return 1"], **usual | settings)
 
-    with pytest.raises(ulmus.UlmusError, match=r"operator 'parse' raised ValueError on line \d+ of"):
-        ulmus.evolve(
-            near_five, ["return 1"], language="text", operator=parse, model=lambda _: "No", out="run"
-        )
-    assert prompts_of(1, "parse") == ["A number?"]
+
+def test_a_reply_that_makes_an_operator_raise_costs_only_that_child():
+    def parse(parents, brief, rng):
+        return f"return {int((yield 'A number?'))}"
+
+    result = counting(operator=parse, model=lambda prompt, seed: str(seed % 1000) if seed % 2 else "No")
+    failed = [one for one in result.individuals() if not one.ok]
+    assert 0 < len(failed) < result.progress.evaluated == 8
+    assert re.match(
+        r"the operator raised ValueError on line \d+ of test_own_operators.py", failed[0].feedback
+    )
+
+
+def test_an_operator_cannot_change_the_individuals_that_it_is_given():
+    def spoil(parents, brief, rng):
+        seen.append([one.data["marks"] for one in (*parents, *brief.top)])
+        for one in (*parents, *brief.top):
+            one.data["marks"] += 1
+        return f"return {rng.random()}"
+
+    seen = []
+    scorer = lambda text: ulmus.Score(float(text.split()[1]), data={"marks": 0})  # noqa: E731
+    ulmus.evolve(scorer, ["return 0"], language="text", operator=spoil, budget=20, progress=False)
+    assert {mark for marks in seen for mark in marks} == {0}
+
+
+def test_an_operator_that_draws_from_the_global_generator_is_refused():
+    with pytest.raises(ulmus.UlmusError, match="randomness from `rng`"):
+        counting(operator=lambda parents, brief, rng: f"return {random.random()}")
+
+
+def test_a_hosted_model_gets_the_sampling_of_a_users_request(service):
+    def twice(parents, brief, rng):
+        yield ulmus.Request("```\nreturn 1.0\n```", chat=True, temperature=0, max_tokens=150)
+        yield ulmus.Request("```\nreturn 1.0\n```", chat=True)
+        return "return 2"
+
+    counting(operator=twice, model="vllm:m", api_base=service.url, budget=1)
+    sent = [(call.body.get("temperature", 1), limit(call)) for call in service.calls]
+    assert sent == [(0, 150), (1, 25_000)]
+
+
+def test_a_function_that_reports_its_tokens_is_capped_by_them():
+    def model(prompt, seed):
+        return ulmus.Reply(f"```\nreturn {seed}\n```", prompt_tokens=100, tokens=10)
+
+    spend = counting(model=model, price=[1, 2], budget_dollars=0.1).summary()["spend"]
+    assert (spend["dollars"], spend["unanswered"]["requests"]) == (pytest.approx(8 * 120e-6), 0)
 
 
 def test_a_plain_function_that_only_sometimes_gives_a_generator_is_told_how_to_say_so():

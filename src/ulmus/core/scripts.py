@@ -58,12 +58,19 @@ def call_part(name: str, function: Callable[..., T], *arguments: object) -> T:
         raise UlmusError(f"{name} {what_was_raised(error)}") from error
 
 
-def what_was_raised(error: BaseException) -> str:
-    """Describe an exception, with the line that the user's function had reached in its own file."""
+def what_was_raised(error: BaseException, *, short: bool = False) -> str:
+    """Describe an exception, with the line that the user's function had reached in its own file.
+
+    A `short` text is for the log and for prompts, so it does not have the file's folder.
+    """
     package = os.path.join(Path(__file__).parents[1], "")
     frames = [
         one for one in traceback.extract_tb(error.__traceback__) if not one.filename.startswith(package)
     ]
     own = [frame for frame in frames if frame.filename == frames[0].filename]
-    where = f" on line {own[-1].lineno} of {own[-1].filename}" if own else ""
+    where = (
+        f" on line {own[-1].lineno} of {os.path.basename(own[-1].filename) if short else own[-1].filename}"
+        if own
+        else ""
+    )
     return f"raised {type(error).__name__}{where}: {printable(str(error)):.300}"

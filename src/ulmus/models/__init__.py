@@ -40,7 +40,7 @@ def is_encoder(spec: str, role: Role) -> bool:
 def check_name(spec: str) -> None:
     kind, _, name = spec.partition(":")
     if kind == "python":
-        raise UsageError(f"The model {spec} is a Python object. Give it again, as model= of ulmus.evolve.")
+        raise UsageError(f"The model {spec} is a Python object. Give it again, as model=, from Python.")
     if kind not in KINDS or not name:
         kinds = ", ".join(f"{kind}:NAME" for kind in KINDS)
         raise UsageError(f"Unknown model {spec!r}. Write one of {kinds}; for example {DEFAULT}.")

@@ -7,6 +7,7 @@ conversation.outcome  # versions of the child, or why there is none
 """
 
 import contextlib
+import copy
 import functools
 import inspect
 import re
@@ -32,7 +33,7 @@ _PROSE = 1000  # tokens that the answer to a plain prompt may have, besides a ve
 _masked = functools.partial(masked, by_shape=False)  # code that only looks like a secret has to stay whole
 
 
-def _seeded(request: Request, seed: int) -> Request:
+def _seeded(request: Request, seed: int, is_users: bool) -> Request:
     return replace(request, seed=seed)
 
 
@@ -41,7 +42,8 @@ class Conversation:
 
     `parents` are repeated if there are fewer than the operator takes. `fit` gives each request its random
     seed and the model's sampling. `check` gets each version of the child, and may change it or raise
-    `CandidateError`. Any other exception of the operator's is raised as an `UlmusError`.
+    `CandidateError`. Any other exception of the operator's is raised as an `UlmusError`, unless a user's
+    operator raises it over a reply: that reply is in the log, and would stop every later session too.
     """
 
     def __init__(
@@ -50,7 +52,7 @@ class Conversation:
         parents: Parents,
         brief: Brief,
         rng: Random,
-        fit: Callable[[Request, int], Request] = _seeded,
+        fit: Callable[[Request, int, bool], Request] = _seeded,
         check: Callable[[str], str] = str,
     ) -> None:
         self.request: Request | None = None
@@ -88,10 +90,16 @@ class Conversation:
         except UlmusError:
             raise
         except Exception as error:
-            raise self._broken(what_was_raised(error)) from error
+            if self._operator.is_built_in or not self.turns:
+                raise self._broken(what_was_raised(error)) from error
+            self.outcome = unparsed(_masked(f"the operator {what_was_raised(error, short=True)}"))
 
     def _all_steps(self, rng: Random) -> Generator[Request, Reply, list[str]]:
-        made = self._operator.function(self._parents, self._brief, rng)
+        parents, brief = self._parents, self._brief
+        if not self._operator.is_built_in:  # it may change their data, which the archive holds too
+            parents, top, diverse, failure = copy.deepcopy((parents, brief.top, brief.diverse, brief.failure))
+            brief = replace(brief, top=top, diverse=diverse, failure=failure)
+        made = self._operator.function(parents, brief, rng)
         if isinstance(made, Generator):
             made = yield from self._turns(made, rng)
         versions = [made] if isinstance(made, str) else made
@@ -112,7 +120,8 @@ class Conversation:
                 return end.value
             if len(self.turns) == MAX_TURNS:
                 raise failed(f"the operator asked the model more than {MAX_TURNS} times", Status.LIMIT)
-            answer = reply = yield self._fit(self._as_request(asked), rng.getrandbits(63))
+            is_users = isinstance(asked, Request) and not self._operator.is_built_in
+            answer = reply = yield self._fit(self._as_request(asked), rng.getrandbits(63), is_users)
             if reply.finish in ("too_long", "refused"):
                 raise failed(reply.text, Status(reply.finish))
             if len(reply.text) > MAX_GENOME:

@@ -17,6 +17,7 @@ from ulmus.operators import OPERATORS, instructions
 from ulmus.operators.conversation import Conversation, asks_a_model
 
 _REWORD = Operator(instructions.reword)
+_REPEATS = 4  # starts of a user's operator, which have to agree
 _LONG = 6000  # characters of a genome, past which a rewrite mostly pays for copying
 
 
@@ -44,10 +45,13 @@ class Arm:
     def crosses(self) -> bool:
         return self.parents > 1 or self.operator == "crossover"
 
-    def fit(self, request: Request, seed: int) -> Request:
-        if self.hosted and request.chat:  # many such models take no other temperature
-            tokens = max(request.max_tokens, ROOM_TO_REASON)
-            request = replace(request, temperature=1.0, top_p=1.0, max_tokens=tokens)
+    def fit(self, request: Request, seed: int, is_users: bool) -> Request:
+        """Give a request its seed and this arm's sampling. One that a user wrote keeps what it sets."""
+        if self.hosted and request.chat:
+            if not is_users or request.max_tokens == Request.max_tokens:
+                request = replace(request, max_tokens=max(request.max_tokens, ROOM_TO_REASON))
+            if not is_users:  # many such models take no other temperature
+                request = replace(request, temperature=1.0, top_p=1.0)
         tokens = self.max_tokens or request.max_tokens
         return replace(
             request,
@@ -169,6 +173,8 @@ class Variation:
                 for seed in seeds
             ]
             outcomes = [child.outcome for child in children]
+            if not operator_named(arm.operator, self.task).is_built_in:
+                self._check_repeats(arm, seeds[0])
             # The user's own operator may fail by chance, or until there are more elites than the seeds.
             if operator_named(arm.operator, self.task).is_built_in and all(
                 isinstance(one, CandidateError) and one.status != Status.LIMIT for one in outcomes
@@ -183,6 +189,14 @@ class Variation:
                     )
                 if problem := model.overflow(request):
                     raise seed_too_long(model.name, problem)
+
+    def _check_repeats(self, arm: Arm, seed: Individual) -> None:
+        starts = (self.vary(arm, (seed,), Random(0)) for _ in range(_REPEATS))
+        if len({repr((start.request, start.outcome)) for start in starts}) > 1:
+            raise UsageError(
+                f"The operator {arm.operator!r} does something else each time that it gets the same "
+                "arguments, so the run could not be resumed. Take all its randomness from `rng`."
+            )
 
     def _brief(self, arm: Arm, **of_child: Any) -> Brief:
         aim = self.task.brief.aim or ("none" if arm.writes_diffs else None)

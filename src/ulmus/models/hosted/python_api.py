@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 import inspect
-from typing import Any
+from typing import Any, Literal
 
 from ulmus.core.errors import UlmusError, Warn
-from ulmus.core.model import ROOM_TO_REASON, Request
+from ulmus.core.model import ROOM_TO_REASON, Reply, Request
 from ulmus.models.hosted.api import Answer, Api
 from ulmus.models.hosted.model import HostedModel
 from ulmus.models.spec import ModelSpec
@@ -51,6 +51,9 @@ class PythonApi(Api):
             reply = asyncio.run(reply)
         if reply is None or isinstance(reply, str):
             return Answer(reply or "")
+        if isinstance(reply, Reply):
+            finish: Literal["stop", "length"] = "length" if reply.finish == "length" else "stop"
+            return Answer(reply.text, finish, reply.prompt_tokens or None, reply.tokens or None)
         if not hasattr(reply, "response_metadata"):
             raise UlmusError(f"The model returned {type(reply).__name__}. Make it return the reply's text.")
         return _from_langchain(reply)
