@@ -193,3 +193,23 @@ def test_a_replay_leaves_another_run_with_the_same_settings_alone(service, paid)
 def test_a_misspelt_effort_is_refused_in_a_dry_run_too():
     with pytest.raises(ulmus.UlmusError, match="high"):
         preview({"model": "openai:m", "reasoning_effort": "hihg"}, None)
+
+
+def test_a_dry_run_of_a_stored_run_prices_what_is_left_of_it(service):
+    model = {"model": "openai:m", "api_base": service.url, "price": PRICE}
+    ulmus.poet(out="run", **model, budget_time=0, progress=False)
+    said = preview({}, None, Path("run"))
+    assert "would resume the run in run" in said and "terrains with openai:m" in said
+
+
+def test_an_environment_of_the_models_that_the_learner_cannot_read_costs_only_that_child():
+    def trusting(parents, brief, rng):
+        return (yield "A height?")
+
+    result = poet(
+        generator=trusting, model=lambda prompt, seed: f"{seed % 5}" if seed % 2 else "Sure!", **SHORT
+    )
+    assert "no finite score" in next(one for one in result.individuals() if one.genome == "Sure!").feedback
+    assert result.progress.evaluated == 12 and result.progress.valid
+    with pytest.raises(ValueError, match="Sure"):
+        poet("plain", generator=lambda height, rng: "Sure!", **SHORT)

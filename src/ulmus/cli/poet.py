@@ -90,7 +90,7 @@ def poet(
 
         check_dry_run(dry_run, replay)
         if dry_run:
-            print(printable(preview(settings, config)))
+            print(printable(preview(settings, config, out)))
             return
         result = poet(out=out, config=config, replay=replay, **settings)
     print(summary_text(result.summary(), genome=False))

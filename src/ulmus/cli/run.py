@@ -165,7 +165,7 @@ def run(
         contextlib.redirect_stdout(sys.stderr),  # what a scorer prints is not a result
     ):
         if dry_run:
-            print(printable(preview(task, settings, config)), file=results)
+            print(printable(preview(task, settings, config, out)), file=results)
             return
         result = evolve(task, out=out, config=config, replay=replay, **settings)
     print(summary_text(result.summary(), genome=False))

@@ -1,7 +1,7 @@
 """What is asked of a language model, and what it answers."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from threading import Event
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
@@ -31,6 +31,7 @@ class Request:
     prompt: str
     preamble: str = ""
     background: tuple[str, ...] = ()  # left out if the whole does not fit the context
+    _: KW_ONLY
     chat: bool = False  # a user's message, and not a text to continue
     # If given, the reply is these texts and filled slots, in order. A hosted model cannot be held to
     # that: it is given the first text, and writes the rest of that line.

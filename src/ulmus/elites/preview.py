@@ -1,15 +1,17 @@
 """A dry run: the seeds' scores, the first prompt and the likely cost. Only a scorer may ask a model."""
 
-import tempfile
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, get_args
 
-from ulmus.core.model import Request, likely_tokens
+from ulmus.core.errors import UsageError
+from ulmus.core.model import Request, Role, likely_tokens
 from ulmus.edits.frozen import open_text
 from ulmus.elites.breeder import Breeder
 from ulmus.elites.breeding import breeder_of
+from ulmus.elites.default_folder import origin_of
 from ulmus.elites.driving import drive
 from ulmus.elites.evolution import Evolution
 from ulmus.elites.finding import find
@@ -17,7 +19,7 @@ from ulmus.elites.opening import open_evolution
 from ulmus.elites.setup import prepare
 from ulmus.operators.conversation import Conversation
 from ulmus.operators.variation import Arm
-from ulmus.run.dry_run import NO_PRICE, Estimate, costs, framed, routes
+from ulmus.run.dry_run import NO_PRICE, Estimate, costs, framed, on_a_copy, routes
 
 _PROSE = 300  # tokens that a chat model says besides its edit
 _EDITED = {"replace": 0.5}  # replies' share of the open text; other operators write all of it
@@ -25,14 +27,16 @@ _SAMPLE = 1000  # children to price, if there is no budget
 _LOOK_AHEAD = 100  # jobs, for one that asks a model
 
 
-def preview(task: str, settings: Mapping[str, Any], config: Path | None) -> str:
-    source, settings = find(task, settings, config)
-    with (
-        tempfile.TemporaryDirectory(prefix="ulmus-") as out,
-        open_evolution(source, Path(out), settings) as run,
-    ):
-        drive(run, prepare(run, lambda activity: None, asking=False))
-        return "\n".join(_lines(run))
+def preview(task: str, settings: Mapping[str, Any], config: Path | None, out: Path | None = None) -> str:
+    def describe(folder: Path) -> list[str]:
+        source, given = find(task, settings, config)
+        with open_evolution(replace(source, origin=origin_of(task)), folder, given) as run:
+            if run.finished:
+                raise UsageError(f"The run in {folder} already has all its children.")
+            drive(run, prepare(run, lambda activity: None, asking=False))
+            return list(_lines(run))
+
+    return on_a_copy(out, describe)
 
 
 def _lines(run: Evolution) -> Iterator[str]:
@@ -47,8 +51,11 @@ def _lines(run: Evolution) -> Iterator[str]:
     if (confirmed := run.log.confirmation()) and confirmed.varies:
         yield "Its score varies, so each would-be best would be measured several times."
     scores = _scores(run)
-    if calls := (spent := run.log.total()).calls:
-        cost = NO_PRICE if spent.dollars is None else f"${spent.dollars / scores:.4f}"
+    judged = [tally for (purpose, _), tally in run.log.tallies().items() if purpose in get_args(Role)]
+    is_priced = all(tally.dollars is not None for tally in judged)
+    each = sum(tally.dollars or 0.0 for tally in judged) / scores if is_priced else None
+    if calls := sum(tally.calls for tally in judged):
+        cost = NO_PRICE if each is None else f"${each:.4f}"
         yield f"Each score took about {calls / scores:,.0f} calls to models, at {cost}"
         for call, _ in run.log.calls(0, "judge")[:1]:
             yield framed(f"The scorer's first prompt, for {call.model}", call.request)
@@ -68,15 +75,15 @@ def _lines(run: Evolution) -> Iterator[str]:
         if isinstance(first.child, Conversation) and first.child.request:
             yield framed(f"The first prompt, of {first.operator} for {first.model}", first.child.request)
             break
-    children = _SAMPLE if run.settings.limit is None else run.settings.limit
-    scoring = None if spent.dollars is None else children * spent.dollars / scores
+    children = _SAMPLE if run.settings.limit is None else run.first + run.settings.limit - len(run.log)
+    scoring = None if each is None else children * each
     yield from costs(run.session, list(_estimates(run, breeder, children)), children, scoring)
 
 
 def _scores(run: Evolution) -> int:
-    """How many evaluations the seeds took."""
+    """About how many evaluations the run has made."""
     confirmed = run.log.confirmation()
-    return run.first + (confirmed.evaluations if confirmed else 0)
+    return len(run.log) + (confirmed.evaluations if confirmed else 0)
 
 
 def _estimates(run: Evolution, breeder: Breeder, children: int) -> Iterator[Estimate]:

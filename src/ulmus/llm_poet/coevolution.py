@@ -111,10 +111,12 @@ class Coevolution:
         """Load the learner and the models. The header is saved only once they work."""
         session, settings, own = self.session, self.session.header.settings, self._parts.learner
         learner = reading.walking(settings) if own is None else OwnLearner(own)
+        generator = self._generator(meter)
+        if own is not None and session.header.settings.model:
+            learner = OwnLearner(own, self._seeds[0].genome)
         workers = self._resources.enter_context(
             open_workers(learner, settings, session.pool.cluster, min(cores(), settings.population))
         )
-        generator = self._generator(meter)
         self._log.create_tables()
         session.save()
         return Poet(settings, generator, Trainer(self._log, workers), self._state, self.commands.steering)

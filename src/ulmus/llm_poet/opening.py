@@ -115,6 +115,8 @@ def _resumed(
     kept = {name: value for name, value in stored.settings if name not in PER_SESSION}
     wanted = validate(PoetSettings, kept | dict(given))
     free = {"iterations", *CHANGEABLE, *(() if log.total().calls else (*MODELS, *Sampling.model_fields))}
+    if wanted.robot != stored.settings.robot:  # its JSON is too long to show
+        raise UsageError(f"The run in {log.folder} has another robot. Leave that out, or {stored.new_run}")
     stored.refuse_changes(kept, {name: value for name, value in wanted if name not in free}, log.folder)
     if added := sorted(own.keys() - stored.own.keys()):
         raise UsageError(f"The run in {log.folder} began with no {added[0]} of its own. Give another --out.")

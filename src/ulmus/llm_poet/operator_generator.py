@@ -18,6 +18,7 @@ from ulmus.core.task import Task, TaskOperators
 from ulmus.llm_poet import reading
 from ulmus.llm_poet.own import Mutation, OwnGenerator, as_terrain
 from ulmus.llm_poet.pairs import Birth, PoetState
+from ulmus.llm_poet.reproduction import OUTDONE
 from ulmus.llm_poet.settings import PoetHeader
 from ulmus.llm_poet.writers import LoggedWriter, load_writer
 from ulmus.models.spec import ModelSpec
@@ -89,7 +90,7 @@ class OperatorGenerator:
         return tuple(reading.scored(self.state, one.id) for one in (birth.parent, *mates))
 
     def _start(self, birth: Birth, parents: Parents) -> Conversation:
-        recent = reversed(self.state.environments[-_RECENT:])
+        recent = (one for one in self.state.environments[: -_RECENT - 1 : -1] if one.feedback != OUTDONE)
         failure = next((one for one in recent if not one.ok and one.parents[:1] == (birth.parent.id,)), None)
         return self.variation.vary(
             self.arm, parents, birth.rng, instruction=birth.instruction, failure=failure
@@ -115,6 +116,8 @@ def _as_operator(given: OwnGenerator) -> Operator:
         return given
     with contextlib.suppress(TypeError, ValueError):
         inspect.signature(given).bind("text", "rng")
+        if inspect.isgeneratorfunction(given):
+            raise UsageError("A generator that asks a model takes three arguments: (parents, brief, rng).")
         return Operator(partial(_of_text, cast(Mutation, given)), name=OWN)
     return Operator(cast(OperatorFunction, given))
 

@@ -32,7 +32,7 @@ class OwnParts:
         if self.learner is not None and not (self.generator and seeds):
             raise UsageError("A learner of your own needs `seeds`, and a function as `generator`.")
         if self.draw is not None and (self.learner is None or not callable(self.draw)):
-            raise UsageError("`draw` is a function(individual, axes), for a run with a learner of your own.")
+            raise UsageError("`draw` is a function(individual, axes), and needs a `learner` of your own.")
         if seeds is not None and not self.generator:
             raise UsageError(
                 "The built-in generators start from level ground. Leave `seeds` out, or give your own."
@@ -56,7 +56,14 @@ def as_terrain(individual: Individual, width: int) -> Individual:
 
 @dataclass(frozen=True)
 class OwnLearner:
+    """The user's learner, as POET calls it.
+
+    A model may write an environment on which `score` raises. That is the environment's fault if the agent
+    can still be scored in the `known` one, which is given only where a model writes them.
+    """
+
     learner: Any
+    known: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.learner, type):
@@ -77,6 +84,11 @@ class OwnLearner:
         try:
             score = self.learner.score(agent, environment)
         except CandidateError:
+            return math.nan
+        except Exception:
+            if self.known in (None, environment):
+                raise
+            self.learner.score(agent, self.known)
             return math.nan
         try:
             return float(score)

@@ -6,29 +6,37 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from ulmus.llm_poet.opening import scratch_session
+from ulmus.core.errors import UsageError
+from ulmus.llm_poet.opening import open_poet
+from ulmus.llm_poet.own import OwnParts
 from ulmus.llm_poet.settings import PoetHeader, given_settings
 from ulmus.llm_poet.terrains import prompts
 from ulmus.llm_poet.terrains.generators import level_ground
 from ulmus.llm_poet.writers import load_caption_writer, load_writer
 from ulmus.report.meter import Meter
-from ulmus.run.dry_run import Estimate, costs, framed, routes
+from ulmus.run.dry_run import Estimate, costs, framed, on_a_copy, routes
 from ulmus.run.session import Session
 
 _CAPTION_TOKENS = 30
 
 
-def preview(settings: Mapping[str, Any], config: Path | None) -> str:
-    with scratch_session(given_settings(settings, config)) as session:
-        return "\n".join(_lines(session))
+def preview(settings: Mapping[str, Any], config: Path | None, out: Path | None = None) -> str:
+    def describe(folder: Path) -> list[str]:
+        with open_poet(given_settings(settings, config), OwnParts(), folder) as (session, _, state):
+            if state.iteration >= session.header.length:
+                raise UsageError(f"The run in {folder} already has all its iterations.")
+            return list(_lines(session, state.iteration))
+
+    return on_a_copy(out, describe)
 
 
-def _lines(session: Session[PoetHeader]) -> Iterator[str]:
+def _lines(session: Session[PoetHeader], done: int) -> Iterator[str]:
     """The lines of the dry run. The terrain model is not loaded, since its first use tunes it."""
     settings, meter = session.header.settings, Meter(shown=False)
-    children = settings.initial - 1 + settings.iterations // settings.reproduce_every * settings.children
+    rounds = settings.iterations // settings.reproduce_every - done // settings.reproduce_every
+    children = rounds * settings.children + (0 if done else settings.initial - 1)
     yield (
-        f"{settings.iterations:,} iterations of up to {settings.population:,} pairs, "
+        f"{settings.iterations - done:,} iterations of up to {settings.population:,} pairs, "
         f"in which the generator {settings.generator} makes up to {children:,} children"
     )
     if not settings.specs:

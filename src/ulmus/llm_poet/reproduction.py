@@ -12,6 +12,8 @@ from ulmus.llm_poet.pairs import Birth, Generator, Outcome, Pair, PoetState, tra
 from ulmus.llm_poet.schedule import Schedule
 from ulmus.llm_poet.trainer import Trainer
 
+OUTDONE = "a sibling was admitted instead"  # the feedback on a child that had no fault of its own
+
 
 class Reproduction:
     def __init__(self, schedule: Schedule, generator: Generator, trainer: Trainer, state: PoetState) -> None:
@@ -33,7 +35,7 @@ class Reproduction:
         chosen = self._most_novel(viable) if schedule.enhanced else viable[0]
         for pair in viable:
             if pair is not chosen:
-                self._state.reject(pair.id, "a sibling was admitted instead")
+                self._state.reject(pair.id, OUTDONE)
         self._admit(chosen)
 
     def add_first_pairs(self, seeds: Sequence[Individual]) -> None:

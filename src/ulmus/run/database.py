@@ -131,6 +131,11 @@ class Database:
             self._db.close()
             self._closed = True
 
+    def copy_to(self, folder: Path) -> None:
+        """Write the log as it is now into another folder, even if the run is live."""
+        with contextlib.closing(sqlite3.connect(folder / FILENAME)) as copy:
+            self._guarded(partial(self._db.backup, copy))
+
     def __enter__(self) -> Self:
         return self
 

@@ -1,15 +1,18 @@
 """What every dry run shows: a prompt, and what the calls to models are likely to cost."""
 
 import math
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from ulmus.core.errors import UlmusError
+from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.model import Model, Request, likely_tokens
 from ulmus.models.hosted.model import HostedModel
 from ulmus.report.meter import warn
-from ulmus.run.log import Call
+from ulmus.run.database import has_log
+from ulmus.run.log import Call, Log
 from ulmus.run.session import Session
 
 NO_PRICE = "no known price (see --price)"
@@ -24,6 +27,20 @@ class Estimate:
     request: Request
     calls: float
     reply_tokens: int  # that each is likely to take
+
+
+def on_a_copy(out: Path | None, describe: Callable[[Path], Iterable[str]]) -> str:
+    """Describe what resuming the run in `out` would do, or a new run if there is none to resume."""
+    if out and has_log(out):
+        with tempfile.TemporaryDirectory(prefix="ulmus-") as copy:
+            try:
+                with Log(out) as log:
+                    log.copy_to(Path(copy))
+                return "\n".join([f"This would resume the run in {out}.", *describe(Path(copy))])
+            except UsageError as error:
+                warn(f"{str(error).replace(copy, str(out))} What follows is for a new run.")
+    with tempfile.TemporaryDirectory(prefix="ulmus-") as new:
+        return "\n".join(describe(Path(new)))
 
 
 def framed(title: str, request: Request) -> str:
@@ -66,7 +83,9 @@ def costs(
     if session.spending.short:
         yield f"The run would make no child: {session.spending.refusal}. Raise that, or lower --max-tokens."
     elif (cap := session.header.settings.budget_dollars) is not None:
-        bought = cap * children / likely if is_priced and likely else math.inf
+        bought = (
+            (cap - session.spending.counted.dollars) * children / likely if is_priced and likely else math.inf
+        )
         is_reached = bought < children or (
             bought < session.header.length and session.header.unit == "children"
         )

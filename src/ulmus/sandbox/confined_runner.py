@@ -6,8 +6,8 @@ import signal
 import subprocess
 
 from ulmus.core.clock import Clock
-from ulmus.sandbox.interpreter import Interpreter, own_interpreter
-from ulmus.sandbox.launch import launch
+from ulmus.sandbox.interpreter import own_interpreter
+from ulmus.sandbox.launch import Interpreter, launch
 from ulmus.sandbox.limits import Limits
 from ulmus.sandbox.runner import Answer, charge, check_state, server_stopped, too_large
 

@@ -10,8 +10,8 @@ import time
 from ulmus.core.clock import Clock
 from ulmus.core.errors import failed
 from ulmus.core.records import Status
-from ulmus.sandbox.interpreter import Interpreter, own_interpreter
-from ulmus.sandbox.launch import launch
+from ulmus.sandbox.interpreter import own_interpreter
+from ulmus.sandbox.launch import Interpreter, launch
 from ulmus.sandbox.limits import MB, Limits
 from ulmus.sandbox.runner import Answer, crashed, timed_out, too_large
 

@@ -6,20 +6,15 @@ import subprocess
 import sys
 import sysconfig
 from pathlib import Path
-from typing import NamedTuple
 
 from ulmus.core.errors import UsageError
+from ulmus.sandbox.evaluator.access import describe_interpreter
+from ulmus.sandbox.launch import Interpreter
 
 _DESCRIBE = (
     "import json, sys, sysconfig; print(json.dumps([sys.version_info[:2], sysconfig.get_path('stdlib')]))"
 )
 _OLDEST = [3, 10]
-
-
-class Interpreter(NamedTuple):
-    executable: str
-    standard_library: str
-    libraries: list[str]  # the folders of installed packages. Never those of `pip install -e`
 
 
 def own_interpreter() -> Interpreter:
@@ -34,8 +29,6 @@ def find_interpreter(given: str | None) -> Interpreter:
     """Inspect the Python at a path or in an environment's folder. Raises `UsageError` if it will not do."""
     if not given:
         return own_interpreter()
-    from ulmus.sandbox.evaluator.access import describe_interpreter  # it imports this module
-
     executable, _, _, libraries = describe_interpreter(given)
     asked = subprocess.run([executable, "-I", "-S", "-c", _DESCRIBE], capture_output=True, check=True)
     version, standard_library = json.loads(asked.stdout)

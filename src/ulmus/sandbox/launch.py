@@ -4,9 +4,7 @@ import os
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Any
-
-from ulmus.sandbox.interpreter import Interpreter
+from typing import Any, NamedTuple
 
 _ENVIRONMENT = {
     "PYTHONHASHSEED": "0",  # or the order of a set would differ from run to run
@@ -30,6 +28,12 @@ from ulmus.sandbox.{module} import main
 main(*{arguments!r})
 """
 _SAFE_PATH = "import sys; del sys.path[0]\n"  # the working folder. Python 3.10 has no -P
+
+
+class Interpreter(NamedTuple):
+    executable: str
+    standard_library: str
+    libraries: list[str]  # the folders of installed packages. Never those of `pip install -e`
 
 
 def launch(python: Interpreter, module: str, *arguments: object, **options: Any) -> "subprocess.Popen[bytes]":

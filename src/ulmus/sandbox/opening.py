@@ -21,7 +21,8 @@ from ulmus.sandbox.guarded_runner import GuardedRunner
 from ulmus.sandbox.gvisor.container import runsc
 from ulmus.sandbox.gvisor.evaluator import GvisorEvaluatorSandbox
 from ulmus.sandbox.gvisor.runner import GvisorRunner
-from ulmus.sandbox.interpreter import Interpreter, find_interpreter
+from ulmus.sandbox.interpreter import find_interpreter
+from ulmus.sandbox.launch import Interpreter
 from ulmus.sandbox.limits import Limits
 from ulmus.sandbox.pool import Pool
 from ulmus.sandbox.program import Program

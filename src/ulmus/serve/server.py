@@ -12,7 +12,8 @@ from ulmus.core.errors import UlmusError, Warn, unknown
 from ulmus.core.fields import lowered
 from ulmus.core.listening import address_of, end_as_on_ctrl_c, listen, new_token, token_in
 from ulmus.sandbox import Limits, Sandbox, confined
-from ulmus.sandbox.interpreter import Interpreter, find_interpreter
+from ulmus.sandbox.interpreter import find_interpreter
+from ulmus.sandbox.launch import Interpreter
 from ulmus.sandbox.opening import BACKENDS
 from ulmus.sandbox.remote_runner import TOKEN
 from ulmus.serve.app import Offer, make_app

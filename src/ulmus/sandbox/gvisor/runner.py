@@ -8,8 +8,8 @@ from pathlib import Path
 from ulmus.core.clock import Clock
 from ulmus.core.paths import outermost
 from ulmus.sandbox.gvisor.container import Mount, bound, contain, in_memory
-from ulmus.sandbox.interpreter import Interpreter, own_interpreter
-from ulmus.sandbox.launch import clean_environment, flags_for
+from ulmus.sandbox.interpreter import own_interpreter
+from ulmus.sandbox.launch import Interpreter, clean_environment, flags_for
 from ulmus.sandbox.limits import MB, SYSTEM_FILES, Limits
 from ulmus.sandbox.runner import Answer, charge, check_state, server_stopped, too_large
 
