@@ -14,6 +14,8 @@ import pytest
 
 import ulmus
 from tests.stand_ins import Reader, is_alive, start_python, wait_for
+from ulmus.core.clock import Clock
+from ulmus.tasks.random_state import Turns
 
 PROGRAMS = [f"def f(x):\n    return {factor} * x\n" for factor in (1.5, 2.5, 3.5)]
 
@@ -182,3 +184,12 @@ def test_ctrl_c_works_while_a_scorer_holds_the_interpreters_lock(how, kill, said
         kill(run.pid, signal.SIGINT)
         assert said in run.communicate(timeout=120)[1]
     assert "timeout" not in {one.status for one in ulmus.open_run("run").individuals()}
+
+
+def test_scores_that_end_as_the_run_closes_are_kept():
+    turns, kept = Turns(), []
+    with turns.scoring(Clock(10).start()):
+        with turns.scoring(Clock(10).start()):
+            turns.close()
+        kept.append("the second")
+    assert kept == ["the second"]

@@ -134,9 +134,12 @@ class Turns:
 
     def close(self) -> None:
         """Restore the caller's state in the generators that nothing drew from."""
-        now = states()
-        untouched = (name for name in self._callers if _plain(now[name]) == _plain(self._first[name]))
-        restore({name: self._callers[name] for name in untouched})
+        with self._changed:
+            self._look()
+            now = states()
+            untouched = (name for name in self._callers if _plain(now[name]) == _plain(self._first[name]))
+            restore({name: self._callers[name] for name in untouched})
+            self._last = _Marks.now()  # or a scorer that is just ending would take that for seeding
 
     @contextlib.contextmanager
     def scoring(self, clock: Clock) -> Iterator[None]:
