@@ -2,8 +2,6 @@
 
 import math
 
-from ribs.archives import GridArchive
-
 import ulmus
 
 
@@ -49,6 +47,8 @@ class Latest(ulmus.Archive):
 
 class Ribs(ulmus.Archive):
     def __init__(self, bins=3, reach=(0, 1)):
+        from ribs.archives import GridArchive  # here, since it takes seconds
+
         self.grid, self.members = GridArchive(solution_dim=1, dims=[bins, bins], ranges=[reach, reach]), {}
 
     def add(self, individual):

@@ -34,7 +34,9 @@ KINDS = {
     "population": lambda **scoring: Genetic(Grid(AXES), size=6, tournament=2, **scoring),
 }
 OWN = {"rings": own.Rings, "latest": own.Latest, "pyribs": own.Ribs}
-each_kind = pytest.mark.parametrize("kind", [*ARCHIVES, *OWN])
+each_kind = pytest.mark.parametrize(
+    "kind", [*ARCHIVES, "rings", "latest", pytest.param("pyribs", marks=pytest.mark.slow)]
+)
 rows = st.lists(st.tuples(st.integers(-5, 5), st.floats(-1, 2), st.floats(0, 1)), min_size=1, max_size=50)
 
 
@@ -213,7 +215,7 @@ def test_the_same_centroids_give_the_same_map_as_pyribs(cells, dimensions):
 
 
 @pytest.mark.slow_after(1)
-@pytest.mark.parametrize("dimensions", [1, 2, 5])
+@pytest.mark.parametrize("dimensions", [2, 1, 5])
 def test_centroids_and_niches_are_the_same_without_scipy(dimensions, monkeypatch):
     def niches():
         rng = np.random.default_rng(1000)

@@ -91,6 +91,7 @@ def test_a_pair_may_have_helpers_and_an_assertion():
     assert verdict(PuzzlePairs(), pair + "assert sat(sol())\n") == 1
 
 
+@pytest.mark.slow
 def test_a_pair_is_rated_by_how_often_the_model_fails(service):
     tries = ["return 'level upu level'", "return 'no'", "__import__('time').sleep(60)", "return 1 / 0"]
     service.script = [chat(f"```python\ndef sol():\n    {body}\n```") for body in tries] + [chat("I cannot.")]

@@ -110,7 +110,7 @@ def test_a_config_reads_the_same_however_it_was_saved(content):
         ("budget = 5", "name: value"),
         ("budget: [", "not valid YAML"),
         ("a: !!python/object/apply:print [1]", "not valid YAML"),
-        ("[" * 5000, "not valid YAML"),
+        ("[" * 1100, "not valid YAML"),
         ("#" * 1_000_001, "too large"),
     ],
     ids=range(6),

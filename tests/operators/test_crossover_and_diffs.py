@@ -154,6 +154,7 @@ class Obedient(Mover):
         return f"```python\ndef point():\n    return {x + step + rng.gauss(0, 0.01)}, 0.0\n```"
 
 
+@pytest.mark.slow
 def test_inherited_instructions_evolve_with_those_that_they_make():
     def run(out, **settings):
         fixed = {

@@ -85,6 +85,7 @@ def test_a_search_stops_at_its_cap_when_a_try_is_lost(service):
 
 
 @pytest.mark.parametrize("status", [429, 500, 503, 529])
+@pytest.mark.slow_after(2)
 def test_a_try_that_the_service_turns_down_costs_nothing(service, status):
     service.script, service.usual = [error(status)] * 8, (biller := Biller())
     summary = hosted(service, **PAID | {"budget": 6}, budget_dollars=0.5).summary()

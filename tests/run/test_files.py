@@ -87,6 +87,7 @@ def test_a_picture_does_not_replace_the_users():
     assert done.returncode == 2 and REFUSAL in done.stderr and Path("map.png").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_an_edited_report_is_kept_and_an_untouched_one_is_replaced_in_a_copy_too(capsys):
     quickly(budget=0).report()
     shutil.copytree("run", "copy", copy_function=shutil.copyfile)

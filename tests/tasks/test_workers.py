@@ -188,6 +188,7 @@ def score(text):
     assert {one.status for one in children()} == {"ok"}
 
 
+@pytest.mark.slow
 def test_judges_stages_held_out_and_instructions_work_and_models_are_counted(capsys):
     write(
         """

@@ -86,6 +86,7 @@ def test_a_run_that_learns_is_the_same_resumed_replayed_or_with_its_adapters_los
     assert replayed.digest == whole.digest
 
 
+@pytest.mark.slow
 def test_lessons_make_the_replies_that_entered_likelier_and_each_setting_counts():
     state = random.getstate()
     run = learn(learning_rate=1e-2)
