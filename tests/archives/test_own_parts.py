@@ -104,7 +104,7 @@ class Slotted(ulmus.Archive):
         (answering(lambda one: EVERYONE[:1]), "dropped individual 0, which was not in the archive"),
         (answering(lambda one: one.measures["c"]), r"raised KeyError on line \d+"),
         (Rings, "not the class Rings"),
-        (Ribs().grid, "subclass of ulmus.Archive, and not GridArchive"),
+        ({}, "subclass of ulmus.Archive, and not dict"),
         (Locked(), "cannot be copied"),
         (Slotted(), "has slots"),
     ],
@@ -114,7 +114,7 @@ def test_an_archive_that_a_run_cannot_use_is_refused(archive, said):
         filled(archive)
 
 
-@pytest.mark.parametrize("kind", [Rings, Latest, Ribs])
+@pytest.mark.parametrize("kind", [Rings, Latest, pytest.param(Ribs, marks=pytest.mark.slow)])
 def test_an_archive_that_is_used_again_starts_empty_with_its_first_fingerprint(kind):
     archive, fresh = OwnArchive.of(kind()).archive, kind()
     before = fingerprint_with_state(archive)
@@ -123,6 +123,7 @@ def test_an_archive_that_is_used_again_starts_empty_with_its_first_fingerprint(k
     assert list(filled(archive, EVERYONE[:5])) == list(filled(fresh, EVERYONE[:5]))
 
 
+@pytest.mark.slow
 def test_what_the_user_holds_of_an_archive_stays_part_of_it():
     grid, members = (archive := Ribs()).grid, archive.members
     filled(archive)

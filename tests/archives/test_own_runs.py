@@ -68,7 +68,6 @@ def test_a_pause_changes_no_child():
         ({"archive": Rings(0.5)}, {"archive": Rings(0.6)}, "archive"),
         ({"archive": Rings()}, {}, "archive"),
         ({}, {"archive": Rings()}, "archive"),
-        ({"archive": Ribs(8, (-10, 10))}, {"archive": Ribs(3, (-10, 10))}, "decides otherwise"),
         ({"selection": tournament}, {"selection": lambda elites, rng: elites[0]}, "selection"),
     ],
 )
@@ -77,6 +76,13 @@ def test_a_changed_part_is_refused_and_the_run_is_left_as_it_was(before, after, 
     with pytest.raises(ulmus.UlmusError, match=said):
         run(budget=80, **after)
     assert ulmus.open_run("run").summary() == summary
+
+
+@pytest.mark.slow
+def test_a_change_inside_a_librarys_object_is_caught_by_the_log():
+    run(archive=Ribs(8, (-10, 10)))
+    with pytest.raises(ulmus.UlmusError, match="decides otherwise"):
+        run(budget=80, archive=Ribs(3, (-10, 10)))
 
 
 @pytest.mark.parametrize(
