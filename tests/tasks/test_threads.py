@@ -187,6 +187,9 @@ def test_ctrl_c_works_while_a_scorer_holds_the_interpreters_lock(how, kill, said
 
 
 def test_scores_that_end_as_the_run_closes_are_kept():
+    import torch
+
+    torch.manual_seed(0)  # the caller's state, which closing puts back
     turns, kept = Turns(), []
     with turns.scoring(Clock(10).start()):
         with turns.scoring(Clock(10).start()):

@@ -248,7 +248,7 @@ class _Marks(NamedTuple):
         )
 
     def were_seeded(self, before: "_Marks") -> bool:
-        if self.torch < _OWN_SEEDS or (
+        if before.torch != self.torch < _OWN_SEEDS or (
             self.python != before.python and not _follows(before.python, self.python)
         ):
             return True
