@@ -16,7 +16,7 @@ def on_files(files: Files, config: Any) -> Files:
     readme = (ROOT / "README.md").read_text(encoding="utf-8").replace("](docs/", "](")
     files.append(File.generated(config, "index.md", content=readme))
     changes = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8").replace("](docs/", "](")
-    files.append(File.generated(config, "CHANGELOG.md", content=changes))
+    files.append(File.generated(config, "CHANGELOG.md", content=changes.replace("](README.md", "](index.md")))
     for path in (ROOT / "examples").rglob("*.*"):
         if "__pycache__" not in path.parts:
             files.append(File.generated(config, path.relative_to(ROOT).as_posix(), abs_src_path=str(path)))
