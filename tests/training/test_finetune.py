@@ -113,7 +113,9 @@ def test_the_weight_of_edits_reaches_the_training():
 
 
 @pytest.mark.slow
-def test_a_model_learns_pairs_and_writes_them_on_the_fast_engine():
+def test_a_model_learns_pairs_and_writes_them_on_the_fast_engine(monkeypatch):
+    monkeypatch.setattr(tiny, "USUAL", "llama")
+    tiny.save("base")
     Path("same.csv").write_text("Prompt;Completion\n" + "".join(f"j{n} =;wc\n" for n in range(40)))
     record = tuned("same.csv", steps=30, full=True, learning_rate=1e-2)
     assert record.rows == {"read": 40, "train": 38, "test": 2}
