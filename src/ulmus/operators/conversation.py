@@ -10,6 +10,7 @@ import contextlib
 import copy
 import functools
 import inspect
+import pickle
 import re
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
@@ -60,7 +61,7 @@ class Conversation:
         self.turns: list[tuple[Request, Reply]] = []  # those that have been answered
         self._operator, self._brief, self._fit, self._check = operator, brief, fit, check
         self._parents = (parents * operator.parents)[: max(operator.parents, len(parents))]
-        self._first_state = rng.getstate()
+        self._first_rng = pickle.dumps(rng)  # a sixth of the size of its state as a tuple
         self._steps = self._all_steps(rng)
         self._advance(None)
 
@@ -72,7 +73,7 @@ class Conversation:
 
     def can_use(self, reply: Reply) -> bool:
         """Whether the operator could read this reply to `request`. A second conversation finds that out."""
-        (rng := Random()).setstate(self._first_state)
+        rng = pickle.loads(self._first_rng)
         again = Conversation(self._operator, self._parents, self._brief, rng, self._fit, self._check)
         for one in (*(earlier for _, earlier in self.turns), reply):
             if again.request:
