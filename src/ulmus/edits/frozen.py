@@ -84,6 +84,7 @@ def abridged(genome: str) -> str:
     )
 
 
+@functools.lru_cache(maxsize=4)  # a child is grafted by its parser, and again by the run
 def graft(parent: str, child: str) -> str:
     """The child's open text, in the parent's frozen text. Files that the child lacks stay as they were."""
     old, new = bundle.split(parent), bundle.split(child)
@@ -116,6 +117,7 @@ def _graft_file(parent: str, child: str, spans: Sequence[Span], offset: int) -> 
     return _filled(parent, blocks, fillings)
 
 
+@functools.lru_cache(maxsize=32)
 def _pairs(genome: str) -> tuple[Span, ...]:
     return tuple(
         (start + first, start + last)
