@@ -1,5 +1,6 @@
 """A dry run speaks of the run that the same command would make."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -29,3 +30,14 @@ def test_where_there_is_nothing_to_resume_it_says_why_and_shows_a_new_run(
 ):
     said = preview("task.py", settings | {"model": "openai:m", "api_base": service.url}, None, Path("run"))
     assert "would resume" not in said and f"The run in run {why}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("left", "is_reached"), [(30, False), (5, True)])
+def test_a_cap_is_said_to_be_reached_only_if_it_does_not_cover_what_is_left(left, is_reached, stopped):
+    """The cap has room for so many children, and 10 of 60 are still to be made."""
+    extended = ulmus.evolve("task.py", out="run", budget=50, skip_failing=True, progress=False)
+    spent = extended.summary()["spend"]["dollars"]
+    settings = {"budget": 60, "max_tokens": 100}
+    each = float(re.search(r"out, at \$([\d.]+)", preview("task.py", settings, None, Path("run")))[1])
+    said = preview("task.py", settings | {"budget_dollars": spent + left * each}, None, Path("run"))
+    assert "cannot spend more" in said and ("would reach" in said) == is_reached

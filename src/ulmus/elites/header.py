@@ -103,6 +103,11 @@ class Header(RunHeader):
 
     _migrate = model_validator(mode="before")(format_1.migrated)
 
+    def has_scorer_of(self, today: "Header") -> bool:
+        """Whether this run's scorer is today's, but for its keys. One that is unknown is taken to be."""
+        is_alike = bool(self.keyless_scorer) and self.keyless_scorer == today.keyless_scorer
+        return is_alike or self.identity.scorer in ("", today.identity.scorer)
+
     @property
     def only_controls(self) -> bool:
         """Whether operators are named, and none of them uses a model."""

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from random import Random
-from typing import Any, get_args
+from typing import Any
 
 from ulmus.core.errors import UsageError
-from ulmus.core.model import Request, Role, likely_tokens
+from ulmus.core.model import Request, likely_tokens
 from ulmus.edits.frozen import open_text
 from ulmus.elites.breeder import Breeder
 from ulmus.elites.breeding import breeder_of
@@ -51,7 +51,7 @@ def _lines(run: Evolution) -> Iterator[str]:
     if (confirmed := run.log.confirmation()) and confirmed.varies:
         yield "Its score varies, so each would-be best would be measured several times."
     scores = _scores(run)
-    judged = [tally for (purpose, _), tally in run.log.tallies().items() if purpose in get_args(Role)]
+    judged = run.log.scorer_tallies()
     is_priced = all(tally.dollars is not None for tally in judged)
     each = sum(tally.dollars or 0.0 for tally in judged) / scores if is_priced else None
     if calls := sum(tally.calls for tally in judged):
@@ -75,9 +75,12 @@ def _lines(run: Evolution) -> Iterator[str]:
         if isinstance(first.child, Conversation) and first.child.request:
             yield framed(f"The first prompt, of {first.operator} for {first.model}", first.child.request)
             break
-    children = _SAMPLE if run.settings.limit is None else run.first + run.settings.limit - len(run.log)
+    is_sample = run.settings.limit is None
+    children = _SAMPLE if is_sample else run.first + run.settings.budget - len(run.log)
     scoring = None if each is None else children * each
-    yield from costs(run.session, list(_estimates(run, breeder, children)), children, scoring)
+    yield from costs(
+        run.session, list(_estimates(run, breeder, children)), children, scoring, is_sample=is_sample
+    )
 
 
 def _scores(run: Evolution) -> int:

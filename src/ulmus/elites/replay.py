@@ -52,11 +52,7 @@ def keeps_its_scores(original: Original[Header, Log], today: Header, *, is_folde
     may_vary = (
         is_folder or theirs.identity.noisy or log.has_judged() or bool(confirmed and confirmed.has_varied)
     )
-    is_same = (
-        theirs.identity.scorer in ("", today.identity.scorer)
-        or theirs.keyless_scorer == today.keyless_scorer != ""
-    )
-    return may_vary and is_same
+    return may_vary and theirs.has_scorer_of(today)
 
 
 class LoggedChildren:

@@ -113,7 +113,7 @@ def _refuse_changes(stored: Header, wanted: Header, fixed: Collection[str], fold
 
 def _refuse_another_task(stored: Header, wanted: Header, folder: Path) -> None:
     known = dict(stored.identity)
-    if not known["scorer"] or (stored.keyless_scorer and stored.keyless_scorer == wanted.keyless_scorer):
+    if stored.has_scorer_of(wanted):
         known["scorer"] = wanted.identity.scorer
     if stored.domain in DOMAINS:  # its description is a prompt, which a release may reword
         known["description"] = wanted.identity.description

@@ -68,7 +68,8 @@ def evolve(
     ):
         if run.owes_check and (run.finished or run.session.is_late()):  # otherwise its steps begin with this
             drive(run, check_best(run), overtime=math.inf)
-        breeding.save_the_best(run)
+        if run.finished:  # otherwise its steps do this
+            breeding.save_the_best(run)
         run_to_end(MapElites(run), callbacks, progress=progress)
         fill_own(run.parts.archive, run.header, run.log)  # a session that stops at once leaves it behind
         breeding.draw_the_rest(run, partial(print, file=sys.stderr) if progress else lambda activity: None)

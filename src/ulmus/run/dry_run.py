@@ -57,9 +57,17 @@ def routes(session: Session[Any]) -> Iterator[str]:
 
 
 def costs(
-    session: Session[Any], estimates: Sequence[Estimate], children: int, scoring: float | None = 0.0
+    session: Session[Any],
+    estimates: Sequence[Estimate],
+    children: int,
+    scoring: float | None = 0.0,
+    *,
+    is_sample: bool = False,
 ) -> Iterator[str]:
-    """Describe the likely cost of the children. Scoring them costs `scoring` dollars, or None if unknown."""
+    """Describe the likely cost of the children. Scoring them costs `scoring` dollars, or None if unknown.
+
+    They are a sample if the run has no budget of children, and goes on until a cap stops it.
+    """
     likely = most = scoring or 0.0
     is_priced = scoring is not None
     for one in estimates:
@@ -86,8 +94,6 @@ def costs(
         bought = (
             (cap - session.spending.counted.dollars) * children / likely if is_priced and likely else math.inf
         )
-        is_reached = bought < children or (
-            bought < session.header.length and session.header.unit == "children"
-        )
+        is_reached = bought < (math.inf if is_sample else children)
         after = f", which it would reach after about {bought:,.0f} children" * is_reached
         yield f"The run cannot spend more than ${cap:,.2f}{after}."

@@ -259,7 +259,11 @@ class Log(Database):
 
     def has_judged(self) -> bool:
         """Whether a scorer has called a model."""
-        return any(purpose in get_args(Role) for purpose, _ in self.tallies())
+        return bool(self.scorer_tallies())
+
+    def scorer_tallies(self) -> list[Tally]:
+        """The calls that scorers have made, for each role and model."""
+        return [tally for (purpose, _), tally in self.tallies().items() if purpose in get_args(Role)]
 
     def total(self, *, priced: bool = False) -> Tally:
         """The sum of all tallies. With `priced`, calls of no known price count as free."""
