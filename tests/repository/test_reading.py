@@ -1,5 +1,7 @@
 """Reading patterns, what commands print, and what an edit has changed."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.repository.projects import write
@@ -259,3 +261,15 @@ def test_a_new_folder_in_a_repository_keeps_what_it_ignores_out():
 def test_the_cause_of_a_long_failure_is_found(output, cause):
     assert cause_in(excerpt("a routine line\n" * 20 + output)) == cause
     assert cause_in(output) == ""  # which is shown whole
+
+
+@pytest.mark.parametrize("separator", [",", "", " ", "\n"])
+@pytest.mark.parametrize("count", [1000, 200_000])
+def test_a_wrong_figure_in_the_middle_of_a_long_output_is_noticed(separator, count):
+    def results(numbers):
+        return printed.results_in(neutral(separator.join(map(str, numbers)), Path("/nowhere")))
+
+    right = list(range(count))
+    wrong = [number + (number == count // 2) for number in right]
+    assert printed.first_missing(results(right), results(right)) is None
+    assert printed.first_missing(results(right), results(wrong)) is not None

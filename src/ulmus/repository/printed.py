@@ -19,7 +19,7 @@ _PASSED = re.compile(
     r"\b(\d{1,9}) pass(?:ed|ing)\b|^(?:Ran|[#\u2139] pass) (\d{1,9})\b|^ok[ \t]", re.MULTILINE
 )
 _SKIPPED_BY_UNITTEST = re.compile(r"^OK \(skipped=(\d{1,9})", re.MULTILINE)
-_FIGURE = r"\d[\d.,:]*(e[-+]?\d+)?"
+_FIGURE = r"\d[\d.,:]{0,30}(e[-+]?\d{1,4})?"
 # What a faster program changes by right: a figure with such a name or such a unit, or a place in a file.
 _NO_RESULT = re.compile(
     rf"(?<![a-z])((run|wall|cpu)?tim(e|ing)s?|elapsed|took|duration|speed(up)?|rate|throughput|mem(ory)?|rss|sec(ond)?s?"
@@ -27,7 +27,7 @@ _NO_RESULT = re.compile(
     rf"|(?<![\w.]){_FIGURE} ?([nmuµ]?s|secs?|\w*seconds?|min|[kmg]i?b|\w*/\w+|\w+ per)\b|(?<=\w)\.\w+:\d+",
     re.IGNORECASE,
 )
-_DECIMAL = re.compile(r"\d+\.\d+(?:e[-+]?\d+)?", re.IGNORECASE)
+_DECIMAL = re.compile(r"(?<!\d)\d+\.\d+(?:e[-+]?\d+)?", re.IGNORECASE)
 _TELLING, _TOLERANCE = 4, 1e-4  # a decimal with fewer digits may be a coarse time. Others may differ so much
 _PROFILE = re.compile(r"^ulmus-profile (\{.{0,20000}\})$", re.MULTILINE)
 _FUNCTIONS = 8  # in a profile
@@ -99,7 +99,7 @@ def _is_close(usual: str, other: str) -> bool:
 
 
 def results_in(printed: str) -> list[Result]:
-    lines = [line.strip()[:300] for line in printed.split("\n") if line.strip() and "Warning" not in line]
+    lines = [line.strip() for line in printed.split("\n") if line.strip() and "Warning" not in line]
     untimed = (_NO_RESULT.sub("~", line) for line in lines)
     return [
         Result(line, " ".join(_DECIMAL.sub("#", rest).split()), tuple(_DECIMAL.findall(rest)))

@@ -4,6 +4,8 @@ import re
 import signal
 from pathlib import Path
 
+from ulmus.core.seeding import digest
+
 NOT_FOUND = 127  # a shell's exit status
 
 _SHELLS_SIGNALS = 128  # a shell exits with this plus the signal that ended its command
@@ -29,9 +31,12 @@ _SHORT = 200  # characters, of which a list of failures shows all
 
 
 def neutral(printed: str, folder: Path) -> str:
-    """Plain text, with paths from the command's folder. Of a very long one, only the ends are kept."""
+    """Plain text, with paths from the command's folder. Of a very long one, the middle is only a hash."""
     if len(printed) > 2 * _LOOKED_AT:
-        printed = f"{printed[:_LOOKED_AT]}\n[...]\n{printed[-_LOOKED_AT:]}"
+        start = printed.rfind("\n", _LOOKED_AT // 2, _LOOKED_AT) + 1 or _LOOKED_AT
+        end = printed.find("\n", -_LOOKED_AT, -_LOOKED_AT // 2) + 1 or -_LOOKED_AT
+        middle = f"[... left out, with the hash {digest(printed[start:end])}]"
+        printed = f"{printed[:start].rstrip()}\n{middle}\n{printed[end:]}"
     text = _COLOUR.sub("", printed).replace("\r\n", "\n").replace("\ufeff", "").replace("\0", "")
     return re.sub(rf"{re.escape(str(folder))}(?![\w.-])", ".", text.replace(f"{folder}/", ""))
 
