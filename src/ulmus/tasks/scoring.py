@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 
 from ulmus.core import bundle, secrets
+from ulmus.core.abridging import abridged
 from ulmus.core.clock import Clock
 from ulmus.core.errors import CandidateError, Stopped, UlmusError, Warn, failed
 from ulmus.core.file_use import FileUse
@@ -30,7 +31,7 @@ from ulmus.tasks.model_access import TimedContext
 from ulmus.tasks.observing import FileWatch, unobserved
 from ulmus.tasks.settings import MAX_DIMENSIONS, EvaluationSettings
 
-_MAX_FEEDBACK = 4000  # characters; the rest is dropped
+_MAX_FEEDBACK = 4000  # characters
 _MAX_DATA = 1_000_000  # characters of JSON
 _MAX_CASES = 10_000
 _MAX_NUMBER = 1e300  # sums over an archive have to stay finite
@@ -264,4 +265,8 @@ def _number(what: str, value: object) -> float:
 
 
 def as_feedback(value: object) -> str:
-    return secrets.masked(str(value)[: 2 * _MAX_FEEDBACK])[:_MAX_FEEDBACK].encode(errors="replace").decode()
+    """The value as a text without secrets, abridged if it is long. Only the ends of a huge one are read."""
+    text, reach = str(value), 2 * _MAX_FEEDBACK
+    unread = max(0, len(text) - 2 * reach)
+    safe = secrets.masked(text[:reach] + text[reach + unread :])
+    return abridged(safe, _MAX_FEEDBACK, whole=len(safe) + unread).encode(errors="replace").decode()

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from ulmus.core import bundle
+from ulmus.core.abridging import abridged
 from ulmus.core.errors import UsageError
 from ulmus.core.fields import lowered
 from ulmus.core.model import likely_tokens
@@ -184,7 +185,7 @@ class Prompts(BuiltInDomain):
             cases = [float(metric(said, dict(row))) for said, row in zip(answers, examples, strict=True)]
         else:
             cases = [float(metrics.same(said, right)) for said, right in zip(answers, wanted, strict=True)]
-        return cases, [said[:_KEPT] for said in answers[:1000]]
+        return cases, [abridged(said, _KEPT) for said in answers[:1000]]
 
     def _slots(self, genome: Genome) -> dict[str, str]:
         names = list(self._setup.start)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ulmus.core.abridging import abridged
 from ulmus.core.errors import UsageError
 from ulmus.core.tables import column_name
 from ulmus.domains.images import programs
@@ -47,7 +48,7 @@ class Setup:
 
     def shown(self, example: data.Example) -> str:
         """With its answer, and in the template's own words if those can stand alone."""
-        cells = {name: example[name][:_LONGEST_SHOWN] for name in (*self.inputs, self.answer)}
+        cells = {name: abridged(example[name], _LONGEST_SHOWN) for name in (*self.inputs, self.answer)}
         if question := self.template.question(self.start):
             return question.fill(cells) + cells[self.answer]
         return "\n".join(f"{name.capitalize()}: {cell}" for name, cell in cells.items())
