@@ -64,6 +64,17 @@ def test_lost_tries_count_against_a_cap_in_tokens_over_all_sessions(service):
         assert cap / 2 < sum(biller.tokens) <= cap
 
 
+def test_lost_tries_and_a_judges_calls_count_against_a_cap_in_calls_over_all_sessions(service):
+    service.usual = losing_every_third(Biller(), LOSSES["hanging up"])
+
+    def score(source):
+        return len(ulmus.Judge().answer([source])[0])
+
+    for cap in (7, 7, 20):
+        summary = hosted(service, scorer=score, **PAID, budget_calls=cap).summary()
+        assert summary["ended_by"] == "budget_calls" and cap - 2 <= len(service.calls) <= cap
+
+
 def test_a_judges_lost_tries_count_too(service):
     service.usual = losing_every_third(biller := Biller(), LOSSES["hanging up"])
 

@@ -50,6 +50,7 @@ def search(
     seed: Annotated[int | None, takes("N", "The first of them. Default: 0.")] = None,
     budget: Annotated[int | None, takes("N", "Children in each run. Default: 100.", min=1)] = None,
     budget_dollars: Annotated[str | None, takes("DOLLARS", f"The most to spend, {_FOR_ALL}.")] = None,
+    budget_calls: Annotated[str | None, takes("N", f"The most calls to models, {_FOR_ALL}.")] = None,
     budget_tokens: Annotated[str | None, takes("N", f"The most tokens, {_FOR_ALL}.")] = None,
     budget_time: Annotated[str | None, takes("TIME", f"Such as 90m or 8h, {_FOR_ALL}.")] = None,
     dry_run: Annotated[
@@ -72,6 +73,7 @@ def search(
         seed=seed,
         budget=budget,
         budget_dollars=budget_dollars,
+        budget_calls=budget_calls,
         budget_tokens=budget_tokens,
         budget_time=budget_time,
         model=model,

@@ -78,14 +78,15 @@ class Reply:
 
     @property
     def cost(self) -> "Cost":
-        return Cost(self.prompt_tokens + self.tokens, self.dollars or 0.0)
+        return Cost(self.prompt_tokens + self.tokens, self.dollars or 0.0, calls=1)
 
 
 class Cost(NamedTuple):
-    """An amount in the two units of a run's caps. What has no known price counts as free."""
+    """An amount in the units of a run's caps. What has no known price counts as free."""
 
     tokens: float = 0
     dollars: float = 0.0
+    calls: float = 0
 
     @classmethod
     def of_all(cls, costs: Iterable["Cost"]) -> "Cost":

@@ -93,7 +93,7 @@ class Caller:
             [call] = calls
             return self._at_least_dearest(call, _most_with(model, call, self._limit(model, call)))
         sizes = [(call.request.most_prompt_tokens, call.request.max_tokens) for call in calls]
-        return Cost.of_all(Cost(sum(size), model.dollars(*size) or 0.0) for size in sizes)
+        return Cost.of_all(Cost(sum(size), model.dollars(*size) or 0.0, calls=1) for size in sizes)
 
     def _has_heard(self, model: str) -> bool:
         if model not in self._heard and self.log.recent_replies(model):
@@ -105,7 +105,7 @@ class Caller:
         if (key := (call.model, call.operator)) not in self._dearest:
             earlier = self.log.recent_replies(call.model) if self.spending.caps else ()
             costs = (reply.cost for purpose, reply in earlier if purpose == call.operator)
-            self._dearest.setdefault(key, Cost.highest(Cost(), *costs))
+            self._dearest.setdefault(key, Cost.highest(Cost(calls=1), *costs))
         return Cost.highest(most, self._dearest[key])
 
     def _limit(self, model: BilledModel, call: Call) -> int:

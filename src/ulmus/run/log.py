@@ -190,7 +190,7 @@ class Log(Database):
     def add_unanswered(self, call: Call, most: Cost) -> int:
         """Log a try that is about to be sent, with the most that it can cost. Gives its row."""
         query = "INSERT INTO unanswered VALUES (NULL, ?, ?, ?, ?, ?)"
-        row, ids = (call.job, call.operator, call.model, *most), []
+        row, ids = (call.job, call.operator, call.model, most.tokens, most.dollars), []
         self.together(lambda: ids.append(self._db.execute(query, row).lastrowid or 0))
         return ids[0]
 
@@ -203,7 +203,7 @@ class Log(Database):
         count, tokens, dollars = self._select(
             "SELECT count(*), total(tokens), total(dollars) FROM unanswered"
         )[0]
-        return count, Cost(round(tokens), dollars)
+        return count, Cost(round(tokens), dollars, count)
 
     def reply(self, key: str) -> Reply | None:
         return _first(self._read(rows.reply, "SELECT body FROM replies WHERE key = ?", key))

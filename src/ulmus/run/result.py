@@ -115,5 +115,5 @@ def spend_of(total: Tally, unanswered: tuple[int, Cost], seconds: float) -> dict
     return {
         **{name: getattr(total, name) for name in _SPEND},
         "seconds": round(seconds, 3),
-        "unanswered": {"requests": requests, **most._asdict()},
+        "unanswered": {"requests": requests, "tokens": most.tokens, "dollars": most.dollars},
     }

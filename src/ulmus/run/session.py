@@ -33,7 +33,12 @@ class Session(Generic[H]):
     def restore_spending(self) -> None:
         """Read the run's spend from its log. No request may be in flight."""
         settings = self.header.settings
-        self.spending = Spending(self.log, tokens=settings.budget_tokens, dollars=settings.budget_dollars)
+        self.spending = Spending(
+            self.log,
+            tokens=settings.budget_tokens,
+            dollars=settings.budget_dollars,
+            calls=settings.budget_calls,
+        )
         self.caller = Caller(self.log, self.spending, self.pool.warn)
 
     def update(self, **facts: object) -> None:

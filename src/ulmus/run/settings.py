@@ -73,6 +73,7 @@ class Placement(BaseModel):
 class Caps(BaseModel):
     """Limits on what a run may use, over all its sessions."""
 
+    budget_calls: Annotated[int | None, OrNone] = Field(None, ge=0, le=10**12)
     budget_tokens: Annotated[int | None, OrNone] = Field(None, ge=0, le=10**15)
     budget_dollars: Annotated[float | None, OrNone] = Field(None, ge=0, le=10**9)
     budget_time: Annotated[float | None, BeforeValidator(seconds), OrNone] = Field(None, ge=0, le=10**9)

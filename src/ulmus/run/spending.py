@@ -1,4 +1,4 @@
-"""Caps on tokens and dollars. A request is only sent if the most that it can cost still fits."""
+"""Caps on calls, tokens and dollars. A request is only sent if the most that it can cost still fits."""
 
 import threading
 from collections.abc import Iterable, Mapping
@@ -24,13 +24,16 @@ class Spending:
     it then `hold`s its cost, which is what keeps the caps.
     """
 
-    def __init__(self, log: Log, *, tokens: int | None = None, dollars: float | None = None) -> None:
+    def __init__(
+        self, log: Log, *, tokens: int | None = None, dollars: float | None = None, calls: int | None = None
+    ) -> None:
         total = log.total(priced=True)
-        self.spent = Cost(total.prompt_tokens + total.reply_tokens, total.dollars or 0.0)
+        self.spent = Cost(total.prompt_tokens + total.reply_tokens, total.dollars or 0.0, total.calls)
         self.unanswered = log.unanswered()[1]  # the most that tries with no known bill can have cost
         self.set_aside = Cost()  # for the end of the run
         self.dearest = Cost()  # the most that one call could have cost
-        self.caps = {unit: cap for unit, cap in (("tokens", tokens), ("dollars", dollars)) if cap is not None}
+        caps = {"tokens": tokens, "dollars": dollars, "calls": calls}
+        self.caps = {unit: cap for unit, cap in caps.items() if cap is not None}
         self.short: tuple[str, float] | None = None  # the cap that refused the last calls, and their need
         self._admitted: dict[str, Cost] = {}  # by the key of the call
         self._held: dict[object, Cost] = {}
@@ -61,8 +64,9 @@ class Spending:
         """Why a cap is `short`, as part of a sentence."""
         assert self.short is not None
         unit, need = self.short
-        amount = "${:.4f}" if unit == "dollars" else "{:,.0f} tokens"
-        why = f"the next request may take up to {amount.format(need)}, which would pass --budget-{unit}"
+        amount = "${:.4f}" if unit == "dollars" else f"{{:,.0f}} {unit}"
+        size = "" if unit == "calls" else f" may take up to {amount.format(need)}, which"
+        why = f"the next request{size} would pass --budget-{unit}"
         if unanswered := self.unanswered._asdict()[unit]:
             why += f". The cap counts {amount.format(unanswered)} for requests whose bill is not known"
         return why

@@ -69,6 +69,7 @@ def state_of(folder: Path) -> State:
             header, last = Header.read(log), len(log) - 1
             total, (_, unanswered) = log.total(priced=True), log.unanswered()
             used = {
+                "budget_calls": total.calls + unanswered.calls,
                 "budget_tokens": total.prompt_tokens + total.reply_tokens + unanswered.tokens,
                 "budget_dollars": (total.dollars or 0.0) + unanswered.dollars,
                 "budget_time": max(header.seconds, log.spend(last).seconds),

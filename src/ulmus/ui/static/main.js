@@ -15,7 +15,7 @@ import { render, useEffect, useErrorBoundary } from "./vendor/preact.js";
 
 const VIEWS = { map: MapView, ideas: Ideas, family: Family, progress: Progress, individuals: Individuals, failures: Failures, commands: Commands, compare: Compare, settings: Settings };
 const RUNS_POLL = [5000, 20000]; // milliseconds between two looks for new runs, attended and not
-const CAPS = { budget_time: "--budget-time", budget_tokens: "--budget-tokens", budget_dollars: "--budget-dollars" };
+const CAPS = { budget_time: "--budget-time", budget_calls: "--budget-calls", budget_tokens: "--budget-tokens", budget_dollars: "--budget-dollars" };
 
 function App() {
   const route = useRoute(), [tick] = useTick(...RUNS_POLL), runs = useAnswer("api/runs", tick);
