@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from ulmus.judges.judge import Judge as Judge
     from ulmus.llm_poet.run import poet as poet
     from ulmus.llm_poet.terrains.gym import VoxelEnv as VoxelEnv
+    from ulmus.pipelines.prompt import Prompt as Prompt
+    from ulmus.pipelines.run import optimize as optimize
     from ulmus.results import open_run as open_run
     from ulmus.run.result import Result as Result
     from ulmus.sandbox.commands.workspace import Output as Output
@@ -47,6 +49,7 @@ _HOMES = {
     "Output": "sandbox.commands.workspace",
     "Program": "sandbox.program",
     "Progress": "core.records",
+    "Prompt": "pipelines.prompt",
     "Reply": "core.model",
     "Request": "core.model",
     "Result": "run.result",
@@ -58,6 +61,7 @@ _HOMES = {
     "child_in": "edits.answers",
     "evolve": "elites.run",
     "open_run": "results",
+    "optimize": "pipelines.run",
     "poet": "llm_poet.run",
 }
 

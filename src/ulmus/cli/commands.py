@@ -12,6 +12,7 @@ from typer import Argument, Option
 from ulmus.cli import poet, training
 from ulmus.cli.bench import bench
 from ulmus.cli.flags import AsJson
+from ulmus.cli.optimize import optimize
 from ulmus.cli.printing import failed_idea_text, summary_text
 from ulmus.cli.run import run
 from ulmus.cli.serve import serve
@@ -48,6 +49,7 @@ def _options(
 
 
 app.command()(run)
+app.command()(optimize)
 
 
 @app.command()

@@ -13,6 +13,7 @@ from ulmus.core.records import out_of
 from ulmus.report.evidence import evidence
 from ulmus.report.found import failed_in_words, gain_in_words, spending_in_words
 from ulmus.report.patch import patch_in_words
+from ulmus.report.trade_offs import CHOICE_ADVICE, trade_offs_in_words
 
 _YIELD = ("operator", "model", "children", "valid", "elites", "records", "calls", "tokens", "dollars")
 
@@ -56,6 +57,8 @@ def summary_text(summary: Mapping[str, Any], *, genome: bool) -> str:
         "digest": summary["digest"],
     }
     lines += ["", *_steps(found), *_labelled(rows)]
+    if len(choices := summary.get("trade_offs", ())) > 1:
+        lines += ["", *table(trade_offs_in_words(choices), words=0), CHOICE_ADVICE]
     if genome:
         lines += (spending := _spending(spending_in_words(summary["found"])))
         if spending and found["varies"]:

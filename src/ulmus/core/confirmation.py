@@ -30,6 +30,7 @@ class Confirmation:
     scorer_varies: bool = False  # the task is `noisy`, or the seed's score has varied
     has_varied: bool = False  # some score has varied, the seed's or a child's
     seed_has_failed: bool = False  # when it was measured again
+    examples: int = 0  # if the best is a pipeline's, how many selection examples its one score is the mean of
 
     @property
     def fitness(self) -> float:
@@ -59,6 +60,7 @@ class Confirmation:
             "failures": self.failures,
             "dropped": self.dropped,
             "evaluations": self.evaluations,
+            **({"examples": self.examples} if self.examples else {}),
         }
 
 

@@ -45,6 +45,7 @@ class Status(StrEnum):
     TIMEOUT = "timeout"
     LIMIT = "limit"  # too much memory, output or scratch space
     INVALID = "invalid"  # it ran, and the scorer rejected what it made
+    SCREENED = "screened"  # a prompt that did too poorly on a few examples to be given the rest
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ class Columns:
     advice: str  # for when one is missing
     aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the first that is there stands in
     verbatim: bool = False  # whether texts in JSON keep the white space around them
+    likely: Sequence[str] = ()  # where none is needed, a line with one of these is taken for the header
 
     def names(self, header: Iterable[str]) -> list[str]:
         names = [column_name(cell) for cell in header]
@@ -128,7 +129,7 @@ def _header(text: str, columns: Columns, separators: str) -> tuple[int, str]:
         line, separator = choice
         cells = next(csv.reader([line[0][:100_000]], delimiter=separator, skipinitialspace=True))
         names = set(columns.names(cells)) - {""}
-        missing = len(set(columns.needed) - names)
+        missing = len(set(columns.needed) - names) + bool(columns.likely and names.isdisjoint(columns.likely))
         return -missing, len(names) > (1 if missing else 0), -line.start(), len(names)
 
     if declared := re.match(r'"?sep=([^\w\n" ])', text, re.IGNORECASE):

@@ -18,6 +18,8 @@ from ulmus.operators.variation import Arm
 from ulmus.run.header import RunHeader
 from ulmus.tasks.fingerprint import fingerprint
 
+PIPELINE = "pipeline"  # the `domain` of a run of `optimize`, whose log has the same form
+
 
 class Identity(BaseModel):
     """The parts of a task that decide a run. Long ones are kept as hashes."""
@@ -52,6 +54,8 @@ class HeldOut(BaseModel):
     feedback: dict[str, str]
     scorer: str  # its fingerprint. It may change, and the two are then scored again
     unverified: str = ""  # why the best's score is unverified, if it is
+    examples: int = 0  # that a pipeline's two scores are the means of
+    gain_interval: list[float] | None = None
 
 
 class Pruned(BaseModel):
@@ -89,6 +93,8 @@ class Header(RunHeader):
     styles: dict[str, FileStyle] = Field(default_factory=dict)  # of the files, if they are a repository's
     goal: Any = None
     own_controls: tuple[str, ...] = ()  # the user's operators that ask no model
+
+    used: tuple[str, ...] = ()  # the only settings that a pipeline's run reads
 
     # Settled when the seeds are scored
     inherited: int = 0  # how many of the seeds came from an earlier run

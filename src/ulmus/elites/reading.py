@@ -67,6 +67,7 @@ def settings_of(header: Header) -> dict[str, Any]:
     """The settings that the run uses, as JSON."""
     settings = header.settings
     idle = settings.idle() - ({"mating"} if any(arm.crosses for arm in header.arms) else set())
+    idle |= type(settings).model_fields.keys() - set(header.used) if header.used else set()
     owns = ((spec.name, spec.decisive("name")) for spec in (*settings.model, settings.judge) if spec)
     return {
         **settings.model_dump(mode="json", exclude=idle),
@@ -101,5 +102,6 @@ def summary_of(confirmed: Confirmation | None, header: Header) -> dict[str, Any]
 def held_out_of(best: Individual | None, header: Header) -> dict[str, Any] | None:
     """The held-out scores, if they are of this best."""
     if best and header.held_out and header.held_out.best_id == best.id:
-        return header.held_out.model_dump(include={"seed", "best", "feedback", "unverified"})
+        of_examples = ("examples", "gain_interval") if header.held_out.examples else ()
+        return header.held_out.model_dump(include={"seed", "best", "feedback", "unverified", *of_examples})
     return None

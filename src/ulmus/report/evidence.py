@@ -17,6 +17,11 @@ def evidence(
         )
     if not confirmation:
         return remarks
+    if count := confirmation.get("examples"):
+        flattery = (
+            f"the best was chosen on {count:,} example{'s' * (count != 1)}, and its score there flatters it"
+        )
+        return remarks | {"selection": flattery}
     if confirmation["dropped"]:
         remarks["dropped"] = confirmation["dropped"]
     count, spent = confirmation["measurements"], confirmation["evaluations"]

@@ -6,6 +6,7 @@ from typing import Any
 
 from ulmus.core.records import MOVES
 from ulmus.edits.summary import shortened
+from ulmus.report.evidence import span
 
 Json = Mapping[str, Any]
 
@@ -77,6 +78,8 @@ def failed_in_words(step: Json) -> dict[str, Any]:
 def _result(found: Json, held_out: Json | None) -> str:
     seed, best, gain = found["seed"]["fitness"], found["best"]["fitness"], found["gain"]
     direction = f"{'lower' if found['minimize'] else 'higher'} is better"
+    if held_out and held_out.get("examples"):
+        return _on_examples(held_out)
     if not gain:
         return f"no gain {'shown ' * found['varies']}over the seed's {seed:.6g}; {direction}"
     ratio = 100 * gain / seed if min(seed, best) > 0 else 0  # it means nothing at or below zero
@@ -91,6 +94,20 @@ def _result(found: Json, held_out: Json | None) -> str:
             else ", but none on the held-out score"
         )
     return f"{words}; {direction}"
+
+
+def _on_examples(held_out: Json) -> str:
+    seed, best, reach = held_out["seed"], held_out["best"], held_out["gain_interval"]
+    where = f"on {held_out['examples']:,} held-out examples"
+    if not reach:
+        return f"no child beat the seed, which scores {seed:.3g} {where}"
+    change = f"{best - seed:+.3g}{span(reach, 2)}"
+    verdict = (
+        f"a gain of {change[1:]}"
+        if reach[0] > 0
+        else f"{'a loss' if reach[1] < 0 else 'no gain shown'}, {change}"
+    )
+    return f"{best:.3g} against the seed's {seed:.3g} {where}: {verdict}"
 
 
 def _notes(found: Json) -> list[str]:

@@ -17,6 +17,7 @@ from ulmus.report.found import failed_in_words, gain_in_words, spending_in_words
 from ulmus.report.map import draw_map
 from ulmus.report.markup import png, svg, templates
 from ulmus.report.patch import patch_in_words
+from ulmus.report.trade_offs import CHOICE_ADVICE, trade_offs_in_words
 
 _ELITES = 6
 _EDITS = 200  # the latest, if the best has more ancestors than this
@@ -45,7 +46,8 @@ def render(
     equals = itertools.groupby(archive, lambda elite: elite.fitness)  # of which the newest have come furthest
     elites = list(itertools.islice((one for _, tied in equals for one in reversed(list(tied))), _ELITES))
     best = lineage[-1] if lineage else None
-    varies = bool(summary["confirmation"] and summary["confirmation"]["varies"])
+    confirmed = summary["confirmation"] or {}
+    varies = bool(confirmed.get("varies") or confirmed.get("examples"))
     if best and (varies or not elites or best.fitness != elites[0].fitness):
         elites = [best, *(elite for elite in elites if elite.id != best.id)][:_ELITES]
     return environment.get_template("report.html.jinja").render(
@@ -54,6 +56,8 @@ def render(
         failed_ideas=list(map(failed_in_words, failed_ideas)),
         evidence=evidence(summary["confirmation"], best.unverified if best else "", summary["held_out"])
         | patch_in_words(summary["patch"]),
+        choices=trade_offs_in_words(summary.get("trade_offs", ())),
+        choice_advice=CHOICE_ADVICE,
         varies=varies,
         moves=MOVES,
         map=png(draw_map(archive, artist, best))

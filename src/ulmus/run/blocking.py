@@ -6,8 +6,9 @@ never waits.
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from threading import Event
 from typing import Self
 
@@ -37,24 +38,32 @@ class BlockingCaller:
             while any(waits or not model.hosted for model in self._asking.copy()):
                 time.sleep(_POLL)
 
-    def ask(self, model: Model, calls: Sequence[Call]) -> list[Reply]:
-        """Give a reply to each call. A model that is not hosted gets the calls as one batch."""
+    def ask(
+        self, model: Model, calls: Sequence[Call], is_usable: Callable[[Reply], bool] = lambda reply: False
+    ) -> list[Reply]:
+        """Give a reply to each call. A model that is not hosted gets the calls as one batch.
+
+        A reply that was cut off is asked for again with more room, unless it `is_usable`.
+        """
+        replies = partial(self._replies, model, is_usable)
         if not model.hosted or len(calls) < 2:
-            return self._replies(model, calls)
+            return replies(calls)
         if self._caller.goes_alone(model, calls[0]):
-            self._replies(model, calls[:1])  # it is then found in the log
+            replies(calls[:1])  # it is then found in the log
         pool = ThreadPoolExecutor(_AT_ONCE)
         try:
-            return [reply for [reply] in pool.map(lambda call: self._replies(model, [call]), calls)]
+            return [reply for [reply] in pool.map(lambda call: replies([call]), calls)]
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _replies(self, model: Model, calls: Sequence[Call]) -> list[Reply]:
+    def _replies(
+        self, model: Model, is_usable: Callable[[Reply], bool], calls: Sequence[Call]
+    ) -> list[Reply]:
         if (logged := self.log.replies(calls)) is not None:
             return logged
         self._asking.append(model)
         try:
-            answered = self._caller.ask(model, calls, self.closing)
+            answered = self._caller.ask(model, calls, self.closing, is_usable)
             answered.save()
         finally:
             self._asking.remove(model)

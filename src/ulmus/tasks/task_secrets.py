@@ -15,14 +15,14 @@ from ulmus.tasks.settings import EvaluationSettings
 from ulmus.tasks.source import TaskSource
 
 
-def collect_secrets(source: TaskSource, settings: EvaluationSettings) -> None:
+def collect_secrets(source: TaskSource | None, settings: EvaluationSettings) -> None:
     """Register the secrets in the models' settings, the passed variables, and the task's files."""
     specs = [spec for spec in (*settings.model, settings.judge) if spec]
     variables = [spec.api_key_env for spec in (*specs, settings)]
-    secrets.add([*source.keys, *(spec.api_key or "" for spec in specs)])
+    secrets.add([*(source.keys if source else ()), *(spec.api_key or "" for spec in specs)])
     secrets.add(os.environ.get(name, "") for name in variables if name)
     secrets.add_variables(settings.pass_env)
-    if source.folder:
+    if source and source.folder:
         places = [source.folder, *(Path(os.path.expanduser(path)) for path in settings.allow_read)]
     else:
         scripts = (getattr(sys.modules.get(name), "__file__", None) for name in (*SCRIPTS, "__main__"))

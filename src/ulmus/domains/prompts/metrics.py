@@ -15,13 +15,16 @@ from ulmus.judges import context
 
 Metric = Callable[[str, Example], float]
 
-_TRIMMED = string.whitespace + "\"'`*.!"
+_TRIMMED = string.whitespace + "\"'`*"
 
 
 def same(said: str, wanted: str) -> bool:
     """But for letter case, spacing, and quotes or a full stop around it."""
-    first, second = (" ".join(text.casefold().split()).strip(_TRIMMED) or text for text in (said, wanted))
-    return first == second
+    return _bare(said) == _bare(wanted)
+
+
+def _bare(text: str) -> str:
+    return " ".join(text.casefold().split()).lstrip(_TRIMMED).rstrip(f"{_TRIMMED}.!") or text
 
 
 def from_file(name: str) -> Metric:

@@ -94,7 +94,7 @@ class OllamaApi(Api):
         route = "/api/chat" if is_chat else "/api/generate"
         try:
             with reading("Ollama's"):
-                return _read(self._transport.post(route, sent, timeout, _join, lines=True))
+                return read(self._transport.post(route, sent, timeout, join, lines=True))
         except Fault as fault:
             if fault.status == 404 and re.search(r"model .* not found", fault.message):
                 raise UlmusError(
@@ -124,7 +124,7 @@ class OllamaApi(Api):
                 self._warn(f"has no memory for a context of {context:,} tokens, so it gets {smaller:,}")
 
 
-def _join(lines: Iterator[Json]) -> Json | None:
+def join(lines: Iterator[Json]) -> Json | None:
     """Reasoning comes in a field of its own, which is left out."""
     texts: list[str] = []
     for line in lines:
@@ -136,7 +136,7 @@ def _join(lines: Iterator[Json]) -> Json | None:
     return None
 
 
-def _read(whole: Json) -> Answer:
+def read(whole: Json) -> Answer:
     return Answer(
         whole["response"],
         "length" if whole.get("done_reason") == "length" else "stop",

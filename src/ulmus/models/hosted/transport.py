@@ -81,16 +81,21 @@ class Transport:
                 timeout=httpx2.Timeout(timeout, connect=_CONNECT_TIMEOUT),
                 extensions={"trace": _keep_alive},
             ) as response:
-                if not response.is_success:
-                    raise _failure(response)
-                with reading("JSON"):
-                    return _Reader(response, max(timeout, LONGEST_IDLE)).answer(join, lines=lines)
+                return answer_in(response, join, max(timeout, LONGEST_IDLE), lines=lines)
         except _UNSENT as error:
             raise Fault(None, f"no connection ({complaint(str(error))})") from None
         except httpx2.TimeoutException:
             raise _silence(f"nothing came for {timeout:g} s, which is request_timeout") from None
         except httpx2.RequestError as error:
             raise Fault(None, f"the connection broke ({complaint(str(error))})", may_be_billed=True) from None
+
+
+def answer_in(response: httpx2.Response, join: Join | None, longest_idle: float, *, lines: bool) -> Json:
+    """Read a response, plain or streamed. Raises `Fault` if it is a failure."""
+    if not response.is_success:
+        raise _failure(response)
+    with reading("JSON"):
+        return _Reader(response, longest_idle).answer(join, lines=lines)
 
 
 @contextlib.contextmanager

@@ -1,0 +1,1 @@
+"""`optimize`: the search for the prompts of a pipeline, judged on examples."""

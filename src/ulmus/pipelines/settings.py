@@ -1,0 +1,57 @@
+"""The settings of `optimize`. They are those of `evolve` that mean something for prompts, and two more."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from ulmus import models
+from ulmus.core.errors import unknown
+from ulmus.elites.settings import UNLIMITED, Settings
+from ulmus.models.spec import Sampling, Service
+from ulmus.pipelines.sizes import MEASURES
+from ulmus.run.model_pool import with_model_names
+from ulmus.run.settings import Caps, validate
+from ulmus.tasks.settings import OWN_LIMITS
+
+_DEFAULT_CALLS = 1000
+
+# All of these may change when a run is resumed, but for the last two.
+USED = (
+    *Caps.model_fields,
+    *Service.model_fields,
+    *Sampling.model_fields,
+    *("budget", "target", "model", "operator", "workers", "timeout", "max_length", "judge", "seed"),
+)
+
+
+class Options(BaseModel):
+    answer: str | None = None
+    hold_out: float = Field(0.25, ge=0, lt=1)
+    description: str = Field("", max_length=100_000)
+
+
+def read_settings(given: Mapping[str, Any]) -> tuple[dict[str, Any], Options, dict[str, Any]]:
+    """The run's settings that were given, its options, and the models that are Python objects, by name."""
+    names = {*USED, *Options.model_fields, "task_model"} - {"judge"}
+    if wrong := given.keys() - names:
+        raise unknown("setting", min(wrong), names)
+    values = {
+        "judge" if name == "task_model" else name: one for name, one in given.items() if one is not None
+    }
+    options = validate(Options, values)
+    values, objects = with_model_names({name: values[name] for name in values.keys() & USED}, "judge")
+    return values, options, objects
+
+
+def whole(values: Mapping[str, Any]) -> Settings:
+    """With the defaults. Where only the writer or only the task's model is given, it is both."""
+    limited = not values.keys().isdisjoint(("budget", *Caps.model_fields))
+    defaults = {"budget": UNLIMITED, "budget_calls": None if limited else _DEFAULT_CALLS}
+    fixed = {"timeout": OWN_LIMITS["timeout"], "measures": MEASURES, "archive": "grid", "offset": 0}
+    settings = validate(Settings, defaults | fixed | dict(values))
+    first = (*settings.model, settings.judge, *validate(Settings, {"model": models.DEFAULT}).model)
+    usual = next(filter(None, first)).model_copy(
+        update={**dict.fromkeys(Sampling.model_fields), "weight": 1.0}
+    )
+    return settings.model_copy(update={"model": settings.model or (usual,), "judge": settings.judge or usual})

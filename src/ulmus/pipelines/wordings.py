@@ -1,0 +1,101 @@
+"""What a chat model is asked, to write a component's next instruction."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from ulmus.core.abridging import abridged
+from ulmus.core.fences import fenced
+from ulmus.core.model import Request
+from ulmus.core.operator import Asking
+from ulmus.core.secrets import masked
+from ulmus.edits.answers import text_in
+from ulmus.operators.prompts import room_for
+from ulmus.pipelines.candidates import Candidate
+from ulmus.pipelines.examples import as_text
+from ulmus.pipelines.rollouts import LONGEST_KEPT, Rollout
+from ulmus.pipelines.slots import Slots
+
+_OTHER = 1000  # characters of another component's instruction, input or output
+_STEPS = 8  # of one rollout
+
+REFLECT = (
+    "Find the cause that the poor cases share, such as a rule that the model does not know, a step that it "
+    "skips, or a form of answer that the scorer does not accept. Rewrite the instruction so that it removes "
+    "that cause, and keep what already works. It will be judged on other examples, so state rules and facts "
+    "that carry over, and not these examples' answers."
+)
+AFRESH = (
+    "Set the present instruction aside. Work out from the cases what the task is and which form of answer "
+    "scores well, and write a new instruction that goes about it in another way. It will be judged on other "
+    "examples."
+)
+SHORTEN = (
+    "Make the pipeline cheaper to run. Rewrite the instruction in about half the words, and have it ask for "
+    "no more output than the task needs. Keep each rule that the score depends on."
+)
+
+
+@dataclass(frozen=True)
+class Situation:
+    """All that the writer is told of one component."""
+
+    description: str
+    candidate: Candidate
+    component: str
+    slots: Mapping[str, Slots]
+    cases: Sequence[tuple[object, Rollout]]  # each example, with what became of it
+    tried: Sequence[str]  # ideas that did not help
+
+    def text(self) -> str:
+        own = self.candidate[self.component]
+        others = {name: one for name, one in self.candidate.items() if name != self.component}
+        parts = [
+            f"The task: {self.description}" * bool(self.description),
+            f"A pipeline of language model calls has {len(self.candidate)} prompts. You are improving "
+            f"the one called {self.component}, and the others stay as they are."
+            if others
+            else "You are improving the prompt that a language model is given.",
+            *(f"The prompt {name}:\n{_block(one.instruction, _OTHER)}" for name, one in others.items()),
+            f"The instruction to improve:\n{fenced(own.instruction, 'text')}",
+            f"{len(own.demonstrations)} worked examples are added to it separately, so write none of them."
+            * bool(own.demonstrations),
+            *(part for number, case in enumerate(self.cases, 1) for part in self._case(number, *case)),
+            "These changes were tried lately, and did not help:\n"
+            + "\n".join(f"- {one}" for one in self.tried)
+            if self.tried
+            else "",
+        ]
+        return masked("\n\n".join(filter(None, parts)))
+
+    def _case(self, number: int, example: object, rollout: Rollout) -> Iterator[str]:
+        outcome = "failed" if rollout.score is None else f"scored {rollout.score:.4g}"
+        yield f"## Case {number}, which {outcome}"
+        yield f"The example, of which the model saw only the input:\n{_block(as_text(example))}"
+        own = [at for at, step in enumerate(rollout.steps) if self.component in step.components]
+        nearest = sorted(range(len(rollout.steps)), key=lambda at: (at not in own, -at))[:_STEPS]
+        for at in sorted(nearest):
+            names, input, output = rollout.steps[at]
+            length = LONGEST_KEPT if at in own else _OTHER
+            call = f"Call {at + 1}, with {' and '.join(names) or 'none of the prompts'}"
+            yield f"{call}. Its input:\n{_block(input, length)}\nThe reply:\n{_block(output, length)}"
+        if rollout.output and rollout.output not in (step.output for step in rollout.steps[-1:]):
+            yield f"The pipeline's output:\n{_block(rollout.output)}"
+        if rollout.feedback:
+            yield f"Feedback:\n{_block(rollout.feedback)}"
+
+
+def ask_for_instruction(situation: Situation, order: str) -> Asking[str]:
+    old = situation.candidate[situation.component].instruction
+    marks = ", ".join(situation.slots[situation.component].marks.values())
+    prompt = (
+        f"{situation.text()}\n\n## Your task\n\nA higher score is better. {order} "
+        + f"Keep {marks} exactly as written, since the pipeline fills that in. " * bool(marks)
+        + 'Reply with one line that starts with "Idea:" and says what you change, and then with the whole '
+        "new instruction in one fenced block."
+    )
+    reply = yield Request(prompt, chat=True, max_tokens=1000 + room_for(old), temperature=0.9, top_p=0.95)
+    return text_in(reply, old)
+
+
+def _block(text: str, length: int = LONGEST_KEPT) -> str:
+    return fenced(abridged(text, length), "text")
