@@ -38,7 +38,8 @@ nav:
       - Write a selection rule or an archive: selection-and-archives.md
       - Write a domain: own-domain.md
       - Time a program: timing.md
-      - Optimise a prompt: prompts.md
+      - Optimise prompts: pipelines.md
+      - The domain of prompts: prompts.md
       - Come from OpenEvolve or ShinkaEvolve: openevolve-and-shinka.md
       - Choose a model: models.md
       - Get the most from a call: most-from-a-call.md

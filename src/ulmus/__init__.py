@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from ulmus.llm_poet.run import poet as poet
     from ulmus.llm_poet.terrains.gym import VoxelEnv as VoxelEnv
     from ulmus.pipelines.prompt import Prompt as Prompt
+    from ulmus.pipelines.result import PipelineResult as PipelineResult
+    from ulmus.pipelines.result import TradeOff as TradeOff
     from ulmus.pipelines.run import optimize as optimize
     from ulmus.results import open_run as open_run
     from ulmus.run.result import Result as Result
@@ -47,6 +49,7 @@ _HOMES = {
     "Judge": "judges.judge",
     "Operator": "core.operator",
     "Output": "sandbox.commands.workspace",
+    "PipelineResult": "pipelines.result",
     "Program": "sandbox.program",
     "Progress": "core.records",
     "Prompt": "pipelines.prompt",
@@ -56,6 +59,7 @@ _HOMES = {
     "Score": "core.records",
     "Search": "elites.search",
     "Timing": "sandbox.program",
+    "TradeOff": "pipelines.result",
     "UlmusError": "core.errors",
     "VoxelEnv": "llm_poet.terrains.gym",
     "child_in": "edits.answers",

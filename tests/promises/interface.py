@@ -43,6 +43,7 @@ PINNED = Path(__file__).with_name("interface.txt")
 FOR_CONTRIBUTORS = {"architecture", "contributing"}
 DOCUMENTABLE = FunctionType | property | cached_property | classmethod | staticmethod
 NOT_MADE_BY_USERS = {"Candidate", "Individual", "Program", "Progress", "Result"}
+NOT_MADE_BY_USERS |= {"PipelineResult", "Prompt", "TradeOff"}
 
 
 def offered():
