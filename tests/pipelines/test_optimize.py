@@ -159,7 +159,9 @@ def test_examples_run_at_once():
             meeting.wait()
         return 0.5
 
-    assert optimize(run, budget=0, hold_out=0).best.feedback == "The mean of 16 selection examples."
+    assert (
+        optimize(run, budget=0, hold_out=0).best.feedback == "Its first score was on 16 selection examples."
+    )
 
 
 def test_an_embedded_model_gets_the_examples_in_one_batch_and_continues_the_prompt():
@@ -177,13 +179,7 @@ def test_an_embedded_model_gets_the_examples_in_one_batch_and_continues_the_prom
     assert Small.sizes[:3] == [1, 3, 12] and result.best.fitness > 0.5
 
 
-def test_the_map_offers_shorter_and_cheaper_prompts(service):
-    service.usual = answering
-    seed = "Ignore this long and needless opening. " * 12 + "Mind red. Mind green. Mind blue."
-    halve = lambda text: "```\nMind red. Mind green.\n```"  # noqa: E731
-    hosted = {"name": f"openai:m@{service.url}", "price": (1, 2)}
-    result = optimize(prompts=seed, model=halve, task_model=hosted, operator="shorten", budget=1, hold_out=0)
-    assert result.best.id == 0 and len(result.trade_offs) == 1  # it is worse than the seed, so of no use
+def test_the_map_offers_shorter_and_cheaper_prompts():
     result = optimize(out="grown", operator="examples", task_model=follower, budget=8)
     best, *cheaper = result.trade_offs
     assert best.prompts == result.prompts and cheaper[-1].prompts == {"prompt": SEED}
@@ -230,15 +226,13 @@ def test_slots_are_kept_and_other_braces_cannot_break_the_users_format():
 
     wild = lambda text: '```\nReply as {"colour": {name}}.\n```'  # noqa: E731
     result = optimize(run, "Be brief.\nShout: {thing}", model=wild, operator="reflect", budget=1)
-    assert result.prompts["prompt"].format(thing="x") == 'Reply as {"colour": {name}.\n\nShout: x'
+    assert result.prompts["prompt"].format(thing="x") == 'Reply as {"colour": {name}}.\n\nShout: x'
 
 
 def test_the_answer_never_fills_a_slot():
     asked = Counted(follower)
-    optimize(prompts="Write \\boxed{answer} or {answer}.\n{Input}", task_model=asked, budget=0)
-    assert all(
-        re.fullmatch(r"Write \\boxed\{answer\} or \{answer\}.\n[a-z]+ \d+", text) for text in asked.texts
-    )
+    optimize(prompts="Write \\boxed{answer}.\n{Input}", task_model=asked, budget=0)
+    assert all(re.fullmatch(r"Write \\boxed\{answer\}.\n[a-z]+ \d+", text) for text in asked.texts)
 
 
 def test_a_table_is_read_as_it_was_saved():
@@ -252,7 +246,7 @@ def test_a_table_is_read_as_it_was_saved():
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"examples": EXAMPLES[:2]}, "too few different examples"),
+        ({"examples": EXAMPLES[:2]}, "too few different inputs"),
         ({"examples": []}, "is empty"),
         ({"examples": {"input": "a"}}, "as a list"),
         ({"examples": [{"q": "a", "r": "b"}]}, "no column 'answer' .they have q, r"),
@@ -265,7 +259,10 @@ def test_a_table_is_read_as_it_was_saved():
         ({"metric": "exact"}, "should be a function"),
         ({"budget_call": 5}, "Did you mean 'budget_calls'"),
         ({"operator": "reflct"}, "Did you mean 'reflect'"),
-        ({"task_model": "openai/gpt-4.1-mini"}, "openai:"),
+        ({"task_model": "openai/gpt-4.1-mini"}, "colon: openai:gpt-4.1-mini"),
+        ({"max_metric_calls": 5}, "Give `budget_calls`"),
+        ({"prompts": "Shout {inpt}"}, "No column fills the slot"),
+        ({"prompts": "{input} is {answer}"}, "would give the answer away"),
         ({"hold_out": 1}, "hold_out"),
     ],
 )

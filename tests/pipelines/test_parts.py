@@ -28,6 +28,20 @@ def test_any_new_version_of_a_format_can_be_filled_and_shows_its_examples_as_the
 
 
 @pytest.mark.parametrize(
+    ("new", "filled"),
+    [
+        ('As {"a": {"b": 1}}: {q}', 'As {"a": {"b": 1}}: Q'),
+        ('As {{"a": 1}}: {q}', 'As {"a": 1}: Q'),
+        ('{"text": {q}}', '{"text": Q}'),
+        ("Answer {{q}}", "Answer Q"),
+        ("Be brief, {name}.", "Be brief, {name}.\n\nAsked: Q"),
+    ],
+)
+def test_a_writers_braces_reach_the_model_as_they_were_meant(new, filled):
+    assert Slots.of(seed := "Reply.\nAsked: {q}").mended(new, seed).format(q="Q") == filled
+
+
+@pytest.mark.parametrize(
     ("seed", "marks"),
     [
         ("Put it in \\boxed{answer}", []),

@@ -106,7 +106,7 @@ def test_a_clients_calls_are_traced_logged_and_capped_with_no_further_code(servi
     summary = result.summary()
     assert 80 <= summary["model_calls"] == len(service.calls) + len(told.texts) <= 90
     assert summary["held_out"]["best"] > summary["held_out"]["seed"] == 0
-    [traced] = [row for row in summary["yield"] if row["operator"] == "judge"]
+    [traced] = [row for row in summary["yield"] if row["operator"] == "(running examples)"]
     assert traced["model"].startswith("traced:") and traced["prompt_tokens"] == 100 * len(service.calls)
     assert traced["dollars"] > 0
     assert "Call 1, with prompt. Its input:\n```text\n" in told.texts[0] and told.texts[0].count(SEED) == 1
@@ -192,6 +192,65 @@ def test_a_failure_of_something_else_in_the_pipeline_is_no_zero_either():
     now = next(numbers)
     database["fails"] = range(now + 30, now + 45)
     assert story(optimize(run, operator="reflect", budget=3)) == calm
+
+
+@pytest.mark.parametrize("own_client", [False, True])
+def test_a_service_that_turns_down_every_request_for_a_while_leaves_no_zero(service, own_client):
+    run, usual = with_openai(service.url) if own_client else None, service.usual
+    settings = {"task_model": f"openai:m@{service.url}", "operator": "reflect", "budget": 3, "patience": 0.2}
+    calm = optimize(run, out="calm", **settings)
+    service.script = [usual] * (len(service.calls) - 20)
+    service.usual = error(400, "This organization has been disabled.")
+    with pytest.raises(ulmus.UlmusError, match="has been disabled"):
+        optimize(run, **settings)
+    service.usual = usual
+    assert optimize(run, **settings).summary()["held_out"] == calm.summary()["held_out"]
+
+
+def test_a_request_that_is_turned_down_for_its_prompt_is_the_childs_failure(service):
+    usual = service.usual
+    service.usual = lambda call: error(400, "bad prompt") if "Mind" in call.text else usual(call)
+    child = list(optimize(with_openai(service.url), operator="reflect", budget=1).individuals())[1]
+    assert "raised BadRequestError" in child.feedback
+
+
+def test_a_run_resumes_whichever_examples_its_seed_raises_on(service):
+    ask = with_openai(service.url)
+
+    def run(prompts, example):
+        said = ask(prompts, example)
+        return json.loads(said) if said == "pardon" and "red" not in example["input"] else said
+
+    whole = story(optimize(run, out="whole", budget=4))
+    assert [story(optimize(run, budget=budget)) for budget in (0, 4)] == [whole[:1], whole]
+
+
+def test_a_tool_that_times_out_on_a_childs_output_is_no_outage():
+    def run(prompts, example):
+        if "Mind" in prompts["prompt"]:
+            raise TimeoutError("the query ran too long")
+        return 0.5
+
+    child = list(optimize(run, operator="reflect", budget=1).individuals())[1]
+    assert "the query ran too long" in child.feedback
+
+
+def test_unseen_calls_are_capped_beside_a_judge_that_is_seen_and_when_they_fail():
+    tries = itertools.count()
+
+    def run(prompts, example):
+        if next(tries) % 3 == 2:
+            raise ConnectionError
+        return prompts
+
+    judge = Counted(follower)
+    summary = optimize(
+        run,
+        metric=lambda prompts, row: len(prompts["prompt"].ask(row["input"])),
+        task_model=judge,
+        budget_calls=60,
+    ).summary()
+    assert 50 <= next(tries) + len(judge.texts) <= summary["model_calls"] <= 60
 
 
 def test_an_exception_that_a_child_causes_is_the_childs_failure():

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from ulmus.cli.flags import (
     ApiBase,
@@ -20,7 +20,7 @@ from ulmus.cli.flags import (
     takes,
 )
 from ulmus.cli.printing import summary_text
-from ulmus.core.errors import UsageError
+from ulmus.core.errors import UsageError, printable
 from ulmus.core.secrets import MaskedStream
 
 
@@ -29,6 +29,7 @@ def optimize(
     prompt: Annotated[str | None, takes("TEXT", "The prompt to start from.")] = None,
     prompt_file: Annotated[Path | None, takes("FILE", "A file that holds it.")] = None,
     answer: Annotated[str | None, takes("COLUMN", "The column with the right answers.")] = None,
+    inputs: Annotated[list[str] | None, takes("COLUMN", "A column that the model is given.")] = None,
     metric: Annotated[str | None, takes("FILE.py", "A file with metric(output, example).")] = None,
     description: Annotated[str | None, takes("TEXT", "What the task is, for the writer.")] = None,
     task_model: Annotated[str | None, takes("KIND:NAME", "The model that follows the prompt.")] = None,
@@ -36,6 +37,12 @@ def optimize(
     api_base: ApiBase = None,
     api_key_env: ApiKeyEnv = None,
     price: Price = None,
+    reasoning_effort: Annotated[str | None, takes("LEVEL", "The writer's, such as low or high.")] = None,
+    max_tokens: Annotated[int | None, takes("N", "The most that the writer may write in a reply.")] = None,
+    skip_failing: Annotated[
+        bool, Option("--skip-failing", help="Go on when only some examples keep failing.")
+    ] = False,
+    failure_score: Annotated[float | None, takes("SCORE", "What a failed example counts as.")] = None,
     budget_calls: Annotated[
         str | None, takes("N", "The most calls to models. With no other cap, 1000.")
     ] = None,
@@ -67,6 +74,11 @@ def optimize(
         api_base=api_base,
         api_key_env=api_key_env,
         price=price,
+        reasoning_effort=reasoning_effort,
+        max_tokens=max_tokens,
+        skip_failing=skip_failing,
+        failure_score=failure_score,
+        inputs=inputs,
         budget_calls=budget_calls,
         budget_tokens=budget_tokens,
         budget_dollars=budget_dollars,
@@ -84,4 +96,6 @@ def optimize(
     ):
         result = optimize(text, examples, metric=from_file(metric) if metric else None, out=out, **settings)
     print(summary_text(result.summary(), genome=False))
+    if result.best:
+        print(f"\n{printable(result.best.genome)}")
     print(f"See it with: ulmus report {shlex.quote(str(result.folder))}", file=sys.stderr)

@@ -93,6 +93,11 @@ class Evaluation:
     def ok(self) -> bool:
         return self.status == Status.OK
 
+    @property
+    def is_valid(self) -> bool:
+        """Whether it ran, though it may have been screened out before it had a score."""
+        return self.status in (Status.OK, Status.SCREENED)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Individual(Evaluation):

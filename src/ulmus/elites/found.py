@@ -39,6 +39,8 @@ class Findings:
         if not (best := log.best(count - 1)):
             return found
         confirmed, sign = log.confirmation(count - 1), -1 if header.identity.minimize else 1
+        if confirmed and confirmed.examples:
+            found["examples"] = confirmed.examples
         if confirmed:
             seed, start = confirmed.seed, confirmed.seed_fitness
         else:

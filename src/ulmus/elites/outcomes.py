@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from ulmus.core.records import Status
 from ulmus.elites.header import Header
 from ulmus.run.log import Log
 from ulmus.run.outlines import NOT_EVALUATED, Bill, Outline
@@ -66,7 +67,7 @@ class Outcomes:
 
     def outcome(self, child: Outline, log: Log) -> str:
         if child.fitness is None:
-            return "failed"
+            return "no_gain" if child.status == Status.SCREENED else "failed"
         before = self._score(child.source, log)
         return "gained" if before is None or self._sign * (child.fitness - before) > 0 else "no_gain"
 

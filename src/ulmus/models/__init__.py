@@ -54,6 +54,9 @@ def check_name(spec: str) -> None:
     kind, _, name = spec.partition(":")
     if kind == "python":
         raise UsageError(f"The model {spec} is a Python object. Give it again, as model=, from Python.")
+    maker, _, rest = spec.partition("/")
+    if maker in KINDS and rest:
+        raise UsageError(f"Unknown model {spec!r}. Write it with a colon: {maker}:{rest}.")
     if kind not in KINDS or not name:
         kinds = ", ".join(f"{kind}:NAME" for kind in KINDS)
         raise UsageError(f"Unknown model {spec!r}. Write one of {kinds}; for example {DEFAULT}.")

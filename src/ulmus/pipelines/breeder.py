@@ -1,5 +1,6 @@
 """Making the next child: by a person's command, by a merge that is due, or by an operator."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -7,7 +8,6 @@ from random import Random
 from statistics import fmean
 from typing import Any
 
-from ulmus.core import bundle
 from ulmus.core.commands import PERSON, LoggedCommand, Steering
 from ulmus.core.errors import CandidateError, unparsed
 from ulmus.core.model import Model
@@ -17,20 +17,29 @@ from ulmus.core.seeding import stream
 from ulmus.elites.header import Header
 from ulmus.operators.conversation import Conversation
 from ulmus.operators.variation import Arm
-from ulmus.pipelines.candidates import Candidate, Component, candidate_of, genome_of, merged
+from ulmus.pipelines.candidates import (
+    Candidate,
+    Component,
+    candidate_of,
+    genome_of,
+    merged,
+    prompts_in,
+    prompts_of,
+)
 from ulmus.pipelines.examples import Example
-from ulmus.pipelines.operators import Variation
+from ulmus.pipelines.operators import EXAMPLES, Variation
 from ulmus.pipelines.pipeline import Pipeline
 from ulmus.pipelines.population import MERGE, Population
 from ulmus.pipelines.rollouts import Rollouts
 from ulmus.run.blocking import BlockingCaller
 from ulmus.run.log import Call
 
+_BARREN, _RETRY = 2, 16  # after so many tries that found no example to show, one job in so many tries again
 _TRIED = 6  # ideas that the writer is told did not help
 
 
 @dataclass
-class Birth:
+class Child:
     """A child before it is scored. `outcome` is the candidate, or why there is none."""
 
     parents: tuple[Individual, ...]
@@ -54,7 +63,7 @@ class Breeder:
     caller: BlockingCaller
     writers: Mapping[str, Model]
 
-    def birth(self, job: int, best: Sequence[float]) -> Birth:
+    def child(self, job: int, best: Sequence[float]) -> Child:
         """`best` has the best's scores on the selection examples that are in use."""
         if commanded := self.steering.commanded.get(job):
             return self._commanded(job, commanded[0], best)
@@ -62,8 +71,10 @@ class Breeder:
         for other, candidate in population.merges(preferences.banned):
             if self.caller.log.original(genome_of(candidate, self.pipeline.slots)) is None:
                 idea = f"take over what individual {other.id} improved"
-                return Birth((population.best, other), MERGE, candidate, idea=idea)
+                return Child((population.best, other), MERGE, candidate, idea=idea)
         arms = [arm for arm in self.header.arms if arm.operator != MERGE]
+        if population.barren[EXAMPLES] >= _BARREN and job % _RETRY:
+            arms = [arm for arm in arms if arm.operator != EXAMPLES] or arms
         untried = [arm for arm in arms[:2] if not population.made[arm.operator]]
         arm = untried[0] if untried else population.bandit.choose(arms, stream(self._seed, job, "arm"))
         return self._varied(job, population.parent(stream(self._seed, job, "parent"), preferences), arm, best)
@@ -72,7 +83,7 @@ class Breeder:
     def _seed(self) -> int:
         return self.header.settings.seed
 
-    def _commanded(self, job: int, logged: LoggedCommand, best: Sequence[float]) -> Birth:
+    def _commanded(self, job: int, logged: LoggedCommand, best: Sequence[float]) -> Child:
         command, [parent, *others] = logged.command, logged.parents
         if command.kind == "mutate":
             arms = (arm for arm in self.header.arms if arm.operator != MERGE)
@@ -80,54 +91,53 @@ class Breeder:
             return replace(self._varied(job, parent, arm, best, command.instruction), operator=PERSON)
         if command.kind == "cross":
             three = self.population.common_ancestor(parent, *others), parent, *others
-            return Birth(logged.parents, PERSON, merged(*map(candidate_of, three)))
-        texts, old = bundle.split(command.genome), parent.files
+            return Child(logged.parents, PERSON, merged(*map(candidate_of, three)))
+        texts, old = prompts_in(command.genome, self.pipeline.seed), prompts_of(parent)
         if texts.keys() != self.pipeline.seed.keys():
-            return Birth((parent,), PERSON, unparsed("the edit has lost the header line of a prompt"))
+            return Child((parent,), PERSON, unparsed("the edit has lost the header line of a prompt"))
         edited = {name: Component(text) for name, text in texts.items() if text != old[name]}
-        return Birth((parent,), PERSON, {**candidate_of(parent), **edited})
+        return Child((parent,), PERSON, {**candidate_of(parent), **edited})
 
-    def _varied(self, job: int, parent: Individual, arm: Arm, best: Sequence[float], wish: str = "") -> Birth:
-        birth, candidate = (
-            Birth((parent,), arm.operator, model=arm.model, instruction=wish),
+    def _varied(self, job: int, parent: Individual, arm: Arm, best: Sequence[float], wish: str = "") -> Child:
+        child, candidate = (
+            Child((parent,), arm.operator, model=arm.model, instruction=wish),
             candidate_of(parent),
         )
-        lost = [
-            one.idea
-            for one in self.population.children
-            if one.model and one.idea and not one.data.get("gained")
-        ]
+        lost = (one for one in self.population.children if one.model and not one.data.get("gained"))
         variation = Variation(
             self.pipeline,
             candidate,
             self.examples,
             list(self.population.hard),
             _good_score(best),
+            max(1.0, *best),
             stream(self._seed, job, "variation"),
             partial(self.rollouts.run, candidate),
-            partial(self._write, job, arm, birth),
+            partial(self._write, job, arm, child),
             self.header.description,
-            lost[-_TRIED:],
+            list(dict.fromkeys(filter(None, map(_as_tried, lost))))[-_TRIED:],
         )
         try:
-            birth.outcome = variation.child(arm, wish)
+            child.outcome = variation.child(arm, wish)
         except CandidateError as error:
-            birth.outcome = error
-        birth.idea = birth.idea or variation.idea
-        birth.data["reflected_on"] = [(at, variation.is_poor(one)) for at, one in variation.cases.items()]
-        return birth
+            child.outcome = error
+        child.idea = child.idea or variation.idea
+        if child.idea and variation.component and len(candidate) > 1:
+            child.idea = f"{variation.component}: {child.idea}"
+        child.data["reflected_on"] = [(at, variation.is_poor(one)) for at, one in variation.cases.items()]
+        return child
 
-    def _write(self, job: int, arm: Arm, birth: Birth, ask: Callable[[], Asking[str]]) -> str:
+    def _write(self, job: int, arm: Arm, child: Child, ask: Callable[[], Asking[str]]) -> str:
         def operator(parents: object, brief: Brief, rng: Random) -> Asking[str]:
             return ask()
 
         model, rng = self.writers[arm.model or ""], stream(self._seed, job, "writer")
-        talk = Conversation(Operator(operator, name=arm.operator), birth.parents, Brief("text"), rng, arm.fit)
+        talk = Conversation(Operator(operator, name=arm.operator), child.parents, Brief("text"), rng, arm.fit)
         while talk.request:
             talk.answer(
                 *self.caller.ask(model, [Call(job, arm.operator, model.name, talk.request)], talk.can_use)
             )
-        birth.idea, birth.dollars = next(iter(talk.ideas), ""), talk.dollars
+        child.idea, child.dollars = next(iter(talk.ideas), ""), talk.dollars
         if isinstance(talk.outcome, CandidateError):
             raise talk.outcome
         return talk.outcome[0]
@@ -137,3 +147,9 @@ def _good_score(best: Sequence[float]) -> float:
     """The score that the best reaches on its better examples. If it scores alike on all, 0 is not good."""
     above = [score for score in best if score > fmean(best)]
     return min(above) if above else best[0] if best[0] >= 1 else 1.0
+
+
+def _as_tried(one: Individual) -> str:
+    """Its idea, and the kind of any error that it caused. More of that might quote a selection example."""
+    error = re.search(r"such as: (the pipeline (?:raised \w+|was still running))", one.feedback)
+    return f"{one.idea or 'A change'} (then {error[1]})" if error else one.idea

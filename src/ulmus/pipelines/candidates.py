@@ -1,6 +1,6 @@
 """A candidate: for each component of the pipeline, an instruction and the examples that stand with it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from ulmus.core import bundle
@@ -46,7 +46,17 @@ def texts_of(candidate: Candidate, slots: Mapping[str, Slots]) -> dict[str, str]
 
 
 def genome_of(candidate: Candidate, slots: Mapping[str, Slots]) -> str:
-    return bundle.join(texts_of(candidate, slots))
+    """A single prompt is its own genome."""
+    texts = texts_of(candidate, slots)
+    return bundle.join(texts) if len(texts) > 1 else next(iter(texts.values()))
+
+
+def prompts_in(genome: str, names: Collection[str]) -> dict[str, str]:
+    return bundle.split(genome) if len(names) > 1 else dict.fromkeys(names, genome)
+
+
+def prompts_of(one: Individual) -> dict[str, str]:
+    return prompts_in(one.genome, one.data["components"])
 
 
 def merged(ancestor: Candidate, first: Candidate, second: Candidate) -> Candidate:

@@ -69,6 +69,21 @@ class DspyProgram:
             ],
         )
 
+    @property
+    def signatures(self) -> str:
+        return "program(**example.inputs()) and metric(example, prediction)"
+
+    def about(self, component: str) -> str:
+        signature = _predictors(self._module)[component].signature
+        fields = "; ".join(
+            f"{name} ({getattr(field.annotation, '__name__', field.annotation)})"
+            for name, field in signature.fields.items()
+        )
+        return (
+            f"It is the instruction of a DSPy predictor, {signature.signature}, whose fields are {fields}. "
+            "DSPy lays out the fields and their format, so say nothing of that. The cases show them as JSON."
+        )
+
     def run(self, candidate: Candidate, example: Any, trace: Trace) -> Verdict:
         with self._lock:
             if not self._latest or self._latest[0] != candidate:
@@ -77,19 +92,22 @@ class DspyProgram:
         names = {id(predictor): name for name, predictor in _predictors(program).items()}
         call = program if hasattr(type(program), "forward") else program.acall
         steps: list[tuple[Any, Any, Any]] = []
-        trace.notes_steps = False
+        unread: list[Step] = []
         try:
             with self._dspy.context(trace=steps):
                 prediction = called(lambda: call(**example.inputs()))
         except self._dspy.utils.exceptions.AdapterParseError as error:
+            wanted = set(error.signature.output_fields)
+            blamed = [name for name, fields in self._outputs.items() if set(fields) == wanted]
+            unread = [step._replace(components=blamed or list(self.seed)) for step in trace.steps[-2:]]
             raise _unreadable(error) from None
         finally:
-            trace.steps += [
+            trace.steps = [
                 Step([names[id(predictor)]], as_text(inputs), as_text(outputs))
                 for predictor, inputs, outputs in steps
                 if id(predictor) in names
-            ]
-        trace.is_scoring = True
+            ] + unread
+        trace.begin_scoring()
         verdict = verdict_of_metric(called(self._metric, example, prediction, *self._nones))
         return verdict._replace(output=as_text(prediction))
 
@@ -102,6 +120,8 @@ class DspyProgram:
             ) from None
 
     def right_output(self, example: Any, last: Step) -> str | None:
+        if not last.input.startswith("{"):  # it is a raw call, whose reply DSPy could not read
+            return None
         labels = as_json(example.labels())
         known = {name: labels[name] for name in self._outputs[last.components[0]] if name in labels}
         return as_text(known) if known else None

@@ -13,10 +13,11 @@ from pydantic_core import to_jsonable_python
 
 from ulmus.core.errors import UsageError
 from ulmus.core.seeding import digest
-from ulmus.core.tables import Columns, read_rows
+from ulmus.core.tables import Columns, column_name, read_rows
 from ulmus.tasks.fingerprint import described
 
 Given = Iterable[Any] | str | os.PathLike[str]
+_Groups = dict[str, dict[str, Any]]  # examples by their input, and then by their whole text
 
 MAX_EXAMPLES = 1_000_000
 _MOST_HELD_OUT = 500  # unless the user gives them
@@ -41,12 +42,21 @@ class Split:
         )
 
 
+class _Row(dict[str, str]):
+    """A table's row. It also answers to a column's name as the file spells it."""
+
+    def __missing__(self, name: str) -> str:
+        if column_name(str(name)) not in self:
+            raise KeyError(name)
+        return self[column_name(name)]
+
+
 def read(given: Given | None, name: str, columns: Columns) -> list[Any] | None:
     """The rows of a table's file or of a data frame, or the members of any other collection."""
     if given is None:
         return None
     if isinstance(given, str | os.PathLike):
-        return read_rows(Path(given), columns)
+        return list(map(_Row, read_rows(Path(given), columns)))
     if isinstance(given, Mapping) or not isinstance(given, Iterable):
         raise UsageError(f"Give `{name}` as a list, a data frame or a file's path, and not {given!r:.60}.")
     source: Any = given
@@ -92,14 +102,16 @@ def split(
 ) -> Split:
     """It is the same for every seed of a run, so that runs compare. No input has two uses."""
 
-    def by_input(rows: Sequence[Any], *taken: Mapping[str, Any]) -> dict[str, Any]:
-        keyed = {" ".join(as_text(inputs_of(row)).casefold().split()): row for row in rows}
-        keys = [key for key in keyed if not any(key in other for other in taken)]
-        Random(0).shuffle(keys)
-        return {key: keyed[key] for key in keys}
+    def by_input(rows: Sequence[Any], *taken: _Groups) -> _Groups:
+        groups: _Groups = {}
+        for row in rows:
+            key = " ".join(as_text(inputs_of(row)).casefold().split())
+            if not any(key in other for other in taken):
+                groups.setdefault(key, {})[as_text(row)] = row
+        return dict(Random(0).sample(list(groups.items()), len(groups)))
 
-    def take(rows: dict[str, Any], count: int) -> dict[str, Any]:
-        return {key: rows.pop(key) for key in list(rows)[:count]}
+    def take(groups: _Groups, count: int) -> _Groups:
+        return {key: groups.pop(key) for key in list(groups)[:count]}
 
     held_out = by_input(test or ())
     chosen = by_input(selection or (), held_out)
@@ -110,8 +122,17 @@ def split(
     chosen = chosen or take(rest, min(_MOST_SELECTION, (len(rest) + 1) // 2))
     if not rest or not chosen:
         raise UsageError(
-            "There are too few different examples to keep some for reflection, for selection and for the "
+            "There are too few different inputs to keep some for reflection, for selection and for the "
             "final figure. Give at least 3, and better 100 or more."
         )
-    parts = take(rest, _MOST_REFLECTION), take(chosen, _MOST_SELECTION), held_out
-    return Split(*([Example(row, digest(as_text(row))) for row in part.values()] for part in parts))
+    most_held_out = _MOST_HELD_OUT if test is None else MAX_EXAMPLES
+    return Split(
+        _spread(rest, _MOST_REFLECTION), _spread(chosen, _MOST_SELECTION), _spread(held_out, most_held_out)
+    )
+
+
+def _spread(groups: _Groups, most: int) -> list[Example]:
+    """One example of each input, then a second of each, and so on."""
+    rounds = itertools.zip_longest(*(group.items() for group in itertools.islice(groups.values(), most)))
+    pairs = itertools.islice(filter(None, itertools.chain.from_iterable(rounds)), most)
+    return [Example(row, digest(text)) for text, row in pairs]

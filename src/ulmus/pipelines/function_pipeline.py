@@ -8,21 +8,20 @@ from typing import Any, Self
 
 from ulmus.core import bundle
 from ulmus.core.errors import UsageError
-from ulmus.core.tables import column_name
 from ulmus.domains.prompts.metrics import same
+from ulmus.pipelines import columns
 from ulmus.pipelines.candidates import Candidate, texts_of
 from ulmus.pipelines.examples import as_text
 from ulmus.pipelines.pipeline import Verdict, called, verdict_in, verdict_of_metric
 from ulmus.pipelines.prompt import Ask, Prompt
+from ulmus.pipelines.settings import Options
 from ulmus.pipelines.slots import Slots
 from ulmus.pipelines.tracing.trace import Step, Trace
 
 Run = Callable[[Mapping[str, Prompt], Any], Any]
 Metric = Callable[[Any, Any], Any]
 
-ANSWERS = "answer", "output", "label", "expected", "target"  # the usual names of that column
 MAX_PROMPTS = 100
-_NUMBERING = re.compile(r"(^|_)(id|idx|index)$")  # a column that differs between two copies of an example
 _LABEL = re.compile(
     r"\A[\W_]*(?:the )?(?:[a-z]+ ){0,2}[a-z]+[*_]*:[*_]*\s+", re.IGNORECASE
 )  # as in "Final answer: "
@@ -42,7 +41,7 @@ class FunctionPipeline:
     function: Run | None
     metric: Metric | None
     answer: str | None  # the column, if the examples have one
-    inputs: Sequence[str]  # the columns that the one prompt is given, if there is no function
+    inputs: Sequence[str]  # the columns that make an example's input. Empty if examples are not rows
 
     @classmethod
     def of(
@@ -50,30 +49,31 @@ class FunctionPipeline:
         prompts: object,
         function: Run | None,
         metric: Metric | None,
-        answer: str | None,
+        options: Options,
         rows: Sequence[Any],
     ) -> Self:
         seed = _named(prompts)
         slots = {name: Slots.of(text) for name, text in seed.items()}
-        columns = [str(name) for name in rows[0]] if isinstance(rows[0], Mapping) else []
-        if (column := _column(columns, [answer] if answer else ANSWERS)) is None and (
-            answer or not (function or metric)
-        ):
-            raise UsageError(
-                f"The examples have no column {answer or 'answer'!r} "
-                f"(they have {', '.join(columns) or 'none'}). Name the column with the right answers as "
-                "`answer`, or give a `metric`."
-            )
-        others = [name for name in columns if name != column]
-        inputs = [] if function else _inputs(slots, others, is_table=bool(columns))
-        for number, row in enumerate(rows, 1):
-            for name in (*inputs, *[column] * (bool(column) and not (function or metric))):
-                if not isinstance(row, Mapping) or as_text(row.get(name)).strip() in ("", "null", "NaN"):
-                    raise UsageError(
-                        f"Example {number} has no {name!r}. Fill it in, or leave the example out."
-                    )
+        if function:
+            answer, inputs = columns.for_a_function(rows, slots, options)
+        else:
+            answer, inputs = columns.for_one_prompt(rows, slots, options, needs_answers=not metric)
         name = getattr(function, "__name__", "").strip("<>_")
-        return cls(name if bundle.is_name(name) else "prompt", seed, slots, function, metric, column, inputs)
+        return cls(name if bundle.is_name(name) else "prompt", seed, slots, function, metric, answer, inputs)
+
+    @property
+    def signatures(self) -> str:
+        named = {"run(prompts, example)": self.function, "metric(output, example)": self.metric}
+        return " and ".join(name for name, function in named.items() if function) or "the task_model"
+
+    def about(self, component: str) -> str:
+        if self.function:
+            return ""
+        where = (
+            "the user's message" if self.slots[component].marks else "the system message, before the input"
+        )
+        rule = "A reply scores 1 if its last line is the right answer and nothing else, and otherwise 0."
+        return f"It is sent as {where}. {'' if self.metric else rule}".strip()
 
     @property
     def code(self) -> object:
@@ -81,7 +81,7 @@ class FunctionPipeline:
 
     def run(self, candidate: Candidate, example: Any, trace: Trace) -> Verdict:
         output = called(self.function or self._ask_the_one, trace.prompts, example)
-        trace.is_scoring = True
+        trace.begin_scoring()
         if self.metric:
             return verdict_of_metric(called(self.metric, output, example))._replace(output=as_text(output))
         if isinstance(output, str) and self.answer:
@@ -95,11 +95,9 @@ class FunctionPipeline:
         return verdict
 
     def inputs_of(self, example: Any) -> object:
-        if not isinstance(example, Mapping):
+        if not (self.inputs and isinstance(example, Mapping)):
             return example
-        others = sorted((name for name in example if name != self.answer), key=str)
-        inputs = self.inputs or [name for name in others if not _NUMBERING.search(column_name(str(name)))]
-        return [example.get(name) for name in inputs or others]
+        return [example.get(name) for name in self.inputs]
 
     def right_output(self, example: Any, last: Step) -> str | None:
         return as_text(example[self.answer]) if self.answer and self.answer in example else None
@@ -113,9 +111,13 @@ class FunctionPipeline:
         [(name, prompt)] = prompts.items()
         if not isinstance(example, Mapping):
             return prompt.ask(as_text(example))
-        if slots := _filled_from(self.slots[name], self.inputs):
-            return prompt.ask(**{slot: as_text(example[column]) for slot, column in slots.items()})
-        return prompt.ask(as_text(example[self.inputs[0]]))
+        if slots := self.slots[name].marks:
+            return prompt.ask(
+                **{slot: as_text(example[column]) for slot, column in zip(slots, self.inputs, strict=True)}
+            )
+        if len(self.inputs) == 1:
+            return prompt.ask(as_text(example[self.inputs[0]]))
+        return prompt.ask("\n".join(f"{column}: {as_text(example[column])}" for column in self.inputs))
 
 
 def _named(prompts: object) -> dict[str, str]:
@@ -128,28 +130,3 @@ def _named(prompts: object) -> dict[str, str]:
         if not (isinstance(name, str) and bundle.is_name(name)):
             raise UsageError(f"Each prompt is saved under its name, and {name!r:.60} is no name for a file.")
     return {name: str(text) for name, text in named.items()}
-
-
-def _column(columns: Sequence[str], names: Sequence[str]) -> str | None:
-    tidied = {column_name(column): column for column in columns}
-    return next((tidied[name] for name in map(column_name, names) if name in tidied), None)
-
-
-def _filled_from(slots: Slots, columns: Sequence[str]) -> dict[str, str]:
-    return {slot: column for slot in slots.marks if (column := _column(columns, [slot]))}
-
-
-def _inputs(slots: Mapping[str, Slots], columns: Sequence[str], *, is_table: bool) -> list[str]:
-    """The columns that the prompt's slots name, or else the one that is the input."""
-    if len(slots) > 1:
-        raise UsageError("With several prompts, give the function that uses them: run(prompts, example).")
-    if filled := _filled_from(next(iter(slots.values())), columns):
-        return list(filled.values())
-    if found := _column(columns, ["input"]) or (len(columns) == 1 and columns[0]):
-        return [found]
-    if is_table:
-        raise UsageError(
-            f"It is not clear which column is the input: {', '.join(columns) or 'there is none'}. Call it "
-            f"`input`, or put slots in the prompt, such as {{{(columns or ['question'])[0]}}}."
-        )
-    return []

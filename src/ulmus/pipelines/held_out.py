@@ -12,12 +12,13 @@ from ulmus.core.records import Individual
 from ulmus.elites.header import HeldOut
 from ulmus.pipelines.candidates import candidate_of
 from ulmus.pipelines.examples import Example
-from ulmus.pipelines.rollouts import Rollout, Rollouts
-from ulmus.pipelines.scoring import Scoring
+from ulmus.pipelines.rollout import Rollout
+from ulmus.pipelines.rollouts import Rollouts
+from ulmus.pipelines.selection import Selection
 from ulmus.report.evidence import span
 from ulmus.run.spending import Spending
 
-_SHARE = 0.25  # of each cap, the most that is kept for it
+SHARE = 0.25  # of each cap, the most that is kept for it
 _BATCH = 32
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -28,7 +29,7 @@ def to_set_aside(spending: Spending, examples: int, pair: Cost) -> Cost:
         bool(examples) * most + examples * each for most, each in zip(spending.dearest, pair, strict=True)
     )
     wanted = dict(zip(Cost._fields, needs, strict=True))
-    return Cost(**{unit: min(wanted[unit], _SHARE * cap) for unit, cap in spending.caps.items()})
+    return Cost(**{unit: min(wanted[unit], SHARE * cap) for unit, cap in spending.caps.items()})
 
 
 def check(
@@ -36,7 +37,7 @@ def check(
     examples: Sequence[Example],
     pair: Cost,
     rollouts: Rollouts,
-    scoring: Scoring,
+    selection: Selection,
     spending: Spending,
 ) -> HeldOut | None:
     """Score the seed and the best on as many examples as the caps allow. None if that is fewer than two."""
@@ -54,7 +55,7 @@ def check(
             done += zip(before, after, strict=True)
     if len(done) < 2:
         return None
-    old, new = (scoring.scores(side) for side in zip(*done, strict=True))
+    old, new = (selection.scores(side) for side in zip(*done, strict=True))
     failures = (sum(one.score is None for one in side) for side in zip(*done, strict=True))
     return HeldOut(
         seed=fmean(old),

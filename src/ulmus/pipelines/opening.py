@@ -15,7 +15,7 @@ from ulmus.pipelines.examples import Split
 from ulmus.pipelines.operators import check_operators
 from ulmus.pipelines.pipeline import Pipeline
 from ulmus.pipelines.search import PromptSearch
-from ulmus.pipelines.settings import USED, Options, whole
+from ulmus.pipelines.settings import USED, Options, with_defaults
 from ulmus.run.approvals import Approvals
 from ulmus.run.blocking import BlockingCaller
 from ulmus.run.folder import claim
@@ -62,12 +62,12 @@ def open_search(
 
 
 def _header(pipeline: Pipeline, split: Split, given: Mapping[str, Any], options: Options) -> Header:
-    settings = whole(given)
+    settings = with_defaults(given)
     collect_secrets(None, settings)
     identity = Identity(
         scorer=digest(code := described(pipeline.code)),
         seeds=digest(list(pipeline.seed.items())),
-        description=split.fingerprint,
+        description=split.fingerprint,  # the examples are what describes the task
         instruction="",
         language="text",
         minimize=False,
@@ -78,7 +78,8 @@ def _header(pipeline: Pipeline, split: Split, given: Mapping[str, Any], options:
         name=pipeline.name,
         description=secrets.masked(options.description),
         domain=PIPELINE,
-        options={f"{use}_examples": len(examples) for use, examples in vars(split).items()},
+        options={f"{use}_examples": len(examples) for use, examples in vars(split).items()}
+        | {"failure_score": options.failure_score},
         identity=identity,
         keyless_scorer=without_keys(code),
         evaluation_salt=digest(identity.model_dump(), settings.seed, decisive(settings.judge)),
@@ -121,9 +122,9 @@ def _resumed(stored: Header, today: Header, given: Mapping[str, Any], log: Log) 
         stored, today.model_copy(update={"settings": stored.settings}).with_settings(**changes)
     ):
         raise UsageError(f"{what} that the run in {log.folder} began with. {_ANOTHER}")
-    return stored.resumed_with(changes).model_copy(
-        update={"description": today.description or stored.description}
-    )
+    options = stored.options | {name: one for name, one in today.options.items() if one is not None}
+    news = {"description": today.description or stored.description, "options": options}
+    return stored.resumed_with(changes).model_copy(update=news)
 
 
 def _difference(old: Header, new: Header) -> str | None:

@@ -16,7 +16,7 @@ from ulmus.pipelines import wordings
 from ulmus.pipelines.candidates import Candidate, Component, Demonstration
 from ulmus.pipelines.examples import Example, as_text
 from ulmus.pipelines.pipeline import Pipeline
-from ulmus.pipelines.rollouts import Rollout
+from ulmus.pipelines.rollout import Rollout
 from ulmus.pipelines.tracing.trace import Step
 
 EXAMPLES = "examples"  # the one operator that asks no writer
@@ -24,8 +24,8 @@ EXAMPLES = "examples"  # the one operator that asks no writer
 # The weights, which the bandit then shifts. The heaviest goes first.
 _FOR_CHAT = {"reflect": 3.0, EXAMPLES: 1.5, "induce": 0.6, "shorten": 0.4}
 _FOR_SMALL = {EXAMPLES: 2.0, "induce": 1.0, "reflect": 1.0}
-_CASES, _MOST_CASES = 4, 16  # examples that are run at once, and in all, to find some on which it does badly
-_MOST_DEMONSTRATIONS, _LONGEST_DEMONSTRATION = 16, 3000  # in one prompt, and characters
+_CASES, _MOST_CASES = 4, 32  # examples that are run at once, and in all, to find some on which it does badly
+_MOST_DEMONSTRATIONS, _LONGEST_DEMONSTRATION = 16, 5000  # in one prompt, and characters
 _LIKELY_CALL = 2000, 1500  # tokens of the writer's prompt and reply
 
 
@@ -70,13 +70,15 @@ class Variation:
     parent: Candidate
     examples: Sequence[Example]  # those for reflection
     hard: Sequence[int]  # the positions of some that other candidates have failed on
-    top: float  # the score of an example that is done well
+    good: float  # the score of an example that is done well
+    top: float  # and of one that could not be done better
     rng: Random
     run: Callable[[Sequence[Example]], list[Rollout]]
     write: Callable[[Callable[[], Asking[str]]], str]
     description: str = ""
     tried: Sequence[str] = ()
     cases: dict[int, Rollout] = field(default_factory=dict)  # what it has run, by position
+    component: str = ""  # that it has changed
     idea: str = ""
 
     def child(self, arm: Arm, wish: str = "") -> Candidate:
@@ -84,10 +86,11 @@ class Variation:
         if arm.operator == EXAMPLES:
             return self._with_other_demonstrations()
         if arm.operator == "shorten":
+            self._run_more()
             name = max(self.parent, key=lambda name: self.rng.random() * len(self.parent[name].instruction))
         else:
             name = self._component(self._poor_cases())
-        old, shown = self.parent[name]
+        self.component, (old, shown) = name, self.parent[name]
         new = (
             self._by_chat(arm.operator, name, wish)
             if arm.instructed
@@ -98,7 +101,7 @@ class Variation:
         return {**self.parent, name: Component(self.pipeline.slots[name].mended(new, old), shown)}
 
     def is_poor(self, rollout: Rollout) -> bool:
-        return rollout.score is None or rollout.score < self.top
+        return rollout.score is None or rollout.score < self.good
 
     def _by_chat(self, operator: str, name: str, wish: str) -> str:
         """The writer sees the worst cases, and one that went well."""
@@ -106,11 +109,19 @@ class Variation:
         shown = ranked if len(ranked) <= _CASES else [*ranked[: _CASES - 1], ranked[-1]]
         cases = [(self.examples[at].value, rollout) for at, rollout in shown]
         situation = wordings.Situation(
-            self.description, self.parent, name, self.pipeline.slots, cases, self.tried
+            self.description,
+            self.pipeline.about(name),
+            self.parent,
+            name,
+            self.pipeline.slots,
+            cases,
+            self.tried,
         )
         order = {"reflect": wordings.REFLECT, "induce": wordings.AFRESH, "shorten": wordings.SHORTEN}[
             operator
         ]
+        if operator == "reflect" and not any(map(self.is_poor, self.cases.values())):
+            order = wordings.NOTHING_POOR
         return self.write(partial(wordings.ask_for_instruction, situation, wish or order))
 
     def _by_example(self, operator: str, name: str) -> str:
@@ -132,14 +143,16 @@ class Variation:
         self._run_more()
         offers = {name: new for name in self.parent if (new := self._demonstrations(name))}
         if not offers:
-            raise unparsed("no example went well or has a right answer, so there is none to show")
+            raise unparsed(
+                "no call with a prompt in it was short enough to show, and had a good or a known output"
+            )
         name = self.rng.choice(list(offers))
-        instruction, old = self.parent[name]
+        self.component, (instruction, old) = name, self.parent[name]
         change = self.rng.choices(("add", "exchange", "drop"), (6, 3, 1))[0] if len(old) > 1 else "add"
         new = [] if change == "drop" else offers[name]
         room = _MOST_DEMONSTRATIONS - len(new) if change == "add" else len(old) // 2
         kept = [old[at] for at in sorted(self.rng.sample(range(len(old)), min(room, len(old))))]
-        self.idea = f"{len(kept) + len(new)} examples in {name}: {len(kept)} kept and {len(new)} new"
+        self.idea = f"{len(kept) + len(new)} worked examples, of which {len(new)} are new"
         return {**self.parent, name: Component(instruction, (*kept, *new))}
 
     def _demonstrations(self, name: str) -> list[Demonstration]:
@@ -150,7 +163,8 @@ class Variation:
             steps = rollout.steps or self._unseen_step(example, rollout)
             own = [step for step in steps if name in step.components]
             right = self.pipeline.right_output(example, own[-1]) if own and own[-1] is steps[-1] else None
-            if own and (output := right if self.is_poor(rollout) else own[-1].output) and own[-1].input:
+            is_shown = not self.is_poor(rollout) and (not right or (rollout.score or 0) >= self.top)
+            if own and own[-1].input and (output := own[-1].output if is_shown else right):
                 found.append(Demonstration(own[-1].input, output))
         used = {one.input for one in self.parent[name].demonstrations}
         return [
@@ -177,7 +191,7 @@ class Variation:
     def _run_more(self) -> None:
         """Run the parent on a few more examples, of which half were hard before."""
         hard = [at for at in self.hard if at not in self.cases]
-        chosen = self.rng.sample(hard, min(_CASES // 2, len(hard) // 4))
+        chosen = self.rng.sample(hard, min(_CASES // 2, -(-len(hard) // 4)))
         fresh = [at for at in range(len(self.examples)) if at not in self.cases and at not in chosen]
         chosen += self.rng.sample(fresh, min(_CASES - len(chosen), len(fresh)))
         self.cases |= zip(chosen, self.run([self.examples[at] for at in chosen]), strict=True)

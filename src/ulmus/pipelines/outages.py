@@ -5,11 +5,11 @@ import time
 from ulmus.core.errors import UlmusError, Warn
 from ulmus.core.retrying import PATIENCE
 from ulmus.models.hosted.faults import Fault, Kind, fault_in
-from ulmus.models.hosted.sender import SKIP_ADVICE
 from ulmus.models.spec import Service
 from ulmus.pipelines.tracing.trace import Trace
 
 _PASSING = Kind.BUSY, Kind.DOWN, Kind.USED_UP
+_OVERLOADS = 429, 502, 503, 504, 529  # any other error of an untraced service may be the candidate's doing
 _REMEDIES = {
     Kind.KEY: "Check the key that the pipeline's client uses",
     Kind.ACCOUNT: "Check the account's credit and rights",
@@ -18,7 +18,7 @@ _REMEDIES = {
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 15.0  # seconds
 
 
-def fault_of(trace: Trace, error: BaseException | None) -> Fault | None:
+def outage_in(trace: Trace, error: BaseException | None) -> Fault | None:
     """The outage that spoiled a rollout, even if its code caught that and gave a score.
 
     Raises `UlmusError` if a service's answer shows that the setup is broken.
@@ -30,8 +30,10 @@ def fault_of(trace: Trace, error: BaseException | None) -> Fault | None:
                 f"A model call in the pipeline was refused ({said!s:.500}). {remedy}, then run again: "
                 "finished work is saved."
             )
+    if passing := next((one for one in trace.faults.values() if one.kind in _PASSING), None):
+        return passing
     raised = fault_in(error) if isinstance(error, Exception) else None
-    return next((one for one in (*trace.faults.values(), raised) if one and one.kind in _PASSING), None)
+    return raised if raised and raised.status in _OVERLOADS and raised.kind in _PASSING else None
 
 
 class Outage:
@@ -53,7 +55,8 @@ class Outage:
         if self.is_past_patience:
             raise UlmusError(
                 f"The pipeline has been failing for {self._patience:g} s ({fault!s:.500}). No example was "
-                f"scored down for that. Mend it{SKIP_ADVICE}, then run again: finished work is saved."
+                "scored down for that. Mend it, or give `skip_failing` if only some examples fail. Then run "
+                "again: finished work is saved."
             )
         if not self.tries:
             self.note_progress()

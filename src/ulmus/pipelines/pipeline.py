@@ -5,7 +5,6 @@ import numbers
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
-from ulmus.core.errors import CandidateError
 from ulmus.pipelines.candidates import Candidate
 from ulmus.pipelines.examples import as_text
 from ulmus.pipelines.prompt import Ask
@@ -36,10 +35,17 @@ class Pipeline(Protocol):
     def code(self) -> object:
         """What its fingerprint is taken of."""
 
+    @property
+    def signatures(self) -> str:
+        """How the user's functions are called, for an error."""
+
+    def about(self, component: str) -> str:
+        """What the writer should know of how the prompt is used, and how a reply is scored."""
+
     def run(self, candidate: Candidate, example: Any, trace: Trace) -> Verdict: ...
 
     def inputs_of(self, example: Any) -> object:
-        """The part of an example that makes it the same as another."""
+        """The part of an example that says which others have to have the same use."""
 
     def right_output(self, example: Any, last: Step) -> str | None:
         """What the last step should have said, if the example tells."""
@@ -67,7 +73,7 @@ def verdict_in(given: Any) -> Verdict | None:
     if not isinstance(score, numbers.Real):
         return None
     if not abs(float(score)) < 1e100:
-        raise CandidateError(f"the score is {score}")
+        raise ValueError(f"the score is {score}")
     return Verdict(float(score), as_text(feedback or ""))
 
 

@@ -1,15 +1,15 @@
 """What the search knows. All of it follows from the log, so a resumed run makes the same choices."""
 
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from random import Random
 from statistics import fmean
 
-from ulmus.archives.elites import EliteMap
+from ulmus.archives.decided import DecidedMap
 from ulmus.archives.front import Front
 from ulmus.archives.partitions import Grid
 from ulmus.core.commands import FAVOURED_SHARE, Preferences
-from ulmus.core.records import Individual, Status
+from ulmus.core.records import Individual
 from ulmus.elites.bandit import Bandit
 from ulmus.operators.variation import Arm
 from ulmus.pipelines.candidates import Candidate, candidate_of, merged
@@ -25,22 +25,31 @@ _MERGES = 2  # that one lineage is given
 _HARD = 64  # reflection examples that are remembered as failed
 
 
+def beside_the_best(scores: Sequence[float], best: Sequence[float]) -> float:
+    """A candidate's likely mean on the best's examples, by how the two compare on those that both have."""
+    mean = fmean(best) + fmean(scores[: len(best)]) - fmean(best[: len(scores)])
+    return max(min(*scores, *best), min(mean, max(*scores, *best)))
+
+
 class Population:
     def __init__(self, log: Log, arms: Sequence[Arm]) -> None:
-        self.archive = EliteMap(Grid(MEASURES))
+        self.archive = DecidedMap(Grid(MEASURES))
+        self.hosted = {arm.model for arm in arms if arm.hosted}
         self.bandit = Bandit(arms, learns=True, sees_prices=True)
         self.children: deque[Individual] = deque(maxlen=_RECENT)
         self.hard: dict[int, None] = {}  # the positions of reflection examples, the latest last
         self.made: Counter[str] = Counter()  # by operator
+        self.barren: Counter[str] = Counter()  # how many times in a row each has made no candidate
         self.valid = self.unscored = self.unwritten = self.since_best = 0  # all but the first are streaks
         self._log, self._front = log, Front(minimize=False)
         self._recent: deque[Individual] = deque(maxlen=_RECENT)
         self._merges: Counter[int] = Counter()
         self._line: dict[int, Individual] = {}  # the best's ancestors, with itself
 
-    def add(self, one: Individual) -> list[Individual]:
-        """Take in the next individual, and give those that the map drops."""
+    def add(self, one: Individual, dropped: Collection[int]) -> None:
+        """Take in the next individual, with the ids of those that the map drops for it."""
         if one.ok:
+            self.archive.follow(one, dropped)
             self._front.add(one)
             self._recent.append(one)
         if not one.id:
@@ -51,7 +60,15 @@ class Population:
             self._line = {ancestor.id: ancestor for ancestor in self._ancestors(one)}
         if one.id:
             self._count(one)
-        return self.archive.add(one)
+
+    def dropped_for(self, one: Individual, best: Sequence[float]) -> set[int]:
+        """The id of a newcomer, or of the elite whose niche it takes. The best never loses its own."""
+        if not one.ok:
+            return {one.id}
+        if not (elite := self.archive.leaders.get(self.archive.partition.niche(one))):
+            return set()
+        is_better = elite.id != self.best.id and fmean(one.cases) > self.likely_mean(elite, best)
+        return {elite.id if one.confirmed or is_better else one.id}
 
     def parent(self, rng: Random, preferences: Preferences) -> Individual:
         """Mostly the best, and else one that leads on some examples, as in GEPA."""
@@ -71,16 +88,13 @@ class Population:
         `best` has the best's scores on the present examples.
         """
         rivals = [one for one in (self.best, *self.archive) if not size.undercuts(Size.of(one))]
-        bar = max(self.standing(one, best) for one in rivals or [self.seed])
+        bar = max(self.likely_mean(one, best) for one in rivals or [self.seed])
         ours = candidate_of(self.best)
         can_merge = merged(candidate_of(self._fork(parent)), ours, child) not in (ours, child)
-        return min(bar, fmean(best), self.standing(parent, best) if can_merge else bar)
+        return min(bar, fmean(best), self.likely_mean(parent, best) if can_merge else bar)
 
-    def standing(self, one: Individual, best: Sequence[float]) -> float:
-        """Its likely mean on the present examples, by how it compares with the best on those that it has."""
-        if one.id == self.best.id or not one.cases:
-            return fmean(best)
-        return fmean(best) + fmean(one.cases[: len(best)]) - fmean(best[: len(one.cases)])
+    def likely_mean(self, one: Individual, best: Sequence[float]) -> float:
+        return fmean(best) if one.id == self.best.id or not one.cases else beside_the_best(one.cases, best)
 
     def merges(self, banned: frozenset[int]) -> Iterator[tuple[Individual, Candidate]]:
         """Each recent candidate that gained on another line than the best's, and the two as one."""
@@ -106,9 +120,9 @@ class Population:
     def _count(self, child: Individual) -> None:
         self.children.append(child)
         self.made[child.operator] += 1
-        self.valid += child.ok
-        was_scored = child.ok or child.status == Status.SCREENED
-        self.unscored = 0 if was_scored else self.unscored + 1
+        self.valid += child.is_valid
+        self.barren[child.operator] = 0 if child.genome else self.barren[child.operator] + 1
+        self.unscored = 0 if child.is_valid else self.unscored + 1
         self.since_best = 0 if child.confirmed else self.since_best + 1
         if child.model:
             self.unwritten = 0 if child.genome else self.unwritten + 1

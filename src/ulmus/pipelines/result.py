@@ -8,8 +8,11 @@ from typing import Any
 from ulmus.core.errors import UlmusError
 from ulmus.core.records import Individual
 from ulmus.elites.result import ElitesResult
-from ulmus.pipelines.candidates import Candidate, candidate_of
+from ulmus.pipelines.candidates import Candidate, candidate_of, prompts_of
+from ulmus.pipelines.population import beside_the_best
 from ulmus.pipelines.sizes import Size
+from ulmus.pipelines.tracing.trace import PURPOSE
+from ulmus.run.log import Log
 
 Builder = Callable[[Candidate], Callable[..., Any]]
 
@@ -21,11 +24,11 @@ class TradeOff:
     Attributes:
         id: The individual's.
         prompts: The texts by name.
-        score: The mean on the selection examples that it was given, which flatters it.
-        examples: How many those were.
+        score: The best's mean on the selection examples, less what this one lost to it where both were run.
+        examples: How many this one was run on.
         length: The characters of all its prompts.
         tokens: What one example takes, in and out, without the metric's calls.
-        dollars: What one example costs. It is 0 if no price is known.
+        dollars: What one example costs. It is None if no price is known, or the models are free.
     """
 
     id: int
@@ -34,7 +37,7 @@ class TradeOff:
     examples: int
     length: int
     tokens: float
-    dollars: float
+    dollars: float | None
     _build: Callable[[], Callable[..., Any]] | None = field(repr=False, compare=False)
 
     @property
@@ -51,19 +54,24 @@ class PipelineResult(ElitesResult):
     """A run of `optimize`. It has all that a `Result` has.
 
     Attributes:
-        trade_offs: The best first, and then each shorter or cheaper candidate that none as cheap beats.
+        trade_offs: The best first, and then ever shorter or cheaper candidates, by falling score.
     """
 
     def __init__(self, folder: Path, build: Builder | None = None) -> None:
         super().__init__(folder)
         self._build = build
-        examples = self._confirmation["examples"] if self._confirmation else 0
-        self.trade_offs = [self._trade_off(self.best, examples)] if self.best else []
-        sizes = [Size.of(self.best)] if self.best else []
-        for one in self.archive:
+        self.trade_offs: list[TradeOff] = []
+        with Log(folder) as log:
+            confirmed = log.confirmation(self._count - 1)
+        if not (self.best and confirmed):
+            return
+        scores = {one.id: beside_the_best(one.cases, confirmed.recent) for one in self.archive}
+        self.trade_offs.append(self._trade_off(self.best, confirmed.fitness, len(confirmed.recent)))
+        sizes = [Size.of(self.best)]
+        for one in sorted(self.archive, key=lambda one: -scores[one.id]):
             size = Size.of(one)
             if all(size.length < other.length or size.times(other) < 1 for other in sizes):
-                self.trade_offs.append(self._trade_off(one, len(one.cases)))
+                self.trade_offs.append(self._trade_off(one, scores[one.id], len(one.cases)))
                 sizes.append(size)
 
     @property
@@ -85,7 +93,12 @@ class PipelineResult(ElitesResult):
         choices = [
             {name: one for name, one in vars(choice).items() if name[0] != "_"} for choice in self.trade_offs
         ]
-        return super().summary() | {"trade_offs": choices}
+        summary = super().summary()
+        for row in summary["yield"]:
+            row["operator"] = "(running examples)" if row["operator"] == PURPOSE else row["operator"]
+        if summary["best"]:
+            summary["best"]["path"] = str(self.folder / "best")
+        return summary | {"trade_offs": choices}
 
     @property
     def _best_choice(self) -> TradeOff:
@@ -95,7 +108,8 @@ class PipelineResult(ElitesResult):
             )
         return self.trade_offs[0]
 
-    def _trade_off(self, one: Individual, examples: int) -> TradeOff:
+    def _trade_off(self, one: Individual, score: float, examples: int) -> TradeOff:
         build = self._build
         built = (lambda: build(candidate_of(one))) if build else None
-        return TradeOff(one.id, one.files, one.fitness or 0.0, examples, *Size.of(one), built)
+        length, tokens, dollars = Size.of(one)
+        return TradeOff(one.id, prompts_of(one), score, examples, length, tokens, dollars or None, built)

@@ -11,8 +11,9 @@ from ulmus.core.errors import UsageError
 from ulmus.core.reasoning import without_reasoning
 from ulmus.core.tables import Columns, column_name
 from ulmus.pipelines import examples as data
+from ulmus.pipelines.columns import ANSWERS
 from ulmus.pipelines.dspy_program import DspyProgram, is_dspy
-from ulmus.pipelines.function_pipeline import ANSWERS, FunctionPipeline, Run
+from ulmus.pipelines.function_pipeline import FunctionPipeline, Run
 from ulmus.pipelines.opening import open_search
 from ulmus.pipelines.pipeline import Pipeline
 from ulmus.pipelines.prompt import request_for
@@ -75,7 +76,7 @@ def optimize(
     if not rows:
         raise UsageError("Give `examples`: a list, a data frame or a file's path.")
     if not is_dspy(prompts):
-        pipeline = FunctionPipeline.of(prompts, run, metric, options.answer, everything)
+        pipeline = FunctionPipeline.of(prompts, run, metric, options, everything)
     elif run or "judge" in given:
         raise UsageError(
             "A DSPy program runs itself, with its own model. Give only metric= and the writer, model=."

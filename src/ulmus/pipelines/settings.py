@@ -1,4 +1,4 @@
-"""The settings of `optimize`. They are those of `evolve` that mean something for prompts, and two more."""
+"""The settings of `optimize`. They are those of `evolve` that mean something for prompts, and a few more."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,15 +6,23 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from ulmus import models
-from ulmus.core.errors import unknown
+from ulmus.core.errors import UsageError, unknown
 from ulmus.elites.settings import UNLIMITED, Settings
 from ulmus.models.spec import Sampling, Service
 from ulmus.pipelines.sizes import MEASURES
 from ulmus.run.model_pool import with_model_names
-from ulmus.run.settings import Caps, validate
+from ulmus.run.settings import OWN, Caps, Names, validate
 from ulmus.tasks.settings import OWN_LIMITS
 
 _DEFAULT_CALLS = 1000
+_OF_GEPA = {
+    "valset": "selection_examples",
+    "task_lm": "task_model",
+    "reflection_lm": "model",
+    "max_metric_calls": "budget_calls",
+    "evaluator": "metric",
+    "run_dir": "out",
+}
 
 # All of these may change when a run is resumed, but for the last two.
 USED = (
@@ -27,6 +35,8 @@ USED = (
 
 class Options(BaseModel):
     answer: str | None = None
+    inputs: Names = ()
+    failure_score: float | None = Field(None, allow_inf_nan=False)
     hold_out: float = Field(0.25, ge=0, lt=1)
     description: str = Field("", max_length=100_000)
 
@@ -35,6 +45,8 @@ def read_settings(given: Mapping[str, Any]) -> tuple[dict[str, Any], Options, di
     """The run's settings that were given, its options, and the models that are Python objects, by name."""
     names = {*USED, *Options.model_fields, "task_model"} - {"judge"}
     if wrong := given.keys() - names:
+        if ours := _OF_GEPA.get(min(wrong)):
+            raise UsageError(f"`{min(wrong)}` is GEPA's name. Give `{ours}`.")
         raise unknown("setting", min(wrong), names)
     values = {
         "judge" if name == "task_model" else name: one for name, one in given.items() if one is not None
@@ -44,11 +56,11 @@ def read_settings(given: Mapping[str, Any]) -> tuple[dict[str, Any], Options, di
     return values, options, objects
 
 
-def whole(values: Mapping[str, Any]) -> Settings:
-    """With the defaults. Where only the writer or only the task's model is given, it is both."""
+def with_defaults(values: Mapping[str, Any]) -> Settings:
+    """Where only the writer or only the task's model is given, it is both."""
     limited = not values.keys().isdisjoint(("budget", *Caps.model_fields))
     defaults = {"budget": UNLIMITED, "budget_calls": None if limited else _DEFAULT_CALLS}
-    fixed = {"timeout": OWN_LIMITS["timeout"], "measures": MEASURES, "archive": "grid", "offset": 0}
+    fixed = {"timeout": OWN_LIMITS["timeout"], "measures": MEASURES, "archive": OWN, "offset": 0}
     settings = validate(Settings, defaults | fixed | dict(values))
     first = (*settings.model, settings.judge, *validate(Settings, {"model": models.DEFAULT}).model)
     usual = next(filter(None, first)).model_copy(

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from ulmus.core.model import Cost
 from ulmus.core.records import Individual, Measure
 
-_SHORTEST = 64  # characters. Each further bin holds twice as many
-_LENGTHS = [f"{_SHORTEST << step:,}" for step in range(9)]
-_CHEAPEST = -3  # steps from the seed's price, of which two double it
-_PRICES = [f"{2 ** (step / 2):.2g}×" for step in range(_CHEAPEST, 11)]
+_SHORTEST = 128  # characters. Each further bin holds twice as many
+_LENGTHS = [*(f"≤{_SHORTEST << step:,}" for step in range(7)), "more"]
+_CHEAPEST = -2  # steps from the seed's price, of which two double it
+_PRICES = [f"{2 ** (step / 2):.2g}×" for step in range(_CHEAPEST, 9)]
 _NOTABLE = 0.75  # of another's length or price, below which a candidate is worth keeping beside it
 
-MEASURES = {"length": Measure.among(_LENGTHS), "price": Measure.among(_PRICES)}
+MEASURES = {"characters": Measure.among(_LENGTHS), "price": Measure.among(_PRICES)}
 
 
 class Size(NamedTuple):
@@ -48,4 +48,4 @@ class Size(NamedTuple):
     def measures(self, seed: "Size") -> dict[str, float]:
         length = math.ceil(math.log2(max(1, self.length / _SHORTEST)))
         price = round(2 * math.log2(self.times(seed))) - _CHEAPEST
-        return {"length": min(length, len(_LENGTHS) - 1), "price": max(0, min(price, len(_PRICES) - 1))}
+        return {"characters": min(length, len(_LENGTHS) - 1), "price": max(0, min(price, len(_PRICES) - 1))}

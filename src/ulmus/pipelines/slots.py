@@ -21,11 +21,7 @@ class Slots:
     def of(cls, seed: str) -> Self:
         found = list(_SLOT.finditer(seed))
         plain = {match[3]: match[0] for match in found if match[3]}
-        try:
-            fields = {name for _, name, _, _ in string.Formatter().parse(seed) if name is not None}
-        except ValueError:
-            fields = set()
-        if plain and fields == plain.keys() and not any(match[2] for match in found):
+        if plain and _fields(seed) == plain.keys() and not any(match[2] for match in found):
             return cls(plain, is_format=True)
         return cls({match[1] or match[2] or match[3]: match[0] for match in found})
 
@@ -33,37 +29,54 @@ class Slots:
         """The text, written so that filling the slots leaves it as it is."""
         if self.is_format:
             return text.replace("{", "{{").replace("}", "}}")
-        return self._pattern.sub(lambda mark: re.sub(r"[${}]", "", mark[0]), text)
+        return re.sub(self._marks, lambda mark: re.sub(r"[${}]", "", mark[0]), text)
 
     def mended(self, new: str, old: str) -> str:
         """A new version with its braces safe, and with the old one's lines for any slots that it lacks."""
-        lacking = [mark for mark in self.marks.values() if mark not in new]
-        lines = [line for line in old.split("\n") if any(mark in line for mark in lacking)]
-        parts = self._pattern.split(new)
-        if self.is_format:
-            parts[::2] = [re.sub(r"\{\{?|\}\}?", lambda brace: brace[0][0] * 2, part) for part in parts[::2]]
-        return "\n\n".join(filter(None, ("".join(parts), "\n".join(lines))))
+        if self.is_format and _fields(new) != set(self.marks):  # so its braces are meant as they stand
+            parts = re.split(f"({self._marks})", re.sub(rf"\{{({self._marks})\}}", r"\1", new))
+            new = "".join(part if at % 2 else self.literal(part) for at, part in enumerate(parts))
+        lacking = set(self.marks.values()) - set(self._split(new)[1::2])
+        lines = [line for line in old.split("\n") if lacking.intersection(self._split(line)[1::2])]
+        return "\n\n".join(filter(None, (new, "\n".join(lines))))
 
     def start(self, text: str) -> int:
         """Where the line with the first slot starts, or else the end of the text."""
-        first = self._pattern.search(text)
-        return text.rfind("\n", 0, first.start()) + 1 if first else len(text)
+        before, *rest = self._split(text)
+        return before.rfind("\n") + 1 if rest else len(text)
 
     def fixed_parts(self, text: str) -> list[str]:
         """What a model reads of the text, whatever fills its slots."""
-        parts = (self._read(part).strip() for part in self._pattern.split(text)[::2])
-        return list(filter(None, parts))
+        return list(filter(None, (self._read(part).strip() for part in self._split(text)[::2])))
 
     def filled(self, text: str, values: Mapping[str, object]) -> str:
         """The text with the values in their slots. A slot that has no value stays."""
         by_mark = {mark: str(values.get(name, mark)) for name, mark in self.marks.items()}
-        parts = self._pattern.split(text)
-        return "".join(by_mark[part] if at % 2 else self._read(part) for at, part in enumerate(parts))
+        return "".join(
+            by_mark[part] if at % 2 else self._read(part) for at, part in enumerate(self._split(text))
+        )
+
+    def _split(self, text: str) -> list[str]:
+        """Fixed text and slots in turn. A format is read from the left, where a doubled brace comes first."""
+        parts, done = list[str](), 0
+        for found in re.finditer(rf"\{{\{{|({self._marks})" if self.is_format else f"({self._marks})", text):
+            if found[1]:
+                parts += text[done : found.start()], found[1]
+                done = found.end()
+        return [*parts, text[done:]]
 
     def _read(self, part: str) -> str:
         return part.replace("{{", "{").replace("}}", "}") if self.is_format else part
 
     @property
-    def _pattern(self) -> re.Pattern[str]:
-        marks = "|".join(map(re.escape, self.marks.values())) or r"(?!)"
-        return re.compile(rf"(?<!\{{)({marks})(?!\}}(?!\}}))" if self.is_format else f"({marks})")
+    def _marks(self) -> str:
+        return "|".join(map(re.escape, self.marks.values())) or r"(?!)"
+
+
+def _fields(text: str) -> set[str] | None:
+    """The fields of a format, each with any conversion or specification. None if it is no format."""
+    try:
+        parsed = list(string.Formatter().parse(text))
+    except ValueError:
+        return None
+    return {f"{name}{spec}{conversion or ''}" for _, name, spec, conversion in parsed if name is not None}

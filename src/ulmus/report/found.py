@@ -80,6 +80,8 @@ def _result(found: Json, held_out: Json | None) -> str:
     direction = f"{'lower' if found['minimize'] else 'higher'} is better"
     if held_out and held_out.get("examples"):
         return _on_examples(held_out)
+    if count := found.get("examples"):
+        return f"{best:.3g} on the {count:,} selection examples, which flatter it; there is no held-out score"
     if not gain:
         return f"no gain {'shown ' * found['varies']}over the seed's {seed:.6g}; {direction}"
     ratio = 100 * gain / seed if min(seed, best) > 0 else 0  # it means nothing at or below zero
@@ -102,11 +104,9 @@ def _on_examples(held_out: Json) -> str:
     if not reach:
         return f"no child beat the seed, which scores {seed:.3g} {where}"
     change = f"{best - seed:+.3g}{span(reach, 2)}"
-    verdict = (
-        f"a gain of {change[1:]}"
-        if reach[0] > 0
-        else f"{'a loss' if reach[1] < 0 else 'no gain shown'}, {change}"
-    )
+    if reach[1] < 0:
+        return f"the seed is kept: it scores {seed:.3g} {where}, and the search's best {best:.3g}, {change}"
+    verdict = f"a gain of {change[1:]}" if reach[0] > 0 else f"no gain shown, {change}"
     return f"{best:.3g} against the seed's {seed:.3g} {where}: {verdict}"
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Self
 
-from ulmus.core.records import Individual, Progress, Status
+from ulmus.core.records import Individual, Progress
 from ulmus.report.meter import Meter
 
 _FAILURES_TO_WARN_OF = 20  # in a row
@@ -35,10 +35,10 @@ class Display:
 
     def update(self, progress: Progress, children: Sequence[Individual]) -> None:
         for child in children:
-            if has_failed := not child.ok and child.status != Status.SCREENED:
+            if not child.is_valid:
                 self._failures[child.status] += 1
                 self._examples[child.status] = child.feedback
-            self._in_a_row = self._in_a_row + 1 if has_failed else 0
+            self._in_a_row = 0 if child.is_valid else self._in_a_row + 1
             if self._in_a_row == _FAILURES_TO_WARN_OF:
                 last = f"The last ({child.status}): {child.feedback!a:.200}"
                 self.meter.warn(f"{self._in_a_row} children in a row have failed. {last}")

@@ -19,5 +19,5 @@ def trade_offs_in_words(choices: Sequence[Mapping[str, Any]]) -> list[list[str]]
     if any(one["tokens"] for one in choices):
         columns["tokens an example"] = [f"{one['tokens']:,.0f}" for one in choices]
     if any(one["dollars"] for one in choices):
-        columns["$ for 1,000"] = [f"{1000 * one['dollars']:,.3f}" for one in choices]
+        columns["$ for 1,000"] = [f"{1000 * (one['dollars'] or 0):,.3f}" for one in choices]
     return [list(columns), *map(list, zip(*columns.values(), strict=True))]

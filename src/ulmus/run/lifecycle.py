@@ -121,7 +121,7 @@ def _why_it_stopped(run: Algorithm) -> str:
     why = f"Stopped: {spending.refusal}."
     if waiting := len(answered_jobs(log, run.next_id)):
         why += f" Paid replies that are saved, and wait for the run to go on: {waiting:,}."
-    if run.done:
+    if run.done or cause == "budget_calls":
         return f"{why} Raise the cap to carry on."
     why += " Raise the cap, or give a lower --reasoning-effort or --max-tokens."
     if has_asked_for_children(log) and not waiting:

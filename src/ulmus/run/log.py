@@ -124,7 +124,7 @@ class Log(Database):
             with self._db:
                 for entry in self._waiting:
                     child = entry.individual
-                    counts = 1, child.ok, entry.entered, entry.best == child.id, 0, 0, 0, 0, 0.0, 0
+                    counts = 1, child.is_valid, entry.entered, entry.best == child.id, 0, 0, 0, 0, 0.0, 0
                     if self._insert(entry):
                         self._db.execute(_TALLY, (child.operator, child.model or "", *counts))
                 self._transact(writes)

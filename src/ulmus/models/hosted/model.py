@@ -19,6 +19,7 @@ from ulmus.models.hosted.prices import Price, Tariff, given_price
 from ulmus.models.hosted.sender import SKIP_ADVICE, Sender
 from ulmus.models.spec import ModelSpec
 
+REJECTED = "the service refused the request"
 _REJECTIONS = 3  # in a row, after which it is the setup that is rejected, and not one prompt
 
 
@@ -161,7 +162,7 @@ class HostedModel:
         self._rejections += kind == Kind.REJECTED
         its_own = self._skips or (self._sender.has_been_answered and self._rejections < _REJECTIONS)
         if kind == Kind.REFUSED or (kind == Kind.REJECTED and its_own):
-            return Reply(f"the service refused the request ({said})", "refused")
+            return Reply(f"{REJECTED} ({said})", "refused")
         if kind == Kind.KEY:  # its own words may quote part of the key
             remedy = self.key.remedy if self.key else "Give it a valid key"
             raise self._sender.fatal(f"was refused with {fault.status} at {self._api.address}", remedy)

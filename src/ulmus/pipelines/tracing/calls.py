@@ -5,6 +5,7 @@ from functools import partial
 
 from ulmus.core.errors import Announce, UsageError
 from ulmus.core.model import Model, Reply
+from ulmus.models.hosted.model import REJECTED
 from ulmus.models.hosted.prices import Tariff, given_price, listed_price
 from ulmus.models.spec import Sampling
 from ulmus.pipelines.tracing.batching import Batcher
@@ -17,6 +18,10 @@ from ulmus.tasks.observing import unobserved
 from ulmus.tasks.settings import EvaluationSettings
 
 _MAKERS = {"claude": "anthropic", "gemini": "google"}  # by the start of a model's name. Others are OpenAI's
+
+
+def is_rejection(reply: Reply) -> bool:
+    return reply.finish == "refused" and reply.text.startswith(REJECTED)
 
 
 class TaskModel:
@@ -49,6 +54,10 @@ class Calls:
             return self.batcher.ask(model, call)
         is_limited = bool(self.task_model.sampling.max_tokens)  # then a cut-off reply is what was asked for
         return self._caller.ask(model, [call], lambda reply: is_limited)[0]
+
+    def was_rejected(self, call: Call) -> bool:
+        """Such a reply says nothing of the next try, since the service may have been at fault."""
+        return bool((logged := self._caller.log.reply(call.key)) and is_rejection(logged))
 
     def model_for(self, outgoing: Outgoing) -> OwnCall:
         with self._lock, unobserved():

@@ -14,11 +14,11 @@ from ulmus.core.model import Cost, Model, Reply, Request
 from ulmus.core.reasoning import without_reasoning
 from ulmus.core.records import Status
 from ulmus.core.seeding import digest
-from ulmus.models.hosted.faults import Fault
+from ulmus.models.hosted.faults import Fault, Kind
 from ulmus.pipelines.prompt import Prompt, request_for
 from ulmus.pipelines.slots import Slots
 from ulmus.pipelines.tracing import context
-from ulmus.pipelines.tracing.calls import Calls
+from ulmus.pipelines.tracing.calls import Calls, is_rejection
 from ulmus.pipelines.tracing.own_calls import Outgoing, unpacked
 from ulmus.run.log import Call, request_key
 
@@ -52,7 +52,9 @@ class Trace:
         self.setups: set[str] = set()  # of the calls that the user's clients made
         self.faults: dict[str, Fault] = {}  # of requests that have had no answer since
         self.stop: Exception | None = None  # why the run gave it up
-        self.notes_steps, self.is_scoring, self.has_ended = True, False, False
+        self.rejection: Fault | None = None  # of the last request, which may be the service's fault
+        self._before_scoring: Fault | None = None
+        self.has_ended = self._is_scoring = False
         self.clock = Clock(0)
         self._calls, self._job, self._example, self._texts, self._slots = calls, job, example, texts, slots
         self._taken: set[str] = set()
@@ -65,12 +67,16 @@ class Trace:
             for name, text in self._texts.items()
         }
 
+    def begin_scoring(self) -> None:
+        """The calls from now on are the metric's."""
+        self._is_scoring, self._before_scoring = True, self.rejection
+
     def send(self, outgoing: Outgoing) -> str:
         """Make a call of the user's own client, or find it in the log. Raises `Fault` as its `send` does."""
         with self._calling():
             said, raw = unpacked(self._call(self._calls.model_for(outgoing), outgoing.request))
         self.setups.add(outgoing.setup)
-        if outgoing.messages and self.notes_steps and not self.is_scoring:
+        if outgoing.messages and not self._is_scoring:
             self.steps.append(self._step("\n\n".join(outgoing.messages), said))
         return raw
 
@@ -78,10 +84,12 @@ class Trace:
         with self._calling():
             model = (task_model := self._calls.task_model).load()
             reply = self._call(model, request_for(system, message, model, task_model.sampling))
+        if is_rejection(reply):
+            self.rejection = Fault(400, reply.text)
         if reply.finish in ("too_long", "refused"):
             raise failed(reply.text, Status(reply.finish))
         said = without_reasoning(reply.text).strip()
-        if not self.is_scoring:
+        if not self._is_scoring:
             self.steps.append(Step([component], input, said))
         return said
 
@@ -101,21 +109,27 @@ class Trace:
 
     def _call(self, model: Model, request: Request) -> Reply:
         alike = request_key(model.name, request)
+        keys = (digest(self._example, alike, number) for number in itertools.count())
+
+        def call_for(key: str) -> Call:
+            return Call(self._job, PURPOSE, model.name, replace(request, seed=int(key[:15], 16)))
+
         with self._lock:
-            keys = (digest(self._example, alike, number) for number in itertools.count())
-            self._taken.add(key := next(key for key in keys if key not in self._taken))
+            free = (key for key in keys if key not in self._taken)
+            self._taken.add(key := next(key for key in free if not self._calls.was_rejected(call_for(key))))
         try:
-            call = Call(self._job, PURPOSE, model.name, replace(request, seed=int(key[:15], 16)))
-            reply = self._calls.ask(model, call)
+            reply = self._calls.ask(model, call_for(key))
         except Fault as fault:
             with self._lock:
                 self._taken.remove(key)
                 self.faults[key] = fault
+                self.rejection = fault if fault.kind == Kind.REJECTED else self.rejection
             raise
         with self._lock:
             self.faults.pop(key, None)
+            self.rejection = self._before_scoring
             self.cost = Cost.of_all([self.cost, reply.cost])
-            self.price = self.price if self.is_scoring else Cost.of_all([self.price, reply.cost])
+            self.price = self.price if self._is_scoring else Cost.of_all([self.price, reply.cost])
         return reply
 
     def _step(self, read: str, said: str) -> Step:
