@@ -32,6 +32,7 @@ from ulmus.llm_poet.settings import GENERATORS, PRESETS, SETTINGS
 from ulmus.models import KINDS
 from ulmus.models.spec import ModelSpec
 from ulmus.operators import OPERATORS
+from ulmus.pipelines.settings import NAMES as OF_OPTIMIZE
 from ulmus.run.export import WRITERS
 from ulmus.sandbox.remote_runner import TOKEN as SERVE_TOKEN
 from ulmus.serve.app import Offer, make_app
@@ -142,6 +143,7 @@ def choices():
         "setting of a folder": Options.model_fields,
         "setting of a model": ModelSpec.model_fields,
         "setting of poet": SETTINGS,
+        "setting of optimize": OF_OPTIMIZE,
         "generator": GENERATORS,
         "preset": PRESETS,
         "operator": OPERATORS,

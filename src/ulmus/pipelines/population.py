@@ -43,6 +43,7 @@ class Population:
         self.valid = self.unscored = self.unwritten = self.since_best = 0  # all but the first are streaks
         self._log, self._front = log, Front(minimize=False)
         self._recent: deque[Individual] = deque(maxlen=_RECENT)
+        self._extended: dict[int, Sequence[float]] = {}  # the scores that former bests had in the end
         self._merges: Counter[int] = Counter()
         self._line: dict[int, Individual] = {}  # the best's ancestors, with itself
 
@@ -55,6 +56,10 @@ class Population:
         if not one.id:
             self.seed = self.best = one
         elif one.confirmed:
+            if before := self._log.confirmation(one.id - 1):
+                kept = {elite.id for elite in (self.seed, *self.archive, *self._recent)}
+                self._extended = {id: self._extended[id] for id in self._extended.keys() & kept}
+                self._extended[before.best] = before.recent
             self.best = one
         if self.best is one:
             self._line = {ancestor.id: ancestor for ancestor in self._ancestors(one)}
@@ -94,7 +99,9 @@ class Population:
         return min(bar, fmean(best), self.likely_mean(parent, best) if can_merge else bar)
 
     def likely_mean(self, one: Individual, best: Sequence[float]) -> float:
-        return fmean(best) if one.id == self.best.id or not one.cases else beside_the_best(one.cases, best)
+        if one.id == self.best.id or not one.cases:
+            return fmean(best)
+        return beside_the_best(self._extended.get(one.id, one.cases), best)
 
     def merges(self, banned: frozenset[int]) -> Iterator[tuple[Individual, Candidate]]:
         """Each recent candidate that gained on another line than the best's, and the two as one."""

@@ -57,21 +57,27 @@ class PipelineResult(ElitesResult):
         trade_offs: The best first, and then ever shorter or cheaper candidates, by falling score.
     """
 
+    trade_offs: list[TradeOff]
+
     def __init__(self, folder: Path, build: Builder | None = None) -> None:
         super().__init__(folder)
         self._build = build
-        self.trade_offs: list[TradeOff] = []
+        self.trade_offs = []
         with Log(folder) as log:
             confirmed = log.confirmation(self._count - 1)
+            cases = {
+                one.id: last.recent if (last := log.last_confirmation_of(one.id)) else one.cases
+                for one in self.archive
+            }
         if not (self.best and confirmed):
             return
-        scores = {one.id: beside_the_best(one.cases, confirmed.recent) for one in self.archive}
+        scores = {one.id: beside_the_best(cases[one.id], confirmed.recent) for one in self.archive}
         self.trade_offs.append(self._trade_off(self.best, confirmed.fitness, len(confirmed.recent)))
         sizes = [Size.of(self.best)]
         for one in sorted(self.archive, key=lambda one: -scores[one.id]):
             size = Size.of(one)
             if all(size.length < other.length or size.times(other) < 1 for other in sizes):
-                self.trade_offs.append(self._trade_off(one, scores[one.id], len(one.cases)))
+                self.trade_offs.append(self._trade_off(one, scores[one.id], len(cases[one.id])))
                 sizes.append(size)
 
     @property

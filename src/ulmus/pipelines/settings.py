@@ -41,13 +41,15 @@ class Options(BaseModel):
     description: str = Field("", max_length=100_000)
 
 
+NAMES = {*USED, *Options.model_fields, "task_model"} - {"judge"}  # the log calls the task model its judge
+
+
 def read_settings(given: Mapping[str, Any]) -> tuple[dict[str, Any], Options, dict[str, Any]]:
     """The run's settings that were given, its options, and the models that are Python objects, by name."""
-    names = {*USED, *Options.model_fields, "task_model"} - {"judge"}
-    if wrong := given.keys() - names:
+    if wrong := given.keys() - NAMES:
         if ours := _OF_GEPA.get(min(wrong)):
             raise UsageError(f"`{min(wrong)}` is GEPA's name. Give `{ours}`.")
-        raise unknown("setting", min(wrong), names)
+        raise unknown("setting", min(wrong), NAMES)
     values = {
         "judge" if name == "task_model" else name: one for name, one in given.items() if one is not None
     }

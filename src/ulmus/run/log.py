@@ -367,6 +367,10 @@ class Log(Database):
         query = f"SELECT body {_CONFIRMED}"
         return _first(self._read(rows.confirmation, query, len(self) - 1 if id is None else id))
 
+    def last_confirmation_of(self, best: int) -> Confirmation | None:
+        query = "SELECT body FROM confirmations WHERE json_extract(body, '$.best') = ?"
+        return _first(self._read(rows.confirmation, f"{query} ORDER BY individual DESC LIMIT 1", best))
+
     def add_individual(self, entry: Entry) -> None:
         """Queue an individual for the next write. Until then, only `original` sees it."""
         with self._lock:
