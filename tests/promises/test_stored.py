@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import ulmus
+from tests.promises import stored_pipeline
 from tests.promises.stored import HERE, RUNS, reading, unnamed
 from ulmus.core.model import Request
 from ulmus.models import load_model
@@ -109,6 +110,17 @@ def evaluate(path):
 
 def test_a_call_with_no_out_finds_the_same_folder():
     assert unnamed() == json.loads(Path("unnamed.json").read_text())
+
+
+@pytest.mark.parametrize("expected", [2], ids="format {}".format, indirect=True)
+def test_a_pipelines_run_opens_whole_and_resumes(expected):
+    with tarfile.open(stored_pipeline.PACK) as tar:
+        tar.extractall(filter="data")
+    folder, before = json.loads(Path("pipeline.json").read_text())
+    assert like(before, reading(folder)) == before
+    assert stored_pipeline.run().summary()["model_calls"] == before["summary"]["model_calls"]
+    assert stored_pipeline.run(more=2).folder == Path(folder)
+    assert lineage(reading(folder)["rows"])[:-2] == lineage(before["rows"])
 
 
 def test_a_data_set_is_read():

@@ -35,6 +35,7 @@ from ulmus.run.blocking import BlockingCaller
 from ulmus.run.log import Call
 
 _BARREN, _RETRY = 2, 16  # after so many tries that found no example to show, one job in so many tries again
+_OPENING = 3  # jobs in which the writer may beat the seed, before any examples are added
 _TRIED = 6  # ideas that the writer is told did not help
 
 
@@ -75,13 +76,21 @@ class Breeder:
         arms = [arm for arm in self.header.arms if arm.operator != MERGE]
         if population.barren[EXAMPLES] >= _BARREN and job % _RETRY:
             arms = [arm for arm in arms if arm.operator != EXAMPLES] or arms
-        untried = [arm for arm in arms[:2] if not population.made[arm.operator]]
-        arm = untried[0] if untried else population.bandit.choose(arms, stream(self._seed, job, "arm"))
+        arm = self._opening(job, arms) or population.bandit.choose(arms, stream(self._seed, job, "arm"))
         return self._varied(job, population.parent(stream(self._seed, job, "parent"), preferences), arm, best)
 
     @property
     def _seed(self) -> int:
         return self.header.settings.seed
+
+    def _opening(self, job: int, arms: Sequence[Arm]) -> Arm | None:
+        """An instruction comes first, since worked examples hide most of its effect. They come next."""
+        writers = [arm for arm in arms if arm.model]
+        if writers and job <= _OPENING and not self.population.best.id:
+            return writers[0]
+        return next(
+            (arm for arm in arms if arm.operator == EXAMPLES and not self.population.made[EXAMPLES]), None
+        )
 
     def _commanded(self, job: int, logged: LoggedCommand, best: Sequence[float]) -> Child:
         command, [parent, *others] = logged.command, logged.parents

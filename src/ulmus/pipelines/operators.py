@@ -23,9 +23,10 @@ EXAMPLES = "examples"  # the one operator that asks no writer
 
 # The weights, which the bandit then shifts. The heaviest goes first.
 _FOR_CHAT = {"reflect": 3.0, EXAMPLES: 1.5, "induce": 0.6, "shorten": 0.4}
-_FOR_SMALL = {EXAMPLES: 2.0, "induce": 1.0, "reflect": 1.0}
+_FOR_SMALL = {EXAMPLES: 2.0, "induce": 1.5, "reflect": 0.5}
 _CASES, _MOST_CASES = 4, 32  # examples that are run at once, and in all, to find some on which it does badly
 _MOST_DEMONSTRATIONS, _LONGEST_DEMONSTRATION = 16, 5000  # in one prompt, and characters
+_SHORT = 2000  # characters of a few demonstrations together
 _LIKELY_CALL = 2000, 1500  # tokens of the writer's prompt and reply
 
 
@@ -139,8 +140,11 @@ class Variation:
         return self.write(ask) + line_end + rest
 
     def _with_other_demonstrations(self) -> Candidate:
-        """Add some, exchange some, or drop half."""
+        """Add some, exchange some, or drop half. The first ones come twice as many, if they are short."""
         self._run_more()
+        shown = sum(len(str(one)) for name in self.parent for one in self._demonstrations(name))
+        if 0 < shown < _SHORT and not any(component.demonstrations for component in self.parent.values()):
+            self._run_more()
         offers = {name: new for name in self.parent if (new := self._demonstrations(name))}
         if not offers:
             raise unparsed(

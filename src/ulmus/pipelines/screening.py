@@ -10,12 +10,12 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import NormalDist, fmean
 
-_PRIOR = 1.5  # candidates' worth of belief that an example is like any other
+_PRIOR = 1.0  # candidates' worth of belief that an example is like any other
 _ABILITY = 2.0  # its standard deviation before any evidence, for scores that span 1
 _LEAST_VARIANCE = 0.1  # of that span, squared. Candidates that all score alike say nothing of the next
 _FIRST = 6  # examples, before the first decision
-_SAME = 12  # examples on which a child scores as the best does, after which it is taken to be no different
-_ODDS = 0.05, 0.35  # the chance below which a child is dropped: with no example left, and with all of them
+_SAME = 12  # examples, on which a child gets the one score that the best always gets, before it is dropped
+_ODDS = 0.05, 0.2  # the chance below which a child is dropped: with no example left, and with all of them
 
 
 class Screen:
@@ -54,8 +54,7 @@ class Screen:
 
     def may_pass(self, scores: Mapping[int, float], bar: float, *, needs_a_gain: bool) -> bool:
         """Whether more examples are worth their calls. The more are left, the better a chance that takes."""
-        is_alike = all(math.isclose(score, self._best[at]) for at, score in scores.items())
-        if needs_a_gain and is_alike and len(scores) >= _SAME:
+        if needs_a_gain and len(scores) >= _SAME and len({*scores.values(), *self._best}) == 1:
             return False
         left = 1 - len(scores) / len(self._best)
         return self.chance(scores, bar) >= _ODDS[0] + left * (_ODDS[1] - _ODDS[0])
