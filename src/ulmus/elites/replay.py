@@ -7,7 +7,7 @@ from typing import Any
 from ulmus.core.confirmation import Confirmation
 from ulmus.core.errors import UsageError
 from ulmus.core.records import Individual, Status
-from ulmus.elites.header import Header
+from ulmus.elites.header import PIPELINE, Header
 from ulmus.elites.settings import CHANGEABLE
 from ulmus.run.database import NotStarted
 from ulmus.run.jobs import Jobs, Waits
@@ -23,6 +23,8 @@ def header_of_replay(
 ) -> Header:
     """The original's header, with today's task. `today` is the header that a new run would have."""
     theirs, folder, count = original.header, original.log.folder, len(original.log)
+    if theirs.domain == PIPELINE:
+        raise UsageError(f"{folder} is a run of `optimize`, which has no replay.")
     if theirs.domain != today.domain:
         raise UsageError(f"{folder} is a run of {theirs.name}. Give that task to replay it.")
     if not count:

@@ -156,7 +156,7 @@ class Variation:
         new = [] if change == "drop" else offers[name]
         room = _MOST_DEMONSTRATIONS - len(new) if change == "add" else len(old) // 2
         kept = [old[at] for at in sorted(self.rng.sample(range(len(old)), min(room, len(old))))]
-        self.idea = f"{len(kept) + len(new)} worked examples, of which {len(new)} are new"
+        self.idea = f"worked examples: {len(kept)} kept and {len(new)} new"
         return {**self.parent, name: Component(instruction, (*kept, *new))}
 
     def _demonstrations(self, name: str) -> list[Demonstration]:
