@@ -1,5 +1,6 @@
 """Scores, examples and costs that are unlike those of a plain table, and the figures given for them."""
 
+import sqlite3
 import time
 
 import pytest
@@ -149,3 +150,22 @@ def test_a_prompt_that_reaches_no_call_is_pointed_out(capsys):
 
     optimize(run, {"used": SEED, "forgotten": "Hello."}, task_model=follower, budget=0)
     assert "held the text of forgotten" in capsys.readouterr().err
+
+
+def test_a_pipeline_that_adds_to_its_example_gets_a_fresh_one_each_time():
+    def run(prompts, example):
+        example["messages"].append(prompts["prompt"])
+        return len(example["messages"])
+
+    rows = [{"input": f"red {number}", "messages": []} for number in range(20)]
+    everyone = optimize(run, examples=rows, operator="reflect", budget=3).individuals()
+    assert {score for one in everyone for score in one.cases} == {1}
+    assert not any(row["messages"] for row in rows)
+
+
+def test_a_key_in_the_examples_reaches_neither_the_writer_nor_the_log():
+    key, told = "sk-ant-api03-" + "aB3dE9fGh1" * 9, Counted(writer)
+    rows = [row | {"answer": f"{row['answer']} {key}"} for row in EXAMPLES]
+    result = optimize(examples=rows, model=told, budget=6)
+    assert told.texts and any(one.operator == "examples" for one in result.individuals())
+    assert key not in "".join([*told.texts, *sqlite3.connect("run/run.sqlite").iterdump()])

@@ -120,6 +120,16 @@ def test_lines_that_improved_different_prompts_are_merged():
     assert result.prompts == {"first": "Pass it on. Mind red. Mind green.", "second": "Shout it. Mind blue."}
 
 
+def test_a_person_can_ask_for_a_change_in_words_and_ban_the_best():
+    told = Counted(writer)
+    best = optimize(model=told, operator="reflect", budget=2).best
+    Inbox(Path("run")).post(Command(kind="mutate", parents=(0,), instruction="Make it rhyme."))
+    Inbox(Path("run")).post(Command(kind="ban", parents=(best.id,)))
+    asked, *later = list(optimize(model=told, operator="reflect", budget=7).individuals())[3:]
+    assert (asked.operator, asked.parents) == ("person", (0,)) and "Make it rhyme." in told.texts[2]
+    assert later and all(best.id not in one.parents for one in later)
+
+
 def test_a_child_that_is_clearly_worse_costs_a_few_calls():
     asked = Counted(follower)
     seed = f"{SEED} Mind red. Mind green."

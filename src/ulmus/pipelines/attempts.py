@@ -138,7 +138,7 @@ class Attempts:
         trace.clock.start(self._settings.timeout)
         try:
             with self._watch.watching(), context.tracing(trace):
-                return Attempt(Rollout.scored(trace, self._pipeline.run(candidate, example.value, trace)))
+                return Attempt(Rollout.scored(trace, self._pipeline.run(candidate, example.copy(), trace)))
         except CandidateError as error:
             return Attempt(Rollout.failed(trace, error, error.status))
         except (Exception, SystemExit, Abort) as error:
@@ -149,10 +149,11 @@ class Attempts:
 
     def _ended(self, trace: Trace, future: Future[Attempt]) -> Attempt:
         """What became of a rollout that has ended or is overdue. Raises what the run has to stop for."""
+        trace.has_ended = future.done()
         if trace.stop:
             raise trace.stop
-        if future.done():
-            attempt, trace.has_ended = future.result(), True
+        if trace.has_ended:
+            attempt = future.result()
         else:
             trace.stop = Stopped()  # a thread cannot be killed, so this ends it at its next call
             late = TimeoutError(f"the pipeline was still running after {self._settings.timeout:g} s")

@@ -28,6 +28,16 @@ class Example(NamedTuple):
     value: Any  # as the user's function gets it
     key: str  # a hash of its content
 
+    def copy(self) -> Any:
+        """The value with new lists and dictionaries, which a pipeline may add to or take from."""
+        return _copied(self.value)
+
+
+def _copied(value: Any) -> Any:
+    if type(value) in (dict, _Row):
+        return type(value)((name, _copied(one)) for name, one in value.items())
+    return list(map(_copied, value)) if type(value) is list else value
+
 
 @dataclass(frozen=True)
 class Split:

@@ -9,6 +9,7 @@ from ulmus.core import bundle
 from ulmus.core.errors import UsageError, unknown, unparsed
 from ulmus.core.model import Model, is_instructed, likely_tokens
 from ulmus.core.operator import Asking
+from ulmus.core.secrets import masked
 from ulmus.domains.prompts import wordings as for_small
 from ulmus.models.spec import ModelSpec
 from ulmus.operators.variation import Arm
@@ -177,6 +178,7 @@ class Variation:
             if one.input not in used
             and len(str(one)) < _LONGEST_DEMONSTRATION
             and not bundle.headers_in(str(one))
+            and masked(str(one)) == str(one)
         ]
 
     def _unseen_step(self, example: object, rollout: Rollout) -> list[Step]:
