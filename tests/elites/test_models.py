@@ -68,7 +68,8 @@ def test_what_changes_least_comes_first_in_the_prompt(service):
         service, description="Get near five.", operator="replace", budget=40, measures={"score": (-5, 0, 50)}
     )
     order = ["Get near five.", "<<<<<<< SEARCH", "among the best", "other approaches", "Here is a program"]
-    places = [service.calls[-1].text.index(part) for part in order]
+    fullest = max((call.text for call in service.calls), key=len)  # they arrive in any order
+    places = [fullest.index(part) for part in order]
     assert places == sorted(places)
     assert len({call.body["messages"][0]["content"] for call in service.calls}) == 1
 

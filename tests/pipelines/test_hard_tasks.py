@@ -1,12 +1,12 @@
 """Scores, examples and costs that are unlike those of a plain table, and the figures given for them."""
 
 import sqlite3
-import time
 
 import pytest
 
 import ulmus
 from tests.pipelines.colours import EXAMPLES, SEED, Counted, follower, optimize, writer
+from ulmus.run.session import Session
 
 MANY = [{"input": f"red {number}", "answer": "RED"} for number in range(3000)]
 
@@ -127,12 +127,12 @@ def test_with_nothing_held_out_no_gain_is_claimed():
     assert optimize(hold_out=0).headline.endswith("which flatter it; there is no held-out score")
 
 
-def test_a_cap_on_time_holds_for_the_final_figure_too():
+def test_a_cap_on_time_holds_for_the_final_figure_too(monkeypatch):
     starts = []
+    monkeypatch.setattr(Session, "age", lambda session: len(starts) / 50)  # each example takes 0.02 s
 
     def run(prompts, example):
-        starts.append(time.monotonic())
-        time.sleep(0.02)
+        starts.append(len(starts) / 50)
         return 0.5
 
     optimize(run, examples=MANY, workers=1, budget=0, budget_time=1)
