@@ -14,7 +14,8 @@ from ulmus.core.model import Model, Reply, Request
 from ulmus.core.tables import Columns, read_rows
 from ulmus.domains.prompts.metrics import same
 from ulmus.models import load_model
-from ulmus.models.spec import ModelSpec
+from ulmus.models.spec import ModelSpec, Sampling
+from ulmus.pipelines.prompt import request_for
 
 HELD_OUT, REFLECTION, SELECTION = 200, 150, 150  # examples
 
@@ -96,13 +97,7 @@ class Step:
     calls: list[tuple[str, str, str]]
 
     def ask(self, input: str) -> str:
-        request = Request(
-            f"Input: {input}\nOutput:",
-            f"{self.text}\n\n",
-            stop=(r"(?<=\S)\s*\n",),
-            max_tokens=32,
-            temperature=0,
-        )
+        request = request_for(self.text, input, self.model, Sampling(max_tokens=32))
         said = self.model.generate([request])[0].text.strip()
         self.calls.append((self.name, input, said))
         return said

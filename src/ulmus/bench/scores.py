@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Any
 from ulmus.bench import cases
 from ulmus.bench.attempts import Attempt, Fixer
 from ulmus.core.clock import Clock
+from ulmus.core.confirmation import wilson_interval
 from ulmus.core.errors import Announce, CandidateError, Warn
 from ulmus.core.records import Evaluation, Status
 from ulmus.core.seeding import digest
@@ -22,8 +22,6 @@ from ulmus.run.jobs import Trial
 from ulmus.sandbox import MB, Limits, open_sandbox
 from ulmus.tasks.scoring import failure
 from ulmus.training.bugs import Bug
-
-_Z = 1.959964  # of a 95 % interval
 
 
 @dataclass(frozen=True)
@@ -124,8 +122,5 @@ def share(count: int, of: int, independent: int) -> dict[str, float] | None:
     """The share `count` of `of`, with Wilson's interval for so many independent observations."""
     if not of:
         return None
-    mean, spread = count / of, _Z**2 / independent
-    centre = (mean + spread / 2) / (1 + spread)
-    half = math.sqrt(spread * (mean * (1 - mean) + spread / 4)) / (1 + spread)
-    low, high = (0.0 if count == 0 else centre - half), (1.0 if count == of else centre + half)
+    low, high = wilson_interval(mean := count / of, independent)
     return {"count": count, "of": of, "share": mean, "low": low, "high": high}

@@ -1,6 +1,5 @@
 """The command `bench search`."""
 
-import contextlib
 import json
 import sys
 from pathlib import Path
@@ -16,11 +15,10 @@ from ulmus.cli.flags import (
     AsJson,
     Price,
     given,
-    interruptible,
+    running_users_code,
     takes,
 )
 from ulmus.core.errors import UlmusError, UsageError
-from ulmus.core.secrets import MaskedStream
 from ulmus.report.meter import Meter, warn
 
 _FOR_ALL = "for all the runs in --out together"
@@ -90,11 +88,7 @@ def search(
     if dry_run and as_json:
         raise UsageError("A dry run has no --json. Leave one of them out.")
     results = sys.stdout
-    with (
-        interruptible("Interrupted. Finished work is saved: run the same command to carry on."),
-        contextlib.redirect_stderr(MaskedStream(sys.stderr)),
-        contextlib.redirect_stdout(sys.stderr),  # what a scorer prints is not a result
-    ):
+    with running_users_code():
         from ulmus.bench.search.benchmark import run_benchmark
         from ulmus.bench.search.estimate import estimate
         from ulmus.bench.search.folder import BenchmarkFolder, read_note

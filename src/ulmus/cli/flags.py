@@ -10,6 +10,7 @@ import typer
 from typer import Option
 
 from ulmus.core.errors import UsageError
+from ulmus.core.secrets import MaskedStream
 
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
@@ -60,3 +61,14 @@ def interruptible(message: str) -> Iterator[None]:
     except KeyboardInterrupt:
         print(message, file=sys.stderr)
         raise typer.Exit(130) from None
+
+
+@contextlib.contextmanager
+def running_users_code() -> Iterator[None]:
+    """Wrap a run that can be resumed. What its scorer prints is masked, and is not among the results."""
+    with (
+        interruptible("Interrupted. Finished work is saved: run the same command to carry on."),
+        contextlib.redirect_stderr(MaskedStream(sys.stderr)),
+        contextlib.redirect_stdout(sys.stderr),
+    ):
+        yield

@@ -1,6 +1,5 @@
 """`ulmus optimize`."""
 
-import contextlib
 import shlex
 import sys
 from pathlib import Path
@@ -16,12 +15,12 @@ from ulmus.cli.flags import (
     BudgetTokens,
     Price,
     given,
-    interruptible,
+    running_users_code,
     takes,
 )
 from ulmus.cli.printing import summary_text
 from ulmus.core.errors import UsageError, printable
-from ulmus.core.secrets import MaskedStream
+from ulmus.core.files import read_text
 
 
 def optimize(
@@ -62,10 +61,7 @@ def optimize(
 
     if (prompt is None) == (prompt_file is None):
         raise UsageError("Give the prompt to start from, as either --prompt or --prompt-file.")
-    try:
-        text = prompt_file.read_text(encoding="utf-8-sig").strip() if prompt_file else prompt
-    except UnicodeDecodeError:
-        raise UsageError(f"{prompt_file} is not UTF-8 text. Save it as that.") from None
+    text = read_text(prompt_file).strip() if prompt_file else prompt
     settings = given(
         answer=answer,
         description=description,
@@ -89,11 +85,7 @@ def optimize(
         workers=workers,
         seed=seed,
     )
-    with (
-        interruptible("Interrupted. Finished work is saved: run the same command to carry on."),
-        contextlib.redirect_stderr(MaskedStream(sys.stderr)),
-        contextlib.redirect_stdout(sys.stderr),  # what a metric prints is not a result
-    ):
+    with running_users_code():
         result = optimize(text, examples, metric=from_file(metric) if metric else None, out=out, **settings)
     print(summary_text(result.summary(), genome=False))
     if result.best:

@@ -1,6 +1,5 @@
 """The command `run`. Each flag but the first few is the setting of the same name."""
 
-import contextlib
 import shlex
 import sys
 from pathlib import Path
@@ -25,12 +24,11 @@ from ulmus.cli.flags import (
     Replay,
     check_dry_run,
     given,
-    interruptible,
+    running_users_code,
     takes,
 )
 from ulmus.cli.printing import print_replay_outcome, summary_text
 from ulmus.core.errors import UsageError, printable
-from ulmus.core.secrets import MaskedStream
 from ulmus.domains import DOMAINS
 
 
@@ -210,11 +208,7 @@ def run(
     if start_from and Path(start_from).resolve() == out.resolve() and not dry_run:
         raise UsageError("--from starts a new run, which needs a folder of its own. Give another --out.")
     results = sys.stdout
-    with (
-        interruptible("Interrupted. Finished work is saved: run the same command to carry on."),
-        contextlib.redirect_stderr(MaskedStream(sys.stderr)),
-        contextlib.redirect_stdout(sys.stderr),  # what a scorer prints is not a result
-    ):
+    with running_users_code():
         if dry_run:
             print(printable(preview(task, settings, config, out)), file=results)
             return

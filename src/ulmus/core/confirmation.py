@@ -7,6 +7,8 @@ from functools import cache
 from statistics import fmean
 from typing import Any
 
+Z_95 = 1.959964  # standard deviations on each side of a normal 95 % interval
+
 _TOLERANCE = 1e-9  # relative. A sum in another order is the same score
 
 
@@ -81,6 +83,14 @@ def interval(values: Sequence[float]) -> list[float] | None:
         return None
     reach = critical_t(len(values) - 1, 0.025) * spread(values) / math.sqrt(len(values))
     return [fmean(values) - reach, fmean(values) + reach]
+
+
+def wilson_interval(share: float, observations: int) -> tuple[float, float]:
+    """Wilson's 95 % interval for a share, from so many independent observations."""
+    weight = Z_95**2 / observations
+    centre = (share + weight / 2) / (1 + weight)
+    half = math.sqrt(weight * (share * (1 - share) + weight / 4)) / (1 + weight)
+    return 0.0 if share == 0 else centre - half, 1.0 if share == 1 else centre + half
 
 
 @cache

@@ -154,12 +154,10 @@ def _salted(header: Header, source: TaskSource) -> Header:
 
 
 def _unchanged_inputs(source: TaskSource, log: Log) -> Inputs:
-    """The files that the scorer has read. Until the seeds are in, a change only has them scored again."""
+    """The files that the scorer has read."""
     origin = source.origin
     inputs = Inputs(log, Path.cwd() if not origin else origin if origin.is_dir() else origin.parent)
-    if not len(log) and inputs.changed():
-        inputs.forget()
-    if changes := inputs.changed() or inputs.loaded(source.loaded):
+    if changes := inputs.changed_since_the_seeds() or inputs.loaded(source.loaded):
         raise changed_task(log.folder, changes)
     return inputs
 

@@ -22,7 +22,6 @@ from ulmus.pipelines.candidates import (
     Component,
     candidate_of,
     genome_of,
-    merged,
     prompts_in,
     prompts_of,
 )
@@ -99,8 +98,7 @@ class Breeder:
             arm = max(arms, key=lambda arm: (arm.instructed, bool(arm.model), arm.operator == "reflect"))
             return replace(self._varied(job, parent, arm, best, command.instruction), operator=PERSON)
         if command.kind == "cross":
-            three = self.population.common_ancestor(parent, *others), parent, *others
-            return Child(logged.parents, PERSON, merged(*map(candidate_of, three)))
+            return Child(logged.parents, PERSON, self.population.merged(parent, *others))
         texts, old = prompts_in(command.genome, self.pipeline.seed), prompts_of(parent)
         if texts.keys() != self.pipeline.seed.keys():
             return Child((parent,), PERSON, unparsed("the edit has lost the header line of a prompt"))
@@ -154,7 +152,8 @@ class Breeder:
 
 def _good_score(best: Sequence[float]) -> float:
     """The score that the best reaches on its better examples. If it scores alike on all, 0 is not good."""
-    above = [score for score in best if score > fmean(best)]
+    mean = fmean(best)
+    above = [score for score in best if score > mean]
     return min(above) if above else best[0] if best[0] >= 1 else 1.0
 
 

@@ -3,9 +3,9 @@
 import contextlib
 import math
 from collections.abc import Sequence
-from statistics import NormalDist, fmean
+from statistics import fmean
 
-from ulmus.core.confirmation import interval
+from ulmus.core.confirmation import Z_95, interval, wilson_interval
 from ulmus.core.errors import Spent
 from ulmus.core.model import Cost
 from ulmus.core.records import Individual
@@ -20,7 +20,6 @@ from ulmus.run.spending import Spending
 
 SHARE = 0.25  # of each cap, the most that is kept for it
 _BATCH = 32
-_Z = NormalDist().inv_cdf(0.975)
 
 
 def to_set_aside(spending: Spending, examples: int, pair: Cost) -> Cost:
@@ -73,11 +72,7 @@ def check(
 
 def _mean_interval(scores: Sequence[float]) -> Sequence[float] | None:
     """Wilson's interval where each score is right or wrong, since Student's has no width if all agree."""
-    if not set(scores) <= {0, 1}:
-        return interval(scores)
-    right, count = sum(scores), len(scores)
-    middle, reach = right + _Z**2 / 2, _Z * math.sqrt(right * (count - right) / count + _Z**2 / 4)
-    return [round((middle + side * reach) / (count + _Z**2), 12) + 0.0 for side in (-1, 1)]
+    return wilson_interval(fmean(scores), len(scores)) if set(scores) <= {0, 1} else interval(scores)
 
 
 def gain_interval(old: Sequence[float], new: Sequence[float]) -> list[float] | None:
@@ -86,5 +81,5 @@ def gain_interval(old: Sequence[float], new: Sequence[float]) -> list[float] | N
     if not {*old, *new} <= {0, 1}:
         return interval(gains)
     won, lost = ((gains.count(side) + 1) / (len(gains) + 2) for side in (1, -1))
-    reach = _Z * math.sqrt((won + lost - (won - lost) ** 2) / (len(gains) + 2))
+    reach = Z_95 * math.sqrt((won + lost - (won - lost) ** 2) / (len(gains) + 2))
     return [max(-1.0, won - lost - reach), min(1.0, won - lost + reach)]

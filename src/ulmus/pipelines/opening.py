@@ -47,10 +47,8 @@ def open_search(
         inputs = Inputs(log, Path.cwd())
         if len(log):
             header = _resumed(Header.read(log), header, given, log)
-            if changes := inputs.changed():
-                raise changed_task(log.folder, changes)
-        elif inputs.changed():
-            inputs.forget()
+        if changes := inputs.changed_since_the_seeds():
+            raise changed_task(log.folder, changes)
         inputs.accept()
         seconds = log.spend(len(log) - 1).seconds
         with (

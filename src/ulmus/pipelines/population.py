@@ -95,7 +95,8 @@ class Population:
         rivals = [one for one in (self.best, *self.archive) if not size.undercuts(Size.of(one))]
         bar = max(self.likely_mean(one, best) for one in rivals or [self.seed])
         ours = candidate_of(self.best)
-        can_merge = merged(candidate_of(self._fork(parent)), ours, child) not in (ours, child)
+        fork = self._common_ancestor(self.best, parent)
+        can_merge = merged(candidate_of(fork), ours, child) not in (ours, child)
         return min(bar, fmean(best), self.likely_mean(parent, best) if can_merge else bar)
 
     def likely_mean(self, one: Individual, best: Sequence[float]) -> float:
@@ -108,14 +109,14 @@ class Population:
         for one in reversed(self._recent):
             is_due = one.id not in self._line and one.data.get("gained") and self._merges[one.id] < _MERGES
             if is_due and banned.isdisjoint((one.id, self.best.id)):
-                yield one, merged(candidate_of(self._fork(one)), candidate_of(self.best), candidate_of(one))
+                yield one, self.merged(self.best, one)
 
-    def common_ancestor(self, first: Individual, second: Individual) -> Individual:
+    def merged(self, first: Individual, second: Individual) -> Candidate:
+        return merged(*map(candidate_of, (self._common_ancestor(first, second), first, second)))
+
+    def _common_ancestor(self, first: Individual, second: Individual) -> Individual:
         line = {one.id for one in self._ancestors(first)}
         return next((one for one in self._ancestors(second) if one.id in line), self.seed)
-
-    def _fork(self, one: Individual) -> Individual:
-        return next((ancestor for ancestor in self._ancestors(one) if ancestor.id in self._line), self.seed)
 
     def _ancestors(self, one: Individual) -> Iterator[Individual]:
         """The individual, and then its line of first parents."""

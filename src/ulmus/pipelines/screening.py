@@ -41,15 +41,13 @@ class Screen:
             yield order[done : (done := done + max(_FIRST, done // 2))]
 
     def chance(self, scores: Mapping[int, float], bar: float) -> float:
-        """The chance that the child's mean over all the examples is above the bar, given these scores."""
+        """The chance that the child's mean over all the examples is above the bar, given some of them."""
         span = self._span(list(scores.values()))
         variances, rest = self._variances(span), [at for at in range(len(self._best)) if at not in scores]
         precision = (span / _ABILITY) ** 2 + sum(variances[at] for at in scores)
         ability = sum(score - self._expected[at] for at, score in scores.items()) / precision
         ahead = sum(variances[at] for at in rest)
         total = sum(scores.values()) + sum(self._expected[at] for at in rest) + ability * ahead
-        if not rest:
-            return float(total > bar * len(self._best))
         return 1 - NormalDist(total, math.sqrt(ahead + ahead**2 / precision)).cdf(bar * len(self._best))
 
     def may_pass(self, scores: Mapping[int, float], bar: float, *, needs_a_gain: bool) -> bool:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from ulmus import models
 from ulmus.core.errors import UsageError, unknown
 from ulmus.elites.settings import UNLIMITED, Settings
-from ulmus.models.spec import Sampling, Service
+from ulmus.models.spec import ModelSpec, Sampling, Service
 from ulmus.pipelines.sizes import MEASURES
 from ulmus.run.model_pool import with_model_names
 from ulmus.run.settings import OWN, Caps, Names, validate
@@ -64,7 +64,7 @@ def with_defaults(values: Mapping[str, Any]) -> Settings:
     defaults = {"budget": UNLIMITED, "budget_calls": None if limited else _DEFAULT_CALLS}
     fixed = {"timeout": OWN_LIMITS["timeout"], "measures": MEASURES, "archive": OWN, "offset": 0}
     settings = validate(Settings, defaults | fixed | dict(values))
-    first = (*settings.model, settings.judge, *validate(Settings, {"model": models.DEFAULT}).model)
+    first = (*settings.model, settings.judge, ModelSpec.model_validate(models.DEFAULT))
     usual = next(filter(None, first)).model_copy(
         update={**dict.fromkeys(Sampling.model_fields), "weight": 1.0}
     )

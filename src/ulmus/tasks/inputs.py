@@ -51,9 +51,13 @@ class Inputs:
             read = [path for path, one in self._known.items() if one.use == "read" and not one.held_out]
             return list(filter(None, (self._change(path, closely=True) for path in read)))
 
-    def forget(self) -> None:
-        self._log.forget_seed_scores()
-        self._known.clear()
+    def changed_since_the_seeds(self) -> list[str]:
+        """As `changed`. But until the seeds are in, a change only has them scored again."""
+        if (changes := self.changed()) and not len(self._log):
+            self._log.forget_seed_scores()
+            self._known.clear()
+            return []
+        return changes
 
     def accept(self) -> None:
         """Log the files met so far, now that the resume is accepted. A refused one must leave no trace."""

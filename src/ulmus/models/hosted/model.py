@@ -1,6 +1,7 @@
 """One request to a service, seen through to a reply or to an error that the user has to mend."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from threading import Event
 from typing import Any
 from urllib.parse import urlsplit
@@ -134,21 +135,13 @@ class HostedModel:
         return Cost(prompt + self._api.added_tokens + reply, self.dollars(prompt, reply) or 0.0)
 
     def _priced(self, answer: Answer, sent: Request) -> Reply:
-        prompt = likely_tokens(sent.text) if answer.prompt_tokens is None else answer.prompt_tokens
         shown = sent.max_tokens if answer.finish == "length" else likely_tokens(answer.text)
-        tokens = shown if answer.tokens is None else answer.tokens
-        read = min(answer.read, prompt)
-        written = min(answer.written, prompt - read)
-        dollars = self._tariff.bill(prompt, tokens, read=read, written=written, stated=answer.dollars)
         text = secrets.hidden(answer.text, self._keys).encode(errors="replace").decode()
         text = secrets.masked(text) if answer.finish == "refused" else text
-        return Reply(
-            text,
-            answer.finish,
-            prompt,
-            tokens,
-            cached_tokens=read,
-            dollars=dollars,
+        return replace(
+            self._tariff.billed(answer, likely_tokens(sent.text), shown),
+            text=text,
+            finish=answer.finish,
             values=answer.values,
             model=secrets.masked(answer.model)[:200].encode(errors="replace").decode(),
             only_reasoning=sent.chat and answer.finish == "length" and not without_reasoning(text).strip(),

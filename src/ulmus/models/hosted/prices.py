@@ -5,6 +5,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+from ulmus.core.model import Reply
+from ulmus.models.hosted.api import Answer
+
 _CACHE_WRITE = 1.25  # of the prompt's rate, at Anthropic and at OpenAI
 _NOTABLE = 1.1  # a bill that is this many times the price is worth a warning
 
@@ -25,7 +28,18 @@ class Tariff:
         """Dollars, however the cache is used. None if the price is not known."""
         return None if self._price is None else self._markup * self._upper(prompt, reply)
 
-    def bill(self, prompt: int, reply: int, *, read: int, written: int, stated: float | None) -> float | None:
+    def billed(self, answer: Answer, likely_prompt: int, likely_reply: int) -> Reply:
+        """A reply with the answer's counts and cost, and no text. The likely counts fill in any it lacks."""
+        prompt = likely_prompt if answer.prompt_tokens is None else answer.prompt_tokens
+        tokens = likely_reply if answer.tokens is None else answer.tokens
+        read = min(answer.read, prompt)
+        written = min(answer.written, prompt - read)
+        dollars = self._bill(prompt, tokens, read=read, written=written, stated=answer.dollars)
+        return Reply("", prompt_tokens=prompt, tokens=tokens, cached_tokens=read, dollars=dollars)
+
+    def _bill(
+        self, prompt: int, reply: int, *, read: int, written: int, stated: float | None
+    ) -> float | None:
         """Dollars for a call that was answered. The figure that the service `stated` comes first."""
         if stated is None or not 0 <= stated < math.inf:
             return self._price(prompt, reply, read=read, written=written) if self._price else None

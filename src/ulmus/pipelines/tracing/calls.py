@@ -39,7 +39,7 @@ class TaskModel:
 
 
 class Calls:
-    """Makes the calls of all rollouts, within the run's caps. One that is in the log is not made again."""
+    """Makes the calls of all rollouts, within the run's caps."""
 
     def __init__(self, caller: BlockingCaller, pool: ModelPool, settings: EvaluationSettings) -> None:
         self.task_model, self.batcher = TaskModel(pool, settings), Batcher(caller)
@@ -47,17 +47,14 @@ class Calls:
         self._tariffs: dict[tuple[str, str], Tariff] = {}
         self._lock = threading.Lock()
 
+    def logged(self, call: Call) -> Reply | None:
+        return self._caller.log.reply(call.key)
+
     def ask(self, model: Model, call: Call) -> Reply:
-        if logged := self._caller.log.reply(call.key):
-            return logged
         if not model.hosted:
             return self.batcher.ask(model, call)
         is_limited = bool(self.task_model.sampling.max_tokens)  # then a cut-off reply is what was asked for
         return self._caller.ask(model, [call], lambda reply: is_limited)[0]
-
-    def was_rejected(self, call: Call) -> bool:
-        """Such a reply says nothing of the next try, since the service may have been at fault."""
-        return bool((logged := self._caller.log.reply(call.key)) and is_rejection(logged))
 
     def model_for(self, outgoing: Outgoing) -> OwnCall:
         with self._lock, unobserved():

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Event
 
 from ulmus.core.model import Account, Cost, Reply, Request, likely_tokens
@@ -83,17 +83,8 @@ class OwnCall:
             raise
         if answer.tokens is None and answer.dollars is None and self.dollars(1, 1):
             account.abandon()  # its length says nothing of reasoning that was not shown
-        prompt = likely_tokens(request.text) if answer.prompt_tokens is None else answer.prompt_tokens
-        tokens = likely_tokens(answer.text) if answer.tokens is None else answer.tokens
-        read = min(answer.read, prompt)
-        written = min(answer.written, prompt - read)
-        return Reply(
-            json.dumps([masked(answer.text), masked(raw, by_shape=False)]),
-            prompt_tokens=prompt,
-            tokens=tokens,
-            cached_tokens=read,
-            dollars=self._tariff.bill(prompt, tokens, read=read, written=written, stated=answer.dollars),
-        )
+        reply = self._tariff.billed(answer, likely_tokens(request.text), likely_tokens(answer.text))
+        return replace(reply, text=json.dumps([masked(answer.text), masked(raw, by_shape=False)]))
 
 
 def unpacked(reply: Reply) -> tuple[str, str]:

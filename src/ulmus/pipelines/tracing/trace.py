@@ -108,17 +108,9 @@ class Trace:
             raise Abort from None
 
     def _call(self, model: Model, request: Request) -> Reply:
-        alike = request_key(model.name, request)
-        keys = (digest(self._example, alike, number) for number in itertools.count())
-
-        def call_for(key: str) -> Call:
-            return Call(self._job, PURPOSE, model.name, replace(request, seed=int(key[:15], 16)))
-
-        with self._lock:
-            free = (key for key in keys if key not in self._taken)
-            self._taken.add(key := next(key for key in free if not self._calls.was_rejected(call_for(key))))
+        key, call, logged = self._take_a_key(model, request)
         try:
-            reply = self._calls.ask(model, call_for(key))
+            reply = logged or self._calls.ask(model, call)
         except Fault as fault:
             with self._lock:
                 self._taken.remove(key)
@@ -131,6 +123,22 @@ class Trace:
             self.cost = Cost.of_all([self.cost, reply.cost])
             self.price = self.price if self._is_scoring else Cost.of_all([self.price, reply.cost])
         return reply
+
+    def _take_a_key(self, model: Model, request: Request) -> tuple[str, Call, Reply | None]:
+        """The first free key of such a request, with its call and any logged reply.
+
+        A logged rejection is passed over, since the service may have been at fault.
+        """
+        alike = request_key(model.name, request)
+        with self._lock:
+            for number in itertools.count():
+                if (key := digest(self._example, alike, number)) in self._taken:
+                    continue
+                call = Call(self._job, PURPOSE, model.name, replace(request, seed=int(key[:15], 16)))
+                if not (logged := self._calls.logged(call)) or not is_rejection(logged):
+                    break
+            self._taken.add(key)
+        return key, call, logged
 
     def _step(self, read: str, said: str) -> Step:
         """A call belongs to the components whose texts are in it. The longest is looked for first."""
