@@ -54,6 +54,7 @@ nav:
       - Compare models and settings: bench.md
       - Tune a model: training.md
       - Run POET: poet.md
+      - POET on a Gymnasium environment: gymnasium.md
       - Go past one machine: cluster.md
   - Reference:
       - Commands: commands.md

@@ -7,11 +7,13 @@ from pathlib import Path
 from study import interval, table
 
 import ulmus
+from ulmus.llm_poet.benching import open_bench
 from ulmus.llm_poet.figures import draw_gains
 from ulmus.llm_poet.ppo_alone.compare import compare
-from ulmus.llm_poet.settings import GENERATORS
 from ulmus.report.meter import Meter
 from ulmus.run.settings import Placement
+
+GENERATORS = "llm", "cppn", "code"  # the paper's two, and the control
 
 
 def main() -> None:
@@ -32,9 +34,9 @@ def main() -> None:
             )
             runs.setdefault(generator, []).append(run.summary())
             for match in flags.match:
-                with Meter() as meter:
+                with Meter() as meter, open_bench(out, Placement(), meter.warn) as bench:
                     gains.setdefault((generator, match), []).append(
-                        compare(out, match, flags.terrains, 5, Placement(), meter)
+                        compare(bench, match, flags.terrains, 5, meter)
                     )
     names = "valid", "annecs", "transfers"
     rows = [[name, *(interval([run[key] for run in some]) for key in names)] for name, some in runs.items()]

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ulmus.judges.classifier import Classifier as Classifier
     from ulmus.judges.embedder import Embedder as Embedder
     from ulmus.judges.judge import Judge as Judge
+    from ulmus.llm_poet.gym.actions import load_agent as load_agent
     from ulmus.llm_poet.run import poet as poet
     from ulmus.llm_poet.terrains.gym import VoxelEnv as VoxelEnv
     from ulmus.pipelines.prompt import Prompt as Prompt
@@ -64,6 +65,7 @@ _HOMES = {
     "VoxelEnv": "llm_poet.terrains.gym",
     "child_in": "edits.answers",
     "evolve": "elites.run",
+    "load_agent": "llm_poet.gym.actions",
     "open_run": "results",
     "optimize": "pipelines.run",
     "poet": "llm_poet.run",
@@ -73,6 +75,7 @@ if not TYPE_CHECKING:
     __all__ = list(_HOMES)
     if not all(map(importlib.util.find_spec, ("gymnasium", "numba", "scipy"))):
         __all__.remove("VoxelEnv")  # `help(ulmus)` and `import *` work without the extra `simulators`
+        __all__.remove("load_agent")
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:

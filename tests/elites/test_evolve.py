@@ -169,7 +169,7 @@ def test_a_score_can_be_told_by_key_after_reopening():
     ["README.md"]
     + [f"docs/{name}.md" for name in ("tasks", "models", "domains", "prompts", "judges", "poet", "voxels")]
     + ["docs/best.md", "docs/contributing.md", "docs/operators.md", "docs/own-domain.md", "docs/timing.md"]
-    + ["docs/selection-and-archives.md", "docs/repository.md"],
+    + ["docs/selection-and-archives.md", "docs/repository.md", "docs/gymnasium.md"],
 )
 def test_the_python_in_the_docs_runs(page):
     blocks = fences.blocks((ROOT / page).read_text())

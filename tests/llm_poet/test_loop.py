@@ -24,6 +24,8 @@ from ulmus.llm_poet.schedule import Schedule
 class Scripted:
     """A coach and a generator. An agent is a name, to which training elsewhere than at home adds a +."""
 
+    has_random_episodes = False
+
     def __init__(self, scores, children=()):
         self.scores, self.genomes = scores, children
 
@@ -247,4 +249,4 @@ def test_show_export_and_report_work_on_it():
     assert all((row["status"] == "ok") == (row["fitness"] is not None) for row in rows)
     result.export("agents", "agents")
     assert Jumper().score(np.load(f"agents/{result.best.id}.npz"), result.best.genome) == result.best.fitness
-    assert result.report().read_text().count("best score ") == shown["niches"]
+    assert result.report().read_text().count("· score ") == shown["niches"]

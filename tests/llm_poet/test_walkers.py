@@ -14,6 +14,7 @@ from tests.stand_ins import ROOT, cli
 from ulmus import models
 from ulmus.core import fences
 from ulmus.core.errors import UlmusError, UsageError
+from ulmus.llm_poet.benching import open_bench
 from ulmus.llm_poet.one_terrain import draw_terrain
 from ulmus.llm_poet.policy import Policy
 from ulmus.llm_poet.ppo_alone.compare import compare
@@ -32,6 +33,11 @@ MARKUP = "<script>alert(1)</script> $x^$ {hills}"
 
 def poet(out="run", **settings):
     return ulmus.poet(out=out, **SMALL | settings)
+
+
+def gains(folder, match, terrains):
+    with open_bench(folder, Placement(workers=1), print) as bench:
+        return compare(bench, match, terrains, 2, Meter())
 
 
 def designer(call):
@@ -108,7 +114,7 @@ def test_a_hosted_fine_tune_is_asked_as_it_was_trained_and_a_wrong_name_can_be_m
 
 
 def test_a_presets_thresholds_follow_the_width():
-    settings = with_preset({"preset": "hour", "width": 30})
+    settings = with_preset({"preset": "quarter-hour", "width": 30})
     assert (settings.ready, settings.criterion) == (1.5, (0.3, 2.4))
 
 
@@ -152,19 +158,17 @@ def test_an_embedded_model_is_held_to_the_form_of_a_terrain(babbler, monkeypatch
 def test_controls_get_the_steps_of_the_pair_or_its_lineage_and_are_not_trained_twice(monkeypatch):
     result = poet(generator="cppn")
     trained = {one.id: one.data for one in result.archive if one.data["trained"] and one.parents}
-    sample, pair = (
-        compare(result.folder, "pair", count, 2, Placement(workers=1), Meter()) for count in (1, None)
-    )
+    sample, pair = (gains(result.folder, "pair", count) for count in (1, None))
     assert sample.terrains[0] in pair.terrains and len(set(pair.terrains[0].controls)) == 2
     assert {one.id: one.steps for one in pair.terrains} == {
         id: 512 * one["trained"] for id, one in trained.items()
     }
-    longer = compare(result.folder, "lineage", None, 2, Placement(workers=1), Meter())
+    longer = gains(result.folder, "lineage", None)
     for short, long in zip(pair.terrains, longer.terrains, strict=True):
         assert short.steps < long.steps == 512 * trained[long.id]["lineage"]
         assert max(long.controls) >= max(short.controls)
     monkeypatch.setattr("ulmus.llm_poet.trainer._train", None)
-    assert compare(result.folder, "pair", None, 2, Placement(workers=1), Meter()) == pair
+    assert gains(result.folder, "pair", None) == pair
     assert f"{pair.mean:.2f} ± {pair.margin:.2f}" in result.report().read_text()
     assert Image.open("run/figure6.png") and Image.open("run/figure7-pair.png")
     with pytest.raises(UsageError, match="another robot"):
@@ -178,5 +182,5 @@ def test_the_command_line_runs_the_real_model_and_the_evaluation():
     )
     flags = "--out", "run", "--config", "small.yaml", "--iterations", 4, "--model", models.DEFAULT
     assert re.search(r"admitted +[12] of 6", cli("poet", *flags, check=True).stdout)
-    gains = json.loads(cli("bench", "poet", "run", "--json", check=True).stdout)
-    assert len(gains["terrains"][0]["controls"]) == 5
+    found = json.loads(cli("bench", "poet", "run", "--json", check=True).stdout)
+    assert len(found["terrains"][0]["controls"]) == 5 and len(found["unseen"]["sides"]) == 3

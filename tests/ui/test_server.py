@@ -118,6 +118,9 @@ def test_poet_has_a_map_and_a_family():
     result, browser = poet(iterations=16), client()
     admitted = {one.id for one in result.archive}
     assert shown(get(browser, "map")) == {pair["id"] for pair in get(browser, "family")["pairs"]} == admitted
+    family, summary = get(browser, "family"), result.summary()
+    assert sorted(pair["id"] for pair in family["pairs"] if pair["solved"]) == summary["solved"]
+    assert len(family["transfers"]) == summary["transfers"] > 0 and family["result"] == summary["result"]
     assert shown(get(browser, "map", at=6)) == {one.id for one in result.archive if one.data["born"] <= 6}
     assert sum(row["children"] for row in get(browser, "progress")["yield"]) == result.progress.evaluated
 

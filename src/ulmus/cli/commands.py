@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from ulmus.cli import poet, training
 from ulmus.cli.bench import bench
+from ulmus.cli.bench_poet import bench_poet
 from ulmus.cli.flags import AsJson
 from ulmus.cli.optimize import optimize
 from ulmus.cli.printing import failed_idea_text, summary_text
@@ -104,7 +105,7 @@ def export(
         Option(
             metavar="NAME",
             help="patch or unpruned-patch, of the best; jsonl, csv or parquet; svg, into a folder, for a "
-            "task that draws; p3 or training for puzzle-pairs; evogym or agents, into a folder, for POET. "
+            "task that draws; p3 or training for puzzle-pairs; evogym, agents or films for POET. "
             "Default: as --to ends, or jsonl.",
         ),
     ] = None,
@@ -145,7 +146,7 @@ app.command()(serve)
 app.command()(poet.poet)
 app.command()(poet.terrain)
 training.dataset.command()(poet.terrains)
-bench.command("poet")(poet.controls)
+bench.command("poet")(bench_poet)
 app.command()(training.finetune)
 app.add_typer(training.dataset, name="dataset")
 app.add_typer(bench, name="bench")

@@ -1,4 +1,4 @@
-"""The commands `poet`, `terrain`, `dataset terrains` and `bench poet`."""
+"""The commands `poet`, `terrain` and `dataset terrains`."""
 
 import shlex
 import sys
@@ -10,7 +10,6 @@ from typer import Argument, Option
 from ulmus.cli.flags import (
     ApiBase,
     ApiKeyEnv,
-    AsJson,
     BudgetCalls,
     BudgetDollars,
     BudgetTime,
@@ -28,22 +27,23 @@ from ulmus.cli.flags import (
     interruptible,
     takes,
 )
-from ulmus.cli.printing import print_replay_outcome, summary_text, table, without_sky
+from ulmus.cli.printing import print_replay_outcome, summary_text, without_sky
 from ulmus.core.errors import printable
 from ulmus.report.meter import Meter
 
 Model = Annotated[str | None, takes("SPEC", "As for `run`. Default: SmolLM2-135M, tuned on first use.")]
 Workers = Annotated[int | None, takes("N", "Processes that train. Default: one a core.", min=1, max=1024)]
 
-_CARRY_ON = "Interrupted. Run the same command to carry on."
+CARRY_ON = "Interrupted. Run the same command to carry on."
 
 
 def poet(
     out: Annotated[Path | None, takes("DIR", "The run's folder. Default: one under runs/.")] = None,
     generator: Annotated[
-        str | None, takes("NAME", "llm, cppn, or code as the model's control. Default: llm.")
+        str | None,
+        takes("NAME", "llm, feedback (a model that is told how the robots did), cppn or code. Default: llm."),
     ] = None,
-    preset: Annotated[str | None, takes("NAME", "quick, hour or paper. Default: quick.")] = None,
+    preset: Annotated[str | None, takes("NAME", "quick, quarter-hour or paper. Default: quick.")] = None,
     iterations: Annotated[int | None, takes("N", "Default: the preset's. More extend a run.")] = None,
     budget_calls: BudgetCalls = None,
     budget_tokens: BudgetTokens = None,
@@ -87,7 +87,7 @@ def poet(
         api_key_env=api_key_env,
         price=price,
     )
-    with interruptible(_CARRY_ON):
+    with interruptible(CARRY_ON):
         from ulmus.llm_poet.preview import preview
         from ulmus.llm_poet.run import poet
 
@@ -113,7 +113,7 @@ def terrain(
     api_key_env: ApiKeyEnv = None,
 ) -> None:
     """Draw a terrain from a caption, as rows of H (hard), S (soft) and - (empty)."""
-    with Meter() as meter, interruptible(_CARRY_ON):
+    with Meter() as meter, interruptible(CARRY_ON):
         from ulmus.llm_poet.one_terrain import draw_terrain
 
         drawn = draw_terrain(
@@ -141,39 +141,3 @@ def terrains(
         yours = list(captioned(own, meter.warn)) * repeat if own else []
         rows = write_set(to, format, count, seed, yours)
     print(f"Terrains in {to}: {rows:,}, with {len(yours):,} of your own")
-
-
-def controls(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A finished run of `ulmus poet`.")],
-    match: Annotated[
-        str, Option(metavar="WHOM", help="A control gets the steps of the pair, or of its whole lineage.")
-    ] = "pair",
-    terrains: Annotated[int | None, takes("N", "A random sample. Default: all.", min=1)] = None,
-    controls: Annotated[int, Option(metavar="N", min=1, max=100, help="On each terrain.")] = 5,
-    workers: Workers = None,
-    cluster: Cluster = None,
-    as_json: AsJson = False,
-) -> None:
-    """LLM-POET's measure: POET's best score on each terrain minus the best of PPO alone. It resumes."""
-    with Meter() as meter, interruptible(_CARRY_ON):
-        from ulmus.llm_poet.ppo_alone.compare import compare
-        from ulmus.run.settings import Placement, validate
-
-        placement = validate(Placement, {"workers": workers, "cluster": cluster})
-        gains = compare(folder, match, terrains, controls, placement, meter)
-    if as_json:
-        print(gains.model_dump_json(indent=2))
-    else:
-        rows = [
-            (
-                str(one.id),
-                f"{one.steps:,}",
-                *(f"{score:.2f}" for score in (one.poet, max(one.controls), gain)),
-            )
-            for one, gain in zip(gains.terrains, gains.differences, strict=True)
-        ]
-        print(*table([("terrain", "steps", "POET", "PPO alone", "gain"), *rows]), sep="\n")
-        margin = "" if gains.margin is None else f" ± {gains.margin:.2f} (95 %)"
-        skewness = "" if gains.skewness is None else f", skewness {gains.skewness:.2f}"
-        print(f"\nmean gain {gains.mean:.2f}{margin}{skewness}")
-    print(f"Figures: {folder / 'figure6.png'}, {folder / f'figure7-{gains.match}.png'}", file=sys.stderr)

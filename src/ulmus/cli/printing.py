@@ -116,22 +116,28 @@ def _wrapped(words: str, start: str) -> list[str]:
 def _poet_text(summary: Mapping[str, Any], *, genome: bool) -> str:
     settings, best = summary["settings"], summary["best"]
     rows = {
-        "task": "poet",
         "generator": settings["generator"],
         "model": ", ".join(settings["model"]),
         "iterations": f"{summary['iteration']} of {settings['iterations']}{_stopped(summary)}",
         "admitted": f"{summary['valid']} of {summary['evaluated']} children",
+        "solved": textwrap.shorten(", ".join(map(str, summary["solved"])), 100, placeholder=" ..."),
         "ANNECS": summary["annecs"],
         "transfers": summary["transfers"],
-        "best": f"{best['fitness']:.6g} (individual {best['id']})" if best else "none yet",
+        "steps": f"{summary['steps']:,}" if summary["steps"] else "",
         "repairs": ", ".join(f"{kind} in {count:,}" for kind, count in summary["repairs"].items()),
         "model calls": summary["model_calls"],
         "spend": _spend(summary["spend"]) if summary["model_calls"] else "",
         "unanswered": _unanswered(summary["spend"]["unanswered"]),
         "digest": summary["digest"],
     }
-    lines = _labelled(rows)
-    return printable("\n".join([*lines, "", without_sky(best["genome"])] if genome and best else lines))
+    lines = [*_labelled({"task": "poet"}), *_wrapped(summary["result"], f"{'result':<12}"), *_labelled(rows)]
+    if genome and best:
+        lines += [
+            "",
+            f"Environment {best['id']}, with a score of {best['fitness']:.6g}:",
+            without_sky(best["genome"]),
+        ]
+    return printable("\n".join(lines))
 
 
 def _stopped(summary: Mapping[str, Any]) -> str:

@@ -46,8 +46,12 @@ def is_users(value: FunctionType | ModuleType | type) -> bool:
     except (TypeError, OSError):  # built in, or written in a notebook
         return isinstance(value, type) and value.__module__.partition(".")[0] not in sys.stdlib_module_names
     home = value.__name__ if isinstance(value, ModuleType) else value.__module__ or ""
-    installed = "site-packages" in path or "dist-packages" in path or path.startswith("<frozen")
-    return not (installed or path.startswith(sysconfig.get_path("stdlib")) or home.split(".")[0] == "ulmus")
+    return not (_is_installed(path) or home.split(".")[0] == "ulmus")
+
+
+def _is_installed(path: str) -> bool:
+    in_packages = "site-packages" in path or "dist-packages" in path
+    return in_packages or path.startswith(("<frozen", sysconfig.get_path("stdlib")))
 
 
 def call_part(name: str, function: Callable[..., T], *arguments: object) -> T:
@@ -67,6 +71,7 @@ def what_was_raised(error: BaseException, *, short: bool = False) -> str:
     frames = [
         one for one in traceback.extract_tb(error.__traceback__) if not one.filename.startswith(package)
     ]
+    frames = [one for one in frames if not _is_installed(one.filename)] or frames  # a library may call it
     own = [frame for frame in frames if frame.filename == frames[0].filename]
     where = (
         f" on line {own[-1].lineno} of {os.path.basename(own[-1].filename) if short else own[-1].filename}"

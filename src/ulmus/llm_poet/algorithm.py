@@ -40,6 +40,7 @@ class Poet:
         """Advance the state to the next event or to iteration `last`, and give what has changed."""
         schedule, state = self._schedule, self._state
         before, born, moved = dict(state.pairs), len(state.environments), len(state.transfers)
+        tryouts = state.tryouts
         if not state.pairs:
             self._reproduction.add_first_pairs(seeds)
         for logged_command in self._steering.commanded.get(state.iteration, ()):
@@ -48,10 +49,13 @@ class Poet:
         self._optimise(self._next_stop(last))  # each agent trains in its own environment
         if state.iteration % schedule.transfer_every == 0:
             self._transfer()  # an agent takes another's place, where it does better
+        self._score_afresh()
         if state.iteration % schedule.reproduce_every == 0:
             self._reproduction.reproduce(preferences)  # the pairs that do well have children
+            self._score_afresh()
         changed = [pair for pair in state.pairs.values() if pair != before.get(pair.id)]
-        return Round(state.iteration, changed, state.environments[born:], state.transfers[moved:])
+        news = changed, state.environments[born:], state.transfers[moved:], state.tryouts - tryouts
+        return Round(state.iteration, *news)
 
     def _next_stop(self, last: int) -> int:
         now, schedule = self._state.iteration, self._schedule
@@ -103,6 +107,16 @@ class Poet:
                 )
                 state.pairs[target.id] = replace(target, recent=()).after(outcome, trained=enhanced)
                 bars[target.id] = math.inf
+            else:
+                state.tryouts += enhanced
+
+    def _score_afresh(self) -> None:
+        """Where episodes differ, score each champion on new ones. Earlier scores come from the log."""
+        if self._trainer.has_random_episodes:
+            state, pairs = self._state, self._state.living
+            champions = [(trained(pair.champion), state.genome(pair)) for pair in pairs]
+            for pair, score in zip(pairs, self._trainer.score(champions, fresh=True), strict=True):
+                state.pairs[pair.id] = replace(pair, fresh=score)
 
     def _training(self, agent: Agent | None, pair: Pair, iterations: range, purpose: str) -> Training:
         rngs = (stream(self._schedule.seed, pair.id, f"{purpose} {iteration}") for iteration in iterations)

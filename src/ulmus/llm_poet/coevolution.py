@@ -1,33 +1,31 @@
 """An open POET run: its learner, its generator, and the rounds that it makes."""
 
 import contextlib
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from ulmus.core.errors import Announce, CandidateError, Spent, UsageError
+from ulmus.core.errors import Announce, Spent
 from ulmus.core.machine import cores
-from ulmus.core.records import Individual, Progress, Status
+from ulmus.core.records import Progress
 from ulmus.llm_poet import reading
 from ulmus.llm_poet.algorithm import Poet
+from ulmus.llm_poet.films import FilmWriter
+from ulmus.llm_poet.local_workers import Workers
 from ulmus.llm_poet.log import PoetLog
-from ulmus.llm_poet.operator_generator import OperatorGenerator
-from ulmus.llm_poet.own import OwnLearner, OwnParts, as_terrain
+from ulmus.llm_poet.own import OwnParts
 from ulmus.llm_poet.pairs import Generator, PoetState
+from ulmus.llm_poet.parts import Parts
 from ulmus.llm_poet.replay import LoggedEnvironments
-from ulmus.llm_poet.settings import PoetHeader, PoetSettings
+from ulmus.llm_poet.settings import PoetHeader
 from ulmus.llm_poet.steering import CommandedGenerator, PoetCommands
-from ulmus.llm_poet.terrains.generators import CodeGenerator, CppnGenerator, LlmGenerator, level_ground
 from ulmus.llm_poet.trainer import Trainer
 from ulmus.llm_poet.workers import open_workers
-from ulmus.llm_poet.writers import load_caption_writer, load_writer
 from ulmus.report.meter import Meter
 from ulmus.report.progress import Display
 from ulmus.run.lifecycle import Watch
 from ulmus.run.pictures import PictureWriter
 from ulmus.run.replay import Original
 from ulmus.run.session import Session
-from ulmus.run.settings import OWN
 from ulmus.tasks.fingerprint import fingerprint
 
 
@@ -43,14 +41,20 @@ class Coevolution:
         original: Original[PoetHeader, PoetLog] | None,
         resources: contextlib.ExitStack,
     ) -> None:
-        self.session, self._log, self._state, self._parts = session, log, state, parts
+        self.session, self._log, self._state, self._parts = session, log, state, Parts(parts, session, state)
         self._original, self._resources = original, resources
         self._steering = PoetCommands(session, state, original.log.logged_commands() if original else None)
         self.commands = self._steering.queue
         self.done, self.next_id = state.iteration, len(state.environments)
         self._scores = ""
         self._loop: Poet | None = None
-        self._seeds = _seeds(parts.seeds, session.header.settings)
+        self._workers: Workers | None = None
+        self._seeds = self._parts.seeds
+        self._films: FilmWriter | None = None
+        if parts.admission:
+            from ulmus.llm_poet.gym.camera import shoot
+
+            self._films = FilmWriter(log, shoot, session.pool.warn)
         shown = partial(reading.admitted, state)
         self._pictures = PictureWriter(log, session.pool.warn, parts.draw, fingerprint(parts.draw), shown)
         self._pictures.start(self._seeds[0])
@@ -59,7 +63,7 @@ class Coevolution:
             self.commands.listen()
 
     def is_complete(self) -> bool:
-        return not self.has_work()
+        return not self.has_work() and not (self._films and self._films.missing(self._state, final=True))
 
     def has_work(self) -> bool:
         return self.done < self._steering.stop()
@@ -81,7 +85,7 @@ class Coevolution:
                 replace(one, seconds=spend.seconds, tokens=spend.tokens, dollars=spend.dollars)
             )
             self.done, self.next_id = state.iteration, len(state.environments)
-            self._scores = " ".join(f"{pair.best:.3g}" for pair in state.living[-10:])
+            self._scores = " ".join(f"{pair.score:.3g}" for pair in state.living[-10:])
             children = [reading.scored(state, child.id) for child in one.births if child.parents]
             for child in (child for child in children if child.ok):
                 caption = f": {child.data['caption']}" if "caption" in child.data else ""
@@ -89,11 +93,15 @@ class Coevolution:
                     f"iteration {one.iteration}: admitted {child.id}, a child of {child.parents[0]}{caption}"
                 )
             self._pictures.finish()
+            self._film(state, final=False)
             watch(children, reading.progress_of(state))
             self.commands.listen()
         return None
 
     def conclude(self, announce: Announce) -> str:
+        if self._films:
+            announce("Filming the best agents")
+            self._film(PoetState(self._log.rounds()), final=True)  # without a round that a cap cut short
         settings, environments = self.session.header.settings, self._state.environments[: self.next_id]
         if self.done < settings.reproduce_every or any(one.ok and one.parents for one in environments):
             return ""
@@ -109,49 +117,22 @@ class Coevolution:
 
     def _start(self, meter: Meter) -> Poet:
         """Load the learner and the models. The header is saved only once they work."""
-        session, settings, own = self.session, self.session.header.settings, self._parts.learner
-        learner = reading.walking(settings) if own is None else OwnLearner(own)
-        generator = self._generator(meter)
-        if own is not None and session.header.settings.model:
-            learner = OwnLearner(own, self._seeds[0].genome)
-        workers = self._resources.enter_context(
+        session = self.session
+        self._parts.check_learner()  # before a model is fetched or tuned
+        generator, learner, settings = self._generator(meter), self._parts.learner(), session.header.settings
+        self._workers = self._resources.enter_context(
             open_workers(learner, settings, session.pool.cluster, min(cores(), settings.population))
         )
         self._log.create_tables()
         session.save()
-        return Poet(settings, generator, Trainer(self._log, workers), self._state, self.commands.steering)
+        trainer = Trainer(self._log, self._workers, learner)
+        return Poet(settings, generator, trainer, self._state, self.commands.steering)
 
     def _generator(self, meter: Meter) -> Generator:
         if self._original:
             return LoggedEnvironments(self._original.log)
-        settings = self.session.header.settings
-        generator = (
-            OperatorGenerator.of(self._parts.generator, self._seeds, self._state, self.session, meter)
-            if self._parts.generator
-            else _built_in_generator(self.session, meter)
-        )
-        return CommandedGenerator(generator, None if settings.learner == OWN else settings.width)
+        return CommandedGenerator(self._parts.generator(meter), self._parts.legalise)
 
-
-def _seeds(given: Sequence[str] | None, settings: PoetSettings) -> list[Individual]:
-    seeds = [
-        Individual(id=id, genome=one, status=Status.OK) for id, one in enumerate(dict.fromkeys(given or ()))
-    ]
-    if len(seeds) > settings.population:
-        raise UsageError(
-            f"There are {len(seeds)} seeds, and room for {settings.population}. Raise `population`."
-        )
-    if settings.learner == OWN:
-        return seeds
-    try:
-        return [as_terrain(seed, settings.width) for seed in seeds] or [level_ground(settings.width)]
-    except CandidateError as error:
-        raise UsageError(f"A seed cannot be used: {error}.") from None
-
-
-def _built_in_generator(session: Session[PoetHeader], meter: Meter) -> Generator:
-    settings = session.header.settings
-    if settings.generator != "llm":
-        return (CppnGenerator if settings.generator == "cppn" else CodeGenerator)(settings.width)
-    terrain_writer = load_writer(next(iter(settings.model), None), session, meter)
-    return LlmGenerator(settings.width, terrain_writer, load_caption_writer(terrain_writer, session, meter))
+    def _film(self, state: PoetState, *, final: bool) -> None:
+        if self._films and self._workers:
+            self._films.catch_up(state, self._workers, final=final)

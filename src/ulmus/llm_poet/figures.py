@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,8 +12,9 @@ from ulmus.core.errors import printable
 from ulmus.core.records import Individual
 from ulmus.core.task import Artist
 from ulmus.llm_poet.pairs import PoetState
-from ulmus.report.drawing import GREEN, INK, RED, bare, styled
+from ulmus.report.drawing import GREEN, INK, RED, bare, has_picture, styled
 
+_UNSOLVED = "#aab4b9"
 _MOST = 120  # environments in a figure; the latest, if there are more
 
 
@@ -34,7 +35,7 @@ def by_descent(state: PoetState) -> list[tuple[int, int]]:
 
 
 @styled()
-def draw_tree(state: PoetState, artist: Artist | None) -> Figure:
+def draw_tree(state: PoetState, artist: Artist | None, solved: Collection[int]) -> Figure:
     """Draw the family tree: a line for each environment's life, which starts at its parent's."""
     latest = list(state.pairs)[-_MOST:]
     rows = {id: row for row, id in enumerate(id for id, _ in by_descent(state) if id in latest)}
@@ -52,23 +53,27 @@ def draw_tree(state: PoetState, artist: Artist | None) -> Figure:
         axes.plot(
             [pair.born, pair.retired or state.iteration],
             [row, row],
-            color=GREEN,
+            color=GREEN if id in solved else _UNSOLVED,
             linewidth=4,
             solid_capstyle="butt",
         )
         if one.parents and one.parents[0] in rows:
             axes.plot([pair.born] * 2, [rows[one.parents[0]], row], color=INK, linewidth=0.8)
-        if artist:
+        if artist and has_picture(artist, one):
             artist.draw(
                 one, bare(axes.inset_axes((1.03, 1 - (row + 0.95) / len(rows), 0.48, 0.9 / len(rows))))
             )
-        label = textwrap.fill(f"{pair.best:.3g}  {caption_of(one)}", 44, max_lines=2, placeholder="…")
+        mark = ", solved" if id in solved else "" if one.parents else ", a seed"
+        label = textwrap.fill(
+            f"{pair.score:.3g}{mark}:  {caption_of(one)}".rstrip(": "), 44, max_lines=2, placeholder="…"
+        )
         axes.text(
             1.53 if artist else 1.02, row, label, size=8, va="center", transform=axes.get_yaxis_transform()
         )
     arrivals = [(move.iteration, rows[move.target]) for move in state.transfers if move.target in rows]
     axes.plot(*np.reshape(arrivals, (-1, 2)).T, "v", color=RED, markersize=4, label="an agent arrives")
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False, borderaxespad=0)
+    axes.plot([], [], color=GREEN, linewidth=4, label="new and solved")
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False, borderaxespad=0, ncols=2)
     return figure
 
 

@@ -55,8 +55,9 @@ def open_poet(
             if stored:  # a learner that never worked has been mended
                 log.forget_results()
             header = PoetHeader(settings=with_preset(given), own=own)
-        if header.settings.generator == OWN and "generator" not in header.own:
-            raise UsageError("A generator of your own is given as a function, to ulmus.poet().")
+        for name, value in (("generator", header.settings.generator), ("learner", header.settings.learner)):
+            if value == OWN and name not in header.own:
+                raise UsageError(f"A {name} of your own is given as an object, to ulmus.poet().")
         with open_session(log, header, state.seconds, Approvals(given), objects=objects) as session:
             session.pool.remember_approvals(header.settings.specs, header.settings)
             yield session, log, state

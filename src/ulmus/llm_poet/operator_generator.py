@@ -8,7 +8,6 @@ from functools import partial
 from random import Random
 from typing import cast
 
-from ulmus import models
 from ulmus.core.commands import PERSON
 from ulmus.core.errors import CandidateError, UsageError
 from ulmus.core.operator import Brief, Operator, OperatorFunction, Parents
@@ -16,12 +15,11 @@ from ulmus.core.records import MAX_GENOME, Individual, Status
 from ulmus.core.secrets import masked
 from ulmus.core.task import Task, TaskOperators
 from ulmus.llm_poet import reading
-from ulmus.llm_poet.own import Mutation, OwnGenerator, as_terrain
-from ulmus.llm_poet.pairs import Birth, PoetState
+from ulmus.llm_poet.own import Mutation, OwnGenerator
+from ulmus.llm_poet.pairs import Birth, Legalise, PoetState
 from ulmus.llm_poet.reproduction import OUTDONE
 from ulmus.llm_poet.settings import PoetHeader
-from ulmus.llm_poet.writers import LoggedWriter, load_writer
-from ulmus.models.spec import ModelSpec
+from ulmus.llm_poet.writers import LoggedWriter, load_given_writer
 from ulmus.operators.conversation import Conversation
 from ulmus.operators.variation import Arm, Variation, choose_arms, needs_model
 from ulmus.report.meter import Meter
@@ -38,7 +36,7 @@ class OperatorGenerator:
     arm: Arm
     model: LoggedWriter | None
     state: PoetState
-    width: int | None  # if its children are terrains
+    legalise: Legalise
 
     @classmethod
     def of(
@@ -46,28 +44,26 @@ class OperatorGenerator:
         given: OwnGenerator,
         seeds: Sequence[Individual],
         state: PoetState,
+        legalise: Legalise,
         session: Session[PoetHeader],
         meter: Meter,
     ) -> "OperatorGenerator":
         settings, operator = session.header.settings, _as_operator(given)
         brief, own = Brief("text", masked(settings.description)), TaskOperators({operator.name: operator})
         task = Task([seed.genome for seed in seeds], None, "", brief, operators=own)
-        variation, width = Variation(task, MAX_GENOME), None if settings.learner == OWN else settings.width
+        variation = Variation(task, MAX_GENOME)
         if operator.is_built_in or not needs_model(operator.name, task):
             if settings.model:
                 raise UsageError(
                     "The generator asks no model. Leave `model` out, or write it as an operator that yields."
                 )
-            return cls(variation, Arm(operator.name, parents=operator.parents), None, state, width)
-        if not settings.model:
-            session.header = session.header.with_settings(model=(ModelSpec.model_validate(models.DEFAULT),))
-        settings = session.header.settings
-        model = load_writer(settings.model[0], session, meter)
+            return cls(variation, Arm(operator.name, parents=operator.parents), None, state, legalise)
+        model, settings = load_given_writer(session, meter), session.header.settings
         [arm] = choose_arms(
             [operator.name], session.pool.load(settings.model, settings, meter.announce), task, None
         )
         variation.rehearse([arm], seeds, session.pool.loaded)
-        return cls(variation, arm, replace(model, sampling={}), state, width)
+        return cls(variation, arm, replace(model, sampling={}), state, legalise)
 
     def children(self, births: Sequence[Birth]) -> list[Individual]:
         """Make the children. All take each turn together, so an embedded model gets them as batches."""
@@ -103,10 +99,10 @@ class OperatorGenerator:
         try:
             if isinstance(talk.outcome, CandidateError):
                 raise talk.outcome
-            child = replace(child, genome=talk.outcome[0])
-            return as_terrain(child, self.width) if self.width else child
+            return self.legalise(child := replace(child, genome=talk.outcome[0]))
         except CandidateError as error:
-            return replace(child, status=error.status, feedback=masked(str(error)))
+            status = Status.UNPARSED if child.genome else error.status  # which a replay does not score
+            return replace(child, status=status, feedback=masked(str(error)))
 
 
 def _as_operator(given: OwnGenerator) -> Operator:

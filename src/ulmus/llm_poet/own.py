@@ -1,10 +1,13 @@
-"""What a user gives to POET as objects: a generator, a learner, seeds and a way to draw."""
+"""What a user gives to POET as objects: a generator, a learner or an environment, seeds and a way to draw."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from random import Random
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
 
 from ulmus.core.errors import CandidateError, UsageError
 from ulmus.core.operator import Operator, OperatorFunction
@@ -13,6 +16,9 @@ from ulmus.core.task import Draw
 from ulmus.llm_poet.pairs import Arrays
 from ulmus.llm_poet.terrains.stretches import read
 from ulmus.tasks.fingerprint import fingerprint
+
+if TYPE_CHECKING:
+    from ulmus.llm_poet.gym.environments import Admission
 
 Mutation = Callable[[str, Random], str]  # from a parent's text to a child's
 OwnGenerator = Operator | OperatorFunction | Mutation
@@ -24,15 +30,36 @@ class OwnParts:
 
     generator: OwnGenerator | None = None
     learner: object = None
-    seeds: Sequence[str] | None = None
+    seeds: Sequence[Any] | None = None
     draw: Draw | None = None
+    environment: Callable[[Any], Any] | None = None
+    parameters: type[BaseModel] | None = None
 
     def __post_init__(self) -> None:
+        is_gym = self.environment is not None or self.parameters is not None
+        if self.draw is not None and not (callable(self.draw) and (is_gym or self.learner is not None)):
+            raise UsageError(
+                "`draw` is a function(individual, axes), and needs your own `learner` or `environment`."
+            )
+        self._check_gym() if is_gym else self._check_texts()
+
+    def _check_gym(self) -> None:
+        if not callable(self.environment) or self.parameters is None:
+            raise UsageError(
+                "Give both `parameters`, a pydantic model, and `environment`, a function from one of those "
+                "to a Gymnasium environment."
+            )
+        if self.learner is not None:
+            raise UsageError(
+                "An `environment` is learnt by 'ppo' or 'sb3'. A learner of your own makes its own."
+            )
+        if self.seeds is not None and not isinstance(self.seeds, list | tuple):
+            raise UsageError("`seeds` is a list of parameters.")
+
+    def _check_texts(self) -> None:
         seeds = self.seeds
         if self.learner is not None and not (self.generator and seeds):
             raise UsageError("A learner of your own needs `seeds`, and a function as `generator`.")
-        if self.draw is not None and (self.learner is None or not callable(self.draw)):
-            raise UsageError("`draw` is a function(individual, axes), and needs a `learner` of your own.")
         if seeds is not None and not self.generator:
             raise UsageError(
                 "The built-in generators start from level ground. Leave `seeds` out, or give your own."
@@ -40,11 +67,24 @@ class OwnParts:
         if seeds is not None and (isinstance(seeds, str) or not all(isinstance(seed, str) for seed in seeds)):
             raise UsageError("`seeds` is a list of texts.")
 
+    @cached_property
+    def admission(self) -> "Admission | None":
+        """A Gymnasium environment's seeds, which are tried on first use, and the check of its children."""
+        if self.environment is None:
+            return None
+        from ulmus.llm_poet.gym.environments import Admission, Environments
+        from ulmus.llm_poet.gym.parameters import Parameters
+
+        return Admission(Environments(self.environment, Parameters(self.parameters)), self.seeds)
+
     def fingerprints(self) -> dict[str, str]:
         generator: object = self.generator
         if isinstance(generator, Operator):
             generator = generator.function, generator.parents, generator.name
         parts = {"generator": generator, "learner": self.learner, "seeds": self.seeds}
+        if admission := self.admission:
+            parts["parameters"] = self.parameters, admission.environments.parameters.schema.root
+            parts |= {"environment": self.environment, "seeds": [one.genome for one in admission.seeds]}
         return {name: fingerprint(part) for name, part in parts.items() if part is not None}
 
 

@@ -1,10 +1,10 @@
 """What POET is made of: environments, the agents paired with them, and what happens to the pairs."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from random import Random
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from ulmus.core.commands import LoggedCommand
 from ulmus.core.records import Individual, Status
@@ -14,12 +14,24 @@ _RECENT = 5  # scores of an incumbent, of which an outsider has to beat the best
 Arrays = Mapping[str, Any]  # all that an agent is, as NumPy arrays by name
 
 
+# Gives an individual with its text made into that of a legal environment, or raises `CandidateError`.
+Legalise = Callable[[Individual], Individual]
+
+
 class Learner(Protocol):
     def train(self, agent: Arrays | None, environment: str, seed: int) -> Arrays:
         """The agent after one more iteration. None stands for a new one."""
 
     def scores(self, agents: Sequence[Arrays], environment: str) -> Sequence[float]:
         """Score each agent in the environment, independently of the others. Higher is better."""
+
+
+@runtime_checkable
+class RandomLearner(Learner, Protocol):
+    """A learner whose episodes differ from one another."""
+
+    def fresh_scores(self, agents: Sequence[Arrays], environment: str) -> Sequence[float]:
+        """Score each agent on other episodes than `scores` plays."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +95,13 @@ class Pair:
     lineage: int = 0  # the age of its oldest agent
     novel: bool = False  # whether it met the minimal criterion with all agents so far, retired ones too
     retired: int | None = None
+    first: float | None = None  # the score with which it was admitted
+    fresh: float | None = None  # the champion's score on episodes that had no part in choosing it
+
+    @property
+    def score(self) -> float:
+        """The score to report: the fresh one if there is one, since `best` is the luckiest of many."""
+        return self.best if self.fresh is None else self.fresh
 
     def after(self, outcome: Outcome, *, trained: bool = True) -> "Pair":
         is_record = max(outcome.scores) > self.best
@@ -114,6 +133,7 @@ class Round:
     pairs: list[Pair] = field(default_factory=list)
     births: list[Individual] = field(default_factory=list)
     transfers: list[Transfer] = field(default_factory=list)
+    tryouts: int = 0  # iterations of training by outsiders whose transfer then failed
     seconds: float = 0.0  # these three are what the run had used by then
     tokens: int = 0
     dollars: float = 0.0
@@ -123,7 +143,7 @@ class PoetState:
     """The environments, pairs and transfers of a run, as its rounds have left them."""
 
     def __init__(self, rounds: Sequence[Round] = ()) -> None:
-        self.iteration, self.seconds = 0, 0.0
+        self.iteration, self.seconds, self.tryouts = 0, 0.0, 0
         self.environments: list[Individual] = []  # by id, rejected ones too
         self.pairs: dict[int, Pair] = {}  # the oldest first, retired ones too
         self.transfers: list[Transfer] = []
@@ -135,10 +155,16 @@ class PoetState:
         self.environments += one.births
         self.pairs |= {pair.id: pair for pair in one.pairs}
         self.transfers += one.transfers
+        self.tryouts += one.tryouts
 
     @property
     def living(self) -> list[Pair]:
         return [pair for pair in self.pairs.values() if pair.retired is None]
+
+    @property
+    def trained(self) -> int:
+        """The iterations of training that all agents have had together."""
+        return self.tryouts + sum(pair.trained for pair in self.pairs.values())
 
     def genome(self, pair: Pair) -> str:
         return self.environments[pair.id].genome
@@ -148,4 +174,4 @@ class PoetState:
 
     def annecs(self, solved: float) -> int:
         """The accumulated number of novel environments created and solved (Wang et al. 2020)."""
-        return sum(pair.novel and pair.best > solved for pair in self.pairs.values())
+        return sum(pair.novel and pair.score > solved for pair in self.pairs.values())

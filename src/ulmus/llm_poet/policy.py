@@ -1,15 +1,16 @@
 """An actor and a critic of two tanh layers each, in one vector of weights, with their gradients by hand."""
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ulmus.llm_poet.exploration import Categorical, Gaussian, Singles
 from ulmus.llm_poet.pairs import Arrays
 
-Singles = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 
 _HIDDEN = 64, 64
@@ -70,42 +71,51 @@ class Network:
 
 
 class Weights:
-    def __init__(self, senses: int, actions: int) -> None:
+    """The actor has `actions` outputs. For discrete actions, `choices` are the sizes of their groups."""
+
+    def __init__(self, senses: int, actions: int, choices: Sequence[int] = ()) -> None:
         shapes = [(senses, *_HIDDEN, outputs) for outputs in (actions, 1)]
-        size = actions + sum((a + 1) * b for sizes in shapes for a, b in pairwise(sizes))
-        self.shape = senses, actions
+        spreads = 0 if choices else actions
+        size = spreads + sum((a + 1) * b for sizes in shapes for a, b in pairwise(sizes))
+        self.shape = senses, actions, choices
         self.vector = np.zeros(size, np.float32)
-        self.log_spread = self.vector[:actions]  # of the noise on each action
-        self.actor = Network(self.vector[actions:], shapes[0])
-        self.critic = Network(self.vector[actions + self.actor.size :], shapes[1])
+        self.log_spread = self.vector[:spreads]  # of the noise on each continuous action
+        self.actor = Network(self.vector[spreads:], shapes[0])
+        self.critic = Network(self.vector[spreads + self.actor.size :], shapes[1])
+        self.exploration = Categorical(choices) if choices else Gaussian(self.log_spread)
 
     def parts(self) -> dict[str, Singles]:
         networks = {"actor": self.actor, "critic": self.critic}
         layers = {f"{name}{n}": block for name, one in networks.items() for n, block in enumerate(one.blocks)}
         return layers | {"log_spread": self.log_spread}
 
+    def arrays(self) -> Arrays:
+        *_, choices = self.shape
+        return {**self.parts(), **({"choices": np.array(choices)} if choices else {})}
+
 
 class Policy:
-    """A controller that sees standardised observations, and whose actions should lie from -1 to 1."""
+    """A controller that sees standardised observations. Continuous actions should lie from -1 to 1."""
 
     def __init__(self, agent: Arrays) -> None:
         self.seen, self.returns = Moments(agent["seen"]), Moments(agent["returns"])
-        self.weights = Weights(self.seen.rows.shape[1], len(agent["log_spread"]))
+        choices = [int(size) for size in agent.get("choices", ())]
+        self.weights = Weights(self.seen.rows.shape[1], agent["actor2"].shape[1], choices)
         for name, part in self.weights.parts().items():
             part[:] = agent[name]
 
     @classmethod
-    def new(cls, senses: int, actions: int, rng: np.random.Generator) -> Self:
+    def new(cls, senses: int, actions: int, rng: np.random.Generator, choices: Sequence[int] = ()) -> Self:
         """A new policy, with orthogonal matrices and the gains that Stable-Baselines3 uses."""
-        weights = Weights(senses, actions)
+        weights = Weights(senses, actions, choices)
         for network, last in ((weights.actor, 0.01), (weights.critic, 1.0)):
             for (matrix, _), gain in zip(network.layers, (math.sqrt(2), math.sqrt(2), last), strict=True):
                 left, _, right = np.linalg.svd(rng.standard_normal(matrix.shape), full_matrices=False)
                 matrix[:] = gain * left @ right
-        return cls({**weights.parts(), "seen": Moments.new(senses).rows, "returns": Moments.new(1).rows})
+        return cls({**weights.arrays(), "seen": Moments.new(senses).rows, "returns": Moments.new(1).rows})
 
     def arrays(self) -> Arrays:
-        return {**self.weights.parts(), "seen": self.seen.rows, "returns": self.returns.rows}
+        return {**self.weights.arrays(), "seen": self.seen.rows, "returns": self.returns.rows}
 
     def act(self, observations: Doubles) -> Singles:
         """The actions for the observations, with no noise."""

@@ -5,11 +5,13 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ulmus.llm_poet.policy import Doubles, Policy, Singles, Weights
+from ulmus.llm_poet.exploration import Singles
+from ulmus.llm_poet.policy import Doubles, Policy, Weights
 
 Flags = NDArray[np.bool_]
 
 ENVIRONMENTS, STEPS = 4, 128  # of one update
+UPDATE = ENVIRONMENTS * STEPS  # its steps in all
 RATE, CLIP, EPOCHS, MINIBATCHES = 2.5e-4, 0.1, 4, 4
 GAMMA, LAMBDA = 0.99, 0.95
 ENTROPY, VALUE, GRADIENT_NORM = 0.01, 0.5, 0.5
@@ -25,6 +27,9 @@ class Environments(Protocol):
     def step(self, actions: Singles) -> tuple[Doubles, Doubles, Flags]:
         """Observations, rewards, and which episodes have ended other than by time."""
 
+    def timed_out(self) -> Flags:
+        """Which episodes have used up their time."""
+
 
 class Batch(NamedTuple):
     observations: Singles
@@ -34,11 +39,9 @@ class Batch(NamedTuple):
     returns: Singles
 
 
-def train(
-    policy: Policy, environments: Environments, updates: int, limit: int, rng: np.random.Generator
-) -> None:
-    """Train a policy on new episodes of at most `limit` steps. Adam starts anew at each call."""
-    collector, adam = _Collector(environments, limit), _Adam(policy.weights.vector)
+def train(policy: Policy, environments: Environments, updates: int, rng: np.random.Generator) -> None:
+    """Train a policy on new episodes. Adam starts anew at each call."""
+    collector, adam = _Collector(environments), _Adam(policy.weights.vector)
     gradient = Weights(*policy.weights.shape)
     for _ in range(updates):
         batch = collector.collect(policy, rng)
@@ -52,35 +55,28 @@ def differentiate(weights: Weights, batch: Batch, gradient: Weights) -> None:
     """Fill in the `gradient` of the clipped objective, the critic's squared error and the entropy."""
     advantages = (batch.advantages - batch.advantages.mean()) / (batch.advantages.std(ddof=1) + 1e-8)
     acted, judged = weights.actor.forward(batch.observations), weights.critic.forward(batch.observations)
-    precision = np.exp(-weights.log_spread)
-    noise = (batch.actions - acted[-1]) * precision
-    ratio = np.exp(np.minimum(_log_density(noise, weights) - batch.log_densities, 20))
+    densities, backward = weights.exploration.judge(acted[-1], batch.actions)
+    ratio = np.exp(np.minimum(densities - batch.log_densities, 20))
     unclipped = (ratio - 1) * np.sign(advantages) < CLIP
     slope = (-advantages * ratio * unclipped / len(ratio))[:, None]  # in each log-density
-    weights.actor.backward(acted, slope * noise * precision, gradient.actor)
-    gradient.log_spread[:] = (slope * (np.square(noise) - 1)).sum(0) - ENTROPY
+    of_outputs, gradient.log_spread[:] = backward(slope, ENTROPY)
+    weights.actor.backward(acted, of_outputs, gradient.actor)
     weights.critic.backward(
         judged, 2 * VALUE / len(ratio) * (judged[-1] - batch.returns[:, None]), gradient.critic
     )
 
 
-def _log_density(noise: Singles, weights: Weights) -> Singles:
-    """The log-density of actions with this standardised noise, but for a constant."""
-    density: Singles = -0.5 * np.square(noise).sum(-1) - weights.log_spread.sum()
-    return density
-
-
 class _Collector:
-    def __init__(self, environments: Environments, limit: int) -> None:
-        self._environments, self._limit = environments, limit
+    def __init__(self, environments: Environments) -> None:
+        self._environments = environments
         self._seen = environments.reset(np.ones(environments.count, bool))
-        self._age, self._earned = np.zeros(environments.count, int), np.zeros(environments.count)
+        self._earned = np.zeros(environments.count)
 
     def collect(self, policy: Policy, rng: np.random.Generator) -> Batch:
         """Collect one batch of steps. The policy's statistics are updated only at the end."""
-        weights, count, (senses, actions) = policy.weights, self._environments.count, policy.weights.shape
-        noise = rng.standard_normal((STEPS, count, actions), np.float32)
-        taken = noise * np.exp(weights.log_spread)
+        weights, count, (senses, actions, _) = policy.weights, self._environments.count, policy.weights.shape
+        noise = weights.exploration.noise(rng, STEPS, count)
+        taken = weights.exploration.disturbance(noise)
         before, after = np.empty((2, STEPS, count, senses))
         rewards, earned = np.empty((2, STEPS, count))
         ended, over = np.empty((2, STEPS, count), bool)
@@ -89,12 +85,11 @@ class _Collector:
             taken[step] += policy.act(self._seen)
             self._seen, rewards[step], ended[step] = self._environments.step(taken[step])
             after[step] = self._seen
-            self._age += 1
             earned[step] = self._earned = GAMMA * self._earned + rewards[step]
-            over[step] = ended[step] | (self._age >= self._limit)
+            over[step] = ended[step] | self._environments.timed_out()
             if over[step].any():
                 self._seen = self._environments.reset(over[step])
-                self._age[over[step]] = self._earned[over[step]] = 0
+                self._earned[over[step]] = 0
         seen = [policy.seen.standard(part.reshape(-1, senses)) for part in (before, after)]
         now, then = (weights.critic.forward(part)[-1].reshape(STEPS, count) for part in seen)
         policy.seen = policy.seen.including(before.reshape(-1, senses))
@@ -103,7 +98,7 @@ class _Collector:
             np.clip(rewards * policy.returns.scale, -_REWARD_CLIP, _REWARD_CLIP) + GAMMA * then * ~ended - now
         )
         advantages = _discounted(surprises, over).astype(np.float32)
-        densities = _log_density(noise, weights).ravel()
+        densities = weights.exploration.log_densities(noise, taken).ravel()
         return Batch(
             seen[0], taken.reshape(-1, actions), densities, advantages.ravel(), (advantages + now).ravel()
         )

@@ -1,17 +1,19 @@
 """What the readers of a POET run share. Nothing here executes anything from its folder."""
 
-from collections.abc import Collection, Iterable
+import math
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ulmus.core.records import Individual, Progress
 from ulmus.core.task import Artist
 from ulmus.llm_poet.agents import unpacked
+from ulmus.llm_poet.films import Film, logged_film
+from ulmus.llm_poet.log import PoetLog
 from ulmus.llm_poet.pairs import PoetState
 from ulmus.llm_poet.settings import PoetSettings
 from ulmus.run.log import Log
 from ulmus.run.pictures import logged_artist
-from ulmus.run.settings import OWN
 
 if TYPE_CHECKING:
     from ulmus.llm_poet.terrains.walking import Walking
@@ -25,24 +27,30 @@ def scored(state: PoetState, id: int) -> Individual:
     if not pair:
         return one
     return replace(
-        one, fitness=pair.best, data=(one.data or {}) | {name: getattr(pair, name) for name in _LIFE}
+        one,
+        fitness=pair.score if math.isfinite(pair.score) else None,
+        data=(one.data or {}) | {name: getattr(pair, name) for name in _LIFE},
     )
 
 
 def admitted(state: PoetState) -> list[Individual]:
     """The admitted environments with their scores, the best first."""
-    return sorted((scored(state, id) for id in sorted(state.pairs)), key=lambda one: -(one.fitness or 0.0))
+    return sorted(
+        (scored(state, id) for id in sorted(state.pairs)), key=lambda one: -state.pairs[one.id].score
+    )
 
 
 def best_of(ranked: Iterable[Individual]) -> Individual | None:
     """The best of the ranked environments: a child once there is one, since a seed is meant to be easy."""
-    return min(ranked, key=lambda one: not one.parents, default=None)
+    return min(
+        (one for one in ranked if one.fitness is not None), key=lambda one: not one.parents, default=None
+    )
 
 
 def progress_of(state: PoetState) -> Progress:
     """The run's totals. A score below zero adds nothing to the QD score."""
     children = [one for one in state.environments if one.parents]
-    total, best = sum((max(0.0, pair.best) for pair in state.pairs.values()), 0.0), best_of(admitted(state))
+    total, best = sum((max(0.0, pair.score) for pair in state.pairs.values()), 0.0), best_of(admitted(state))
     return Progress(
         len(children),
         sum(one.ok for one in children),
@@ -63,7 +71,7 @@ def settings_of(settings: PoetSettings, called: Collection[str]) -> dict[str, An
 def artist_of(settings: PoetSettings, log: Log) -> Artist | None:
     from ulmus.llm_poet.terrains.artist import TerrainArtist
 
-    return logged_artist(log) if settings.learner == OWN else TerrainArtist()
+    return TerrainArtist() if settings.on_terrains else logged_artist(log)
 
 
 def walking(settings: PoetSettings) -> "Walking":
@@ -73,6 +81,17 @@ def walking(settings: PoetSettings) -> "Walking":
     return Walking(settings.robot, settings.updates)
 
 
-def film(settings: PoetSettings, agent: bytes, terrain: str) -> tuple[str, float]:
-    """An episode as an SVG, and its score."""
-    return walking(settings).film(unpacked(agent), terrain)
+def filming(settings: PoetSettings, log: PoetLog, state: PoetState, id: int) -> Callable[[], Film] | None:
+    """A function that gives the film of a pair's best agent, if there is one. It outlasts the open log."""
+    if not (pair := state.pairs.get(id)) or not pair.champion:
+        return None
+    if not settings.on_terrains:
+        film = logged_film(log, pair)
+        return None if film is None else lambda: film
+    agent, terrain = log.agent(pair.champion), state.genome(pair)
+
+    def played() -> Film:
+        svg, score = walking(settings).film(unpacked(agent), terrain)
+        return Film(svg.encode(), ".svg", score)
+
+    return played

@@ -27,9 +27,11 @@ class Reproduction:
         eligible = (pair.id for pair in ranked if pair.best >= ready and pair.id not in preferences.banned)
         favoured = [state.environments[one.id] for one in preferences.favoured]
         parents = [state.environments[id] for id in eligible] or favoured
-        children = self._children(parents, schedule.children * bool(parents), favoured)
-        state.environments += children
-        viable = self._viable([child for child in children if child.ok])
+        viable, left = list[Pair](), schedule.children * bool(parents)
+        while left and not viable:
+            children = self._children(parents, min(left, schedule.batch or left), favoured)
+            state.environments += children
+            viable, left = self._viable([child for child in children if child.ok]), left - len(children)
         if not viable:
             return
         chosen = self._most_novel(viable) if schedule.enhanced else viable[0]
@@ -57,7 +59,7 @@ class Reproduction:
             self._state.reject(id, "no agent has a finite score")
             return
         agent = trained(list(state.pairs.values())[row.index(score)].champion)
-        pair = Pair(id, state.iteration, novel=low <= score <= high)
+        pair = Pair(id, state.iteration, novel=low <= score <= high, first=score)
         self._admit(pair.after(Outcome((score,), agent, agent), trained=False))
 
     def _admit(self, pair: Pair) -> None:
@@ -113,7 +115,7 @@ class Reproduction:
                 if enhanced and pair.retired is None and other > score:
                     agent, score = trained(pair.champion), other
             if suits(child, score, "the best agent"):
-                pair = Pair(child.id, state.iteration, novel=low <= max(row) <= high)
+                pair = Pair(child.id, state.iteration, novel=low <= max(row) <= high, first=score)
                 viable.append(pair.after(Outcome((score,), agent, agent), trained=False))
         return viable
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,11 +11,14 @@ from ulmus.core.errors import UsageError
 from ulmus.core.records import Individual, Progress
 from ulmus.core.seeding import digest
 from ulmus.core.task import Artist
-from ulmus.llm_poet import reading
+from ulmus.llm_poet import achievement, reading
+from ulmus.llm_poet.films import Film
 from ulmus.llm_poet.log import PoetLog
-from ulmus.llm_poet.pairs import PoetState
+from ulmus.llm_poet.pairs import PoetState, trained
+from ulmus.llm_poet.ppo import UPDATE
 from ulmus.llm_poet.ppo_alone.files import read_gains
 from ulmus.llm_poet.settings import PoetHeader
+from ulmus.llm_poet.unseen.scores import read_generality
 from ulmus.report import notebook
 from ulmus.run.export import export
 from ulmus.run.output_files import replacing
@@ -26,7 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _FILMS = 200  # the latest, if there are more
-OWN_FORMATS = "evogym", "agents"
+OWN_FORMATS = "evogym", "agents", "films"
 
 
 class PoetResult(Result):
@@ -48,6 +51,7 @@ class PoetResult(Result):
         for one in rounds:
             self._state.add(one)
             self._history.append(reading.progress_of(self._state))
+        self._solved = set(achievement.solved(self._state, self._settings))
         self.progress = reading.progress_of(self._state)
         self.archive = notebook.Elites.of(map(self._placed, reading.admitted(self._state)), self._artist)
         self.best = reading.best_of(self.archive)
@@ -70,6 +74,9 @@ class PoetResult(Result):
             "task": "poet",
             "iteration": state.iteration,
             **{name: getattr(self.progress, name) for name in ("evaluated", "valid", "niches", "qd_score")},
+            "result": achievement.in_words(state, settings),
+            "solved": sorted(self._solved),
+            "steps": None if settings.learner == OWN else state.trained * settings.updates * UPDATE,
             "annecs": state.annecs(settings.criterion[1]),
             "transfers": len(state.transfers),
             "repairs": dict(repairs),
@@ -84,13 +91,15 @@ class PoetResult(Result):
     def plot(self) -> "Figure":
         from ulmus.llm_poet.figures import draw_tree
 
-        return draw_tree(self._state, self._artist())
+        return draw_tree(self._state, self._artist(), self._solved)
 
     def _page(self) -> str:
         from ulmus.llm_poet.page import render
 
+        films = dict(self._films(list(self._state.pairs)[-_FILMS:]))
+        tests = read_generality(self.folder, self.digest), read_gains(self.folder, self.digest)
         return render(
-            self.summary(), self._state, self._artist(), self._films(), read_gains(self.folder, self.digest)
+            self.summary(), self._state, self._artist(), films, *tests, on_terrains=self._settings.on_terrains
         )
 
     def export(self, to: str | os.PathLike[str] | None, format: str = "", *, elites: bool = False) -> None:
@@ -109,40 +118,48 @@ class PoetResult(Result):
             )
 
     def _export_files(self, to: str | os.PathLike[str] | None, format: str) -> None:
-        from ulmus.llm_poet.terrains.terrain import Terrain
-
-        if format == "evogym" and self._settings.learner == OWN:
+        if format == "evogym" and not self._settings.on_terrains:
             raise UsageError("This run's environments are not terrains.")
-        if not to or Path(to).is_file() or Path(to).suffix.lower() in (".json", ".npz"):
+        if not to or Path(to).is_file() or Path(to).suffix.lower() in (".json", ".npz", ".webp", ".svg"):
             raise UsageError(
                 f"Each admitted environment gets a file of its own. Give --format {format} --to FOLDER."
             )
-        Path(to).mkdir(parents=True, exist_ok=True)
-        with PoetLog(self.folder) as log:
-            for one in self.archive:
-                champion = self._state.pairs[one.id].champion
-                with replacing(Path(to, f"{one.id:d}.{'json' if format == 'evogym' else 'npz'}")) as file:
-                    assert champion
-                    file.write(
-                        Terrain(one.genome).world().to_json().encode()
-                        if format == "evogym"
-                        else log.agent(champion)
-                    )
+        count = 0
+        for name, content in self._files(format):
+            Path(to).mkdir(parents=True, exist_ok=True)
+            with replacing(Path(to, name)) as file:
+                file.write(content)
+            count += 1
+        if format == "films" and not count:
+            raise UsageError(
+                "The run has no films. An environment is filmed if its render_mode is 'rgb_array'."
+            )
+
+    def _files(self, format: str) -> Iterator[tuple[str, bytes]]:
+        from ulmus.llm_poet.terrains.terrain import Terrain
+
+        state = self._state
+        if format == "films":
+            yield from ((f"{id:d}{film.suffix}", film.content) for id, film in self._films(state.pairs))
+        elif format == "evogym":
+            for pair in state.pairs.values():
+                yield f"{pair.id:d}.json", Terrain(state.genome(pair)).world().to_json().encode()
+        else:
+            with PoetLog(self.folder) as log:
+                yield from (
+                    (f"{pair.id:d}.npz", log.agent(trained(pair.champion))) for pair in state.pairs.values()
+                )
 
     def _placed(self, one: Individual) -> Individual:
-        return replace(one, node=self._nodes.get(one.id))
+        data = one.data | {"solved": one.id in self._solved} if one.ok and one.parents else one.data
+        return replace(one, node=self._nodes.get(one.id), data=data)
 
     def _artist(self) -> Artist | None:
         with PoetLog(self.folder) as log:
             return reading.artist_of(self._settings, log)
 
-    def _films(self) -> dict[int, tuple[str, float]]:
-        pairs = [] if self._settings.learner == OWN else list(self._state.pairs.values())[-_FILMS:]
+    def _films(self, ids: Iterable[int]) -> Iterator[tuple[int, Film]]:
         with PoetLog(self.folder) as log:
-            return {
-                pair.id: reading.film(
-                    self._settings, log.agent(pair.champion), self._state.environments[pair.id].genome
-                )
-                for pair in pairs
-                if pair.champion
-            }
+            yield from (
+                (id, film()) for id in ids if (film := reading.filming(self._settings, log, self._state, id))
+            )

@@ -26,6 +26,7 @@ class Schedule(BaseModel):
     transfer_every: int = Field(ge=1)
     reproduce_every: int = Field(ge=1)
     children: int = Field(ge=1, le=1000)  # at each reproduction, of which one is admitted
+    batch: int | None = Field(None, ge=1, le=1000)  # children at a time, until one is viable; or all at once
     ready: float | Literal["half"]  # the score from which a pair has children, or the better half
     criterion: tuple[float, float]  # a child's agent has to score within it; above it, a terrain is solved
     enhanced: bool = True  # without it, every new child is admitted, and a transfer has one stage

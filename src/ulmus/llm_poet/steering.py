@@ -8,23 +8,21 @@ import numpy as np
 from ulmus.core.commands import PERSON, Command, LoggedCommand
 from ulmus.core.errors import CandidateError, UsageError
 from ulmus.core.records import Individual, Status
-from ulmus.llm_poet.own import as_terrain
-from ulmus.llm_poet.pairs import Birth, Generator, PoetState
-from ulmus.llm_poet.settings import PoetHeader, PoetSettings
+from ulmus.llm_poet.pairs import Birth, Generator, Legalise, PoetState
+from ulmus.llm_poet.settings import ASKING, PoetHeader, PoetSettings
 from ulmus.llm_poet.terrains.prompts import checked
 from ulmus.llm_poet.terrains.terrain import START, Terrain
 from ulmus.run.command_queue import CommandQueue
 from ulmus.run.session import Session
-from ulmus.run.settings import OWN
 
 
 def parents_of(command: Command, settings: PoetSettings, state: PoetState) -> tuple[Individual, ...]:
     """The environments that a command names. Raises `UsageError` if the run cannot obey it."""
-    if command.kind == "cross" and settings.learner == OWN:
+    if command.kind == "cross" and not settings.on_terrains:
         raise UsageError("Only terrains can be crossed. Edit one of the two by hand.")
     if command.instruction and (command.kind != "mutate" or not settings.follows_words):
         raise UsageError("Words reach only a generator that asks a model, in a mutation. Leave them out.")
-    if command.instruction and settings.generator == "llm":
+    if command.instruction and settings.on_terrains and settings.generator in ASKING:
         checked(command.instruction, "A caption")
     if strangers := [id for id in command.parents if id not in state.pairs]:
         raise UsageError(f"The run has admitted no environment {strangers[0]}, so that cannot be a parent.")
@@ -60,7 +58,7 @@ class CommandedGenerator:
     """A generator that also makes a person's children, which are born one at a time."""
 
     generator: Generator
-    width: int | None  # if its children are terrains
+    legalise: Legalise
 
     def children(self, births: Sequence[Birth]) -> list[Individual]:
         if not (logged_command := births[0].logged_command):
@@ -82,7 +80,7 @@ class CommandedGenerator:
         )
         child = Individual(id=birth.id, genome=genome, status=Status.OK)
         try:
-            child = as_terrain(child, self.width) if self.width else child
+            child = self.legalise(child)
         except CandidateError as error:
             return replace(child, status=Status.UNPARSED, feedback=str(error))
         return replace(child, data=child.data and (birth.parent.data or {}) | child.data)

@@ -9,7 +9,8 @@ from typing import Any
 from ulmus.core.commands import PERSON, Command, LoggedCommand
 from ulmus.core.records import Individual, Measure, Progress, Spend, Tally
 from ulmus.core.task import Artist
-from ulmus.llm_poet import reading
+from ulmus.llm_poet import achievement, reading
+from ulmus.llm_poet.films import as_svg
 from ulmus.llm_poet.log import PoetLog
 from ulmus.llm_poet.pairs import PoetState, Round
 from ulmus.llm_poet.settings import PoetHeader, PoetSettings
@@ -17,7 +18,6 @@ from ulmus.llm_poet.steering import parents_of
 from ulmus.report.drawing import has_picture
 from ulmus.report.layout import Layout, View, lay_out
 from ulmus.run.header import parsed
-from ulmus.run.settings import OWN
 from ulmus.run.view import CURVE_POINTS, Overview
 
 _BINS = 8
@@ -27,6 +27,8 @@ class PoetView:
     """The `RunView` of POET. Its map places admitted environments by measures, birth and score."""
 
     overview: Overview
+    solved: list[int]
+    result: str
     _settings: PoetSettings
 
     def __init__(self) -> None:
@@ -51,6 +53,7 @@ class PoetView:
                 )
         progress, spend = self._history[-1] if self._history else (Progress(), Spend())
         best = reading.best_of(elites := _placed(state))
+        self.solved, self.result = achievement.solved(state, settings), achievement.in_words(state, settings)
         self.overview = Overview(
             task="poet",
             built_in=True,
@@ -64,10 +67,14 @@ class PoetView:
             best=best.id if best else None,
             ended_by=stored.ended_by,
             measures={name: _around(elites, name) for name in (elites[0].measures if elites else ())},
-            suffix=".txt" if settings.learner == OWN else ".rows",
+            suffix=".rows" if settings.on_terrains else ".json" if settings.gymnasium else ".txt",
             can_instruct=settings.follows_words,
-            can_cross=settings.learner != OWN,
-            totals={"ANNECS": state.annecs(settings.criterion[1]), "Transfers": len(state.transfers)},
+            can_cross=settings.on_terrains,
+            totals={
+                "New and solved": len(self.solved),
+                "ANNECS": state.annecs(settings.criterion[1]),
+                "Transfers": len(state.transfers),
+            },
         )
 
     def settings(self, log: PoetLog) -> dict[str, Any]:
@@ -105,15 +112,13 @@ class PoetView:
         return reading.artist_of(self._settings, log)
 
     def large_picture(self, log: PoetLog, id: int | None) -> Callable[[], str] | None:
-        if id is None or not (artist := self.artist(log)) or id >= self.overview.count:
+        if id is None or id >= self.overview.count:
             return None
-        one, pair, settings = self.state.environments[id], self.state.pairs.get(id), self._settings
-        if settings.learner == OWN:
-            return partial(artist.svg, one) if has_picture(artist, one) else None
-        if not pair or not pair.champion:
-            return partial(artist.svg, one) if one.measures else None
-        agent = log.agent(pair.champion)
-        return lambda: reading.film(settings, agent, one.genome)[0]
+        if film := reading.filming(self._settings, log, self.state, id):
+            return lambda: as_svg(film())
+        one, artist = self.state.environments[id], self.artist(log)
+        is_drawn = one.measures if self._settings.on_terrains else has_picture(artist, one)
+        return partial(artist.svg, one) if artist and is_drawn else None
 
     def check(self, log: PoetLog, command: Command) -> None:
         parents_of(command, self._settings, self.state)

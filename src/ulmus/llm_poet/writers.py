@@ -8,7 +8,7 @@ from typing import Any
 
 from ulmus import models
 from ulmus.core.errors import UlmusError
-from ulmus.core.model import Model, Reply, Request, is_instructed
+from ulmus.core.model import ROOM_TO_REASON, Model, Reply, Request, is_instructed
 from ulmus.llm_poet.settings import PoetHeader
 from ulmus.llm_poet.terrains.dataset import write_set
 from ulmus.models.spec import ModelSpec
@@ -35,6 +35,11 @@ class LoggedWriter:
     model: Model
     caller: Caller
     sampling: dict[str, Any]
+
+    @property
+    def room(self) -> int:
+        """The tokens to allow for a reply in a chat. A hosted model may reason first."""
+        return ROOM_TO_REASON if self.model.hosted else 1000
 
     def ask(self, requests: Sequence[tuple[int, str, Request]]) -> list[Reply]:
         """Give a reply to each request, which comes after its job and its operator."""
@@ -63,6 +68,13 @@ def load_writer(
     tuned = here or name.startswith(_HOSTED_TUNE)
     sampling = spec.model_dump(include={"temperature", "top_p", "max_tokens"}, exclude_none=True)
     return LoggedWriter(name, is_instructed(model) and not here, tuned, model, session.caller, sampling)
+
+
+def load_given_writer(session: Session[PoetHeader], meter: Meter) -> LoggedWriter:
+    """Load the run's model. With none given, that is the default one, which the header then names."""
+    if not session.header.settings.model:
+        session.header = session.header.with_settings(model=(ModelSpec.model_validate(models.DEFAULT),))
+    return load_writer(session.header.settings.model[0], session, meter)
 
 
 def load_caption_writer(

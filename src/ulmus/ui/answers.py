@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections.abc import Mapping
 from typing import Any
 
 from ulmus.core.commands import Command, Steering
@@ -226,16 +225,14 @@ def family(run_view: RunView[PoetLog], log: PoetLog) -> Json:
 
     if not isinstance(run_view, PoetView):
         raise UsageError("Only a run of POET has a family tree.")
-    state, arrivals = run_view.state, dict[int, list[Mapping[str, float]]]()
-    for move in state.transfers:
-        arrivals.setdefault(move.target, []).append(
-            {"at": move.iteration, "source": move.source, "score": move.score}
-        )
+    state, solved = run_view.state, set(run_view.solved)
     return {
         "pairs": [
             line(found(run_view, log, id))
             | {"generation": generation, "born": state.pairs[id].born, "retired": state.pairs[id].retired}
-            | {"arrivals": arrivals.get(id, [])}
+            | {"solved": id in solved}
             for id, generation in by_descent(state)
-        ]
+        ],
+        "transfers": list(map(vars, state.transfers)),
+        "result": run_view.result,
     }

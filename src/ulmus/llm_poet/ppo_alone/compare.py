@@ -1,57 +1,41 @@
 """The paper's evaluation: on each terrain, POET's best score against the best of some runs of PPO alone."""
 
-import contextlib
 import io
 import math
 from collections.abc import Mapping
 from itertools import count
-from pathlib import Path
 
 from ulmus.core.errors import UsageError, unknown
-from ulmus.core.machine import cores
 from ulmus.core.seeding import stream
+from ulmus.llm_poet.benching import Bench
 from ulmus.llm_poet.figures import draw_gains, draw_gallery
-from ulmus.llm_poet.log import PoetLog
 from ulmus.llm_poet.pairs import Agent, Pair, PoetState, Training
 from ulmus.llm_poet.ppo_alone.files import write_gains
 from ulmus.llm_poet.ppo_alone.gains import Gain, Gains
-from ulmus.llm_poet.result import PoetResult
-from ulmus.llm_poet.settings import PoetHeader, PoetSettings
 from ulmus.llm_poet.terrains.artist import TerrainArtist
-from ulmus.llm_poet.terrains.walking import Walking
 from ulmus.llm_poet.trainer import Trainer
-from ulmus.llm_poet.workers import open_workers
 from ulmus.report.drawing import styled
 from ulmus.report.meter import Meter
-from ulmus.run.cluster_jobs import cluster_of
-from ulmus.run.folder import reserved
 from ulmus.run.run_files import write_run_file
-from ulmus.run.settings import OWN, Placement
 
 _MATCHES = "pair", "lineage"
 
 
-def compare(
-    folder: Path, match: str, terrains: int | None, controls: int, placement: Placement, meter: Meter
-) -> Gains:
-    """Train controls by PPO alone, and give POET's gains. Training that is logged is not repeated."""
+def checked_match(match: str) -> str:
     if (match := match.strip().lower()) not in _MATCHES:
         raise unknown("choice of --match", match, _MATCHES)
-    PoetResult(folder)  # it has to be one, before it is claimed
-    with reserved(folder), PoetLog(folder, write=True) as log:
-        header, state, digest = PoetHeader.read(log), PoetState(log.rounds()), PoetResult(folder).digest
-        pairs = _sample(state, header.settings, folder)[:terrains]
-        learner = Walking(header.settings.robot, header.settings.updates)
-        stages = {pair.id: _stages(pair, match) for pair in sorted(pairs, key=lambda pair: pair.id)}
-        steps = {id: sum(lengths) * learner.steps for id, lengths in stages.items()}
-        meter.keep(f"Controls: {controls * len(pairs):,}, of {controls * sum(steps.values()):,} steps in all")
-        with (
-            cluster_of(placement, meter.warn) or contextlib.nullcontext() as cluster,
-            open_workers(learner, placement, cluster, cores()) as workers,
-        ):
-            best = _controls(Trainer(log, workers), state, stages, controls, header.settings.seed, meter)
-        rows = [Gain(id=id, steps=steps[id], poet=state.pairs[id].best, controls=best[id]) for id in stages]
-        write_gains(log.folder, gains := Gains(digest=digest, match=match, terrains=rows))
+    return match
+
+
+def compare(bench: Bench, match: str, terrains: int | None, controls: int, meter: Meter) -> Gains:
+    """Train controls by PPO alone, and give POET's gains. Training that is logged is not repeated."""
+    state, pairs = bench.state, sample(bench)[:terrains]
+    stages = {pair.id: _stages(pair, match) for pair in sorted(pairs, key=lambda pair: pair.id)}
+    steps = {id: sum(lengths) * bench.learner.steps for id, lengths in stages.items()}
+    meter.keep(f"Controls: {controls * len(pairs):,}, of {controls * sum(steps.values()):,} steps in all")
+    best = _controls(bench.trainer, state, stages, controls, bench.settings.seed, meter)
+    rows = [Gain(id=id, steps=steps[id], poet=state.pairs[id].best, controls=best[id]) for id in stages]
+    write_gains(bench.folder, gains := Gains(digest=bench.digest, match=match, terrains=rows))
     with styled():
         figures = {
             "figure6": draw_gallery(state, TerrainArtist()),
@@ -59,23 +43,20 @@ def compare(
         }
         for name, figure in figures.items():
             figure.savefig(picture := io.BytesIO(), format="png")
-            write_run_file(log.folder, f"{name}.png", picture.getvalue())
+            write_run_file(bench.folder, f"{name}.png", picture.getvalue())
     return gains
 
 
-def _sample(state: PoetState, settings: PoetSettings, folder: Path) -> list[Pair]:
+def sample(bench: Bench) -> list[Pair]:
     """The pairs whose terrains the generator made and an agent trained on, in a random order."""
-    if settings.learner == OWN:
-        raise UsageError(f"The run in {folder} has a learner of its own, so PPO is no control for it.")
-    if state.iteration < settings.iterations:
-        raise UsageError(
-            f"The run in {folder} is at iteration {state.iteration} of {settings.iterations}. Finish it."
-        )
+    state = bench.state
     if not (
         pairs := [one for one in state.pairs.values() if one.trained and state.environments[one.id].parents]
     ):
-        raise UsageError(f"The run in {folder} has trained on no new terrain. Extend it with --iterations.")
-    return sorted(pairs, key=lambda pair: stream(settings.seed, pair.id, "sample").random())
+        raise UsageError(
+            f"The run in {bench.folder} has trained on no new terrain. Extend it with --iterations."
+        )
+    return sorted(pairs, key=lambda pair: stream(bench.settings.seed, pair.id, "sample").random())
 
 
 def _stages(pair: Pair, match: str) -> tuple[int, int]:

@@ -1,8 +1,7 @@
 """Ways to make a child of a terrain. What a generator needs of a parent is in the individual's data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from random import Random
 from typing import Any
 
 from ulmus.core.commands import PERSON
@@ -91,31 +90,47 @@ class LlmGenerator:
         captions: dict[int, str | CandidateError] = {
             birth.id: " ".join(birth.instruction.split()) or birth.parent.data["caption"] for birth in births
         }
+        asked = [
+            (
+                one.id,
+                operators[one.id],
+                prompts.to_mutate(str(captions[one.id]), one.rng, chat=self.caption_writer.chats),
+            )
+            for one in edited
+        ]
+        return self.drawn(births, operators, captions | self.captions(asked))
 
-        def ask(
-            writer: LoggedWriter, some: list[Birth], request: Callable[[str, Random], Request]
-        ) -> dict[int, Reply]:
-            asked = [(one.id, operators[one.id], request(str(captions[one.id]), one.rng)) for one in some]
-            return dict(zip((one.id for one in some), writer.ask(asked), strict=True))
-
-        for id, reply in ask(self.caption_writer, edited, self._to_mutate).items():
+    def captions(self, asked: Sequence[tuple[int, str, Request]]) -> dict[int, str | CandidateError]:
+        """Ask for captions, and give each or why there is none, by its child's id."""
+        captions: dict[int, str | CandidateError] = {}
+        for (id, _, _), reply in zip(asked, self.caption_writer.ask(asked), strict=True):
             try:
                 captions[id] = prompts.caption_in(reply)
             except CandidateError as error:
                 captions[id] = error
-        replies = ask(
-            self.terrain_writer, [one for one in births if isinstance(captions[one.id], str)], self._to_draw
-        )
-        return [self._child(one, operators[one.id], captions[one.id], replies.get(one.id)) for one in births]
+        return captions
 
-    def _to_mutate(self, caption: str, rng: Random) -> Request:
-        return prompts.to_mutate(caption, rng, chat=self.caption_writer.chats)
-
-    def _to_draw(self, caption: str, rng: Random) -> Request:
+    def drawn(
+        self,
+        births: Sequence[Birth],
+        operators: Mapping[int, str],
+        captions: Mapping[int, str | CandidateError],
+    ) -> list[Individual]:
+        """Have the caption of each birth drawn."""
         writer = self.terrain_writer
-        return prompts.to_draw(caption, self.width, rng, tuned=writer.tuned, chat=writer.chats)
+        asked = [
+            (
+                one.id,
+                operators[one.id],
+                prompts.to_draw(caption, self.width, one.rng, tuned=writer.tuned, chat=writer.chats),
+            )
+            for one in births
+            if isinstance(caption := captions[one.id], str)
+        ]
+        replies = dict(zip((id for id, _, _ in asked), writer.ask(asked), strict=True))
+        return [self.child(one, operators[one.id], captions[one.id], replies.get(one.id)) for one in births]
 
-    def _child(
+    def child(
         self, birth: Birth, operator: str, caption: str | CandidateError, reply: Reply | None
     ) -> Individual:
         if isinstance(caption, CandidateError):

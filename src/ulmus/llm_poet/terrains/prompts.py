@@ -82,18 +82,18 @@ def to_mutate(caption: str, rng: Random, *, chat: bool) -> Request:
 
 def terrain_in(reply: Reply, width: int) -> tuple[Terrain, dict[str, int]]:
     """Read a reply's terrain. If it was cut off, it needs a closed block or stretches for the full width."""
-    said = _said(reply)
-    if reply.finish == "length" and START + columns_in(stretches_in(said)) < width:
-        said = "".join(block.text for block in blocks(said, cut_off=True) if block.closed)
-        if not said.strip():
+    text = said(reply)
+    if reply.finish == "length" and START + columns_in(stretches_in(text)) < width:
+        text = "".join(block.text for block in blocks(text, cut_off=True) if block.closed)
+        if not text.strip():
             raise unparsed(CUT_OFF)
-    return read(said, width)
+    return read(text, width)
 
 
 def caption_in(reply: Reply) -> str:
     """Read a reply's caption: what follows the last "After:", or the first line that introduces nothing."""
-    said = re.sub(r"(?m)^[ \t]*(?:```+|~~~+)[\w-]*[ \t\r]*$", "", _said(reply))
-    rest = re.split(r"(?im)^\W*after\W*?:", said)[-1]
+    text = re.sub(r"(?m)^[ \t]*(?:```+|~~~+)[\w-]*[ \t\r]*$", "", said(reply))
+    rest = re.split(r"(?im)^\W*after\W*?:", text)[-1]
     if reply.finish == "length":
         rest = rest.rpartition("\n")[0]
     lines = [re.sub(r"[\"*`]", "", line).strip(" .") for line in rest.splitlines()]
@@ -102,7 +102,8 @@ def caption_in(reply: Reply) -> str:
     return " ".join(caption.split())[:MAX_CAPTION]
 
 
-def _said(reply: Reply) -> str:
+def said(reply: Reply) -> str:
+    """A reply's text without its reasoning. Raises `CandidateError` if the model gave none."""
     if reply.finish in ("refused", "too_long"):
         raise failed(reply.text, Status(reply.finish))
     return without_reasoning(reply.text)

@@ -7,8 +7,9 @@ from functools import lru_cache
 import numpy as np
 
 from ulmus.llm_poet import ppo
+from ulmus.llm_poet.exploration import Singles
 from ulmus.llm_poet.pairs import Arrays
-from ulmus.llm_poet.policy import Policy, Singles
+from ulmus.llm_poet.policy import Doubles, Policy
 from ulmus.llm_poet.terrains.artist import animation
 from ulmus.llm_poet.terrains.terrain import Terrain
 from ulmus.physics.voxels.course import EPISODE, Course, Episodes, Steps
@@ -28,8 +29,22 @@ def lengths(actions: Singles) -> Singles:
 
 
 class PolicyEpisodes(Episodes):
+    """Episodes as PPO takes them: with actions from -1 to 1, and a limit of time."""
+
+    def __init__(self, course: Course, count: int) -> None:
+        self._age = np.zeros(count, int)
+        super().__init__(course, count)
+
+    def reset(self, which: ppo.Flags) -> Doubles:
+        self._age[which] = 0
+        return super().reset(which)
+
     def step(self, actions: Singles) -> Steps:  # type: ignore[override]
+        self._age += 1
         return super().step(lengths(actions))
+
+    def timed_out(self) -> ppo.Flags:
+        return self._age >= EPISODE
 
 
 def play(policies: Sequence[Policy], episodes: PolicyEpisodes) -> Iterator[Steps]:
@@ -51,7 +66,7 @@ class Walking:
     @property
     def steps(self) -> int:
         """How many steps of the simulator one iteration trains on."""
-        return self.updates * ppo.ENVIRONMENTS * ppo.STEPS
+        return self.updates * ppo.UPDATE
 
     def course(self, environment: str) -> Course:
         return _course(self.robot, environment)
@@ -59,7 +74,7 @@ class Walking:
     def train(self, agent: Arrays | None, environment: str, seed: int) -> Arrays:
         course, rng = self.course(environment), np.random.default_rng(seed)
         policy = Policy(agent) if agent else Policy.new(course.senses, course.actuators, rng)
-        ppo.train(policy, PolicyEpisodes(course, ppo.ENVIRONMENTS), self.updates, EPISODE, rng)
+        ppo.train(policy, PolicyEpisodes(course, ppo.ENVIRONMENTS), self.updates, rng)
         return policy.arrays()
 
     def scores(self, agents: Sequence[Arrays], environment: str) -> list[float]:
@@ -81,4 +96,6 @@ class Walking:
 @lru_cache(64)
 def _course(robot: str | None, environment: str) -> Course:
     body = World.from_json(robot, "The robot") if robot else World.of(ROBOT)
-    return Course(Terrain(environment).world(), body.robot())
+    is_world = environment.startswith("{")  # as Evolution Gym's JSON, and not as rows
+    world = World.from_json(environment, "The world") if is_world else Terrain(environment).world()
+    return Course(world, body.robot())

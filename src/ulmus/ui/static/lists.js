@@ -1,13 +1,12 @@
-// The views that are lists: individuals, failures, POET's family, and the settings.
+// The views that are lists: individuals, failures and the settings.
 
-import { Answered, axisOf, Choice, Id, Ids, Maker, Note, Notice, Outcome, submitting, Table, Thumbnail } from "./parts.js";
+import { Answered, axisOf, Choice, Id, Ids, Maker, Note, Notice, Outcome, submitting, Table } from "./parts.js";
 import { go, link, whole } from "./route.js";
 import { address, useAnswer } from "./server.js";
 import { html, measured, number } from "./text.js";
 import { useEffect, useState } from "./vendor/preact.js";
 
 const PAGE = 50, MEASURES = 4;
-const DEEPEST = 10; // generations that are indented
 
 export function Individuals({ run, route }) {
   const [only, operator, text, order] = ["only", "by", "text", "order"].map((name) => route.get(name));
@@ -58,24 +57,6 @@ export function Failures({ run }) {
     ${!whole && html`<p class="pending">Reading the log</p>`}
     ${groups.map(group)}
     ${whole && html`<p class="quiet">${groups.length ? "Reasons that differ only in their numbers count as one." : "No child has failed."}</p>`}
-  </section>`}<//>`;
-}
-
-export function Family({ run }) {
-  const answer = useAnswer(address("family", { run: run.name }), run.version);
-  const share = (iteration) => `${(100 * iteration) / Math.max(1, run.step)}%`;
-  const row = (pair) => [
-    html`<span class="kin" style=${{ marginLeft: `${0.6 * Math.min(DEEPEST, pair.generation)}em` }}>${pair.generation > 0 && html`<span class="quiet">↳ </span>`}<${Id} id=${pair.id} /></span>`,
-    html`<${Id} id=${pair.id}><${Thumbnail} run=${run} id=${pair.id} /><span class="caption">${pair.note || (!run.small && `Environment ${pair.id}`)}</span><//>`,
-    number(pair.fitness, 3),
-    html`<div class="life" role="img" aria-label="From iteration ${pair.born} to ${pair.retired ?? "now"}, with ${pair.arrivals.length} transfers">
-      <b style=${{ left: share(pair.born), width: share((pair.retired ?? run.step) - pair.born) }} />
-      ${pair.arrivals.map(({ at, source, score }) => html`<i style=${{ left: share(at) }} title="At ${at} the agent of ${source} arrives, and scores ${number(score, 3)}" />`)}
-    </div>`,
-  ];
-  return html`<${Answered} answer=${answer}>${({ pairs }) => html`<section class="card family">
-    <${Table} head=${["Id", "Environment", "Best score", `Its life, over ${number(run.step)} iterations`]} rows=${pairs.map(row)} />
-    <p class="quiet">Children stand under their parent. A dot marks the arrival of another pair's agent.</p>
   </section>`}<//>`;
 }
 

@@ -3,7 +3,8 @@
 import { Compare, Progress } from "./curves.js";
 import { Found, Ideas } from "./ideas.js";
 import { Panel } from "./individual.js";
-import { Failures, Family, Individuals, Settings } from "./lists.js";
+import { Family } from "./family.js";
+import { Failures, Individuals, Settings } from "./lists.js";
 import { MapView } from "./map.js";
 import { Overview } from "./overview.js";
 import { Answered, Choice, Id, Notice, Tabs, totals } from "./parts.js";

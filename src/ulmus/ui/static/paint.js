@@ -99,7 +99,7 @@ function voronoi(pen, scene) {
 
 /** The best get a picture, as far as no two pictures overlap. */
 function points(pen, scene) {
-  const { run, map, x, y, width, height, inks, shade } = scene, [wide, high] = TILES[run.poet ? "terrain" : run.small] ?? [];
+  const { run, map, x, y, width, height, inks, shade } = scene, [wide, high] = TILES[run.suffix === ".rows" ? "terrain" : run.small] ?? [];
   const inside = (value, margin, most) => Math.min(Math.max(value, margin), most - margin);
   const dots = [scene.place, ...map.places.filter((place) => place !== scene.place)]
     .filter((place) => place && holds([-1, -1, width + 2, height + 2], x(place.x), y(place.y)))

@@ -60,7 +60,7 @@ export function Steer({ run, one, mate }) {
   };
   return html`<form class="steer" onSubmit=${submitting(breed)}>
     ${takesWords && html`<textarea name="words" rows="2" maxlength="4000" aria-label="Instruction" onKeyDown=${onKeyDown}
-      placeholder=${run.poet ? "A caption for its child, such as: many holes and a hill" : crossing ? "How to combine them, if you like" : "Ask for a change, in plain words"} />`}
+      placeholder=${run.suffix === ".rows" ? "A caption for its child, such as: many holes and a hill" : crossing ? "How to combine them, if you like" : "Ask for a change, in plain words"} />`}
     <div class="row">
       <button class="primary">${crossing ? `Cross ${mate} and ${one.id}` : "Mutate"}</button>
       ${run.can_cross && html`<button type="button" aria-pressed=${mate != null} onClick=${() => go({ mate: mate == null ? one.id : null })}>${mate == null ? "Cross with…" : "Cancel the cross"}</button>`}

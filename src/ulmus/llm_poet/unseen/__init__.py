@@ -1,0 +1,1 @@
+"""The test of generality: a run's final agents on terrains that it never had, beside plain PPO."""
