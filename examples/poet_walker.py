@@ -67,7 +67,8 @@ SETTINGS = {
     "parameters": Course,
     "description": "A two-legged robot walks. The whole course earns about 300, and a fall costs 100.",
     "criterion": (50, 230),
-    "iterations": 300,
+    "ready": 200,
+    "episodes": 5,
     "reproduce_every": 20,
     "transfer_every": 20,
 }

@@ -10,6 +10,7 @@ from study import interval, table
 
 import ulmus
 from ulmus.llm_poet.benching import open_bench
+from ulmus.llm_poet.log import PoetLog
 from ulmus.llm_poet.ppo import UPDATE
 from ulmus.llm_poet.reproduction import OUTDONE
 from ulmus.llm_poet.settings import GENERATORS, with_preset
@@ -41,17 +42,34 @@ def detectable(differences: list[float]) -> float:
     return shift * statistics.stdev(differences) / len(differences) ** 0.5
 
 
-def share(run: ulmus.Result, *, viable: bool) -> float:
-    children = [one for one in run.individuals() if one.parents]
-    return 100 * sum(one.ok or (viable and one.feedback == OUTDONE) for one in children) / len(children)
+def is_viable(child: ulmus.Individual) -> bool:
+    return child.ok or child.feedback == OUTDONE
+
+
+def admitted_in_twos(run: ulmus.Result) -> float:
+    """The share that is admitted if each reproduction ends with its first two that hold a viable child."""
+    made = 0
+    with PoetLog(run.folder) as log:
+        for one in log.rounds():
+            brood = [is_viable(child) for child in one.births if child.parents]
+            made += brood.index(True) // 2 * 2 + 2 if any(brood) else len(brood)
+    return 100 * run.progress.valid / made
+
+
+def viable_at_first(run: ulmus.Result) -> float:
+    """The share that is viable of each reproduction's first two children, which every generator makes."""
+    with PoetLog(run.folder) as log:
+        broods = ([child for child in one.births if child.parents] for one in log.rounds())
+        return 100 * statistics.fmean(is_viable(child) for brood in broods for child in brood[:2])
 
 
 def print_runs(runs: dict[str, list[ulmus.Result]]) -> None:
     columns = {
         "Steps": lambda run: run.summary()["steps"],
         "Children": lambda run: run.progress.evaluated,
-        "Viable (%)": lambda run: share(run, viable=True),
-        "Admitted (%)": lambda run: share(run, viable=False),
+        "Viable (%)": viable_at_first,
+        "Admitted (%)": lambda run: 100 * run.progress.valid / run.progress.evaluated,
+        "In twos (%)": admitted_in_twos,
         "Admitted": lambda run: run.progress.valid,
         "Solved": lambda run: len(run.summary()["solved"]),
         "Model calls": lambda run: run.summary()["model_calls"],
@@ -64,8 +82,9 @@ def print_runs(runs: dict[str, list[ulmus.Result]]) -> None:
 
 
 def print_tests(tests: dict[str, list[Generality]]) -> None:
-    """Only the terrains that every run has played count."""
+    """The paper's question is `llm` minus `cppn`. The other intervals are not corrected for their number."""
     everyone = [test for some in tests.values() for test in some]
+    # Only the terrains that every run has played count.
     shared = set.intersection(*({one.name for one in test.terrains} for test in everyone))
     sides: dict[str, list[Side]] = {}
     for generator, some in tests.items():

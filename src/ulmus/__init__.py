@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ulmus.judges.classifier import Classifier as Classifier
     from ulmus.judges.embedder import Embedder as Embedder
     from ulmus.judges.judge import Judge as Judge
-    from ulmus.llm_poet.gym.actions import load_agent as load_agent
+    from ulmus.llm_poet.gym.acting import load_agent as load_agent
     from ulmus.llm_poet.run import poet as poet
     from ulmus.llm_poet.terrains.gym import VoxelEnv as VoxelEnv
     from ulmus.pipelines.prompt import Prompt as Prompt
@@ -65,7 +65,7 @@ _HOMES = {
     "VoxelEnv": "llm_poet.terrains.gym",
     "child_in": "edits.answers",
     "evolve": "elites.run",
-    "load_agent": "llm_poet.gym.actions",
+    "load_agent": "llm_poet.gym.acting",
     "open_run": "results",
     "optimize": "pipelines.run",
     "poet": "llm_poet.run",

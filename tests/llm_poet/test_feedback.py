@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,7 @@ from tests.services import chat
 from ulmus import models
 from ulmus.core.records import Individual, Status
 from ulmus.llm_poet import achievement
+from ulmus.llm_poet.log import PoetLog
 from ulmus.llm_poet.pairs import Pair, PoetState, Round
 from ulmus.llm_poet.preview import preview
 from ulmus.llm_poet.reproduction import OUTDONE
@@ -63,9 +65,10 @@ def test_a_seed_and_a_lucky_score_do_not_count_as_solved():
     assert achievement.solved(state_of(*LIVES), QUICK) == [1]
     assert achievement.in_words(state_of(*LIVES), QUICK) == (
         "Agents solved 1 of 3 new terrains, where solving means a score over 5 on new episodes. "
-        "With training, the mean score in them went from 1.5 to 6.5. 1 has had no training yet."
+        "Where agents trained, their mean score went from 1.5 to 6.5. "
+        "Of the 3, 1 came too late for any training."
     )
-    assert "1 of the solved ones needed no training" in achievement.in_words(
+    assert "Of the solved ones, 1 needed no training" in achievement.in_words(
         state_of({"first": 6, "best": 6}), QUICK
     )
 
@@ -83,13 +86,13 @@ def test_the_report_opens_with_what_was_solved_and_marks_it():
 
 
 def test_a_reproduction_in_batches_ends_with_the_first_that_has_a_viable_child():
-    children = [one for one in jumps.poet(batch=2, children=8).individuals() if one.parents]
-    made = 0
-    for batch in zip(children[::2], children[1::2], strict=True):
-        made += 2
-        assert sum(one.ok for one in batch) == any(one.ok or one.feedback == OUTDONE for one in batch)
-        made *= not (made == 8 or any(one.ok for one in batch))
-    assert len(children) < jumps.poet("whole", children=8).progress.evaluated
+    jumps.poet(batch=2, children=8)
+    with PoetLog(Path("run")) as log:
+        broods = [[child for child in one.births if child.parents] for one in log.rounds()]
+    for brood in filter(None, broods):
+        viable = [at for at, child in enumerate(brood) if child.ok or child.feedback == OUTDONE]
+        assert len(brood) == (viable[0] // 2 * 2 + 2 if viable else 8)
+    assert {2, 8} < set(map(len, broods))
 
 
 @pytest.mark.parametrize("generator", [None, "llm"])
@@ -113,7 +116,7 @@ def test_a_chat_model_hears_of_the_terrains_and_writes_one_in_one_call(service):
         rise = len(re.findall("->", call.text))
         return chat(
             "flat9 hole9\nwas too hard.\n\n**Caption:** a step.\n"
-            f"**Terrain:** `flat2 up{rise} hole1 flat2`\n\nUnlike soft3 up3"
+            f"**Terrain:** `flat2 up{rise} hole1 flat2`\nSum: soft3 + up3"
         )
 
     service.usual = designer
@@ -124,7 +127,17 @@ def test_a_chat_model_hears_of_the_terrains_and_writes_one_in_one_call(service):
         and first.data["caption"] == "a step"
     )
     assert len(service.calls) == result.progress.evaluated == 4
-    assert "- a step: flat2 up1 hole1 flat9 flat1 -> admitted and being learnt" in service.calls[-1].text
+    assert (
+        "- number 1 (a child of 0): a step: flat2 up1 hole1 flat9 flat1 -> admitted and being learnt"
+        in service.calls[-1].text
+    )
+
+
+def test_a_cap_between_two_batches_pays_for_nothing_twice(service):
+    service.usual = lambda call: chat(json.dumps({"noise": 0.5 if "and it is 9" in call.text else 9}))
+    settings = {"model": "openai:m", "api_base": service.url, "iterations": 2}
+    assert doors.poet(**settings, budget_calls=2).summary()["ended_by"] == "budget_calls"
+    assert doors.poet(**settings, budget_calls=9).progress.valid == 1 and len(service.calls) == 4
 
 
 def test_a_dry_run_shows_the_prompt_and_prices_one_call_a_child(service):

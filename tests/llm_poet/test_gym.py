@@ -2,7 +2,10 @@
 
 import json
 import random
+import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 from statistics import fmean
 
@@ -16,10 +19,12 @@ from pydantic import BaseModel, Field
 import ulmus
 from tests.llm_poet.doors import Doors, Hall, poet
 from tests.stand_ins import ROOT
+from ulmus.core.commands import Command
 from ulmus.core.errors import UsageError
-from ulmus.llm_poet.gym.actions import Actions
-from ulmus.llm_poet.gym.learner import FIRST_FRESH
+from ulmus.core.seeding import stream
+from ulmus.llm_poet.gym.spaces import Actions
 from ulmus.llm_poet.log import PoetLog
+from ulmus.run.inbox import Inbox
 
 LEARNERS = ["ppo", pytest.param("sb3", marks=pytest.mark.slow)]
 
@@ -82,10 +87,9 @@ def test_the_reported_score_is_of_episodes_that_did_not_choose_the_agent():
     result = poet(seeds=[Hall(noise=2)], iterations=12, episodes=2, reproduce_every=99, criterion=(0, 0.6))
     result.export("agents", "agents")
     act = ulmus.load_agent("agents/0.npz", environment := Doors(Hall(noise=2)))
-    chosen_on, fresh = (
-        [played(act, environment, seed) for seed in seeds]
-        for seeds in (range(2), range(FIRST_FRESH, FIRST_FRESH + 8))
-    )
+    start = stream(0, 0, "episodes").getrandbits(30)
+    returns = [played(act, environment, seed) for seed in range(start, start + 10)]
+    chosen_on, fresh = returns[:2], returns[2:]
     assert result.best.fitness == pytest.approx(fmean(fresh)) != fmean(chosen_on)
 
 
@@ -147,8 +151,109 @@ def test_an_environment_that_breaks_or_has_other_spaces_costs_only_that_child():
     settings = {"environment": picky, "children": 30, "iterations": 2}
     result = poet(**settings)
     reasons = "\n".join(one.feedback for one in result.individuals())
-    assert "raised ValueError on line" in reasons and "a choice among [4], and the agents need" in reasons
+    assert "raised ValueError on line" in reasons and "4 discrete actions, and the agents need" in reasons
     assert result.progress.valid == 1 and poet("again", **settings, replay="run").digest == result.digest
+
+
+class Coin(Doors):
+    def step(self, action):
+        return self.sign(), self.np_random.normal(), True, False, {}
+
+
+def test_luck_is_not_reported_as_learning():
+    words = poet(environment=Coin, criterion=(-9, 9), ready=-9, iterations=6).summary()["result"]
+    before, after = re.search(r"went from (\S+) to (\S+)\. ", words).groups()
+    assert before == after
+
+
+def test_of_agents_with_the_highest_possible_score_the_latest_is_kept():
+    def champion(out, iterations):
+        (result := poet(out, iterations=iterations, updates=5, reproduce_every=99)).export(
+            f"{out}-agents", "agents"
+        )
+        assert result.best.fitness == pytest.approx(1)
+        return np.load(f"{out}-agents/0.npz")["seen"][0, 0]
+
+    assert champion("short", 3) < champion("long", 6) == pytest.approx(6 * 5 * 512)
+
+
+class Frail(Doors):
+    def reset(self, *, seed=None, options=None):
+        seen = super().reset(seed=seed)
+        if self.hall != Hall() and self.np_random.random() < 0.002:
+            raise ValueError("no room for the goal")
+        return seen
+
+
+def test_a_child_that_fails_only_in_training_is_retired_and_the_run_goes_on(capsys):
+    settings = {
+        "environment": Frail,
+        "iterations": 12,
+        "reproduce_every": 4,
+        "transfer_every": 4,
+        "population": 4,
+    }
+    result = poet(**settings)
+    broken = [one for one in result.archive if "no room for the goal" in one.feedback]
+    assert broken and all(one.data["retired"] for one in broken) and result.summary()["iteration"] == 12
+    assert "is retired, since training failed" in capsys.readouterr().err
+    assert "Training failed in" in result.summary()["result"]
+    for iterations in range(1, 13):
+        pieces = poet("pieces", **settings | {"iterations": iterations})
+    assert pieces.digest == result.digest and [one.data for one in pieces.archive] == [
+        one.data for one in result.archive
+    ]
+
+
+def test_a_persons_edit_is_checked_and_its_failure_holds_no_key():
+    key = "sk-proj-" + "a1B2" * 12
+
+    def leaky(hall):
+        if hall.length == 6:
+            raise ValueError(f"401 for ?key={key}")
+        return Doors(hall)
+
+    settings = {"environment": leaky, "reproduce_every": 99}
+    poet(**settings, iterations=1)
+    for length in (6, 5):
+        Inbox(Path("run")).post(Command(kind="edit", parents=(0,), genome=json.dumps({"length": length})))
+    _, bad, good = (result := poet(**settings, iterations=3)).individuals()
+    assert "401" in bad.feedback and good.ok and good.data["caption"] == "length 5"
+    assert not any(key.encode() in file.read_bytes() for file in Path("run").glob("*.*"))
+    assert poet("again", **settings, iterations=3, replay="run").digest == result.digest
+
+
+REGISTERED = """
+import gymnasium, numpy as np, pydantic, ulmus
+
+class Mine(gymnasium.Env):
+    observation_space, action_space = gymnasium.spaces.Discrete(2), gymnasium.spaces.Discrete(2)
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+    def step(self, action):
+        return 0, PAY * action, True, False, {}
+
+class Size(pydantic.BaseModel):
+    size: int = 1
+
+PAY = 1
+gymnasium.register("Mine-v0", entry_point="__main__:Mine")
+ulmus.poet(
+    environment=lambda size: gymnasium.make("Mine-v0"),
+    parameters=Size, criterion=(0, 1), iterations=1, updates=1, workers=2, out="run",
+)
+"""
+
+
+@pytest.mark.slow
+def test_an_environment_that_a_script_registers_reaches_the_workers_and_may_not_change():
+    def run(text):
+        Path("script.py").write_text(text)
+        return subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
+
+    assert (done := run(REGISTERED)).returncode == 0, done.stderr
+    assert "already has 1 iterations" in run(REGISTERED).stderr
+    assert "The environment changed" in run(REGISTERED.replace("PAY = 1", "PAY = -1")).stderr
 
 
 def test_a_generator_of_ones_own_is_held_to_the_parameters_and_replays():
@@ -185,6 +290,10 @@ class Endless(Doors):
         ({"environment": lambda hall: "CartPole-v1"}, "no gymnasium.Env"),
         ({"environment": lambda hall: 1 / 0}, "ZeroDivisionError on line"),
         ({"environment": lambda hall: gymnasium.wrappers.TimeLimit(Doors(None), 9)}, "line .. of doors.py"),
+        ({"environment": "CartPole-v1"}, "function of one argument"),
+        ({"environment": lambda noise, length: None}, "function of one argument"),
+        ({"environment": lambda hall, one=Doors(Hall()): one}, "the same one twice"),  # noqa: B008
+        ({"learner": "sb3", "sb3": {"policy_kwargs": {"activation_fn": int}}}, "since the run stores it"),
         ({"criterion": None}, "Give criterion"),
         ({"generator": "cppn"}, "Choose from: feedback, llm, random"),
         ({"generator": "random", "model": "openai:m"}, "uses no model"),

@@ -84,7 +84,8 @@ def test_equal_parameters_have_one_text():
         ({"Laps": 3, "night": True}, "three laps need daylight"),
         ({"obstacles": [{"kind": "wall", "brick": 4}]}, "no parameter"),
         ({"name": "x" * 20_000}, "may have 20,000"),
-        ({"gravity": "inf"}, "gravity"),
+        ({"gravity": "inf"}, "not finite"),
+        ({"span": [10**400, 1]}, "span.0 is too large"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -97,6 +98,7 @@ def test_wrong_values_are_a_failure_that_names_them(values, reason):
     "text",
     [
         '{"a": {"b": 1}}',
+        "{a: {'b': 1,}, // harder\n} I kept {the rest}.",
         'Here it is: {"a": {"b": 1}}. Enjoy!',
         '<think>{"a": 0}</think>The parent was\n```json\n{"a": 0}\n```\nMine:\n'
         '```\n{"a": {"b": 1}}\n```\nIn {short}.',
@@ -110,7 +112,6 @@ def test_a_reply_is_read_with_or_without_a_fence(text):
     "reply",
     [
         Reply("no"),
-        Reply('{"a": NaN}'),
         Reply('{"a": {"b": 1}, "c"', "length"),
         Reply('{"a":' * 5000),
         Reply("", "refused"),
@@ -120,6 +121,31 @@ def test_a_reply_is_read_with_or_without_a_fence(text):
 def test_a_useless_reply_is_a_failure(reply):
     with pytest.raises(CandidateError):
         values_of(reply)
+
+
+def test_what_a_reply_leaves_out_of_a_nested_model_is_the_parents():
+    class Wind(BaseModel):
+        speed: float = 0
+        gust: float = 0
+
+    class Day(BaseModel):
+        wind: Wind | None = None
+        obstacle: Pit | Wall = Wall()
+
+    days = Parameters(Day)
+    parent = days.of_seed({"wind": {"speed": 5, "gust": 7}})
+    merged = days.merged(parent, {"wind": {"speed": 6}, "obstacle": {"kind": "pit", "width": 0.5}})
+    assert Day.model_validate_json(days.checked(merged)) == Day(
+        wind=Wind(speed=6, gust=7), obstacle=Pit(width=0.5)
+    )
+
+
+def test_a_model_that_does_not_read_back_its_own_json_is_refused():
+    class Lossy(BaseModel):
+        gravity: float = Field(1, serialization_alias="g")
+
+    with pytest.raises(CandidateError, match="no parameter 'g'"):
+        Parameters(Lossy).of_seed({})
 
 
 def test_a_small_model_can_write_only_another_environment_of_the_same_shape():

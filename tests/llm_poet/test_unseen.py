@@ -50,6 +50,14 @@ def test_each_control_trains_for_exactly_the_steps_of_the_whole_run_and_only_onc
             test = play_unseen(bench, [], Meter())
         assert len(grounds) == 2 * total and test.steps == 512 * total
     assert Counter(grounds)[draw([("flat", 1)], 24).text] >= total and len(set(grounds)) > total / 3
+    own, champions = (
+        list(map(bench.state.genome, bench.state.pairs.values())),
+        [one.champion for one in bench.state.living],
+    )
+    with open_bench(result.folder, Placement(workers=1), print) as bench:
+        chosen = max(champions, key=lambda agent: sum(bench.trainer.table([agent], own)[0]))
+        [scores] = bench.trainer.table([chosen], [one.environment for one in terrains.fixed()])
+    assert [one.scores["POET"][0] for one in test.terrains] == scores
     assert not set(grounds) & {one.environment for one in terrains.fixed()}
 
 

@@ -47,6 +47,8 @@ def bench_poet(
         raise unknown("choice of --test", test, _TESTS)
     if worlds and test == "paper":
         raise UsageError("--worlds are for the test unseen. Leave out one of --worlds and --test paper.")
+    if test == "unseen" and (match, terrains, controls) != ("pair", None, 5):
+        raise UsageError("--match, --terrains and --controls are for the test paper. Leave them out.")
     found: dict[str, Any] = {}
     with Meter() as meter, interruptible(CARRY_ON):
         from ulmus.llm_poet.benching import open_bench

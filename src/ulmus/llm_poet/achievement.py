@@ -1,5 +1,6 @@
 """What a POET run has achieved: which of its new environments are solved, and that in words."""
 
+import math
 from statistics import fmean
 
 from ulmus.llm_poet.pairs import Pair, PoetState
@@ -27,11 +28,14 @@ def in_words(state: PoetState, settings: PoetSettings) -> str:
         f"where solving means a score over {bar:g}{fresh}."
     ]
     started = [(pair.first, pair.score) for pair in pairs if pair.first is not None and pair.trained]
+    started = [scores for scores in started if math.isfinite(sum(scores))]
     if easy := sum(pair.first is not None and min(pair.first, pair.score) > bar for pair in pairs):
-        sentences.append(f"{easy:,} of the solved ones needed no training.")
+        sentences.append(f"Of the solved ones, {easy:,} needed no training.")
     if started:
         before, after = map(fmean, zip(*started, strict=True))
-        sentences.append(f"With training, the mean score in them went from {before:.3g} to {after:.3g}.")
-    if late := sum(not pair.trained for pair in pairs):
-        sentences.append(f"{late:,} {'has' if late == 1 else 'have'} had no training yet.")
+        sentences.append(f"Where agents trained, their mean score went from {before:.3g} to {after:.3g}.")
+    if late := sum(not (pair.trained or pair.failure) for pair in pairs):
+        sentences.append(f"Of the {len(pairs):,}, {late:,} came too late for any training.")
+    if broken := sum(bool(pair.failure) for pair in pairs):
+        sentences.append(f"Training failed in {broken:,} of them.")
     return " ".join(sentences)

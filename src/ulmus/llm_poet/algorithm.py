@@ -45,6 +45,7 @@ class Poet:
             self._reproduction.add_first_pairs(seeds)
         for logged_command in self._steering.commanded.get(state.iteration, ()):
             self._reproduction.carry_out(logged_command)
+            self._score_afresh()
         preferences = self._steering.preferences(state.iteration)
         self._optimise(self._next_stop(last))  # each agent trains in its own environment
         if state.iteration % schedule.transfer_every == 0:
@@ -70,13 +71,25 @@ class Poet:
             [self._training(pair.agent, pair, iterations, "train") for pair in pairs]
         )
         for pair, outcome in zip(pairs, outcomes, strict=True):
-            state.pairs[pair.id] = pair.after(outcome)
+            state.pairs[pair.id] = pair.after(outcome) if outcome.scores else pair
             if state.pairs[pair.id].best > -math.inf:
                 continue
             if not state.environments[pair.id].parents:
-                raise UlmusError(f"No agent has a finite score in environment {pair.id}. Check the learner.")
-            state.reject(state.pairs.pop(pair.id).id, "its first agent has no finite score")
+                problem = outcome.failure or "Check the learner"
+                raise UlmusError(f"No agent has a finite score in environment {pair.id}. {problem}.")
+            state.reject(
+                state.pairs.pop(pair.id).id, outcome.failure or "its first agent has no finite score"
+            )
+        for pair, outcome in zip(pairs, outcomes, strict=True):
+            if outcome.failure and pair.id in state.pairs:
+                self._retire_broken(pair.id, outcome.failure, state.iteration + len(outcome.scores) + 1)
         state.iteration = stop
+
+    def _retire_broken(self, id: int, failure: str, iteration: int) -> None:
+        if len(self._state.living) == 1:
+            raise UlmusError(f"The last living environment, {id}, has failed in training: {failure}")
+        self._score_afresh()
+        self._state.pairs[id] = replace(self._state.pairs[id], retired=iteration, failure=failure)
 
     def _transfer(self) -> None:
         """Move agents between environments. An outsider has to beat the incumbent, also after training."""
@@ -99,7 +112,8 @@ class Poet:
             )
         else:
             outcomes = [Outcome((score,), *[trained(source.agent)] * 2) for source, _, score in passed]
-        ranked = sorted(zip(passed, outcomes, strict=True), key=lambda entry: -entry[1].scores[0])
+        tried = (entry for entry in zip(passed, outcomes, strict=True) if entry[1].scores)
+        ranked = sorted(tried, key=lambda entry: -entry[1].scores[0])
         for (source, target, _), outcome in ranked:
             if (score := outcome.scores[0]) > bars[target.id]:
                 state.transfers.append(
@@ -113,10 +127,13 @@ class Poet:
     def _score_afresh(self) -> None:
         """Where episodes differ, score each champion on new ones. Earlier scores come from the log."""
         if self._trainer.has_random_episodes:
-            state, pairs = self._state, self._state.living
+            state, pairs = self._state, [pair for pair in self._state.living if pair.champion]
             champions = [(trained(pair.champion), state.genome(pair)) for pair in pairs]
             for pair, score in zip(pairs, self._trainer.score(champions, fresh=True), strict=True):
-                state.pairs[pair.id] = replace(pair, fresh=score)
+                is_new = (
+                    pair.fresh is None and pair.first is not None
+                )  # so that both are of the same episodes
+                state.pairs[pair.id] = replace(pair, fresh=score, first=score if is_new else pair.first)
 
     def _training(self, agent: Agent | None, pair: Pair, iterations: range, purpose: str) -> Training:
         rngs = (stream(self._schedule.seed, pair.id, f"{purpose} {iteration}") for iteration in iterations)

@@ -2,7 +2,7 @@
 
 import contextlib
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from ulmus.core.errors import Announce, Spent
 from ulmus.core.machine import cores
@@ -48,7 +48,6 @@ class Coevolution:
         self.done, self.next_id = state.iteration, len(state.environments)
         self._scores = ""
         self._loop: Poet | None = None
-        self._workers: Workers | None = None
         self._seeds = self._parts.seeds
         self._films: FilmWriter | None = None
         if parts.admission:
@@ -71,6 +70,8 @@ class Coevolution:
     def work(self, watch: Watch, display: Display) -> str | None:
         """Make rounds. One that a cap cuts short is made again by the next session, from its results."""
         session, state = self.session, self._state
+        if not (self._loop or self.has_work() or self.commands.paused):
+            return None  # only films are missing, and they need no model
         self._loop = self._loop or self._start(display.meter)
         self.commands.listen()
         while self.has_work():
@@ -92,6 +93,8 @@ class Coevolution:
                 display.meter.keep(
                     f"iteration {one.iteration}: admitted {child.id}, a child of {child.parents[0]}{caption}"
                 )
+            for pair in (pair for pair in one.pairs if pair.failure):
+                session.pool.warn(f"Environment {pair.id} is retired, since training failed: {pair.failure}")
             self._pictures.finish()
             self._film(state, final=False)
             watch(children, reading.progress_of(state))
@@ -119,14 +122,17 @@ class Coevolution:
         """Load the learner and the models. The header is saved only once they work."""
         session = self.session
         self._parts.check_learner()  # before a model is fetched or tuned
-        generator, learner, settings = self._generator(meter), self._parts.learner(), session.header.settings
-        self._workers = self._resources.enter_context(
-            open_workers(learner, settings, session.pool.cluster, min(cores(), settings.population))
-        )
+        generator, settings = self._generator(meter), session.header.settings
+        trainer = Trainer(self._log, self._workers, self._parts.learner())
         self._log.create_tables()
         session.save()
-        trainer = Trainer(self._log, self._workers, learner)
         return Poet(settings, generator, trainer, self._state, self.commands.steering)
+
+    @cached_property
+    def _workers(self) -> Workers:
+        settings, cluster = self.session.header.settings, self.session.pool.cluster
+        most = min(cores(), settings.population)
+        return self._resources.enter_context(open_workers(self._parts.learner(), settings, cluster, most))
 
     def _generator(self, meter: Meter) -> Generator:
         if self._original:
@@ -134,5 +140,5 @@ class Coevolution:
         return CommandedGenerator(self._parts.generator(meter), self._parts.legalise)
 
     def _film(self, state: PoetState, *, final: bool) -> None:
-        if self._films and self._workers:
+        if self._films:
             self._films.catch_up(state, self._workers, final=final)

@@ -58,7 +58,7 @@ def draw_tree(state: PoetState, artist: Artist | None, solved: Collection[int]) 
             solid_capstyle="butt",
         )
         if one.parents and one.parents[0] in rows:
-            axes.plot([pair.born] * 2, [rows[one.parents[0]], row], color=INK, linewidth=0.8)
+            axes.plot([pair.born] * 2, [rows[one.parents[0]], row], ".-", color=INK, linewidth=0.8, zorder=3)
         if artist and has_picture(artist, one):
             artist.draw(
                 one, bare(axes.inset_axes((1.03, 1 - (row + 0.95) / len(rows), 0.48, 0.9 / len(rows))))

@@ -15,8 +15,9 @@ from ulmus.core.records import MAX_GENOME, Individual, Status
 from ulmus.core.secrets import masked
 from ulmus.core.task import Task, TaskOperators
 from ulmus.llm_poet import reading
+from ulmus.llm_poet.children import Legalise, finished
 from ulmus.llm_poet.own import Mutation, OwnGenerator
-from ulmus.llm_poet.pairs import Birth, Legalise, PoetState
+from ulmus.llm_poet.pairs import Birth, PoetState
 from ulmus.llm_poet.reproduction import OUTDONE
 from ulmus.llm_poet.settings import PoetHeader
 from ulmus.llm_poet.writers import LoggedWriter, load_given_writer
@@ -96,13 +97,13 @@ class OperatorGenerator:
         child = Individual(
             id=birth.id, genome="", status=Status.OK, parents=ids, operator=arm.operator, model=arm.model
         )
-        try:
+
+        def written() -> str:
             if isinstance(talk.outcome, CandidateError):
                 raise talk.outcome
-            return self.legalise(child := replace(child, genome=talk.outcome[0]))
-        except CandidateError as error:
-            status = Status.UNPARSED if child.genome else error.status  # which a replay does not score
-            return replace(child, status=status, feedback=masked(str(error)))
+            return talk.outcome[0]
+
+        return finished(child, written, self.legalise)
 
 
 def _as_operator(given: OwnGenerator) -> Operator:

@@ -1,5 +1,6 @@
 """What a user gives to POET as objects: a generator, a learner or an environment, seeds and a way to draw."""
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from pydantic import BaseModel
 from ulmus.core.errors import CandidateError, UsageError
 from ulmus.core.operator import Operator, OperatorFunction
 from ulmus.core.records import Individual
+from ulmus.core.scripts import what_was_raised
 from ulmus.core.task import Draw
 from ulmus.llm_poet.pairs import Arrays
 from ulmus.llm_poet.terrains.stretches import read
@@ -41,14 +43,23 @@ class OwnParts:
             raise UsageError(
                 "`draw` is a function(individual, axes), and needs your own `learner` or `environment`."
             )
-        self._check_gym() if is_gym else self._check_texts()
+        if is_gym:
+            self._check_gym()
+        else:
+            self._check_texts()
 
     def _check_gym(self) -> None:
-        if not callable(self.environment) or self.parameters is None:
+        if self.environment is None or self.parameters is None:
             raise UsageError(
-                "Give both `parameters`, a pydantic model, and `environment`, a function from one of those "
-                "to a Gymnasium environment."
+                "Give both `parameters`, a pydantic model, and `environment`, a function of one."
             )
+        try:
+            inspect.signature(self.environment).bind("parameters")
+        except TypeError:
+            raise UsageError(
+                "`environment` is a function of one argument, the parameters, that makes a new Gymnasium "
+                f"environment. {self.environment!r:.60} is not."
+            ) from None
         if self.learner is not None:
             raise UsageError(
                 "An `environment` is learnt by 'ppo' or 'sb3'. A learner of your own makes its own."
@@ -84,7 +95,10 @@ class OwnParts:
         parts = {"generator": generator, "learner": self.learner, "seeds": self.seeds}
         if admission := self.admission:
             parts["parameters"] = self.parameters, admission.environments.parameters.schema.root
-            parts |= {"environment": self.environment, "seeds": [one.genome for one in admission.seeds]}
+            parts |= {
+                "environment": (self.environment, admission.makings),
+                "seeds": [one.genome for one in admission.seeds],
+            }
         return {name: fingerprint(part) for name, part in parts.items() if part is not None}
 
 
@@ -98,8 +112,8 @@ def as_terrain(individual: Individual, width: int) -> Individual:
 class OwnLearner:
     """The user's learner, as POET calls it.
 
-    A model may write an environment on which `score` raises. That is the environment's fault if the agent
-    can still be scored in the `known` one, which is given only where a model writes them.
+    A model may write an environment on which the learner raises. That is the environment's fault if the
+    same works in the `known` one, which is given only where a model writes them.
     """
 
     learner: Any
@@ -114,7 +128,15 @@ class OwnLearner:
             )
 
     def train(self, agent: Arrays | None, environment: str, seed: int) -> Arrays:
-        trained: Arrays = self.learner.train(agent, environment, seed)
+        try:
+            trained: Arrays = self.learner.train(agent, environment, seed)
+        except CandidateError:
+            raise
+        except Exception as error:
+            if self.known in (None, environment):
+                raise
+            self.learner.train(agent, self.known, seed)
+            raise CandidateError(f"the learner {what_was_raised(error, short=True)}") from None
         return trained
 
     def scores(self, agents: Sequence[Arrays], environment: str) -> list[float]:

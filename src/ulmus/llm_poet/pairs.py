@@ -1,7 +1,7 @@
 """What POET is made of: environments, the agents paired with them, and what happens to the pairs."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any, Protocol, runtime_checkable
@@ -14,13 +14,12 @@ _RECENT = 5  # scores of an incumbent, of which an outsider has to beat the best
 Arrays = Mapping[str, Any]  # all that an agent is, as NumPy arrays by name
 
 
-# Gives an individual with its text made into that of a legal environment, or raises `CandidateError`.
-Legalise = Callable[[Individual], Individual]
-
-
 class Learner(Protocol):
     def train(self, agent: Arrays | None, environment: str, seed: int) -> Arrays:
-        """The agent after one more iteration. None stands for a new one."""
+        """The agent after one more iteration. None stands for a new one.
+
+        Raises `CandidateError` if the environment is at fault, and others work.
+        """
 
     def scores(self, agents: Sequence[Arrays], environment: str) -> Sequence[float]:
         """Score each agent in the environment, independently of the others. Higher is better."""
@@ -78,7 +77,8 @@ class Training:
 class Outcome:
     scores: tuple[float, ...]  # after each iteration; minus infinity for none
     last: Agent
-    best: Agent  # the first with the highest score
+    best: Agent  # the first with the highest score, or where episodes differ, the last
+    failure: str = ""  # why the environment ended the training early. With no scores, the agents mean nothing
 
 
 @dataclass(frozen=True)
@@ -97,6 +97,7 @@ class Pair:
     retired: int | None = None
     first: float | None = None  # the score with which it was admitted
     fresh: float | None = None  # the champion's score on episodes that had no part in choosing it
+    failure: str = ""  # why it was retired before its time
 
     @property
     def score(self) -> float:
@@ -104,7 +105,10 @@ class Pair:
         return self.best if self.fresh is None else self.fresh
 
     def after(self, outcome: Outcome, *, trained: bool = True) -> "Pair":
-        is_record = max(outcome.scores) > self.best
+        # Where episodes differ, an agent that got the most on a few of them may still have much to learn.
+        is_record = max(outcome.scores) > self.best or (
+            max(outcome.scores) == self.best and self.fresh is not None
+        )
         return replace(
             self,
             agent=outcome.last,
@@ -133,7 +137,7 @@ class Round:
     pairs: list[Pair] = field(default_factory=list)
     births: list[Individual] = field(default_factory=list)
     transfers: list[Transfer] = field(default_factory=list)
-    tryouts: int = 0  # iterations of training by outsiders whose transfer then failed
+    tryouts: int | None = None  # iterations of training by outsiders whose transfer failed; not in format 1
     seconds: float = 0.0  # these three are what the run had used by then
     tokens: int = 0
     dollars: float = 0.0
@@ -143,7 +147,7 @@ class PoetState:
     """The environments, pairs and transfers of a run, as its rounds have left them."""
 
     def __init__(self, rounds: Sequence[Round] = ()) -> None:
-        self.iteration, self.seconds, self.tryouts = 0, 0.0, 0
+        self.iteration, self.seconds, self.tryouts, self.lacks_tryouts = 0, 0.0, 0, False
         self.environments: list[Individual] = []  # by id, rejected ones too
         self.pairs: dict[int, Pair] = {}  # the oldest first, retired ones too
         self.transfers: list[Transfer] = []
@@ -155,7 +159,8 @@ class PoetState:
         self.environments += one.births
         self.pairs |= {pair.id: pair for pair in one.pairs}
         self.transfers += one.transfers
-        self.tryouts += one.tryouts
+        self.tryouts += one.tryouts or 0
+        self.lacks_tryouts |= one.tryouts is None
 
     @property
     def living(self) -> list[Pair]:

@@ -70,7 +70,12 @@ class Parts:
 
         options = settings.sb3 if settings.learner == "sb3" else None
         return GymLearner(
-            self.own.admission.environments, first, settings.episodes, settings.updates, options
+            self.own.admission.environments,
+            first,
+            settings.episodes,
+            settings.updates,
+            options,
+            settings.seed,
         )
 
     def check_learner(self) -> None:

@@ -28,6 +28,7 @@ def scored(state: PoetState, id: int) -> Individual:
         return one
     return replace(
         one,
+        feedback=pair.failure,
         fitness=pair.score if math.isfinite(pair.score) else None,
         data=(one.data or {}) | {name: getattr(pair, name) for name in _LIFE},
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ulmus.core.errors import UlmusError
 from ulmus.core.records import Individual, Status
+from ulmus.llm_poet.children import was_legal
 from ulmus.llm_poet.log import PoetLog
 from ulmus.llm_poet.pairs import Birth, PoetState
 
@@ -23,5 +24,4 @@ class LoggedEnvironments:
                 f"The replay has parted from the run in {self._folder}. Training repeats only on one type of "
                 "processor, and with the same versions."
             )
-        made = {one.id for one in logged if one.genome and one.status != Status.UNPARSED}
-        return [replace(one, status=Status.OK, feedback="") if one.id in made else one for one in logged]
+        return [replace(one, status=Status.OK, feedback="") if was_legal(one) else one for one in logged]

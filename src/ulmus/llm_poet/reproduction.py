@@ -13,6 +13,7 @@ from ulmus.llm_poet.schedule import Schedule
 from ulmus.llm_poet.trainer import Trainer
 
 OUTDONE = "a sibling was admitted instead"  # the feedback on a child that had no fault of its own
+TOO_HARD, TOO_EASY = "too hard", "too easy"  # how the feedback begins on one that missed the criterion
 
 
 class Reproduction:
@@ -97,7 +98,7 @@ class Reproduction:
                 self._state.reject(child.id, f"{whose} has no finite score")
             elif enhanced and not low <= score <= high:
                 self._state.reject(
-                    child.id, f"too {'hard' if score < low else 'easy'}: {whose} scores {score:.3g}"
+                    child.id, f"{TOO_HARD if score < low else TOO_EASY}: {whose} scores {score:.3g}"
                 )
             return state.environments[child.id].ok
 

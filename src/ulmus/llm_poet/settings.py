@@ -4,7 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from ulmus.core.errors import UsageError, unknown
 from ulmus.core.fields import lowered
@@ -73,6 +82,16 @@ class PoetSettings(Schedule, RunSettings):
     updates: int = Field(4, ge=1, le=1000)
     episodes: int = Field(3, ge=1, le=1000)  # in a score
     sb3: dict[str, JsonValue] = Field(default_factory=dict)  # keywords for Stable-Baselines3's PPO
+
+    @field_validator("sb3", mode="wrap")
+    @classmethod
+    def _fits_in_json(cls, value: object, check: ValidatorFunctionWrapHandler) -> object:
+        try:
+            return check(value)
+        except ValidationError:
+            raise ValueError(
+                "It should be a dict of numbers, texts, lists and dicts, since the run stores it"
+            ) from None
 
     @model_validator(mode="after")
     def _suits_the_environments(self) -> Self:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ulmus.core.commands import PERSON, Command, LoggedCommand
-from ulmus.core.errors import CandidateError, UsageError
+from ulmus.core.errors import UsageError
 from ulmus.core.records import Individual, Status
-from ulmus.llm_poet.pairs import Birth, Generator, Legalise, PoetState
+from ulmus.llm_poet.children import Legalise, finished
+from ulmus.llm_poet.pairs import Birth, Generator, PoetState
 from ulmus.llm_poet.settings import ASKING, PoetHeader, PoetSettings
 from ulmus.llm_poet.terrains.prompts import checked
 from ulmus.llm_poet.terrains.terrain import START, Terrain
@@ -78,11 +79,7 @@ class CommandedGenerator:
             if logged_command.command.kind == "cross"
             else logged_command.command.genome
         )
-        child = Individual(id=birth.id, genome=genome, status=Status.OK)
-        try:
-            child = self.legalise(child)
-        except CandidateError as error:
-            return replace(child, status=Status.UNPARSED, feedback=str(error))
+        child = finished(Individual(id=birth.id, genome="", status=Status.OK), lambda: genome, self.legalise)
         return replace(child, data=child.data and (birth.parent.data or {}) | child.data)
 
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from typing import cast
 
+from ulmus.core.errors import CandidateError
+from ulmus.core.secrets import masked
 from ulmus.core.seeding import digest
 from ulmus.llm_poet.agents import key_of, packed, unpacked
 from ulmus.llm_poet.local_workers import Job, Workers
@@ -37,13 +39,16 @@ class Trainer:
             self._log.add_results({key: asdict(outcome)}, agents, node)
             tick()
         results = map(self._log.result, keys)
-        return [Outcome(tuple(one["scores"]), Agent(**one["last"]), Agent(**one["best"])) for one in results]
+        return [
+            Outcome(tuple(one["scores"]), Agent(**one["last"]), Agent(**one["best"]), one.get("failure", ""))
+            for one in results
+        ]
 
-    def practise(self, lessons: Sequence[tuple[Agent | None, Lessons]]) -> list[Agent]:
+    def teach(self, lessons: Sequence[tuple[Agent | None, Lessons]]) -> list[Agent]:
         """Train agents without scoring them, each in an environment that may change at every iteration."""
         keys = [digest("lessons", agent and agent.key, some) for agent, some in lessons]
         jobs = (
-            (key, _practise, (agent and self._log.agent(agent), some))
+            (key, _teach, (agent and self._log.agent(agent), some))
             for key, (agent, some) in zip(keys, lessons, strict=True)
             if self._log.result(key) is None
         )
@@ -85,7 +90,7 @@ def _scores(learner: Learner, agents: Sequence[bytes], environment: str, fresh: 
     return [float(score) if math.isfinite(score) else -math.inf for score in scores]
 
 
-def _practise(learner: Learner, body: bytes | None, lessons: Lessons) -> bytes:
+def _teach(learner: Learner, body: bytes | None, lessons: Lessons) -> bytes:
     for environment, seed in lessons:
         body = packed(learner.train(unpacked(body) if body else None, environment, seed))
     assert body
@@ -96,17 +101,22 @@ def _train(learner: Learner, training: Training, body: bytes | None) -> tuple[Ou
     """Train an agent. It is packed at every iteration, so it makes no difference where a training ends."""
     age = training.agent.age if training.agent else 0
     scores: list[float] = []
-    best = None
+    best, top, failure = None, -1, ""
     for start in range(0, len(training.seeds), _TOGETHER):
         bodies = []
-        for seed in training.seeds[start : start + _TOGETHER]:
-            body = packed(learner.train(unpacked(body) if body else None, training.environment, seed))
-            bodies.append(body)
-        scores += _scores(learner, bodies, training.environment)
-        if (first := scores.index(max(scores))) >= start:
-            best = bodies[first - start]
-    assert best and body
-    outcome = Outcome(
-        tuple(scores), Agent(key_of(body), age + len(scores)), Agent(key_of(best), age + first + 1)
-    )
-    return outcome, {outcome.last.key: body, outcome.best.key: best}
+        try:
+            for seed in training.seeds[start : start + _TOGETHER]:
+                body = packed(learner.train(unpacked(body) if body else None, training.environment, seed))
+                bodies.append(body)
+        except CandidateError as error:
+            failure = masked(str(error)) or "it cannot be trained in"
+        scores += _scores(learner, bodies, training.environment) if bodies else ()
+        order = range(len(scores))[:: -1 if isinstance(learner, RandomLearner) else 1]
+        if (top := max(order, key=scores.__getitem__, default=-1)) >= start:
+            best = bodies[top - start]
+        if failure:
+            break
+    if not (best and body):
+        return Outcome((), Agent("", 0), Agent("", 0), failure), {}
+    last, champion = Agent(key_of(body), age + len(scores)), Agent(key_of(best), age + top + 1)
+    return Outcome(tuple(scores), last, champion, failure), {last.key: body, champion.key: best}

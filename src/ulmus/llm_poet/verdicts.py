@@ -1,12 +1,13 @@
 """What a run has found out about its environments, in the words that a model is told."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import islice
 
 from ulmus.core.records import Individual
+from ulmus.llm_poet import reproduction
 from ulmus.llm_poet.pairs import Pair, PoetState
-from ulmus.llm_poet.reproduction import OUTDONE
 from ulmus.llm_poet.schedule import Schedule
 
 _ADMITTED, _REJECTED = 10, 14  # the latest of each, so that a prompt does not grow with the run
@@ -14,7 +15,7 @@ MOST_VERDICTS = _ADMITTED + _REJECTED
 
 # Each child is asked for one of these, or a strong model would give siblings the same change.
 CHANGES = (
-    "Add a kind of challenge that it does not have.",
+    "Bring in a challenge that it has little or none of.",
     "Take one of its challenges a step further.",
     "Swap one of its challenges for one that the agents have not met.",
     "Mix it with a milder form of something that was too hard, or else with something new.",
@@ -26,8 +27,8 @@ class Finding(StrEnum):
     LEARNING = "being learnt"
     UNSOLVED = "never solved"
     SUITABLE = "of the right difficulty"  # but a sibling was admitted
-    TOO_EASY = "too easy"
-    TOO_HARD = "too hard"
+    TOO_EASY = reproduction.TOO_EASY
+    TOO_HARD = reproduction.TOO_HARD
     FAILED = "failed"
 
 
@@ -42,7 +43,7 @@ class Verdict:
         """One of three words for a small model, or None if this environment would teach it nothing."""
         if self.finding == Finding.FAILED:
             return None
-        if self.finding == Finding.TOO_EASY or not self.environment.parents:
+        if self.finding == Finding.TOO_EASY or not self.environment.parents:  # a seed is not to be copied
             return Finding.TOO_EASY
         return Finding.TOO_HARD if self.finding in (Finding.TOO_HARD, Finding.UNSOLVED) else LEARNABLE
 
@@ -60,6 +61,16 @@ def verdicts(state: PoetState, schedule: Schedule) -> list[Verdict]:
     return sorted([*admitted, *map(_on_rejected, rejected)], key=lambda verdict: verdict.environment.id)
 
 
+def listed(heard: Sequence[Verdict], shown: Callable[[Individual], str]) -> str:
+    """The verdicts as a chat model is told them."""
+    lines = (f"- {named(one.environment)}: {shown(one.environment)} -> {one.words}\n" for one in heard)
+    return f"The environments so far, the oldest first:\n{''.join(lines)}\n"
+
+
+def named(one: Individual) -> str:
+    return f"number {one.id}" + (f" (a child of {one.parents[0]})" if one.parents else "")
+
+
 def aim(schedule: Schedule) -> str:
     """What makes a child learnable and new, for a model that follows instructions."""
     low, high = schedule.criterion
@@ -72,6 +83,8 @@ def aim(schedule: Schedule) -> str:
 
 
 def _on_pair(one: Individual, pair: Pair, schedule: Schedule) -> Verdict:
+    if pair.failure:
+        return Verdict(one, Finding.FAILED, f"admitted, and then {Finding.FAILED}: {pair.failure}")
     if pair.best == float("-inf"):
         return Verdict(one, Finding.LEARNING, "admitted, and not tried yet")
     unsolved = Finding.LEARNING if pair.retired is None else Finding.UNSOLVED
@@ -81,7 +94,7 @@ def _on_pair(one: Individual, pair: Pair, schedule: Schedule) -> Verdict:
 
 
 def _on_rejected(one: Individual) -> Verdict:
-    if one.feedback == OUTDONE:
+    if one.feedback == reproduction.OUTDONE:
         return Verdict(one, Finding.SUITABLE, f"{Finding.SUITABLE}, but less new than another")
     for finding in (Finding.TOO_EASY, Finding.TOO_HARD):
         if one.feedback.startswith(finding):

@@ -56,7 +56,7 @@ class PoetView:
         self.solved, self.result = achievement.solved(state, settings), achievement.in_words(state, settings)
         self.overview = Overview(
             task="poet",
-            built_in=True,
+            built_in=not stored.own,
             unit="iterations",
             step=state.iteration,
             budget=settings.iterations,

@@ -10,9 +10,9 @@ from PIL import Image
 from ulmus.core.scripts import what_was_raised
 from ulmus.llm_poet.agents import unpacked
 from ulmus.llm_poet.films import Shot
-from ulmus.llm_poet.gym.actions import acting
+from ulmus.llm_poet.gym.acting import acting
 from ulmus.llm_poet.gym.episodes import rewards, seeded_globals
-from ulmus.llm_poet.gym.learner import FIRST_FRESH, GymLearner
+from ulmus.llm_poet.gym.learner import GymLearner
 
 _FRAMES, _PIXELS = 150, 400  # the most in a film, and along a frame's longer side
 _SHORTEST, _LONGEST, _LAST = 40, 250, 1000  # milliseconds for which a frame is shown
@@ -42,21 +42,31 @@ class _Episode:
     agent: bytes
     text: str
 
+    @property
+    def seed(self) -> int:
+        return self.learner.fresh_seeds[0]
+
     def length(self) -> int:
         """The number of its moments, or 0 if the environment does not render."""
-        with seeded_globals(FIRST_FRESH), self.learner.environments.opened(self.text) as environment:
+        with seeded_globals(self.seed), self.learner.environments.opened(self.text) as environment:
             if environment.render_mode != "rgb_array":
                 return 0
-            return len(list(rewards(environment, acting(unpacked(self.agent), environment), FIRST_FRESH)))
+            return len(list(rewards(environment, acting(unpacked(self.agent), environment), self.seed)))
 
     def frames(self, length: int) -> tuple[list[Image.Image], float]:
         """Evenly spaced frames and the last one, and the seconds from one to the next."""
         frames, stride = [], math.ceil(length / _FRAMES)
-        with seeded_globals(FIRST_FRESH), self.learner.environments.opened(self.text) as environment:
+        with seeded_globals(self.seed), self.learner.environments.opened(self.text) as environment:
             for at, _ in enumerate(
-                rewards(environment, acting(unpacked(self.agent), environment), FIRST_FRESH)
+                rewards(environment, acting(unpacked(self.agent), environment), self.seed)
             ):
                 if at < length and (at % stride == 0 or at == length - 1):
-                    frames.append(Image.fromarray(np.asarray(environment.render(), np.uint8)).convert("RGB"))
+                    frames.append(_image(environment.render()))
                     frames[-1].thumbnail((_PIXELS, _PIXELS))
             return frames, stride / (environment.metadata.get("render_fps") or 30)
+
+
+def _image(frame: object) -> Image.Image:
+    if (pixels := np.asarray(frame)).dtype.kind not in "iu":
+        raise TypeError(f"render() gave {pixels.dtype}, and not whole numbers from 0 to 255")
+    return Image.fromarray(pixels.astype(np.uint8)).convert("RGB")

@@ -11,7 +11,7 @@ from gymnasium import Env
 
 from ulmus.core.errors import CandidateError
 from ulmus.llm_poet.exploration import Singles
-from ulmus.llm_poet.gym.actions import Act, Actions, flat, senses_of
+from ulmus.llm_poet.gym.spaces import Act, Actions, flat, senses_of
 from ulmus.llm_poet.policy import Doubles
 from ulmus.llm_poet.ppo import Flags
 

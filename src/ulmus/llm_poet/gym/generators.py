@@ -2,18 +2,17 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from ulmus.core.commands import PERSON
-from ulmus.core.errors import CandidateError
 from ulmus.core.model import Reply
 from ulmus.core.records import Individual, Status
-from ulmus.core.secrets import masked
+from ulmus.llm_poet.children import Legalise, finished
 from ulmus.llm_poet.gym.mutation import mutated
 from ulmus.llm_poet.gym.parameters import Parameters
 from ulmus.llm_poet.gym.prompts import Prompts, values_of
-from ulmus.llm_poet.pairs import Birth, Legalise
+from ulmus.llm_poet.pairs import Birth
 from ulmus.llm_poet.verdicts import Verdict
 from ulmus.llm_poet.writers import LoggedWriter
 
@@ -25,10 +24,8 @@ class RandomGenerator:
 
     def children(self, births: Sequence[Birth]) -> list[Individual]:
         return [
-            _child(
-                birth,
-                "random",
-                None,
+            finished(
+                _unwritten(birth, "random"),
                 partial(mutated, self.parameters, birth.parent.genome, birth.rng),
                 self.legalise,
             )
@@ -53,22 +50,17 @@ class ModelGenerator:
             [(one.id, PERSON if one.logged_command else self.name, ask(one, heard)) for one in births]
         )
         return [
-            _child(birth, self.name, writer.name, partial(_over_parent, birth, reply), self.legalise)
+            finished(
+                _unwritten(birth, self.name, writer.name), partial(self._text, birth, reply), self.legalise
+            )
             for birth, reply in zip(births, replies, strict=True)
         ]
 
+    def _text(self, birth: Birth, reply: Reply) -> str:
+        return json.dumps(self.prompts.parameters.merged(birth.parent.genome, values_of(reply)))
 
-def _over_parent(birth: Birth, reply: Reply) -> str:
-    return json.dumps(json.loads(birth.parent.genome) | values_of(reply))
 
-
-def _child(
-    birth: Birth, operator: str, model: str | None, write: Callable[[], str], legalise: Legalise
-) -> Individual:
-    child = Individual(
+def _unwritten(birth: Birth, operator: str, model: str | None = None) -> Individual:
+    return Individual(
         id=birth.id, genome="", status=Status.OK, parents=(birth.parent.id,), operator=operator, model=model
     )
-    try:
-        return legalise(replace(child, genome=write()))
-    except CandidateError as error:
-        return replace(child, status=error.status, feedback=masked(str(error)))

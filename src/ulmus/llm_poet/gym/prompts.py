@@ -8,20 +8,22 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from ulmus.core.errors import CUT_OFF, unparsed
+from ulmus.core.errors import CUT_OFF, needs_extra, unparsed
 from ulmus.core.fences import blocks, fenced
 from ulmus.core.model import Reply, Request, Slot
+from ulmus.core.records import Individual
 from ulmus.core.secrets import masked
 from ulmus.llm_poet.gym.mutation import rounded, size_of
-from ulmus.llm_poet.gym.parameters import Parameters, values_in
+from ulmus.llm_poet.gym.parameters import MAX_LENGTH, Parameters
 from ulmus.llm_poet.gym.schema import Place, bounds, choices, is_number, with_value
 from ulmus.llm_poet.pairs import Birth
-from ulmus.llm_poet.terrains.prompts import said
-from ulmus.llm_poet.verdicts import CHANGES, LEARNABLE, Verdict
+from ulmus.llm_poet.replies import said
+from ulmus.llm_poet.verdicts import CHANGES, LEARNABLE, Verdict, listed, named
 
 _MOST_GAPS = 3  # values that a small model changes in one child
 _LEVELS = 20  # steps across a number's range, among which it chooses
 _SHOWN = 3000  # characters of earlier environments that a small model is shown
+_LONG = 1000  # characters, past which an earlier environment is shown by its caption
 _GAP = "\0"  # stands for a gap while the rest is written as JSON
 
 
@@ -38,17 +40,22 @@ class Prompts:
         parts = (
             f"You design training environments. {self.description}".strip(),
             f"An environment is a JSON object that follows this schema:\n{schema}",
+            "Agents move between environments. So if a parameter changes the number of things that an agent "
+            "observes, or of its actions, leave it as it is.",
             self.aim,
-            "Reply with the new environment as one JSON object, in a fenced block.",
+            "End your reply with the new environment, as one JSON object in a fenced block. Only the last "
+            "block is read. Use only the schema's fields. One that you leave out keeps the value that you "
+            "start from.",
         )
-        lines = "".join(f"- {one.environment.genome or '(none)'} -> {one.words}\n" for one in heard)
         change = (
             birth.rng.choice(CHANGES) if self.aim else "Change it a little, into a new and interesting one."
         )
         return Request(
-            masked(f"Start from this environment:\n{birth.parent.genome}\n{birth.instruction or change}"),
+            masked(
+                f"Start from {named(birth.parent)}:\n{birth.parent.genome}\n{birth.instruction or change}"
+            ),
             preamble=masked("\n\n".join(filter(None, parts))) + "\n\n",
-            background=(masked(f"The environments so far, the oldest first:\n{lines}\n"),) * bool(heard),
+            background=(masked(listed(heard, _shown)),) * bool(heard),
             chat=True,
             max_tokens=max_tokens,
             seed=birth.rng.getrandbits(31),
@@ -83,6 +90,12 @@ class Prompts:
         return tuple(form)
 
 
+def _shown(one: Individual) -> str:
+    if len(one.genome) <= _LONG:
+        return one.genome or "(no JSON)"
+    return f"(long) {(one.data or {}).get('caption') or one.genome[:_LONG]}"
+
+
 def other_values(place: Place) -> list[Any]:
     """The values among which a small model may choose in place of this one."""
     options = choices(place.node)
@@ -104,4 +117,13 @@ def values_of(reply: Reply) -> dict[str, Any]:
         raise unparsed(CUT_OFF)
     if "{" not in (text := found[-1] if found else text):
         raise unparsed("the reply has no JSON object")
-    return values_in(text[text.find("{") : text.rfind("}") + 1 or None])
+    with needs_extra("Reading a model's parameters", "simulators"):
+        import json5  # which also reads the comments, bare names and last commas that models write
+
+    try:
+        values, problem, _ = json5.parse(text[text.find("{") :][: 2 * MAX_LENGTH], consume_trailing=False)
+    except RecursionError:
+        values, problem = None, "it is nested too deeply"
+    if problem or not isinstance(values, dict):
+        raise unparsed(f"it is not JSON: {problem}")
+    return values

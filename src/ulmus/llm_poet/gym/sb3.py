@@ -13,8 +13,8 @@ from gymnasium.wrappers import FlattenObservation
 
 from ulmus.core.errors import UsageError, needs_extra
 from ulmus.llm_poet import ppo
-from ulmus.llm_poet.gym.actions import Act, Actions, flat
 from ulmus.llm_poet.gym.episodes import seeded_globals
+from ulmus.llm_poet.gym.spaces import Act, Actions, flat
 from ulmus.llm_poet.pairs import Arrays
 
 with needs_extra("learner='sb3'", "sb3"):
@@ -33,7 +33,7 @@ _OF_NETWORK = "policy", "policy_kwargs", "use_sde"  # the options that an agent 
 def check(environment: Env[Any, Any], updates: int, options: Mapping[str, Any]) -> None:
     """Refuse options that Stable-Baselines3 does not take, before a run begins."""
     if taken := [name for name in options if name in _OURS]:
-        raise UsageError(f"POET sets {taken[0]} itself. Leave it out of `sb3`; `updates` sets n_steps.")
+        raise UsageError(f"POET sets {taken[0]} itself. Leave it out of `sb3`.")
     try:
         with _own_torch():
             _model(None, [environment], updates, options, 0)
@@ -72,7 +72,8 @@ def acting(agent: Arrays, environment: Env[Any, Any]) -> Act:
 
     def act(seen: Any) -> Any:
         seen = scaled.normalize_obs(flat(environment.observation_space, seen)) if wrapped.is_flat else seen
-        [action], _ = model.predict(_batch(seen), deterministic=True)
+        with _one_thread():
+            [action], _ = model.predict(_batch(seen), deterministic=True)
         return wrapped.action(action)
 
     return act
@@ -133,11 +134,17 @@ def _moments(scaled: VecNormalize) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def _own_torch() -> Iterator[None]:
-    """Use one thread, so that all workers round alike, and keep the caller's random generators."""
+    """Leave the caller's random generators as they were, since a new model seeds them all."""
+    with _one_thread(), torch.random.fork_rng(devices=[]), seeded_globals(0):
+        yield
+
+
+@contextlib.contextmanager
+def _one_thread() -> Iterator[None]:
+    """Every worker then rounds alike, and takes one core."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with torch.random.fork_rng(devices=[]), seeded_globals(0):
-            yield
+        yield
     finally:
         torch.set_num_threads(threads)

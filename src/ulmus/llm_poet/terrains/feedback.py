@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from random import Random
 
 from ulmus.core.commands import PERSON
@@ -12,9 +13,9 @@ from ulmus.core.records import Individual
 from ulmus.llm_poet.pairs import Birth
 from ulmus.llm_poet.terrains import prompts
 from ulmus.llm_poet.terrains.generators import LlmGenerator
-from ulmus.llm_poet.terrains.stretches import describe, written
+from ulmus.llm_poet.terrains.stretches import describe, is_only_stretches, written
 from ulmus.llm_poet.terrains.terrain import START, Terrain
-from ulmus.llm_poet.verdicts import CHANGES, LEARNABLE, Verdict
+from ulmus.llm_poet.verdicts import CHANGES, LEARNABLE, Verdict, listed, named
 from ulmus.llm_poet.writers import LoggedWriter
 from ulmus.physics.voxels.world import SIZE
 
@@ -22,7 +23,8 @@ NAME = "feedback"
 
 _SCORES = (
     f"A score of 1 is {1 / SIZE:.0f} columns of progress from column 3, so it shows where a robot got stuck. "
-    "A fall into a hole costs 3, and ends the episode."
+    "A good one has time to cross about 100 columns of level ground. A fall into a hole costs "
+    "3, and ends the episode."
 )
 
 
@@ -66,18 +68,18 @@ def request(
         form = prompts.to_draw("", width, Random(0), tuned=False, chat=True).preamble
         ending = (
             f"End your reply with two lines: 'Caption:' and a few words, then 'Terrain:' and stretches for "
-            f"{width - START} columns."
+            f"the {width - START} columns after the level start. N is from 1 to 9, and wall, drop and "
+            "roof take no columns. Write nothing after those lines."
         )
     else:
         form = "You describe terrains for a soft robot that walks to the right. Another model draws them.\n"
         ending = (
             "End your reply with one line: 'After:' and the new terrain's description, in a few plain words."
         )
-    lines = "".join(f"- {_shown(one.environment, draws)} -> {one.words}\n" for one in heard)
     return Request(
-        f"Start from this terrain: {_shown(birth.parent, draws)}\n{rng.choice(CHANGES)}",
+        f"Start from {named(birth.parent)}: {_shown(birth.parent, draws)}\n{rng.choice(CHANGES)}",
         preamble=f"{form}{aim} {_SCORES}\n{ending}\n\n",
-        background=(f"The terrains so far, the oldest first:\n{lines}\n",),
+        background=(listed(heard, lambda one: _shown(one, draws)),),
         chat=True,
         max_tokens=writer.room,
         seed=rng.getrandbits(31),
@@ -109,8 +111,8 @@ def _shown(one: Individual, with_stretches: bool) -> str:
 def _parts(reply: Reply) -> tuple[str, Reply]:
     """A reply's caption, and the reply from its last 'Terrain:' on. The rest may quote other terrains."""
     text = without_reasoning(reply.text)
-    captions = re.findall(r"(?im)^\W*caption\W*?:\W*(.*?)\W*$", text)
-    *before, terrain = re.split(r"(?im)^\W*terrain\W*?:", text)
-    if before:
-        terrain = re.split(r"(?<=\d)[^\w\n]*\n\s*\n", terrain)[0]  # remarks may follow
+    captions = re.findall(r"(?im)^\W*caption[^\w\n]*?(?::|$)\W*(.*?)\W*$", text)
+    *before, terrain = re.split(r"(?im)^\W*terrain[^\w\n]*?(?::|$)", text)
+    if before:  # remarks may follow
+        terrain = "\n".join(takewhile(is_only_stretches, terrain.splitlines())).strip("`* \n") or terrain
     return " ".join("".join(captions[-1:]).split())[: prompts.MAX_CAPTION], replace(reply, text=terrain)

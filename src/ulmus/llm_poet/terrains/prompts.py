@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from itertools import islice
 from random import Random
 
-from ulmus.core.errors import CUT_OFF, UsageError, failed, unparsed
+from ulmus.core.errors import CUT_OFF, UsageError, unparsed
 from ulmus.core.fences import blocks
 from ulmus.core.model import Reply, Request, Slot
-from ulmus.core.reasoning import without_reasoning
-from ulmus.core.records import Status
+from ulmus.llm_poet.replies import said
 from ulmus.llm_poet.terrains.sketches import Plan, Sketch, sketches
 from ulmus.llm_poet.terrains.stretches import MEANINGS, PATTERN, columns_in, read, stretches_in, written
 from ulmus.llm_poet.terrains.terrain import HEIGHT, START, Terrain
@@ -100,10 +99,3 @@ def caption_in(reply: Reply) -> str:
     if not (caption := next((line for line in lines if line.strip() and not line.endswith(":")), "")):
         raise unparsed(CUT_OFF if reply.finish == "length" else "the reply has no caption")
     return " ".join(caption.split())[:MAX_CAPTION]
-
-
-def said(reply: Reply) -> str:
-    """A reply's text without its reasoning. Raises `CandidateError` if the model gave none."""
-    if reply.finish in ("refused", "too_long"):
-        raise failed(reply.text, Status(reply.finish))
-    return without_reasoning(reply.text)

@@ -73,6 +73,10 @@ def stretches_in(text: str) -> list[Stretch]:
     ]
 
 
+def is_only_stretches(line: str) -> bool:
+    return not _words_beside(line)
+
+
 def _words_beside(line: str) -> list[str]:
     return re.findall("[a-zA-Z]+", _STRETCH.sub("", line))
 

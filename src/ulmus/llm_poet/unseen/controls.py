@@ -61,7 +61,7 @@ def train_controls(
             lessons.append(
                 (kept[name][-1] if start else None, [(ground(rng), rng.getrandbits(32)) for rng in rngs])
             )
-        for name, agent in zip(grounds, trainer.practise(lessons), strict=True):
+        for name, agent in zip(grounds, trainer.teach(lessons), strict=True):
             kept[name].append(agent)
         meter.count("plain PPO, iteration", min(start + _STAGE, iterations), iterations)
     best = {}

@@ -47,4 +47,9 @@ def play_unseen(bench: Bench, worlds: Sequence[Path], meter: Meter, *, controls:
         )
         for at, one in enumerate(unseen)
     ]
-    return Generality(digest=bench.digest, steps=state.trained * bench.learner.steps, terrains=played)
+    return Generality(
+        digest=bench.digest,
+        steps=state.trained * bench.learner.steps,
+        favours_poet=state.lacks_tryouts and settings.enhanced,
+        terrains=played,
+    )

@@ -30,6 +30,7 @@ class Side(BaseModel):
 class Generality(BaseModel):
     digest: str  # of the run
     steps: int  # of training, on each side
+    favours_poet: bool = False  # its log does not count the steps of failed transfers
     terrains: list[Played] = Field(min_length=1)
 
     @computed_field  # type: ignore[prop-decorator]
@@ -51,9 +52,9 @@ class Generality(BaseModel):
 
     def rows(self) -> list[list[str]]:
         """A table with its head."""
-        sides, agents = self.sides, len(self.terrains[0].scores[POET])
+        sides = self.sides
         return [
-            ["agent", "mean", *sides[0].by_source, f"best of {agents} agents"],
+            ["agent", "mean", *sides[0].by_source, "best of its agents"],
             *(
                 [one.name, *(f"{x:.2f}" for x in (one.mean, *one.by_source.values(), one.best_of_all))]
                 for one in sides
@@ -63,10 +64,13 @@ class Generality(BaseModel):
     def words(self) -> str:
         poet, *controls = self.sides
         against = " and ".join(f"{one.mean:.2f} for {one.name}" for one in controls)
+        more = (
+            ", and POET for more in failed transfers, which this older run did not count" * self.favours_poet
+        )
         return (
             f"On {len(self.terrains)} terrains that the run never had, POET's chosen agent scores "
-            f"{poet.mean:.2f} on average, against {against}. Each side trained for {self.steps:,} steps. "
-            "Seeds differ widely, so compare several runs."
+            f"{poet.mean:.2f} on average, against {against}. Each side trained for {self.steps:,} steps"
+            f"{more}. Seeds differ widely, so compare several runs."
         )
 
 

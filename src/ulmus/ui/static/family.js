@@ -40,7 +40,7 @@ export function Family({ run }) {
     <section class="card family ${run.suffix === ".rows" ? "terrains" : ""}">
       <p>${family.result}</p>
       <${Table} head=${["Id", "Environment", "Score", `Its life, over ${number(run.step)} iterations`]} rows=${tree(family)} />
-      <p class="quiet">A line leads down from a parent to its child. A dot marks the arrival of another pair's agent.</p>
+      <p class="quiet">A line leads down from a square on the parent to its child. A dot marks the arrival of another pair's agent.</p>
     </section>
     <section class="card transfers">
       <h2>Transfers <small>${family.transfers.length > TRANSFERS ? `the latest ${TRANSFERS} of ` : ""}${number(family.transfers.length)}</small></h2>
