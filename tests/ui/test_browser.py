@@ -13,6 +13,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import ulmus
+from tests.llm_poet.jumps import poet
 from tests.stand_ins import Mover, cli, evaluated, quickly, wait_for
 from ulmus.core.model import Reply
 from ulmus.run.folder import is_live
@@ -331,3 +332,21 @@ def test_a_server_on_another_port_is_sent_neither_the_cookie_nor_its_path(served
         assert other.evaluate("document.cookie + document.referrer") == ""
         neighbour.shutdown()
     assert heard and not any(cookie["value"] in one or cookie["path"][1:] in one for one in heard)
+
+
+def test_poets_family_has_a_line_from_each_parent_and_lists_the_transfers(served):
+    result = poet(iterations=28)
+    with served("run") as page:
+        page.get_by_role("link", name="Family").click()
+        expect(page.get_by_text(result.summary()["result"])).to_be_visible()
+        expect(page.locator(".transfers tbody tr")).to_have_count(result.summary()["transfers"])
+        expect(page.locator(".family .tag")).to_have_count(len(result.summary()["solved"]))
+        for child in (one for one in result.archive if one.parents):
+            own, parents = (
+                page.locator(".family tbody tr").filter(
+                    has=page.get_by_role("link", name=str(id), exact=True)
+                )
+                for id in (child.id, child.parents[0])
+            )
+            starts = [one.bounding_box()["x"] for one in parents.locator(".leaves").all()]
+            assert own.locator(".arrives").bounding_box()["x"] in starts

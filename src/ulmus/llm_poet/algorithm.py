@@ -111,7 +111,9 @@ class Poet:
                 ]
             )
         else:
-            outcomes = [Outcome((score,), *[trained(source.agent)] * 2) for source, _, score in passed]
+            outcomes = [
+                Outcome((score,), trained(source.agent), trained(source.agent)) for source, _, score in passed
+            ]
         tried = (entry for entry in zip(passed, outcomes, strict=True) if entry[1].scores)
         ranked = sorted(tried, key=lambda entry: -entry[1].scores[0])
         for (source, target, _), outcome in ranked:

@@ -78,8 +78,9 @@ class Environments:
 def _registered() -> Iterator[EnvSpec]:
     """The registry's entries. No worker can import from the user's script, so its classes are copied."""
     for spec in registry.values():
-        is_in_script = isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:")
-        yield replace(spec, entry_point=load_env_creator(str(spec.entry_point))) if is_in_script else spec
+        start: Any = spec.entry_point
+        is_in_script = isinstance(start, str) and start.startswith("__main__:")
+        yield replace(spec, entry_point=load_env_creator(start) if is_in_script else start)  # type: ignore[arg-type]
 
 
 class Admission:
