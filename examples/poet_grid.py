@@ -70,7 +70,7 @@ SETTINGS = {
     "environment": make,
     "parameters": Level,
     "description": "Cross a grid to a goal. The score is the share of episodes that get there.",
-    "criterion": (0.3, 0.8),
+    "criterion": (0.2, 0.7),
     "episodes": 25,
     "updates": 8,
 }

@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 import gymnasium
+import numpy as np
 from gymnasium.envs.box2d import bipedal_walker as walker
 from pydantic import BaseModel, Field
 
@@ -19,8 +20,9 @@ class Course(BaseModel):
     spacing: float = Field(12, ge=3, le=12, description="The distance between obstacles")
 
 
-def outline(course, rng):
-    """The corners of the ground, from left to right. Each episode has a new course of this kind."""
+def outline(course):
+    """The corners of the ground, from left to right. It is the same in every episode."""
+    rng = np.random.default_rng(0)
     level, stride = walker.TERRAIN_HEIGHT, walker.TERRAIN_STEP
     points = [(0.0, level), (walker.TERRAIN_STARTPAD * stride, level)]
 
@@ -51,7 +53,7 @@ class Walker(walker.BipedalWalker):
 
     def _generate_terrain(self, hardcore):
         self.terrain, self.terrain_poly = [], []
-        for left, right in pairwise(outline(self.course, self.np_random)):
+        for left, right in pairwise(outline(self.course)):
             self.fd_edge.shape.vertices = [left, right]
             self.terrain.append(edge := self.world.CreateStaticBody(fixtures=self.fd_edge))
             edge.color1 = edge.color2 = 60, 110, 50
@@ -68,9 +70,8 @@ SETTINGS = {
     "description": "A two-legged robot walks. The whole course earns about 300, and a fall costs 100.",
     "criterion": (50, 230),
     "ready": 200,
-    "episodes": 5,
-    "reproduce_every": 20,
-    "transfer_every": 20,
+    "iterations": 210,
+    "transfer_every": 30,
 }
 
 if __name__ == "__main__":

@@ -65,6 +65,15 @@ def test_random_mutation_reaches_every_kind_of_field_and_keeps_to_the_model():
     assert {type(one) for track in tracks for one in track.obstacles} == {Pit, Wall}
 
 
+def test_a_number_at_its_bound_moves_inwards_and_sometimes_far():
+    class Dial(BaseModel):
+        level: float = Field(0, ge=0, le=1)
+
+    dials, rng = Parameters(Dial), Random(0)
+    levels = [json.loads(mutated(dials, dials.of_seed({}), rng))["level"] for _ in range(300)]
+    assert sum(level > 0.8 for level in levels) > 10 and sum(level < 0.3 for level in levels) > 100
+
+
 def test_equal_parameters_have_one_text():
     texts = {
         TRACKS.of_seed(seed)

@@ -11,6 +11,7 @@ from ulmus.llm_poet.gym.parameters import Parameters
 from ulmus.llm_poet.gym.schema import Node, Place, Schema, bounds, choices, is_number, with_value
 
 _STEP = 0.2  # the standard deviation of a number's step, as a share of its range or else of its size
+_LEAP = 0.25  # the chance that a number is drawn anew from its range, which gets a run off a plateau
 _ANOTHER = 0.5  # the chance of each further change
 _TRIES = 100
 
@@ -67,7 +68,11 @@ def _changed(schema: Schema, place: Place, rng: Random) -> Any:
     if options := choices(node):
         return rng.choice([one for one in options if one != value])
     if is_number(node):
+        low, high = bounds(node)
+        if math.isfinite(high - low) and rng.random() < _LEAP:
+            return _drawn(schema, node, rng)
         step = rng.gauss(0, _STEP * (size := size_of(node, value)))
+        step = abs(step) if value <= low else -abs(step) if value >= high else step
         least = max(node.get("multipleOf") or node["type"] == "integer", _STEP * size / 4)
         return rounded(value + math.copysign(max(abs(step), least), step), node, size)
     items = list(value)

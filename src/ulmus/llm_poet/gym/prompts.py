@@ -62,8 +62,11 @@ class Prompts:
         )
 
     def to_continue(self, birth: Birth, heard: Sequence[Verdict]) -> Request:
-        """For a small model, which is held to the parent's JSON with a few values left open."""
-        lines = [f"{one.label}: {one.environment.genome}\n" for one in heard if one.label]
+        """For a small model, which is held to the parent's JSON with a few values left open.
+
+        It copies the numbers that it is shown, whatever is said of them. So it sees only those worth copying.
+        """
+        lines = [f"{LEARNABLE}: {one.environment.genome}\n" for one in heard if one.label == LEARNABLE]
         while sum(map(len, lines)) > _SHOWN:
             del lines[0]
         wish = f"{birth.instruction}\n" * bool(birth.instruction)
