@@ -16,6 +16,7 @@ from ulmus.core.commands import Steering
 from ulmus.core.errors import UlmusError, UsageError
 from ulmus.core.records import Individual, Status
 from ulmus.llm_poet.algorithm import Poet
+from ulmus.llm_poet.log import PoetLog
 from ulmus.llm_poet.novelty import novelty
 from ulmus.llm_poet.pairs import Agent, Outcome, Pair, PoetState, Round
 from ulmus.llm_poet.schedule import Schedule
@@ -250,3 +251,10 @@ def test_show_export_and_report_work_on_it():
     result.export("agents", "agents")
     assert Jumper().score(np.load(f"agents/{result.best.id}.npz"), result.best.genome) == result.best.fitness
     assert result.report().read_text().count("· score ") == shown["niches"]
+
+
+def test_a_run_that_was_stored_with_the_presets_former_name_resumes_under_the_new_one():
+    poet(preset="quarter-hour", iterations=2)
+    with PoetLog(Path("run"), write=True) as log:
+        log.add_header(log.header().replace('"quarter-hour"', '"hour"'))
+    assert poet(preset="quarter-hour", iterations=3).summary()["iteration"] == 3
