@@ -20,12 +20,14 @@ from ulmus.llm_poet.log import PoetLog
 from ulmus.llm_poet.novelty import novelty
 from ulmus.llm_poet.pairs import Agent, Outcome, Pair, PoetState, Round
 from ulmus.llm_poet.schedule import Schedule
+from ulmus.llm_poet.trainer import Trainer
 
 
 class Scripted:
     """A coach and a generator. An agent is a name, to which training elsewhere than at home adds a +."""
 
     has_random_episodes = False
+    table = Trainer.table
 
     def __init__(self, scores, children=()):
         self.scores, self.genomes = scores, children

@@ -132,9 +132,8 @@ class Poet:
             state, pairs = self._state, [pair for pair in self._state.living if pair.champion]
             champions = [(trained(pair.champion), state.genome(pair)) for pair in pairs]
             for pair, score in zip(pairs, self._trainer.score(champions, fresh=True), strict=True):
-                is_new = (
-                    pair.fresh is None and pair.first is not None
-                )  # so that both are of the same episodes
+                # A new pair's first score is replaced too, so that both are of the same episodes.
+                is_new = pair.fresh is None and pair.first is not None
                 state.pairs[pair.id] = replace(pair, fresh=score, first=score if is_new else pair.first)
 
     def _training(self, agent: Agent | None, pair: Pair, iterations: range, purpose: str) -> Training:

@@ -133,5 +133,4 @@ class Reproduction:
     def _table(self, genomes: Sequence[str]) -> list[list[float]]:
         """For each environment, the score of every pair's champion, retired ones too."""
         agents = [trained(pair.champion) for pair in self._state.pairs.values()]
-        scores = self._trainer.score([(agent, genome) for genome in genomes for agent in agents])
-        return [scores[start : start + len(agents)] for start in range(0, len(scores), len(agents))]
+        return [list(column) for column in zip(*self._trainer.table(agents, genomes), strict=True)]

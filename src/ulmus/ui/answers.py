@@ -229,9 +229,8 @@ def family(run_view: RunView[PoetLog], log: PoetLog) -> Json:
     return {
         "pairs": [
             line(found(run_view, log, id))
-            | {"generation": generation, "born": state.pairs[id].born, "retired": state.pairs[id].retired}
-            | {"solved": id in solved}
-            for id, generation in by_descent(state)
+            | {"born": state.pairs[id].born, "retired": state.pairs[id].retired, "solved": id in solved}
+            for id, _ in by_descent(state)
         ],
         "transfers": list(map(vars, state.transfers)),
         "result": run_view.result,

@@ -6,7 +6,7 @@ from typing import Any
 
 from ulmus.core.errors import UlmusError, UsageError, needs_extra
 from ulmus.llm_poet.agents import unpacked
-from ulmus.llm_poet.gym.spaces import Act, Actions, flat, senses_of
+from ulmus.llm_poet.gym.spaces import OTHER_SPACES, Act, Actions, flat, senses_of
 from ulmus.llm_poet.pairs import Arrays
 from ulmus.llm_poet.policy import Policy
 
@@ -22,9 +22,7 @@ def acting(agent: Arrays, environment: Env[Any, Any]) -> Act:
         return sb3.acting(agent, environment)
     policy, actions, space = Policy(agent), Actions(environment.action_space), environment.observation_space
     if policy.weights.shape != (senses_of(environment), actions.outputs, actions.choices):
-        raise UsageError(
-            "The agent was trained with other observations or actions than this environment has."
-        )
+        raise UsageError(OTHER_SPACES)
     return lambda seen: actions(policy.act(flat(space, seen)))
 
 

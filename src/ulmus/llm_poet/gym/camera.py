@@ -21,10 +21,10 @@ _SHORTEST, _LONGEST, _LAST = 40, 250, 1000  # milliseconds for which a frame is 
 def shoot(learner: GymLearner, agent: bytes, text: str) -> Shot:
     """Film an episode that had no part in choosing the agent. A first playing gives its length."""
     try:
-        steps = _Episode(learner, agent, text).length()
-        if not steps:
+        episode = _Episode(learner, agent, text)
+        if not (steps := episode.length()):
             return Shot()
-        frames, pace = _Episode(learner, agent, text).frames(steps)
+        frames, pace = episode.frames(steps)
         times = [min(max(round(1000 * pace), _SHORTEST), _LONGEST)] * (len(frames) - 1) + [_LAST]
         film, still = io.BytesIO(), io.BytesIO()
         frames[0].save(

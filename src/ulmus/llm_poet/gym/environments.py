@@ -24,9 +24,7 @@ _TRIAL = 20  # random steps in a new environment
 class Environments:
     make: Callable[[Any], Env[Any, Any]]
     parameters: Parameters
-    registered: tuple[
-        EnvSpec, ...
-    ] = ()  # Gymnasium's registry, for workers that have not run the user's code
+    registered: tuple[EnvSpec, ...] = ()  # Gymnasium's registry, for workers
 
     @contextlib.contextmanager
     def opened(self, text: str) -> Iterator[Env[Any, Any]]:

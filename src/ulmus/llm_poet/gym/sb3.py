@@ -14,7 +14,7 @@ from gymnasium.wrappers import FlattenObservation
 from ulmus.core.errors import UsageError, needs_extra
 from ulmus.llm_poet import ppo
 from ulmus.llm_poet.gym.episodes import seeded_globals
-from ulmus.llm_poet.gym.spaces import Act, Actions, flat
+from ulmus.llm_poet.gym.spaces import OTHER_SPACES, Act, Actions, flat
 from ulmus.llm_poet.pairs import Arrays
 
 with needs_extra("learner='sb3'", "sb3"):
@@ -65,9 +65,7 @@ def acting(agent: Arrays, environment: Env[Any, Any]) -> Act:
         with _own_torch():
             model, scaled = _model(agent, [environment], 1, options, 0)
     except RuntimeError:
-        raise UsageError(
-            "The agent was trained with other observations or actions than this environment has."
-        ) from None
+        raise UsageError(OTHER_SPACES) from None
     wrapped = _Plain(environment, options)
 
     def act(seen: Any) -> Any:

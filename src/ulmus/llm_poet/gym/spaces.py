@@ -15,6 +15,8 @@ with needs_extra("A Gymnasium environment", "simulators"):
 
 Act = Callable[[Any], Any]  # from an observation to an action
 
+OTHER_SPACES = "The agent was trained with other observations or actions than this environment has."
+
 
 class Actions:
     """How our PPO's outputs become the actions of a space. From -1 to 1 spans a continuous one's bounds."""

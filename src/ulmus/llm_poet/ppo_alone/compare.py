@@ -7,6 +7,7 @@ from itertools import count
 
 from ulmus.core.errors import UsageError, unknown
 from ulmus.core.seeding import stream
+from ulmus.llm_poet.achievement import new_pairs
 from ulmus.llm_poet.benching import Bench
 from ulmus.llm_poet.figures import draw_gains, draw_gallery
 from ulmus.llm_poet.pairs import Agent, Pair, PoetState, Training
@@ -49,10 +50,7 @@ def compare(bench: Bench, match: str, terrains: int | None, controls: int, meter
 
 def sample(bench: Bench) -> list[Pair]:
     """The pairs whose terrains the generator made and an agent trained on, in a random order."""
-    state = bench.state
-    if not (
-        pairs := [one for one in state.pairs.values() if one.trained and state.environments[one.id].parents]
-    ):
+    if not (pairs := [one for one in new_pairs(bench.state) if one.trained]):
         raise UsageError(
             f"The run in {bench.folder} has trained on no new terrain. Extend it with --iterations."
         )
