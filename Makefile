@@ -28,12 +28,13 @@ lint: .venv/.dev
 docs: .venv/.dev
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
-bench: .venv/.dev compiled .venv/openevolve/bin/openevolve-run .venv/evogym/.ready
+bench: .venv/.dev compiled .venv/openevolve/bin/openevolve-run .venv/evogym/.ready .venv/llama-native/.ready
 	$(BIN)/python -m benchmarks.simulator
 	$(BIN)/python -m benchmarks.voxels
 	$(BIN)/python -m benchmarks.sandbox
 	$(BIN)/python -m benchmarks.repository
 	$(BIN)/python -m benchmarks.engine
+	$(BIN)/python -m benchmarks.llamacpp .venv/llama-native/bin/python
 	$(BIN)/python -m benchmarks.prompt_scoring
 	$(BIN)/python -m benchmarks.adapter
 	$(BIN)/python -m benchmarks.dataset
@@ -53,6 +54,13 @@ bench: .venv/.dev compiled .venv/openevolve/bin/openevolve-run .venv/evogym/.rea
 
 .venv/llama/bin/llama-server: | $(BIN)/python
 	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/llama --channel conda-forge 'llama.cpp=*=cpu*'
+
+# This compiles llama.cpp for the machine's own processor. conda-forge's build is half as fast or less.
+.venv/llama-native/.ready: | $(BIN)/python
+	$(PYTHON) -m venv .venv/llama-native
+	CMAKE_ARGS="-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF" .venv/llama-native/bin/python -m pip install --quiet \
+		--no-binary llama-cpp-python --no-cache-dir llama-cpp-python==0.3.38
+	@touch $@
 
 .venv/ollama/bin/ollama: | $(BIN)/python
 	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/ollama --channel conda-forge 'ollama=*=cpu*'

@@ -12,7 +12,6 @@ import time
 from random import Random
 from typing import Any
 
-import numpy as np
 import torch
 from transformers import StoppingCriteriaList
 
@@ -23,7 +22,6 @@ from ulmus.domains import sodarace
 from ulmus.models import DEFAULT, load_model
 from ulmus.models.embedded.hardware import detect
 from ulmus.models.embedded.loading import load_checkpoint
-from ulmus.models.embedded.pieces import Piece
 from ulmus.models.spec import ModelSpec
 from ulmus.operators.variation import Arm, Variation
 from ulmus.run.jobs import MAX_GENOME
@@ -82,21 +80,6 @@ def best_baseline(name: str) -> torch.nn.Module:
     return networks[min(seconds, key=seconds.get)]
 
 
-def sampling_error(engine: Any, baseline: torch.nn.Module, name: str, tokens: list[int]) -> str:
-    """The mean total variation from the float32 network's next-token distribution, along one text."""
-    exact, _ = load_checkpoint(name, baseline.device, lambda config: torch.float32)
-    with torch.no_grad():
-        true, theirs = (
-            net(torch.tensor([tokens]).to(net.device)).logits[0].cpu() for net in (exact, baseline)
-        )
-    ours = engine.runner.forward([Piece(tokens, np.arange(len(tokens)))], range(len(tokens)), exact=False)
-    errors = [
-        (logits.double().softmax(-1) - true.double().softmax(-1)).abs().sum(-1).mean() / 2
-        for logits in (torch.from_numpy(np.stack(list(ours))), theirs)
-    ]
-    return "total variation from float32: {:.5f} for the engine, and {:.5f} for generate()".format(*errors)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=DEFAULT.removeprefix("hf:"))
@@ -121,8 +104,6 @@ def main() -> None:
             f"generate(): {sizes}; {min(theirs.values()) / ours:.1f}x (target {target}x)",
             flush=True,
         )
-    if engine.runner:
-        print(sampling_error(engine, baseline, arguments.model, prompts[0]))
 
 
 if __name__ == "__main__":

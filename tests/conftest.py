@@ -27,6 +27,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # No test may start this machine's own copy of these programs, which would spend its owner's subscription.
 os.environ.update(ULMUS_CLAUDE="/nonexistent/claude", ULMUS_CODEX="/nonexistent/codex")
 
+# Packed weights stay out of the user's own cache.
+os.environ["HF_ASSETS_CACHE"] = str(ROOT / ".pytest_cache/assets")
+
 describe = access.describe_interpreter
 own_python = functools.cache(lambda: describe(None))
 
@@ -125,9 +128,9 @@ def encoders(monkeypatch):
     monkeypatch.setattr(models, "load_model", with_readers(models.load_model))
 
 
-@pytest.fixture(params=["qwen3", pytest.param("llama", marks=pytest.mark.slow)])
+@pytest.fixture(params=["qwen3+odd-size", pytest.param("llama", marks=pytest.mark.slow)])
 def each_runner(request, monkeypatch):
-    """The tiny networks run on torch, and then on Ulmus's own kernels, which take 20 s to compile."""
+    """The tiny networks run on torch, and then on Ulmus's own kernels, which take 15 s to compile."""
     monkeypatch.setattr("tests.models.tiny.USUAL", request.param)
 
 

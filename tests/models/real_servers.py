@@ -15,8 +15,8 @@ from tests.stand_ins import ROOT, free_port, wait_for
 from ulmus.models import DEFAULT
 
 
-def write_gguf(path, context):
-    name = DEFAULT.removeprefix("hf:")
+def write_gguf(path, context, model=DEFAULT):
+    name = model.removeprefix("hf:")
     network, words = AutoModelForCausalLM.from_pretrained(name), AutoTokenizer.from_pretrained(name)
     config, file = network.config, gguf.GGUFWriter(path, "llama")
     file.add_context_length(context)

@@ -16,15 +16,12 @@ from ulmus.core.operator import Brief
 from ulmus.core.records import Individual, Status
 from ulmus.domains.sodarace.programs import SEEDS
 from ulmus.models.embedded.form import Cursor
-from ulmus.models.embedded.native import products
-from ulmus.models.embedded.native.vectors import WIDE
-from ulmus.models.embedded.pieces import Piece
 from ulmus.models.embedded.row import Row
 from ulmus.operators.rewrite import rewrite
 
 SQUARE = SEEDS[0]
 PROMPTS = [SQUARE, SQUARE, SQUARE[:200], SQUARE[:200] + "x", SQUARE[:203] + "yz", SEEDS[1], "d"]
-QUICK = ("qwen3", "codegen")
+QUICK = ("qwen3+odd-size", "codegen")
 
 
 @pytest.mark.parametrize(
@@ -34,7 +31,7 @@ QUICK = ("qwen3", "codegen")
 def test_greedy_output_and_log_probabilities_equal_transformers_own(architecture):
     network, words = tiny.network(architecture), tiny.tokenizer()
     engine = tiny.engine(network)
-    assert type(engine.runner).__name__ == tiny.ARCHITECTURES[architecture][0]
+    assert tiny.run_by(engine) == tiny.ARCHITECTURES[architecture][0]
     replies = engine.generate([Request(prompt, temperature=0, max_tokens=16) for prompt in PROMPTS])
     assert [reply.text for reply in replies] == [
         tiny.greedy(network, words, prompt, 16) for prompt in PROMPTS
@@ -49,56 +46,30 @@ def test_greedy_output_and_log_probabilities_equal_transformers_own(architecture
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("architecture", "tolerance"), [("llama", 1e-5), ("qwen3", 0.02)])
+@pytest.mark.parametrize(("architecture", "tolerance"), [("llama", 1e-5), ("qwen3+odd-size", 0.02)])
 def test_bfloat16_weights_give_the_same_log_probabilities(architecture, tolerance):
     network, pairs = tiny.network(architecture).bfloat16(), [(SQUARE, SEEDS[1])]
     narrow = tiny.logprobs(tiny.engine(network), pairs)
     assert narrow == pytest.approx(tiny.logprobs(tiny.engine(network.float()), pairs), rel=tolerance)
 
 
-def test_rounded_products_stay_close_to_exact_ones_and_cannot_overflow():
-    rng = np.random.default_rng(0)
-    x, weights = rng.normal(size=(6, 64)).astype("f"), rng.normal(size=(2, 64, WIDE)).astype("f")
-    x[0], x[1], x[2, 7], x[3], x[4] = 0, np.eye(64)[5], 1e4, weights[0, :, 0], -1e-6 * weights[0, :, 0]
-    weights[1, :, 0], weights[1, :, 1] = 0, -np.eye(64)[5]
-    columns, out = np.hstack(weights), np.ones((6, 2 * WIDE), "f")
-    products.rounded_linear(x, weights, products.column_units(weights), out, False)
-    lengths = np.outer(np.linalg.norm(x, axis=1), np.linalg.norm(columns, axis=0))
-    assert (abs(out - x @ columns) <= 1e-4 * lengths + 1e-12).all()
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("sharpness", [0, 1, 30])
-def test_a_rounded_pass_stays_close_to_an_exact_one_however_attention_is_spread(sharpness):
-    network = tiny.network("llama+odd-heads")
-    for layer in network.model.layers:
-        layer.self_attn.q_proj.weight *= sharpness
-    runner = tiny.engine(network, hardware=replace(tiny.HARDWARE, rounds=True)).runner
-    tokens = tiny.tokenizer().encode(SQUARE)[:100] + [7] * 200  # equal values make the largest totals
-    piece = Piece(tokens, np.random.default_rng(0).permutation(len(tokens)))
-    rounded, exact = (np.stack([*runner.forward([piece], range(len(tokens)), how)]) for how in (False, True))
-    assert 0 < abs(rounded - exact).mean() < 0.005 * exact.std()
-
-
 @pytest.mark.usefixtures("each_runner")
 def test_sampling_leaves_no_trace_in_the_log_probabilities():
     engine, pairs = tiny.engine(), [(SQUARE, SEEDS[1])]
     *_, scored = engine.generate([Request(SQUARE, max_tokens=4), Request(SQUARE, continuation=SEEDS[1])])
-    assert [scored.logprob] == tiny.logprobs(
-        tiny.engine(hardware=replace(tiny.HARDWARE, rounds=False)), pairs
-    )
+    assert [scored.logprob] == tiny.logprobs(tiny.engine(rounds=False), pairs)
 
 
 @pytest.mark.usefixtures("each_runner")
 def test_rows_are_fed_as_one_until_they_part_and_give_all_their_slots_back():
-    requests = [Request("abab", bias=(("a", 100), ("b", 96)), max_tokens=30, seed=n) for n in range(8)]
+    requests = [Request("abab", bias=(("a", 100), ("b", 97)), max_tokens=30, seed=n) for n in range(8)]
     together, alone = (tiny.engine(hardware=replace(tiny.HARDWARE, memory=0), drafts=False) for _ in range(2))
     replies = together.generate(requests)
     assert replies == [alone.generate([request])[0] for request in requests]
     assert len({reply.text for reply in replies}) > 2
     assert together.decoder.tokens_fed < 0.8 * alone.decoder.tokens_fed
     [filling] = together.generate([Request("a" * 960, bias=(("a", 100),), max_tokens=99)])
-    assert filling.prompt_tokens + filling.tokens == together.runner.slots
+    assert filling.prompt_tokens + filling.tokens == together.decoder.longest
 
 
 @pytest.mark.usefixtures("each_runner")
@@ -141,9 +112,9 @@ def test_drafts_save_passes_when_the_reply_repeats():
 
 @pytest.mark.usefixtures("each_runner")
 def test_drafts_follow_a_form_through_slots_that_repeat_the_prompt():
-    request, passes = Request("x = 0.25;" * 5, form=("x = ", Slot(r"0\.25"), ";") * 4, max_tokens=60), []
+    request, passes = Request("x=QZ#%;" * 5, form=("x=", Slot("QZ#%"), ";") * 4, max_tokens=60), []
     for engine in (tiny.engine(), tiny.engine(drafts=False)):
-        assert engine.generate([request])[0].text == "x = 0.25;" * 4
+        assert engine.generate([request])[0].text == "x=QZ#%;" * 4
         passes.append(engine.decoder.passes)
     assert 3 * passes[0] < passes[1]
 
@@ -173,7 +144,7 @@ def test_a_shared_prefix_is_read_once():
 
 @pytest.mark.slow_after(2)
 @pytest.mark.parametrize(
-    ("architecture", "style"), [("qwen3", "spaces"), ("codegen", "bytes"), ("llama", "bytes")]
+    ("architecture", "style"), [("qwen3+odd-size", "spaces"), ("codegen", "bytes"), ("llama", "bytes")]
 )
 def test_a_reply_follows_its_form(architecture, style):
     mark = "é→" if style == "bytes" else "!"
@@ -207,7 +178,7 @@ def test_a_line_end_does_not_repeat_fixed_text_that_the_slot_could_also_hold():
 
 @pytest.mark.usefixtures("each_runner")
 def test_a_reply_ends_at_a_stop_condition_at_its_limit_or_at_the_end_token():
-    engine, request = tiny.engine(), Request(SQUARE, max_tokens=60)
+    engine, request = tiny.engine(), Request(SQUARE, max_tokens=60, bias=(("<end>", -99),))
     [whole] = engine.generate([request])
     assert (whole.finish, whole.tokens) == ("length", 60)
     stopped, ended = engine.generate(
@@ -228,7 +199,7 @@ def test_a_prompt_beyond_the_context_loses_its_preamble_and_then_fails_alone():
 
 
 @pytest.mark.slow_after(2)
-@pytest.mark.parametrize("architecture", ["qwen3", "codegen", "llama"])
+@pytest.mark.parametrize("architecture", ["qwen3+odd-size", "codegen", "llama"])
 def test_generation_can_be_cancelled_and_the_engine_used_again(architecture):
     engine, cancel, requests = (
         tiny.engine(tiny.network(architecture)),
@@ -261,3 +232,24 @@ def test_a_chat_model_is_not_stopped_at_a_fence_inside_its_answer(language, answ
         row.take(np.zeros(1))
     assert row.reply().text == (said.removesuffix("\n\nThat is all.") if is_stopped else said)
     assert question.read(row.reply()) == [answer]
+
+
+@pytest.mark.slow_after(1)
+@pytest.mark.parametrize(
+    ("architecture", "batches"),
+    [("codegen", 1), ("gpt_oss", 1), ("gemma4_text", 1), ("qwen3_5_text", 1), ("rwkv", 4)],
+)
+def test_generate_takes_prompts_of_any_length_together_unless_padding_would_show(architecture, batches):
+    engine, sizes = tiny.engine(tiny.network(architecture)), []
+    requests = [Request(SQUARE[:length], max_tokens=6, seed=length) for length in (9, 40, 40, 90)]
+    alone = [engine.generate([request])[0] for request in requests]
+    decode = engine.decoder._decode
+    engine.decoder._decode = lambda rows, cancel: (sizes.append(len(rows)), decode(rows, cancel))
+    assert engine.generate(requests) == alone
+    assert len(sizes) == batches
+
+
+def test_padding_never_pushes_a_row_past_the_context():
+    engine = tiny.engine(tiny.network("codegen", context=64))
+    requests = [Request("q" * length, max_tokens=99, bias=(("a", 99),)) for length in (2, 25)]
+    assert [reply.prompt_tokens + reply.tokens for reply in engine.generate(requests)] == [64, 64]

@@ -3,7 +3,6 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,8 +10,9 @@ import torch
 import ulmus
 from tests.models import tiny
 from tests.stand_ins import cli
+from ulmus.core.model import Request
 from ulmus.models import load_model
-from ulmus.models.embedded.hardware import detect
+from ulmus.models.embedded import opening
 from ulmus.models.spec import ModelSpec
 
 
@@ -38,7 +38,6 @@ def test_a_folder_without_a_model_is_refused():
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    monkeypatch.delitem(sys.modules, "ulmus.models.embedded.model")
     with pytest.raises(ulmus.UlmusError, match=r'pip install "\.\[local\]"'):
         load_model(ModelSpec(name="hf:any"))
 
@@ -70,19 +69,39 @@ def test_a_model_that_cannot_be_had_is_one_message(offline, status, message):
 
 
 @pytest.mark.parametrize(
-    ("cuda", "mps", "bf16", "expected"),
+    ("given", "expected"),
+    [("fp16", torch.float16), (" BFloat16", torch.bfloat16), (torch.float32, torch.float32)],
+)
+def test_the_number_type_is_a_setting(given, expected):
+    tiny.save("model")
+    assert load_model(ModelSpec(name="hf:model", dtype=given)).decoder.runner._pool.dtype == expected
+
+
+def test_a_number_type_that_cannot_be_had_is_refused():
+    tiny.save("model")
+    with pytest.raises(ulmus.UlmusError, match="cannot run in int8"):
+        load_model(ModelSpec(name="hf:model", dtype="int8"))
+    assert "'int8', 'float32', 'bfloat16' or 'float16'" in cli("run", "sodarace", "--dtype", "int4").stderr
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
     [
-        (9, False, False, ("cuda", torch.bfloat16)),
-        (7, False, False, ("cuda", torch.float16)),
-        (0, True, False, ("mps", torch.float16)),
-        (0, False, True, ("cpu", torch.bfloat16)),
-        (0, False, False, ("cpu", torch.float32)),
+        ({"dtype": "float16"}, ["float16"]),
+        ({"dtype": "float16", "judge": {"name": "hf:model", "dtype": "float32"}}, ["float16", "float32"]),
     ],
 )
-def test_device_and_number_type_follow_the_hardware(monkeypatch, cuda, mps, bf16, expected):
-    card = SimpleNamespace(major=cuda, name="a card", total_memory=2**34)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(cuda))
-    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda index: card)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: bf16)
-    assert (detect().device, detect().dtype) == expected
+def test_a_judge_shares_the_writers_copy_only_in_the_same_number_type(monkeypatch, settings, expected):
+    tiny.save("model")
+    loaded, load = [], opening.load
+    monkeypatch.setattr(opening, "load", lambda spec, warn: loaded.append(spec.dtype) or load(spec, warn))
+    ulmus.evolve("poems", model="hf:model", budget=1, out="run", **settings)
+    assert sorted(loaded) == expected
+
+
+def test_an_output_that_overflows_is_an_error_and_no_score():
+    network = tiny.network()
+    network.model.norm.weight[0] = torch.nan
+    for request in (Request("a"), Request("a", continuation="b")):
+        with pytest.raises(ulmus.UlmusError, match="not finite"):
+            tiny.engine(network).generate([request])

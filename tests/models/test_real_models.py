@@ -12,27 +12,27 @@ import torch
 from scipy.stats import binomtest
 
 import ulmus
-from tests.models.tiny import greedy
+from tests.models import tiny
 from tests.stand_ins import ROOT, cli, evaluated, shown, wait_for
 from ulmus.core.model import Request
 from ulmus.domains.sodarace.programs import SEEDS
 from ulmus.edits.likeness import likeness
 from ulmus.models import DEFAULT, load_model
-from ulmus.models.embedded.hardware import cpu
 from ulmus.models.embedded.loading import load_checkpoint
-from ulmus.models.embedded.model import EmbeddedModel
 from ulmus.models.spec import ModelSpec
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize(("name", "dtype"), [(DEFAULT[3:], "auto"), ("distilbert/distilgpt2", torch.float32)])
+@pytest.mark.parametrize(("name", "dtype"), [(DEFAULT[3:], None), ("distilbert/distilgpt2", "float32")])
 def test_greedy_output_equals_transformers_own(name, dtype):
-    engine = EmbeddedModel(name, *load_checkpoint(name, "cpu", lambda config: dtype), cpu(torch.float32))
+    engine = load_model(ModelSpec(name=f"hf:{name}", dtype=dtype))
     network, words = load_checkpoint(name, "cpu", lambda config: torch.float32)
     prompts = [f"{SEEDS[0]}\n\ndef make_walker():", SEEDS[0][:150], "The elm is a tree that"]
     replies = engine.generate([Request(prompt, temperature=0, max_tokens=48) for prompt in prompts])
-    assert [reply.text for reply in replies] == [greedy(network, words, prompt, 48) for prompt in prompts]
+    assert [reply.text for reply in replies] == [
+        tiny.greedy(network, words, prompt, 48) for prompt in prompts
+    ]
 
 
 def test_a_run_killed_at_random_points_has_the_digest_of_a_whole_one():
@@ -58,7 +58,7 @@ def test_a_short_fine_tune_teaches_the_default_model_a_form():
     cli("finetune", "pairs.csv", "--steps", 16, "--batch", 4, "--out", "tuned", check=True)
     model = load_model(ModelSpec(name="hf:tuned"))
     [reply] = model.generate([Request("Code of 752:", temperature=0, max_tokens=12)])
-    assert (reply.text, reply.finish, type(model.runner).__name__) == ("[752]", "stop", "NativeRunner")
+    assert (reply.text, reply.finish, tiny.run_by(model)) == ("[752]", "stop", "NativeRunner")
 
 
 def test_the_default_run_fills_the_map():

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -122,13 +123,13 @@ def test_a_model_learns_pairs_and_writes_them_on_the_fast_engine(monkeypatch):
     assert record.held_out_loss[30] < record.held_out_loss[0] / 10
     model = load_model(ModelSpec(name="hf:out"))
     [reply] = model.generate([Request("j7 =", temperature=0)])
-    assert (reply.text, reply.finish, type(model.runner).__name__) == ("wc", "stop", "NativeRunner")
+    assert (reply.text, reply.finish, tiny.run_by(model)) == ("wc", "stop", "NativeRunner")
     assert not model.writes_diffs and not Path("out/checkpoints").exists()
 
 
 @pytest.mark.slow
 def test_a_model_tuned_on_diffs_writes_them_unaided_and_its_adapter_loads_too(monkeypatch):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)  # which would round the merge
+    monkeypatch.setattr(hardware.processor, "HAS_BFLOAT16", False)  # which would round the merge
     built(counting("repo", 4))
     tuned("set.parquet", steps=2, rank=4)
     assert not same("base", "out")
@@ -278,6 +279,6 @@ def test_a_kill_or_two_processes_give_the_weights_of_one_unbroken_process():
 
 
 def test_narrow_weights_leave_the_positions_exact(monkeypatch):
-    monkeypatch.setattr(tuning, "detect", lambda: hardware.cpu(torch.bfloat16))
+    monkeypatch.setattr(tuning, "detect", lambda: replace(hardware.cpu(), dtype="bfloat16"))
     network = tuning.Tuning(Recipe(model="hf:base"), read_pairs(Path("pairs.jsonl")), print)._network
     assert (network.dtype, network.model.rotary_emb.inv_freq.dtype) == (torch.bfloat16, torch.float32)

@@ -16,6 +16,7 @@ from ulmus.cli.flags import (
     ApiBase,
     ApiKeyEnv,
     AsJson,
+    Dtype,
     Seed,
     given,
     interruptible,
@@ -53,6 +54,7 @@ def parity(
     api_base: ApiBase = None,
     api_key_env: ApiKeyEnv = None,
     temperature: Temperature = None,
+    dtype: Dtype = None,
     seed: Seed = 0,
     out: Out = None,
     allow_unconfined: AllowUnconfined = False,
@@ -65,6 +67,7 @@ def parity(
         api_base=api_base,
         api_key_env=api_key_env,
         temperature=temperature,
+        dtype=dtype,
         seed=seed,
         allow_unconfined=allow_unconfined,
     )
@@ -96,6 +99,7 @@ def bugs(
     api_base: ApiBase = None,
     api_key_env: ApiKeyEnv = None,
     temperature: Temperature = None,
+    dtype: Dtype = None,
     seed: Seed = 0,
     out: Out = None,
     as_json: AsJson = False,
@@ -107,6 +111,7 @@ def bugs(
         api_base=api_base,
         api_key_env=api_key_env,
         temperature=temperature,
+        dtype=dtype,
         seed=seed,
     )
     with _bench(settings, out) as running:

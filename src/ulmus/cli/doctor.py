@@ -66,6 +66,7 @@ def _beyond() -> Iterator[tuple[str, str]]:
 
 def _engine() -> Iterator[tuple[str, str]]:
     try:
+        import torch
         from huggingface_hub import try_to_load_from_cache
 
         from ulmus.models.embedded.hardware import detect
@@ -73,7 +74,7 @@ def _engine() -> Iterator[tuple[str, str]]:
         yield "Device", str(missing_extra("The embedded engine", "local"))
         return
     hardware = detect()
-    yield "Device", f"{hardware.device}: {hardware.label}, {str(hardware.dtype).removeprefix('torch.')}"
+    yield "Device", f"{hardware.device}: {hardware.label}, {hardware.dtype}; torch {torch.__version__}"
     cached = isinstance(try_to_load_from_cache(models.DEFAULT.removeprefix("hf:"), "model.safetensors"), str)
     yield (
         "Model",

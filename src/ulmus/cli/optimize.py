@@ -13,6 +13,7 @@ from ulmus.cli.flags import (
     BudgetDollars,
     BudgetTime,
     BudgetTokens,
+    Dtype,
     Price,
     given,
     running_users_code,
@@ -37,6 +38,7 @@ def optimize(
     api_key_env: ApiKeyEnv = None,
     price: Price = None,
     reasoning_effort: Annotated[str | None, takes("LEVEL", "The writer's, such as low or high.")] = None,
+    dtype: Dtype = None,
     max_tokens: Annotated[int | None, takes("N", "The most that the writer may write in a reply.")] = None,
     skip_failing: Annotated[
         bool, Option("--skip-failing", help="Go on when only some examples keep failing.")
@@ -71,6 +73,7 @@ def optimize(
         api_key_env=api_key_env,
         price=price,
         reasoning_effort=reasoning_effort,
+        dtype=dtype,
         max_tokens=max_tokens,
         skip_failing=skip_failing,
         failure_score=failure_score,

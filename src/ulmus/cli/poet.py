@@ -17,6 +17,7 @@ from ulmus.cli.flags import (
     Cluster,
     Config,
     DryRun,
+    Dtype,
     JobCpus,
     JobGpus,
     Price,
@@ -62,6 +63,7 @@ def poet(
     api_base: ApiBase = None,
     api_key_env: ApiKeyEnv = None,
     price: Price = None,
+    dtype: Dtype = None,
     config: Config = None,
     dry_run: DryRun = False,
     replay: Replay = None,
@@ -86,6 +88,7 @@ def poet(
         api_base=api_base,
         api_key_env=api_key_env,
         price=price,
+        dtype=dtype,
     )
     with interruptible(CARRY_ON):
         from ulmus.llm_poet.preview import preview

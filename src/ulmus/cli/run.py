@@ -18,6 +18,7 @@ from ulmus.cli.flags import (
     Cluster,
     Config,
     DryRun,
+    Dtype,
     JobCpus,
     JobGpus,
     Price,
@@ -85,6 +86,7 @@ def run(
     api_base: ApiBase = None,
     api_key_env: ApiKeyEnv = None,
     reasoning_effort: Annotated[str | None, takes("LEVEL", "Such as low, medium or high.")] = None,
+    dtype: Dtype = None,
     max_tokens: Annotated[
         int | None,
         takes("N", "Room for reasoning and reply, which grows if a reply is cut off. Default: 25,000."),
@@ -173,6 +175,7 @@ def run(
         api_base=api_base,
         api_key_env=api_key_env,
         reasoning_effort=reasoning_effort,
+        dtype=dtype,
         max_tokens=max_tokens,
         price=price,
         skip_failing=skip_failing,

@@ -5,6 +5,12 @@ import os
 import re
 from pathlib import Path
 
+GPU_DEVICES = (
+    "/dev/nvidia",
+    "/dev/kfd",
+    "/dev/dxg",
+)  # how their names start: NVIDIA's, AMD's, and either under WSL
+
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -19,7 +19,7 @@ _SERVICES = *_EMBEDDING_SERVICES, "anthropic", "bedrock"
 
 # The module, and the extra that it needs.
 KINDS = {
-    "hf": ("ulmus.models.embedded.model", "local"),
+    "hf": ("ulmus.models.embedded.opening", "local"),
     **dict.fromkeys(_SERVICES, ("ulmus.models.hosted.providers", "all")),
     "ollama": ("ulmus.models.hosted.ollama_api", "all"),
     "triton": ("ulmus.models.hosted.triton_api", "triton"),
@@ -33,7 +33,7 @@ _ENCODERS = {
         (kind, "embedder"): ("ulmus.models.hosted.providers", "load_embedder") for kind in _EMBEDDING_SERVICES
     },
 }
-_kept: list[dict[tuple[str, Role], Model]] = []  # one for each `kept_loaded` that is open
+_kept: list[dict[tuple[str, str | None, Role], Model]] = []  # one for each `kept_loaded` that is open
 
 
 @contextlib.contextmanager
@@ -75,6 +75,6 @@ def load_model(spec: ModelSpec, warn: Warn = print, role: Role = "judge") -> Mod
     with needs_extra(f"the model {spec.name}", extra):
         load = getattr(importlib.import_module(module), function)
     kept = _kept[0] if _kept and kind == "hf" else {}
-    if (spec.name, role) not in kept:
-        kept[spec.name, role] = load(spec, warn)
-    return kept[spec.name, role]
+    if (key := (spec.name, spec.dtype, role)) not in kept:
+        kept[key] = load(spec, warn)
+    return kept[key]

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -28,6 +28,12 @@ def _variable(name: str) -> str:
     if not re.fullmatch(r"[A-Z_][A-Z0-9_]{0,63}|[a-z_]{1,32}", name := name.strip(" ${}")):
         raise ValueError("It should be the name of a variable, such as MY_API_KEY, and not the key itself")
     return name
+
+
+def _dtype(given: object) -> str:
+    """Takes torch's own types too, and the usual short names."""
+    name = str(given).strip().lower().removeprefix("torch.")
+    return {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}.get(name, name)
 
 
 EFFORTS = "none", "minimal", "low", "medium", "high", "xhigh", "max"
@@ -73,6 +79,8 @@ class Sampling(BaseModel):
     reasoning_effort: Annotated[str, AfterValidator(str.lower), Field(pattern="^[a-zA-Z]{1,16}$")] | None = (
         None
     )
+    # The number type of an `hf:` model.
+    dtype: Annotated[Literal["int8", "float32", "bfloat16", "float16"], BeforeValidator(_dtype)] | None = None
 
 
 class ModelSpec(Service, Sampling):

@@ -29,7 +29,7 @@ class ClusterModel(Traits):
             gpus = float(any(node.gpus for node in cluster.nodes))
         folder = Path(spec.name.removeprefix("hf:")).expanduser().resolve()
         travels = folder.is_dir() and sum(path.stat().st_size for path in _files(folder)) <= LARGEST
-        maker = partial(_load, folder if folder.is_dir() else spec.name.removeprefix("hf:"))
+        maker = partial(_load, folder if folder.is_dir() else spec.name.removeprefix("hf:"), spec.dtype)
         bundle = TaskBundle.of(maker, _read, [folder] * travels)
         self._cluster, self._pool = cluster, WorkerPool(cluster, bundle, Need(gpus=gpus), spec.name)
         traits, self._hardware = self._do(_introduce)[0]
@@ -64,15 +64,15 @@ def _read(folder: Path) -> Iterator[File]:
     return (File(path, path.stat().st_mode, path.read_bytes()) for path in _files(folder))
 
 
-def _load(name: Path | str, actor: WorkerActor) -> Model:
+def _load(name: Path | str, dtype: str | None, actor: WorkerActor) -> Model:
     os.environ.pop("OMP_NUM_THREADS", None)  # which Ray sets to 1 for a worker that asks for no CPU
-    return models.load_model(ModelSpec.model_validate(f"hf:{name}"), actor.warn)
+    return models.load_model(ModelSpec.model_validate({"name": f"hf:{name}", "dtype": dtype}), actor.warn)
 
 
 def _hardware() -> str:
     from ulmus.models.embedded.hardware import detect
 
-    return f"{(hardware := detect()).label} in {str(hardware.dtype).removeprefix('torch.')}"
+    return f"{(hardware := detect()).label} in {hardware.dtype}"
 
 
 def _introduce(model: Model) -> tuple[Traits, str]:

@@ -86,7 +86,8 @@ class ModelPool:
         """Load the models that write children, and give each with its whole settings."""
         whole = [self._completed(spec, settings) for spec in specs if spec.weight]
         for spec in whole:  # POET's two hosted models may share a name, and differ in address or effort
-            if not (model := self.loaded.get(spec.name)) or (model.hosted and spec != self.specs[spec.name]):
+            model, before = self.loaded.get(spec.name), self.specs.get(spec.name, spec)
+            if not model or (spec != before if model.hosted else spec.dtype != before.dtype):
                 self.loaded[spec.name] = self.open(spec, "judge", settings, announce, here=here)
                 self.specs[spec.name] = spec
         return [(spec, self.loaded[spec.name]) for spec in whole]

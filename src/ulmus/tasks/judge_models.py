@@ -52,12 +52,19 @@ class JudgeModels:
         with self._lock:
             if (spec.name, role) not in self._loaded:
                 whole = spec.over(settings)  # a request does not carry its effort
-                is_alike = pool.specs.get(spec.name, whole).reasoning_effort == whole.reasoning_effort
                 shared = pool.loaded.get(spec.name) if role == "judge" else None
-                shared = shared if is_alike or not isinstance(shared, HostedModel) else None
+                if shared and not _is_alike(shared, pool.specs.get(spec.name, whole), whole):
+                    shared = None
                 model = shared or pool.open(whole, role, settings, announce)
                 pool.check_keys([model])
                 if settings.budget_dollars is not None:
                     pool.check_prices([model], insist=True)
                 self._loaded[spec.name, role] = model
             return self._loaded[spec.name, role]
+
+
+def _is_alike(model: Model, loaded: ModelSpec, wanted: ModelSpec) -> bool:
+    """Whether a model that was loaded with one spec answers as it would with the other."""
+    if isinstance(model, HostedModel):
+        return loaded.reasoning_effort == wanted.reasoning_effort
+    return loaded.dtype == wanted.dtype

@@ -25,6 +25,7 @@ from typing import Any
 from ulmus.core import secrets
 from ulmus.core.clock import Clock
 from ulmus.core.errors import CandidateError, Lost, UlmusError
+from ulmus.core.machine import GPU_DEVICES
 from ulmus.core.records import Evaluation
 from ulmus.core.task import Task
 from ulmus.judges import context
@@ -37,8 +38,6 @@ from ulmus.tasks.task_file import LoadRecord, keep_to_sources, scorers_in
 
 LEFT = struct.Struct("d")  # the seconds that the evaluation has left, in memory shared with the run
 STREAMS = ("stdout", "stderr")
-
-_GPUS = ("/dev/nvidia", "/dev/kfd", "/dev/dxg")  # NVIDIA's, AMD's, and either under WSL
 
 
 @dataclass(frozen=True)
@@ -111,7 +110,9 @@ class _Worker:
     def _send_footprint(self) -> None:
         """Send the run the bytes that this worker has come to hold, and whether it uses a GPU."""
         files = (os.path.realpath(f"/proc/self/fd/{name}") for name in os.listdir("/proc/self/fd"))
-        self.send("footprint", (_resident() - self._at_birth, any(file.startswith(_GPUS) for file in files)))
+        self.send(
+            "footprint", (_resident() - self._at_birth, any(file.startswith(GPU_DEVICES) for file in files))
+        )
 
     def _evaluator(self, assignment: Assignment) -> ScorerEvaluator:
         keep_to_sources(assignment.sources)

@@ -55,7 +55,10 @@ class Lessons:
             if (found := re.fullmatch(r"base_model\.model\.(.+)\.lora_A\.weight", key))
         )
         key = "base_model.model.{}.lora_{}.weight".format
-        return {name: (weights[key(name, "A")], SCALE * weights[key(name, "B")]) for name in names}
+        return {
+            name: (weights[key(name, "A")].float().numpy(), SCALE * weights[key(name, "B")].float().numpy())
+            for name in names
+        }
 
     def give(self, version: int, batches: Sequence[Sequence[Example]], cancel: Event) -> None:
         """One step on each batch. Trainer would reseed the random generators that a scorer may be using."""
@@ -63,7 +66,7 @@ class Lessons:
         trained = {name: one for name, one in network.named_parameters() if one.requires_grad}
         optimiser = torch.optim.AdamW(trained.values(), self._rate, weight_decay=0)
         self._restore(version - 1, trained, optimiser)
-        collate, half = Collator.of(network.get_base_model()), self._hardware.dtype == torch.bfloat16
+        collate, half = Collator.of(network.get_base_model()), self._hardware.dtype == "bfloat16"
         for batch in batches:
             optimiser.zero_grad()
             scored = sum(example.scored for example in batch)
@@ -86,7 +89,7 @@ class Lessons:
 
     def _load(self) -> Any:
         hardware = self._hardware
-        on_gpu = hardware.device == "cuda" and hardware.dtype == torch.bfloat16
+        on_gpu = hardware.device == "cuda" and hardware.dtype == "bfloat16"
         network, _ = load_checkpoint(
             self._name, hardware.device, lambda _: hardware.dtype if on_gpu else torch.float32
         )

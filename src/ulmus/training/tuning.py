@@ -19,16 +19,16 @@ from ulmus.training.trainer import Step, train
 
 class Tuning:
     def __init__(self, recipe: Recipe, pairs: Iterable[TextPair], announce: Announce) -> None:
-        self._recipe, self._hardware = recipe, detect()
+        self._recipe = recipe
         name = recipe.model.removeprefix("hf:")
         self._network, self._tokenizer = load_checkpoint(name, "cpu", lambda config: "auto")
         if self._tokenizer.eos_token_id is None:
             raise UsageError(f"{recipe.model} has no token that ends a text, so it cannot learn to stop.")
-        self._stored_as = self._network.dtype
+        self._stored_as, self._hardware = self._network.dtype, detect().suited_to(self._network.config)
         # Frozen weights are kept in the type that multiplies them, or each step would convert them all.
         is_narrow = self._hardware.device != "mps" and not recipe.full
         for weight in self._network.requires_grad_(True).parameters():  # `to` would round the rotary rates
-            weight.data = weight.data.to(self._hardware.dtype if is_narrow else torch.float32)
+            weight.data = weight.data.to(getattr(torch, self._hardware.dtype if is_narrow else "float32"))
         self.corpus = Corpus(pairs, self._tokenizer, min(recipe.context, context_of(self._network)), announce)
 
     def run(self, folder: Path, watch: Callable[[Step], None]) -> dict[int, float]:

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 
 # By the name of a linear layer: `down` (rank, inputs) and `up` (outputs, rank). It gains x @ down.T @ up.T.
-Adapter = Mapping[str, tuple[torch.Tensor, torch.Tensor]]
+Adapter = Mapping[str, tuple[NDArray[np.float32], NDArray[np.float32]]]
 
 
 class Hooks:
@@ -22,9 +23,9 @@ class Hooks:
             self._handles.pop().remove()
         for name, factors in adapter.items():
             layer = self._network.get_submodule(name)
-            change = partial(_change, *(factor.to(layer.weight) for factor in factors))
+            change = partial(_change, *map(layer.weight.new_tensor, factors))
             self._handles.append(layer.register_forward_hook(change))
 
 
-def _change(down: torch.Tensor, up: torch.Tensor, layer: Any, inputs: Any, output: torch.Tensor) -> Any:
+def _change(down: Any, up: Any, layer: Any, inputs: Any, output: Any) -> Any:
     return output + inputs[0] @ down.T @ up.T

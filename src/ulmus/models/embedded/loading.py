@@ -2,14 +2,15 @@
 
 import contextlib
 import errno
+import json
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import torch
 import transformers
 from huggingface_hub import errors as hub
+from huggingface_hub import try_to_load_from_cache
 
 from ulmus.core.errors import UlmusError, UsageError, needs_extra
 from ulmus.models import FINETUNE
@@ -17,6 +18,7 @@ from ulmus.models import FINETUNE
 DIFF_MARK = (
     "ulmus_writes_diffs"  # a key in the config of a model that was tuned on diffs, or an adapter's file
 )
+_DEEPEST = 32  # adapters on adapters
 
 
 def context_of(network: Any) -> int:
@@ -25,10 +27,31 @@ def context_of(network: Any) -> int:
     return next((limit for limit in limits if limit and limit > 0), 2**20)
 
 
+def source_folders(name: str, *, within: int = _DEEPEST) -> list[Path]:
+    """A model's folder, and for an adapter those of its base. Empty unless all are on this machine."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        if not (folder := Path(name).expanduser()).is_dir():
+            config = try_to_load_from_cache(name, "config.json")
+            return [Path(config).parent] if isinstance(config, str) else []
+        if not (adapter := folder / "adapter_config.json").is_file():
+            return [folder.resolve()]
+        base = str(json.loads(adapter.read_bytes())["base_model_name_or_path"])
+        if within and (bases := source_folders(base, within=within - 1)):
+            return [folder.resolve(), *bases]
+    return []
+
+
 def load_checkpoint(
-    name: str, device: str, dtype_for: Callable[[Any], Any], kind: Any = transformers.AutoModelForCausalLM
+    name: str, device: str, dtype_for: Callable[[Any], Any], kind: Any = None
 ) -> tuple[Any, Any]:
-    """A model that is already cached needs no network, and does not change under a run."""
+    """A model that is already cached needs no network, and does not change under a run.
+
+    Args:
+        kind: One of transformers' Auto classes. By default, that for causal language models.
+    """
+    import torch
+
+    kind = kind or transformers.AutoModelForCausalLM
     source = os.path.expanduser(name)
     is_folder = Path(source).is_dir()
     if not is_folder and source.startswith((".", os.sep)):

@@ -1,79 +1,74 @@
 """The model that runs in this process."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import contextlib
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from threading import Event
-from typing import Any
+from typing import Any, Protocol, Self
 
-import torch
-
-from ulmus.core.errors import UlmusError, Warn
+from ulmus.core.errors import UlmusError
 from ulmus.core.model import Reply, Request
-from ulmus.models.embedded import torch_runner
-from ulmus.models.embedded.adapters import Adapter, Hooks
+from ulmus.models.embedded.adapters import Adapter
 from ulmus.models.embedded.form import Cursor
-from ulmus.models.embedded.general import GeneralDecoder
-from ulmus.models.embedded.hardware import TURN, Hardware, detect
-from ulmus.models.embedded.loading import DIFF_MARK, context_of, load_checkpoint
-from ulmus.models.embedded.native import runner as native_runner
-from ulmus.models.embedded.packed import PackedDecoder
-from ulmus.models.embedded.pieces import Runner
+from ulmus.models.embedded.hardware import TURN
+from ulmus.models.embedded.loading import DIFF_MARK, context_of
 from ulmus.models.embedded.row import Row
 from ulmus.models.embedded.vocabulary import Vocabulary
-from ulmus.models.spec import ModelSpec
 
 _SMALL = 2_000_000_000  # parameters
 
 
-def load(spec: ModelSpec, warn: Warn) -> "EmbeddedModel":
-    name, hardware = spec.name.removeprefix("hf:"), detect()
-    if spec.reasoning_effort:
-        warn(f"{spec.name} has no reasoning_effort, so that setting does nothing for it.")
+class Decoder(Protocol):
+    longest: int  # the most tokens that a row may come to
 
-    def dtype_for(config: Any) -> torch.dtype | str:
-        return "auto" if _is_native(config, hardware) else hardware.dtype  # our kernels widen as they read
+    def decode(self, rows: Sequence[Row], cancel: Event) -> None:
+        """Finish every row."""
 
+    def adapt(self, adapter: Adapter) -> None:
+        """Use this adapter in place of the last one."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a model needs to know of its network, in a form that can be stored."""
+
+    parameters: int
+    context: int
+    ends: list[int]  # the tokens that end a text
+    writes_diffs: bool
+
+    @classmethod
+    def of(cls, network: Any) -> Self:
+        ends = network.generation_config.eos_token_id
+        ends = [end for end in (ends if isinstance(ends, list) else [ends]) if end is not None]
+        writes_diffs = bool(getattr(network.config, DIFF_MARK, False))
+        return cls(network.num_parameters(), context_of(network), ends, writes_diffs)
+
+
+@contextlib.contextmanager
+def out_of_memory_as(message: str) -> Iterator[None]:
     try:
-        return EmbeddedModel(f"hf:{name}", *load_checkpoint(name, hardware.device, dtype_for), hardware)
-    except (MemoryError, torch.OutOfMemoryError):
-        raise UlmusError(
-            f"There is not enough memory for {name}. Free some, or use a smaller model."
-        ) from None
-
-
-def _is_native(config: Any, hardware: Hardware) -> bool:
-    return hardware.device == "cpu" and native_runner.supports(config)
+        yield
+    except (MemoryError, RuntimeError) as error:
+        torch = sys.modules.get("torch")  # which our own kernels do without
+        if isinstance(error, (MemoryError, torch.OutOfMemoryError) if torch else MemoryError):
+            raise UlmusError(message) from None
+        raise
 
 
 class EmbeddedModel:
-    """It takes the network over, and changes its layers."""
-
     batch = 32
     hosted = False
 
-    def __init__(
-        self, name: str, network: Any, tokenizer: Any, hardware: Hardware, *, drafts: bool = True
-    ) -> None:
-        self.name = name
-        self.small = network.num_parameters() < _SMALL
+    def __init__(self, name: str, facts: Facts, tokenizer: Any, decoder: Decoder) -> None:
+        self.name, self.decoder = name, decoder
+        self.small = facts.parameters < _SMALL
         self.chats = bool(tokenizer.chat_template)
-        self.writes_diffs = bool(getattr(network.config, DIFF_MARK, False))
-        self.context = context_of(network)
-        ends = network.generation_config.eos_token_id
-        ends = [*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id]
-        self._vocabulary = Vocabulary(tokenizer, (end for end in ends if end is not None))
-        self.runner: Runner | None = None
-        if _is_native(network.config, hardware):
-            self.runner = native_runner.NativeRunner(network, hardware)
-        elif torch_runner.supports(network.config):
-            self.runner = torch_runner.TorchRunner(network, hardware)
+        self.writes_diffs = facts.writes_diffs
+        self.context = min(facts.context, decoder.longest)
+        self._vocabulary = Vocabulary(tokenizer, {*facts.ends, tokenizer.eos_token_id} - {None})
         self._adapter: Adapter | None = None
-        runner = self.runner
-        self._adapt = runner.adapt if isinstance(runner, native_runner.NativeRunner) else Hooks(network).adapt
-        self.decoder = (
-            PackedDecoder(self.runner, hardware, drafts=drafts) if self.runner else GeneralDecoder(network)
-        )
-        self.context = min(self.context, self.runner.slots) if self.runner else self.context
 
     def overflow(self, request: Request) -> str | None:
         with TURN:
@@ -87,10 +82,8 @@ class EmbeddedModel:
     ) -> list[Reply]:
         with TURN:
             if adapter is not self._adapter:
-                self._adapt(adapter or {})
+                self.decoder.adapt(adapter or {})
                 self._adapter = adapter
-                if isinstance(self.decoder, PackedDecoder):
-                    self.decoder.forget()
             started = [self._start(request) for request in requests]
             rows = [one[0] for one in started if not isinstance(one, Reply)]
             self._decode(rows, cancel)
@@ -170,13 +163,11 @@ class EmbeddedModel:
         return None
 
     def _decode(self, rows: Sequence[Row], cancel: Event | None) -> None:
-        try:
+        with out_of_memory_as(
+            f"The device ran out of memory for {self.name}. Free it and run the same command again, "
+            "or start a run with a smaller model or --window."
+        ):
             self.decoder.decode(rows, cancel or Event())
-        except torch.OutOfMemoryError:
-            raise UlmusError(
-                f"The device ran out of memory for {self.name}. Free it and run the same command again, "
-                "or start a run with a smaller model or --window."
-            ) from None
 
 
 def _mended(row: Row, opening: str, overlap: int) -> Reply:

@@ -1,18 +1,18 @@
 """The fast decoder: shared prefixes, no padding, and drafts that are verified in one pass."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from threading import Event
 
 import numpy as np
 
 from ulmus.core.errors import Stopped
+from ulmus.models.embedded.adapters import Adapter
 from ulmus.models.embedded.hardware import Hardware
 from ulmus.models.embedded.pieces import Indices, Piece, Runner, common_length
 from ulmus.models.embedded.pool import Pool, Prefix
 from ulmus.models.embedded.row import Row
-from ulmus.models.embedded.sampling import Logits
 
 
 @dataclass
@@ -27,9 +27,9 @@ class PackedDecoder:
     That is because a cached block is always computed by itself, so it has the same bits however it came.
     """
 
-    def __init__(self, runner: Runner, hardware: Hardware, *, drafts: bool = True) -> None:
-        self._runner, self._hardware, self._drafts = runner, hardware, drafts
-        self._pool = Pool(runner.slots)
+    def __init__(self, runner: Runner, hardware: Hardware) -> None:
+        self.runner, self._hardware, self.drafts = runner, hardware, True
+        self.longest, self._pool = runner.slots, Pool(runner.slots)
         self._exact = True  # whether the rows at hand are
         self.passes = self.tokens_fed = 0
 
@@ -48,9 +48,13 @@ class PackedDecoder:
             self.forget()
             raise
 
+    def adapt(self, adapter: Adapter) -> None:
+        self.runner.adapt(adapter)
+        self.forget()
+
     def forget(self) -> None:
         """Empty the cache."""
-        self._pool = Pool(self._runner.slots)
+        self._pool = Pool(self.runner.slots)
 
     def _prefixes(self, row: Row) -> list[Prefix]:
         """The prompt's whole blocks. Its last token stays out, since that one's logits are needed."""
@@ -71,7 +75,7 @@ class PackedDecoder:
             if (
                 holding
                 and reserved + len(self._pool.pinned.union(prefixes)) * self._hardware.block
-                > self._runner.slots
+                > self.runner.slots
             ):
                 break
             waiting.popleft()
@@ -87,7 +91,7 @@ class PackedDecoder:
             pieces += [Piece(row.tokens[own:-1], slots)] if own < len(prompt) else []
             holding.append(before := _Active(row, slots))
         if pieces:
-            self._forward(pieces, [], cancel)
+            self._read(pieces, cancel)
 
     def _read_blocks(self, prefixes: Sequence[Prefix], cancel: Event) -> Indices:
         slots, size = np.empty(0, np.int64), self._hardware.block
@@ -95,7 +99,7 @@ class PackedDecoder:
             cached = self._pool.block(prefix)
             slots = np.concatenate([slots, self._pool.take(size) if cached is None else cached])
             if cached is None:
-                self._forward([Piece(prefix[-size:], slots)], [], cancel)
+                self._read([Piece(prefix[-size:], slots)], cancel)
                 self._pool.keep(prefix, slots[-size:].copy())
         self._pool.touch(reversed(prefixes))  # a block outlives those that follow it
         return slots
@@ -108,13 +112,14 @@ class PackedDecoder:
         worth = len(writing) / (len(writing) + self._hardware.step_cost)
         alike: dict[tuple[bytes, tuple[int, ...]], list[_Active]] = {}
         for active in writing:
-            tokens = active.row.tokens[-1], *(active.row.draft(worth) if self._drafts else ())
+            tokens = active.row.tokens[-1], *(active.row.draft(worth) if self.drafts else ())
             alike.setdefault((active.slots[-1:].tobytes(), tokens), []).append(active)
         pieces = [
             Piece(tokens, np.concatenate([twins[0].slots, self._pool.take(len(tokens))]))
             for (_, tokens), twins in alike.items()
         ]
-        logits = self._forward(pieces, range(sum(len(piece.tokens) for piece in pieces)), cancel)
+        self._begin_pass(pieces, cancel)
+        logits = self.runner.predict(pieces, self._exact)
         for twins, piece in zip(alike.values(), pieces, strict=True):
             outputs, known = [next(logits) for _ in piece.tokens], len(twins[0].slots)
             for active in twins:
@@ -137,9 +142,12 @@ class PackedDecoder:
             self._pool.pinned = {prefix for active in kept for prefix in self._prefixes(active.row)}
         return kept
 
-    def _forward(self, pieces: Sequence[Piece], wanted: Sequence[int], cancel: Event) -> Iterator[Logits]:
+    def _read(self, pieces: Sequence[Piece], cancel: Event) -> None:
+        self._begin_pass(pieces, cancel)
+        self.runner.read(pieces, self._exact)
+
+    def _begin_pass(self, pieces: Sequence[Piece], cancel: Event) -> None:
         if cancel.is_set():
             raise Stopped
         self.passes += 1
         self.tokens_fed += sum(len(piece.tokens) for piece in pieces)
-        return self._runner.forward(pieces, wanted, self._exact)

@@ -1,5 +1,6 @@
 """Drawing one token from logits."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -11,16 +12,12 @@ Logits = NDArray[np.float32]
 
 
 def log_probability(logits: Logits, token: int) -> float:
-    top = logits.max()
+    top = _highest(logits)
     return float(logits[token] - top - np.log(np.exp(logits - top).sum()))
 
 
 def sample(logits: Logits, temperature: float, top_p: float, rng: np.random.Generator) -> int:
-    top = logits.max()
-    if not np.isfinite(top):
-        raise UlmusError(
-            "The model's output is not finite: its weights are damaged or overflow here. Use another."
-        )
+    top = _highest(logits)
     if temperature == 0:
         return int(logits.argmax())
     weights = logits - top
@@ -49,6 +46,16 @@ def sample_allowed(
         rng.standard_exponential(len(logits), np.float32) + 1e-30
     )
     return next(filter(allowed, _descending(keys)), None)
+
+
+def _highest(logits: Logits) -> np.float32:
+    top: np.float32 = logits.max()
+    if not math.isfinite(top):
+        raise UlmusError(
+            "The model's output is not finite: its weights are damaged, or overflow their number type. "
+            "Try --dtype bfloat16 or float32, or use another model."
+        )
+    return top
 
 
 def _draw(weights: Logits, rng: np.random.Generator) -> int:

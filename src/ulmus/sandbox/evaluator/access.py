@@ -43,7 +43,7 @@ _SYSTEM = (
 _DEVICES = "/dev/null /dev/zero /dev/full /dev/random /dev/urandom"
 _FOR_NETWORK = "/etc/resolv.conf /etc/hosts /etc/host.conf /etc/gai.conf /etc/services /etc/protocols"
 _FOR_GPU = (
-    "/proc/driver/nvidia /proc/devices /proc/modules /sys/bus/pci /sys/devices /sys/class /sys/module "
+    "/proc/driver/nvidia* /proc/devices /proc/modules /sys/bus/pci /sys/devices /sys/class /sys/module "
     "/opt/rocm*"
 )
 _GPU_DEVICES = "/dev/nvidia* /dev/dri /dev/kfd /dev/dxg"

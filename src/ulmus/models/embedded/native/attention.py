@@ -1,23 +1,28 @@
-"""Attention on a CPU. Each sum is taken in one order, so no result depends on the number of threads.
+"""Attention on a CPU. A token's result has the same bits whichever tokens are computed with it.
+
+That is because each sum runs over its slots in their order, and a slot that it cannot see adds exactly 0.
 
 A lane is one query head of one token. If the pool is seen as int32, a head is rounded to pairs of whole
-numbers, of a channel from each of its halves, and counts in a unit of its own. That halves the products, and
-the memory that is read: a value then lies right behind its key.
+numbers, of a channel from each of its halves, and counts in a unit of its own. That halves the memory that is
+used and read: a value then lies right behind its key.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit, prange
+from numba import njit
+from numpy.typing import NDArray
 
-from ulmus.models.embedded.native.products import LENGTH, TILE, Floats, Panels, add_products, aligned, six
+from ulmus.models.embedded.native.kernels import sum_of_squares
+from ulmus.models.embedded.native.processor import LANES, WIDE
+from ulmus.models.embedded.native.products import TILE, add_products, six
 from ulmus.models.embedded.native.vectors import (
-    LANES,
-    WIDE,
+    Floats,
     add,
     add_product,
     as_floats,
+    compiled,
     divide,
     exp,
     firsts,
@@ -30,170 +35,167 @@ from ulmus.models.embedded.native.vectors import (
     prefetch,
     seconds,
     splat,
-    splat_wide,
     store,
     subtract,
 )
 from ulmus.models.embedded.pieces import Indices
 
 _BLOCK = 48  # slots whose values stay in the first-level cache together
+_LENGTH = 32767  # of a rounded head: then no entry overflows 16 bits, and no product of two heads 32
+# LANES entries from here, added to LANES entries from there, let any run of lanes see a slot.
+_STEPS = np.repeat(np.array([-np.inf, 0, -np.inf], np.float32), LANES)
+
+
+class Heads(NamedTuple):
+    """The pool. A place in it is for one key head of one layer in one slot."""
+
+    entries: NDArray[Any]  # (key or value, place, channel)
+    units: Floats  # (place, key or value)
+
+
+class Columns(NamedTuple):
+    """The slots that a group of tokens attends to, a multiple of TILE."""
+
+    places: Indices  # for the first head of the first layer
+    firsts: Indices  # the first lane that sees the slot
+    stops: Indices  # the lane after the last
+
+
+def spare_size(columns: int, channels: int) -> int:
+    """How many floats `attend` needs to work in."""
+    return (columns + 2) * LANES + (2 * LANES + _BLOCK + 1) * channels
 
 
 @njit(inline="always")
-def _layout(pool: Panels) -> tuple[int, int]:
+def _layout(pool: NDArray[Any]) -> tuple[int, int]:
     """How long a head is, and how far a value is from its key."""
-    _, heads, size, channels = pool.shape
-    return (channels, heads * size * channels) if holds_floats(pool) else (channels // 2, channels // 2)
+    _, places, channels = pool.shape
+    return (channels, places * channels) if holds_floats(pool) else (channels // 2, channels // 2)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
-def _put(head: Floats, to: Panels, at: int) -> Any:
+@compiled
+def _put(head: Floats, to: NDArray[Any], at: int) -> Any:
     """Copy it, or round it. Gives its unit."""
     if holds_floats(to):
         for k in range(0, len(head), LANES):
             store(to, at + k, load(head, k))
         return np.float32(1)
-    squares, half = np.float32(1e-30), len(head) // 2
-    for k in range(len(head)):
-        squares += head[k] * head[k]
-    unit = np.float32(math.sqrt(squares) / LENGTH)
+    unit, half = np.float32(math.sqrt(sum_of_squares(head) + 1e-30) / _LENGTH), len(head) // 2
     for k in range(0, half, LANES):
         store(to, at + k, pair(load(head, k), load(head, half + k), splat(1 / unit)))
     return unit
 
 
-@njit(cache=True, nogil=True)
-def remember(qkv: Floats, slots: Indices, pool: Panels, units: Floats) -> None:
-    """Put keys and values in the pool. `units` is by head, slot, and key or value."""
-    _, heads, size, channels = pool.shape
-    for token, slot in enumerate(slots):
-        for head in range(heads):
-            for side in range(2):
-                start = qkv.shape[1] - ((2 - side) * heads - head) * channels
-                at = (head * size + slot) * channels + side * _layout(pool)[1]
-                units[head, slot, side] = _put(qkv[token, start : start + channels], pool, at)
+@compiled
+def remember(key: Floats, value: Floats, pool: Heads, place: int) -> None:
+    pool.units[place, 0] = _put(key, pool.entries, place * len(key))
+    pool.units[place, 1] = _put(value, pool.entries, place * len(key) + _layout(pool.entries)[1])
 
 
-@njit(inline="always")
-def _scores(queries: Panels, pool: Panels, keys: Indices, units: Floats, mask: Floats, out: Floats) -> Any:
+@compiled
+def _scores(queries: Floats, pool: Heads, columns: Columns, offset: int, out: Floats) -> Any:
     """Gives the highest in each lane. The queries' units are in a row after them."""
-    depth, top = _layout(pool)[0], splat(-1e30)
-    for s in range(0, len(keys), TILE):
-        rows = keys[s], keys[s + 1], keys[s + 2], keys[s + 3], keys[s + 4], keys[s + 5]
+    entries, places, top = pool.entries, columns.places, splat(-1e30)
+    (depth, to_values), size = _layout(entries), entries.shape[2]
+    for s in range(0, len(places), TILE):
+        rows = (
+            (places[s] + offset) * size,
+            (places[s + 1] + offset) * size,
+            (places[s + 2] + offset) * size,
+            (places[s + 3] + offset) * size,
+            (places[s + 4] + offset) * size,
+            (places[s + 5] + offset) * size,
+        )
         sums = six(splat(0))
         for k in range(0, depth, LANES):
-            for later in range(s + 3 * TILE, min(s + 4 * TILE, len(keys))):
-                prefetch(pool, keys[np.uint64(later)] + k)
-                prefetch(pool, keys[np.uint64(later)] + k + _layout(pool)[1])
+            for later in range(s + 3 * TILE, min(s + 4 * TILE, len(places))):
+                at = (places[np.uint64(later)] + offset) * size + k
+                prefetch(entries, at)
+                prefetch(entries, at + to_values)
             for channel in range(LANES):
-                sums = add_products(sums, pool, rows, k + channel, load(queries, (k + channel) * LANES))
+                sums = add_products(sums, entries, rows, k + channel, load(queries, (k + channel) * LANES))
         for i in range(TILE):
-            score = multiply(
-                sums[i] if holds_floats(pool) else as_floats(sums[i]), load(queries, depth * LANES)
+            column = np.uint64(s + i)
+            mask = add(
+                load(_STEPS, LANES - columns.firsts[column]), load(_STEPS, 2 * LANES - columns.stops[column])
             )
-            score = add_product(load(mask, (s + i) * LANES), units, 2 * (s + i), score)
+            score = sums[i] if holds_floats(entries) else as_floats(sums[i])
+            score = multiply(score, load(queries, depth * LANES))
+            score = add_product(mask, pool.units, 2 * (places[column] + offset), score)
             store(out, (s + i) * LANES, score)
             top = maximum(top, score)
     return top
 
 
-@njit(inline="always")
-def _gather(pool: Panels, values: Indices, shares: Panels, panel: Floats) -> Any:
-    """A block's values side by side. If rounded, its slots go in pairs. Gives the unit of their shares."""
-    channels, half, mass = pool.shape[3], pool.shape[3] // 2, splat(1e-30)
-    if holds_floats(pool):
-        for s in range(len(values)):
-            for k in range(0, channels, LANES):
-                store(panel, s * channels + k, load(pool, values[s] + k))
-        return splat(1)
-    for s in range(len(values)):
-        mass = add(mass, load(shares, s * LANES))
-    scale = divide(splat(LENGTH), mass)  # rounding at most doubles their sum, so no total overflows
-    for row in range(len(values) // 2):
-        s = 2 * row
-        store(shares, row * LANES, pair(load(shares, s * LANES), load(shares, (s + 1) * LANES), scale))
-        for k in range(0, half, LANES):
-            one, other = load(pool, values[s] + k), load(pool, values[s + 1] + k)
-            store(panel, row * channels + k, firsts(one, other))
-            store(panel, row * channels + half + k, seconds(one, other))
-    return divide(splat(1), scale)
-
-
-@njit(inline="always")
-def _mix(weights: Panels, pool: Panels, values: Indices, lanes: int) -> Any:
-    """The weighted sum of the values, for each lane."""
-    channels, exact = pool.shape[3], holds_floats(pool)
-    mixed, panel, units = aligned(LANES * channels), aligned(_BLOCK * channels), aligned(LANES)
-    mixed[:] = 0
-    for start in range(0, len(values), _BLOCK):
-        block, shares = values[start : start + _BLOCK], weights[start * LANES :]
-        store(units, 0, _gather(pool, block, shares, panel))
-        for first in range(0, lanes, 4):
-            for k in range(0, channels, WIDE):
-                a = b = c = d = splat_wide(0)
-                for row in range(len(block) if exact else len(block) // 2):
-                    value, at = load_wide(panel, row * channels + k), row * LANES + first
-                    a, b = add_product(a, shares, at, value), add_product(b, shares, at + 1, value)
-                    c, d = add_product(c, shares, at + 2, value), add_product(d, shares, at + 3, value)
-                for i, total in enumerate((a, b, c, d)):
-                    to, more = (first + i) * channels + k, total if exact else as_floats(total)
-                    store(mixed, to, add_product(load_wide(mixed, to), units, first + i, more))
-    return mixed
-
-
-@njit(cache=True, nogil=True)
-def _attend_group(
-    qkv: Floats, pool: Panels, units: Floats, out: Floats, head: int, slots: Indices, mask: Floats
+@compiled
+def _mix(
+    weights: Floats, pool: NDArray[Any], columns: Columns, offset: int, panel: Floats, out: Floats
 ) -> None:
-    """One key head for one group of tokens. Slots are a multiple of TILE."""
-    _, heads, size, channels = pool.shape
-    repeats, (depth, to_values) = out.shape[1] // channels // heads, _layout(pool)
-    lanes = len(qkv) * repeats
-    queries, query = aligned((depth + 1) * LANES), np.empty(channels, np.float32)
-    queries[:] = 0
+    """The weighted sum of the values, for each lane. A block's values are first gathered in `panel`."""
+    channels, (depth, to_values) = pool.shape[2], _layout(pool)
+    for k in range(0, LANES * channels, LANES):
+        store(out, k, splat(0))
+    for start in range(0, len(columns.places), _BLOCK):
+        count, first, stop = min(_BLOCK, len(columns.places) - start), LANES, 0
+        for row in range(count):
+            column = np.uint64(start + row)
+            first, stop = min(first, columns.firsts[column]), max(stop, columns.stops[column])
+            at = (columns.places[column] + offset) * channels + to_values
+            for k in range(0, depth, LANES):
+                value = load(pool, at + k)
+                store(panel, row * channels + k, value if holds_floats(pool) else firsts(value))
+                if not holds_floats(pool):
+                    store(panel, row * channels + depth + k, seconds(value))
+        for lane in range(first // 4 * 4, stop, 4):
+            for k in range(0, channels, WIDE):
+                to = lane * channels + k
+                a, b = load_wide(out, to), load_wide(out, to + channels)
+                c, d = load_wide(out, to + 2 * channels), load_wide(out, to + 3 * channels)
+                for row in range(count):
+                    value, at = load_wide(panel, row * channels + k), (start + row) * LANES + lane
+                    a, b = add_product(a, weights, at, value), add_product(b, weights, at + 1, value)
+                    c, d = add_product(c, weights, at + 2, value), add_product(d, weights, at + 3, value)
+                for i, total in enumerate((a, b, c, d)):
+                    store(out, to + i * channels, total)
+
+
+@compiled
+def attend(
+    qkv: Floats,
+    heads: tuple[int, int],
+    pool: Heads,
+    offset: int,
+    columns: Columns,
+    out: Floats,
+    spare: Floats,
+) -> None:
+    """Attention of a group of tokens with one key head, whose places are `offset` past the columns' own.
+
+    `heads` gives the first query head that shares the key head, and how many do.
+    """
+    (first, repeats), channels, depth = heads, pool.entries.shape[2], _layout(pool.entries)[0]
+    lanes, cut = len(qkv) * repeats, (channels + 1) * LANES
+    queries, mixed, spare = spare[:cut], spare[cut : 2 * cut], spare[2 * cut :]
+    query, panel, weights = spare[:channels], spare[channels:], spare[(_BLOCK + 1) * channels :]
+    for k in range(depth + 1):
+        store(queries, k * LANES, splat(0))
     for lane in range(lanes):
-        token, start = lane // repeats, (head * repeats + lane % repeats) * channels
-        queries[depth * LANES + lane] = _put(qkv[token, start : start + channels], query.view(pool.dtype), 0)
+        token, start = lane // repeats, (first + lane % repeats) * channels
+        head = qkv[token, start : start + channels]
+        queries[depth * LANES + lane] = _put(head, query.view(pool.entries.dtype), 0)
         for k in range(depth):
             queries[k * LANES + lane] = query[k]
 
-    keys, seen = np.empty_like(slots), np.empty((len(slots), 2), np.float32)
-    for s, slot in enumerate(slots):
-        keys[s], seen[s, 0], seen[s, 1] = (
-            (head * size + slot) * channels,
-            units[head, slot, 0],
-            units[head, slot, 1],
-        )
-    weights = aligned(len(slots) * LANES)
-    top = _scores(queries, pool, keys, seen, mask, weights)
-    total = splat(1e-30)  # unused lanes see nothing
-    for s in range(len(slots)):
+    top, total = _scores(queries, pool, columns, offset, weights), splat(0)
+    for s, place in enumerate(columns.places):
         weight = exp(subtract(load(weights, s * LANES), top))
-        store(weights, s * LANES, multiply(weight, splat(seen[s, 1])))
+        store(weights, s * LANES, multiply(weight, splat(pool.units[np.uint64(place + offset), 1])))
         total = add(total, weight)
-    totals = np.empty(LANES, np.float32)
-    store(totals, 0, total)
+    store(query, 0, total)
 
-    mixed = _mix(weights.view(pool.dtype), pool, keys + to_values, lanes)
+    _mix(weights, pool.entries, columns, offset, panel, mixed)
     for lane in range(lanes):
-        token, start = lane // repeats, (head * repeats + lane % repeats) * channels
+        token, start = lane // repeats, (first + lane % repeats) * channels
         for k in range(0, channels, LANES):
-            mean = divide(load(mixed, lane * channels + k), splat(totals[lane]))
+            mean = divide(load(mixed, lane * channels + k), splat(query[lane]))
             store(out, token * out.shape[1] + start + k, mean)
-
-
-@njit(cache=True, nogil=True, parallel=True)
-def attend(
-    qkv: Floats, pool: Panels, units: Floats, out: Floats, bounds: Indices, slots: Indices, masks: Floats
-) -> None:
-    """`bounds` has each group's first token and the start of its part of `slots` and `masks`."""
-    count = len(bounds) - 1
-    for task in prange(pool.shape[1] * count):
-        head, group = int(np.int64(task) // count), np.int64(task) % count
-        begin, end, start, stop = (
-            bounds[group, 0],
-            bounds[group + 1, 0],
-            bounds[group, 1],
-            bounds[group + 1, 1],
-        )
-        _attend_group(qkv[begin:end], pool, units, out[begin:end], head, slots[start:stop], masks[start:stop])

@@ -1,202 +1,130 @@
-"""Passes through a Llama-style network whose weights have been laid out for our kernels."""
+"""Passes through a Llama-style network on a CPU, with our own kernels and without torch."""
 
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
 from ulmus.models.embedded.adapters import Adapter
 from ulmus.models.embedded.hardware import Hardware
-from ulmus.models.embedded.native import kernels, products
-from ulmus.models.embedded.native.attention import attend, remember
-from ulmus.models.embedded.native.products import TILE, Floats, Panels, aligned
-from ulmus.models.embedded.native.vectors import LANES, WIDE
-from ulmus.models.embedded.pieces import Indices, Piece, flatten, groups, pool_shape
+from ulmus.models.embedded.native import attention, byte_products, products
+from ulmus.models.embedded.native.attention import Columns, Heads
+from ulmus.models.embedded.native.forward import PAGE, Changes, Plan, Workspace, forward
+from ulmus.models.embedded.native.processor import LANES, WIDE
+from ulmus.models.embedded.native.products import TILE
+from ulmus.models.embedded.native.threads import Threads
+from ulmus.models.embedded.native.vectors import Floats, aligned
+from ulmus.models.embedded.native.weights import LINEARS, Weights, joined
+from ulmus.models.embedded.pieces import Group, Indices, Piece, PoolShape, flatten, parts
 
-ARCHITECTURES = frozenset({"llama", "mistral", "qwen2"})
-_LOGITS_AT_ONCE = 16 * TILE
-
-
-def supports(config: Any) -> bool:
-    if config.model_type not in ARCHITECTURES:
-        return False
-    unusual = ("attention_bias", "mlp_bias", "sliding_window", "quantization_config")
-    channels = pool_shape(config, 0, 4)[4]
-    return bool(
-        config.hidden_act == "silu"
-        and config.rope_parameters["rope_type"] in ("default", "linear", "llama3", "yarn")
-        and not any(getattr(config, name, None) for name in unusual)
-        and config.num_attention_heads <= LANES * config.num_key_value_heads
-        and channels % (2 * LANES)
-        == config.hidden_size % (2 * LANES)
-        == config.intermediate_size % LANES
-        == 0
-    )
-
-
-class _Matrix:
-    def __init__(self, *weights: torch.Tensor) -> None:
-        matrix = np.concatenate([_array(weight) for weight in weights])
-        matrix = np.pad(matrix, ((0, -len(matrix) % WIDE), (0, 0)))
-        self._panels = _empty(len(matrix) // WIDE, matrix.shape[1], WIDE, dtype=matrix.dtype)
-        self._panels[:] = matrix.reshape(-1, WIDE, matrix.shape[1]).transpose(0, 2, 1)
-        self._units, self.width = products.column_units(self._panels), len(matrix)
-
-    def __call__(self, x: Floats, out: Floats, exact: bool, accumulate: bool) -> None:
-        if exact:
-            products.linear(x, self._panels, out, accumulate)
-        else:
-            products.rounded_linear(x, self._panels, self._units, out, accumulate)
-
-
-class _Linear:
-    """Linear layers with one input, as one matrix, and perhaps an adapter's change to it."""
-
-    def __init__(self, network: Any, *names: str) -> None:
-        weights = [network.get_submodule(name).weight for name in names]
-        self._outputs = {name: len(weight) for name, weight in zip(names, weights, strict=True)}
-        self._matrix = _Matrix(*weights)
-        self._change: tuple[_Matrix, _Matrix] | None = None
-        self.inputs = weights[0].shape[1]
-
-    def adapt(self, adapter: Adapter) -> None:
-        self._change = None
-        if adapter.keys() & self._outputs.keys():
-            factors = [
-                adapter.get(name, (torch.zeros(0, self.inputs), torch.zeros(outputs, 0)))
-                for name, outputs in self._outputs.items()
-            ]
-            up = torch.block_diag(*(up for _, up in factors))
-            up = torch.nn.functional.pad(up, (0, -up.shape[1] % WIDE))
-            self._change = _Matrix(*(down for down, _ in factors)), _Matrix(up)
-
-    def __call__(self, x: Floats, out: Floats, exact: bool, *, accumulate: bool = False) -> None:
-        self._matrix(x, out, exact, accumulate)
-        if self._change:
-            down, up = self._change
-            down(x, narrow := np.empty((len(x), down.width), np.float32), True, False)
-            up(narrow, out, True, True)
-
-
-@dataclass(frozen=True)
-class _Layer:
-    attention_gain: Floats
-    qkv: _Linear
-    qkv_bias: Floats
-    attention_out: _Linear
-    mlp_gain: Floats
-    gate_and_up: _Linear
-    down: _Linear
+_ROWS = 22 * TILE  # tokens in one call of the kernels, so that their inputs stay in the second-level cache
 
 
 class NativeRunner:
-    def __init__(self, network: Any, hardware: Hardware) -> None:
-        body, config = network.model, network.config
-        self._layers = [_convert(network, f"model.layers.{number}") for number in range(len(body.layers))]
-        self._embeddings = _array(body.embed_tokens.weight).copy()
-        self._final_gain = _floats(body.norm.weight)
-        self._head = _Matrix(network.lm_head.weight)
-        self._vocabulary, self._epsilon = network.lm_head.out_features, float(config.rms_norm_eps)
-        self._rates, self._turn_scale = _floats(body.rotary_emb.inv_freq), body.rotary_emb.attention_scaling
-        self._pool = _empty(*pool_shape(config, hardware.memory, 4))
-        self._units = _empty(len(self._layers), *self._pool.shape[2:4], 2)
-        self._repeats = config.num_attention_heads // config.num_key_value_heads
-        self._rounds = hardware.rounds
-        self.slots = self._pool.shape[3]
+    """A token's logits have the same bits whatever else is in its pass.
+
+    Args:
+        usual: The weights for a pass that need not be exact.
+        exact: If those are in 8 bits, what gives the exact ones. It is called when they are first needed.
+    """
+
+    def __init__(
+        self, usual: Weights, exact: Callable[[], Weights] | None, shape: PoolShape, hardware: Hardware
+    ) -> None:
+        self._usual, self._exact, self._shape = usual, exact and functools.cache(exact), shape
+        self.slots = hardware.slots(shape, 4)
+        places = -(-self.slots // PAGE) * PAGE * shape.layers * shape.heads
+        self._entries, self._units = aligned(2, places, shape.channels), aligned(places, 2)
+        self._threads = Threads()
+        self._vocabulary, hidden = usual.embeddings.shape
+        qkv, both = (WIDE * matrix.shape[1] for matrix in (usual.matrices.qkv, usual.matrices.gate_and_up))
+        queries = qkv - 2 * shape.heads * shape.channels
+        self._repeats = queries // shape.channels // shape.heads
+        deepest = max(hidden, queries, both // 2)
+        spare = max(deepest * WIDE, attention.spare_size(self.slots + TILE, shape.channels))
+        self._space = Workspace(
+            x=aligned(_ROWS, hidden),
+            normal=aligned(_ROWS, hidden),
+            qkv=aligned(_ROWS, qkv),
+            mixed=aligned(_ROWS, queries),
+            both=aligned(_ROWS, both),
+            gated=aligned(_ROWS, both // 2),
+            narrow=aligned(_ROWS, 0),
+            rounded=aligned(byte_products.rounded_size(_ROWS, deepest), dtype=np.int32),
+            spare=aligned(self._threads.count, spare),
+        )
+        self.adapt({})
 
     def adapt(self, adapter: Adapter) -> None:
-        for layer in self._layers:
-            for linear in (layer.qkv, layer.attention_out, layer.gate_and_up, layer.down):
-                linear.adapt(adapter)
-
-    def forward(self, pieces: Sequence[Piece], wanted: Sequence[int], exact: bool) -> Iterator[Floats]:
-        exact = exact or not self._rounds
-        tokens, positions, slots = flatten(pieces)
-        angles = positions.astype(np.float32)[:, None] * self._rates
-        turns = np.hstack([np.cos(angles), np.sin(angles)]) * np.float32(self._turn_scale)
-        plan = self._plan(pieces)
-        embedded = self._embeddings[tokens]
-        x = _tiled(
-            (embedded.astype(np.uint32) << 16).view(np.float32) if embedded.dtype == np.uint16 else embedded
+        space, keys = self._space, self._shape.heads * self._shape.channels
+        outputs = (
+            (space.mixed.shape[1], keys, keys),
+            space.x.shape[1:],
+            space.gated.shape[1:] * 2,
+            space.x.shape[1:],
         )
-        first = self._layers[0]
-        widths = (
-            x.shape[1],
-            len(first.qkv_bias),
-            first.attention_out.inputs,
-            *(n * first.down.inputs for n in (2, 1)),
+        inputs = (rows.shape[1] for rows in (space.normal, space.mixed, space.normal, space.gated))
+        self._changes: Changes = tuple(
+            _change(adapter, self._shape.layers, dict(zip(names, widths, strict=True)), depth)
+            for names, widths, depth in zip(LINEARS.values(), outputs, inputs, strict=True)
         )
-        normal, qkv, mixed, both, gated = (_empty(len(x), width) for width in widths)
-        mixed[len(tokens) :] = 0
-        pools = self._pool if exact else self._pool.view(np.int32)
-        for layer, pool, units in zip(self._layers, pools, self._units, strict=True):
-            kernels.normalise(x, layer.attention_gain, self._epsilon, normal)
-            layer.qkv(normal, qkv, exact)
-            kernels.rotate(qkv, layer.qkv_bias, turns, pool.shape[1])
-            remember(qkv, slots, pool, units)
-            if layer is self._layers[-1] and not wanted:
-                break
-            attend(qkv, pool, units, mixed, *plan)
-            layer.attention_out(mixed, x, exact, accumulate=True)
-            kernels.normalise(x, layer.mlp_gain, self._epsilon, normal)
-            layer.gate_and_up(normal, both, exact)
-            kernels.gate(both, gated)
-            layer.down(gated, x, exact, accumulate=True)
-        return self._logits(x[list(wanted)], exact)
+        self._space = space._replace(narrow=aligned(_ROWS, max(up.shape[2] for _, up in self._changes)))
 
-    def _plan(self, pieces: Sequence[Piece]) -> tuple[Indices, Indices, Floats]:
-        """The groups as `attend` takes them."""
-        bounds, slots, masks = [(0, 0)], [], []
-        for group in groups(pieces, LANES // self._repeats):
-            tokens, count = group.behind.shape
-            slots.append(np.resize(group.slots, -(-count // TILE) * TILE))
-            mask = np.full((len(slots[-1]), LANES), -np.inf, np.float32)
-            mask[:count, : tokens * self._repeats][(group.behind >= 0).repeat(self._repeats, axis=0).T] = 0
-            masks.append(mask)
-            bounds.append((bounds[-1][0] + tokens, bounds[-1][1] + len(mask)))
-        return np.array(bounds), np.concatenate(slots), np.concatenate(masks)
+    def read(self, pieces: Sequence[Piece], exact: bool) -> None:
+        for _ in self._run(pieces, exact, wants_logits=False):
+            pass
 
-    def _logits(self, hidden: Floats, exact: bool) -> Iterator[Floats]:
-        for start in range(0, len(hidden), _LOGITS_AT_ONCE):
-            part = _tiled(hidden[start : start + _LOGITS_AT_ONCE])
-            logits = _empty(len(part), self._head.width)
-            kernels.normalise(part, self._final_gain, self._epsilon, part)
-            self._head(part, logits, exact, False)
-            yield from logits[: len(hidden) - start, : self._vocabulary]
+    def predict(self, pieces: Sequence[Piece], exact: bool) -> Iterator[Floats]:
+        for logits in self._run(pieces, exact, wants_logits=True):
+            yield from logits[:, : self._vocabulary]
 
+    def _run(self, pieces: Sequence[Piece], exact: bool, *, wants_logits: bool) -> Iterator[Floats]:
+        weights = self._exact() if exact and self._exact else self._usual
+        rounds, (tokens, positions, slots) = self._exact and not exact, flatten(pieces)
+        angles = positions.astype(np.float32)[:, None] * weights.turn_rates
+        turns = np.hstack([np.cos(angles), np.sin(angles)]) * weights.turn_scale
+        pool = Heads(self._entries.view(np.int32) if rounds else self._entries, self._units)
+        for own, groups in parts(pieces, LANES // self._repeats, _ROWS):
+            count = own.stop - own.start
+            self._space.x[:count] = weights.embedded(tokens[own])
+            plan = Plan(self._places(slots[own]), turns[own], *self._columns(groups))
+            logits = np.empty((count * wants_logits, WIDE * weights.matrices.head.shape[1]), np.float32)
+            self._threads.run(
+                forward, weights.matrices, weights.vectors, self._changes, pool, plan, self._space, logits
+            )
+            yield logits
 
-def _convert(network: Any, name: str) -> _Layer:
-    layer, qkv = network.get_submodule(name), [f"{name}.self_attn.{part}_proj" for part in "qkv"]
-    parts = map(network.get_submodule, qkv)
-    biases = [torch.zeros(part.out_features) if part.bias is None else part.bias for part in parts]
-    return _Layer(
-        attention_gain=_floats(layer.input_layernorm.weight),
-        qkv=_Linear(network, *qkv),
-        qkv_bias=_floats(torch.cat(biases)),
-        attention_out=_Linear(network, f"{name}.self_attn.o_proj"),
-        mlp_gain=_floats(layer.post_attention_layernorm.weight),
-        gate_and_up=_Linear(network, f"{name}.mlp.gate_proj", f"{name}.mlp.up_proj"),
-        down=_Linear(network, f"{name}.mlp.down_proj"),
-    )
+    def _places(self, slots: Indices) -> Indices:
+        """A page of slots lies together for all layers, so memory is touched only as slots come into use."""
+        return slots + slots // PAGE * (PAGE * (self._shape.layers * self._shape.heads - 1))
+
+    def _columns(self, groups: Sequence[Group]) -> tuple[Indices, Columns]:
+        sizes = [(group.tokens, -(-len(group.slots) // TILE) * TILE) for group in groups]
+        bounds = np.cumsum([(0, 0), *sizes], axis=0)
+        # What pads a group is its first slot again, seen by no lane.
+        slots = np.repeat([group.slots[0] for group in groups], np.diff(bounds[:, 1]))
+        firsts, stops = np.zeros((2, len(slots)), np.int64)
+        for group, start in zip(groups, bounds[:, 1].tolist(), strict=False):
+            own = slice(start, start + len(group.slots))
+            slots[own], firsts[own], stops[own] = group.slots, group.firsts, group.stops
+        return bounds, Columns(self._places(slots), firsts * self._repeats, stops * self._repeats)
 
 
-def _floats(tensor: torch.Tensor) -> Floats:
-    return tensor.detach().float().numpy().copy()
-
-
-def _array(tensor: torch.Tensor) -> Panels:
-    """Weights that were saved as bfloat16 stay so: half the memory to read, and no loss."""
-    return tensor.detach().view(torch.uint16).numpy() if tensor.dtype == torch.bfloat16 else _floats(tensor)
-
-
-def _tiled(rows: Floats) -> Floats:
-    tiled: Floats = _empty(len(rows) + -len(rows) % TILE, rows.shape[1])
-    tiled[: len(rows)], tiled[len(rows) :] = rows, 0
-    return tiled
-
-
-def _empty(*shape: int, dtype: Any = np.float32) -> Any:
-    return aligned(math.prod(shape), dtype).reshape(shape)
+def _change(adapter: Adapter, layers: int, outputs: dict[str, int], inputs: int) -> tuple[Floats, Floats]:
+    """The two factors of the change to one kind of matrix, from the first layer that the adapter changes."""
+    changed: list[list[tuple[Any, Any]]] = []
+    for layer in range(layers):
+        names = {f"model.layers.{layer}.{name}": width for name, width in outputs.items()}
+        if changed or names.keys() & adapter.keys():
+            nothing = {name: (np.zeros((0, inputs)), np.zeros((width, 0))) for name, width in names.items()}
+            changed.append([adapter.get(name, empty) for name, empty in nothing.items()])
+    rank = max((len(joined([down for down, _ in factors])) for factors in changed), default=0)
+    downs, ups = np.zeros((len(changed), rank, inputs)), np.zeros((len(changed), sum(outputs.values()), rank))
+    for number, factors in enumerate(changed):
+        used = row = 0
+        for down, up in factors:
+            downs[number, used : used + len(down)] = down
+            ups[number, row : row + len(up), used : used + len(down)] = up
+            used, row = used + len(down), row + len(up)
+    return products.pack(downs.astype(np.float32)), products.pack(ups.astype(np.float32))

@@ -9,17 +9,31 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import extending, types
-from numba.core import cgutils, codegen
+from numba import extending, njit, types
+from numba.core import cgutils
 from numba.core.datamodel.models import PrimitiveModel
+from numpy.typing import NDArray
+
+from ulmus.models.embedded.native.processor import LANES, WIDE
+
+Floats = NDArray[np.float32]
 
 # The result is called without the first argument, and only from compiled code.
 intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
+# For a part of a pass. Only whole passes are cached, and nothing in them may raise: see `threads`.
+compiled = njit(error_model="numpy")
+# For a part whose loop adds up an array: LLVM may then use vectors. The order is the same at every call.
+compiled_sum = njit(error_model="numpy", fastmath={"reassoc"})
 
-LANES = 16
-# Two registers on x86. Sums in one each are too few to keep the multipliers busy.
-WIDE = 2 * LANES if "+avx512bw" in codegen.get_host_cpu_features() else LANES
+
+def aligned(*shape: int, dtype: Any = np.float32) -> Any:
+    """Zeros that start a cache line, since a vector that lies across two takes twice as long to load."""
+    size = math.prod(shape)
+    room = np.zeros(size + 64, dtype)
+    start = -room.ctypes.data % 64 // room.itemsize
+    return room[start : start + size].reshape(shape)
 
 
 class _Vector(types.Type):
@@ -28,42 +42,65 @@ class _Vector(types.Type):
         self.lanes = lanes
 
 
-extending.register_model(_Vector)(lambda manager, kind: PrimitiveModel(manager, kind, _floats(kind.lanes)))
+extending.register_model(_Vector)(
+    lambda manager, kind: PrimitiveModel(manager, kind, floats_type(kind.lanes))
+)
 
 
-def _floats(lanes: int) -> Any:
+def floats_type(lanes: int) -> Any:
     return ir.VectorType(ir.FloatType(), lanes)
 
 
-def _integers(lanes: int, bits: int = 32) -> Any:
+def integers_type(lanes: int, bits: int = 32) -> Any:
     return ir.VectorType(ir.IntType(bits), lanes)
 
 
-def _all(value: float, kind: Any) -> Any:
+def constant(value: float, kind: Any) -> Any:
     return ir.Constant(kind, [value] * kind.count)
 
 
-def _llvm(builder: Any, name: str, *vectors: Any) -> Any:
+def call_llvm(builder: Any, name: str, *vectors: Any) -> Any:
     floats = vectors[0].type
     kind, name = ir.FunctionType(floats, [floats] * len(vectors)), f"llvm.{name}.v{floats.count}f32"
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), vectors)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     return builder.gep(array.data, [arguments[1]])
 
 
+def emit_load(builder: Any, pointer: Any, kind: Any) -> Any:
+    return builder.load(builder.bitcast(pointer, kind.as_pointer()), align=1, typ=kind)
+
+
+def emit_store(builder: Any, pointer: Any, value: Any) -> None:
+    builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
+
+
+def emit_widening(builder: Any, halves: Any) -> Any:
+    """To float32 from bfloat16, which is its upper half."""
+    whole = integers_type(halves.type.count)
+    raised = builder.shl(builder.zext(halves, whole), constant(16, whole))
+    return builder.bitcast(raised, floats_type(whole.count))
+
+
+def emit_rounding(builder: Any, vector: Any, scale: Any) -> Any:
+    """The vector times the scale, rounded. Only the lowest 16 bits of each lane count."""
+    offset = constant(1.5 * 2**23, vector.type)  # adding this leaves a whole number in a float's lowest bits
+    return builder.bitcast(
+        call_llvm(builder, "fmuladd", vector, scale, offset), integers_type(vector.type.count)
+    )
+
+
 def _loader(lanes: int) -> Any:
-    """From 32 bits as they are, or from bfloat16 kept as uint16, which is the upper half of a float32."""
+    """From 32 bits as they are, or from bfloat16 kept as uint16."""
 
     def code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.VectorType(context.get_data_type(signature.args[0].dtype), lanes)
-        address = builder.bitcast(_address(context, builder, signature, arguments), kind.as_pointer())
-        raw, whole = builder.load(address, align=1, typ=kind), _integers(lanes)
-        if signature.args[0].dtype != types.uint16:
-            return builder.bitcast(raw, _floats(lanes))
-        return builder.bitcast(builder.shl(builder.zext(raw, whole), _all(16, whole)), _floats(lanes))
+        raw = emit_load(builder, address(context, builder, signature, arguments), kind)
+        is_narrow = signature.args[0].dtype == types.uint16
+        return emit_widening(builder, raw) if is_narrow else builder.bitcast(raw, floats_type(lanes))
 
     return intrinsic(lambda typing, array, index: (_Vector(lanes)(array, types.intp), code))
 
@@ -74,8 +111,7 @@ load, load_wide = _loader(LANES), _loader(WIDE)
 @intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     def code(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments)
-        builder.store(arguments[2], builder.bitcast(address, arguments[2].type.as_pointer()), align=1)
+        emit_store(builder, address(context, builder, signature, arguments), arguments[2])
 
     return types.void(array, types.intp, vector), code
 
@@ -86,30 +122,34 @@ def holds_floats(typing: Any, array: Any) -> Any:
     return types.boolean(array), lambda *_: cgutils.bool_t(array.dtype == types.float32)
 
 
+def emit_prefetch(builder: Any, pointer: Any, level: int) -> None:
+    """Into the cache of that level, 1 or 2. An address past the end does no harm."""
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(
+        function, [builder.bitcast(pointer, cgutils.voidptr_t), *map(cgutils.int32_t, (0, 4 - level, 1))]
+    )
+
+
 @intrinsic
 def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Into the second-level cache. An index past the end does no harm."""
-
     def code(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, *map(cgutils.int32_t, (0, 2, 1))])
+        emit_prefetch(builder, address(context, builder, signature, arguments), 2)
 
     return types.void(array, types.intp), code
 
 
-def _spread(builder: Any, number: Any, lanes: int) -> Any:
+def spread(builder: Any, number: Any, lanes: int) -> Any:
     first = ir.Constant(ir.VectorType(number.type, lanes), None)
     first = builder.insert_element(first, number, cgutils.int32_t(0))
-    return builder.shuffle_vector(first, first, ir.Constant(_integers(lanes), None))
+    return builder.shuffle_vector(first, first, ir.Constant(integers_type(lanes), None))
 
 
 def _splatter(lanes: int) -> Any:
     """The number in every lane."""
 
     def code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _spread(builder, arguments[0], lanes)
+        return spread(builder, arguments[0], lanes)
 
     return intrinsic(lambda typing, number: (_Vector(lanes)(types.float32), code))
 
@@ -123,10 +163,10 @@ def add_product(typing: Any, total: Any, array: Any, index: Any, vector: Any) ->
 
     def code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         start = context.make_array(array)(context, builder, arguments[1]).data
-        number = _spread(builder, builder.load(builder.gep(start, [arguments[2]])), total.lanes)
+        number = spread(builder, builder.load(builder.gep(start, [arguments[2]])), total.lanes)
         if array.dtype == types.int32:
             return _add_pairs(builder, number, arguments[3], arguments[0])
-        return _llvm(builder, "fmuladd", number, arguments[3], arguments[0])
+        return call_llvm(builder, "fmuladd", number, arguments[3], arguments[0])
 
     return total(total, array, types.intp, total), code
 
@@ -139,13 +179,9 @@ def pair(typing: Any, first: Any, second: Any, scale: Any) -> Any:
     """Two vectors, each times the scale and rounded, as pairs."""
 
     def code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        floats, whole = _floats(first.lanes), _integers(first.lanes)
-        offset = _all(1.5 * 2**23, floats)  # adding this leaves the rounded number in a float's lowest bits
-        low, high = (
-            builder.bitcast(_llvm(builder, "fmuladd", vector, arguments[2], offset), whole)
-            for vector in arguments[:2]
-        )
-        low, high = builder.and_(low, _all(0xFFFF, whole)), builder.shl(high, _all(16, whole))
+        floats, whole = floats_type(first.lanes), integers_type(first.lanes)
+        low, high = (emit_rounding(builder, vector, arguments[2]) for vector in arguments[:2])
+        low, high = builder.and_(low, constant(0xFFFF, whole)), builder.shl(high, constant(16, whole))
         return builder.bitcast(builder.or_(low, high), floats)
 
     return first(first, first, first), code
@@ -154,7 +190,7 @@ def pair(typing: Any, first: Any, second: Any, scale: Any) -> Any:
 def _add_pairs(builder: Any, one: Any, other: Any, total: Any) -> Any:
     """Written so that LLVM sees x86's one instruction for it."""
     lanes = total.type.count
-    whole, halves, doubled = _integers(lanes), _integers(2 * lanes, 16), _integers(2 * lanes)
+    whole, halves, doubled = integers_type(lanes), integers_type(2 * lanes, 16), integers_type(2 * lanes)
     products = builder.mul(*(builder.sext(builder.bitcast(pairs, halves), doubled) for pairs in (one, other)))
     even, odd = (
         builder.shuffle_vector(products, products, ir.Constant(whole, list(range(first, 2 * lanes, 2))))
@@ -166,7 +202,7 @@ def _add_pairs(builder: Any, one: Any, other: Any, total: Any) -> Any:
 @intrinsic
 def as_floats(typing: Any, whole: Any) -> Any:
     return whole(whole), lambda context, builder, signature, arguments: builder.sitofp(
-        builder.bitcast(arguments[0], _integers(whole.lanes)), _floats(whole.lanes)
+        builder.bitcast(arguments[0], integers_type(whole.lanes)), floats_type(whole.lanes)
     )
 
 
@@ -184,19 +220,18 @@ divide = _of_two(lambda builder, a, b: builder.fdiv(a, b))
 maximum = _of_two(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
-def _of_two_pairs(picked: int) -> Any:
-    def emit(builder: Any, one: Any, other: Any) -> Any:
-        count = 2 * one.type.count
-        order = [side + lane + picked for lane in range(0, count, 2) for side in (0, count)]
-        halves = (builder.bitcast(pairs, _integers(count, 16)) for pairs in (one, other))
-        return builder.bitcast(
-            builder.shuffle_vector(*halves, ir.Constant(_integers(count), order)), one.type
-        )
+def _of_pairs(shift: int) -> Any:
+    """One number of each pair, as floats."""
 
-    return _of_two(emit)
+    def code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        whole = integers_type(arguments[0].type.count)
+        raised = builder.shl(builder.bitcast(arguments[0], whole), constant(shift, whole))
+        return builder.sitofp(builder.ashr(raised, constant(16, whole)), arguments[0].type)
+
+    return intrinsic(lambda typing, pairs: (pairs(pairs), code))
 
 
-firsts, seconds = _of_two_pairs(0), _of_two_pairs(1)  # of two vectors of pairs, as pairs
+firsts, seconds = _of_pairs(16), _of_pairs(0)
 
 
 @intrinsic
@@ -204,18 +239,18 @@ def exp(typing: Any, vector: Any) -> Any:
     """A power of two times a series. Exactly 0 below -60, so that nothing is subnormal."""
 
     def code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        x, whole = arguments[0], _integers(vector.lanes)
-        each = partial(_all, kind=x.type)
+        x, whole = arguments[0], integers_type(vector.lanes)
+        each = partial(constant, kind=x.type)
         x = builder.select(builder.fcmp_ordered("<", x, each(88.0)), x, each(88.0))
-        power = _llvm(builder, "rint", builder.fmul(x, each(1 / math.log(2))))
+        power = call_llvm(builder, "rint", builder.fmul(x, each(1 / math.log(2))))
         rest = x
         for part_of_ln2 in (0.693359375, math.log(2) - 0.693359375):  # the first product is exact
-            rest = _llvm(builder, "fmuladd", power, each(-part_of_ln2), rest)
+            rest = call_llvm(builder, "fmuladd", power, each(-part_of_ln2), rest)
         series = each(1 / math.factorial(7))
         for order in reversed(range(7)):
-            series = _llvm(builder, "fmuladd", series, rest, each(1 / math.factorial(order)))
-        exponent = builder.add(builder.fptosi(power, whole), _all(127, whole))
-        scale = builder.bitcast(builder.shl(exponent, _all(23, whole)), x.type)
+            series = call_llvm(builder, "fmuladd", series, rest, each(1 / math.factorial(order)))
+        exponent = builder.add(builder.fptosi(power, whole), constant(127, whole))
+        scale = builder.bitcast(builder.shl(exponent, constant(23, whole)), x.type)
         return builder.select(
             builder.fcmp_ordered(">", x, each(-60.0)), builder.fmul(series, scale), each(0.0)
         )

@@ -1,0 +1,141 @@
+"""The embedded engine beside llama.cpp at Q8_0, in a build for this machine's own processor.
+
+Each side reads a prompt of 256 tokens, and then writes 48 tokens for 1, 4 and 32 samples that share it.
+The engine samples, at a temperature at which nothing is copied. llama.cpp is spared sampling, and is credited
+with the better of its two kinds of attention. Each round starts a new process for each side, and measures the
+memory's bandwidth between them. Figures are medians over the rounds.
+"""
+
+import argparse
+import json
+import pydoc_data.topics
+import statistics
+import subprocess
+import sys
+import tempfile
+import textwrap
+import time
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+
+from tests.models.real_servers import write_gguf
+from ulmus.domains.sodarace.programs import EXAMPLES, SEEDS
+from ulmus.models import DEFAULT, load_model
+from ulmus.models.embedded.loading import load_checkpoint
+from ulmus.models.embedded.native.processor import DESCRIPTION, LANES
+from ulmus.models.embedded.native.threads import Team, Threads, shared_range
+from ulmus.models.embedded.native.vectors import Floats, aligned, load, maximum, prefetch, splat, store
+from ulmus.models.embedded.pieces import Piece
+from ulmus.models.spec import ModelSpec
+
+PROMPT, NEW, SAMPLES = 256, 48, (1, 4, 32)
+PROSE = pydoc_data.topics.topics["execmodel"]
+TEXTS = "\n\n".join([*SEEDS, *EXAMPLES]), Path(textwrap.__file__).read_text()[3000:], PROSE
+HERE = Path(__file__).parent
+
+
+def ask(python: str, script: str, job: dict[str, Any]) -> Any:
+    done = subprocess.run(
+        [python, "-P", HERE / script], input=json.dumps(job), capture_output=True, text=True
+    )
+    if done.returncode:
+        sys.exit(done.stderr[-3000:])
+    return json.loads(done.stdout)
+
+
+@numba.njit(nogil=True)
+def _read_all(team: Team, numbers: Floats, out: Floats) -> None:
+    for task in shared_range(team, len(numbers)):
+        row, top = numbers[task], splat(0)
+        for k in range(0, len(row), LANES):
+            prefetch(row, k + 2048)
+            top = maximum(top, load(row, k))
+        store(out, 0, top)
+
+
+def bandwidth() -> float:
+    """Bytes a second, with every core doing nothing but reading."""
+    numbers, threads, seconds = aligned(2**12, 2**16), Threads(), []
+    numbers[:] = 1
+    for _ in range(9):
+        started = time.perf_counter()
+        threads.run(_read_all, numbers, aligned(LANES))
+        seconds.append(time.perf_counter() - started)
+    return numbers.nbytes / statistics.median(seconds)
+
+
+def accuracy(model: str, python: str, job: dict[str, Any]) -> None:
+    """How far each side's next-token distribution is from that of transformers in float32."""
+    network, words = load_checkpoint(model.removeprefix("hf:"), "cpu", lambda config: "float32")
+    texts = [words.encode(text, verbose=False)[:512] for text in TEXTS]
+    with torch.no_grad():
+        true = torch.cat([network(torch.tensor([text])).logits[0] for text in texts]).double().log_softmax(-1)
+    del network
+    runner = load_model(ModelSpec(name=model)).decoder.runner
+    ours = [logits for text in texts for logits in runner.predict([Piece(text, np.arange(len(text)))], False)]
+    sides = {"Ulmus": np.stack(ours)}
+    for flash in (False, True):
+        file = f"{job['gguf']}.npy"
+        ask(python, "llamacpp_inside.py", job | {"texts": texts, "logits": file, "flash": flash})
+        sides[f"llama.cpp {'with' if flash else 'without'} flash attention"] = np.load(file)
+    for side, logits in sides.items():
+        theirs = torch.from_numpy(logits).double().log_softmax(-1)
+        variation = (theirs.exp() - true.exp()).abs().sum(-1).mean() / 2
+        divergence = (true.exp() * (true - theirs)).sum(-1).mean()
+        print(
+            f"  from float32, over {len(true)} tokens, {side}: variation {variation:.4f}, KL {divergence:.5f}"
+        )
+
+
+def speed(python: str, job: dict[str, Any], rounds: int) -> None:
+    ask(sys.executable, "llamacpp_ours.py", job | {"new": 1})  # so that the weights are packed
+    ours, theirs, bandwidths = [], [], []
+    for _ in range(rounds):
+        ours.append(ask(sys.executable, "llamacpp_ours.py", job))
+        bandwidths.append(bandwidth())
+        both = [ask(python, "llamacpp_inside.py", job | {"flash": flash}) for flash in (True, False)]
+        theirs.append({key: (min if key == "memory" else max)(one[key] for one in both) for key in both[0]})
+    labels = {str(count): f"tokens a second, {count} at once" for count in SAMPLES}
+    for key, label in (labels | {"reading": "tokens a second, reading", "memory": "peak MB"}).items():
+        mine, other = (
+            [one[key] / (1e6 if key == "memory" else 1) for one in side] for side in (ours, theirs)
+        )
+        ratios = [a / b for a, b in zip(mine, other, strict=True)]
+        print(
+            f"  {label}: {statistics.median(mine):.1f}; llama.cpp: {statistics.median(other):.1f}; "
+            f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
+        )
+    shares = [
+        statistics.median(one["1"] * size / most for one, most in zip(side, bandwidths, strict=True))
+        for side, size in ((ours, ours[0]["weights"]), (theirs, Path(job["gguf"]).stat().st_size))
+    ]
+    print(
+        f"  one sample reads weights at {shares[0]:.0%} of {statistics.median(bandwidths) / 1e9:.0f} GB/s; "
+        f"llama.cpp: {shares[1]:.0%}\n"
+        f"  from Python's start to a first token: {statistics.median(one['loading'] for one in ours):.1f} s",
+        flush=True,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("python", help="one that has llama-cpp-python, built from source")
+    parser.add_argument("--model", action="append")
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    for model in arguments.model or [DEFAULT, DEFAULT.replace("135M", "1.7B")]:
+        print(f"{model}, on {Threads().count} threads and {DESCRIPTION}", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            write_gguf(gguf := f"{folder}/model.gguf", 8192, model)
+            job = {"model": model, "gguf": gguf, "threads": Threads().count, "text": PROSE}
+            job |= {"prompt": PROMPT, "new": NEW, "samples": SAMPLES}
+            speed(arguments.python, job, arguments.rounds)
+            accuracy(model, arguments.python, job)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,40 @@
+"""The engine's side of `benchmarks.llamacpp`, in a process of its own for its memory and its start."""
+
+import json
+import re
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+
+def main() -> None:
+    started, job = time.perf_counter(), json.load(sys.stdin)
+    from ulmus.core.model import Request
+    from ulmus.models import load_model
+    from ulmus.models.spec import ModelSpec
+
+    engine = load_model(ModelSpec(name=job["model"]))
+    engine.generate([Request("Warm up.", max_tokens=1)])
+    found = {"loading": time.perf_counter() - started}
+    words = engine._vocabulary
+    prompt = words.text(words.encode(job["text"])[: job["prompt"] + 1])  # its last token is not cached
+    endless = tuple((words.text([end]), -100.0) for end in words.ends)
+    request = Request(prompt, max_tokens=1, temperature=2, bias=endless)
+    for samples in job["samples"]:
+        engine.decoder.forget()
+        started = time.perf_counter()
+        [read] = engine.generate([request])
+        found["reading"] = max(found.get("reading", 0), read.prompt_tokens / (time.perf_counter() - started))
+        # The first token is not counted: one pass gives it for all the samples.
+        requests = [replace(request, max_tokens=job["new"] + 1, seed=seed) for seed in range(samples)]
+        started = time.perf_counter()
+        written = sum(reply.tokens - 1 for reply in engine.generate(requests))
+        found[str(samples)] = written / (time.perf_counter() - started)
+    found["memory"] = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+    found["weights"] = sum(matrix.nbytes for matrix in engine.decoder.runner._usual.matrices)
+    json.dump(found, sys.stdout)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+"""Loading an `hf:` model, and choosing what runs it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import transformers
+
+from ulmus.core.errors import UlmusError, UsageError, Warn, needs_extra
+from ulmus.models.embedded.hardware import Hardware, detect
+from ulmus.models.embedded.loading import load_checkpoint, source_folders
+from ulmus.models.embedded.model import EmbeddedModel, Facts, out_of_memory_as
+from ulmus.models.embedded.native import processor, weight_cache, weights
+from ulmus.models.embedded.native.runner import NativeRunner
+from ulmus.models.embedded.native.weights import Weights
+from ulmus.models.embedded.packed import PackedDecoder
+from ulmus.models.embedded.pieces import PoolShape
+from ulmus.models.spec import ModelSpec
+
+
+def load(spec: ModelSpec, warn: Warn) -> EmbeddedModel:
+    name, hardware = spec.name.removeprefix("hf:"), detect()
+    if spec.reasoning_effort:
+        warn(f"{spec.name} has no reasoning_effort, so that setting does nothing for it.")
+    may_be_native = hardware.device == "cpu" and spec.dtype in (None, "int8", "float32")
+    rounds = processor.HAS_AVX2 and spec.dtype != "float32"
+
+    def is_native(config: Any) -> bool:
+        return may_be_native and weights.supports(config)
+
+    def dtype_for(config: Any) -> str:
+        if spec.dtype == "int8" and not (rounds and is_native(config)):
+            raise _no_int8(spec, hardware)
+        return "auto" if is_native(config) else spec.dtype or hardware.suited_to(config).dtype
+
+    if spec.dtype == "int8" and not (rounds and may_be_native):
+        raise _no_int8(spec, hardware)
+    with out_of_memory_as(f"There is not enough memory for {name}. Free some, or use a smaller model."):
+        stored = _StoredWeights(name, source_folders(name), warn)
+        if not (found := stored.entry(not rounds).read() if may_be_native else None):
+            with needs_extra(f"the model {spec.name}", "local"):
+                network, tokenizer = load_checkpoint(name, hardware.device, dtype_for)
+            if not is_native(network.config):
+                return in_transformers(spec.name, network, tokenizer, hardware)
+            if not stored.sources:  # it has only now been downloaded
+                stored = _StoredWeights(name, source_folders(name), warn)
+            found = stored.store(network, tokenizer, exact=not rounds)
+            del network
+        else:
+            kind = getattr(transformers, found[1]["tokenizer"])  # AutoTokenizer would import torch
+            tokenizer = kind.from_pretrained(stored.sources[-1], local_files_only=True)
+        usual, notes = found
+        runner = NativeRunner(usual, stored.exact if rounds else None, PoolShape(**notes["pool"]), hardware)
+        return EmbeddedModel(spec.name, Facts(**notes["facts"]), tokenizer, PackedDecoder(runner, hardware))
+
+
+def in_transformers(name: str, network: Any, tokenizer: Any, hardware: Hardware) -> EmbeddedModel:
+    """A model that runs in transformers' own layers. It takes the network over, and changes them."""
+    from ulmus.models.embedded import general, torch_runner
+
+    facts = Facts.of(network)
+    if torch_runner.supports(network.config):
+        runner = torch_runner.TorchRunner(network, hardware)
+        return EmbeddedModel(name, facts, tokenizer, PackedDecoder(runner, hardware))
+    return EmbeddedModel(name, facts, tokenizer, general.GeneralDecoder(network))
+
+
+def _no_int8(spec: ModelSpec, hardware: Hardware) -> UsageError:
+    return UsageError(
+        f"{spec.name} cannot run in int8 on {hardware.label}. That is for Llama, Mistral, Qwen2 and Qwen3 "
+        "on a CPU with AVX2. Leave dtype out, or give float32, bfloat16 or float16."
+    )
+
+
+class _StoredWeights:
+    """A model's weights for our kernels, as its files were when this was made."""
+
+    def __init__(self, name: str, sources: Sequence[Path], warn: Warn) -> None:
+        self._name, self.sources, self._warn = name, sources, warn
+        self._stamp = weight_cache.stamp_of(sources)
+
+    def entry(self, exact: bool) -> weight_cache.Entry:
+        return weight_cache.Entry(self.sources, self._stamp, exact=exact)
+
+    def store(self, network: Any, tokenizer: Any, *, exact: bool) -> tuple[Weights, Any]:
+        recipe = weights.recipe(network, exact=exact)
+        notes = {
+            "facts": asdict(Facts.of(network)),
+            "pool": asdict(PoolShape.of(network.config)),
+            "tokenizer": type(tokenizer).__name__,
+        }
+        try:
+            found = self.entry(exact).write(recipe, notes) if self.sources else None
+        except OSError as error:
+            found = None
+            self._warn(
+                f"The packed weights of {self._name} cannot be kept in {weight_cache.folder()}: "
+                f"{error.strerror}. So each start is slower. To keep them elsewhere, set HF_ASSETS_CACHE."
+            )
+        return found or (weights.in_memory(recipe), notes)
+
+    def exact(self) -> Weights:
+        """These are twice the size of those in 8 bits, so they are packed only when a request needs them."""
+        if found := self.entry(True).read():
+            return found[0]
+        if weight_cache.stamp_of(self.sources) != self._stamp:
+            raise UlmusError(
+                f"The files of {self._name} have changed since it was loaded. Run the same command again."
+            )
+        source = str(self.sources[0]) if self.sources else self._name
+        return self.store(*load_checkpoint(source, "cpu", lambda config: "auto"), exact=True)[0]
