@@ -18,13 +18,13 @@ from transformers import StoppingCriteriaList
 from benchmarks.evolved import evolved
 from ulmus import Individual
 from ulmus.core.model import Reply, Request
+from ulmus.core.records import MAX_GENOME
 from ulmus.domains import sodarace
 from ulmus.models import DEFAULT, load_model
 from ulmus.models.embedded.hardware import detect
 from ulmus.models.embedded.loading import load_checkpoint
 from ulmus.models.spec import ModelSpec
 from ulmus.operators.variation import Arm, Variation
-from ulmus.run.jobs import MAX_GENOME
 
 # By operator: a label, how many parents, among how many first children of a run they are drawn, and a target.
 # Rewrites get fewer and shorter parents only to keep generate() to a few minutes.

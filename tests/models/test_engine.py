@@ -253,3 +253,8 @@ def test_padding_never_pushes_a_row_past_the_context():
     engine = tiny.engine(tiny.network("codegen", context=64))
     requests = [Request("q" * length, max_tokens=99, bias=(("a", 99),)) for length in (2, 25)]
     assert [reply.prompt_tokens + reply.tokens for reply in engine.generate(requests)] == [64, 64]
+
+
+def test_a_chat_template_that_states_the_date_gives_the_same_prompt_on_any_day(monkeypatch):
+    monkeypatch.setattr(tiny.tokenizer("bytes"), "chat_template", '{{ strftime_now("%d %b %Y") }}')
+    assert tiny.tokenizer().decode(tiny.engine().prepare(Request("", chat=True))[1]) == "01 Jan 2025"

@@ -100,6 +100,35 @@ def test_a_model_is_never_mixed_with_one_that_has_replaced_it():
         model.generate([SCORED])
 
 
+def test_a_download_that_is_finished_as_the_model_loads_is_packed_once(monkeypatch):
+    os.rename("model/model.safetensors", "on its way")
+    load = opening.load_checkpoint
+
+    def downloading(*arguments):
+        if os.path.exists("on its way"):
+            os.rename("on its way", "model/model.safetensors")
+        return load(*arguments)
+
+    monkeypatch.setattr(opening, "load_checkpoint", downloading)
+    model = load_model(ModelSpec(name="hf:model"))
+    Path("model/notes.txt").write_text("No part of the model.")
+    assert model.generate([SCORED])[0].logprob < 0 and entries() == ["exact", "int8"]
+
+
+def test_an_adapter_beside_a_config_on_the_hub_is_not_dropped(monkeypatch):
+    adapted = with_adapter(tiny.network("qwen3"), 2)
+    for weight in adapted.parameters():
+        weight.data += 0.3 * weight.requires_grad
+    adapted.peft_config["default"].base_model_name_or_path = str(Path("model").resolve())
+    adapted.save_pretrained(snapshot := Path("hub/models--some--adapter/snapshots", "0" * 40))
+    shutil.copytree("model", snapshot, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.safetensors"))
+    (refs := snapshot.parents[1] / "refs").mkdir()
+    (refs / "main").write_text(snapshot.name)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(Path("hub").resolve()))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert reply(name="some/adapter") == reply(name=snapshot) != reply()
+
+
 def test_the_weights_of_a_deleted_model_go_and_those_of_others_stay():
     for name in ("gone", "other"):
         tiny.save(name, "llama")

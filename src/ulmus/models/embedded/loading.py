@@ -30,15 +30,21 @@ def context_of(network: Any) -> int:
 def source_folders(name: str, *, within: int = _DEEPEST) -> list[Path]:
     """A model's folder, and for an adapter those of its base. Empty unless all are on this machine."""
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        if not (folder := Path(name).expanduser()).is_dir():
-            config = try_to_load_from_cache(name, "config.json")
-            return [Path(config).parent] if isinstance(config, str) else []
+        if not (folder := _folder_of(name)):
+            return []
         if not (adapter := folder / "adapter_config.json").is_file():
             return [folder.resolve()]
         base = str(json.loads(adapter.read_bytes())["base_model_name_or_path"])
         if within and (bases := source_folders(base, within=within - 1)):
             return [folder.resolve(), *bases]
     return []
+
+
+def _folder_of(name: str) -> Path | None:
+    if (folder := Path(name).expanduser()).is_dir():
+        return folder
+    config = try_to_load_from_cache(name, "config.json")
+    return Path(config).parent if isinstance(config, str) else None
 
 
 def load_checkpoint(
@@ -101,6 +107,9 @@ def _load(
     if not tokenizer.encode("def", add_special_tokens=False):
         raise ValueError("its tokenizer's files are missing")
     network: Any = kind.from_pretrained(source, config=config, dtype=dtype_for(config), **options)
+    if hasattr(network, "peft_config") and (folder := _folder_of(source)):
+        del network  # transformers has put an adapter from the Hub beside the weights, and we need it in them
+        return _merged(folder, device, dtype_for, kind)
     return network.to(device).eval(), tokenizer
 
 

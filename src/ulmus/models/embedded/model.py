@@ -146,12 +146,7 @@ class EmbeddedModel:
         return rest, prompt[: len(prompt) - bool(last)], opening, len(last)
 
     def _encode(self, text: str, chat: bool, opening: str = "") -> list[int]:
-        tokenizer = self._vocabulary.tokenizer
-        if chat:
-            messages = [{"role": "user", "content": text}]
-            text = tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
-            )
+        text = self._vocabulary.as_chat(text) if chat else text
         return self._vocabulary.encode(text + opening, start=not chat) or [
             min(self._vocabulary.ends, default=0)
         ]

@@ -1,8 +1,6 @@
 """Loading an `hf:` model, and choosing what runs it."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import transformers
@@ -37,19 +35,18 @@ def load(spec: ModelSpec, warn: Warn) -> EmbeddedModel:
     if spec.dtype == "int8" and not (rounds and may_be_native):
         raise _no_int8(spec, hardware)
     with out_of_memory_as(f"There is not enough memory for {name}. Free some, or use a smaller model."):
-        stored = _StoredWeights(name, source_folders(name), warn)
-        if not (found := stored.entry(not rounds).read() if may_be_native else None):
+        stored = _StoredWeights(name, warn)
+        if found := stored.entry(exact=not rounds).read() if may_be_native else None:
+            kind = getattr(transformers, found[1]["tokenizer"])  # AutoTokenizer would import torch
+            tokenizer = kind.from_pretrained(stored.sources[-1], local_files_only=True)
+        else:
             with needs_extra(f"the model {spec.name}", "local"):
                 network, tokenizer = load_checkpoint(name, hardware.device, dtype_for)
             if not is_native(network.config):
                 return in_transformers(spec.name, network, tokenizer, hardware)
-            if not stored.sources:  # it has only now been downloaded
-                stored = _StoredWeights(name, source_folders(name), warn)
+            if (now := _StoredWeights(name, warn)).stamp != stored.stamp:  # as it was downloaded just now
+                stored, (network, tokenizer) = now, load_checkpoint(name, hardware.device, dtype_for)
             found = stored.store(network, tokenizer, exact=not rounds)
-            del network
-        else:
-            kind = getattr(transformers, found[1]["tokenizer"])  # AutoTokenizer would import torch
-            tokenizer = kind.from_pretrained(stored.sources[-1], local_files_only=True)
         usual, notes = found
         runner = NativeRunner(usual, stored.exact if rounds else None, PoolShape(**notes["pool"]), hardware)
         return EmbeddedModel(spec.name, Facts(**notes["facts"]), tokenizer, PackedDecoder(runner, hardware))
@@ -76,12 +73,12 @@ def _no_int8(spec: ModelSpec, hardware: Hardware) -> UsageError:
 class _StoredWeights:
     """A model's weights for our kernels, as its files were when this was made."""
 
-    def __init__(self, name: str, sources: Sequence[Path], warn: Warn) -> None:
-        self._name, self.sources, self._warn = name, sources, warn
-        self._stamp = weight_cache.stamp_of(sources)
+    def __init__(self, name: str, warn: Warn) -> None:
+        self._name, self._warn, self.sources = name, warn, source_folders(name)
+        self.stamp = weight_cache.stamp_of(self.sources)
 
-    def entry(self, exact: bool) -> weight_cache.Entry:
-        return weight_cache.Entry(self.sources, self._stamp, exact=exact)
+    def entry(self, *, exact: bool) -> weight_cache.Entry:
+        return weight_cache.Entry(self.sources, self.stamp, exact=exact)
 
     def store(self, network: Any, tokenizer: Any, *, exact: bool) -> tuple[Weights, Any]:
         recipe = weights.recipe(network, exact=exact)
@@ -91,7 +88,7 @@ class _StoredWeights:
             "tokenizer": type(tokenizer).__name__,
         }
         try:
-            found = self.entry(exact).write(recipe, notes) if self.sources else None
+            found = self.entry(exact=exact).write(recipe, notes) if self.sources else None
         except OSError as error:
             found = None
             self._warn(
@@ -102,9 +99,9 @@ class _StoredWeights:
 
     def exact(self) -> Weights:
         """These are twice the size of those in 8 bits, so they are packed only when a request needs them."""
-        if found := self.entry(True).read():
+        if found := self.entry(exact=True).read():
             return found[0]
-        if weight_cache.stamp_of(self.sources) != self._stamp:
+        if weight_cache.stamp_of(self.sources) != self.stamp:
             raise UlmusError(
                 f"The files of {self._name} have changed since it was loaded. Run the same command again."
             )

@@ -1,7 +1,12 @@
 """Between tokens and text in the middle of a sequence, where tokenizers treat spaces differently."""
 
+import re
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Any
+
+# Some chat templates state today's date, and a run has to repeat on any day.
+_ASKS_THE_DATE, _DATE = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)"""), datetime(2025, 1, 1)
 
 
 class Vocabulary:
@@ -17,6 +22,20 @@ class Vocabulary:
     def encode(self, text: str, *, start: bool = False) -> list[int]:
         """With `start`, the tokens that open a sequence are added."""
         return list(self.tokenizer.encode(text, add_special_tokens=start, verbose=False))
+
+    def as_chat(self, message: str) -> str:
+        """The text up to where the model answers a user's message."""
+        template = _ASKS_THE_DATE.sub(
+            lambda call: call[1] + _DATE.strftime(call[2]) + call[1], self.tokenizer.get_chat_template()
+        )
+        text: str = self.tokenizer.apply_chat_template(
+            [{"role": "user", "content": message}],
+            chat_template=template,
+            tokenize=False,
+            add_generation_prompt=True,
+            enable_thinking=False,
+        )
+        return text
 
     def text(self, tokens: Sequence[int]) -> str:
         """What these tokens add to a text."""

@@ -18,12 +18,13 @@ import numpy as np
 import transformers
 from huggingface_hub import constants
 
+from ulmus.models.embedded.loading import DIFF_MARK
 from ulmus.models.embedded.native.caching import VERSION
 from ulmus.models.embedded.native.processor import WIDE
 from ulmus.models.embedded.native.weights import Recipe, Weights
 
 _INDEX, _DRAFT = "index.json", "draft"
-_MODEL_FILES = ".json", ".safetensors", ".bin", ".model", ".txt", ".jinja", ""
+_MODEL_FILES = ".safetensors", ".bin", "config.json", ".index.json", DIFF_MARK  # how their names end
 
 
 def folder() -> Path:
@@ -36,7 +37,7 @@ def stamp_of(sources: Sequence[Path]) -> str:
     states = [
         (path, (state := path.stat()).st_size, state.st_mtime_ns, state.st_ctime_ns)
         for path in files
-        if path.suffix in _MODEL_FILES
+        if path.name.endswith(_MODEL_FILES)
     ]
     return hashlib.sha256(repr((states, VERSION, transformers.__version__)).encode()).hexdigest()[:24]
 
