@@ -42,6 +42,7 @@ nav:
       - The domain of prompts: prompts.md
       - Come from OpenEvolve or ShinkaEvolve: openevolve-and-shinka.md
       - Choose a model: models.md
+      - Run a model on your machine: engine.md
       - Get the most from a call: most-from-a-call.md
       - When a service fails: service-faults.md
       - Use a subscription: subscriptions.md
