@@ -1,13 +1,14 @@
 """The embedded engine beside llama.cpp at Q8_0, in a build for this machine's own processor.
 
 Each side reads a prompt of 256 tokens, and then writes 48 tokens for 1, 4 and 32 samples that share it.
-The engine samples, at a temperature at which nothing is copied. llama.cpp is spared sampling, and is credited
-with the better of its two kinds of attention. Each round starts a new process for each side, and measures the
-memory's bandwidth between them. Figures are medians over the rounds.
+The engine samples, at a temperature at which nothing is copied. llama.cpp is spared sampling, and for each
+figure is credited with the best of three set-ups. Each round starts a new process for each side, and measures
+the memory's bandwidth between them. Figures are medians over the rounds.
 """
 
 import argparse
 import json
+import os
 import pydoc_data.topics
 import statistics
 import subprocess
@@ -35,6 +36,11 @@ from ulmus.models.spec import ModelSpec
 PROMPT, NEW, SAMPLES = 256, 48, (1, 4, 32)
 PROSE = pydoc_data.topics.topics["execmodel"]
 TEXTS = "\n\n".join([*SEEDS, *EXAMPLES]), Path(textwrap.__file__).read_text()[3000:], PROSE
+# With flash attention or not, and with one copy of the prompt's keys and values or one for each sample.
+SET_UPS = [
+    {"flash": flash, "shared": shared} for flash, shared in ((True, True), (False, True), (True, False))
+]
+MODELS = DEFAULT, DEFAULT.replace("135M", "1.7B")  # `write_gguf` knows only this family
 HERE = Path(__file__).parent
 
 
@@ -80,7 +86,11 @@ def accuracy(model: str, python: str, job: dict[str, Any]) -> None:
     sides = {"Ulmus": np.stack(ours)}
     for flash in (False, True):
         file = f"{job['gguf']}.npy"
-        ask(python, "llamacpp_inside.py", job | {"texts": texts, "logits": file, "flash": flash})
+        ask(
+            python,
+            "llamacpp_inside.py",
+            job | {"texts": texts, "logits": file, "flash": flash, "shared": True},
+        )
         sides[f"llama.cpp {'with' if flash else 'without'} flash attention"] = np.load(file)
     for side, logits in sides.items():
         theirs = torch.from_numpy(logits).double().log_softmax(-1)
@@ -97,8 +107,8 @@ def speed(python: str, job: dict[str, Any], rounds: int) -> None:
     for _ in range(rounds):
         ours.append(ask(sys.executable, "llamacpp_ours.py", job))
         bandwidths.append(bandwidth())
-        both = [ask(python, "llamacpp_inside.py", job | {"flash": flash}) for flash in (True, False)]
-        theirs.append({key: (min if key == "memory" else max)(one[key] for one in both) for key in both[0]})
+        tried = [ask(python, "llamacpp_inside.py", job | set_up) for set_up in SET_UPS]
+        theirs.append({key: (min if key == "memory" else max)(one[key] for one in tried) for key in tried[0]})
     labels = {str(count): f"tokens a second, {count} at once" for count in SAMPLES}
     for key, label in (labels | {"reading": "tokens a second, reading", "memory": "peak MB"}).items():
         mine, other = (
@@ -124,10 +134,11 @@ def speed(python: str, job: dict[str, Any], rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python", help="one that has llama-cpp-python, built from source")
-    parser.add_argument("--model", action="append")
+    parser.add_argument("--model", action="append", choices=MODELS)
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
-    for model in arguments.model or [DEFAULT, DEFAULT.replace("135M", "1.7B")]:
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    for model in arguments.model or MODELS:
         print(f"{model}, on {Threads().count} threads and {DESCRIPTION}", flush=True)
         with tempfile.TemporaryDirectory() as folder:
             write_gguf(gguf := f"{folder}/model.gguf", 8192, model)

@@ -1,7 +1,6 @@
 """llama.cpp's side of `benchmarks.llamacpp`. It runs in the Python that has the native build.
 
 It uses the library's C interface, with no server, tokenizer or sampler: each sample is fed random tokens.
-The samples share one copy of the prompt's keys and values.
 """
 
 import json
@@ -17,11 +16,11 @@ import numpy as np
 
 
 class Context:
-    def __init__(self, model: Any, size: int, samples: int, threads: int, flash: bool) -> None:
+    def __init__(self, model: Any, size: int, samples: int, job: dict[str, Any]) -> None:
         options = api.llama_context_default_params()
-        options.n_ctx, options.n_seq_max, options.kv_unified = size, samples, True
-        options.n_threads = options.n_threads_batch = threads
-        options.flash_attn_type = int(flash)
+        options.n_ctx, options.n_seq_max, options.kv_unified = size, samples, job["shared"]
+        options.n_threads = options.n_threads_batch = job["threads"]
+        options.flash_attn_type = int(job["flash"])
         self.context, self.batch = api.llama_init_from_model(model, options), api.llama_batch_init(size, 0, 1)
         self.memory = api.llama_get_memory(self.context)
 
@@ -43,7 +42,9 @@ class Context:
 def speeds(model: Any, job: dict[str, Any]) -> dict[str, float]:
     prompt, new, found = list(range(100, 100 + job["prompt"])), job["new"], {}
     for samples in job["samples"]:
-        context = Context(model, len(prompt) + samples * new, samples, job["threads"], job["flash"])
+        context = Context(
+            model, len(prompt) * (1 if job["shared"] else samples) + samples * new, samples, job
+        )
         context.read(prompt[:8])
         started = time.perf_counter()
         context.read(prompt)
@@ -64,7 +65,7 @@ def speeds(model: Any, job: dict[str, Any]) -> dict[str, float]:
 def save_logits(model: Any, job: dict[str, Any]) -> None:
     width, logits = api.llama_vocab_n_tokens(api.llama_model_get_vocab(model)), []
     for text in job["texts"]:
-        context = Context(model, len(text), 1, job["threads"], job["flash"])
+        context = Context(model, len(text), 1, job)
         context.read(text, all_logits=True)
         logits.append(np.ctypeslib.as_array(api.llama_get_logits(context.context), (len(text), width)).copy())
         api.llama_free(context.context)

@@ -57,7 +57,7 @@ def test_bfloat16_weights_give_the_same_log_probabilities(architecture, toleranc
 def test_sampling_leaves_no_trace_in_the_log_probabilities():
     engine, pairs = tiny.engine(), [(SQUARE, SEEDS[1])]
     *_, scored = engine.generate([Request(SQUARE, max_tokens=4), Request(SQUARE, continuation=SEEDS[1])])
-    assert [scored.logprob] == tiny.logprobs(tiny.engine(rounds=False), pairs)
+    assert [scored.logprob] == tiny.logprobs(tiny.engine(in_8_bits=False), pairs)
 
 
 @pytest.mark.usefixtures("each_runner")

@@ -54,16 +54,16 @@ def test_device_and_number_type_follow_the_hardware_and_the_model(machine, found
 @pytest.mark.parametrize(
     ("card", "weights", "shape", "least"),
     [
-        (15.8e9, 14.5e9, PoolShape(32, 8, 128, 8192), 4096),  # Mistral 7B on a T4
-        (15.8e9, 15.2e9, PoolShape(28, 4, 128, 8192), 4096),  # Qwen2.5 7B
-        (15.8e9, 13.5e9, PoolShape(32, 32, 128, 4096), 2048),  # Llama 2 7B, whose heads share no keys
+        (15.8e9, 14.5e9, PoolShape(32, 8, 128, 8192), 2800),  # Mistral 7B on a T4
+        (17.1e9, 15.2e9, PoolShape(28, 4, 128, 8192), 8192),  # Qwen2.5 7B on a full 16 GB
+        (15.8e9, 13.5e9, PoolShape(32, 32, 128, 4096), 1600),  # Llama 2 7B, whose heads share no keys
         (85e9, 16.4e9, PoolShape(36, 8, 128, 8192), 100_000),  # Qwen3 8B on an H100
     ],
 )
 def test_keys_and_values_leave_room_beside_the_weights(machine, card, weights, shape, least):
     slots = machine(cuda=7, memory=int(card)).slots(shape, 2, int(weights))
     assert slots >= least
-    assert slots * 4 * shape.layers * shape.heads * shape.channels <= (card - weights) / 2
+    assert slots * 4 * shape.layers * shape.heads * shape.channels <= (card - weights - GB / 2) / 2
 
 
 def test_a_card_that_the_weights_fill_is_out_of_memory():

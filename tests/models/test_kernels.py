@@ -149,6 +149,20 @@ def test_a_helper_that_never_starts_holds_nobody_up(monkeypatch):
     assert done_by.tolist() == [15, 0, 0]
 
 
+def test_no_helper_is_still_writing_after_an_interrupt(monkeypatch):
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 2)
+    totals = np.zeros((100_000, 50), int)
+
+    def interrupted(team, *arguments):
+        if threading.current_thread() is threading.main_thread():
+            raise KeyboardInterrupt
+        _count_up(team, *arguments)
+
+    with pytest.raises(KeyboardInterrupt):
+        Threads().run(interrupted, totals, np.zeros(2, int))
+    assert totals[-1].all()
+
+
 @pytest.mark.parametrize("features", [AVX2, f"{AVX2},+avxvnni"], ids=["AVX2", "AVX-VNNI"])
 def test_lesser_processors_get_the_same_products(features):
     if not set(features.split(",")) <= set(numba.core.codegen.get_host_cpu_features().split(",")):

@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -105,3 +106,56 @@ def test_an_output_that_overflows_is_an_error_and_no_score():
     for request in (Request("a"), Request("a", continuation="b")):
         with pytest.raises(ulmus.UlmusError, match="not finite"):
             tiny.engine(network).generate([request])
+
+
+def test_a_token_that_the_network_lacks_is_named_and_half_a_character_is_read():
+    engine = tiny.engine(tiny.network(vocabulary=257))
+    assert engine.generate([Request("a\udc80", max_tokens=1)])[0].prompt_tokens == 2
+    with pytest.raises(ulmus.UlmusError, match="does not fit its network"):
+        engine.generate([Request("walker_creator")])
+
+
+def test_a_resumed_run_takes_auto_and_gives_another_model_its_own_number_type():
+    tiny.save("model")
+    tiny.save("other")
+
+    def stored(budget, **settings):
+        run = ulmus.evolve("sodarace", budget=budget, out="run", without="tree,tune", **settings)
+        return run.summary()["settings"].get("dtype")
+
+    assert stored(1, model="hf:model", dtype="float16") == stored(2) == "float16"
+    assert stored(3, dtype="auto") is None
+    assert stored(4, dtype="float32") == "float32"
+    assert stored(5, model="hf:other") is None
+
+
+def test_the_task_model_of_a_resumed_optimization_keeps_its_number_type(monkeypatch):
+    tiny.save("model")
+    loaded, load = [], opening.load
+    monkeypatch.setattr(opening, "load", lambda spec, warn: loaded.append(spec.dtype) or load(spec, warn))
+    for calls, dtype in ((30, "float16"), (60, "float32")):
+        loaded.clear()
+        ulmus.optimize(
+            "Answer.",
+            [{"input": letter, "answer": "x"} for letter in "abcd"],
+            model={"name": "hf:model", "max_tokens": 8},
+            dtype=dtype,
+            budget_calls=calls,
+            out="run",
+        )
+        assert loaded == [dtype] if calls == 30 else "float16" in loaded
+
+
+@pytest.mark.slow
+def test_a_fork_can_use_a_model_that_its_parent_has_used():
+    code = """
+import multiprocessing, torch, ulmus
+torch.set_num_threads(2)
+judge = ulmus.Judge("hf:distilbert/distilgpt2")
+def ask(word):
+    return judge.logprobs([("An elm is a", word)])
+ask(" tree")
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    assert pool.apply_async(ask, [" bird"]).get(120)[0] < 0
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

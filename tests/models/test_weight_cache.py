@@ -93,6 +93,24 @@ def test_an_adapter_follows_its_base():
     assert reply(name="adapter") != before
 
 
+def test_a_slight_adapter_is_not_lost_in_the_rounding_of_bfloat16():
+    tiny.network("qwen3").bfloat16().save_pretrained("model")
+    adapted = with_adapter(opening.load_checkpoint("model", "cpu", lambda config: "float32")[0], 2).eval()
+    for weight in adapted.parameters():
+        weight.data += 0.001 * weight.requires_grad
+    adapted.peft_config["default"].base_model_name_or_path = str(Path("model").resolve())
+    adapted.save_pretrained("adapter")
+    [expected] = tiny.engine(adapted.merge_and_unload()).generate([SCORED])
+    assert reply(SCORED, "adapter").logprob == pytest.approx(expected.logprob, abs=2e-5)
+
+
+def test_a_tokenizer_that_has_gone_since_the_packing_is_named():
+    reply()
+    os.remove("model/tokenizer.json")
+    with pytest.raises(ulmus.UlmusError, match="tokenizer's files are missing"):
+        reply()
+
+
 def test_a_model_is_never_mixed_with_one_that_has_replaced_it():
     model = load_model(ModelSpec(name="hf:model"))
     retrain()

@@ -11,8 +11,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from ulmus.core.model import Request
 from ulmus.domains.sodarace.programs import EXAMPLES, SEEDS
 from ulmus.models.embedded.hardware import cpu
-from ulmus.models.embedded.model import EmbeddedModel, Facts
-from ulmus.models.embedded.native import weights
+from ulmus.models.embedded.model import EmbeddedModel, ModelInfo
+from ulmus.models.embedded.native import processor, weights
 from ulmus.models.embedded.native.runner import NativeRunner
 from ulmus.models.embedded.opening import in_transformers
 from ulmus.models.embedded.packed import PackedDecoder
@@ -107,13 +107,13 @@ def save(folder, architecture=None):
     tokenizer().save_pretrained(folder)
 
 
-def engine(made=None, style="bytes", hardware=HARDWARE, *, drafts=True, rounds=True):
+def engine(made=None, style="bytes", hardware=HARDWARE, *, drafts=True, in_8_bits=processor.HAS_AVX2):
     made = copy.deepcopy(made or network())
     if weights.supports(made.config):
         exact, rounded = (weights.in_memory(weights.recipe(made, exact=exact)) for exact in (True, False))
-        both = (rounded, lambda: exact) if rounds else (exact, None)
+        both = (rounded, lambda: exact) if in_8_bits else (exact, None)
         decoder = PackedDecoder(NativeRunner(*both, PoolShape.of(made.config), hardware), hardware)
-        model = EmbeddedModel("tiny", Facts.of(made), tokenizer(style), decoder)
+        model = EmbeddedModel("tiny", ModelInfo.of(made), tokenizer(style), decoder)
     else:
         model = in_transformers("tiny", made, tokenizer(style), hardware)
     model.decoder.drafts = drafts

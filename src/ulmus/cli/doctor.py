@@ -74,7 +74,7 @@ def _engine() -> Iterator[tuple[str, str]]:
         yield "Device", str(missing_extra("The embedded engine", "local"))
         return
     hardware = detect()
-    yield "Device", f"{hardware.device}: {hardware.label}, {hardware.dtype}; torch {torch.__version__}"
+    yield "Device", f"{hardware.device}: {hardware.label}, with torch {torch.__version__}"
     cached = isinstance(try_to_load_from_cache(models.DEFAULT.removeprefix("hf:"), "model.safetensors"), str)
     yield (
         "Model",

@@ -22,7 +22,7 @@ def takes(what: str, help: str, *names: str, **limits: Any) -> Any:
 Seed = Annotated[int, Option(metavar="N")]
 ApiBase = Annotated[str | None, takes("URL", "The address of hosted models that have no @URL.")]
 ApiKeyEnv = Annotated[str | None, takes("NAME", "The variable that holds their key.")]
-Dtype = Annotated[str | None, takes("TYPE", "Of an hf: model: int8, float32, bfloat16 or float16.")]
+Dtype = Annotated[str | None, takes("TYPE", "Of an hf: model: auto, int8, float32, bfloat16 or float16.")]
 BudgetCalls = Annotated[str | None, takes("N", "Stop before more than this many calls to models.")]
 BudgetTokens = Annotated[str | None, takes("N", "Stop before this many tokens, in and out.")]
 BudgetDollars = Annotated[str | None, takes("DOLLARS", "Stop before this much is spent.")]

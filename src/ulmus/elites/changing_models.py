@@ -27,7 +27,8 @@ def with_models_changed(stored: Header, resumed: Header, given: Collection[str],
         facts["judged_with"] = ModelChoice(**dict(before))
     if (names := [spec.name for spec in before.model]) and names != [spec.name for spec in now.model]:
         former = FormerService(names=tuple(names), **dict(before))
-        stale = [name for name in PER_SERVICE if name not in given and dict(now)[name] == dict(before)[name]]
+        own = *PER_SERVICE, "dtype"  # these were given for the former models, and may not suit others
+        stale = [name for name in own if name not in given and dict(now)[name] == dict(before)[name]]
         facts["former_services"] = (*stored.former_services, former)
         facts["settings"] = now.model_copy(update=dict.fromkeys(stale))
     return resumed.model_copy(update=facts)

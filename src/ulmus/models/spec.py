@@ -30,10 +30,10 @@ def _variable(name: str) -> str:
     return name
 
 
-def _dtype(given: object) -> str:
-    """Takes torch's own types too, and the usual short names."""
-    name = str(given).strip().lower().removeprefix("torch.")
-    return {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}.get(name, name)
+def _dtype(given: object) -> str | None:
+    """Takes torch's own types too, the usual short names, and `auto` for the default."""
+    name = str(given or "auto").strip().lower().removeprefix("torch.")
+    return {"auto": None, "fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}.get(name, name)
 
 
 EFFORTS = "none", "minimal", "low", "medium", "high", "xhigh", "max"
@@ -80,7 +80,7 @@ class Sampling(BaseModel):
         None
     )
     # The number type of an `hf:` model.
-    dtype: Annotated[Literal["int8", "float32", "bfloat16", "float16"], BeforeValidator(_dtype)] | None = None
+    dtype: Annotated[Literal["int8", "float32", "bfloat16", "float16"] | None, BeforeValidator(_dtype)] = None
 
 
 class ModelSpec(Service, Sampling):

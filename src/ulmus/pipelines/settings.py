@@ -66,6 +66,8 @@ def with_defaults(values: Mapping[str, Any]) -> Settings:
     settings = validate(Settings, defaults | fixed | dict(values))
     first = (*settings.model, settings.judge, ModelSpec.model_validate(models.DEFAULT))
     usual = next(filter(None, first)).model_copy(
-        update={**dict.fromkeys(Sampling.model_fields), "weight": 1.0}
+        update={**dict.fromkeys(Sampling.model_fields.keys() - {"dtype"}), "weight": 1.0}
     )
-    return settings.model_copy(update={"model": settings.model or (usual,), "judge": settings.judge or usual})
+    # The task's model keeps its number type when the run is resumed, or its scores could not be compared.
+    judge = (settings.judge or usual).over(Sampling.model_construct(dtype=settings.dtype))
+    return settings.model_copy(update={"model": settings.model or (usual,), "judge": judge})

@@ -72,7 +72,7 @@ def _load(name: Path | str, dtype: str | None, actor: WorkerActor) -> Model:
 def _hardware() -> str:
     from ulmus.models.embedded.hardware import detect
 
-    return f"{(hardware := detect()).label} in {hardware.dtype}"
+    return detect().label
 
 
 def _introduce(model: Model) -> tuple[Traits, str]:

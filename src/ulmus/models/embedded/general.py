@@ -16,7 +16,8 @@ from ulmus.models.embedded.torch_runner import attention_for_any_shape
 
 _MOST_ROWS = 32
 _MOST_PROMPT_TOKENS = 8192  # of a batch, padding included, since they are all read in one pass
-_PROBE = 4, 5, 6  # any tokens
+_MOST_TOKENS = 32_768  # with the replies, for the memory of their keys and values
+_PROBE = 100, 101, 102  # any ordinary tokens
 
 
 class GeneralDecoder:
@@ -47,9 +48,14 @@ class GeneralDecoder:
         yield from [batch] * bool(batch)
 
     def _may_join(self, row: Row, batch: Sequence[Row]) -> bool:
-        if len(batch) == _MOST_ROWS or (len(batch) + 1) * row.prompt_length > _MOST_PROMPT_TOKENS:
-            return False
+        count = len(batch) + 1
         end = row.prompt_length + max(one.room for one in (row, *batch))  # a finished row is still computed
+        if (
+            count > _MOST_ROWS
+            or count * row.prompt_length > _MOST_PROMPT_TOKENS
+            or count * end > _MOST_TOKENS
+        ):
+            return False
         if row.prompt_length == batch[0].prompt_length:
             return self._can_batch
         return end <= self._longest_padded and self._can_pad
@@ -75,7 +81,7 @@ class GeneralDecoder:
         self._generate([_PROBE], 2, keep, lambda: [False])
         self._generate([other, _PROBE], 2, keep, lambda: [False, False])
         alone, beside = torch.stack(outputs).split(2)
-        tolerance = 1e-3 if self._network.dtype == torch.float32 else 0.03
+        tolerance = 1e-3 if self._network.dtype == torch.float32 else 0.1  # rounding reaches 0.03
         return bool((beside - alone).abs().mean() <= tolerance * alone.std())
 
     def _decode(self, rows: Sequence[Row], cancel: Event) -> None:

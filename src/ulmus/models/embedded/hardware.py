@@ -11,6 +11,7 @@ from ulmus.models.embedded.native import processor
 from ulmus.models.embedded.pieces import PoolShape
 
 _GB = 2**30
+_DRIVER = _GB // 2  # about what CUDA and cuBLAS take of a card
 # Their activations can pass 65,504, the largest float16. vLLM refuses that type for Gemma 2 and 3 and GLM-4.
 _OVERFLOW_FLOAT16 = "gemma2", "gemma3", "gemma4", "glm4"
 
@@ -37,17 +38,18 @@ class Hardware:
     def slots(self, shape: PoolShape, itemsize: int, weights: int = 0) -> int:
         """How many tokens' keys and values to make room for, beside that many bytes of weights.
 
-        On a GPU they get at most half of what the weights leave. The rest is for the driver and for a pass.
+        On a GPU they get at most half of what the weights and the driver leave. The rest is for a pass.
         """
         wanted = max(shape.least_slots, shape.fitting(self.memory, itemsize))
         if self.total_memory is None:
             return wanted
-        return min(wanted, shape.fitting(max(0, self.total_memory - weights) // 2, itemsize))
+        return min(wanted, shape.fitting(max(0, self.total_memory - weights - _DRIVER) // 2, itemsize))
 
 
 def detect() -> Hardware:
     """Torch takes seconds and 200 MB to import, so it is asked only if there may be a GPU."""
-    if sys.platform == "linux" and not any(glob.glob(f"{device}*") for device in GPU_DEVICES):
+    signs = *GPU_DEVICES, "/proc/driver/nvidia"  # with no display, its devices appear at CUDA's first call
+    if sys.platform == "linux" and not any(glob.glob(f"{sign}*") for sign in signs):
         return cpu()
     import torch
 

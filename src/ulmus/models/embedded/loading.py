@@ -2,8 +2,10 @@
 
 import contextlib
 import errno
+import functools
 import json
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,12 @@ def context_of(network: Any) -> int:
     config = network.config.get_text_config()
     limits = (getattr(config, key, None) for key in ("max_position_embeddings", "max_seq_len"))
     return next((limit for limit in limits if limit and limit > 0), 2**20)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """On a CPU and on Apple's GPUs, torch raises a plain RuntimeError for that."""
+    says_so = re.search("out of memory|can't allocate memory", str(error))
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and bool(says_so))
 
 
 def source_folders(name: str, *, within: int = _DEEPEST) -> list[Path]:
@@ -57,6 +65,7 @@ def load_checkpoint(
     """
     import torch
 
+    _let_forks_use(torch)
     kind = kind or transformers.AutoModelForCausalLM
     source = os.path.expanduser(name)
     is_folder = Path(source).is_dir()
@@ -75,11 +84,20 @@ def load_checkpoint(
             with contextlib.suppress(OSError, ValueError):
                 return _load(source, device, dtype_for, kind, cached=True)
         return _load(source, device, dtype_for, kind, cached=False)
-    except (MemoryError, torch.OutOfMemoryError, UlmusError):
+    except UlmusError:
         raise
     except Exception as error:  # the loaders raise many kinds, from several libraries
+        if is_out_of_memory(error):
+            raise
         wanted = "causal language model" if kind is transformers.AutoModelForCausalLM else "model"
         raise _explain(name, is_folder, error, wanted) from None
+
+
+@functools.cache
+def _let_forks_use(torch: Any) -> None:
+    """Once OpenMP's threads have run, a fork that asks for them waits for ever. With one, it does not ask."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 def _merged(folder: Path, device: str, dtype_for: Callable[[Any], Any], kind: Any) -> tuple[Any, Any]:

@@ -1,7 +1,6 @@
 """The model that runs in this process."""
 
 import contextlib
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from threading import Event
@@ -12,7 +11,7 @@ from ulmus.core.model import Reply, Request
 from ulmus.models.embedded.adapters import Adapter
 from ulmus.models.embedded.form import Cursor
 from ulmus.models.embedded.hardware import TURN
-from ulmus.models.embedded.loading import DIFF_MARK, context_of
+from ulmus.models.embedded.loading import DIFF_MARK, context_of, is_out_of_memory
 from ulmus.models.embedded.row import Row
 from ulmus.models.embedded.vocabulary import Vocabulary
 
@@ -30,11 +29,12 @@ class Decoder(Protocol):
 
 
 @dataclass(frozen=True)
-class Facts:
+class ModelInfo:
     """What a model needs to know of its network, in a form that can be stored."""
 
     parameters: int
     context: int
+    tokens: int  # how many it has embeddings for
     ends: list[int]  # the tokens that end a text
     writes_diffs: bool
 
@@ -43,16 +43,16 @@ class Facts:
         ends = network.generation_config.eos_token_id
         ends = [end for end in (ends if isinstance(ends, list) else [ends]) if end is not None]
         writes_diffs = bool(getattr(network.config, DIFF_MARK, False))
-        return cls(network.num_parameters(), context_of(network), ends, writes_diffs)
+        tokens = len(network.get_input_embeddings().weight)
+        return cls(network.num_parameters(), context_of(network), tokens, ends, writes_diffs)
 
 
 @contextlib.contextmanager
 def out_of_memory_as(message: str) -> Iterator[None]:
     try:
         yield
-    except (MemoryError, RuntimeError) as error:
-        torch = sys.modules.get("torch")  # which our own kernels do without
-        if isinstance(error, (MemoryError, torch.OutOfMemoryError) if torch else MemoryError):
+    except Exception as error:
+        if is_out_of_memory(error):
             raise UlmusError(message) from None
         raise
 
@@ -61,13 +61,13 @@ class EmbeddedModel:
     batch = 32
     hosted = False
 
-    def __init__(self, name: str, facts: Facts, tokenizer: Any, decoder: Decoder) -> None:
+    def __init__(self, name: str, info: ModelInfo, tokenizer: Any, decoder: Decoder) -> None:
         self.name, self.decoder = name, decoder
-        self.small = facts.parameters < _SMALL
+        self.small = info.parameters < _SMALL
         self.chats = bool(tokenizer.chat_template)
-        self.writes_diffs = facts.writes_diffs
-        self.context = min(facts.context, decoder.longest)
-        self._vocabulary = Vocabulary(tokenizer, {*facts.ends, tokenizer.eos_token_id} - {None})
+        self.writes_diffs = info.writes_diffs
+        self.context = min(info.context, decoder.longest)
+        self._vocabulary = Vocabulary(tokenizer, {*info.ends, tokenizer.eos_token_id} - {None}, info.tokens)
         self._adapter: Adapter | None = None
 
     def overflow(self, request: Request) -> str | None:

@@ -58,7 +58,7 @@ class TorchRunner:
     @torch.no_grad()
     def predict(self, pieces: Sequence[Piece], exact: bool) -> Iterator[NDArray[np.float32]]:
         for part in self._hidden(pieces).split(_LOGITS_AT_ONCE):
-            yield from self._head(part).float().cpu().numpy()
+            yield from self._head(part).cpu().float().numpy()
 
     @torch.no_grad()
     def _hidden(self, pieces: Sequence[Piece]) -> torch.Tensor:

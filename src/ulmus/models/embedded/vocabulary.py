@@ -5,13 +5,16 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
+from ulmus.core.errors import UlmusError
+
 # Some chat templates state today's date, and a run has to repeat on any day.
 _ASKS_THE_DATE, _DATE = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)"""), datetime(2025, 1, 1)
 
 
 class Vocabulary:
-    def __init__(self, tokenizer: Any, ends: Iterable[int]) -> None:
-        self.tokenizer = tokenizer
+    def __init__(self, tokenizer: Any, ends: Iterable[int], known: int) -> None:
+        """`known` is how many tokens the network has."""
+        self.tokenizer, self._known = tokenizer, known
         self.ends = frozenset(ends)
         self.size = len(tokenizer)  # a network may have more outputs than this
         self._special = frozenset(tokenizer.all_special_ids)
@@ -21,7 +24,14 @@ class Vocabulary:
 
     def encode(self, text: str, *, start: bool = False) -> list[int]:
         """With `start`, the tokens that open a sequence are added."""
-        return list(self.tokenizer.encode(text, add_special_tokens=start, verbose=False))
+        text = text.encode(errors="replace").decode()  # a tokenizer refuses half of a character
+        tokens = list(self.tokenizer.encode(text, add_special_tokens=start, verbose=False))
+        if (last := max(tokens, default=0)) >= self._known:
+            raise UlmusError(
+                f"The model's tokenizer does not fit its network, which lacks {self._decode([last])!r}. "
+                "Save the model with the tokenizer that it was trained with."
+            )
+        return tokens
 
     def as_chat(self, message: str) -> str:
         """The text up to where the model answers a user's message."""

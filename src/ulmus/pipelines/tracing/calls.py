@@ -31,7 +31,7 @@ class TaskModel:
         self.announce: Announce = lambda activity: None
         self.sampling: Sampling = default_judge(settings)
         self._models = JudgeModels(pool, trusts_scorer=True)
-        self._settings = settings.model_copy(update=dict.fromkeys(Sampling.model_fields.keys() - {"dtype"}))
+        self._settings = settings.model_copy(update=dict.fromkeys(Sampling.model_fields))
 
     def load(self) -> Model:
         with unobserved():

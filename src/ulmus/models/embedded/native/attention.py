@@ -25,7 +25,7 @@ from ulmus.models.embedded.native.vectors import (
     compiled,
     divide,
     exp,
-    firsts,
+    first_of_pairs,
     holds_floats,
     load,
     load_wide,
@@ -33,7 +33,7 @@ from ulmus.models.embedded.native.vectors import (
     multiply,
     pair,
     prefetch,
-    seconds,
+    second_of_pairs,
     splat,
     store,
     subtract,
@@ -143,9 +143,9 @@ def _mix(
             at = (columns.places[column] + offset) * channels + to_values
             for k in range(0, depth, LANES):
                 value = load(pool, at + k)
-                store(panel, row * channels + k, value if holds_floats(pool) else firsts(value))
+                store(panel, row * channels + k, value if holds_floats(pool) else first_of_pairs(value))
                 if not holds_floats(pool):
-                    store(panel, row * channels + depth + k, seconds(value))
+                    store(panel, row * channels + depth + k, second_of_pairs(value))
         for lane in range(first // 4 * 4, stop, 4):
             for k in range(0, channels, WIDE):
                 to = lane * channels + k

@@ -1,4 +1,4 @@
-"""Compiled functions that are kept on disk, until any of the kernels' source changes."""
+"""Compiled functions that are kept on disk, until any of the engine's source changes."""
 
 import hashlib
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from numba import njit
 
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
 VERSION = hashlib.sha256(_SOURCES).hexdigest()[:12]
 
 

@@ -19,14 +19,14 @@ from ulmus.models.embedded.pieces import Indices
 PAGE = 64  # slots whose keys lie side by side, for each layer and head
 
 # An adapter's two factors for each of a layer's four matrices, for as many of the last layers as it changes.
-Changes = tuple[tuple[Floats, Floats], ...]
+Factors = tuple[tuple[Floats, Floats], ...]
 
 
 class Plan(NamedTuple):
     """The tokens of a pass, and what each attends to."""
 
     places: Indices  # where each token's first key goes
-    turns: Floats  # each token's rotation
+    rotations: Floats  # each token's rotation
     bounds: Indices  # each group's first token and first column, and after them the totals
     columns: Columns
 
@@ -50,7 +50,7 @@ def forward(
     team: Team,
     matrices: Matrices,
     vectors: Vectors,
-    changes: Changes,
+    changes: Factors,
     pool: Heads,
     plan: Plan,
     space: Workspace,
@@ -122,7 +122,7 @@ def _remember(team: Team, layer: int, vectors: Vectors, pool: Heads, plan: Plan,
             head, is_key = qkv[number * channels : (number + 1) * channels], number >= queries
             if len(gains):
                 kernels.normalise(head, gains[np.int64(is_key)], vectors.epsilon[0], head)
-            kernels.rotate(head, plan.turns[row], 1.0 if is_key else 1 / math.sqrt(channels))
+            kernels.rotate(head, plan.rotations[row], 1.0 if is_key else 1 / math.sqrt(channels))
             if is_key:
                 value = qkv[(number + keys) * channels : (number + keys + 1) * channels]
                 remember(head, value, pool, plan.places[row] + (layer * keys + number - queries) * PAGE)

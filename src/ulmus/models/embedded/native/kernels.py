@@ -42,11 +42,11 @@ def add_bias(x: Floats, bias: Floats) -> None:
 
 
 @compiled
-def rotate(head: Floats, turn: Floats, factor: float) -> None:
-    """Give a query or a key its position, and scale it. `turn` has the cosines, then the sines."""
+def rotate(head: Floats, rotation: Floats, factor: float) -> None:
+    """Give a query or a key its position, and scale it. `rotation` has the cosines, then the sines."""
     half, scale = len(head) // 2, splat(factor)
     for k in range(0, half, LANES):
-        cos, sin, a, b = load(turn, k), load(turn, half + k), load(head, k), load(head, half + k)
+        cos, sin, a, b = load(rotation, k), load(rotation, half + k), load(head, k), load(head, half + k)
         store(head, k, multiply(scale, subtract(multiply(a, cos), multiply(b, sin))))
         store(head, half + k, multiply(scale, add(multiply(b, cos), multiply(a, sin))))
 

@@ -10,7 +10,7 @@ from ulmus.models.embedded.adapters import Adapter
 from ulmus.models.embedded.hardware import Hardware
 from ulmus.models.embedded.native import attention, byte_products, products
 from ulmus.models.embedded.native.attention import Columns, Heads
-from ulmus.models.embedded.native.forward import PAGE, Changes, Plan, Workspace, forward
+from ulmus.models.embedded.native.forward import PAGE, Factors, Plan, Workspace, forward
 from ulmus.models.embedded.native.processor import LANES, WIDE
 from ulmus.models.embedded.native.products import TILE
 from ulmus.models.embedded.native.threads import Threads
@@ -65,7 +65,7 @@ class NativeRunner:
             space.x.shape[1:],
         )
         inputs = (rows.shape[1] for rows in (space.normal, space.mixed, space.normal, space.gated))
-        self._changes: Changes = tuple(
+        self._changes: Factors = tuple(
             _change(adapter, self._shape.layers, dict(zip(names, widths, strict=True)), depth)
             for names, widths, depth in zip(LINEARS.values(), outputs, inputs, strict=True)
         )
@@ -81,14 +81,14 @@ class NativeRunner:
 
     def _run(self, pieces: Sequence[Piece], exact: bool, *, wants_logits: bool) -> Iterator[Floats]:
         weights = self._exact() if exact and self._exact else self._usual
-        rounds, (tokens, positions, slots) = self._exact and not exact, flatten(pieces)
-        angles = positions.astype(np.float32)[:, None] * weights.turn_rates
-        turns = np.hstack([np.cos(angles), np.sin(angles)]) * weights.turn_scale
-        pool = Heads(self._entries.view(np.int32) if rounds else self._entries, self._units)
+        in_8_bits, (tokens, positions, slots) = self._exact and not exact, flatten(pieces)
+        angles = positions.astype(np.float32)[:, None] * weights.rope_rates
+        rotations = np.hstack([np.cos(angles), np.sin(angles)]) * weights.rope_scale
+        pool = Heads(self._entries.view(np.int32) if in_8_bits else self._entries, self._units)
         for own, groups in parts(pieces, LANES // self._repeats, _ROWS):
             count = own.stop - own.start
             self._space.x[:count] = weights.embedded(tokens[own])
-            plan = Plan(self._places(slots[own]), turns[own], *self._columns(groups))
+            plan = Plan(self._places(slots[own]), rotations[own], *self._columns(groups))
             logits = np.empty((count * wants_logits, WIDE * weights.matrices.head.shape[1]), np.float32)
             self._threads.run(
                 forward, weights.matrices, weights.vectors, self._changes, pool, plan, self._space, logits
@@ -101,6 +101,7 @@ class NativeRunner:
 
     def _columns(self, groups: Sequence[Group]) -> tuple[Indices, Columns]:
         sizes = [(group.tokens, -(-len(group.slots) // TILE) * TILE) for group in groups]
+        assert max(size for _, size in sizes) <= self.slots + TILE  # the kernels check no bounds
         bounds = np.cumsum([(0, 0), *sizes], axis=0)
         # What pads a group is its first slot again, seen by no lane.
         slots = np.repeat([group.slots[0] for group in groups], np.diff(bounds[:, 1]))

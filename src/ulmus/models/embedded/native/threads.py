@@ -7,7 +7,7 @@ hundreds of loops in a pass would wait for it.
 
 import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import numpy as np
@@ -38,9 +38,16 @@ class Threads:
         """Call `function(team, *arguments)` on every thread. It may write only in a task, and not raise."""
         counters = np.zeros((self.count + 1, _APART), np.int64)
         own, *others = ((counters, np.array([n, 0], np.int64)) for n in range(self.count))
-        for team in others:
-            self._helpers.submit(function, team, *arguments)
-        function(own, *arguments)
+        helping = []
+        try:
+            for team in others:
+                helping.append(self._helpers.submit(function, team, *arguments))
+            function(own, *arguments)
+        except (
+            BaseException
+        ):  # such as Ctrl-C. Without this thread, the helpers would write into the next pass
+            wait(helping)
+            raise
 
 
 @compiled

@@ -231,7 +231,7 @@ def _of_pairs(shift: int) -> Any:
     return intrinsic(lambda typing, pairs: (pairs(pairs), code))
 
 
-firsts, seconds = _of_pairs(16), _of_pairs(0)
+first_of_pairs, second_of_pairs = _of_pairs(16), _of_pairs(0)
 
 
 @intrinsic

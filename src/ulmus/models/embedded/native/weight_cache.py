@@ -24,7 +24,11 @@ from ulmus.models.embedded.native.processor import WIDE
 from ulmus.models.embedded.native.weights import Recipe, Weights
 
 _INDEX, _DRAFT = "index.json", "draft"
-_MODEL_FILES = ".safetensors", ".bin", "config.json", ".index.json", DIFF_MARK  # how their names end
+# How the names of a model's files end. Its folder may also hold logs and notes.
+_MODEL_FILES = (
+    *(".safetensors", ".bin", "config.json", ".index.json", DIFF_MARK),
+    *("tokenizer.json", ".model", "vocab.json", "merges.txt"),
+)
 
 
 def folder() -> Path:

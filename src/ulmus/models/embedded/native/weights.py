@@ -64,15 +64,15 @@ class Weights:
     matrices: Matrices
     vectors: Vectors
     embeddings: NDArray[Any]
-    turn_rates: Floats  # radians for each position, of each pair of channels
-    turn_scale: np.float32
+    rope_rates: Floats  # radians for each position, of each pair of channels
+    rope_scale: np.float32
 
     @classmethod
     def of(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
         matrices = Matrices(*(arrays[name] for name in Matrices._fields))
         vectors = Vectors(*(arrays[name] for name in Vectors._fields))
         return cls(
-            matrices, vectors, arrays["embeddings"][0], arrays["turn_rates"][0], arrays["turn_scale"][0]
+            matrices, vectors, arrays["embeddings"][0], arrays["rope_rates"][0], arrays["rope_scale"][0]
         )
 
     def embedded(self, tokens: NDArray[np.int64]) -> Floats:
@@ -106,8 +106,8 @@ def recipe(network: Any, *, exact: bool) -> Recipe:
         "qkv_bias": [partial(qkv_bias, layer) for layer in layers],
         "epsilon": [partial(np.array, network.config.rms_norm_eps, np.float32)],
         "embeddings": [partial(_array, body.embed_tokens.weight)],
-        "turn_rates": [partial(_floats, body.rotary_emb.inv_freq)],
-        "turn_scale": [partial(np.array, body.rotary_emb.attention_scaling, np.float32)],
+        "rope_rates": [partial(_floats, body.rotary_emb.inv_freq)],
+        "rope_scale": [partial(np.array, body.rotary_emb.attention_scaling, np.float32)],
     }
 
 
