@@ -2,8 +2,8 @@
 
 Each side reads a prompt of 256 tokens, and then writes 48 tokens for 1, 4 and 32 samples that share it.
 The engine samples, at a temperature at which nothing is copied. llama.cpp is spared sampling, and for each
-figure is credited with the best of three set-ups. Each round starts a new process for each side, and measures
-the memory's bandwidth between them. Figures are medians over the rounds.
+figure is credited with the best of three set-ups. Each round starts a new process for each side.
+Figures are medians over the rounds.
 """
 
 import argparse
@@ -15,11 +15,9 @@ import subprocess
 import sys
 import tempfile
 import textwrap
-import time
 from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 
@@ -27,9 +25,8 @@ from tests.models.real_servers import write_gguf
 from ulmus.domains.sodarace.programs import EXAMPLES, SEEDS
 from ulmus.models import DEFAULT, load_model
 from ulmus.models.embedded.loading import load_checkpoint
-from ulmus.models.embedded.native.processor import DESCRIPTION, LANES
-from ulmus.models.embedded.native.threads import Team, Threads, shared_range
-from ulmus.models.embedded.native.vectors import Floats, aligned, load, maximum, prefetch, splat, store
+from ulmus.models.embedded.native.processor import DESCRIPTION
+from ulmus.models.embedded.native.threads import Threads
 from ulmus.models.embedded.pieces import Piece
 from ulmus.models.spec import ModelSpec
 
@@ -45,33 +42,10 @@ HERE = Path(__file__).parent
 
 
 def ask(python: str, script: str, job: dict[str, Any]) -> Any:
-    done = subprocess.run(
-        [python, "-P", HERE / script], input=json.dumps(job), capture_output=True, text=True
-    )
+    done = subprocess.run([python, HERE / script], input=json.dumps(job), capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr[-3000:])
     return json.loads(done.stdout)
-
-
-@numba.njit(nogil=True)
-def _read_all(team: Team, numbers: Floats, out: Floats) -> None:
-    for task in shared_range(team, len(numbers)):
-        row, top = numbers[task], splat(0)
-        for k in range(0, len(row), LANES):
-            prefetch(row, k + 2048)
-            top = maximum(top, load(row, k))
-        store(out, 0, top)
-
-
-def bandwidth() -> float:
-    """Bytes a second, with every core doing nothing but reading."""
-    numbers, threads, seconds = aligned(2**12, 2**16), Threads(), []
-    numbers[:] = 1
-    for _ in range(9):
-        started = time.perf_counter()
-        threads.run(_read_all, numbers, aligned(LANES))
-        seconds.append(time.perf_counter() - started)
-    return numbers.nbytes / statistics.median(seconds)
 
 
 def accuracy(model: str, python: str, job: dict[str, Any]) -> None:
@@ -103,10 +77,9 @@ def accuracy(model: str, python: str, job: dict[str, Any]) -> None:
 
 def speed(python: str, job: dict[str, Any], rounds: int) -> None:
     ask(sys.executable, "llamacpp_ours.py", job | {"new": 1})  # so that the weights are packed
-    ours, theirs, bandwidths = [], [], []
+    ours, theirs = [], []
     for _ in range(rounds):
         ours.append(ask(sys.executable, "llamacpp_ours.py", job))
-        bandwidths.append(bandwidth())
         tried = [ask(python, "llamacpp_inside.py", job | set_up) for set_up in SET_UPS]
         theirs.append({key: (min if key == "memory" else max)(one[key] for one in tried) for key in tried[0]})
     labels = {str(count): f"tokens a second, {count} at once" for count in SAMPLES}
@@ -119,16 +92,15 @@ def speed(python: str, job: dict[str, Any], rounds: int) -> None:
             f"  {label}: {statistics.median(mine):.1f}; llama.cpp: {statistics.median(other):.1f}; "
             f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
         )
-    shares = [
-        statistics.median(one["1"] * size / most for one, most in zip(side, bandwidths, strict=True))
-        for side, size in ((ours, ours[0]["weights"]), (theirs, Path(job["gguf"]).stat().st_size))
-    ]
     print(
-        f"  one sample reads weights at {shares[0]:.0%} of {statistics.median(bandwidths) / 1e9:.0f} GB/s; "
-        f"llama.cpp: {shares[1]:.0%}\n"
-        f"  from Python's start to a first token: {statistics.median(one['loading'] for one in ours):.1f} s",
-        flush=True,
+        f"  from the first import to a first token: {statistics.median(one['loading'] for one in ours):.1f} s"
     )
+    for side, program, script in (("Ulmus", sys.executable, "ours"), ("llama.cpp", python, "inside")):
+        one = ask(program, f"llamacpp_{script}.py", job | SET_UPS[0] | {"bandwidth": True})
+        print(
+            f"  one sample of {side} reads at {one['share']:.0%} of {one['bandwidth'] / 1e9:.0f} GB/s",
+            flush=True,
+        )
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ from typing import Any
 
 import llama_cpp as api
 import numpy as np
+from bandwidth import share
 
 
 class Context:
@@ -38,6 +39,23 @@ class Context:
         api.llama_memory_clear(self.memory, False)
         self.feed([(token, i, 0, all_logits or i == len(prompt) - 1) for i, token in enumerate(prompt)])
 
+    def write(self, start: int, samples: int, new: int) -> float:
+        """Tokens a second, from that position on."""
+        api.llama_memory_seq_rm(self.memory, -1, start, -1)
+        tokens = np.random.default_rng(0).integers(100, 10_000, (new, samples)).tolist()
+        started = time.perf_counter()
+        for position, step in enumerate(tokens, start):
+            self.feed([(token, position, sample, True) for sample, token in enumerate(step)])
+        return samples * new / (time.perf_counter() - started)
+
+
+def bandwidth(model: Any, job: dict[str, Any]) -> dict[str, float]:
+    context = Context(model, job["prompt"] + 24, 1, job)
+    context.read(range(100, 100 + job["prompt"]))
+    return share(
+        [np.memmap(job["gguf"], mode="r")], job["threads"], lambda: context.write(job["prompt"], 1, 24)
+    )
+
 
 def speeds(model: Any, job: dict[str, Any]) -> dict[str, float]:
     prompt, new, found = list(range(100, 100 + job["prompt"])), job["new"], {}
@@ -51,11 +69,7 @@ def speeds(model: Any, job: dict[str, Any]) -> dict[str, float]:
         found["reading"] = max(found.get("reading", 0), len(prompt) / (time.perf_counter() - started))
         for sample in range(1, samples):
             api.llama_memory_seq_cp(context.memory, 0, sample, -1, -1)
-        tokens = np.random.default_rng(0).integers(100, 10_000, (new, samples)).tolist()
-        started = time.perf_counter()
-        for position, step in enumerate(tokens, len(prompt)):
-            context.feed([(token, position, sample, True) for sample, token in enumerate(step)])
-        found[str(samples)] = samples * new / (time.perf_counter() - started)
+        found[str(samples)] = context.write(len(prompt), samples, new)
         api.llama_free(context.context)
     return found | {
         "memory": 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
@@ -76,7 +90,8 @@ def main() -> None:
     job = json.load(sys.stdin)
     api.llama_backend_init()
     model = api.llama_model_load_from_file(job["gguf"].encode(), api.llama_model_default_params())
-    json.dump(save_logits(model, job) if "texts" in job else speeds(model, job), sys.stdout)
+    work = save_logits if "texts" in job else bandwidth if "bandwidth" in job else speeds
+    json.dump(work(model, job), sys.stdout)
 
 
 if __name__ == "__main__":

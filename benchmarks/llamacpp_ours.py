@@ -21,18 +21,28 @@ def main() -> None:
     prompt = words.text(words.encode(job["text"])[: job["prompt"] + 1])  # its last token is not cached
     endless = tuple((words.text([end]), -100.0) for end in words.ends)
     request = Request(prompt, max_tokens=1, temperature=2, bias=endless)
+
+    def write(samples: int, new: int) -> float:
+        """Tokens a second. The first is not counted: one pass gives it for all the samples."""
+        requests = [replace(request, max_tokens=new + 1, seed=seed) for seed in range(samples)]
+        started = time.perf_counter()
+        return sum(reply.tokens - 1 for reply in engine.generate(requests)) / (time.perf_counter() - started)
+
+    if job.get("bandwidth"):
+        from bandwidth import share
+
+        engine.generate([request])
+        json.dump(
+            share(engine.decoder.runner._usual.matrices, job["threads"], lambda: write(1, 24)), sys.stdout
+        )
+        return
     for samples in job["samples"]:
         engine.decoder.forget()
         started = time.perf_counter()
         [read] = engine.generate([request])
         found["reading"] = max(found.get("reading", 0), read.prompt_tokens / (time.perf_counter() - started))
-        # The first token is not counted: one pass gives it for all the samples.
-        requests = [replace(request, max_tokens=job["new"] + 1, seed=seed) for seed in range(samples)]
-        started = time.perf_counter()
-        written = sum(reply.tokens - 1 for reply in engine.generate(requests))
-        found[str(samples)] = written / (time.perf_counter() - started)
+        found[str(samples)] = write(samples, job["new"])
     found["memory"] = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-    found["weights"] = sum(matrix.nbytes for matrix in engine.decoder.runner._usual.matrices)
     json.dump(found, sys.stdout)
 
 

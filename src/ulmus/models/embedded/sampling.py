@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ulmus.core.errors import UlmusError
+from ulmus.models.embedded.native.softmax import BLOCK, weigh
 
 Logits = NDArray[np.float32]
 
@@ -20,14 +21,13 @@ def sample(logits: Logits, temperature: float, top_p: float, rng: np.random.Gene
     top = _highest(logits)
     if temperature == 0:
         return int(logits.argmax())
-    weights = logits - top
-    np.exp(np.divide(weights, np.float32(temperature), weights), weights)
-    token = _draw(weights, rng)
+    weights, sums = weigh(logits, float(top), temperature)
+    token = _draw(weights, sums, rng)
     # A token is in the nucleus if the heavier ones do not fill it. Drawing until one is saves a sort.
     if top_p < 1 and weights[token] < 1:
-        room = top_p * weights.sum()
+        room = top_p * sums.sum()
         while (heavier := weights * (weights > weights[token])).any() and heavier.sum() >= room:
-            token = _draw(weights := heavier, rng)
+            token = _draw(weights := heavier, heavier.reshape(-1, BLOCK).sum(1), rng)
     return token
 
 
@@ -58,16 +58,15 @@ def _highest(logits: Logits) -> np.float32:
     return top
 
 
-def _draw(weights: Logits, rng: np.random.Generator) -> int:
-    """In two levels, since a running sum over a whole vocabulary is slow."""
-    starts = np.arange(0, len(weights), 256)
-    start = int(starts[_pick(np.add.reduceat(weights, starts), rng)])
-    return start + _pick(weights[start : start + 256], rng)
+def _draw(weights: Logits, sums: Logits, rng: np.random.Generator) -> int:
+    """First a block by its sum and then a token, since a running sum over a whole vocabulary is slow."""
+    start = BLOCK * _pick(sums, rng)
+    return start + _pick(weights[start : start + BLOCK], rng)
 
 
 def _pick(weights: Logits, rng: np.random.Generator) -> int:
-    running = np.cumsum(weights, dtype=np.float64)
-    return int(np.searchsorted(running, rng.random() * running[-1], side="right"))
+    running = weights.astype(np.float64).cumsum()
+    return int(running.searchsorted(rng.random() * running[-1], side="right"))
 
 
 def _descending(keys: NDArray[np.floating]) -> Iterator[int]:
