@@ -19,8 +19,7 @@ def main() -> None:
     found = {"loading": time.perf_counter() - started}
     words = engine._vocabulary
     prompt = words.text(words.encode(job["text"])[: job["prompt"] + 1])  # its last token is not cached
-    endless = tuple((words.text([end]), -100.0) for end in words.ends)
-    request = Request(prompt, max_tokens=1, temperature=2, bias=endless)
+    request = Request(prompt, max_tokens=1, temperature=2)
 
     def write(samples: int, new: int) -> float:
         """Tokens a second. The first is not counted: one pass gives it for all the samples."""

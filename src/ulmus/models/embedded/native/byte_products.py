@@ -3,7 +3,8 @@
 Within a group the sums are whole numbers, so they are the same with every kind of instruction.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,14 @@ from numba.core import cgutils
 from ulmus.models.embedded.native.processor import HAS_AVX512, HAS_VNNI, WIDE
 from ulmus.models.embedded.native.quantizing import (
     GROUP,
+    NUMBERS,
     PANEL_BYTES,
-    ROUNDED_WORDS,
     SUM,
     UNIT,
     WORDS,
     BytePanels,
-    round_group,
+    round_to_bytes,
+    round_to_pairs,
 )
 from ulmus.models.embedded.native.threads import Team, shared_range
 from ulmus.models.embedded.native.vectors import (
@@ -40,7 +42,10 @@ from ulmus.models.embedded.native.vectors import (
 
 # Rows at a time, as many as leave their sums in registers, and the lanes that one instruction takes.
 TILE, _LANES = (6, 16) if HAS_AVX512 and HAS_VNNI else (6, 8) if HAS_VNNI else (4, 8)
-_TILE_WORDS = TILE * ROUNDED_WORDS  # rounded rows lie as (tile, group, row of the tile, word)
+# Without VNNI, products of bytes would overflow the 16 bits in which AVX2 adds them, so we widen them.
+_round, _SPREAD = (round_to_bytes, 1) if HAS_VNNI else (round_to_pairs, 2)
+_ROW_WORDS = NUMBERS + _SPREAD * WORDS
+_TILE_WORDS = TILE * _ROW_WORDS  # rounded rows lie as (tile, group, row of the tile, word)
 _TASK_BYTES = 2**15  # of weights, at least: claiming a task takes as long as reading a kilobyte
 
 
@@ -59,8 +64,8 @@ def linear(
     for tile in shared_range(team, tiles):
         for row in range(tile * TILE, min(count, (tile + 1) * TILE)):
             for group in range(groups):
-                at = (tile * groups + group) * _TILE_WORDS + row % TILE * ROUNDED_WORDS
-                round_group(x, row * x.shape[1] + group * GROUP, rounded, at)
+                at = (tile * groups + group) * _TILE_WORDS + row % TILE * _ROW_WORDS
+                _round(x, row * x.shape[1] + group * GROUP, rounded, at)
     together = -(-_TASK_BYTES // size)
     # The next panel arrives from memory evenly while the tiles go over this one. A lone tile looks less far.
     pace, lead = -(-64 // tiles), size if tiles > 1 else 4096
@@ -101,42 +106,45 @@ def _emit_totals(builder: Any, rows: int, x: Any, panel: Any, ahead: Any, groups
     columns, lines = range(0, WIDE, _LANES), -(-PANEL_BYTES // 64)
     zero = ir.Constant(floats, None)
     totals = [{column: cgutils.alloca_once_value(builder, zero) for column in columns} for _ in range(rows)]
+    sums = [{column: cgutils.alloca_once(builder, whole) for column in columns} for _ in range(rows)]
 
     def moved(pointer: Any, steps: Any, step: int) -> Any:
         return builder.gep(pointer, [builder.mul(steps, steps.type(step))])
 
-    with cgutils.for_range(builder, groups) as loop:
-        x, panel = moved(x, loop.index, _TILE_WORDS), moved(panel, loop.index, PANEL_BYTES)
-        ahead = moved(ahead, builder.mul(loop.index, pace), lines)
+    def of_row(start: Any, row: int, at: int, kind: Any = word) -> Any:
+        number = emit_load(builder, builder.gep(start, [word(row * _ROW_WORDS + at)]), kind)
+        return spread(builder, number, _LANES)
 
-        def of_row(row: int, at: int, kind: Any = word) -> Any:
-            return spread(
-                builder, emit_load(builder, builder.gep(x, [word(row * ROUNDED_WORDS + at)]), kind), _LANES
-            )
+    def of_panel(start: Any, at: int, kind: Any) -> Any:
+        return emit_load(builder, builder.gep(start, [word(at)]), kind)
 
-        def of_panel(at: int, kind: Any) -> Any:
-            return emit_load(builder, builder.gep(panel, [word(at)]), kind)
-
-        sums = [
-            dict.fromkeys(columns, of_row(row, SUM) if HAS_VNNI else constant(0, whole))
-            for row in range(rows)
-        ]
-        for k in range(WORDS):
-            for _ in range(k * lines // WORDS, (k + 1) * lines // WORDS):
-                emit_prefetch(builder, ahead, 1)
-                ahead = builder.gep(ahead, [pace])
-            adders = {column: _adder(builder, of_panel(4 * (k * WIDE + column), whole)) for column in columns}
-            for row in range(rows):
-                numbers = of_row(row, k)
-                sums[row] = {column: adders[column](sums[row][column], numbers) for column in columns}
+    with cgutils.for_range(builder, groups) as group:
+        x, panel = moved(x, group.index, _TILE_WORDS), moved(panel, group.index, PANEL_BYTES)
+        ahead = moved(ahead, builder.mul(group.index, pace), lines)
+        emit_prefetch(builder, moved(ahead, pace, lines - 1), 1)
+        for row, column in product(range(rows), columns):
+            builder.store(of_row(x, row, SUM), sums[row][column])
+        # If this loop is written out, LLVM reorders AVX2's additions, and runs out of registers.
+        with cgutils.for_range(builder, cgutils.intp_t(WORDS)) as k:
+            for line in range(lines // WORDS):
+                early = moved(moved(ahead, builder.mul(k.index, pace), lines // WORDS), pace, line)
+                emit_prefetch(builder, early, 1)
+            weights, words = moved(panel, k.index, 4 * WIDE), moved(x, k.index, _SPREAD)
+            adders = {column: _adder(builder, of_panel(weights, 4 * column, whole)) for column in columns}
+            for row, own in enumerate(sums):
+                numbers = [of_row(words, row, NUMBERS + part) for part in range(_SPREAD)]
+                for column, variable in own.items():
+                    builder.store(adders[column](builder.load(variable), numbers), variable)
         for column in columns:
-            units = emit_widening(builder, of_panel(GROUP * WIDE + 2 * column, integers_type(_LANES, 16)))
+            halves = of_panel(panel, GROUP * WIDE + 2 * column, integers_type(_LANES, 16))
+            units = emit_widening(builder, halves)
             for row, total in enumerate(totals):
-                unit = builder.fmul(units, of_row(row, UNIT, ir.FloatType()))
-                more = builder.sitofp(sums[row][column], floats)
-                builder.store(
-                    call_llvm(builder, "fmuladd", more, unit, builder.load(total[column])), total[column]
+                unit = builder.fmul(units, of_row(x, row, UNIT, ir.FloatType()))
+                more, before = (
+                    builder.sitofp(builder.load(sums[row][column]), floats),
+                    builder.load(total[column]),
                 )
+                builder.store(call_llvm(builder, "fmuladd", more, unit, before), total[column])
     return totals
 
 
@@ -152,28 +160,23 @@ def _emit_results(builder: Any, totals: Any, out: Any, width: Any, accumulate: A
                         emit_store(builder, to, value)
 
 
-def _adder(builder: Any, weights: Any) -> Callable[[Any, Any], Any]:
-    """A function that adds, to each lane of a sum, the dot product of a word and that lane's weights."""
-    whole, halves, octets = (integers_type(_LANES * 32 // bits, bits) for bits in (32, 16, 8))
-    weights = builder.bitcast(weights, octets)
+def _adder(builder: Any, weights: Any) -> Callable[[Any, Sequence[Any]], Any]:
+    """A function that adds, to each lane of a sum, the dot product of four numbers and its weights."""
+    whole, halves = integers_type(_LANES), integers_type(2 * _LANES, 16)
 
-    def call(name: str, result: Any, *values: Any) -> Any:
-        kind = ir.FunctionType(result, [value.type for value in values])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), values)
+    def call(name: str, *values: Any) -> Any:
+        kind = ir.FunctionType(whole, [value.type for value in values])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.{name}"), values)
 
-    if HAS_VNNI:
-        name = f"x86.avx512.vpdpbusd.{32 * _LANES}"
-        # LLVM upgrades this form, in words, to the form in bytes that its later versions have.
-        return lambda total, numbers: call(name, whole, total, builder.bitcast(weights, whole), numbers)
+    if HAS_VNNI:  # LLVM upgrades this form, in words, to the form in bytes that its later versions have
+        return lambda total, numbers: call(f"avx512.vpdpbusd.{32 * _LANES}", total, weights, *numbers)
 
-    # AVX2 adds pairs of products in 16 bits, which a weight that is 128 too high would overflow.
-    # So each weight's sign moves to the number that it multiplies.
-    signed = builder.xor(weights, constant(-128, octets))
-    sizes = call(f"abs.v{octets.count}i8", octets, signed, cgutils.false_bit)
+    weights = builder.bitcast(weights, halves)
+    pairs = builder.and_(weights, constant(0xFF, halves)), builder.lshr(weights, constant(8, halves))
 
-    def add(total: Any, numbers: Any) -> Any:
-        numbers = call("x86.avx2.psign.b", octets, builder.bitcast(numbers, octets), signed)
-        pairs = call("x86.avx2.pmadd.ub.sw", halves, sizes, numbers)
-        return builder.add(total, call("x86.avx2.pmadd.wd", whole, pairs, constant(1, halves)))
+    def add(total: Any, numbers: Sequence[Any]) -> Any:
+        for ours, theirs in zip(pairs, numbers, strict=True):
+            total = builder.add(total, call("avx2.pmadd.wd", ours, builder.bitcast(theirs, halves)))
+        return total
 
     return add

@@ -32,8 +32,8 @@ from ulmus.models.embedded.native.vectors import (
 
 GROUP = 64
 WORDS = GROUP // 4  # a word is four numbers, which one lane of a dot product takes at once
-# A rounded group is its words, then -128 times the sum of its numbers, then the bits of its unit.
-SUM, UNIT, ROUNDED_WORDS = WORDS, WORDS + 1, WORDS + 2
+# A rounded group is -128 times the sum of its numbers, then the bits of its unit, and then the numbers.
+SUM, UNIT, NUMBERS = 0, 1, 2
 
 # A matrix as (outputs / WIDE, inputs / GROUP, PANEL_BYTES). One group of WIDE outputs has their first words,
 # their second words and so on, and then their units in bfloat16. Each weight is stored 128 too high, since
@@ -51,50 +51,72 @@ def pack(matrix: NDArray[Any]) -> BytePanels:
 
 @cached
 def _pack(matrix: NDArray[Any], words: NDArray[np.uint32], halves: NDArray[np.uint16]) -> None:
-    rounded = np.empty(ROUNDED_WORDS, np.int32)
+    rounded = np.empty(NUMBERS + WORDS, np.int32)
     for output in range(len(matrix)):
         panel, column = divmod(output, WIDE)
         for group in range(words.shape[1]):
-            round_group(matrix, output * matrix.shape[1] + group * GROUP, rounded, 0)
+            round_to_bytes(matrix, output * matrix.shape[1] + group * GROUP, rounded, 0)
             for word in range(WORDS):
-                words[panel, group, word * WIDE + column] = rounded[word] ^ 0x80808080
+                words[panel, group, word * WIDE + column] = rounded[NUMBERS + word] ^ 0x80808080
             halves[panel, group, 2 * WORDS * WIDE + column] = rounded[UNIT] >> 16
 
 
-@intrinsic
-def round_group(typing: Any, source: Any, start: Any, target: Any, at: Any) -> Any:
-    """Write a rounded group. Its unit fits in bfloat16, and is not finite if any of its numbers was not."""
+def _rounder(*, in_pairs: bool) -> Any:
+    """What writes a rounded group. Its unit fits in bfloat16, and is a NaN if a number was not finite."""
 
-    def code(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        first, whole, word = (
-            address(context, builder, signature, arguments),
-            integers_type(GROUP),
-            cgutils.int32_t,
-        )
-        if source.dtype == types.uint16:
-            x = emit_widening(builder, emit_load(builder, first, integers_type(GROUP, 16)))
-        else:
-            x = emit_load(builder, first, floats_type(GROUP))
-        x = _hadamard(builder, x)
-        # Sizes order as their bits do, and there a NaN is the largest.
-        largest = _reduce(
-            builder, "smax", builder.and_(builder.bitcast(x, whole), constant(2**31 - 1, whole))
-        )
-        number = ir.FloatType()
-        unit = builder.fadd(builder.fmul(builder.bitcast(largest, number), number(1 / 127)), number(1e-18))
-        is_finite = builder.icmp_signed("<", largest, word(0x7F800000))
-        bits = builder.and_(
-            builder.add(builder.bitcast(unit, word), word(0xFFFF)), word(-0x10000)
-        )  # rounds up
-        bits = builder.select(is_finite, bits, word(0x7FC00000))
-        scale = spread(builder, builder.fdiv(number(1), builder.bitcast(bits, number)), GROUP)
-        numbers = builder.trunc(emit_rounding(builder, x, scale), integers_type(GROUP, 8))
-        total = builder.mul(_reduce(builder, "add", builder.sext(numbers, whole)), word(-128))
-        out = context.make_array(target)(context, builder, arguments[2]).data
-        for offset, value in ((0, numbers), (SUM, total), (UNIT, bits)):
-            emit_store(builder, builder.gep(out, [builder.add(arguments[3], cgutils.intp_t(offset))]), value)
+    @intrinsic
+    def round_group(typing: Any, source: Any, start: Any, target: Any, at: Any) -> Any:
+        def code(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            first, whole, word = (
+                address(context, builder, signature, arguments),
+                integers_type(GROUP),
+                cgutils.int32_t,
+            )
+            if source.dtype == types.uint16:
+                x = emit_widening(builder, emit_load(builder, first, integers_type(GROUP, 16)))
+            else:
+                x = emit_load(builder, first, floats_type(GROUP))
+            x = _hadamard(builder, x)
+            # Sizes order as their bits do, and there a NaN is the largest.
+            largest = _reduce(
+                builder, "smax", builder.and_(builder.bitcast(x, whole), constant(2**31 - 1, whole))
+            )
+            number = ir.FloatType()
+            unit = builder.fadd(
+                builder.fmul(builder.bitcast(largest, number), number(1 / 127)), number(1e-18)
+            )
+            is_finite = builder.icmp_signed("<", largest, word(0x7F800000))
+            bits = builder.and_(
+                builder.add(builder.bitcast(unit, word), word(0xFFFF)), word(-0x10000)
+            )  # rounds up
+            bits = builder.select(is_finite, bits, word(0x7FC00000))
+            scale = spread(builder, builder.fdiv(number(1), builder.bitcast(bits, number)), GROUP)
+            numbers = builder.trunc(emit_rounding(builder, x, scale), integers_type(GROUP, 8))
+            total = builder.mul(_reduce(builder, "add", builder.sext(numbers, whole)), word(-128))
+            out = context.make_array(target)(context, builder, arguments[2]).data
+            for offset, value in (
+                (NUMBERS, _as_pairs(builder, numbers) if in_pairs else numbers),
+                (SUM, total),
+                (UNIT, bits),
+            ):
+                emit_store(
+                    builder, builder.gep(out, [builder.add(arguments[3], cgutils.intp_t(offset))]), value
+                )
 
-    return types.void(source, types.intp, target, types.intp), code
+        return types.void(source, types.intp, target, types.intp), code
+
+    return round_group
+
+
+round_to_bytes, round_to_pairs = _rounder(in_pairs=False), _rounder(in_pairs=True)
+
+
+def _as_pairs(builder: Any, numbers: Any) -> Any:
+    """Each word as two, in 16 bits: its first and third numbers, and then its second and fourth."""
+    order = ir.Constant(
+        integers_type(GROUP), [first + k for first in range(0, GROUP, 4) for k in (0, 2, 1, 3)]
+    )
+    return builder.sext(builder.shuffle_vector(numbers, numbers, order), integers_type(GROUP, 16))
 
 
 def _hadamard(builder: Any, x: Any) -> Any:
