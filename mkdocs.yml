@@ -71,9 +71,23 @@ nav:
       - Terrains: terrains.md
       - Soft robots: voxels.md
       - Triton: triton.md
+  - Results:
+      - Overview: results.md
+      - Search beside its controls: results/search.md
+      - Beside OpenEvolve and GEPA: results/peers.md
+      - The parts of the search: results/mechanisms.md
+      - OpenELM's domains: results/domains.md
+      - Training: results/training.md
+      - POET: results/poet.md
+      - POET's agents elsewhere: results/generality.md
+      - The engine: results/engine.md
+      - Speed and memory: results/speed.md
+      - Real code: results/real-code.md
+      - Other tools' folders: results/task-folders.md
+      - A cluster: results/cluster.md
+      - The page: results/page.md
   - About:
       - Architecture: architecture.md
-      - Results: results.md
       - From the papers to the code: papers.md
       - Limits: limits.md
       - Changes: CHANGELOG.md
