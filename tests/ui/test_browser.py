@@ -1,20 +1,17 @@
 """The page in a real Chromium, against the real command."""
 
-import shutil
 import signal
-import subprocess
-import sys
 import threading
-from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import ulmus
 from tests.llm_poet.jumps import poet
 from tests.stand_ins import Mover, cli, evaluated, quickly, wait_for
+from tests.ui.driving import TASK, click_map, command, press, tab
 from ulmus.core.model import Reply
 from ulmus.run.folder import is_live
 from ulmus.run.log import Log
@@ -22,72 +19,6 @@ from ulmus.run.log import Log
 pytestmark = pytest.mark.slow
 
 MARKUP = '</pre><script>alert(1)</script><img src="x" onerror="alert(2)"> ${7 * 7} &amp;'
-TASK = """
-import time
-import ulmus
-
-seeds = ["def f():\\n    return 1.0\\n"]
-measures = {"value": (0, 10, 10)}
-
-def score(program):
-    time.sleep(0.05)
-    value = program.call("f")
-    return ulmus.Score(-abs(value - 7.25), {"value": value})
-"""
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium")
-    assert program, "These tests need Chromium: apt-get install chromium"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@contextmanager
-def command(*arguments):
-    process = subprocess.Popen([sys.executable, "-m", "ulmus", *arguments], stdout=subprocess.PIPE, text=True)
-    try:
-        yield process
-    finally:
-        process.send_signal(signal.SIGINT)
-        process.communicate(timeout=60)
-
-
-@pytest.fixture
-def served(browser):
-    """It fails the test if the page raises, opens a dialog, or asks for anything from elsewhere."""
-
-    @contextmanager
-    def served(*arguments):
-        with command("ui", *arguments, "--port", "0") as server, browser.new_context() as context:
-            address, page, faults = server.stdout.readline().strip(), context.new_page(), []
-            page.on("pageerror", faults.append)
-            page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-            home = address.partition("?token=")[0]
-            page.on("request", lambda request: request.url.startswith(home) or faults.append(request.url))
-            page.goto(address)
-            page.server = server
-            yield page
-            expect(page.get_by_text("This part cannot be shown")).to_have_count(0)
-            assert not faults
-
-    return served
-
-
-def tab(page, name):
-    page.locator(".tabs").get_by_role("link", name=name).click()
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def click_map(page, across, up):
-    box = page.locator(".frame").bounding_box()
-    page.mouse.click(box["x"] + across * box["width"], box["y"] + (1 - up) * box["height"])
 
 
 def test_a_tasks_pictures_appear_on_an_open_page_and_follow_its_draw(served):
@@ -232,7 +163,7 @@ def test_a_finished_run_is_steered_from_the_keyboard_once_its_task_is_given(serv
         press(page, "Extend by")
         expect(page.get_by_role("alert")).to_contain_text("has seed = 0, not 5")
         tab(page, "Commands")
-        press(page, "Withdraw")
+        page.locator("main").get_by_role("button", name="Withdraw").click()
         expect(page.get_by_text("Nobody has steered")).to_be_visible()
     with served("run", "--task", "floorplans") as page:
         expect(page.locator("canvas")).to_have_attribute("aria-busy", "false")

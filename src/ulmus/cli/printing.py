@@ -10,8 +10,9 @@ from typing import Any
 
 from ulmus.core.errors import printable
 from ulmus.core.records import out_of
+from ulmus.report.digits import digits_for
 from ulmus.report.evidence import evidence
-from ulmus.report.found import failed_in_words, gain_in_words, spending_in_words
+from ulmus.report.found import failed_in_words, gain_in_words, seed_name, spending_in_words
 from ulmus.report.patch import patch_in_words
 from ulmus.report.trade_offs import CHOICE_ADVICE, trade_offs_in_words
 
@@ -34,19 +35,22 @@ def summary_text(summary: Mapping[str, Any], *, genome: bool) -> str:
     )
     for name, words in patch_in_words(patch := summary["patch"]).items():
         lines += _wrapped(words, f"{name:<12}")
+    digits = digits_for([summary["best_seed_fitness"], best and best["fitness"]], 6)
+    has_map = "examples" not in summary["found"]  # a pipeline's prompts are not chosen by their niches
+    which_seed = f" ({seed_name(summary['found'])})" if best and summary["found"]["seeds"] > 1 else ""
     rows = {
         "operator": ", ".join(settings["operator"]),
         "model": ", ".join(settings["model"]),
         "earlier": ", ".join(summary["former_models"]),
         "evaluated": f"{summary['evaluated']}{out_of(summary['budget'])}{_stopped(summary)}",
         "valid": summary["valid"],
-        "niches": summary["niches"],
+        "niches": summary["niches"] if has_map else "",
         "past range": ", ".join(
             f"{n} elite{'s' * (n != 1)} in {name}" for name, n in summary["past_range"].items()
         ),
-        "QD score": f"{summary['qd_score']:.6g}",
-        "best seed": f"{summary['best_seed_fitness']:.6g}" if best else "",
-        "best": f"{best['fitness']:.6g} (individual {best['id']})"
+        "QD score": f"{summary['qd_score']:.6g}" if has_map else "",
+        "best seed": f"{summary['best_seed_fitness']:.{digits}g}{which_seed}" if best else "",
+        "best": f"{best['fitness']:.{digits}g} (individual {best['id']})"
         if best
         else "none: the seeds are not scored",
         "best is in": best["path"] if best else "",
@@ -158,12 +162,15 @@ def without_sky(terrain: str) -> str:
 
 
 def _held_out(summary: Mapping[str, Any]) -> str:
+    digits = digits_for((summary["held_out"][name] for name in ("seed", "best")), 6)
+    seed = seed_name(summary["found"], summary["held_out"]["seed_id"])
+
     def told(name: str) -> str:
         score, feedback = summary["held_out"][name], " ".join(summary["held_out"]["feedback"][name].split())
-        return ("failed" if score is None else f"{score:.6g}") + f" ({feedback:.100})" * bool(feedback)
+        return ("failed" if score is None else f"{score:.{digits}g}") + f" ({feedback:.100})" * bool(feedback)
 
     mark = f"; unverified: {why}" if (why := summary["held_out"]["unverified"]) else ""
-    return f"{told('best')} for the best, against {told('seed')} for the first seed{mark}"
+    return f"{told('best')} for the best, against {told('seed')} for {seed}{mark}"
 
 
 def _spend(spend: Mapping[str, Any]) -> str:

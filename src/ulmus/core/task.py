@@ -53,7 +53,7 @@ class Task:
     suffix: str = ".py"  # of a genome's file
     offset: float | None = None  # of the QD score
     selection: Selection | None = None  # that suits it, in an archive with no rule of its own
-    # For the first seed and the best, at the end. A folder's evaluator is known by the hash of its code.
+    # For the seed and the best, at the end. A folder's evaluator is known by the hash of its code.
     held_out: Callable[[Any], Score | float] | str | None = None
     keyless_fingerprint: str = ""  # as `fingerprint`, but blind to the keys that the scorer holds
     goal: Any = None  # `data` that the artist can draw, of what the task aims at

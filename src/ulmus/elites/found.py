@@ -35,17 +35,13 @@ class Findings:
         """The gain over the best seed and the largest steps to it. Only the best's line is read."""
         found: dict[str, Any] = {"description": header.description, "minimize": header.identity.minimize}
         found |= dict.fromkeys(("seed", "best", "gain", "other_seed", "other_steps"))
-        found |= {"varies": False, "steps": []}
+        found |= {"seeds": count - log.progress(count - 1).evaluated, "varies": False, "steps": []}
         if not (best := log.best(count - 1)):
             return found
         confirmed, sign = log.confirmation(count - 1), -1 if header.identity.minimize else 1
         if confirmed and confirmed.examples:
             found["examples"] = confirmed.examples
-        if confirmed:
-            seed, start = confirmed.seed, confirmed.seed_fitness
-        else:
-            first = log.best(count - log.progress(count - 1).evaluated - 1) or best
-            seed, start = first.id, _fitness(first)
+        seed, start = best_seed(log, count)
         gain = max(0.0, sign * (_fitness(best) - start))
         line = self._line_to(log.outline(best.id if gain else seed), log)
         varies = header.identity.noisy or bool(confirmed and confirmed.varies)
@@ -126,6 +122,15 @@ class Findings:
                 break
         self._line = line
         return list(reversed(line.values()))
+
+
+def best_seed(log: Log, count: int) -> tuple[int, float]:
+    """The id and the fitness of the seed that gains are measured against, after `count` individuals."""
+    if confirmed := log.confirmation(count - 1):
+        return confirmed.seed, confirmed.seed_fitness
+    first = log.best(count - log.progress(count - 1).evaluated - 1) or log.best(count - 1)
+    assert first is not None
+    return first.id, _fitness(first)
 
 
 def _of_move(move: str, outcomes: Outcomes) -> dict[str, Any]:

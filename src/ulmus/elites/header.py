@@ -46,11 +46,12 @@ class Identity(BaseModel):
 
 
 class HeldOut(BaseModel):
-    """The fitness of the first seed and of the best by the held-out scorer, or None for a failure."""
+    """The fitness of the best seed and of the best by the held-out scorer, or None for a failure."""
 
     seed: float | None
     best: float | None
     best_id: int
+    seed_id: int = 0
     feedback: dict[str, str]
     scorer: str  # its fingerprint. It may change, and the two are then scored again
     unverified: str = ""  # why the best's score is unverified, if it is

@@ -103,5 +103,6 @@ def held_out_of(best: Individual | None, header: Header) -> dict[str, Any] | Non
     """The held-out scores, if they are of this best."""
     if best and header.held_out and header.held_out.best_id == best.id:
         of_examples = ("examples", "gain_interval") if header.held_out.examples else ()
-        return header.held_out.model_dump(include={"seed", "best", "feedback", "unverified", *of_examples})
+        names = {"seed", "seed_id", "best", "feedback", "unverified", *of_examples}
+        return header.held_out.model_dump(include=names)
     return None

@@ -143,14 +143,14 @@ class ElitesResult(Result):
     def export(self, to: str | os.PathLike[str] | None, format: str = "", *, elites: bool = False) -> None:
         wanted = format.lower() or ("patch" if to and Path(to).suffix.lower() in (".patch", ".diff") else "")
         if wanted in _PATCHES:
-            write_text(self._described_patch(whole=wanted != "patch"), Path(to) if to else None)
+            write_text(self.described_patch(whole=wanted != "patch"), Path(to) if to else None)
             return
         rows = sorted(self.archive, key=lambda elite: elite.id) if elites else self.individuals()
         measures = list(self._archive.partition.measures)
         domain = reading.domain_of(self._header)
         export(rows, Path(to) if to else None, format, measures, domain, self._artist, _PATCHES)
 
-    def _described_patch(self, *, whole: bool) -> str:
+    def described_patch(self, *, whole: bool = False) -> str:
         if not self._patch:
             raise UsageError(
                 "There is no patch: no child has been shown to beat the seed. A higher budget may find one."

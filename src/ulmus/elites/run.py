@@ -129,7 +129,7 @@ class MapElites:
     def _score_held_out(self, announce: Announce) -> str:
         if not held_out.is_due(run := self._run):
             return ""
-        announce("Scoring the first seed and the best on what was held out")
+        announce("Scoring the seed and the best on what was held out")
         run.restore_jobs()
         cap = drive(run, held_out.check(run), overtime=math.inf)
         return "There is no held-out score, since it would pass a cap." if cap else ""

@@ -40,7 +40,7 @@ class Options(BaseModel):
     noisy: bool = False
     program_file: Text | None = None  # for a folder in which these two cannot be told by their names
     evaluator_file: Text | None = None
-    held_out: Text | None = None  # a second evaluator, for the first seed and the best at the end
+    held_out: Text | None = None  # a second evaluator, for the seed and the best at the end
     held_out_files: Annotated[tuple[Text, ...], BeforeValidator(listed)] = ()  # what only that one may read
 
 

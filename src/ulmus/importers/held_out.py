@@ -1,4 +1,4 @@
-"""Runs a task folder's second evaluator, which scores only the first seed and the best, on held-out data."""
+"""Runs a task folder's second evaluator, which scores only the seed and the best, on held-out data."""
 
 import os
 import threading

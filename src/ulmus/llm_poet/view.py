@@ -18,7 +18,7 @@ from ulmus.llm_poet.steering import parents_of
 from ulmus.report.drawing import has_picture
 from ulmus.report.layout import Layout, View, lay_out
 from ulmus.run.header import parsed
-from ulmus.run.view import CURVE_POINTS, Overview
+from ulmus.run.view import CURVE_POINTS, Moment, Overview
 
 _BINS = 8
 
@@ -27,8 +27,8 @@ class PoetView:
     """The `RunView` of POET. Its map places admitted environments by measures, birth and score."""
 
     overview: Overview
-    solved: list[int]
-    result: str
+    _result: str
+    _parts: dict[str, set[str]]
     _settings: PoetSettings
 
     def __init__(self) -> None:
@@ -53,7 +53,8 @@ class PoetView:
                 )
         progress, spend = self._history[-1] if self._history else (Progress(), Spend())
         best = reading.best_of(elites := _placed(state))
-        self.solved, self.result = achievement.solved(state, settings), achievement.in_words(state, settings)
+        solved, self._result = achievement.solved(state, settings), achievement.in_words(state, settings)
+        self._parts = {name: {str(part)} for name, part in stored.own.items()}
         self.overview = Overview(
             task="poet",
             built_in=not stored.own,
@@ -71,7 +72,7 @@ class PoetView:
             can_instruct=settings.follows_words,
             can_cross=settings.on_terrains,
             totals={
-                "New and solved": len(self.solved),
+                "New and solved": len(solved),
                 "ANNECS": state.annecs(settings.criterion[1]),
                 "Transfers": len(state.transfers),
             },
@@ -80,11 +81,19 @@ class PoetView:
     def settings(self, log: PoetLog) -> dict[str, Any]:
         return reading.settings_of(self._settings, {model for _, model in log.tallies() if model})
 
+    def task_parts(self, log: PoetLog) -> dict[str, set[str]]:
+        return self._parts | {"robot": {str(self._settings.robot)}}
+
+    def result(self, log: PoetLog) -> str:
+        return self._result
+
+    def moment(self, log: PoetLog, step: int | None) -> Moment:
+        elites = reading.admitted(state := self._state_after(step))
+        by_id, solved = {one.id: one for one in elites}, achievement.solved(state, self._settings)
+        return Moment(len(state.environments), reading.best_of(elites), by_id, solved)
+
     def layout(self, log: PoetLog, view: View, step: int | None) -> Layout:
-        state = (
-            self.state if step is None else PoetState([one for one in self._rounds if one.iteration <= step])
-        )
-        elites = _placed(state)
+        elites = _placed(self._state_after(step))
         title = f"The seeds and the admitted children: {len(elites):,} in all"
         return lay_out(elites, self.overview.measures, view, "points", title, _placed(self.state))
 
@@ -127,6 +136,11 @@ class PoetView:
         births = sorted((one for one in logged_commands if one.makes_child), key=lambda one: one.at)
         ids = (one.id for one in self.state.environments if one.operator == PERSON)
         return dict(zip((logged_command.name for logged_command in births), ids, strict=False))
+
+    def _state_after(self, step: int | None) -> PoetState:
+        if step is None:
+            return self.state
+        return PoetState([one for one in self._rounds if one.iteration <= step])
 
 
 def _placed(state: PoetState) -> list[Individual]:

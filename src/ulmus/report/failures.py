@@ -8,6 +8,11 @@ from dataclasses import dataclass, field
 from ulmus.core.records import Individual
 
 _REASONS = 1000  # kept for each status
+_EXCEPTION = re.compile(r"\b[A-Z]\w*(?:Error|Exception)\b.*")
+_PARTICULARS = re.compile(
+    r"""-?\d+(?:\.\d+)?|(?<!\w)'[^'\n]*'|"[^"\n]*"|`[^`\n]*`"""
+)  # numbers and quotations
+_PLACE_OR_HINT = re.compile(r" \(line .*|\. Did you mean.*")
 
 
 @dataclass
@@ -16,9 +21,14 @@ class Failure:
     reasons: Counter[str] = field(default_factory=Counter)
     examples: dict[str, Individual] = field(default_factory=dict)
 
+    def commonest(self, most: int) -> tuple[list[tuple[int, Individual]], int]:
+        """So many reasons, each as its count and an example, and how many children had another."""
+        shown = [(count, self.examples[reason]) for reason, count in self.reasons.most_common(most)]
+        return shown, self.count - sum(count for count, _ in shown)
+
 
 class Failures:
-    """Counts failed children by status and reason. Reasons that differ only in numbers count as one."""
+    """Counts failed children by status and reason."""
 
     def __init__(self, individuals: Iterable[Individual] = ()) -> None:
         self._found: dict[str, Failure] = {}
@@ -28,7 +38,7 @@ class Failures:
         for individual in (one for one in individuals if not one.ok):
             failure = self._found.setdefault(individual.status, Failure())
             failure.count += 1
-            reason = re.sub(r"-?\d+(?:\.\d+)?", "", individual.feedback)
+            reason = _reason(individual.feedback)
             if reason in failure.reasons or len(failure.reasons) < _REASONS:
                 failure.reasons[reason] += 1
                 failure.examples.setdefault(reason, individual)
@@ -36,3 +46,10 @@ class Failures:
     def by_status(self) -> list[tuple[str, Failure]]:
         """Each status with its failures, the commonest first."""
         return sorted(self._found.items(), key=lambda item: -item[1].count)
+
+
+def _reason(feedback: str) -> str:
+    """What failures of one kind share: the exception, or else the first line, without numbers and names."""
+    exception = _EXCEPTION.search(feedback)
+    line = exception[0] if exception else feedback.strip().partition("\n")[0]
+    return _PARTICULARS.sub("", _PLACE_OR_HINT.sub("", line))

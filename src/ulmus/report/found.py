@@ -6,6 +6,7 @@ from typing import Any
 
 from ulmus.core.records import MOVES
 from ulmus.edits.summary import shortened
+from ulmus.report.digits import apart
 from ulmus.report.evidence import span
 
 Json = Mapping[str, Any]
@@ -52,9 +53,10 @@ def spending_in_words(found: Json) -> dict[str, Any]:
         (unit for unit in ("dollars",) * is_priced + ("tokens",) if any(c[unit] for c in costs)), "calls"
     )
     whole = sum(cost[unit] for cost in costs)
+    spent_on = _SPENT_ON | ({"scorer": "running the prompts on examples"} if found.get("examples") else {})
     return {
         "spent_on": [
-            {"what": _SPENT_ON[name], "cost": _cost(cost), "share": _percent(cost[unit] / whole)}
+            {"what": spent_on[name], "cost": _cost(cost), "share": _percent(cost[unit] / whole)}
             for name, cost in found["spent_on"].items()
         ],
         "moves": [
@@ -72,7 +74,12 @@ def failed_in_words(step: Json) -> dict[str, Any]:
         why = f"the same score as its parent, {step['fitness']:.6g}"
     else:
         why = f"{'no gain shown' if step['varies'] else 'worse than its parent'}: {_change(step)}"
-    return _step(step) | {"why": why + "; it still entered the map" * step["entered"]}
+    return _step(step) | {"why": why + "; it was still kept" * step["entered"]}
+
+
+def seed_name(found: Json, id: int | None = None) -> str:
+    """The seed that gains are measured against, or else that one. It has its number if there are several."""
+    return f"seed {found['seed']['id'] if id is None else id}" if found["seeds"] > 1 else "the seed"
 
 
 def _result(found: Json, held_out: Json | None) -> str:
@@ -83,12 +90,16 @@ def _result(found: Json, held_out: Json | None) -> str:
     if count := found.get("examples"):
         return f"{best:.3g} on the {count:,} selection examples, which flatter it; there is no held-out score"
     if not gain:
-        return f"no gain {'shown ' * found['varies']}over the seed's {seed:.6g}; {direction}"
+        return f"no gain {'shown ' * found['varies']}over {seed_name(found)}'s {seed:.6g}; {direction}"
     ratio = 100 * gain / seed if min(seed, best) > 0 else 0  # it means nothing at or below zero
     percent = f" ({ratio:,.0f} %)" if ratio >= 10 else f" ({ratio:.2g} %)" if ratio >= 0.001 else ""
-    old, new = _apart(seed, best)
-    words = f"{new} against the seed's {old}, a gain of {'about ' * found['varies']}{_size(gain)}{percent}"
-    if held_out and None not in (held_out["seed"], held_out["best"]):
+    old, new = apart(seed, best)
+    size = f"{'about ' * found['varies']}{_size(gain)}{percent}"
+    words = f"{new} against {seed_name(found)}'s {old}, a gain of {size}"
+    is_comparable = (
+        held_out and held_out["seed_id"] == found["seed"]["id"]
+    )  # a stored run's may be of another
+    if held_out and is_comparable and None not in (held_out["seed"], held_out["best"]):
         there = (held_out["best"] - held_out["seed"]) * (-1 if found["minimize"] else 1)
         words += (
             f", and of {_size(there)} on the held-out score"
@@ -128,7 +139,7 @@ def _notes(found: Json) -> list[str]:
     ):
         notes.append(
             f"A share counts only new ground: what a step added to the best score before it in this line, "
-            f"or to the seed's {start:.6g}."
+            f"or to {seed_name(found)}'s {start:.6g}."
         )
     mates = ((one["fitness"], step["before"]) for step in steps for one in step["other_parents"])
     if any(None not in (mate, before) and sign * (mate - before) > 0 for mate, before in mates):
@@ -170,15 +181,8 @@ def _change(step: Json) -> str:
     return (
         f"{step['fitness']:.6g}"
         if step["before"] is None
-        else " → ".join(_apart(step["before"], step["fitness"]))
+        else " → ".join(apart(step["before"], step["fitness"]))
     )
-
-
-def _apart(old: float, new: float) -> tuple[str, str]:
-    """Two scores, with enough digits to show how they differ."""
-    size, gap = max(abs(old), abs(new)), abs(new - old)
-    digits = min(17, max(6, math.ceil(math.log10(size / gap)) + 2)) if 0 < gap < size else 6
-    return f"{old:.{digits}g}", f"{new:.{digits}g}"
 
 
 def _size(gain: float) -> str:

@@ -5,6 +5,7 @@ import io
 import jinja2
 from matplotlib.figure import Figure
 
+from ulmus.report.digits import written
 from ulmus.report.drawing import styled, uri
 
 
@@ -15,9 +16,7 @@ def templates() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    environment.filters["number"] = lambda value: (
-        f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.5g}"
-    )
+    environment.filters["number"] = written
     environment.filters["dollars"] = lambda value: (
         "no known price" if value is None else f"${value:,.{4 if 0 < value < 1 else 2}f}"
     )

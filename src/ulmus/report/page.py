@@ -3,6 +3,7 @@
 import difflib
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from ulmus.archives.elites import EliteMap
@@ -10,10 +11,11 @@ from ulmus.core.patch import as_patch
 from ulmus.core.records import MOVES, Individual, Progress
 from ulmus.core.task import Artist
 from ulmus.report.curves import draw_curves
+from ulmus.report.digits import digits_for, written
 from ulmus.report.drawing import has_picture
 from ulmus.report.evidence import evidence
 from ulmus.report.failures import Failures
-from ulmus.report.found import failed_in_words, gain_in_words, spending_in_words
+from ulmus.report.found import failed_in_words, gain_in_words, seed_name, spending_in_words
 from ulmus.report.map import draw_map
 from ulmus.report.markup import png, svg, templates
 from ulmus.report.patch import patch_in_words
@@ -38,9 +40,9 @@ def render(
     """The report as HTML. `lineage` runs from a seed to the best, and `drawn_archive` is a PNG."""
     environment = templates()
     environment.filters["picture"] = lambda one: artist and has_picture(artist, one) and svg(artist.svg(one))
-    environment.filters["outcome"] = lambda one: (
-        environment.filters["number"](one.fitness) if one.ok else one.status
-    )
+    scores = [summary["best_seed_fitness"], *(one.fitness for one in lineage)]
+    digits = max(digits_for(scores), digits_for([scores[0], scores[-1]]))
+    environment.filters["outcome"] = lambda one: written(one.fitness, digits) if one.ok else one.status
     # A repository's files may be long, and what matters is how they differ from the checkout's.
     environment.filters["patch"] = lambda one: as_patch(seed, one.genome) or "The files as they were."
     equals = itertools.groupby(archive, lambda elite: elite.fitness)  # of which the newest have come furthest
@@ -48,6 +50,7 @@ def render(
     best = lineage[-1] if lineage else None
     confirmed = summary["confirmation"] or {}
     varies = bool(confirmed.get("varies") or confirmed.get("examples"))
+    has_map = not confirmed.get("examples")  # a pipeline's prompts are not chosen by their niches
     if best and (varies or not elites or best.fitness != elites[0].fitness):
         elites = [best, *(elite for elite in elites if elite.id != best.id)][:_ELITES]
     return environment.get_template("report.html.jinja").render(
@@ -59,11 +62,15 @@ def render(
         choices=trade_offs_in_words(summary.get("trade_offs", ())),
         choice_advice=CHOICE_ADVICE,
         varies=varies,
+        digits=digits,
+        held_out_digits=digits_for((summary["held_out"] or {}).get(name) for name in ("seed", "best")),
+        seed_name=partial(seed_name, summary["found"]),
+        has_map=has_map,
         moves=MOVES,
         map=png(draw_map(archive, artist, best))
-        if len(archive) and (archive.partition.measures or elites[0].embedding)
+        if has_map and len(archive) and (archive.partition.measures or elites[0].embedding)
         else None,
-        curves=png(draw_curves(history)) if summary["evaluated"] else None,
+        curves=png(draw_curves(history, has_map=has_map)) if summary["evaluated"] else None,
         elites=elites,
         goal=goal,
         drawn_archive=drawn_archive,

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ulmus.core.errors import printable
+from ulmus.report.digits import apart
 from ulmus.report.evidence import evidence, span
 from ulmus.report.found import gain_in_words
 
@@ -18,8 +19,9 @@ def patch_in_words(patch: Mapping[str, Any] | None, *, with_scores: bool = True)
     if not count:
         return {"patch": files}
     pruned = f"it leaves out {count} hunk{'s' * (count != 1)} that the score does not need"
+    old, new = apart(patch["seed_fitness"], patch["fitness"])
     scores = (
-        f". The rest scores {patch['fitness']:.6g} against the seed's {patch['seed_fitness']:.6g}, "
+        f". The rest scores {new} against the seed's {old}, "
         f"a gain of {patch['gain']:.4g}{span(patch['gain_interval'], 4)}"
     )
     return {"patch": files, "pruned": pruned + scores * with_scores}

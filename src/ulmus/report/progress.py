@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Self
 
+from ulmus.core.errors import printable
 from ulmus.core.records import Individual, Progress
 from ulmus.report.meter import Meter
 
@@ -28,7 +29,7 @@ class Display:
         self.meter.close()
         self.meter.conclude()
         for status, count in self._failures.most_common():
-            self.meter.keep(f"  {count} {status}, such as: {self._examples[status]!a:.160}")
+            self.meter.keep(f"  {count} {status}, such as: {_in_one_line(self._examples[status]):.160}")
 
     def announce(self, activity: str) -> None:
         self.meter.announce(activity, now=True)
@@ -40,7 +41,11 @@ class Display:
                 self._examples[child.status] = child.feedback
             self._in_a_row = 0 if child.is_valid else self._in_a_row + 1
             if self._in_a_row == _FAILURES_TO_WARN_OF:
-                last = f"The last ({child.status}): {child.feedback!a:.200}"
+                last = f"The last ({child.status}): {_in_one_line(child.feedback):.200}"
                 self.meter.warn(f"{self._in_a_row} children in a row have failed. {last}")
         self._progress = progress
         self.meter.advance()
+
+
+def _in_one_line(feedback: str) -> str:
+    return printable(" ".join(feedback.split()))

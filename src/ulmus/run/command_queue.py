@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from ulmus.core.commands import Command, LoggedCommand, Steering
 from ulmus.core.errors import Announce, UsageError
@@ -30,14 +30,16 @@ class CommandRules(Protocol):
 class CommandQueue:
     """A run's commands. In a replay they are the `replayed` ones, and no others are taken."""
 
+    starts_paused: ClassVar[bool] = False  # in a process that `ulmus ui` starts, only to carry out commands
+
     def __init__(self, log: Log, rules: CommandRules, replayed: Sequence[LoggedCommand] | None) -> None:
         self._log, self._rules, self._is_replay = log, rules, replayed is not None
         self._inbox = Inbox(log.location)
-        self._inbox.pause = ""
+        self.paused = self.starts_paused
+        self._inbox.pause = "pausing" if self.paused else ""
         log.together(*(partial(log.add_command, logged) for logged in replayed or ()))
         self.steering = Steering(earlier := log.logged_commands())
         self._taken = {logged.name for logged in earlier}
-        self.paused = False
 
     def listen(self, now: int | None = None) -> None:
         """Take the commands that wait. Give `now` if work has started past the end of the log."""

@@ -1,6 +1,6 @@
 """What a watcher may ask of either kind of run."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
@@ -31,6 +31,9 @@ class Overview:
     best: int | None
     ended_by: str | None = None
     minimize: bool = False
+    digits: int = 5  # that tell the best's score from its seed's and its parent's
+    has_map: bool = True  # a pipeline's prompts are not chosen by their niches
+    in_repository: bool = False
     measures: Mapping[str, Measure]
     embedded: bool = False
     suffix: str  # of a genome's file
@@ -41,6 +44,16 @@ class Overview:
     evidence: Mapping[str, str] = field(default_factory=dict)  # what supports the best score, by titles
 
 
+@dataclass(frozen=True)
+class Moment:
+    """A run as it stood after some step."""
+
+    count: int  # of individuals
+    best: Individual | None
+    elites: Mapping[int, Individual]  # by id, with the scores that they had
+    solved: Collection[int] = ()  # POET's new environments
+
+
 class RunView(Protocol[L]):
     """Reads one run for the live page. Each method sees the run as `catch_up` last found it."""
 
@@ -49,6 +62,15 @@ class RunView(Protocol[L]):
     def catch_up(self, log: L, header: str) -> None: ...
 
     def settings(self, log: L) -> dict[str, Any]: ...
+
+    def task_parts(self, log: L) -> dict[str, set[str]]:
+        """Hashes of what decides the scores, by the part's name. Runs agree where they share a hash."""
+
+    def result(self, log: L) -> str:
+        """What the run has achieved, in a sentence."""
+
+    def moment(self, log: L, step: int | None) -> Moment:
+        """The run after that step, or else the latest."""
 
     def layout(self, log: L, view: View, step: int | None) -> Layout:
         """The map after that step, or else the latest."""

@@ -8,12 +8,11 @@ from ulmus.core.commands import Command, Steering
 from ulmus.core.errors import UsageError
 from ulmus.core.model import Slot
 from ulmus.core.records import MOVES, Individual, Status
-from ulmus.core.task import Artist
 from ulmus.edits.frozen import has_markers
 from ulmus.elites.view import ElitesView
 from ulmus.llm_poet.log import PoetLog
 from ulmus.report.drawing import TextArtist, excerpt
-from ulmus.report.layout import SHADES, Layout
+from ulmus.report.layout import SHADES, View
 from ulmus.run.pictures import ARCHIVE
 from ulmus.run.view import RunView
 from ulmus.ui.individual_filter import IndividualFilter
@@ -35,10 +34,8 @@ _REASONS = 20  # for each status
 def overview(watcher: Watcher) -> Json:
     with watcher.opened() as (run_view, log):
         waiting, now = watcher.inbox.waiting(), run_view.overview
-        children, preferences = (
-            run_view.children(watcher.logged_commands),
-            Steering(watcher.logged_commands).preferences(math.inf),
-        )
+        children = run_view.children(watcher.logged_commands)
+        preferences = Steering(watcher.logged_commands).preferences(math.inf)
         commands = []
         for logged_command in watcher.logged_commands[-PAGE:]:
             waiting.pop(logged_command.name, None)
@@ -51,6 +48,9 @@ def overview(watcher: Watcher) -> Json:
                 "child": next(iter(made), None),
             }
             commands.append(_command(logged_command.name, logged_command.command) | taken)
+        # A favour or a ban shows as soon as it is given, or its button would offer it again.
+        chosen = {one.id: "favour" for one in preferences.favoured} | dict.fromkeys(preferences.banned, "ban")
+        chosen |= {one.parents[0]: one.kind for one in waiting.values() if one.parents and not one.breeds}
         return {
             **vars(now),
             "epoch": watcher.epoch,
@@ -67,8 +67,8 @@ def overview(watcher: Watcher) -> Json:
             "commands": commands
             + [_command(name, command) | {"waiting": True} for name, command in waiting.items()],
             "command_count": len(watcher.logged_commands) + len(waiting),
-            "favoured": [one.id for one in preferences.favoured],
-            "banned": sorted(preferences.banned),
+            "favoured": [id for id, kind in chosen.items() if kind == "favour"],
+            "banned": sorted(id for id, kind in chosen.items() if kind == "ban"),
         }
 
 
@@ -104,7 +104,9 @@ def listed(watcher: Watcher, wanted: IndividualFilter, skip: int, *, elites: boo
     return {"rows": rows, "more": has_more, "operators": operators, "statuses": list(Status)}
 
 
-def map_of(layout: Layout, artist: Artist | None) -> Json:
+def map_of(run_view: RunView[PoetLog], log: PoetLog, view: View, step: int | None) -> Json:
+    layout, artist = run_view.layout(log, view, step), run_view.artist(log)
+    then = run_view.moment(log, step)
     places = [
         {
             "x": round(place.x, 6),
@@ -124,6 +126,8 @@ def map_of(layout: Layout, artist: Artist | None) -> Json:
         "sites": None if layout.sites is None else layout.sites.round(5).tolist(),
         "places": places,
         "shades": SHADES,
+        "best": then.best and (then.best.id, then.best.fitness),
+        "solved": sorted(then.solved),
     }
 
 
@@ -133,8 +137,10 @@ def found(run_view: RunView[PoetLog], log: PoetLog, id: int) -> Individual:
     raise UsageError(f"The run has no individual {id}.")
 
 
-def individual(run_view: RunView[PoetLog], log: PoetLog, id: int) -> Json:
-    one = found(run_view, log, id)
+def individual(run_view: RunView[PoetLog], log: PoetLog, id: int, view: View, step: int | None) -> Json:
+    """An individual, and how it stands in the map that is shown: after that step, and in those slices."""
+    one, then = found(run_view, log, id), run_view.moment(log, step)
+    places = run_view.layout(log, view, step).places if view.slices else None
     parents = [found(run_view, log, parent) for parent in one.parents]
     return {
         **{name: value for name, value in vars(one).items() if name not in ("embedding", "cases")},
@@ -143,7 +149,12 @@ def individual(run_view: RunView[PoetLog], log: PoetLog, id: int) -> Json:
         "asked_for": MOVES.get(one.move, one.move),
         "words": excerpt(run_view.artist(log), one),
         "parents": [line(parent) | {"genome": parent.genome} for parent in parents],
-        "elite": any(elite.id == id for elite in run_view.elites(log)),
+        "fitness": then.elites[id].fitness if id in then.elites and step is not None else one.fitness,
+        "made": id < then.count,
+        "elite": id in then.elites,
+        "in_slice": places is None or any(elite.id == id for place in places for elite in place.elites),
+        "best": bool(then.best and then.best.id == id),
+        "solved": id in then.solved,
         "pictured": run_view.large_picture(log, id) is not None,
         "frozen": has_markers(one.genome),
     }
@@ -176,6 +187,17 @@ def calls(run_view: RunView[PoetLog], log: PoetLog, id: int) -> list[Json]:
     ]
 
 
+def differences(one: Watcher, other: Watcher) -> list[str]:
+    """The parts of their tasks in which two runs differ. Those that only one of them knows are left out."""
+    with one.opened() as (run_view, log):
+        ours = run_view.task_parts(log)
+    with other.opened() as (run_view, log):
+        theirs = run_view.task_parts(log)
+    return [
+        name for name, hashes in ours.items() if hashes and theirs.get(name) and not hashes & theirs[name]
+    ]
+
+
 def progress(run_view: RunView[PoetLog], log: PoetLog) -> Json:
     return {
         "history": [vars(totals) | vars(spend) for totals, spend in run_view.history(log)],
@@ -205,17 +227,11 @@ def _of_elites(run_view: RunView[PoetLog]) -> ElitesView:
 def failures(watcher: Watcher) -> Json:
     with watcher.opened():
         failures, is_whole = watcher.failures()
-        groups = [
-            {
-                "status": status,
-                "count": failure.count,
-                "reasons": [
-                    {"count": count, "id": (one := failure.examples[reason]).id, "text": one.feedback[:1000]}
-                    for reason, count in failure.reasons.most_common(_REASONS)
-                ],
-            }
-            for status, failure in failures.by_status()
-        ]
+        groups = []
+        for status, failure in failures.by_status():
+            shown, rest = failure.commonest(_REASONS)
+            reasons = [{"count": count, "id": one.id, "text": one.feedback[:1000]} for count, one in shown]
+            groups.append({"status": status, "count": failure.count, "reasons": reasons, "rest": rest})
     return {"groups": groups, "whole": is_whole}
 
 
@@ -225,7 +241,7 @@ def family(run_view: RunView[PoetLog], log: PoetLog) -> Json:
 
     if not isinstance(run_view, PoetView):
         raise UsageError("Only a run of POET has a family tree.")
-    state, solved = run_view.state, set(run_view.solved)
+    state, solved = run_view.state, set(run_view.moment(log, None).solved)
     return {
         "pairs": [
             line(found(run_view, log, id))
@@ -233,5 +249,5 @@ def family(run_view: RunView[PoetLog], log: PoetLog) -> Json:
             for id, _ in by_descent(state)
         ],
         "transfers": list(map(vars, state.transfers)),
-        "result": run_view.result,
+        "result": run_view.result(log),
     }

@@ -1,7 +1,9 @@
 """The HTTP routes of `ulmus ui`. Those under /api serve the page, and are not a public interface."""
 
+import contextlib
 import json
 from typing import Annotated, Any
+from urllib.parse import quote
 
 from fastapi import APIRouter, Depends, FastAPI, Path, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -17,9 +19,22 @@ from ulmus.ui.guard import Guard
 from ulmus.ui.individual_filter import IndividualFilter
 from ulmus.ui.registry import RunRegistry
 from ulmus.ui.served import ServedRun
+from ulmus.ui.takeaway import takeaway
 
 _MOST = 10**12
-_OVERVIEW = "task", "state", "count", "step", "budget", "unit", "progress", "spend", "evidence"
+_OVERVIEW = (
+    "task",
+    "state",
+    "count",
+    "step",
+    "budget",
+    "unit",
+    "progress",
+    "spend",
+    "cost",
+    "evidence",
+    "error",
+)
 _PICTURE = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox",
     "Cache-Control": "private, max-age=86400",  # its address changes whenever it does
@@ -35,6 +50,19 @@ def _served(request: Request, run: str) -> ServedRun:
     return _registry(request)[run]
 
 
+def _view(
+    shape: Shape | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    slice: Annotated[list[str], Query()] = [],  # noqa: B006  each is BIN:MEASURE
+) -> View:
+    bins = [part.partition(":") for part in slice]
+    if not all(number.isdecimal() and len(number) < 9 for number, _, _ in bins):
+        raise UsageError("A slice is the number of a bin, a colon, and a measure.")
+    return View(shape, x, y, {name: int(number) for number, _, name in bins})
+
+
+MapView = Annotated[View, Depends(_view)]
 Run = Annotated[ServedRun, Depends(_served)]
 Id = Annotated[int, Path(ge=0, le=_MOST)]
 Count = Annotated[int | None, Query(ge=0, le=_MOST)]
@@ -73,10 +101,18 @@ def names(request: Request) -> Response:
 
 @api.get("/overview")
 def overview(request: Request) -> Response:
-    statuses = {name: run.status() for name, run in _registry(request).runs().items()}
-    return _json(
-        [{"name": name} | {key: one.get(key) for key in _OVERVIEW} for name, one in statuses.items()]
-    )
+    rows = []
+    for name, run in _registry(request).runs().items():
+        status = run.status()
+        row = {"name": name} | {key: status.get(key) for key in _OVERVIEW}
+        if status.get("count"):
+            with (
+                contextlib.suppress(UlmusError),
+                run.watcher.opened() as (run_view, log),
+            ):  # it may just have gone
+                row["result"] = run_view.result(log)
+        rows.append(row)
+    return _json(rows)
 
 
 @api.get("/status")
@@ -85,20 +121,14 @@ def status(run: Run) -> Response:
 
 
 @api.get("/map")
-def map_of(
-    run: Run,
-    shape: Shape | None = None,
-    x: str | None = None,
-    y: str | None = None,
-    at: Count = None,
-    slice: Annotated[list[str], Query()] = [],  # noqa: B006  each is BIN:MEASURE
-) -> Response:
-    bins = [part.partition(":") for part in slice]
-    if not all(number.isdecimal() and len(number) < 9 for number, _, _ in bins):
-        raise UsageError("A slice is the number of a bin, a colon, and a measure.")
-    view = View(shape, x, y, {name: int(number) for number, _, name in bins})
+def map_of(run: Run, view: MapView, at: Count = None) -> Response:
     with run.watcher.opened() as (run_view, log):
-        return _json(answers.map_of(run_view.layout(log, view, at), run_view.artist(log)))
+        return _json(answers.map_of(run_view, log, view, at))
+
+
+@api.get("/differences")
+def differences(request: Request, run: Run, other: str) -> Response:
+    return _json(answers.differences(run.watcher, _served(request, other).watcher))
 
 
 @api.get("/progress")
@@ -147,9 +177,21 @@ def individuals(
 
 
 @api.get("/individuals/{id}")
-def individual(run: Run, id: Id) -> Response:
+def individual(run: Run, id: Id, view: MapView, at: Count = None) -> Response:
     with run.watcher.opened() as (run_view, log):
-        return _json(answers.individual(run_view, log, id))
+        return _json(answers.individual(run_view, log, id, view, at))
+
+
+@api.get("/individuals/{id}/text")
+def text(run: Run, id: Id) -> Response:
+    return _json(takeaway(run.watcher, id))
+
+
+@api.get("/individuals/{id}/download")
+def download(run: Run, id: Id) -> Response:
+    name, content = takeaway(run.watcher, id).download()
+    headers = {"Content-Disposition": f"attachment; filename*=utf-8''{quote(name, '', errors='replace')}"}
+    return Response(content, 200, headers, "application/octet-stream")
 
 
 @api.get("/individuals/{id}/ancestors")

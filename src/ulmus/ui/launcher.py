@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from ulmus.core.commands import Command
 from ulmus.ui.watcher import Watcher
 
+_GOING_ON = "resume", "extend"
 _PATIENCE = 20  # seconds, for it to stop
 
 
@@ -28,30 +29,34 @@ class Launcher:
     def __init__(self, watcher: Watcher, command_line: CommandLine) -> None:
         self._watcher, self.command_line = watcher, command_line
         self._process: subprocess.Popen[str] | None = None
+        self._first = ""  # the name of the command that it was started for
         self.error = ""  # why the last one failed
 
     @property
     def running(self) -> bool:
         return self._process is not None and self._process.poll() is None
 
+    @property
+    def is_waking(self) -> bool:
+        """Whether the run has yet to take the command that it was started for."""
+        return self.running and self._first in self._watcher.inbox.waiting()
+
     def start(self, command: Command) -> str:
         """Start the run with a command, and return the command's name. Unless told to go on, it pauses."""
-        inbox = self._watcher.inbox
-        names = [inbox.post(Command(kind="pause"))] if command.kind not in ("resume", "extend") else []
-        names.append(inbox.post(command))
+        name, pace = self._watcher.inbox.post(command), "running" if command.kind in _GOING_ON else "paused"
         # With -P, no module is taken from the working folder, which may be the run's.
-        command_line = [sys.executable, "-P", "-m", "ulmus.ui.stop_with_parent", *self.command_line.words]
-        self.error = ""
+        command_line = [sys.executable, "-P", "-m", "ulmus.ui.stop_with_parent", pace]
+        self.error, self._first = "", name
         self._process = subprocess.Popen(
-            [*command_line, f"--out={self._watcher.folder}"],
+            [*command_line, *self.command_line.words, f"--out={self._watcher.folder}"],
             stdin=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
             errors="replace",
             process_group=0,
         )
-        threading.Thread(target=self._follow, args=(self._process, names[:-1]), daemon=True).start()
-        return names[-1]
+        threading.Thread(target=self._follow, args=(self._process,), daemon=True).start()
+        return name
 
     def stop(self) -> None:
         if self._process and self._process.stdin:
@@ -61,12 +66,10 @@ class Launcher:
             except subprocess.TimeoutExpired:
                 self._process.kill()
 
-    def _follow(self, process: subprocess.Popen[str], pauses: Sequence[str]) -> None:
+    def _follow(self, process: subprocess.Popen[str]) -> None:
         last = ""
         for line in process.stderr or ():
             print(line, end="", file=sys.stderr, flush=True)
             last = line.strip() or last
         if process.wait():
-            for name in pauses:  # or the user's own next `ulmus run` would start paused
-                self._watcher.inbox.remove(name)
             self.error = last.removeprefix("Error: ") if process.returncode > 0 else "Its process was killed."

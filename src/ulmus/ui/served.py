@@ -43,7 +43,7 @@ class ServedRun:
             state = "finished"
         else:
             state = "stopped" if run["ended_by"] else "interrupted" if run["count"] else "empty"
-        is_waking = is_coming and not live and any(command.get("waiting") for command in run["commands"])
+        is_waking = launcher and launcher.is_waking
         steerable = live or bool(launcher and launcher.command_line.suits(run["task"]))
         return run | known | {"state": "starting" if is_waking else state, "steerable": steerable}
 

@@ -22,16 +22,17 @@ export function Code({ text, original, suffix, label, onChange }) {
         cm.syntaxHighlighting(cm.classHighlighter),
         EditorView.contentAttributes.of({ "aria-label": label, tabindex: "0" }),
         language && original == null && cm.lineNumbers(),
-        language && [cm.StreamLanguage.define({ ...language, tokenTable: { property: cm.tags.propertyName } }), cm.indentUnit.of("    ")],
+        language && cm.StreamLanguage.define({ ...language, tokenTable: { property: cm.tags.propertyName } }),
+        cm.indentUnit.of(text.match(/^(\t|  (?=\S)| {4})/m)?.[0] ?? "    "), // as its first indented line has it
         suffix !== ".rows" && EditorView.lineWrapping,
         original != null && cm.unifiedMergeView({ original, mergeControls: false, gutter: false, collapseUnchanged: { margin: 3 } }),
         onChange
           ? [
               cm.history(),
-              cm.keymap.of([...cm.defaultKeymap, ...cm.historyKeymap]),
+              cm.keymap.of([...cm.defaultKeymap, ...cm.historyKeymap, cm.indentWithTab]),
               EditorView.updateListener.of((update) => update.docChanged && changed.current(update.state.doc.toString())),
             ]
-          : [EditorState.readOnly.of(true), EditorView.editable.of(false)],
+          : [EditorState.readOnly.of(true), EditorView.editable.of(false), cm.keymap.of([{ key: "Mod-a", run: cm.selectAll }])],
       ];
       view = new EditorView({ doc: text, extensions: extensions.filter(Boolean), parent: parent.current });
       if (onChange) view.focus();

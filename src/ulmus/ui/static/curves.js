@@ -5,7 +5,7 @@ import { Answered, Choice, Notice, Table, totals, useInks, useSize } from "./par
 import { Plot } from "./plot.js";
 import { freshLink, go } from "./route.js";
 import { address, useAnswer, useRun } from "./server.js";
-import { dollars, duration, html, number } from "./text.js";
+import { digitsFor, dollars, duration, html, number } from "./text.js";
 import { useEffect, useRef } from "./vendor/preact.js";
 import uPlot from "./vendor/uplot.js";
 
@@ -21,16 +21,19 @@ const CURVES = {
   "Niches filled": (point) => point.niches,
   "Valid children (%)": (point) => (point.evaluated ? (100 * point.valid) / point.evaluated : null),
 };
+const OF_THE_MAP = ["QD score", "Niches filled"];
+const HARMLESS = ["seeds", "description"]; // differences of two tasks that leave their scores comparable
 
 const useProgress = (run) => useAnswer(address("progress", { run: run.name }), run.version);
 
 export function Progress({ run, route }) {
   return html`<${Answered} answer=${useProgress(run)}>${(progress) => html`
-    <${Curves} route=${route} histories=${[[run.name, progress.history]]} />
+    <${Curves} runs=${[run]} route=${route} histories=${[[run.name, progress.history]]} />
     <${Yield} title="Yield" rows=${progress.yield} />`}<//>`;
 }
 
-function Curves({ route, histories }) {
+function Curves({ runs, route, histories }) {
+  const titles = Object.keys(CURVES).filter((title) => runs.some((run) => run.has_map) || !OF_THE_MAP.includes(title));
   const against = Object.hasOwn(AGAINST, route.get("against")) ? route.get("against") : "evaluated";
   const isFlat = histories.every(([, history]) => history[0][against] === history.at(-1)[against]);
   const isPositive = histories.every(([, history]) => history.every((point) => point.best > 0));
@@ -42,11 +45,11 @@ function Curves({ route, histories }) {
     </div>
     ${isFlat
       ? html`<p class="quiet">There is no curve to draw: no ${against === "dollars" ? "call with a known price" : AGAINST[against][0].toLowerCase()} so far.</p>`
-      : html`<div class="curves">${Object.keys(CURVES).map((title) => html`<${Curve} key=${title} title=${title} isLog=${isLog(title)} against=${against} histories=${histories} />`)}</div>`}
+      : html`<div class="curves">${titles.map((title) => html`<${Curve} key=${title} title=${title} digits=${title === "Best fitness" ? Math.max(...runs.map((run) => run.digits)) : 5} isLog=${isLog(title)} against=${against} histories=${histories} />`)}</div>`}
   </section>`;
 }
 
-function Curve({ title, isLog, against, histories }) {
+function Curve({ title, digits, isLog, against, histories }) {
   const parent = useRef(), chart = useRef(), { width } = useSize(parent), inks = useInks();
   const [words, format] = AGAINST[against];
   const tables = histories.map(([, history]) => {
@@ -56,19 +59,19 @@ function Curve({ title, isLog, against, histories }) {
   useEffect(() => {
     if (!width) return;
     const axis = { stroke: inks.quiet, grid: { stroke: inks.line, width: 1 }, ticks: { show: false } };
-    const line = ([label], at) => ({ label, stroke: at ? inks.second : inks.accent, dash: at ? [7, 3] : [], width: 2, spanGaps: true, value: (_, value) => number(value) });
+    const line = ([label], at) => ({ label, stroke: at ? inks.second : inks.accent, dash: at ? [7, 3] : [], width: 2, spanGaps: true, value: (_, value) => number(value, digits) });
     const options = {
       width,
       height: 220,
       padding: [10, 24, 0, 0],
       scales: { x: { time: false }, y: { distr: isLog ? 3 : 1 } },
       cursor: { sync: { key: "run" }, drag: { x: false } },
-      axes: [{ ...axis, size: 30, space: 80, values: (_, ticks) => ticks.map((tick) => format(tick)) }, { ...axis, size: 64, values: (_, ticks) => ticks.map((tick) => (tick == null ? "" : number(tick))) }],
+      axes: [{ ...axis, size: 30, space: 80, values: (_, ticks) => ticks.map((tick) => format(tick)) }, { ...axis, size: 29 + 7 * digits, values: (_, ticks) => ticks.map((tick) => (tick == null ? "" : number(tick, digits))) }],
       series: [{ label: words, value: (_, value) => (value == null ? "–" : format(value)) }, ...histories.map(line)],
     };
     chart.current = new uPlot(options, uPlot.join(tables), parent.current);
     return () => chart.current.destroy();
-  }, [width, isLog, against, inks.ink, histories.map(([name]) => name).join()]);
+  }, [width, digits, isLog, against, inks.ink, histories.map(([name]) => name).join()]);
   useEffect(() => chart.current?.setData(uPlot.join(tables)), histories.map(([, history]) => history));
   return html`<figure><figcaption>${title}</figcaption><div ref=${parent} /></figure>`;
 }
@@ -103,21 +106,39 @@ export function Compare({ run, route, names }) {
     ${other && (other.count ? html`<${Both} key=${name} runs=${[run, other]} route=${route} />` : html`<${Notice}>${other.error || `${name} has nothing to show yet.`}<//>`)}`;
 }
 
+/** What to know before two runs' numbers are set side by side. */
+function TaskDifferences({ runs, answer }) {
+  const [one, other] = runs, list = new Intl.ListFormat("en");
+  function said(parts) {
+    if (one.task !== other.task && (one.poet !== other.poet || parts.includes("scorer"))) {
+      return `These runs have different tasks, ${one.task} and ${other.task}, so their scores cannot be compared.`;
+    }
+    const verdict = parts.every((part) => HARMLESS.includes(part)) ? "Their scores can be compared, but they did not start alike" : "So their scores cannot be compared";
+    return parts.length > 0 && `These runs differ in their ${list.format(parts)}. ${verdict}.`;
+  }
+  return html`<${Answered} answer=${answer}>${(parts) => said(parts) && html`<${Notice} kind="warning">${said(parts)}<//>`}<//>`;
+}
+
 function Both({ runs, route }) {
-  const progress = runs.map(useProgress).map(({ data }) => data), settings = runs.map(useSettings).map(({ data }) => data);
+  const curves = runs.map(useProgress), progress = curves.map(({ data }) => data), settings = runs.map(useSettings);
+  const parts = useAnswer(address("differences", { run: runs[0].name, other: runs[1].name }), runs.map((run) => `${run.epoch} ${run.state}`).join());
   const beside = (pairs) => [...new Set(pairs.flat().map(([name]) => name))].map((name) => [name, ...pairs.map((some) => new Map(some).get(name) ?? "")]);
-  const texts = settings.map((one) => Object.entries(one ?? {}).map(([name, value]) => [name, settingText(value)]));
-  const differences = beside(texts).filter(([, own, other]) => own !== other);
-  const maps = runs.map((run) => useAnswer(address("map", { run: run.name }), run.mapVersion));
-  const isAlike = runs[0].task === runs[1].task && runs[0].minimize === runs[1].minimize;
-  const head = (title) => [title, ...runs.map((run) => run.name)];
+  const texts = settings.map(({ data }) => Object.entries(data ?? {}).map(([name, value]) => [name, settingText(value)]));
+  const differences = beside(texts).filter(([, own, other]) => own !== other), areLoaded = settings.every(({ data }) => data);
+  const maps = runs.map((run) => useAnswer(run.has_map ? address("map", { run: run.name }) : null, run.mapVersion));
+  const isAlike = runs[0].poet === runs[1].poet && parts.data?.every((part) => HARMLESS.includes(part));
+  const head = (title) => [title, ...runs.map((run) => run.name)], digits = digitsFor(runs.map((run) => run.progress.best));
+  const faults = runs.flatMap((run, at) => [["settings", settings[at]], ["curves", curves[at]]].filter(([, { error }]) => error)
+    .map(([what, { error }]) => html`<${Notice} kind="bad">The ${what} of ${run.name} could not be loaded: ${error}<//>`));
   return html`
+    <${TaskDifferences} runs=${runs} answer=${parts} />
+    ${faults}
     <div class="halves">
-      <section class="card"><${Table} head=${head("Total")} numbers=${[1, 2]} rows=${beside(runs.map(totals))} /></section>
-      <section class="card verbatim">${differences.length ? html`<${Table} head=${head("Setting that differs")} rows=${differences} />` : "Their settings are the same."}</section>
+      <section class="card"><${Table} head=${head("Total")} numbers=${[1, 2]} rows=${beside(runs.map((run) => totals({ ...run, digits: Math.max(digits, run.digits) })))} /></section>
+      ${areLoaded && html`<section class="card verbatim">${differences.length ? html`<${Table} head=${head("Setting that differs")} rows=${differences} />` : "No setting differs."}</section>`}
     </div>
-    ${progress.every(Boolean) && html`<${Curves} route=${route} histories=${runs.map((run, at) => [run.name, progress[at].history])} />`}
-    <div class="halves">${runs.map((run, at) => html`<${SmallMap} run=${run} answer=${maps[at]} beside=${isAlike && maps[1 - at].data} />`)}</div>
+    ${progress.every(Boolean) && html`<${Curves} runs=${runs} route=${route} histories=${runs.map((run, at) => [run.name, progress[at].history])} />`}
+    <div class="halves">${runs.map((run, at) => run.has_map && html`<${SmallMap} run=${run} answer=${maps[at]} beside=${isAlike && maps[1 - at].data} />`)}</div>
     ${runs.map((run, at) => progress[at] && html`<${Yield} title="Yield of ${run.name}" rows=${progress[at].yield} />`)}`;
 }
 

@@ -3,13 +3,14 @@
 import { Answered, Id, Table } from "./parts.js";
 import { link, whole } from "./route.js";
 import { address, useAnswer } from "./server.js";
+import { Takeaway } from "./takeaway.js";
 import { html, number } from "./text.js";
 import { useEffect, useState } from "./vendor/preact.js";
 
 const PAGE = 50, LEADING = 3;
 
 /** The task and the result, with the largest steps beside them. Where scores vary, those are the latest. */
-export function Found({ answer }) {
+export function Found({ run, answer }) {
   function found({ task, result, varies, steps }) {
     const single = steps.filter((step) => step.id != null);
     const leading = varies ? single.slice(-LEADING) : single.filter((step) => step.part).sort((a, b) => b.part - a.part).slice(0, LEADING);
@@ -17,6 +18,7 @@ export function Found({ answer }) {
       <div>
         ${task && html`<p class="task quiet" title=${task}>${task}</p>`}
         <p class="result"><b>Result:</b> ${result}.</p>
+        ${(run.best > 0 || !run.in_repository) && html`<${Takeaway} run=${run} id=${run.best} what="the best" />`}
       </div>
       ${leading.length > 0 && html`<div class="leading">
         ${leading.map((step) => html`<b class="figure">${step.share}</b><a href=${link({ id: step.id })} title=${step.idea}>${step.idea}</a><span class="figure quiet">${step.cost}</span>`)}
@@ -64,8 +66,7 @@ const Failed = ({ failed, count, skip }) => html`<section class="card ideas">
 
 export function Ideas({ run, route, gain }) {
   const [round, setRound] = useState(0), skip = whole(route.get("past")) ?? 0;
-  // A later page does not follow a live run, or its rows would move on while they are read.
-  const answer = useAnswer(address("ideas", { run: run.name, skip, round }), skip ? null : run.version);
+  const answer = useAnswer(address("ideas", { run: run.name, skip, round }), run.version);
   useEffect(() => void (answer.data?.whole === false && setRound(round + 1)), [answer.data]);
   const rest = (data) => (data.whole ? html`<${Spending} ...${data} /><${Failed} ...${data} skip=${skip} />` : html`<p class="pending">Reading the log</p>`);
   return html`${gain.data && html`<${Steps} ...${gain.data} />`}<${Answered} answer=${answer}>${rest}<//>`;

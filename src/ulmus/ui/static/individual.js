@@ -5,49 +5,61 @@ import { Answered, axisOf, Id, Ids, Maker, Note, Notice, Operator, Outcome, Pict
 import { go, link, whole } from "./route.js";
 import { address, picture, useAnswer } from "./server.js";
 import { Editable, RecentCommands, Steer } from "./steering.js";
-import { duration, html, measured, number } from "./text.js";
+import { digitsFor, duration, html, measured, number, steps } from "./text.js";
 import { useEffect, useRef } from "./vendor/preact.js";
 
 const MEASURES = 24;
 
-export function Panel({ run, route, id, answer }) {
+export function Panel({ run, route, id, answer, moment, mapBest }) {
   const panel = useRef();
   useEffect(() => {
     // In a narrow window the panel is below the view. The keyboard's cursor in the map stays in sight.
     const isBelow = panel.current.getBoundingClientRect().top > innerHeight * 0.7;
     if (id != null && isBelow && !document.querySelector(".frame:focus-visible")) panel.current.scrollIntoView({ behavior: "smooth" });
   }, [answer.data?.id]);
-  return html`<aside class="card" ref=${panel} aria-label="The individual" onKeyDown=${(event) => event.key === "Escape" && document.querySelector(".frame")?.focus()}>
+  return html`<aside class="card" ref=${panel} aria-label="The individual" onKeyDown=${(event) => event.key === "Escape" && !event.target.closest(".editing") && document.querySelector(".frame")?.focus()}>
     <${RecentCommands} run=${run} />
-    ${id == null ? html`<${Welcome} run=${run} />` : html`<${Answered} answer=${answer}>${(one) => html`<${Individual} run=${run} route=${route} one=${one} />`}<//>`}
+    ${id == null ? html`<${Welcome} run=${run} moment=${moment} best=${mapBest} />` : html`<${Answered} answer=${answer}>${(one) => html`<${Individual} run=${run} route=${route} one=${one} moment=${moment} />`}<//>`}
   </aside>`;
 }
 
-function Welcome({ run }) {
+const when = (run, { at }) => (at == null ? "" : ` after ${steps(run, at)}`);
+
+function Welcome({ run, moment, best }) {
+  const title = `The best${moment.slice.length ? " in this slice" : ""}${when(run, moment) || (moment.slice.length ? "" : " so far")}`;
   const onSubmit = submitting((fields) => go({ id: whole(fields.number.value) }));
   const archive = address("archive.png", { run: run.name, v: run.pictures.archive });
   return html`
     <h2 tabindex="-1">Pick an elite</h2>
     <p class="quiet">Click a place on the map to see what is there, how it was made, and to ask for a change. Scroll to zoom, and drag to pan.</p>
-    <a class="best" href=${link({ id: run.best })}><${Thumbnail} run=${run} id=${run.best} /><span><b>The best so far</b><br />individual ${run.best}, with ${number(run.progress.best)}</span></a>
+    ${best && html`<a class="best" href=${link({ id: best[0] })}><${Thumbnail} run=${run} id=${best[0]} /><span><b>${title}</b><br />individual ${best[0]}, with ${number(best[1], run.digits)}</span></a>`}
     ${run.has_goal && html`<h3>The target</h3><img class="picture" alt="The target" src=${address("goal.svg", { run: run.name, v: run.epoch })} />`}
-    ${run.pictures.archive && html`<h3>The archive</h3><a href=${archive} target="_blank"><${Picture} run=${run} class="picture" alt="The archive" src=${archive} /></a>`}
+    ${run.pictures.archive && html`<h3>The archive${moment.at != null && " as it is now"}</h3><a href=${archive} target="_blank"><${Picture} run=${run} class="picture" alt="The archive" src=${archive} /></a>`}
     <form class="row" onSubmit=${onSubmit}>
       <label class="choice"><span>Individual</span><input name="number" type="number" min="0" max=${run.count - 1} required /></label>
       <button>Open</button>
     </form>`;
 }
 
-function Individual({ run, route, one }) {
+/** Why an individual is not on the map that is shown, if it is not. */
+function absence(run, one, moment) {
+  if (one.status !== "ok" || !run.has_map) return null;
+  if (!one.made) return `It had not been made${when(run, moment)}.`;
+  const ring = "A dashed ring shows where it falls.";
+  if (!one.elite) return moment.at == null ? `It is not in the map now, since others do at least as well. ${ring}` : `It was not in the map${when(run, moment)}, since others did at least as well. ${ring}`;
+  return one.in_slice ? null : `It is an elite, but of another slice. ${ring}`;
+}
+
+function Individual({ run, route, one, moment }) {
   const tabs = [["code", "Genome"], one.parents.length > 0 && one.genome && ["difference", "Difference"], one.model && ["prompt", "Prompt"], one.parents.length > 0 && ["ancestors", "Ancestors"]];
   const tab = tabs.some((entry) => entry?.[0] === route.get("tab")) ? route.get("tab") : "code";
   const Content = { code: Editable, difference: Difference, prompt: Calls, ancestors: Ancestors }[tab];
-  const tags = [one.id === run.best && "the best", one.elite && "in the map", one.unverified && "unverified", run.favoured.includes(one.id) && "★ favoured", run.banned.includes(one.id) && "✕ banned"];
+  const tags = [one.best && `the best${when(run, moment)}`, run.has_map && one.elite && one.in_slice && `in the map${when(run, moment)}`, one.solved && "solved", one.unverified && "unverified", run.favoured.includes(one.id) && "★ favoured", run.banned.includes(one.id) && "✕ banned"];
   // A film is played anew only when its agent has improved.
   const large = picture({ ...run, step: one.fitness }, one.id, "large.svg");
   return html`
     <div class="heading">
-      <h2 tabindex="-1" aria-live="polite">Individual ${one.id} <span class="fitness">${one.status === "ok" && html`<small>fitness </small>`}<${Outcome} one=${one} /></span></h2>
+      <h2 tabindex="-1" aria-live="polite">Individual ${one.id} <span class="fitness">${one.status === "ok" && html`<small>fitness </small>`}<${Outcome} one=${one} digits=${Math.max(run.digits, digitsFor([one.fitness, one.parents[0]?.fitness]))} /></span></h2>
       <a class="close" href=${link({ id: null, mate: null })} aria-label="Close">×</a>
     </div>
     <p class="origin">
@@ -57,7 +69,7 @@ function Individual({ run, route, one }) {
     ${one.idea && html`<p class="idea"><b>Idea:</b> ${one.idea}</p>`}
     ${one.next_ideas.length > 0 && html`<details><summary>Further ideas that it gave</summary><ul>${one.next_ideas.map((idea) => html`<li class="verbatim">${idea}</li>`)}</ul></details>`}
     ${(one.instruction || (one.status === "ok" && one.note)) && html`<blockquote>${one.instruction || one.note}</blockquote>`}
-    ${one.status === "ok" && !one.elite && html`<p class="quiet">It is not in the map now, since others do at least as well. There, a dashed ring shows where it falls.</p>`}
+    ${absence(run, one, moment) && html`<p class="quiet absence">${absence(run, one, moment)}</p>`}
     ${one.measurements.length > 1 && html`<p class="quiet">Its score varies. It was measured ${one.measurements.length} times, from ${number(Math.min(...one.measurements))} to ${number(Math.max(...one.measurements))}; the rest is of the first time.</p>`}
     ${(one.pictured || (run.pictures.version && one.status === "ok")) && html`<${Picture} run=${run} class="picture" alt="Individual ${one.id}" src=${large} />`}
     <dl class="measures">
@@ -73,8 +85,8 @@ function Individual({ run, route, one }) {
 }
 
 const Difference = ({ run, one }) =>
-  one.parents.map((parent) => html`
-    <p>From <${Id} id=${parent.id} />: <${Outcome} one=${parent} /> → <${Outcome} one=${one} /></p>
+  one.parents.map((parent) => [parent, digitsFor([parent.fitness, one.fitness])]).map(([parent, digits]) => html`
+    <p class="change">From <${Id} id=${parent.id} />: <${Outcome} one=${parent} digits=${digits} /> → <${Outcome} one=${one} digits=${digits} /></p>
     ${parent.genome === one.genome
       ? html`<p class="quiet">The two are the same.</p>`
       : html`<${Code} text=${one.genome} original=${parent.genome} suffix=${run.suffix} label="The difference from ${parent.id}" />`}`);
@@ -98,10 +110,10 @@ function Calls({ run, one }) {
 
 function Ancestors({ run, one }) {
   const answer = useAnswer(address(`individuals/${one.id}/ancestors`, { run: run.name }));
-  const row = (one) => [
+  const row = (one, at, chain) => [
     html`<${Id} id=${one.id} />`,
     one.words ? html`<span class="excerpt">${one.words}</span>` : one.status === "ok" && html`<${Thumbnail} run=${run} id=${one.id} />`,
-    html`<${Outcome} one=${one} />`,
+    html`<${Outcome} one=${one} digits=${Math.max(...[at - 1, at + 1].map((next) => digitsFor([one.fitness, chain[next]?.fitness])))} />`,
     html`<${Maker} one=${one} />${one.parents.length > 1 && html`, also from <${Ids} ids=${one.parents.slice(1)} />`} <${Note} one=${one} />`,
   ];
   return html`<${Answered} answer=${answer}>${(chain) => html`

@@ -4,17 +4,22 @@ import { Answered, Choice, Notice } from "./parts.js";
 import { Plot } from "./plot.js";
 import { go, link, whole } from "./route.js";
 import { address, useAnswer } from "./server.js";
-import { binName, html, number } from "./text.js";
+import { binName, html, steps } from "./text.js";
 import { useEffect, useState } from "./vendor/preact.js";
 
 const SLICES = 8; // measures that get a control
 const BINS = 200; // a measure with more gets none
 const FRAMES = 60, FRAME = 250; // of a replay, and milliseconds for each
 
-export function MapView({ run, route, chosen }) {
-  const at = whole(route.get("at")), slices = route.getAll("slice");
+/** The step that the map is shown after, or null for the latest, and its slices. */
+export const momentOf = (route) => ({ at: whole(route.get("at")), slice: route.getAll("slice") });
+
+export function MapView({ run, route, chosen, onBest }) {
+  const { at, slice: slices } = momentOf(route);
   const view = { shape: route.get("shape"), x: route.get("x"), y: route.get("y"), slice: slices };
-  const answer = useAnswer(address("map", { run: run.name, at, ...view }), at == null ? run.mapVersion : null);
+  const answer = useAnswer(address("map", { run: run.name, at, ...view }), at == null ? `${run.mapVersion} ${run.best} ${run.progress.best}` : null);
+  const best = answer.isOutdated ? null : slices.length ? answer.data?.places[0]?.elites[0] : answer.data?.best;
+  useEffect(() => onBest(best), [String(best)]);
   if (!answer.data && answer.error) {
     return html`<${Notice} kind="bad">${answer.error} <a href=${link({ shape: null, x: null, y: null, slice: null })}>Show the usual map</a>.<//>`;
   }
@@ -67,6 +72,6 @@ function Timeline({ run, at }) {
   return run.step > 0 && html`<div class="timeline">
     <button onClick=${play}>${playing ? "Stop" : "Play"}</button>
     <input type="range" aria-label="The moment, in ${run.unit}" min="0" max=${run.step} value=${step} onInput=${(event) => seek(event.target.valueAsNumber)} />
-    <span class="quiet">${at == null ? "Now" : html`After ${number(step)} ${run.unit} · <a href=${link({ at: null })}>now</a>`}</span>
+    <span class="quiet">${at == null ? "Now" : html`After ${steps(run, step)} · <a href=${link({ at: null })}>now</a>`}</span>
   </div>`;
 }

@@ -1,6 +1,6 @@
 // Drawing a map on a canvas. A place's x and y run from 0 to 1, upwards and to the right.
 
-import { number } from "./text.js";
+import { digitsFor, number } from "./text.js";
 import { Delaunay, scaleLinear } from "./vendor/d3.js";
 
 const ON_SHADE = "#1d2a2f"; // every shade is light, in either theme
@@ -15,7 +15,7 @@ export function shading(maps, { byRank, minimize }) {
   const [worst = 0, best = 0] = [values[0], values.at(-1)], stops = byRank ? values : [worst, best];
   const evenly = (list) => list.map((_, at) => at / (list.length - 1));
   const share = scaleLinear(stops, evenly(stops)).clamp(true), shade = scaleLinear(evenly(shades), shades);
-  return { best, worst, colour: (fitness) => shade(best === worst ? 1 : share(fitness)) };
+  return { best, worst, digits: digitsFor([worst, best], 3), colour: (fitness) => shade(best === worst ? 1 : share(fitness)) };
 }
 
 /** The Voronoi cells, if the map has such. */
@@ -40,7 +40,7 @@ export function paint(canvas, scene) {
   pen.scale(devicePixelRatio, devicePixelRatio);
   pen.imageSmoothingQuality = "high";
   const at = (map.sites ? voronoi : map.shape === "cells" ? grid : points)(pen, scene);
-  if (scene.chosen?.status === "ok" && !scene.place) ghost(pen, scene);
+  if (scene.chosen?.status === "ok" && scene.chosen.made && !scene.place) ghost(pen, scene);
   canvas.setAttribute("aria-busy", pictures.isBusy());
   return { at };
 }
@@ -130,13 +130,13 @@ function points(pen, scene) {
     bare.find(([, left, top]) => Math.hypot(left - across, top - down) < DOT + 2)?.[0] ?? [...tiles].find(([, box]) => holds(box, across, down))?.[0];
 }
 
-/** As much as there is room for: the fitness, a picture, and a mark if it is favoured, banned or the best. */
+/** As much as there is room for: the fitness, a picture, and a mark if it is favoured, banned, the best or solved. */
 function fill(pen, scene, place, [left, top, wide, high]) {
-  const { run, pictures } = scene, [id, fitness] = shownAt(place, scene);
-  const stance = run.favoured.includes(id) ? "★ " : run.banned.includes(id) ? "✕ " : id === run.best ? "▲ " : "";
+  const { run, map, pictures } = scene, [id, fitness] = shownAt(place, scene);
+  const mark = (run.favoured.includes(id) ? "★ " : run.banned.includes(id) ? "✕ " : id === map.best?.[0] ? "▲ " : "") + (map.solved.includes(id) ? "✓ " : "");
   const hasRoom = Math.min(wide, high) >= ROOM, image = hasRoom && run.small === "picture" && pictures.get(id);
   const text = hasRoom && wide >= 2 * ROOM && (id === scene.chosen?.id ? scene.chosen.words : place.words);
-  const size = Math.min(13, Math.max(9, Math.min(wide / 5, high / 3))), words = stance + number(fitness, 3);
+  const size = Math.min(13, Math.max(9, Math.min(wide / 5, high / 3))), words = mark + number(fitness, scene.shade.digits);
   Object.assign(pen, { fillStyle: ON_SHADE, font: `${size}px system-ui, sans-serif`, textBaseline: "middle", textAlign: image || text ? "left" : "center" });
   if (text) {
     pen.fillText(words, left + 5, top + size / 2 + 4);
@@ -145,7 +145,7 @@ function fill(pen, scene, place, [left, top, wide, high]) {
   }
   if (!image) {
     const fits = high > 13 && pen.measureText(words).width < wide - 2;
-    pen.fillText(fits ? words : stance.trim(), left + wide / 2, top + high / 2);
+    pen.fillText(fits ? words : mark.trim(), left + wide / 2, top + high / 2);
     return;
   }
   // The picture goes below the words or beside them, wherever it is larger.

@@ -1,8 +1,9 @@
 // Small pieces that several views use.
 
+import { useTrouble } from "./connection.js";
 import { link } from "./route.js";
 import { picture } from "./server.js";
-import { dollars, duration, html, number, ofBudget } from "./text.js";
+import { digitsFor, dollars, duration, html, number, ofBudget } from "./text.js";
 import { useLayoutEffect, useState } from "./vendor/preact.js";
 
 export const Notice = ({ kind = "", children }) =>
@@ -10,15 +11,22 @@ export const Notice = ({ kind = "", children }) =>
 
 /** Shows a request's answer once it has come, through its child, which is a function of the data. */
 export function Answered({ answer, children }) {
-  if (answer.data) return children(answer.data);
-  return answer.error ? html`<${Notice} kind="bad">${answer.error}<//>` : html`<p class="quiet">Loading…</p>`;
+  return html`
+    ${answer.error && html`<${Notice} kind="bad">${answer.error}<//>`}
+    ${answer.data ? children(answer.data) : !answer.error && html`<p class="quiet">Loading…</p>`}`;
 }
 
 export const Id = ({ id, children }) => html`<a href=${link({ id })}>${children ?? id}</a>`;
 
 export const Ids = ({ ids }) => ids.map((id, at) => html`${at ? ", " : ""}<${Id} id=${id} />`);
 
-export const Outcome = ({ one }) => (one.status === "ok" ? number(one.fitness) : html`<span class="tag bad">${one.status}</span>`);
+/** A run's state, which nobody knows while the server does not answer. */
+export function RunState({ state }) {
+  const shown = useTrouble() ? "unknown" : state;
+  return html`<span class="state ${shown}" role="status">${shown}</span>`;
+}
+
+export const Outcome = ({ one, digits }) => (one.status === "ok" ? number(one.fitness, digits) : html`<span class="tag bad">${one.status}</span>`);
 
 export const Operator = ({ name }) => (name === "person" ? html`<span class="tag person">person</span>` : name);
 
@@ -71,13 +79,13 @@ export function totals(run) {
   return [
     [run.poet ? "Iterations" : "Children", html`${number(run.step)}<small>${ofBudget(run)}</small>`],
     run.poet ? ["Admitted", html`${number(progress.valid)}<small> of ${number(progress.evaluated)}</small>`] : ["Valid", number(progress.valid)],
-    !run.poet && ["Niches", number(progress.niches)],
-    !run.poet && ["QD score", number(progress.qd_score)],
-    !run.poet && ["Best", number(progress.best)],
-    ...Object.entries(run.totals).map(([title, value]) => [title, value == null ? "failed" : number(value)]),
+    !run.poet && run.has_map && ["Niches", number(progress.niches)],
+    !run.poet && run.has_map && ["QD score", number(progress.qd_score)],
+    !run.poet && [run.has_map ? "Best" : "Best, on the selection examples", number(progress.best, run.digits)],
+    ...Object.entries(run.totals).map(([title, value]) => [title, value == null ? "failed" : number(value, digitsFor(Object.values(run.totals)))]),
     ["Time", duration(run.spend.seconds)],
     ["Model calls", number(cost.calls)],
-    cost.dollars > 0 && ["Spent", dollars(cost.dollars)],
+    cost.dollars !== 0 && ["Spent", dollars(cost.dollars)],
     run.unanswered > 0 && ["Unanswered, at most", dollars(run.unanswered)],
   ].filter(Boolean);
 }

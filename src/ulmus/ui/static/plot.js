@@ -3,7 +3,7 @@
 import { geometry, nearestToward, paint, shading } from "./paint.js";
 import { useInks, useSize } from "./parts.js";
 import { usePictures } from "./pictures.js";
-import { html, measured, number } from "./text.js";
+import { digitsFor, html, measured, number } from "./text.js";
 import { scaleLinear, select, zoom as zooming, zoomIdentity } from "./vendor/d3.js";
 import { useLayoutEffect, useMemo, useRef, useState } from "./vendor/preact.js";
 
@@ -76,16 +76,16 @@ export function Plot({ run, map, beside, byRank, chosen, zoom, onPick, onZoom })
         onKeyDown=${onKeyDown} onClick=${onClick} onMouseMove=${onMouseMove} onMouseLeave=${() => setHover(null)}>
         <canvas ref=${canvas} />
         ${hover && html`<div class="tip" style=${{ left: `${Math.min(Math.max(x(hover.x), 70), width - 70)}px`, top: `${Math.min(Math.max(y(hover.y), 64), height)}px` }}>
-          <b>${number(hover.elites[0][1])}</b> · individual ${hover.elites[0][0]}${hover.count > 1 && html`<br />and ${number(hover.count - 1)} more here`}
+          <b>${number(hover.elites[0][1], run.digits)}</b> · individual ${hover.elites[0][0]}${hover.count > 1 && html`<br />and ${number(hover.count - 1)} more here`}
         </div>`}
       </div>
       <${Ticks} axis=${map.across} scale=${x} length=${width} side="left" />
       <div class="name across">${map.across.name}</div>
     </div>
     <div class="key">
-      <span class="quiet caption">${map.title}.</span>
+      <span class="quiet caption">${map.title}.${map.solved.length > 0 && " ✓ marks a new one that is solved."}</span>
       ${map.places.length > 0 && html`<span class="scale">
-        ${number(shade.worst, 3)}<i style=${{ background: `linear-gradient(90deg, ${map.shades})` }} />${number(shade.best, 3)}
+        ${number(shade.worst, shade.digits)}<i style=${{ background: `linear-gradient(90deg, ${map.shades})` }} />${number(shade.best, shade.digits)}
         <span class="quiet">fitness${byRank ? ", by rank" : ""}${run.minimize ? ", lower is better" : ""}</span>
       </span>`}
       <span class="zoom">
@@ -94,7 +94,7 @@ export function Plot({ run, map, beside, byRank, chosen, zoom, onPick, onZoom })
       </span>
     </div>
     ${place?.count > 1 && html`<p class="sharing"><span class="quiet">${number(place.count)} elites are here:</span>
-      ${place.elites.map(([id, fitness]) => html`<button key=${id} aria-pressed=${id === chosen.id} onClick=${() => onPick(id, false)}>${id} <small>${number(fitness, 3)}</small></button>`)}
+      ${place.elites.map(([id, fitness]) => html`<button key=${id} aria-pressed=${id === chosen.id} onClick=${() => onPick(id, false)}>${id} <small>${number(fitness, digitsFor(place.elites.map(([, fitness]) => fitness), 3))}</small></button>`)}
     </p>`}`;
 }
 

@@ -1,10 +1,12 @@
 // Requests to the server, and the hooks that poll it.
 
 import { isAttended } from "./attention.js";
+import { GONE, RESTARTED, setTrouble } from "./connection.js";
 import { link } from "./route.js";
 import { useEffect, useRef, useState } from "./vendor/preact.js";
 
 const REST = 10; // a view that is kept up to date rests this many times as long as its answer took
+const LONGEST_REST = 5000, RETRY = 1500; // milliseconds
 const LIVE = 1000, IDLE = 2000, UNATTENDED = 5000; // milliseconds between two looks at a run
 
 export const address = (path, parameters) => `api/${path}?${link(parameters, new URLSearchParams()).slice(1)}`;
@@ -12,13 +14,15 @@ export const address = (path, parameters) => `api/${path}?${link(parameters, new
 export const picture = (run, id, size) =>
   address(`individuals/${id}/${size}`, { run: run.name, v: size === "large.svg" && run.poet ? `${run.epoch}-${run.step}` : run.epoch, by: run.pictures.version });
 
-async function ask(url, options) {
-  const response = await fetch(url, options).catch(() => {
-    throw new Error("The server does not answer. Start `ulmus ui` again, and this page will carry on.");
-  });
-  const isJson = response.headers.get("content-type") === "application/json";
-  if (response.ok) return response.json();
-  throw new Error(isJson ? (await response.json()).error : await response.text());
+/** An error that `isTrouble` is shown once for the whole page, and not where its answer was wanted. */
+export async function ask(url, options) {
+  const response = await fetch(url, options).catch(() => null);
+  const body = await response?.text().catch(() => null);
+  const trouble = body == null ? GONE : response.status === 403 ? RESTARTED : null;
+  setTrouble(trouble);
+  if (trouble) throw Object.assign(new Error(trouble), { isTrouble: true });
+  if (response.ok) return JSON.parse(body);
+  throw new Error(response.headers.get("content-type") === "application/json" ? JSON.parse(body).error : body);
 }
 
 export async function send(run, command) {
@@ -50,7 +54,10 @@ export function useTick(every, unattended = every) {
   return [tick, refresh];
 }
 
-/** The latest answer, which is asked for again when the version changes. One request is in flight at most. */
+/**
+ * The latest answer, which is asked for again when the version changes, and until the server answers. One request is in flight at most.
+ * While the answer is still that for an earlier address, it `isOutdated`.
+ */
 export function useAnswer(url, version) {
   const [answer, setAnswer] = useState({});
   const state = useRef({ rested: 0 }).current;
@@ -64,21 +71,24 @@ export function useAnswer(url, version) {
     }
     const began = performance.now(), asked = state.wanted;
     Object.assign(state, { busy: true, stale: false, asked });
+    let rest = RETRY;
     try {
       setAnswer({ data: await ask(asked), url: asked });
+      rest = Math.min(LONGEST_REST, REST * (performance.now() - began));
     } catch (error) {
-      setAnswer((old) => ({ ...(old.url === asked && old), error: error.message }));
+      setAnswer((old) => ({ ...((old.url === asked || error.isTrouble) && old), error: error.isTrouble ? null : error.message }));
+      if (error.isTrouble && state.isShown) state.stale = true;
     }
-    Object.assign(state, { busy: false, rested: performance.now() + Math.min(5000, REST * (performance.now() - began)) });
+    Object.assign(state, { busy: false, rested: performance.now() + rest });
     pump();
   }
 
   useEffect(() => {
-    Object.assign(state, { wanted: url, stale: true });
+    Object.assign(state, { wanted: url, stale: true, isShown: true });
     pump();
-    return () => (state.stale = false);
+    return () => void Object.assign(state, { stale: false, isShown: false });
   }, [url, version]);
-  return url ? answer : {};
+  return url ? { ...answer, isOutdated: answer.url !== url } : {};
 }
 
 /** A run's status, kept up to date while the page is in sight. `version` changes with each new individual. */
@@ -91,7 +101,7 @@ export function useRun(name) {
   const isAwaited = data?.commands?.some((command) => command.waiting || (command.breeds && !command.child && !command.refusal));
   useEffect(() => setPace(isBusy ? [LIVE, isAwaited ? LIVE : UNATTENDED] : [IDLE]), [isBusy, isAwaited]);
   if (!data) return { error: answer.error };
-  const poet = data.unit === "iterations", base = `${data.epoch} ${data.count > 0} ${!answer.error}`;
+  const poet = data.unit === "iterations", base = `${data.epoch} ${data.count > 0}`;
   const versions = { version: `${base} ${data.count} ${data.step}`, mapVersion: `${base} ${poet ? data.step : data.cost?.elites}` };
   return { run: { ...data, ...versions, name, poet, refresh }, error: answer.error };
 }

@@ -9,11 +9,20 @@ const formats = []; // by their significant digits, since making one is slow
 export function number(value, digits = 5) {
   if (value == null) return "–";
   const size = Math.abs(value);
-  if (size >= 1e12 || (size > 0 && size < 1e-4)) return value.toExponential(2);
+  if (size >= 1e12 || (size > 0 && size < 1e-4)) return value.toExponential(digits > 5 ? digits - 1 : 2);
   const shown = size >= 10 ** (digits - 1) ? 0 : digits;
   formats[shown] ??= new Intl.NumberFormat("en", shown ? { maximumSignificantDigits: shown } : { maximumFractionDigits: 0 });
   return formats[shown].format(value + 0);
 }
+
+/** How many significant digits show how these scores differ, from the lowest to the highest. */
+export function digitsFor(scores, least = 5) {
+  const known = scores.filter((score) => score != null), gap = Math.max(...known) - Math.min(...known);
+  const size = Math.max(...known.map(Math.abs));
+  return gap > 0 && gap < size ? Math.min(17, Math.max(least, Math.ceil(Math.log10(size / gap)) + (least > 3 ? 2 : 1))) : least;
+}
+
+export const steps = (run, count) => `${number(count)} ${count !== 1 ? run.unit : run.poet ? "iteration" : "child"}`;
 
 /** A run that only a cap ends has no budget. */
 export const ofBudget = (run) => (run.budget == null ? "" : ` of ${number(run.budget)}`);
