@@ -7,7 +7,9 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 demo: .venv/.local
 	$(BIN)/ulmus run sodarace --out runs/demo --budget 480
 	$(BIN)/ulmus report runs/demo --picture runs/demo/map.png
-	@echo "Open runs/demo/report.html to watch them walk."
+	$(BIN)/python examples/tours_demo.py runs
+	@echo
+	@echo "Open runs/demo/report.html to watch the robots walk, and runs/tours-model/report.html to see the tours."
 
 # One worker more than CI has cores, since many tests wait for a deadline or a process.
 test: .venv/.dev compiled

@@ -142,3 +142,10 @@ def test_any_run_exports_its_best_as_a_patch(name):
     result.export(name)
     apply(Path(name).read_bytes(), write({"program.txt": "1.5\n"}))
     assert Path("project/program.txt").read_text() == result.best.genome
+
+
+def test_a_run_from_an_earlier_one_gives_the_whole_gain_of_its_patch():
+    first = evolve(folder := write(SHELL), CHEAPER)
+    second = ulmus.evolve(folder, start_from="run", budget=0, out="second", progress=False, **SCORED)
+    assert second.summary()["found"]["gain"] == first.summary()["found"]["gain"] > 0
+    assert second.summary()["found"]["seed"]["id"] == 0

@@ -265,6 +265,21 @@ def test_a_gain_in_the_seventh_digit_shows(served):
     assert "best seed   2.635901" in cli("show", "run").stdout
 
 
+def test_a_pipeline_that_ends_by_itself_has_finished_and_its_screened_children_have_not_failed(served):
+    class Learner(Mover):
+        def generate(self, requests, cancel):
+            return [Reply("y" if "Output: y" in request.text else "x") for request in requests]
+
+    examples = [{"input": f"case {number}", "answer": "y"} for number in range(60)]
+    run = ulmus.optimize("Answer.", examples, model=Learner(), operator="examples", out="run", progress=False)
+    assert "screened" in {one.status for one in run.individuals()}
+    with served("run") as page:
+        expect(page.locator(".state")).to_have_text("finished")
+        expect(page.locator(".notice")).to_contain_text("the best scores 1 on all")
+        tab(page, "Failures")
+        expect(page.locator("main")).not_to_contain_text(re.compile("Loading|screened"))
+
+
 def test_a_pipeline_shows_no_map_and_poet_marks_what_is_solved(served):
     class Echo(Mover):
         def generate(self, requests, cancel):
@@ -282,6 +297,7 @@ def test_a_pipeline_shows_no_map_and_poet_marks_what_is_solved(served):
         for text in (
             page.locator("body").inner_text(),
             run.report().read_text(),
+            re.sub('base64,[^"]*', "", run._repr_html_()),
             cli("show", run.folder).stdout,
         ):
             assert not re.search("QD score|niches|own calls", text, re.IGNORECASE)

@@ -113,6 +113,7 @@ def terrain(
     seed: Seed = 0,
     model: Model = None,
     api_base: ApiBase = None,
+    dtype: Dtype = None,
     api_key_env: ApiKeyEnv = None,
 ) -> None:
     """Draw a terrain from a caption, as rows of H (hard), S (soft) and - (empty)."""
@@ -120,7 +121,12 @@ def terrain(
         from ulmus.llm_poet.one_terrain import draw_terrain
 
         drawn = draw_terrain(
-            caption, width, seed, given(model=model, api_base=api_base, api_key_env=api_key_env), to, meter
+            caption,
+            width,
+            seed,
+            given(model=model, api_base=api_base, api_key_env=api_key_env, dtype=dtype),
+            to,
+            meter,
         )
     print(without_sky(drawn.text))
 

@@ -36,19 +36,21 @@ def summary_text(summary: Mapping[str, Any], *, genome: bool) -> str:
     for name, words in patch_in_words(patch := summary["patch"]).items():
         lines += _wrapped(words, f"{name:<12}")
     digits = digits_for([summary["best_seed_fitness"], best and best["fitness"]], 6)
-    has_map = "examples" not in summary["found"]  # a pipeline's prompts are not chosen by their niches
-    which_seed = f" ({seed_name(summary['found'])})" if best and summary["found"]["seeds"] > 1 else ""
+    seed_id = (summary["confirmation"] or {}).get("seed_id")
+    which_seed = (
+        f" ({seed_name(summary['found'], seed_id)})" if best and summary["found"]["seeds"] > 1 else ""
+    )
     rows = {
         "operator": ", ".join(settings["operator"]),
         "model": ", ".join(settings["model"]),
         "earlier": ", ".join(summary["former_models"]),
         "evaluated": f"{summary['evaluated']}{out_of(summary['budget'])}{_stopped(summary)}",
         "valid": summary["valid"],
-        "niches": summary["niches"] if has_map else "",
+        "niches": summary["niches"] if found["has_map"] else "",
         "past range": ", ".join(
             f"{n} elite{'s' * (n != 1)} in {name}" for name, n in summary["past_range"].items()
         ),
-        "QD score": f"{summary['qd_score']:.6g}" if has_map else "",
+        "QD score": f"{summary['qd_score']:.6g}" if found["has_map"] else "",
         "best seed": f"{summary['best_seed_fitness']:.{digits}g}{which_seed}" if best else "",
         "best": f"{best['fitness']:.{digits}g} (individual {best['id']})"
         if best

@@ -35,7 +35,7 @@ class Domain(BaseModel):
     Attributes:
         seeds: The programs or texts to start from.
         description: Tells the model what is wanted.
-        language: "python", which is the default, or "text".
+        language: "python", which is the default, "text", or another language, such as "c".
         minimize: Whether a lower fitness is better.
         measures: The axes of the map, as in `{"height": (0, 50), "width": (0, 70, 14)}`.
         operators: The operators that make its children, unless `evolve` is given others.

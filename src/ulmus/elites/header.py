@@ -96,6 +96,7 @@ class Header(RunHeader):
     own_controls: tuple[str, ...] = ()  # the user's operators that ask no model
 
     used: tuple[str, ...] = ()  # the only settings that a pipeline's run reads
+    early_end: str = ""  # why it saw no use in more children, if its last session ended so
 
     # Settled when the seeds are scored
     inherited: int = 0  # how many of the seeds came from an earlier run

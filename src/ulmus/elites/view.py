@@ -50,7 +50,7 @@ class ElitesView:
         progress, best = log.progress(count - 1), reading.best_after(count, now, log)
         checked = reading.held_out_of(best, now)
         confirmation = reading.summary_of(log.confirmation(count - 1), now)
-        seed = best_seed(log, count)[1] if best else None
+        seed = best_seed(log, now, count)[1] if best else None
         parent = log.outline(best.parents[0]).fitness if best and best.parents else None
         self.overview = Overview(
             task=now.name,
@@ -58,7 +58,8 @@ class ElitesView:
             unit="children",
             step=progress.evaluated,
             budget=now.settings.limit,
-            finished=count > 0 and progress.evaluated >= now.settings.budget,
+            finished=count > 0 and (progress.evaluated >= now.settings.budget or bool(now.early_end)),
+            early_end=now.early_end,
             count=count,
             progress=progress,
             spend=log.spend(count - 1),

@@ -121,7 +121,7 @@ def _resumed(stored: Header, today: Header, given: Mapping[str, Any], log: Log) 
     ):
         raise UsageError(f"{what} that the run in {log.folder} began with. {_ANOTHER}")
     options = stored.options | {name: one for name, one in today.options.items() if one is not None}
-    news = {"description": today.description or stored.description, "options": options}
+    news = {"description": today.description or stored.description, "options": options, "early_end": ""}
     return stored.resumed_with(changes).model_copy(update=news)
 
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from statistics import fmean
 
+from ulmus.core import secrets
 from ulmus.core.commands import PERSON
 from ulmus.core.confirmation import agree
 from ulmus.core.errors import Announce, CandidateError, Spent, failed
@@ -88,6 +89,7 @@ class PromptSearch:
             both = population.seed, population.best
             scores = held_out.check(both, examples, self._pair, self._rollouts, self._selection, spending)
         self._ledger.conclude(scores)
+        self.session.save(early_end=secrets.masked(self._stopping.reason))
         if examples and not scores:
             lack = "There is no held-out score: that takes two examples, within the caps."
             return f"{self._stopping.reason} {lack}"

@@ -35,7 +35,7 @@ class Failures:
         self.add(individuals)
 
     def add(self, individuals: Iterable[Individual]) -> None:
-        for individual in (one for one in individuals if not one.ok):
+        for individual in (one for one in individuals if not one.is_valid):
             failure = self._found.setdefault(individual.status, Failure())
             failure.count += 1
             reason = _reason(individual.feedback)

@@ -40,6 +40,7 @@ def gain_in_words(found: Json, held_out: Json | None) -> dict[str, Any]:
         "task": shortened(found["description"], _DESCRIPTION),
         "result": _result(found, held_out) if found["best"] else "",
         "varies": found["varies"],
+        "has_map": "examples" not in found,  # a pipeline's prompts are not chosen by their niches
         "steps": steps,
         "notes": _notes(found) if steps else [],
     }

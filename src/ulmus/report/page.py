@@ -50,12 +50,13 @@ def render(
     best = lineage[-1] if lineage else None
     confirmed = summary["confirmation"] or {}
     varies = bool(confirmed.get("varies") or confirmed.get("examples"))
-    has_map = not confirmed.get("examples")  # a pipeline's prompts are not chosen by their niches
+    found = gain_in_words(summary["found"], summary["held_out"]) | spending_in_words(summary["found"])
+    has_map = found["has_map"]
     if best and (varies or not elites or best.fitness != elites[0].fitness):
         elites = [best, *(elite for elite in elites if elite.id != best.id)][:_ELITES]
     return environment.get_template("report.html.jinja").render(
         summary=summary,
-        found=gain_in_words(summary["found"], summary["held_out"]) | spending_in_words(summary["found"]),
+        found=found,
         failed_ideas=list(map(failed_in_words, failed_ideas)),
         evidence=evidence(summary["confirmation"], best.unverified if best else "", summary["held_out"])
         | patch_in_words(summary["patch"]),

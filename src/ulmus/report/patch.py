@@ -34,7 +34,8 @@ def description_of(summary: Mapping[str, Any], *, whole: bool) -> str:
     if patch and patch["left_out"]:  # the figures are those of what the reader gets
         sides = {"best": {"fitness": patch["fitness"]}, "seed": {"fitness": patch["seed_fitness"]}}
         found = found | {side: found[side] | score for side, score in sides.items()} | {"gain": patch["gain"]}
-        confirmation = confirmation and confirmation | {key: patch[key] for key in ("gain", "gain_interval")}
+        measured = {"seed_id": 0, "gain": patch["gain"], "gain_interval": patch["gain_interval"]}
+        confirmation = confirmation and confirmation | measured
     found = gain_in_words(found, summary["held_out"])
     remarks = evidence(confirmation, summary["best"]["unverified"], summary["held_out"])
     remarks = {title: words for title, words in remarks.items() if title not in ("repeats", "measured")}

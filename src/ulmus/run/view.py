@@ -30,6 +30,7 @@ class Overview:
     spend: Spend
     best: int | None
     ended_by: str | None = None
+    early_end: str = ""  # why it finished before its budget was spent
     minimize: bool = False
     digits: int = 5  # that tell the best's score from its seed's and its parent's
     has_map: bool = True  # a pipeline's prompts are not chosen by their niches

@@ -135,7 +135,7 @@ function Both({ runs, route }) {
     ${faults}
     <div class="halves">
       <section class="card"><${Table} head=${head("Total")} numbers=${[1, 2]} rows=${beside(runs.map((run) => totals({ ...run, digits: Math.max(digits, run.digits) })))} /></section>
-      ${areLoaded && html`<section class="card verbatim">${differences.length ? html`<${Table} head=${head("Setting that differs")} rows=${differences} />` : "No setting differs."}</section>`}
+      ${areLoaded && html`<section class="card verbatim differing">${differences.length ? html`<${Table} head=${head("Setting that differs")} rows=${differences} />` : "No setting differs."}</section>`}
     </div>
     ${progress.every(Boolean) && html`<${Curves} runs=${runs} route=${route} histories=${runs.map((run, at) => [run.name, progress[at].history])} />`}
     <div class="halves">${runs.map((run, at) => run.has_map && html`<${SmallMap} run=${run} answer=${maps[at]} beside=${isAlike && maps[1 - at].data} />`)}</div>

@@ -75,7 +75,7 @@ function Individual({ run, route, one, moment }) {
     <dl class="measures">
       ${Object.entries(one.measures).slice(0, MEASURES).map(([name, value]) => html`<div><dt>${name}</dt><dd>${measured(value, axisOf(run, name))}</dd></div>`)}
       ${one.seconds != null && html`<div><dt>Time used</dt><dd>${duration(one.seconds)}</dd></div>`}
-      ${one.megabytes != null && html`<div><dt>Memory used</dt><dd>${number(one.megabytes, 3)} MB</dd></div>`}
+      ${one.megabytes > 0 && html`<div><dt>Memory used</dt><dd>${number(one.megabytes, 3)} MB</dd></div>`}
     </dl>
     ${one.feedback && html`<pre class="feedback" tabindex="0" aria-label="Feedback">${one.feedback}</pre>`}
     ${one.status === "ok" && html`<${Steer} run=${run} one=${one} mate=${whole(route.get("mate"))} />`}

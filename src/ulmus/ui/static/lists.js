@@ -39,7 +39,7 @@ export function Individuals({ run, route }) {
   function list({ rows, more, operators, statuses }) {
     const names = [...new Set(rows.flatMap((one) => one.measures.map(([name]) => name)))].slice(0, MEASURES);
     const row = (one) => [
-      html`<span class="kin"><${Id} id=${one.id} />${one.elite && html` <span class="tag">elite</span>`}</span>`,
+      html`<span class="kin"><${Id} id=${one.id} />${one.id === run.best ? html` <span class="tag">best</span>` : one.elite && html` <span class="tag">elite</span>`}</span>`,
       html`<${Outcome} one=${one} digits=${run.digits} />`,
       ...names.map((name) => measured(new Map(one.measures).get(name), axisOf(run, name))),
       html`<span class="kin"><${Maker} one=${one} /></span>`,

@@ -67,6 +67,7 @@ function State({ run }) {
       ? "The run ended before its seeds were scored. Its command said why. Mend that, and run it again."
       : `No run has started in ${run.folder} yet. This page will show it when one does.`,
     starting: run.count ? "Loading the task." : "The run is starting: it loads its model and scores its seeds.",
+    finished: run.early_end,
     pausing: pausing(run),
     paused: run.commands?.findLast((one) => one.paces)?.kind === "pause" ? "" : "The run was started to carry out your commands, and makes no children of its own.",
     interrupted: `The run stopped after ${number(run.step)}${ofBudget(run)} ${run.unit}: it was interrupted, or its process died. Finished work is safe. ${again}`,

@@ -26,7 +26,7 @@ export function RunState({ state }) {
   return html`<span class="state ${shown}" role="status">${shown}</span>`;
 }
 
-export const Outcome = ({ one, digits }) => (one.status === "ok" ? number(one.fitness, digits) : html`<span class="tag bad">${one.status}</span>`);
+export const Outcome = ({ one, digits }) => (one.status === "ok" ? number(one.fitness, digits) : html`<span class="tag ${one.status === "screened" ? "" : "bad"}">${one.status}</span>`);
 
 export const Operator = ({ name }) => (name === "person" ? html`<span class="tag person">person</span>` : name);
 

@@ -50,7 +50,7 @@ export function RunControls({ run }) {
 }
 
 const Unsteerable = ({ run }) => html`<p class="quiet hint">
-  To steer this run, start it again${(run.built_in || !run.poet) && html`, or serve it with <code>--task ${run.built_in ? run.task : "TASK"}</code>`}.
+  To steer this run, start it again${(run.built_in || (!run.poet && run.has_map)) && html`, or serve it with <code>--task ${run.built_in ? run.task : "TASK"}</code>`}.
 </p>`;
 
 export function Steer({ run, one, mate }) {
