@@ -124,7 +124,7 @@ def test_a_best_that_is_worse_on_the_held_out_examples_is_not_handed_over():
 
 
 def test_with_nothing_held_out_no_gain_is_claimed():
-    assert optimize(hold_out=0).headline.endswith("which flatter it; there is no held-out score")
+    assert optimize(hold_out=0).headline.endswith("which flatter it; no held-out score so far")
 
 
 def test_a_cap_on_time_holds_for_the_final_figure_too(monkeypatch):

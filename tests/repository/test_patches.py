@@ -144,8 +144,9 @@ def test_any_run_exports_its_best_as_a_patch(name):
     assert Path("project/program.txt").read_text() == result.best.genome
 
 
-def test_a_run_from_an_earlier_one_gives_the_whole_gain_of_its_patch():
-    first = evolve(folder := write(SHELL), CHEAPER)
-    second = ulmus.evolve(folder, start_from="run", budget=0, out="second", progress=False, **SCORED)
-    assert second.summary()["found"]["gain"] == first.summary()["found"]["gain"] > 0
-    assert second.summary()["found"]["seed"]["id"] == 0
+def test_the_patch_of_a_run_from_an_earlier_one_says_what_the_original_code_scored():
+    original = next(evolve(folder := write(SHELL), CHEAPER).individuals()).fitness
+    ulmus.evolve(folder, start_from="run", budget=0, out="second", progress=False, **SCORED).export(
+        "it.patch"
+    )
+    assert f"Base: the patch is for seed 0, which scored {original:g}" in Path("it.patch").read_text()

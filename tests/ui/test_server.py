@@ -324,3 +324,32 @@ def test_wrong_folders_tasks_and_ports_are_named():
     assert "Give --task too" in refusal("empty", flags="--workers 1")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "in use" in refusal("empty", port=taken.getsockname()[1])
+
+
+@pytest.mark.parametrize("wanted", [{"best_first": True}, {"text": "no closed"}, {"skip": 50}])
+def test_a_list_that_is_followed_is_the_one_that_a_new_server_gives(wanted):
+    quickly(budget=70)
+    following = client()
+    before = get(following, "individuals", **wanted)
+    quickly(budget=140)
+    assert before != get(following, "individuals", **wanted) == get(client(), "individuals", **wanted)
+
+
+def test_poets_past_is_a_logged_round_in_the_map_and_in_the_panel():
+    poet(iterations=28)
+    browser = client()
+    first, earlier = get(browser, "map", at=1), get(browser, "map", at=13)
+    assert 0 in shown(first) and 1 <= first["at"] < earlier["at"] <= 13
+    scores = dict(elite for place in earlier["places"] for elite in place["elites"])
+    child = get(browser, f"individuals/{max(scores)}", at=13)
+    chain = get(browser, f"individuals/{max(scores)}/ancestors", at=13)
+    assert child["parents"] and all(
+        one["fitness"] == scores[one["id"]] for one in (child, *child["parents"], *chain)
+    )
+
+
+def test_a_hand_edit_that_ones_own_learner_cannot_read_fails_and_the_run_goes_on():
+    poet(iterations=4)
+    Inbox(Path("run")).post(Command(kind="edit", parents=(0,), genome="hello"))
+    [edited] = [one for one in poet(iterations=8).individuals() if one.operator == "person"]
+    assert not edited.ok and "ValueError" in edited.feedback

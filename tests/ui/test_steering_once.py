@@ -76,11 +76,17 @@ def test_a_double_click_or_a_second_enter_gives_one_command(served, service):
             page.get_by_label("Instruction").press("Enter", delay=80)
         expect(page.locator(".recent li").last).to_contain_text("Individual 4:")
         page.get_by_label("Instruction").press("Enter")
+        button(page, "Mutate").focus()
+        for _ in range(5):  # held down
+            page.keyboard.down("Enter")
+            page.wait_for_timeout(400)
+        page.keyboard.up("Enter")
+        expect(page.locator(".recent li").last).to_contain_text("Individual 5:")
         button(page, "Extend by").dblclick(delay=80)
         expect(page.locator(".given")).to_contain_text("Extend by 100 children")
-        expect(page.locator(".totals")).to_contain_text("of 104")
+        expect(page.locator(".totals")).to_contain_text("of 105")
         wait_for(lambda: evaluated("run") > 6)
-    assert [one.kind for one in commands_given()] == ["favour", "mutate", "extend"]
+    assert [one.kind for one in commands_given()] == ["favour", "mutate", "mutate", "extend"]
 
 
 def test_a_sorted_list_follows_the_run_and_a_pause_counts_what_is_to_come(served, service):
@@ -104,9 +110,13 @@ def test_a_sorted_list_follows_the_run_and_a_pause_counts_what_is_to_come(served
         expect(page.locator(".state")).to_have_text("paused")
         left = evaluated("run") - before
         assert f"after {left if left > 1 else 'one'} more" in words
-        press(page, "Resume")
+        newest = page.locator("main tbody a").first
+        newest.focus()
+        focused = newest.inner_text()
+        button(page, "Resume").dispatch_event("click")
         expect(page.locator(".state")).to_have_text("finished")
         expect(page.locator("main tbody tr")).to_have_count(21)
+        expect(page.locator(":focus")).to_have_text(focused)
 
 
 def test_a_real_server_mutates_and_crosses(served, tmp_path):

@@ -157,7 +157,7 @@ def test_every_view_says_that_the_server_has_gone_and_recovers(served, monkeypat
         monkeypatch.delenv("ULMUS_UI_TOKEN")
         with command(*again) as server:
             expect(page.get_by_role("alert")).to_contain_text("Open the address that it printed")
-            page.context.new_page().goto(server.stdout.readline().strip())
+            page.goto(server.stdout.readline().strip())
             expect(page.locator(".state")).to_have_text("finished")
             expect(page.get_by_label("Search")).to_have_value("no closed, fenced block")
 
@@ -263,6 +263,13 @@ def test_a_gain_in_the_seventh_digit_shows(served):
             expect(page.locator(part)).to_contain_text(re.compile(r"2\.635903.*2\.635901", re.DOTALL))
     assert run.report().read_text().count(change) >= 2 and "<dd>2.635901</dd>" in run.report().read_text()
     assert "best seed   2.635901" in cli("show", "run").stdout
+
+
+def test_a_gain_in_a_tiny_score_shows(served):
+    evolve("run", seeds=["1.231e-5"], children=["1.234e-5"])
+    with served("run") as page:
+        visit(page, id=1, tab="difference")
+        expect(page.locator(".change")).to_contain_text("1.231e-5 → 1.234e-5")
 
 
 def test_a_pipeline_that_ends_by_itself_has_finished_and_its_screened_children_have_not_failed(served):

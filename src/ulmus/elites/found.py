@@ -41,7 +41,7 @@ class Findings:
         confirmed, sign = log.confirmation(count - 1), -1 if header.identity.minimize else 1
         if confirmed and confirmed.examples:
             found["examples"] = confirmed.examples
-        seed, start = best_seed(log, header, count)
+        seed, start = best_seed(log, count)
         gain = max(0.0, sign * (_fitness(best) - start))
         line = self._line_to(log.outline(best.id if gain else seed), log)
         varies = header.identity.noisy or bool(confirmed and confirmed.varies)
@@ -124,13 +124,8 @@ class Findings:
         return list(reversed(line.values()))
 
 
-def best_seed(log: Log, header: Header, count: int) -> tuple[int, float]:
-    """The id and the fitness of the seed that gains are measured against, after `count` individuals.
-
-    In a repository that is the original code, which the patch is for, and never an earlier run's elite.
-    """
-    if header.styles and header.inherited:
-        return 0, _fitness(log.outline(0))
+def best_seed(log: Log, count: int) -> tuple[int, float]:
+    """The id and the fitness of the seed that gains are measured against, after `count` individuals."""
     if confirmed := log.confirmation(count - 1):
         return confirmed.seed, confirmed.seed_fitness
     first = log.best(count - log.progress(count - 1).evaluated - 1) or log.best(count - 1)

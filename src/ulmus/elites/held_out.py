@@ -51,7 +51,7 @@ def price(run: Evolution) -> Waits[dict[str, float]]:
 
 
 def _seed(run: Evolution) -> Individual:
-    return run.log.individual(best_seed(run.log, run.header, len(run.log))[0])
+    return run.log.individual(best_seed(run.log, len(run.log))[0])
 
 
 def _fingerprint(run: Evolution) -> str:

@@ -1,5 +1,6 @@
 """What the readers of a MAP-Elites run share. Nothing here executes anything from its folder."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,7 @@ from ulmus.archives.decided import DecidedMap
 from ulmus.archives.elites import EliteMap
 from ulmus.core.confirmation import Confirmation
 from ulmus.core.errors import CandidateError
-from ulmus.core.records import Individual, Status
+from ulmus.core.records import Individual, Status, Tally
 from ulmus.core.task import Artist
 from ulmus.domains.domain import BuiltInDomain
 from ulmus.elites import archives
@@ -106,3 +107,12 @@ def held_out_of(best: Individual | None, header: Header) -> dict[str, Any] | Non
         names = {"seed", "seed_id", "best", "feedback", "unverified", *of_examples}
         return header.held_out.model_dump(include=names)
     return None
+
+
+def of_a_pipeline(tallies: Mapping[tuple[str, str | None], Tally]) -> dict[tuple[str, str | None], Tally]:
+    """Its log counts the seed as a child, and the running of examples as a judge's calls."""
+    return {
+        ("(running examples)" if operator == "judge" else operator, model): tally
+        for (operator, model), tally in tallies.items()
+        if operator != "seed"
+    }

@@ -155,7 +155,9 @@ class ElitesResult(Result):
             raise UsageError(
                 "There is no patch: no child has been shown to beat the seed. A higher budget may find one."
             )
-        return description_of(self.summary(), whole=whole) + self._patch.text(whole=whole)
+        with Log(self.folder) as log:
+            original = log.individual(0).fitness
+        return description_of(self.summary(), original, whole=whole) + self._patch.text(whole=whole)
 
     @cached_property
     def _found(self) -> tuple[Findings, dict[str, Any]]:

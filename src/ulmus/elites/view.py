@@ -50,7 +50,7 @@ class ElitesView:
         progress, best = log.progress(count - 1), reading.best_after(count, now, log)
         checked = reading.held_out_of(best, now)
         confirmation = reading.summary_of(log.confirmation(count - 1), now)
-        seed = best_seed(log, now, count)[1] if best else None
+        seed = best_seed(log, count)[1] if best else None
         parent = log.outline(best.parents[0]).fitness if best and best.parents else None
         self.overview = Overview(
             task=now.name,
@@ -87,7 +87,7 @@ class ElitesView:
         data = {one.name: one.hashes[-1:] for one in log.inputs() if one.use == "read" and not one.held_out}
         judge = decisive(default_judge(header.scoring_settings)) if log.has_judged() else None
         parts = {
-            "scorer": {identity.scorer, header.keyless_scorer} - {""},
+            "scorer": {identity.scorer, header.keyless_scorer, header.format_1_scorer} - {""},
             "seeds": {identity.seeds},
             "description" if self.overview.has_map else "examples": {identity.description},
             "direction": {str(identity.minimize)},
@@ -99,7 +99,7 @@ class ElitesView:
         return str(self.gain(log)["result"])
 
     def patch(self, log: Log, one: Individual) -> str:
-        """How an individual differs from the first seed."""
+        """How an individual differs from a repository's original code."""
         return Patch(self._header, log.individual(0).genome, one).text(whole=True) if one.genome else ""
 
     def gain(self, log: Log) -> dict[str, Any]:
@@ -120,7 +120,7 @@ class ElitesView:
     def moment(self, log: Log, step: int | None) -> Moment:
         count = self._count_after(step)
         elites = {one.id: one for one in self._archive_after(log, step)}
-        return Moment(count, log.best(count - 1), elites)
+        return Moment(step, count, log.best(count - 1), elites)
 
     def layout(self, log: Log, view: View, step: int | None) -> Layout:
         return of_archive(self._archive_after(log, step), view, self._archive(log))
@@ -131,13 +131,11 @@ class ElitesView:
         return [(log.progress(id), log.spend(id)) for id in ids]
 
     def tallies(self, log: Log) -> Mapping[tuple[str, str | None], Tally]:
-        return log.tallies()
+        tallies = log.tallies()
+        return tallies if self.overview.has_map else reading.of_a_pipeline(tallies)
 
     def individuals(self, log: Log, start: int, stop: int) -> Iterable[Individual]:
         return log.individuals(min(stop, self.overview.count), start=start)
-
-    def elites(self, log: Log) -> Iterable[Individual]:
-        return self._archive(log)
 
     def artist(self, log: Log) -> Artist | None:
         if logged := logged_artist(log):

@@ -137,7 +137,7 @@ class Coevolution:
     def _generator(self, meter: Meter) -> Generator:
         if self._original:
             return LoggedEnvironments(self._original.log)
-        return CommandedGenerator(self._parts.generator(meter), self._parts.legalise)
+        return CommandedGenerator(self._parts.generator(meter), self._parts.legalise_edit)
 
     def _film(self, state: PoetState, *, final: bool) -> None:
         if self._films:

@@ -3,10 +3,11 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ulmus.core.errors import CandidateError, UsageError
 from ulmus.core.records import Individual, Status
+from ulmus.core.scripts import what_was_raised
 from ulmus.llm_poet import reading
 from ulmus.llm_poet.gym.generators import ModelGenerator, RandomGenerator
 from ulmus.llm_poet.gym.mutation import can_change
@@ -59,6 +60,19 @@ class Parts:
         if self.own.admission:
             return self.own.admission(individual)
         return as_terrain(individual, self._settings.width) if self._settings.on_terrains else individual
+
+    def legalise_edit(self, individual: Individual) -> Individual:
+        """A person's edit is tried on a learner of the user's first, or a typo would stop every session."""
+        individual = self.legalise(individual)
+        learner: Any = self.own.learner
+        if learner is not None:
+            try:
+                learner.score(learner.train(None, individual.genome, 0), individual.genome)
+            except CandidateError:
+                pass  # the run deals with that as for any child
+            except Exception as error:
+                raise CandidateError(f"the learner {what_was_raised(error, short=True)}") from None
+        return individual
 
     def learner(self) -> Learner:
         settings, first = self._settings, self.seeds[0].genome

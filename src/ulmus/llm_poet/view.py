@@ -54,7 +54,7 @@ class PoetView:
         progress, spend = self._history[-1] if self._history else (Progress(), Spend())
         best = reading.best_of(elites := _placed(state))
         solved, self._result = achievement.solved(state, settings), achievement.in_words(state, settings)
-        self._parts = {name: {str(part)} for name, part in stored.own.items()}
+        self._parts = {"learner": {f"{stored.own.get('learner')} {settings.gymnasium} {settings.robot}"}}
         self.overview = Overview(
             task="poet",
             built_in=not stored.own,
@@ -82,7 +82,7 @@ class PoetView:
         return reading.settings_of(self._settings, {model for _, model in log.tallies() if model})
 
     def task_parts(self, log: PoetLog) -> dict[str, set[str]]:
-        return self._parts | {"robot": {str(self._settings.robot)}}
+        return self._parts
 
     def result(self, log: PoetLog) -> str:
         return self._result
@@ -90,7 +90,13 @@ class PoetView:
     def moment(self, log: PoetLog, step: int | None) -> Moment:
         elites = reading.admitted(state := self._state_after(step))
         by_id, solved = {one.id: one for one in elites}, achievement.solved(state, self._settings)
-        return Moment(len(state.environments), reading.best_of(elites), by_id, solved)
+        return Moment(
+            None if step is None else state.iteration,
+            len(state.environments),
+            reading.best_of(elites),
+            by_id,
+            solved,
+        )
 
     def layout(self, log: PoetLog, view: View, step: int | None) -> Layout:
         elites = _placed(self._state_after(step))
@@ -113,9 +119,6 @@ class PoetView:
 
     def individuals(self, log: PoetLog, start: int, stop: int) -> Iterable[Individual]:
         return (reading.scored(self.state, id) for id in range(start, min(stop, self.overview.count)))
-
-    def elites(self, log: PoetLog) -> Iterable[Individual]:
-        return reading.admitted(self.state)
 
     def artist(self, log: PoetLog) -> Artist | None:
         return reading.artist_of(self._settings, log)
@@ -140,7 +143,7 @@ class PoetView:
     def _state_after(self, step: int | None) -> PoetState:
         if step is None:
             return self.state
-        return PoetState([one for one in self._rounds if one.iteration <= step])
+        return PoetState([one for one in self._rounds if one.iteration <= step] or self._rounds[:1])
 
 
 def _placed(state: PoetState) -> list[Individual]:

@@ -7,11 +7,11 @@ from typing import Any
 
 from ulmus.core.errors import UlmusError
 from ulmus.core.records import Individual
+from ulmus.elites import reading
 from ulmus.elites.result import ElitesResult
 from ulmus.pipelines.candidates import Candidate, candidate_of, prompts_of
 from ulmus.pipelines.population import beside_the_best
 from ulmus.pipelines.sizes import Size
-from ulmus.pipelines.tracing.trace import PURPOSE
 from ulmus.run.log import Log
 
 Builder = Callable[[Candidate], Callable[..., Any]]
@@ -61,7 +61,7 @@ class PipelineResult(ElitesResult):
 
     def __init__(self, folder: Path, build: Builder | None = None) -> None:
         super().__init__(folder)
-        self._build = build
+        self._build, self._tallies = build, reading.of_a_pipeline(self._tallies)
         self.trade_offs = []
         with Log(folder) as log:
             confirmed = log.confirmation(self._count - 1)
@@ -100,8 +100,6 @@ class PipelineResult(ElitesResult):
             {name: one for name, one in vars(choice).items() if name[0] != "_"} for choice in self.trade_offs
         ]
         summary = super().summary()
-        for row in summary["yield"]:
-            row["operator"] = "(running examples)" if row["operator"] == PURPOSE else row["operator"]
         if summary["best"]:
             summary["best"]["path"] = str(self.folder / "best")
         return summary | {"trade_offs": choices}

@@ -153,5 +153,6 @@ def _failures(rollouts: Sequence[Rollout]) -> str:
 def _dropped(rollouts: Sequence[Rollout], scores: Mapping[int, float], best: Sequence[float]) -> Evaluation:
     ours, theirs = fmean(scores.values()), fmean(best[at] for at in scores)
     said = f"it scored {ours:.3g} on {len(scores)} of {len(best):,} examples, and the best {theirs:.3g}."
+    said += " A tie is not enough to go on." * (ours == theirs)
     data = {"range": (min(scores.values()), max(scores.values()))}
     return Evaluation(status=Status.SCREENED, feedback=said + _failures(rollouts), data=data)

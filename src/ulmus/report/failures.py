@@ -49,7 +49,7 @@ class Failures:
 
 
 def _reason(feedback: str) -> str:
-    """What failures of one kind share: the exception, or else the first line, without numbers and names."""
+    """What failures of one kind share: the exception, or else all the feedback, without numbers and names."""
     exception = _EXCEPTION.search(feedback)
-    line = exception[0] if exception else feedback.strip().partition("\n")[0]
+    line = exception[0] if exception else feedback
     return _PARTICULARS.sub("", _PLACE_OR_HINT.sub("", line))

@@ -89,7 +89,7 @@ def _result(found: Json, held_out: Json | None) -> str:
     if held_out and held_out.get("examples"):
         return _on_examples(held_out)
     if count := found.get("examples"):
-        return f"{best:.3g} on the {count:,} selection examples, which flatter it; there is no held-out score"
+        return f"{best:.3g} on the {count:,} selection examples, which flatter it; no held-out score so far"
     if not gain:
         return f"no gain {'shown ' * found['varies']}over {seed_name(found)}'s {seed:.6g}; {direction}"
     ratio = 100 * gain / seed if min(seed, best) > 0 else 0  # it means nothing at or below zero
@@ -131,6 +131,11 @@ def _notes(found: Json) -> list[str]:
         )
     if steps[0]["move"] == "afresh" and steps[0]["parent"] == found["seed"]["id"]:
         notes.append("A fresh start owes nothing to its parent, so it is compared with the seed.")
+    if found.get("examples"):
+        return [
+            *notes,
+            "Each score is on the examples in use at its time, so a step's change is only a guide.",
+        ]
     if found["varies"]:
         return [*notes, "Scores vary, so a step's change may be luck, and the gain is not shared out."]
     if other or any(

@@ -27,18 +27,25 @@ def patch_in_words(patch: Mapping[str, Any] | None, *, with_scores: bool = True)
     return {"patch": files, "pruned": pruned + scores * with_scores}
 
 
-def description_of(summary: Mapping[str, Any], *, whole: bool) -> str:
-    """What stands above the differences, as in a pull request. `git apply` and `patch` pass over it."""
+def description_of(summary: Mapping[str, Any], original: float | None, *, whole: bool) -> str:
+    """What stands above the differences, as in a pull request. `git apply` and `patch` pass over it.
+
+    `original` is the score of the first seed, which the patch is for.
+    """
     found, confirmation = summary["found"], summary["confirmation"]
     patch = None if whole else summary["patch"]
     if patch and patch["left_out"]:  # the figures are those of what the reader gets
-        sides = {"best": {"fitness": patch["fitness"]}, "seed": {"fitness": patch["seed_fitness"]}}
+        sides = {"best": {"fitness": patch["fitness"]}, "seed": {"id": 0, "fitness": patch["seed_fitness"]}}
         found = found | {side: found[side] | score for side, score in sides.items()} | {"gain": patch["gain"]}
         measured = {"seed_id": 0, "gain": patch["gain"], "gain_interval": patch["gain_interval"]}
         confirmation = confirmation and confirmation | measured
-    found = gain_in_words(found, summary["held_out"])
+    other_seed, found = found["seed"]["id"], gain_in_words(found, summary["held_out"])
     remarks = evidence(confirmation, summary["best"]["unverified"], summary["held_out"])
     remarks = {title: words for title, words in remarks.items() if title not in ("repeats", "measured")}
+    if other_seed and original is not None:
+        remarks["base"] = (
+            f"the patch is for seed 0, which scored {original:.6g}, and not for seed {other_seed}"
+        )
     remarks |= patch_in_words(patch, with_scores=False)
     lines = [
         *(f"Task: {task}" for task in [found["task"]] if task),

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 CHOICE_ADVICE = (
-    "Each is the best that was found at its length and price. A score on few examples may be lucky."
+    "Each is the best that was found at its length and price. Below the first, a score is an estimate: the "
+    "best's, less what this one lost to it on the examples that both ran. On few examples it may be lucky."
 )
 
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import ClassVar, Protocol
 
 from ulmus.core.commands import Command, LoggedCommand, Steering
@@ -30,12 +31,13 @@ class CommandRules(Protocol):
 class CommandQueue:
     """A run's commands. In a replay they are the `replayed` ones, and no others are taken."""
 
-    starts_paused: ClassVar[bool] = False  # in a process that `ulmus ui` starts, only to carry out commands
+    # The folder of a run that `ulmus ui` has started in this process, only to carry out commands.
+    starts_paused: ClassVar[Path | None] = None
 
     def __init__(self, log: Log, rules: CommandRules, replayed: Sequence[LoggedCommand] | None) -> None:
         self._log, self._rules, self._is_replay = log, rules, replayed is not None
         self._inbox = Inbox(log.location)
-        self.paused = self.starts_paused
+        self.paused = log.folder.resolve() == self.starts_paused
         self._inbox.pause = "pausing" if self.paused else ""
         log.together(*(partial(log.add_command, logged) for logged in replayed or ()))
         self.steering = Steering(earlier := log.logged_commands())

@@ -49,6 +49,9 @@ class Overview:
 class Moment:
     """A run as it stood after some step."""
 
+    step: (
+        int | None
+    )  # none for the latest. POET logs whole rounds, so it may not be the one that was asked for
     count: int  # of individuals
     best: Individual | None
     elites: Mapping[int, Individual]  # by id, with the scores that they had
@@ -82,8 +85,6 @@ class RunView(Protocol[L]):
     def tallies(self, log: L) -> Mapping[tuple[str, str | None], Tally]: ...
 
     def individuals(self, log: L, start: int, stop: int) -> Iterable[Individual]: ...
-
-    def elites(self, log: L) -> Iterable[Individual]: ...
 
     def artist(self, log: L) -> Artist | None: ...
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from typing import Any
 
 from ulmus.core.commands import Command, Steering
@@ -14,7 +15,7 @@ from ulmus.llm_poet.log import PoetLog
 from ulmus.report.drawing import TextArtist, excerpt
 from ulmus.report.layout import SHADES, View
 from ulmus.run.pictures import ARCHIVE
-from ulmus.run.view import RunView
+from ulmus.run.view import Moment, RunView
 from ulmus.ui.individual_filter import IndividualFilter
 from ulmus.ui.watcher import Watcher
 
@@ -92,12 +93,15 @@ def line(one: Individual) -> Json:
 def listed(watcher: Watcher, wanted: IndividualFilter, skip: int, *, elites: bool) -> Json:
     """Return one page of the list of individuals, starting from the newest or the best."""
     with watcher.opened() as (run_view, log):
-        now, placed = run_view.overview, {one.id: one for one in run_view.elites(log)}
+        now, placed = run_view.overview, (latest := run_view.moment(log, None)).elites
         operators = sorted({operator for (operator, _), one in run_view.tallies(log).items() if one.children})
-    source = (placed[id] for id in sorted(placed, reverse=True)) if elites else watcher.newest_first()
-    page = wanted.first(skip + PAGE + 1, source, minimize=now.minimize)[skip:]
+    most, newest = skip + PAGE + 1, (placed[id] for id in sorted(placed, reverse=True))
+    page = (wanted.first(most, newest, minimize=now.minimize) if elites else watcher.first(wanted, most))[
+        skip:
+    ]
     rows = [
-        line(one) | {"elite": one.id in placed, "measures": list(one.measures.items())[:_COLUMNS]}
+        line(_as_then(one, latest))
+        | {"elite": one.id in placed, "measures": list(one.measures.items())[:_COLUMNS]}
         for one in page[:PAGE]
     ]
     has_more = len(page) > PAGE and skip + PAGE <= MOST_SKIPPED
@@ -126,6 +130,7 @@ def map_of(run_view: RunView[PoetLog], log: PoetLog, view: View, step: int | Non
         "sites": None if layout.sites is None else layout.sites.round(5).tolist(),
         "places": places,
         "shades": SHADES,
+        "at": then.step,
         "best": then.best and (then.best.id, then.best.fitness),
         "solved": sorted(then.solved),
     }
@@ -137,11 +142,18 @@ def found(run_view: RunView[PoetLog], log: PoetLog, id: int) -> Individual:
     raise UsageError(f"The run has no individual {id}.")
 
 
+def _as_then(one: Individual, then: Moment) -> Individual:
+    """With the score that the map or the totals show. POET's rise, and the best's may be a later mean."""
+    shown = then.best if then.best and then.best.id == one.id else then.elites.get(one.id, one)
+    return replace(one, fitness=shown.fitness)
+
+
 def individual(run_view: RunView[PoetLog], log: PoetLog, id: int, view: View, step: int | None) -> Json:
     """An individual, and how it stands in the map that is shown: after that step, and in those slices."""
-    one, then = found(run_view, log, id), run_view.moment(log, step)
+    then = run_view.moment(log, step)
+    one = _as_then(found(run_view, log, id), then)
     places = run_view.layout(log, view, step).places if view.slices else None
-    parents = [found(run_view, log, parent) for parent in one.parents]
+    parents = [_as_then(found(run_view, log, parent), then) for parent in one.parents]
     return {
         **{name: value for name, value in vars(one).items() if name not in ("embedding", "cases")},
         "data": None if one.data is None else json.dumps(one.data, ensure_ascii=False)[:_DATA],
@@ -149,7 +161,7 @@ def individual(run_view: RunView[PoetLog], log: PoetLog, id: int, view: View, st
         "asked_for": MOVES.get(one.move, one.move),
         "words": excerpt(run_view.artist(log), one),
         "parents": [line(parent) | {"genome": parent.genome} for parent in parents],
-        "fitness": then.elites[id].fitness if id in then.elites and step is not None else one.fitness,
+        "at": then.step,
         "made": id < then.count,
         "elite": id in then.elites,
         "in_slice": places is None or any(elite.id == id for place in places for elite in place.elites),
@@ -160,12 +172,13 @@ def individual(run_view: RunView[PoetLog], log: PoetLog, id: int, view: View, st
     }
 
 
-def ancestors(run_view: RunView[PoetLog], log: PoetLog, id: int) -> list[Json]:
+def ancestors(run_view: RunView[PoetLog], log: PoetLog, id: int, step: int | None) -> list[Json]:
     """List an individual and its ancestors, following each one's first parent."""
     chain = [found(run_view, log, id)]
     while chain[-1].parents and len(chain) < PAGE:
         chain.append(found(run_view, log, chain[-1].parents[0]))
-    return [line(one) | {"words": excerpt(run_view.artist(log), one)} for one in chain]
+    then = run_view.moment(log, step)
+    return [line(_as_then(one, then)) | {"words": excerpt(run_view.artist(log), one)} for one in chain]
 
 
 def calls(run_view: RunView[PoetLog], log: PoetLog, id: int) -> list[Json]:
@@ -187,15 +200,15 @@ def calls(run_view: RunView[PoetLog], log: PoetLog, id: int) -> list[Json]:
     ]
 
 
-def differences(one: Watcher, other: Watcher) -> list[str]:
-    """The parts of their tasks in which two runs differ. Those that only one of them knows are left out."""
+def differences(one: Watcher, other: Watcher) -> Json:
+    """The parts of their tasks in which two runs differ, and those of which one of them has no record."""
     with one.opened() as (run_view, log):
         ours = run_view.task_parts(log)
     with other.opened() as (run_view, log):
         theirs = run_view.task_parts(log)
-    return [
-        name for name, hashes in ours.items() if hashes and theirs.get(name) and not hashes & theirs[name]
-    ]
+    unlike = [name for name, hashes in ours.items() if name in theirs and not hashes & theirs[name]]
+    unknown = [name for name in unlike if not (ours[name] and theirs[name])]
+    return {"different": [name for name in unlike if name not in unknown], "unknown": unknown}
 
 
 def progress(run_view: RunView[PoetLog], log: PoetLog) -> Json:

@@ -195,9 +195,9 @@ def download(run: Run, id: Id) -> Response:
 
 
 @api.get("/individuals/{id}/ancestors")
-def ancestors(run: Run, id: Id) -> Response:
+def ancestors(run: Run, id: Id, at: Count = None) -> Response:
     with run.watcher.opened() as (run_view, log):
-        return _json(answers.ancestors(run_view, log, id))
+        return _json(answers.ancestors(run_view, log, id, at))
 
 
 @api.get("/individuals/{id}/calls")

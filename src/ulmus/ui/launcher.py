@@ -30,6 +30,7 @@ class Launcher:
         self._watcher, self.command_line = watcher, command_line
         self._process: subprocess.Popen[str] | None = None
         self._first = ""  # the name of the command that it was started for
+        self._holds = False
         self.error = ""  # why the last one failed
 
     @property
@@ -41,12 +42,28 @@ class Launcher:
         """Whether the run has yet to take the command that it was started for."""
         return self.running and self._first in self._watcher.inbox.waiting()
 
+    @property
+    def holds(self) -> bool:
+        """Whether the run is paused because it was started so, and not because a person said so."""
+        return self.running and self._holds
+
+    def post(self, command: Command) -> str:
+        """Give a command to the run that it has started."""
+        self._holds &= not command.paces
+        return self._watcher.inbox.post(command)
+
     def start(self, command: Command) -> str:
         """Start the run with a command, and return the command's name. Unless told to go on, it pauses."""
-        name, pace = self._watcher.inbox.post(command), "running" if command.kind in _GOING_ON else "paused"
+        name, paused = self._watcher.inbox.post(command), command.kind not in _GOING_ON
         # With -P, no module is taken from the working folder, which may be the run's.
-        command_line = [sys.executable, "-P", "-m", "ulmus.ui.stop_with_parent", pace]
-        self.error, self._first = "", name
+        command_line = [
+            sys.executable,
+            "-P",
+            "-m",
+            "ulmus.ui.stop_with_parent",
+            str(self._watcher.folder) * paused,
+        ]
+        self.error, self._first, self._holds = "", name, paused
         self._process = subprocess.Popen(
             [*command_line, *self.command_line.words, f"--out={self._watcher.folder}"],
             stdin=subprocess.PIPE,

@@ -28,6 +28,7 @@ class ServedRun:
         known = {
             "folder": str(self.watcher.folder),
             "live": live,
+            "only_for_commands": bool(launcher and launcher.holds),
             "warning": latest_warning(self.watcher.folder) if live else None,
             "error": launcher.error if launcher and not live else "",
         }
@@ -51,7 +52,9 @@ class ServedRun:
         """Deliver a command, starting the run if need be, and return the command's name."""
         self.watcher.check(command)
         with self._lock:
-            if self.watcher.live or (self.launcher and self.launcher.running):
+            if self.launcher and self.launcher.running:
+                return self.launcher.post(command)
+            if self.watcher.live:
                 return self.watcher.inbox.post(command)
             if not self.launcher:
                 raise UsageError(

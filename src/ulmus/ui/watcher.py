@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from ulmus.core.commands import Command, LoggedCommand
@@ -17,6 +18,7 @@ from ulmus.run.folder import is_live
 from ulmus.run.header import is_poet
 from ulmus.run.inbox import Inbox
 from ulmus.run.view import RunView
+from ulmus.ui.individual_filter import IndividualFilter
 
 _PAGE = 250
 _STRIDE = 4000  # individuals that are searched for failures at one go
@@ -34,6 +36,7 @@ class Watcher:
     def __init__(self, folder: Path) -> None:
         self.folder, self.inbox = folder, Inbox(folder)
         self._lock = threading.RLock()
+        self._listed: tuple[object, int, list[Individual]] = None, 0, []  # the last list, and of how many
         self._forget("")
 
     @property
@@ -68,13 +71,24 @@ class Watcher:
             self._searched = stop
             return self._failures, stop == run_view.overview.count
 
-    def newest_first(self) -> Iterator[Individual]:
-        """Yield all individuals, newest first. The lock is released between pages, for other threads."""
+    def first(self, wanted: IndividualFilter, most: int) -> list[Individual]:
+        """So many of a list's individuals. While the same list is followed, only new ones are read."""
         with self.opened() as (run_view, _):
-            count = run_view.overview.count
-        for stop in range(count, 0, -_PAGE):
+            count, minimize = run_view.overview.count, run_view.overview.minimize
+            key = self.epoch, wanted, most
+            is_settled = isinstance(run_view, ElitesView)  # POET's scores go on changing
+            last_key, start, known = self._listed
+        if key != last_key or not is_settled:
+            start, known = 0, []
+        found = wanted.first(most, chain(self._newest_first(start, count), known), minimize=minimize)
+        self._listed = key, count, found
+        return found
+
+    def _newest_first(self, start: int, count: int) -> Iterator[Individual]:
+        """The lock is released between pages, for other threads."""
+        for stop in range(count, start, -_PAGE):
             with self.opened() as (run_view, log):
-                page = list(run_view.individuals(log, max(0, stop - _PAGE), stop))
+                page = list(run_view.individuals(log, max(start, stop - _PAGE), stop))
             yield from reversed(page)
 
     def check(self, command: Command) -> None:

@@ -2,8 +2,8 @@
 
 import { useEffect, useState } from "./vendor/preact.js";
 
-export const GONE = "The server does not answer, so what you see may be out of date. Start `ulmus ui` again, and this page will carry on.";
-export const RESTARTED = "The server has been started again, with a new token. Open the address that it printed, and this page will carry on.";
+export const GONE = "The server does not answer, so what you see may be out of date. Start `ulmus ui` again.";
+export const RESTARTED = "The server has been started again, with a new token. Open the address that it printed in this tab, and you will be back here.";
 
 let trouble = null;
 const listeners = new Set();
@@ -24,11 +24,11 @@ export function useTrouble() {
   return trouble;
 }
 
-// A new token means a new path. The tab in which it is opened tells the others, which keep their views.
-const tabs = new BroadcastChannel("ulmus");
-tabs.onmessage = ({ data }) => {
-  const folder = /[0-9a-f]{32}\/$/, [theirs] = String(data).match(folder) ?? [];
-  const isSibling = theirs && data !== location.pathname && data === location.pathname.replace(folder, theirs);
-  if (isSibling) location.replace(data + location.hash);
-};
-tabs.postMessage(location.pathname);
+// A new token means a new path, which only the printed address leads to. The view that was left is remembered in the tab.
+const LEFT = "the view that a restart left";
+try {
+  const view = sessionStorage.getItem(LEFT);
+  sessionStorage.removeItem(LEFT);
+  if (view?.startsWith("#") && !location.hash) location.replace(view);
+  addEventListener("pagehide", () => trouble && sessionStorage.setItem(LEFT, location.hash));
+} catch {} // the browser allows no storage

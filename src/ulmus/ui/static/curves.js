@@ -46,6 +46,7 @@ function Curves({ runs, route, histories }) {
     ${isFlat
       ? html`<p class="quiet">There is no curve to draw: no ${against === "dollars" ? "call with a known price" : AGAINST[against][0].toLowerCase()} so far.</p>`
       : html`<div class="curves">${titles.map((title) => html`<${Curve} key=${title} title=${title} digits=${title === "Best fitness" ? Math.max(...runs.map((run) => run.digits)) : 5} isLog=${isLog(title)} against=${against} histories=${histories} />`)}</div>`}
+    ${runs.some((run) => run.poet) && html`<p class="quiet">In POET, the best is that of the new environments, once there is one.</p>`}
   </section>`;
 }
 
@@ -90,7 +91,7 @@ function Yield({ title, rows }) {
   return rows.length > 0 && html`<section class="card">
     <h2>${title}</h2>
     <${Table} head=${["Operator", "Model", "Children", "Valid", "Elites", "Records", "Calls", "Tokens in", "Tokens out", "Cost"]} numbers=${[2, 3, 4, 5, 6, 7, 8, 9]} rows=${rows.map(row)} />
-    <p class="quiet">Elites entered the map, and records were the best so far.</p>
+    <p class="quiet">Elites were kept when they were made, and records were the best so far.</p>
   </section>`;
 }
 
@@ -109,12 +110,14 @@ export function Compare({ run, route, names }) {
 /** What to know before two runs' numbers are set side by side. */
 function TaskDifferences({ runs, answer }) {
   const [one, other] = runs, list = new Intl.ListFormat("en");
-  function said(parts) {
-    if (one.task !== other.task && (one.poet !== other.poet || parts.includes("scorer"))) {
+  function said({ different, unknown }) {
+    if (one.task !== other.task && (one.poet !== other.poet || [...different, ...unknown].includes("scorer"))) {
       return `These runs have different tasks, ${one.task} and ${other.task}, so their scores cannot be compared.`;
     }
-    const verdict = parts.every((part) => HARMLESS.includes(part)) ? "Their scores can be compared, but they did not start alike" : "So their scores cannot be compared";
-    return parts.length > 0 && `These runs differ in their ${list.format(parts)}. ${verdict}.`;
+    const differ = different.length ? `These runs differ in their ${list.format(different)}. ` : "";
+    if (different.some((part) => !HARMLESS.includes(part))) return `${differ}So their scores cannot be compared.`;
+    if (unknown.length) return `${differ}One of them has no record of its ${list.format(unknown)}, so their scores may not be comparable.`;
+    return differ && `${differ}Their scores can be compared, but they did not start alike.`;
   }
   return html`<${Answered} answer=${answer}>${(parts) => said(parts) && html`<${Notice} kind="warning">${said(parts)}<//>`}<//>`;
 }
@@ -126,7 +129,7 @@ function Both({ runs, route }) {
   const texts = settings.map(({ data }) => Object.entries(data ?? {}).map(([name, value]) => [name, settingText(value)]));
   const differences = beside(texts).filter(([, own, other]) => own !== other), areLoaded = settings.every(({ data }) => data);
   const maps = runs.map((run) => useAnswer(run.has_map ? address("map", { run: run.name }) : null, run.mapVersion));
-  const isAlike = runs[0].poet === runs[1].poet && parts.data?.every((part) => HARMLESS.includes(part));
+  const isAlike = runs[0].poet === runs[1].poet && parts.data && Object.values(parts.data).flat().every((part) => HARMLESS.includes(part));
   const head = (title) => [title, ...runs.map((run) => run.name)], digits = digitsFor(runs.map((run) => run.progress.best));
   const faults = runs.flatMap((run, at) => [["settings", settings[at]], ["curves", curves[at]]].filter(([, { error }]) => error)
     .map(([what, { error }]) => html`<${Notice} kind="bad">The ${what} of ${run.name} could not be loaded: ${error}<//>`));

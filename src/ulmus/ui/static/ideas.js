@@ -56,7 +56,7 @@ const Spending = ({ spent_on, moves }) => spent_on.length + moves.length > 0 && 
 
 const Failed = ({ failed, count, skip }) => html`<section class="card ideas">
   <h2>Ideas that failed or lost <small>${count > 0 && `${number(count)}, the latest first`}</small></h2>
-  ${count ? html`<${Table} head=${["Idea", "Why", "Cost"]} numbers=${[2]} rows=${failed.map((step) => [html`<${Idea} step=${step} />`, step.why, step.cost])} />` : html`<p class="quiet">There is none of a model's.</p>`}
+  ${count ? html`<${Table} head=${["Idea", "Why", "Cost"]} numbers=${[2]} rows=${failed.map((step) => [html`<${Idea} step=${step} />`, step.why, step.cost])} keys=${failed.map((step) => step.id)} />` : html`<p class="quiet">There is none of a model's.</p>`}
   ${count > PAGE && html`<p class="row">
     ${skip > 0 && html`<a href=${link({ past: skip > PAGE ? skip - PAGE : null })}>← Previous</a>`}
     ${skip + PAGE < count && html`<a href=${link({ past: skip + PAGE })}>Next →</a>`}

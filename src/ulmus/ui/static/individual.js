@@ -15,24 +15,28 @@ export function Panel({ run, route, id, answer, moment, mapBest }) {
   useEffect(() => {
     // In a narrow window the panel is below the view. The keyboard's cursor in the map stays in sight.
     const isBelow = panel.current.getBoundingClientRect().top > innerHeight * 0.7;
+    if (id != null && document.querySelector("main a:focus-visible")) panel.current.querySelector("h2")?.focus();
     if (id != null && isBelow && !document.querySelector(".frame:focus-visible")) panel.current.scrollIntoView({ behavior: "smooth" });
   }, [answer.data?.id]);
   return html`<aside class="card" ref=${panel} aria-label="The individual" onKeyDown=${(event) => event.key === "Escape" && !event.target.closest(".editing") && document.querySelector(".frame")?.focus()}>
     <${RecentCommands} run=${run} />
-    ${id == null ? html`<${Welcome} run=${run} moment=${moment} best=${mapBest} />` : html`<${Answered} answer=${answer}>${(one) => html`<${Individual} run=${run} route=${route} one=${one} moment=${moment} />`}<//>`}
+    ${id == null ? html`<${Welcome} run=${run} moment=${moment} best=${mapBest} />` : html`<${Answered} answer=${answer}>${(one) => html`<${Individual} run=${run} route=${route} one=${one} />`}<//>`}
   </aside>`;
 }
 
 const when = (run, { at }) => (at == null ? "" : ` after ${steps(run, at)}`);
 
+/** A seed of POET's is meant to be easy, so its score is no record once there is a new environment. */
+const bestOf = (run, id) => (run.poet && id >= run.count - run.progress.evaluated ? "best new environment" : "best");
+
 function Welcome({ run, moment, best }) {
-  const title = `The best${moment.slice.length ? " in this slice" : ""}${when(run, moment) || (moment.slice.length ? "" : " so far")}`;
+  const title = `The ${bestOf(run, best?.id)}${moment.slice.length ? " in this slice" : ""}${(best && when(run, best)) || (moment.slice.length ? "" : " so far")}`;
   const onSubmit = submitting((fields) => go({ id: whole(fields.number.value) }));
   const archive = address("archive.png", { run: run.name, v: run.pictures.archive });
   return html`
     <h2 tabindex="-1">Pick an elite</h2>
     <p class="quiet">Click a place on the map to see what is there, how it was made, and to ask for a change. Scroll to zoom, and drag to pan.</p>
-    ${best && html`<a class="best" href=${link({ id: best[0] })}><${Thumbnail} run=${run} id=${best[0]} /><span><b>${title}</b><br />individual ${best[0]}, with ${number(best[1], run.digits)}</span></a>`}
+    ${best && html`<a class="best" href=${link({ id: best.id })}><${Thumbnail} run=${run} id=${best.id} /><span><b>${title}</b><br />individual ${best.id}, with ${number(best.fitness, run.digits)}</span></a>`}
     ${run.has_goal && html`<h3>The target</h3><img class="picture" alt="The target" src=${address("goal.svg", { run: run.name, v: run.epoch })} />`}
     ${run.pictures.archive && html`<h3>The archive${moment.at != null && " as it is now"}</h3><a href=${archive} target="_blank"><${Picture} run=${run} class="picture" alt="The archive" src=${archive} /></a>`}
     <form class="row" onSubmit=${onSubmit}>
@@ -42,19 +46,19 @@ function Welcome({ run, moment, best }) {
 }
 
 /** Why an individual is not on the map that is shown, if it is not. */
-function absence(run, one, moment) {
+function absence(run, one) {
   if (one.status !== "ok" || !run.has_map) return null;
-  if (!one.made) return `It had not been made${when(run, moment)}.`;
+  if (!one.made) return `It had not been made${when(run, one)}.`;
   const ring = "A dashed ring shows where it falls.";
-  if (!one.elite) return moment.at == null ? `It is not in the map now, since others do at least as well. ${ring}` : `It was not in the map${when(run, moment)}, since others did at least as well. ${ring}`;
+  if (!one.elite) return one.at == null ? `It is not in the map now, since others do at least as well. ${ring}` : `It was not in the map${when(run, one)}, since others did at least as well. ${ring}`;
   return one.in_slice ? null : `It is an elite, but of another slice. ${ring}`;
 }
 
-function Individual({ run, route, one, moment }) {
+function Individual({ run, route, one }) {
   const tabs = [["code", "Genome"], one.parents.length > 0 && one.genome && ["difference", "Difference"], one.model && ["prompt", "Prompt"], one.parents.length > 0 && ["ancestors", "Ancestors"]];
   const tab = tabs.some((entry) => entry?.[0] === route.get("tab")) ? route.get("tab") : "code";
   const Content = { code: Editable, difference: Difference, prompt: Calls, ancestors: Ancestors }[tab];
-  const tags = [one.best && `the best${when(run, moment)}`, run.has_map && one.elite && one.in_slice && `in the map${when(run, moment)}`, one.solved && "solved", one.unverified && "unverified", run.favoured.includes(one.id) && "★ favoured", run.banned.includes(one.id) && "✕ banned"];
+  const tags = [one.best && `the ${bestOf(run, one.id)}${when(run, one)}`, run.has_map && one.elite && one.in_slice && `in the map${when(run, one)}`, one.solved && "solved", one.unverified && "unverified", one.at == null && run.favoured.includes(one.id) && "★ favoured", one.at == null && run.banned.includes(one.id) && "✕ banned"];
   // A film is played anew only when its agent has improved.
   const large = picture({ ...run, step: one.fitness }, one.id, "large.svg");
   return html`
@@ -69,7 +73,7 @@ function Individual({ run, route, one, moment }) {
     ${one.idea && html`<p class="idea"><b>Idea:</b> ${one.idea}</p>`}
     ${one.next_ideas.length > 0 && html`<details><summary>Further ideas that it gave</summary><ul>${one.next_ideas.map((idea) => html`<li class="verbatim">${idea}</li>`)}</ul></details>`}
     ${(one.instruction || (one.status === "ok" && one.note)) && html`<blockquote>${one.instruction || one.note}</blockquote>`}
-    ${absence(run, one, moment) && html`<p class="quiet absence">${absence(run, one, moment)}</p>`}
+    ${absence(run, one) && html`<p class="quiet absence">${absence(run, one)}</p>`}
     ${one.measurements.length > 1 && html`<p class="quiet">Its score varies. It was measured ${one.measurements.length} times, from ${number(Math.min(...one.measurements))} to ${number(Math.max(...one.measurements))}; the rest is of the first time.</p>`}
     ${(one.pictured || (run.pictures.version && one.status === "ok")) && html`<${Picture} run=${run} class="picture" alt="Individual ${one.id}" src=${large} />`}
     <dl class="measures">
@@ -109,7 +113,7 @@ function Calls({ run, one }) {
 }
 
 function Ancestors({ run, one }) {
-  const answer = useAnswer(address(`individuals/${one.id}/ancestors`, { run: run.name }));
+  const answer = useAnswer(address(`individuals/${one.id}/ancestors`, { run: run.name, at: one.at }), run.poet ? run.step : null);
   const row = (one, at, chain) => [
     html`<${Id} id=${one.id} />`,
     one.words ? html`<span class="excerpt">${one.words}</span>` : one.status === "ok" && html`<${Thumbnail} run=${run} id=${one.id} />`,

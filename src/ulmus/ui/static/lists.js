@@ -39,7 +39,7 @@ export function Individuals({ run, route }) {
   function list({ rows, more, operators, statuses }) {
     const names = [...new Set(rows.flatMap((one) => one.measures.map(([name]) => name)))].slice(0, MEASURES);
     const row = (one) => [
-      html`<span class="kin"><${Id} id=${one.id} />${one.id === run.best ? html` <span class="tag">best</span>` : one.elite && html` <span class="tag">elite</span>`}</span>`,
+      html`<span class="kin"><${Id} id=${one.id} />${one.id === run.best ? html` <span class="tag">${run.poet && one.parents.length ? "best new" : "best"}</span>` : one.elite && html` <span class="tag">elite</span>`}</span>`,
       html`<${Outcome} one=${one} digits=${run.digits} />`,
       ...names.map((name) => measured(new Map(one.measures).get(name), axisOf(run, name))),
       html`<span class="kin"><${Maker} one=${one} /></span>`,
@@ -54,7 +54,7 @@ export function Individuals({ run, route }) {
         <${Search} text=${text} />
         ${answer.isOutdated && html`<span class="pending quiet" role="status">Reading the log</span>`}
       </div>
-      ${rows.length ? html`<${Table} head=${["Id", "Fitness", ...names, "Operator", "Parents", run.poet ? "Note" : "Idea or note"]} rows=${rows.map(row)} />` : html`<p>There is none.</p>`}
+      ${rows.length ? html`<${Table} head=${["Id", "Fitness", ...names, "Operator", "Parents", run.poet ? "Note" : "Idea or note"]} rows=${rows.map(row)} keys=${rows.map((one) => one.id)} />` : html`<p>There is none.</p>`}
       <p class="row">
         ${skip > 0 && html`<a href=${link({ skip: skip > PAGE ? skip - PAGE : null })}>← Previous</a>`}
         ${more && html`<a href=${link({ skip: skip + PAGE })}>Next →</a>`}
@@ -80,7 +80,7 @@ export function Failures({ run }) {
   return html`<${Answered} answer=${answer}>${({ groups, whole }) => html`<section class="card">
     ${!whole && html`<p class="pending">Reading the log</p>`}
     ${groups.map(group)}
-    ${whole && html`<p class="quiet">${groups.length ? "Reasons that differ only in their numbers and names count as one, and the first is shown." : "No child has failed."}</p>`}
+    ${whole && html`<p class="quiet">${groups.length ? "Failures count as one if their exception, or else their feedback, differs only in numbers and names. The first is shown." : "No child has failed."}</p>`}
   </section>`}<//>`;
 }
 

@@ -17,6 +17,7 @@ import { render, useEffect, useErrorBoundary, useState } from "./vendor/preact.j
 
 const VIEWS = { map: MapView, ideas: Ideas, family: Family, progress: Progress, individuals: Individuals, failures: Failures, commands: Commands, compare: Compare, settings: Settings };
 const RUNS_POLL = [5000, 20000]; // milliseconds between two looks for new runs, attended and not
+const ONLY_FOR_COMMANDS = "The run was started to carry out your commands, and makes no children of its own.";
 const CAPS = { budget_time: "--budget-time", budget_calls: "--budget-calls", budget_tokens: "--budget-tokens", budget_dollars: "--budget-dollars" };
 
 function App() {
@@ -39,7 +40,7 @@ function Run({ name, names, route }) {
     <header>
       <img src="icon.svg" alt="Ulmus" width="22" height="22" />
       <h1>${name}${run?.task && run.task !== name && html` <small>${run.task}</small>`}</h1>
-      ${run && html`<${RunState} state=${run.state} />`}
+      ${run && html`<${RunState} state=${run.only_for_commands && run.state === "pausing" ? "working" : run.state} />`}
       ${(names.length > 1 || !names.includes(name)) && html`<${Choice} label="Run" value=${name} options=${names.map((one) => [one, one])} onChange=${pick} /> <a href="#">All runs</a>`}
       ${run?.count > 0 && html`<${RunControls} run=${run} />`}
     </header>
@@ -53,6 +54,7 @@ function Run({ name, names, route }) {
 
 function pausing(run) {
   const pause = run.commands?.findLast((one) => one.paces), left = pause?.at - run.count;
+  if (run.only_for_commands) return ONLY_FOR_COMMANDS;
   if (pause?.kind !== "pause") return "";
   if (run.poet) return "The run pauses when this iteration ends.";
   if (pause.waiting) return "The run takes the pause as its next child comes in. Those in flight are then finished.";
@@ -69,7 +71,7 @@ function State({ run }) {
     starting: run.count ? "Loading the task." : "The run is starting: it loads its model and scores its seeds.",
     finished: run.early_end,
     pausing: pausing(run),
-    paused: run.commands?.findLast((one) => one.paces)?.kind === "pause" ? "" : "The run was started to carry out your commands, and makes no children of its own.",
+    paused: run.only_for_commands && ONLY_FOR_COMMANDS,
     interrupted: `The run stopped after ${number(run.step)}${ofBudget(run)} ${run.unit}: it was interrupted, or its process died. Finished work is safe. ${again}`,
     stopped: CAPS[run.ended_by] ? `The run stopped at its cap. To carry on, run it with a higher ${CAPS[run.ended_by]}.` : "The run has reached its target.",
   }[run.state];

@@ -19,7 +19,7 @@ export function MapView({ run, route, chosen, onBest }) {
   const view = { shape: route.get("shape"), x: route.get("x"), y: route.get("y"), slice: slices };
   const answer = useAnswer(address("map", { run: run.name, at, ...view }), at == null ? `${run.mapVersion} ${run.best} ${run.progress.best}` : null);
   const best = answer.isOutdated ? null : slices.length ? answer.data?.places[0]?.elites[0] : answer.data?.best;
-  useEffect(() => onBest(best), [String(best)]);
+  useEffect(() => onBest(best && { id: best[0], fitness: best[1], at: answer.data.at }), [String(best), answer.data?.at]);
   if (!answer.data && answer.error) {
     return html`<${Notice} kind="bad">${answer.error} <a href=${link({ shape: null, x: null, y: null, slice: null })}>Show the usual map</a>.<//>`;
   }
@@ -28,7 +28,7 @@ export function MapView({ run, route, chosen, onBest }) {
       <${Controls} run=${run} map=${map} slices=${slices} colour=${route.get("colour")} />
       <${Plot} run=${run} map=${map} chosen=${chosen} zoom=${route.get("zoom")} byRank=${route.get("colour") === "rank"}
         onPick=${(id, replace) => go({ id }, { replace })} onZoom=${(zoom) => go({ zoom }, { replace: true })} />
-      <${Timeline} run=${run} at=${at} />
+      <${Timeline} run=${run} at=${at} shown=${map.at} />
     </section>`}<//>`;
 }
 
@@ -56,7 +56,7 @@ function Controls({ run, map, slices, colour }) {
   </div>`;
 }
 
-function Timeline({ run, at }) {
+function Timeline({ run, at, shown }) {
   const [playing, setPlaying] = useState(false);
   const step = Math.min(at ?? run.step, run.step);
   const seek = (to) => go({ at: to < run.step ? to : null }, { replace: true });
@@ -72,6 +72,6 @@ function Timeline({ run, at }) {
   return run.step > 0 && html`<div class="timeline">
     <button onClick=${play}>${playing ? "Stop" : "Play"}</button>
     <input type="range" aria-label="The moment, in ${run.unit}" min="0" max=${run.step} value=${step} onInput=${(event) => seek(event.target.valueAsNumber)} />
-    <span class="quiet">${at == null ? "Now" : html`After ${steps(run, step)} · <a href=${link({ at: null })}>now</a>`}</span>
+    <span class="quiet">${shown == null ? "Now" : html`After ${steps(run, shown)} · <a href=${link({ at: null })}>now</a>`}</span>
   </div>`;
 }

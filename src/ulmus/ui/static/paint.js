@@ -133,7 +133,7 @@ function points(pen, scene) {
 /** As much as there is room for: the fitness, a picture, and a mark if it is favoured, banned, the best or solved. */
 function fill(pen, scene, place, [left, top, wide, high]) {
   const { run, map, pictures } = scene, [id, fitness] = shownAt(place, scene);
-  const mark = (run.favoured.includes(id) ? "★ " : run.banned.includes(id) ? "✕ " : id === map.best?.[0] ? "▲ " : "") + (map.solved.includes(id) ? "✓ " : "");
+  const mark = (map.at == null && run.favoured.includes(id) ? "★ " : map.at == null && run.banned.includes(id) ? "✕ " : id === map.best?.[0] ? "▲ " : "") + (map.solved.includes(id) ? "✓ " : "");
   const hasRoom = Math.min(wide, high) >= ROOM, image = hasRoom && run.small === "picture" && pictures.get(id);
   const text = hasRoom && wide >= 2 * ROOM && (id === scene.chosen?.id ? scene.chosen.words : place.words);
   const size = Math.min(13, Math.max(9, Math.min(wide / 5, high / 3))), words = mark + number(fitness, scene.shade.digits);

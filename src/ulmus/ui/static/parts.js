@@ -56,12 +56,12 @@ export const Tabs = ({ label, name, value, tabs }) => html`
     ${tabs.filter(Boolean).map(([key, words]) => html`<a key=${key} href=${link({ [name]: key })} aria-current=${key === value ? "page" : null}>${words}</a>`)}
   </nav>`;
 
-/** `numbers` are the columns that are set to the right. */
-export const Table = ({ head, rows, numbers = [] }) => {
+/** `numbers` are the columns that are set to the right. With `keys`, a row keeps the focus as others arrive. */
+export const Table = ({ head, rows, keys = [], numbers = [] }) => {
   const side = (at) => (numbers.includes(at) ? "figure" : null);
   return html`<div class="wide"><table>
     <thead><tr>${head.map((title, at) => html`<th class=${side(at)}>${title}</th>`)}</tr></thead>
-    <tbody>${rows.map((row) => html`<tr>${row.map((cell, at) => html`<td class=${side(at)}>${cell}</td>`)}</tr>`)}</tbody>
+    <tbody>${rows.map((row, at) => html`<tr key=${keys[at]}>${row.map((cell, at) => html`<td class=${side(at)}>${cell}</td>`)}</tr>`)}</tbody>
   </table></div>`;
 };
 

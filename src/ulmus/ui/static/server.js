@@ -18,7 +18,7 @@ export const picture = (run, id, size) =>
 export async function ask(url, options) {
   const response = await fetch(url, options).catch(() => null);
   const body = await response?.text().catch(() => null);
-  const trouble = body == null ? GONE : response.status === 403 ? RESTARTED : null;
+  const trouble = body == null ? GONE : response.status === 403 && body.includes("token") ? RESTARTED : null;
   setTrouble(trouble);
   if (trouble) throw Object.assign(new Error(trouble), { isTrouble: true });
   if (response.ok) return JSON.parse(body);

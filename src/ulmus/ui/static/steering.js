@@ -17,18 +17,21 @@ const restsUntil = new Map(); // by control
 /** Returns `give`, which sends the command of one control and says whether that worked, and what to show of the last try. */
 function useCommands(run) {
   const [{ isSending, error }, setState] = useState({});
-  async function give(control, command) {
-    const began = performance.now();
+  async function give(name, command) {
+    const began = performance.now(), control = `${run.name} ${name}`;
     if (began < restsUntil.get(control)) return false;
     restsUntil.set(control, Infinity);
     setState({ isSending: true });
     const failure = await send(run, command).then((name) => void mine.add(name), (error) => error);
     restsUntil.set(control, failure ? 0 : began + TWICE);
-    setState({ error: failure?.isTrouble ? "That was not sent, since the server is not there." : failure?.message });
+    setState({ error: failure?.isTrouble ? "The server did not answer. Once it is back, Commands shows whether that arrived." : failure?.message });
     return !failure;
   }
   return [give, html`${isSending && html`<span class="pending quiet" role="status">Sending</span>`}${error && html`<${Notice} kind="bad">${error}<//>`}`];
 }
+
+// A key that is held down would press its button again and again.
+addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.target.matches("button, input") && event.preventDefault(), { capture: true });
 
 /** A handler that ignores the second half of a double click, by which time its button may have another meaning. */
 const once = (action) => (event) => event.detail < 2 && action();
@@ -95,7 +98,10 @@ export function Editable({ run, one }) {
     drafts.delete(key);
     setEditing(false);
   };
-  const submit = async () => (await give(key, { kind: "edit", parents: [one.id], genome: drafts.get(key) ?? one.genome })) && leave();
+  async function submit() {
+    const typed = drafts.get(key);
+    if ((await give(key, { kind: "edit", parents: [one.id], genome: typed ?? one.genome })) && drafts.get(key) === typed) leave();
+  }
   if (!one.genome) return html`<p class="quiet">No genome was made.</p>`;
   return html`
     <${Code} text=${drafts.get(key) ?? one.genome} suffix=${run.suffix} label="Genome" onChange=${editing ? (text) => drafts.set(key, text) : null} />
@@ -144,7 +150,7 @@ export function Commands({ run }) {
     ${preferences.map(([title, ids]) => html`<p><b>${title}:</b> <${Ids} ids=${ids} /></p>`)}
     ${run.commands.length
       ? html`<${Table} head=${["Command, the latest first", "Outcome"]} rows=${run.commands.toReversed().map(row)} />`
-      : html`<p>Nobody has steered this run. Pick an elite on <a href=${link({ view: "map" })}>the map</a> to mutate, cross, edit, favour or ban it.</p>`}
+      : html`<p>Nobody has steered this run. Pick one from <a href=${link({ view: run.has_map ? "map" : "individuals" })}>${run.has_map ? "the map" : "the individuals"}</a> to mutate, cross, edit, favour or ban it.</p>`}
     ${run.command_count > run.commands.length && html`<p class="quiet">The log holds ${number(run.command_count - run.commands.length)} earlier ones.</p>`}
     ${!run.steerable && html`<${Unsteerable} run=${run} />`}
   </section>`;

@@ -9,7 +9,7 @@ const formats = []; // by their significant digits, since making one is slow
 export function number(value, digits = 5) {
   if (value == null) return "–";
   const size = Math.abs(value);
-  if (size >= 1e12 || (size > 0 && size < 1e-4)) return value.toExponential(digits > 5 ? digits - 1 : 2);
+  if (size >= 1e12 || (size > 0 && size < 1e-4)) return value.toExponential(digits - 1).replace(/\.?0+e/, "e");
   const shown = size >= 10 ** (digits - 1) ? 0 : digits;
   formats[shown] ??= new Intl.NumberFormat("en", shown ? { maximumSignificantDigits: shown } : { maximumFractionDigits: 0 });
   return formats[shown].format(value + 0);
