@@ -73,6 +73,7 @@ nav:
       - Triton: triton.md
   - Results:
       - Overview: results.md
+      - The demo: results/demo.md
       - Search beside its controls: results/search.md
       - Beside OpenEvolve and GEPA: results/peers.md
       - The parts of the search: results/mechanisms.md
