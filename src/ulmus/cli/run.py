@@ -38,8 +38,8 @@ def run(
         str,
         Argument(
             metavar="TASK",
-            help="A repository's folder, a Python task file, an OpenEvolve, ShinkaEvolve or SkyDiscover folder, "
-            "or: "
+            help="A repository's folder, a Python task file, an OpenEvolve, ShinkaEvolve or SkyDiscover "
+            "folder, or: "
             f"{', '.join(DOMAINS)}.",
         ),
     ],
