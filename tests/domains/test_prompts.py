@@ -41,7 +41,13 @@ def test_seeing_its_mistakes_improves_a_prompt_on_examples_that_were_held_out(se
         (1,) * 6,
     )
     feedback = {"seed": "0 of 5 right", "best": "5 of 5 right"}
-    assert result.summary()["held_out"] == {"seed": 0, "best": 1, "feedback": feedback, "unverified": ""}
+    assert result.summary()["held_out"] == {
+        "seed": 0,
+        "seed_id": 0,
+        "best": 1,
+        "feedback": feedback,
+        "unverified": "",
+    }
     held_out = {row["input"] for row in Prompts(examples="words.csv")._setup.split.held_out}
     assert len(held_out) == 5
     assert not any(f"Input: {word}" in call.text for call in service.calls[:-10] for word in held_out)

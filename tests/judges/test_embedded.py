@@ -8,6 +8,7 @@ from sklearn.decomposition import PCA
 
 import ulmus
 from tests.models import tiny
+from ulmus.models.embedded.native import processor
 
 TEXT = "wc.add_joint(0, 10)"
 
@@ -63,7 +64,7 @@ def test_an_embedding_is_the_mean_of_the_tokens_or_their_maximum_after_pca(tmp_p
 
 
 def test_a_judges_log_probabilities_are_transformers_own(tmp_path, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)  # so that both use float32
+    monkeypatch.setattr(processor, "HAS_BFLOAT16", False)  # so that both use float32
     network, words = tiny.network(), tiny.tokenizer()
     network.save_pretrained(tmp_path)
     words.save_pretrained(tmp_path)

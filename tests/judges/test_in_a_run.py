@@ -169,7 +169,7 @@ def test_a_call_that_could_not_be_logged_is_refused():
 
 
 def held(seed, best):
-    return {"seed": seed, "best": best, "feedback": {"seed": "", "best": ""}, "unverified": ""}
+    return {"seed": seed, "seed_id": 0, "best": best, "feedback": {"seed": "", "best": ""}, "unverified": ""}
 
 
 def test_the_held_out_score_is_of_the_seed_and_the_best_and_steers_nothing():

@@ -117,6 +117,7 @@ def test_a_pipelines_run_opens_whole_and_resumes(expected):
     with tarfile.open(stored_pipeline.PACK) as tar:
         tar.extractall(filter="data")
     folder, before = json.loads(Path("pipeline.json").read_text())
+    before["summary"]["yield"] = [row for row in before["summary"]["yield"] if row["operator"] != "seed"]
     assert like(before, reading(folder)) == before
     assert stored_pipeline.run().summary()["model_calls"] == before["summary"]["model_calls"]
     assert stored_pipeline.run(more=2).folder == Path(folder)

@@ -88,6 +88,6 @@ def test_a_terminal_gets_a_live_display(monkeypatch):
             Progress(5, 4, 3, 2.5, 1.5),
             [Individual(id=5, genome="", status=Status.ERROR, feedback="\x07 oops")],
         )
-    assert "1 error, such as: '\\x07 oops'" in screen.getvalue()
+    assert "1 error, such as: \\x07 oops" in screen.getvalue()
     assert "\x1b[" in screen.getvalue()
     assert "best 1.5  left 0:00:0" in screen.getvalue()
