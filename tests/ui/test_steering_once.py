@@ -90,32 +90,37 @@ def test_a_double_click_or_a_second_enter_gives_one_command(served, service):
 
 
 def test_a_sorted_list_follows_the_run_and_a_pause_counts_what_is_to_come(served, service):
-    replies = threading.Semaphore(2)
-    service.usual = lambda call: replies.acquire(timeout=120) and nudge(call)
+    hurry = threading.Event()
+    service.usual = lambda call: (hurry.wait(1.5), nudge(call))[1]
     Path("run").mkdir()
-    with served("run") as page, command(*arguments(service.url, 20)):
+    Path("one.yaml").write_text("concurrency: 1")
+    with served("run") as page, command(*arguments(service.url, 40), "--config", "one.yaml"):
         tab(page, "Individuals")
         page.get_by_role("combobox", name="First", exact=True).select_option("best")
         page.get_by_label("Operator").wait_for()
-        press(page, "Pause")
-        expect(page.locator(".state")).to_have_text("pausing")
-        while not commands_given():
-            replies.release()
-            page.wait_for_timeout(500)
-        notice = page.get_by_text("The run pauses after")
-        expect(notice).to_be_visible()
-        page.wait_for_timeout(1500)
-        before, words = evaluated("run"), notice.inner_text()
-        replies.release(100)
-        expect(page.locator(".state")).to_have_text("paused")
-        left = evaluated("run") - before
-        assert f"after {left if left > 1 else 'one'} more" in words
+        for _ in range(6):  # by chance, all that was in flight may be in when the pause is taken
+            before = evaluated("run")
+            wait_for(lambda before=before: evaluated("run") > before)
+            press(page, "Pause")
+            seen = page.wait_for_function(
+                r"""() => document.body.innerText.match(/pauses after (\w+) more[^]*?Children\s+(\d+)/)
+                    ?.slice(1) ?? (document.querySelector(".state").innerText === "paused" && [])"""
+            ).json_value()
+            expect(page.locator(".state")).to_have_text("paused")
+            if seen:
+                break
+            page.wait_for_timeout(800)
+            press(page, "Resume")
+            expect(page.locator(".state")).to_have_text("running")
+        left, made = seen
+        assert int(made) + int(left.replace("one", "1")) == evaluated("run")
+        hurry.set()
         newest = page.locator("main tbody a").first
         newest.focus()
         focused = newest.inner_text()
         button(page, "Resume").dispatch_event("click")
         expect(page.locator(".state")).to_have_text("finished")
-        expect(page.locator("main tbody tr")).to_have_count(21)
+        expect(page.locator("main tbody tr")).to_have_count(41)
         expect(page.locator(":focus")).to_have_text(focused)
 
 
