@@ -12,7 +12,7 @@ from ulmus.core.errors import printable
 from ulmus.core.records import out_of
 from ulmus.report.digits import digits_for
 from ulmus.report.evidence import evidence
-from ulmus.report.found import failed_in_words, gain_in_words, seed_name, spending_in_words
+from ulmus.report.found import baseline_name, failed_in_words, gain_in_words, seed_name, spending_in_words
 from ulmus.report.patch import patch_in_words
 from ulmus.report.trade_offs import CHOICE_ADVICE, trade_offs_in_words
 
@@ -36,10 +36,7 @@ def summary_text(summary: Mapping[str, Any], *, genome: bool) -> str:
     for name, words in patch_in_words(patch := summary["patch"]).items():
         lines += _wrapped(words, f"{name:<12}")
     digits = digits_for([summary["best_seed_fitness"], best and best["fitness"]], 6)
-    seed_id = (summary["confirmation"] or {}).get("seed_id")
-    which_seed = (
-        f" ({seed_name(summary['found'], seed_id)})" if best and summary["found"]["seeds"] > 1 else ""
-    )
+    which_seed = f" ({baseline_name(summary['found'])})" if best and summary["found"]["seeds"] > 1 else ""
     rows = {
         "operator": ", ".join(settings["operator"]),
         "model": ", ".join(settings["model"]),
@@ -165,7 +162,7 @@ def without_sky(terrain: str) -> str:
 
 def _held_out(summary: Mapping[str, Any]) -> str:
     digits = digits_for((summary["held_out"][name] for name in ("seed", "best")), 6)
-    seed = seed_name(summary["found"], summary["held_out"]["seed_id"])
+    seed = seed_name(summary["held_out"]["seed_id"], summary["found"]["seeds"])
 
     def told(name: str) -> str:
         score, feedback = summary["held_out"][name], " ".join(summary["held_out"]["feedback"][name].split())

@@ -21,7 +21,7 @@ from ulmus.operators.for_commands import check_model
 from ulmus.report.digits import digits_for
 from ulmus.report.drawing import TextArtist, has_picture
 from ulmus.report.evidence import evidence
-from ulmus.report.found import failed_in_words, gain_in_words, spending_in_words
+from ulmus.report.found import failed_in_words, gain_in_words, seed_name, spending_in_words
 from ulmus.report.layout import Layout, View, of_archive
 from ulmus.run.header import parsed
 from ulmus.run.log import Log
@@ -123,7 +123,8 @@ class ElitesView:
         return Moment(step, count, log.best(count - 1), elites)
 
     def layout(self, log: Log, view: View, step: int | None) -> Layout:
-        return of_archive(self._archive_after(log, step), view, self._archive(log))
+        latest = self._archive(log)
+        return of_archive(latest if step is None else self._archive_after(log, step), view, latest)
 
     def history(self, log: Log) -> list[tuple[Progress, Spend]]:
         last, steps = self.overview.count - 1, self.overview.step
@@ -185,6 +186,6 @@ class ElitesView:
 
 
 def _held_out_totals(scores: Mapping[str, Any], *, seeds: int) -> dict[str, float | None]:
-    seed = f"seed {scores['seed_id']}" if seeds > 1 else "the seed"
+    seed = seed_name(scores["seed_id"], seeds)
     mark = ", unverified" * bool(scores["unverified"])
     return {f"Held out: {seed}": scores["seed"], f"Held out: the best{mark}": scores["best"]}

@@ -15,8 +15,8 @@ def digits_for(scores: Iterable[float | None], least: int = 5) -> int:
     return min(_MOST, max([least, *needed]))
 
 
-def apart(old: float, new: float, least: int = 6) -> tuple[str, str]:
-    digits = digits_for([old, new], least)
+def apart(old: float, new: float) -> tuple[str, str]:
+    digits = digits_for([old, new], 6)
     return f"{old:.{digits}g}", f"{new:.{digits}g}"
 
 

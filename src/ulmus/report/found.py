@@ -78,9 +78,14 @@ def failed_in_words(step: Json) -> dict[str, Any]:
     return _step(step) | {"why": why + "; it was still kept" * step["entered"]}
 
 
-def seed_name(found: Json, id: int | None = None) -> str:
-    """The seed that gains are measured against, or else that one. It has its number if there are several."""
-    return f"seed {found['seed']['id'] if id is None else id}" if found["seeds"] > 1 else "the seed"
+def seed_name(id: int, seeds: int) -> str:
+    """A seed has its number if the run has several."""
+    return f"seed {id}" if seeds > 1 else "the seed"
+
+
+def baseline_name(found: Json) -> str:
+    """The name of the seed that gains are measured against."""
+    return seed_name(found["seed"]["id"], found["seeds"])
 
 
 def _result(found: Json, held_out: Json | None) -> str:
@@ -91,12 +96,12 @@ def _result(found: Json, held_out: Json | None) -> str:
     if count := found.get("examples"):
         return f"{best:.3g} on the {count:,} selection examples, which flatter it; no held-out score so far"
     if not gain:
-        return f"no gain {'shown ' * found['varies']}over {seed_name(found)}'s {seed:.6g}; {direction}"
+        return f"no gain {'shown ' * found['varies']}over {baseline_name(found)}'s {seed:.6g}; {direction}"
     ratio = 100 * gain / seed if min(seed, best) > 0 else 0  # it means nothing at or below zero
     percent = f" ({ratio:,.0f} %)" if ratio >= 10 else f" ({ratio:.2g} %)" if ratio >= 0.001 else ""
     old, new = apart(seed, best)
     size = f"{'about ' * found['varies']}{_size(gain)}{percent}"
-    words = f"{new} against {seed_name(found)}'s {old}, a gain of {size}"
+    words = f"{new} against {baseline_name(found)}'s {old}, a gain of {size}"
     is_comparable = (
         held_out and held_out["seed_id"] == found["seed"]["id"]
     )  # a stored run's may be of another
@@ -145,7 +150,7 @@ def _notes(found: Json) -> list[str]:
     ):
         notes.append(
             f"A share counts only new ground: what a step added to the best score before it in this line, "
-            f"or to {seed_name(found)}'s {start:.6g}."
+            f"or to {baseline_name(found)}'s {start:.6g}."
         )
     mates = ((one["fitness"], step["before"]) for step in steps for one in step["other_parents"])
     if any(None not in (mate, before) and sign * (mate - before) > 0 for mate, before in mates):

@@ -65,8 +65,7 @@ def render(
         varies=varies,
         digits=digits,
         held_out_digits=digits_for((summary["held_out"] or {}).get(name) for name in ("seed", "best")),
-        seed_name=partial(seed_name, summary["found"]),
-        has_map=has_map,
+        seed_name=partial(seed_name, seeds=summary["found"]["seeds"]),
         moves=MOVES,
         map=png(draw_map(archive, artist, best))
         if has_map and len(archive) and (archive.partition.measures or elites[0].embedding)
